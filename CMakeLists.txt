@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.25)
+project(Pullback VERSION 0.1.0 DESCRIPTION "A training stack for CPUs" LANGUAGES CXX)
+
+option(PULLBACK_APPS "Build the pullback program" ON)
+option(PULLBACK_PYTHON "Build the Python extension" OFF)
+option(PULLBACK_TESTS "Build the C++ tests, examples and benchmarks" OFF)
+set(PULLBACK_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+include(cmake/Settings.cmake)
+
+add_subdirectory(src)
+if(PULLBACK_APPS AND EXISTS ${PROJECT_SOURCE_DIR}/apps/CMakeLists.txt)
+  add_subdirectory(apps)
+endif()
+if(PULLBACK_PYTHON)
+  add_subdirectory(bindings)
+endif()
+if(PULLBACK_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

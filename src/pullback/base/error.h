@@ -1,0 +1,73 @@
+// The library's exceptions, and checks that format their message only on failure.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <concepts>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace pullback {
+
+/// The base of every exception that Pullback throws. Python sees it as RuntimeError, and each subclass as its namesake.
+struct Error : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+struct ValueError : Error {
+  using Error::Error;
+};
+struct TypeError : Error {
+  using Error::Error;
+};
+struct IndexError : Error {
+  using Error::Error;
+};
+struct NotImplementedError : Error {
+  using Error::Error;
+};
+struct OutOfMemoryError : Error {
+  using Error::Error;
+};
+/// A file could not be read or written. Python sees it as OSError.
+struct IoError : Error {
+  using Error::Error;
+};
+
+namespace detail {
+
+template <class E>
+[[noreturn, gnu::cold, gnu::noinline]] void throw_formatted(fmt::string_view format, fmt::format_args args) {
+  throw E(fmt::vformat(format, args));
+}
+
+/// A type of this library that prints itself through a `to_string` found beside it.
+template <class T>
+concept Printable = requires(const T& value) {
+  { to_string(value) } -> std::convertible_to<std::string_view>;
+};
+
+}  // namespace detail
+
+template <class E = Error, class... Args>
+[[noreturn, gnu::cold]] void fail(fmt::format_string<const Args&...> format, const Args&... args) {
+  detail::throw_formatted<E>(format, fmt::make_format_args(args...));
+}
+
+/// Throws unless `condition` holds. The arguments are evaluated either way, so pass nothing that allocates.
+template <class E = Error, class... Args>
+void check(bool condition, fmt::format_string<const Args&...> format, const Args&... args) {
+  if (!condition) [[unlikely]] {
+    fail<E, Args...>(format, args...);
+  }
+}
+
+}  // namespace pullback
+
+template <pullback::detail::Printable T>
+struct fmt::formatter<T> : fmt::formatter<fmt::string_view> {
+  auto format(const T& value, fmt::format_context& context) const {
+    const auto text = to_string(value);
+    return fmt::formatter<fmt::string_view>::format({text.data(), text.size()}, context);
+  }
+};

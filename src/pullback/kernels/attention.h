@@ -1,0 +1,50 @@
+// Scaled dot-product attention in tiles, so that its memory is linear in the length. `T` is float or double.
+#pragma once
+
+#include <cstdint>
+
+namespace pullback::kernels {
+
+/// A [batch, heads, length, width] operand whose last axis is contiguous.
+template <class T>
+struct Heads {
+  T* data;
+  int64_t batch_stride;
+  int64_t head_stride;
+  int64_t row_stride;
+};
+
+template <class T>
+struct Attention {
+  int64_t batch;
+  int64_t heads;
+  int64_t queries;
+  int64_t keys;
+  int64_t key_width;
+  int64_t value_width;
+  Heads<const T> query;
+  Heads<const T> key;
+  Heads<const T> value;
+  Heads<const T> mask;  ///< [batch, heads, queries, keys], added to the scaled scores; null data for none.
+  double scale;
+  bool causal;  ///< Query i sees keys 0 to i.
+};
+
+/// Also writes the log-sum-exp of each query's scores to the contiguous [batch, heads, queries] array `log_sums`. A
+/// query that sees no key gets zeros, here and in the backward pass. Any size may be 0.
+template <class T>
+void attention(const Attention<T>& problem, const Heads<T>& out, T* log_sums);
+
+/// A gradient that is not wanted has null data. The others are overwritten.
+template <class T>
+struct AttentionGrads {
+  Heads<T> query;
+  Heads<T> key;
+  Heads<T> value;
+};
+
+template <class T>
+void attention_backward(const Attention<T>& problem, const AttentionGrads<T>& out, const Heads<const T>& grad,
+                        const Heads<const T>& result, const T* log_sums);
+
+}  // namespace pullback::kernels

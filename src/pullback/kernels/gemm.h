@@ -1,0 +1,37 @@
+// Matrix products. `T` is float, double or int64_t.
+#pragma once
+
+#include "pullback/kernels/strided.h"
+
+namespace pullback::kernels {
+
+/// out[m, n] = a[m, k] b[k, n] (+ bias) (+ out). The inputs may have any strides, 0 included, and any size may be 0.
+template <class T>
+struct Product {
+  int64_t m;
+  int64_t n;
+  int64_t k;
+  Matrix<const T> a;
+  Matrix<const T> b;
+  T* out;  ///< Its rows are contiguous, and it overlaps no input.
+  int64_t out_row_stride;
+  const T* bias = nullptr;  ///< n contiguous values added to every row.
+  bool accumulate = false;
+};
+
+/// The same product with the same number of threads gives the same bits every time.
+template <class T>
+void gemm(const Product<T>& product);
+
+/// The strides of each operand over the axes of a batch of products.
+struct BatchStrides {
+  const int64_t* a;
+  const int64_t* b;
+  const int64_t* out;
+};
+
+/// One product for each point of `batch`, of which `first` is the first.
+template <class T>
+void batched_gemm(const Product<T>& first, Extents batch, const BatchStrides& strides);
+
+}  // namespace pullback::kernels

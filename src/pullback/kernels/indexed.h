@@ -1,0 +1,33 @@
+// Reads and writes at positions given by index arrays: gather, scatter, advanced indexing and embeddings.
+#pragma once
+
+#include <string_view>
+
+#include "pullback/kernels/strided.h"
+
+namespace pullback::kernels {
+
+/// Positions along one axis of the indexed operand, one for each point of the loop nest.
+struct IndexArray {
+  const int64_t* data;
+  const int64_t* strides;  ///< Of `data`, over the loop nest.
+  int64_t axis;            ///< Its number in the indexed operand, for the error message.
+  int64_t axis_size;
+  int64_t axis_stride;
+};
+
+struct Indices {
+  std::span<const IndexArray> arrays;
+  bool from_end;        ///< Whether -1 names the last element; if not, it is out of bounds.
+  std::string_view op;  ///< Opens the message of the IndexError that a bad index throws, before anything is written.
+};
+
+/// out[p] = source[p + indices(p)] for each point p of `shape`, where `source.strides` is over the loop nest (0 along
+/// the axes that only the indices follow). The two dtypes are equal.
+void gather(Extents shape, const Strided& out, const Strided& source, const Indices& indices);
+
+/// target[p + indices(p)] = values[p], or += if `accumulate`. Writes to one element land in the order of the loop nest,
+/// for any number of threads. The two dtypes are equal.
+void scatter(Extents shape, const Strided& target, const Strided& values, const Indices& indices, bool accumulate);
+
+}  // namespace pullback::kernels
