@@ -1,0 +1,19 @@
+// The two implementations that `gemm` chooses between. Both require that no size is 0.
+#pragma once
+
+#include "pullback/kernels/gemm.h"
+
+namespace pullback::kernels {
+
+/// Computes any product with this library's own kernels, on at most `threads` threads.
+void highway_gemm(const Product<float>& product, int threads);
+void highway_gemm(const Product<double>& product, int threads);
+
+/// Whether `highway_gemm` has been measured to beat oneDNN on large products with this processor's instruction set.
+bool highway_gemm_is_tuned();
+
+/// Computes the product on `available_threads()` threads. Returns false, having written nothing, if oneDNN has no
+/// fast kernel for it.
+bool onednn_gemm(const Product<float>& product);
+
+}  // namespace pullback::kernels

@@ -1,0 +1,118 @@
+// Products through oneDNN's matmul primitive, in versions 2.6 and 3.
+#include <omp.h>
+
+#include <array>
+#include <map>
+#include <oneapi/dnnl/dnnl.hpp>
+#include <string_view>
+#include <unordered_map>
+
+#include "pullback/base/parallel.h"
+#include "pullback/kernels/gemm/backends.h"
+
+namespace pullback::kernels {
+namespace {
+
+constexpr size_t kMostCachedMatmuls = 256;
+
+/// oneDNN asks OpenMP how many threads to use, both when it makes a primitive and when it runs one.
+class OpenMpThreadsGuard {
+ public:
+  explicit OpenMpThreadsGuard(int threads) { omp_set_num_threads(threads); }
+  OpenMpThreadsGuard(const OpenMpThreadsGuard&) = delete;
+  OpenMpThreadsGuard& operator=(const OpenMpThreadsGuard&) = delete;
+  ~OpenMpThreadsGuard() { omp_set_num_threads(previous_); }
+
+ private:
+  int previous_ = omp_get_max_threads();
+};
+
+/// Whether the matrix is row-major or column-major, with lines that do not overlap.
+bool has_dense_lines(const Matrix<const float>& matrix, int64_t rows, int64_t columns) {
+  return (matrix.column_stride == 1 && matrix.row_stride >= columns) ||
+         (matrix.row_stride == 1 && matrix.column_stride >= rows);
+}
+
+/// A primitive with its arguments, for all products that differ only in their addresses.
+class PreparedMatmul {
+ public:
+  PreparedMatmul(const Product<float>& p, const dnnl::engine& engine) {
+    const auto describe = [&](int argument, int64_t rows, int64_t columns, int64_t row_stride, int64_t column_stride) {
+      const dnnl::memory::desc layout({rows, columns}, dnnl::memory::data_type::f32, {row_stride, column_stride});
+      arguments_.emplace(argument, dnnl::memory(layout, engine, DNNL_MEMORY_NONE));
+      return layout;
+    };
+    const auto a = describe(DNNL_ARG_SRC, p.m, p.k, p.a.row_stride, p.a.column_stride);
+    const auto b = describe(DNNL_ARG_WEIGHTS, p.k, p.n, p.b.row_stride, p.b.column_stride);
+    const auto out = describe(DNNL_ARG_DST, p.m, p.n, p.out_row_stride, 1);
+    const auto bias = p.bias != nullptr ? describe(DNNL_ARG_BIAS, 1, p.n, p.n, 1) : dnnl::memory::desc();
+
+    dnnl::post_ops epilogue;
+    if (p.accumulate) epilogue.append_sum();
+    dnnl::primitive_attr attributes;
+    attributes.set_post_ops(epilogue);
+
+    constexpr bool kAllowEmpty = true;
+#if DNNL_VERSION_MAJOR >= 3
+    const dnnl::matmul::primitive_desc choice(engine, a, b, bias, out, attributes, kAllowEmpty);
+#else
+    const dnnl::matmul::primitive_desc choice(dnnl::matmul::desc(a, b, bias, out), attributes, engine, kAllowEmpty);
+#endif
+    if (choice && !std::string_view(choice.impl_info_str()).starts_with("ref")) primitive_ = dnnl::matmul(choice);
+  }
+
+  bool is_fast() const { return static_cast<bool>(primitive_); }
+
+  void run(const Product<float>& p, dnnl::stream& stream) {
+    const auto bind = [&](int argument, const float* data) {
+      arguments_.at(argument).set_data_handle(const_cast<float*>(data));
+    };
+    bind(DNNL_ARG_SRC, p.a.data);
+    bind(DNNL_ARG_WEIGHTS, p.b.data);
+    bind(DNNL_ARG_DST, p.out);
+    if (p.bias != nullptr) bind(DNNL_ARG_BIAS, p.bias);
+    primitive_.execute(stream, arguments_);
+    stream.wait();
+  }
+
+ private:
+  dnnl::matmul primitive_;
+  std::unordered_map<int, dnnl::memory> arguments_;
+};
+
+/// One for each thread, because a primitive's scratch space belongs to the thread that made it.
+struct MatmulCache {
+  using Key = std::array<int64_t, 11>;
+
+  dnnl::engine engine{dnnl::engine::kind::cpu, 0};
+  dnnl::stream stream{engine};
+  std::map<Key, PreparedMatmul> matmuls;
+};
+
+}  // namespace
+
+bool onednn_gemm(const Product<float>& p) {
+  if (!has_dense_lines(p.a, p.m, p.k) || !has_dense_lines(p.b, p.k, p.n) || p.out_row_stride < p.n) return false;
+
+  const int threads = available_threads();
+  const OpenMpThreadsGuard guard(threads);
+  thread_local MatmulCache cache;
+  if (cache.matmuls.size() > kMostCachedMatmuls) cache.matmuls.clear();
+  const MatmulCache::Key key = {p.m,
+                                p.n,
+                                p.k,
+                                p.a.row_stride,
+                                p.a.column_stride,
+                                p.b.row_stride,
+                                p.b.column_stride,
+                                p.out_row_stride,
+                                p.bias != nullptr,
+                                p.accumulate,
+                                threads};
+  PreparedMatmul& matmul = cache.matmuls.try_emplace(key, p, cache.engine).first->second;
+  if (!matmul.is_fast()) return false;
+  matmul.run(p, cache.stream);
+  return true;
+}
+
+}  // namespace pullback::kernels

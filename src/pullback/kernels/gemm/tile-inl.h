@@ -1,0 +1,146 @@
+// The innermost loops of a matrix product, which keep a tile of the result in registers.
+#if defined(PULLBACK_KERNELS_GEMM_TILE_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef PULLBACK_KERNELS_GEMM_TILE_INL_H_
+#undef PULLBACK_KERNELS_GEMM_TILE_INL_H_
+#else
+#define PULLBACK_KERNELS_GEMM_TILE_INL_H_
+#endif
+
+#include "pullback/kernels/simd/targets.h"
+
+#include <hwy/cache_control.h>
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <array>
+
+#include "pullback/kernels/gemm.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace pullback::kernels::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <class T>
+inline constexpr int64_t kVectorSize = hn::MaxLanes(hn::ScalableTag<T>());
+
+// A tile's sums, one row of b and one element of a fill the registers: 15 of AVX2's 16, or 29 of the 32 that AVX-512
+// and NEON have.
+inline constexpr int kTileRows = 6;
+inline constexpr int kTileVectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
+
+/// A panel is the columns of b that one tile reads.
+template <class T>
+inline constexpr int64_t kPanelWidth = kTileVectors * kVectorSize<T>;
+
+template <class T>
+inline constexpr int64_t kCacheLineSize = 64 / sizeof(T);
+
+constexpr int64_t count_steps(int64_t size, int64_t step) { return (size + step - 1) / step; }
+constexpr int64_t pad_to(int64_t size, int64_t step) { return count_steps(size, step) * step; }
+
+/// The part of `matrix` that starts at the given element.
+template <class T>
+Matrix<T> corner(const Matrix<T>& matrix, int64_t row, int64_t column) {
+  return {matrix.data + row * matrix.row_stride + column * matrix.column_stride, matrix.row_stride,
+          matrix.column_stride};
+}
+
+/// Completes the `columns` columns from `column` of `rows` rows of the result, whose sums lie a panel's width apart.
+template <class T>
+HWY_NOINLINE void store_ragged_tile(const Product<T>& p, const T* sums, T* out, int64_t rows, int64_t column,
+                                    int64_t columns) {
+  for (int64_t i = 0; i < rows; ++i, sums += kPanelWidth<T>, out += p.out_row_stride) {
+    for (int64_t j = 0; j < columns; ++j) {
+      const T sum = p.bias != nullptr ? sums[j] + p.bias[column + j] : sums[j];
+      out[j] = p.accumulate ? sum + out[j] : sum;
+    }
+  }
+}
+
+/// Computes the tile of the result whose first element is (row, column). `b` points to its panel.
+template <int Rows, int Vectors, class T>
+HWY_INLINE void multiply_tile(const Product<T>& p, int64_t row, int64_t column, const T* b) {
+  const hn::ScalableTag<T> d;
+  constexpr int64_t kLanes = kVectorSize<T>;
+  const int64_t out_stride = p.out_row_stride;
+  T* const out = p.out + row * out_stride + column;
+
+  hn::Vec<decltype(d)> sums[Rows][Vectors];
+#pragma GCC unroll 8
+  for (int i = 0; i < Rows; ++i) {
+    hwy::Prefetch(out + i * out_stride + Vectors * kLanes - 1);
+#pragma GCC unroll 8
+    for (int j = 0; j < Vectors; ++j) sums[i][j] = hn::Zero(d);
+  }
+
+  const T* a = p.a.data + row * p.a.row_stride;
+  for (int64_t left = p.k; left > 0; --left, a += p.a.column_stride, b += p.b.row_stride) {
+    hn::Vec<decltype(d)> b_row[Vectors];
+#pragma GCC unroll 8
+    for (int j = 0; j < Vectors; ++j) b_row[j] = hn::LoadU(d, b + j * kLanes);
+#pragma GCC unroll 8
+    for (int i = 0; i < Rows; ++i) {
+      const auto factor = hn::Set(d, a[i * p.a.row_stride]);
+#pragma GCC unroll 8
+      for (int j = 0; j < Vectors; ++j) sums[i][j] = hn::MulAdd(factor, b_row[j], sums[i][j]);
+    }
+  }
+
+  if (p.n - column < Vectors * kLanes) [[unlikely]] {
+    HWY_ALIGN T spilled[Rows * kPanelWidth<T>];
+#pragma GCC unroll 8
+    for (int i = 0; i < Rows; ++i) {
+#pragma GCC unroll 8
+      for (int j = 0; j < Vectors; ++j) hn::Store(sums[i][j], d, spilled + i * kPanelWidth<T> + j * kLanes);
+    }
+    store_ragged_tile(p, spilled, out, Rows, column, p.n - column);
+    return;
+  }
+  const T* const bias = p.bias;
+  const bool accumulate = p.accumulate;
+#pragma GCC unroll 8
+  for (int i = 0; i < Rows; ++i) {
+#pragma GCC unroll 8
+    for (int j = 0; j < Vectors; ++j) {
+      T* const place = out + i * out_stride + j * kLanes;
+      auto sum = sums[i][j];
+      if (bias != nullptr) sum = hn::Add(sum, hn::LoadU(d, bias + column + j * kLanes));
+      if (accumulate) sum = hn::Add(sum, hn::LoadU(d, place));
+      hn::StoreU(sum, d, place);
+    }
+  }
+}
+
+/// Computes `Rows` rows of the result from `column` on, in tiles of `Vectors` vectors and then at most one narrower.
+template <int Rows, int Vectors, class T>
+HWY_NOINLINE void multiply_strip(const Product<T>& p, int64_t row, int64_t column, const T* b, int64_t panel_stride) {
+  for (; p.n - column > (Vectors - 1) * kVectorSize<T>; column += kPanelWidth<T>, b += panel_stride) {
+    multiply_tile<Rows, Vectors>(p, row, column, b);
+  }
+  if constexpr (Vectors > 1) {
+    if (column < p.n) multiply_strip<Rows, Vectors - 1>(p, row, column, b, panel_stride);
+  }
+}
+
+/// Computes a product on this thread without copying, so b should fit in a cache. The rows of each panel of b must be
+/// contiguous, and readable up to a whole number of vectors. The default `panel_stride` is that of a plain matrix.
+template <class T>
+void multiply_panels(const Product<T>& p, int64_t panel_stride = kPanelWidth<T>) {
+  static constexpr std::array kStrips = {multiply_strip<1, kTileVectors, T>, multiply_strip<2, kTileVectors, T>,
+                                         multiply_strip<3, kTileVectors, T>, multiply_strip<4, kTileVectors, T>,
+                                         multiply_strip<5, kTileVectors, T>, multiply_strip<6, kTileVectors, T>};
+  static_assert(kStrips.size() == kTileRows);
+  for (int64_t row = 0; row < p.m;) {
+    // The last two strips share their rows evenly: one or two rows have too few sums to hide a multiply-add's latency.
+    const int64_t left = p.m - row;
+    const int64_t rows = left <= kTileRows ? left : std::min<int64_t>(kTileRows, (left + 1) / 2);
+    kStrips[rows - 1](p, row, 0, p.b.data, panel_stride);
+    row += rows;
+  }
+}
+
+}  // namespace pullback::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
