@@ -1,0 +1,110 @@
+// Shares the heads of attention among threads, and picks the kernels of the best instruction set.
+#include "pullback/kernels/attention.h"
+
+#include "pullback/kernels/simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "pullback/kernels/attention.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <numeric>
+#include <type_traits>
+
+#include "pullback/base/parallel.h"
+#include "pullback/kernels/attention/backward-inl.h"
+#include "pullback/kernels/attention/forward-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace pullback::kernels::HWY_NAMESPACE {
+namespace {
+
+/// Up to here, going query by query is quicker than copying the keys and values.
+constexpr int64_t kMostRowQueries = 3;
+
+/// The fewest tasks that are worth a thread, when each is one of a head's `parts`.
+template <class T>
+int64_t attention_grain(const Attention<T>& p, int64_t parts) {
+  constexpr int64_t kWorkPerThread = 1 << 17;
+  const int64_t work = std::max(p.queries, kMostRowQueries) * p.keys * (p.key_width + p.value_width) / parts;
+  return count_steps(kWorkPerThread, work + 1);
+}
+
+/// `Kernel` can cut a head into at most `most_parts`. Each part reads all the keys and values, so heads are cut only
+/// when they are too few to keep the threads evenly busy.
+template <class Kernel, class T>
+void attend_heads(const Attention<T>& problem, const Heads<T>& out, T* log_sums, int64_t most_parts) {
+  const int64_t heads = problem.batch * problem.heads;
+  const int64_t threads = available_threads();
+  const int64_t parts = heads >= 8 * threads ? 1 : std::min(threads / std::gcd(heads, threads), most_parts);
+  parallel_for(heads * parts, attention_grain(problem, parts), [&](int64_t begin, int64_t end) {
+    Kernel kernel(problem, out, log_sums);
+    for (int64_t task = begin; task < end; ++task) kernel.run(task / parts, task % parts, parts);
+  });
+}
+
+template <class T>
+void attend(const Attention<T>& problem, const Heads<T>& out, T* log_sums) {
+  if (problem.queries > kMostRowQueries) {
+    attend_heads<StripAttention<T>>(problem, out, log_sums, count_steps(problem.queries, 4 * kQueriesPerStrip<T>));
+  } else {
+    attend_heads<RowAttention<T>>(problem, out, log_sums, 1);
+  }
+}
+
+template <class T>
+void attend_backward(const Attention<T>& problem, const AttentionGrads<T>& out, const Heads<const T>& grad,
+                     const Heads<const T>& result, const T* log_sums) {
+  parallel_for(problem.batch * problem.heads, attention_grain(problem, 1), [&](int64_t begin, int64_t end) {
+    AttentionBackward<T> kernel(problem, out, grad, result, log_sums);
+    for (int64_t head = begin; head < end; ++head) kernel.run(head);
+  });
+}
+
+// Highway dispatches on plain names, not on templates.
+constexpr auto& attend_floats = attend<float>;
+constexpr auto& attend_doubles = attend<double>;
+constexpr auto& attend_floats_backward = attend_backward<float>;
+constexpr auto& attend_doubles_backward = attend_backward<double>;
+
+}  // namespace
+}  // namespace pullback::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace pullback::kernels {
+
+HWY_EXPORT(attend_floats);
+HWY_EXPORT(attend_doubles);
+HWY_EXPORT(attend_floats_backward);
+HWY_EXPORT(attend_doubles_backward);
+
+template <class T>
+void attention(const Attention<T>& problem, const Heads<T>& out, T* log_sums) {
+  if constexpr (std::is_same_v<T, float>) {
+    HWY_DYNAMIC_DISPATCH(attend_floats)(problem, out, log_sums);
+  } else {
+    HWY_DYNAMIC_DISPATCH(attend_doubles)(problem, out, log_sums);
+  }
+}
+
+template <class T>
+void attention_backward(const Attention<T>& problem, const AttentionGrads<T>& out, const Heads<const T>& grad,
+                        const Heads<const T>& result, const T* log_sums) {
+  if constexpr (std::is_same_v<T, float>) {
+    HWY_DYNAMIC_DISPATCH(attend_floats_backward)(problem, out, grad, result, log_sums);
+  } else {
+    HWY_DYNAMIC_DISPATCH(attend_doubles_backward)(problem, out, grad, result, log_sums);
+  }
+}
+
+template void attention(const Attention<float>&, const Heads<float>&, float*);
+template void attention(const Attention<double>&, const Heads<double>&, double*);
+template void attention_backward(const Attention<float>&, const AttentionGrads<float>&, const Heads<const float>&,
+                                 const Heads<const float>&, const float*);
+template void attention_backward(const Attention<double>&, const AttentionGrads<double>&, const Heads<const double>&,
+                                 const Heads<const double>&, const double*);
+
+}  // namespace pullback::kernels
+#endif

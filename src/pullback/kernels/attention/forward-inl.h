@@ -1,0 +1,174 @@
+// The forward pass of attention for one head.
+#if defined(PULLBACK_KERNELS_ATTENTION_FORWARD_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef PULLBACK_KERNELS_ATTENTION_FORWARD_INL_H_
+#undef PULLBACK_KERNELS_ATTENTION_FORWARD_INL_H_
+#else
+#define PULLBACK_KERNELS_ATTENTION_FORWARD_INL_H_
+#endif
+
+#include <algorithm>
+#include <cmath>
+
+#include "pullback/kernels/attention/scores-inl.h"
+#include "pullback/kernels/gemm/row-inl.h"
+#include "pullback/kernels/simd/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace pullback::kernels::HWY_NAMESPACE {
+
+/// The queries that are scored together. Few, so that little of a causal strip is masked; yet they make 16 uses of
+/// each key and value, which any cache can keep up with.
+template <class T>
+inline constexpr int64_t kQueriesPerStrip = std::max<int64_t>(16, 2 * kVectorSize<T>);
+
+/// The lane-wise largest of `count` vectors that lie `stride` apart. It is finite even if all are masked, so that
+/// subtracting it leaves them masked.
+template <class T>
+HWY_INLINE auto largest_scores(const T* scores, int64_t stride, int64_t count) {
+  const hn::ScalableTag<T> d;
+  auto largest = hn::Set(d, std::numeric_limits<T>::lowest());
+  for (int64_t i = 0; i < count; ++i) largest = hn::Max(largest, hn::Load(d, scores + i * stride));
+  return largest;
+}
+
+/// Replaces each score by exp(score - shift), and returns their lane-wise sums.
+template <class T, class V>
+HWY_INLINE V exponentiate_scores(T* scores, int64_t stride, int64_t count, V shift) {
+  const hn::ScalableTag<T> d;
+  V sums = hn::Zero(d);
+  for (int64_t i = 0; i < count; ++i) {
+    const V weights = math::exp_bounded(hn::Sub(hn::Load(d, scores + i * stride), shift));
+    hn::Store(weights, d, scores + i * stride);
+    sums = hn::Add(sums, weights);
+  }
+  return sums;
+}
+
+/// Divides a query's weighted values by the sum of the weights, and returns the log-sum-exp of its scores.
+template <class T>
+HWY_INLINE T normalize_query(T* out, int64_t width, T shift, T sum) {
+  scale_row(out, width, sum == 0 ? T{0} : 1 / sum);
+  return shift + std::log(sum);
+}
+
+/// Attends strip by strip. All the scores of a strip are kept, so the softmax is exact without running corrections.
+template <class T>
+class StripAttention {
+ public:
+  StripAttention(const Attention<T>& problem, const Heads<T>& out, T* log_sums)
+      : problem_(problem),
+        out_(out),
+        log_sums_(log_sums),
+        keys_(problem.keys, problem.key_width),
+        values_(problem.keys, problem.value_width),
+        query_columns_(problem.key_width, kStrip),
+        scores_(problem.keys, kStrip) {}
+
+  /// Does one in every `parts` strips, which shares out a causal triangle evenly.
+  void run(int64_t head, int64_t part, int64_t parts) {
+    const int64_t keys = visible_keys(problem_, {0, problem_.queries});
+    keys_.assign(head_matrix(problem_, problem_.key, head), keys, problem_.key_width);
+    values_.assign(head_matrix(problem_, problem_.value, head), keys, problem_.value_width);
+    for (int64_t i = part * kStrip; i < problem_.queries; i += parts * kStrip) {
+      attend(head, {i, std::min(kStrip, problem_.queries - i)});
+    }
+  }
+
+ private:
+  static constexpr int64_t kStrip = kQueriesPerStrip<T>;
+
+  void attend(int64_t head, Positions queries) {
+    const int64_t keys = visible_keys(problem_, queries);
+    load_query_columns(problem_, head, queries, query_columns_);
+    compute_scores(problem_, head, {0, keys}, queries, keys_.from(0), query_columns_.from(0), scores_);
+
+    const hn::ScalableTag<T> d;
+    HWY_ALIGN T shifts[kStrip];
+    HWY_ALIGN T sums[kStrip];
+    for (int64_t i = 0; i < queries.count; i += kVectorSize<T>) {
+      const auto shift = largest_scores(scores_.row(0) + i, kStrip, keys);
+      hn::Store(shift, d, shifts + i);
+      hn::Store(exponentiate_scores(scores_.row(0) + i, kStrip, keys, shift), d, sums + i);
+    }
+
+    const Matrix<T> out = corner(head_matrix(problem_, out_, head), queries.begin, 0);
+    for (int64_t j = 0; j == 0 || j < keys; j += kKeysPerTile) {
+      multiply_panels<T>({.m = queries.count,
+                          .n = problem_.value_width,
+                          .k = std::min(kKeysPerTile, keys - j),
+                          .a = transposed(scores_.from(j)),
+                          .b = values_.from(j),
+                          .out = out.data,
+                          .out_row_stride = out.row_stride,
+                          .accumulate = j > 0});
+    }
+    T* const log_sums = log_sums_ + head * problem_.queries + queries.begin;
+    for (int64_t i = 0; i < queries.count; ++i) {
+      log_sums[i] = normalize_query(out.data + i * out.row_stride, problem_.value_width, shifts[i], sums[i]);
+    }
+  }
+
+  Attention<T> problem_;
+  Heads<T> out_;
+  T* log_sums_;
+  PaddedMatrix<T> keys_;
+  PaddedMatrix<T> values_;
+  PaddedMatrix<T> query_columns_;
+  PaddedMatrix<T> scores_;
+};
+
+/// Attends query by query, with a lane for each key and no copies. It is for queries too few to fill a vector, as
+/// when generating text.
+template <class T>
+class RowAttention {
+ public:
+  RowAttention(const Attention<T>& problem, const Heads<T>& out, T* log_sums)
+      : problem_(problem), out_(out), log_sums_(log_sums), scores_(1, problem.keys) {}
+
+  /// Does one in every `parts` queries.
+  void run(int64_t head, int64_t part, int64_t parts) {
+    for (int64_t query = part; query < problem_.queries; query += parts) attend(head, query);
+  }
+
+ private:
+  void attend(int64_t head, int64_t query) {
+    const int64_t keys = visible_keys(problem_, {query, 1});
+    T* const scores = scores_.row(0);
+    multiply_row<T>({.m = 1,
+                     .n = keys,
+                     .k = problem_.key_width,
+                     .a = corner(head_matrix(problem_, problem_.query, head), query, 0),
+                     .b = transposed(head_matrix(problem_, problem_.key, head)),
+                     .out = scores});
+    scale_row(scores, keys, static_cast<T>(problem_.scale));
+    if (problem_.mask.data != nullptr) {
+      add_row(corner(head_matrix(problem_, problem_.mask, head), query, 0).data, keys, scores);
+    }
+
+    const hn::ScalableTag<T> d;
+    const int64_t vectors = count_steps(keys, kVectorSize<T>);
+    std::fill(scores + keys, scores + vectors * kVectorSize<T>, kMaskedScore<T>);
+    const auto shift = hn::MaxOfLanes(d, largest_scores(scores, kVectorSize<T>, vectors));
+    const auto sum = hn::SumOfLanes(d, exponentiate_scores(scores, kVectorSize<T>, vectors, shift));
+
+    T* const out = corner(head_matrix(problem_, out_, head), query, 0).data;
+    multiply_row<T>({.m = 1,
+                     .n = problem_.value_width,
+                     .k = keys,
+                     .a = scores_.from(0),
+                     .b = head_matrix(problem_, problem_.value, head),
+                     .out = out});
+    log_sums_[head * problem_.queries + query] =
+        normalize_query(out, problem_.value_width, hn::GetLane(shift), hn::GetLane(sum));
+  }
+
+  Attention<T> problem_;
+  Heads<T> out_;
+  T* log_sums_;
+  PaddedMatrix<T> scores_;
+};
+
+}  // namespace pullback::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

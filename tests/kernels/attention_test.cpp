@@ -1,0 +1,210 @@
+#include "pullback/kernels/attention.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+#include <random>
+#include <vector>
+
+#include "kernels/configurations.h"
+
+namespace pullback::kernels {
+namespace {
+
+struct AttentionCase {
+  int64_t batch;
+  int64_t heads;
+  int64_t queries;
+  int64_t keys;
+  int64_t key_width;
+  int64_t value_width;
+  bool causal = false;
+  bool masked = false;
+  double scale = 0.4;
+  unsigned wanted = 0b111;  ///< The gradients of value, key and query.
+};
+
+/// Random values stored as [batch, length, heads, width], with a gap after each row that no kernel may write.
+template <class T>
+struct HeadArray {
+  HeadArray(const AttentionCase& c, int64_t length, int64_t width, unsigned seed)
+      : heads(c.heads), length(length), stride(width + 1), values(c.batch * length * heads * stride) {
+    std::minstd_rand random(seed);
+    std::uniform_real_distribution<T> uniform(-1, 1);
+    for (T& value : values) value = uniform(random);
+  }
+
+  template <class U>
+  operator Heads<U>() {
+    return {values.data(), length * heads * stride, stride, heads * stride};
+  }
+  T* row(int64_t head, int64_t i) { return &values[((head / heads * length + i) * heads + head % heads) * stride]; }
+  void clear() {
+    for (size_t i = 0; i < values.size(); i += stride) std::fill_n(&values[i], stride - 1, T{0});
+  }
+
+  int64_t heads;
+  int64_t length;
+  int64_t stride;
+  std::vector<T> values;
+};
+
+template <class T>
+struct AttentionInputs {
+  AttentionCase c;
+  HeadArray<T> query{c, c.queries, c.key_width, 1};
+  HeadArray<T> key{c, c.keys, c.key_width, 2};
+  HeadArray<T> value{c, c.keys, c.value_width, 3};
+  HeadArray<T> mask{c, c.queries, c.keys, 4};
+  HeadArray<T> grad{c, c.queries, c.value_width, 5};
+};
+
+template <class T>
+struct AttentionOutputs {
+  AttentionCase c;
+  HeadArray<T> result{c, c.queries, c.value_width, 6};
+  HeadArray<T> query_grad{c, c.queries, c.key_width, 7};
+  HeadArray<T> key_grad{c, c.keys, c.key_width, 8};
+  HeadArray<T> value_grad{c, c.keys, c.value_width, 9};
+  std::vector<T> log_sums = std::vector<T>(c.batch * c.heads * c.queries);
+};
+
+/// Hides a scattering of keys from each query, and all of them from every fifth.
+template <class T>
+void hide_some_keys(AttentionInputs<T>& in) {
+  for (int64_t head = 0; head < in.c.batch * in.c.heads; ++head) {
+    for (int64_t i = 0; i < in.c.queries; ++i) {
+      for (int64_t j = 0; j < in.c.keys; ++j) {
+        if ((i + head) % 5 == 1 || (i + j) % 3 == 2) in.mask.row(head, i)[j] = -std::numeric_limits<T>::infinity();
+      }
+    }
+  }
+}
+
+/// Adds one query's share of every output, straight from the definitions.
+template <class T>
+void naive_query(AttentionInputs<T>& in, int64_t head, int64_t i, AttentionOutputs<T>& out) {
+  const AttentionCase& c = in.c;
+  const auto dot = [](const T* x, const T* y, int64_t count) { return std::inner_product(x, x + count, y, 0.0L); };
+  const auto add = [](T* sums, double factor, const T* x, int64_t count) {
+    for (int64_t l = 0; l < count; ++l) sums[l] += factor * x[l];
+  };
+  const int64_t keys = c.causal ? std::min(c.keys, i + 1) : c.keys;
+  std::vector<long double> weights(keys);  // Their range makes a shift needless.
+  long double total = 0;
+  for (int64_t j = 0; j < keys; ++j) {
+    const long double score = c.scale * dot(in.query.row(head, i), in.key.row(head, j), c.key_width);
+    total += weights[j] = std::exp(score + (c.masked ? in.mask.row(head, i)[j] : 0));
+  }
+  out.log_sums[head * c.queries + i] = std::log(total);
+  if (total == 0) return;
+
+  std::vector<double> weight_grads(keys);
+  double mean = 0;
+  for (int64_t j = 0; j < keys; ++j) {
+    weights[j] /= total;
+    weight_grads[j] = dot(in.grad.row(head, i), in.value.row(head, j), c.value_width);
+    mean += weights[j] * weight_grads[j];
+  }
+  for (int64_t j = 0; j < keys; ++j) {
+    const double score_grad = c.scale * weights[j] * (weight_grads[j] - mean);
+    add(out.result.row(head, i), weights[j], in.value.row(head, j), c.value_width);
+    add(out.value_grad.row(head, j), weights[j], in.grad.row(head, i), c.value_width);
+    add(out.query_grad.row(head, i), score_grad, in.key.row(head, j), c.key_width);
+    add(out.key_grad.row(head, j), score_grad, in.query.row(head, i), c.key_width);
+  }
+}
+
+template <class T>
+testing::AssertionResult agree_within(T tolerance, const std::vector<T>& actual, const std::vector<T>& expected) {
+  for (size_t i = 0; i < actual.size(); ++i) {
+    if (actual[i] == expected[i] || std::abs(actual[i] - expected[i]) <= tolerance) continue;
+    return testing::AssertionFailure() << "element " << i << " is " << actual[i] << ", not " << expected[i];
+  }
+  return testing::AssertionSuccess();
+}
+
+template <class T>
+void expect_naive_attention(const AttentionCase& c) {
+  SCOPED_TRACE(testing::Message() << c.queries << " queries, " << c.keys << " keys, widths " << c.key_width << " and "
+                                  << c.value_width << ", causal " << c.causal << ", masked " << c.masked);
+  AttentionInputs<T> in{c};
+  hide_some_keys(in);
+  const AttentionOutputs<T> before{c};
+  AttentionOutputs<T> expected = before;
+  for (auto* sums : {&expected.result, &expected.query_grad, &expected.key_grad, &expected.value_grad}) sums->clear();
+  for (int64_t head = 0; head < c.batch * c.heads; ++head) {
+    for (int64_t i = 0; i < c.queries; ++i) naive_query(in, head, i, expected);
+  }
+
+  const Attention<T> problem = {c.batch,       c.heads,  c.queries, c.keys,   c.key_width,
+                                c.value_width, in.query, in.key,    in.value, c.masked ? in.mask : Heads<const T>{},
+                                c.scale,       c.causal};
+  const T tolerance = 100 * std::numeric_limits<T>::epsilon() * std::max(1.0, c.scale * c.scale / 4);
+  for_each_configuration([&] {
+    AttentionOutputs<T> actual = before;
+    attention<T>(problem, actual.result, actual.log_sums.data());
+    EXPECT_TRUE(agree_within(tolerance, actual.result.values, expected.result.values));
+    EXPECT_TRUE(agree_within(tolerance, actual.log_sums, expected.log_sums));
+
+    const auto if_wanted = [&](unsigned bit, Heads<T> grad) { return (c.wanted & bit) != 0 ? grad : Heads<T>{}; };
+    attention_backward<T>(
+        problem, {if_wanted(1, actual.query_grad), if_wanted(2, actual.key_grad), if_wanted(4, actual.value_grad)},
+        in.grad, actual.result, actual.log_sums.data());
+    const auto source = [&](unsigned bit) -> const auto& { return (c.wanted & bit) != 0 ? expected : before; };
+    EXPECT_TRUE(agree_within(tolerance, actual.query_grad.values, source(1).query_grad.values));
+    EXPECT_TRUE(agree_within(tolerance, actual.key_grad.values, source(2).key_grad.values));
+    EXPECT_TRUE(agree_within(tolerance, actual.value_grad.values, source(4).value_grad.values));
+  });
+}
+
+template <class T>
+class AttentionKernel : public testing::Test {};
+using AttentionTypes = testing::Types<float, double>;
+TYPED_TEST_SUITE(AttentionKernel, AttentionTypes);
+
+TYPED_TEST(AttentionKernel, MatchesTheDefinitionWithEveryKindOfMask) {
+  for (AttentionCase c : {AttentionCase{2, 2, 1, 77, 19, 10},
+                          {1, 2, 3, 9, 8, 16},
+                          {2, 1, 21, 21, 5, 19},
+                          {1, 1, 139, 70, 8, 3},
+                          {1, 2, 37, 131, 1, 1},
+                          {1, 1, 150, 150, 16, 9}}) {
+    for (int options = 0; options < 4; ++options) {
+      c.causal = (options & 1) != 0;
+      c.masked = (options & 2) != 0;
+      expect_naive_attention<TypeParam>(c);
+    }
+  }
+}
+
+TYPED_TEST(AttentionKernel, SharesHeadsAmongThreads) {
+  expect_naive_attention<TypeParam>({5, 2, 48, 48, 16, 16, true});
+  expect_naive_attention<TypeParam>({1, 5, 1, 700, 32, 32});
+}
+
+TYPED_TEST(AttentionKernel, SurvivesScoresWhoseExponentialsOverflow) {
+  for (const int64_t queries : {2, 20}) expect_naive_attention<TypeParam>({1, 1, queries, 30, 8, 8, false, false, 400});
+}
+
+TYPED_TEST(AttentionKernel, WritesOnlyTheWantedGradients) {
+  for (unsigned wanted = 0; wanted < 8; ++wanted)
+    expect_naive_attention<TypeParam>({1, 2, 9, 11, 4, 6, true, false, 0.4, wanted});
+}
+
+TYPED_TEST(AttentionKernel, AllowsAnySizeToBeZero) {
+  for (const auto size : {&AttentionCase::batch, &AttentionCase::heads, &AttentionCase::queries, &AttentionCase::keys,
+                          &AttentionCase::key_width, &AttentionCase::value_width}) {
+    for (const int64_t queries : {1, 9}) {
+      AttentionCase c = {2, 2, queries, 5, 4, 3};
+      c.*size = 0;
+      expect_naive_attention<TypeParam>(c);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace pullback::kernels
