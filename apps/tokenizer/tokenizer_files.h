@@ -1,0 +1,34 @@
+// A tokenizer as the files of a Hugging Face model folder.
+#pragma once
+
+#include <array>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "apps/tokenizer/tokenizer.h"
+
+namespace pullback::apps {
+
+inline constexpr auto kTokenizerFileNames =
+    std::to_array<std::string_view>({"tokenizer.json", "vocab.json", "merges.txt", "tokenizer_config.json",
+                                     "special_tokens_map.json", "added_tokens.json", "chat_template.jinja"});
+
+/// Kept as text, so that a fine-tuned model hands on its tokenizer with the parts that only `transformers` reads.
+struct TokenizerFiles {
+  /// Where they came from, for error messages.
+  std::filesystem::path folder;
+  std::map<std::string, std::string, std::less<>> contents;
+};
+
+TokenizerFiles read_tokenizer_files(const std::filesystem::path& folder);
+
+/// The tokenizer whose 256 tokens are the values of bytes.
+TokenizerFiles byte_tokenizer_files();
+
+/// Uses tokenizer.json, or else vocab.json and merges.txt. A setting that changes the tokens is honoured or refused.
+Tokenizer parse_tokenizer(const TokenizerFiles& files);
+
+}  // namespace pullback::apps
