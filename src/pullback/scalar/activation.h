@@ -1,0 +1,89 @@
+// Activations, each followed by its gradient.
+#pragma once
+
+#include <numbers>
+
+#include "pullback/scalar/formula.h"
+
+namespace pullback::scalar {
+
+struct Relu : Formula<1> {
+  template <class V>
+  [[gnu::always_inline]] static V apply(const V& x) {
+    return select(x < V(0), V(0), x);
+  }
+};
+
+struct ReluBackward : Formula<2, Domain::floats> {
+  template <class V>
+  [[gnu::always_inline]] static V apply(const V& grad, const V& result) {
+    return select(result <= V(0), V(0), grad);
+  }
+};
+
+struct Sigmoid : Formula<1, Domain::floats, Cost::moderate> {
+  template <class V>
+  [[gnu::always_inline]] static V apply(const V& x) {
+    return V(1) / (V(1) + exp(-x));
+  }
+};
+
+struct SigmoidBackward : Formula<2, Domain::floats> {
+  template <class V>
+  [[gnu::always_inline]] static V apply(const V& grad, const V& result) {
+    return grad * (V(1) - result) * result;
+  }
+};
+
+struct Silu : Formula<1, Domain::floats, Cost::moderate> {
+  template <class V>
+  [[gnu::always_inline]] static V apply(const V& x) {
+    return x / (V(1) + exp(-x));
+  }
+};
+
+struct SiluBackward : Formula<2, Domain::floats, Cost::moderate> {
+  template <class V>
+  [[gnu::always_inline]] static V apply(const V& grad, const V& x) {
+    const V gate = Sigmoid::apply(x);
+    return grad * gate * (V(1) + x * (V(1) - gate));
+  }
+};
+
+struct Gelu : Formula<1, Domain::floats, Cost::moderate> {
+  template <class V>
+  [[gnu::always_inline]] static V apply(const V& x) {
+    return x * normal_cdf(x);
+  }
+};
+
+struct GeluBackward : Formula<2, Domain::floats, Cost::moderate> {
+  template <class V>
+  [[gnu::always_inline]] static V apply(const V& grad, const V& x) {
+    return grad * (normal_cdf(x) + x * normal_pdf(x));
+  }
+};
+
+/// x (1 + tanh u) / 2, computed as x sigmoid(2u): that is quicker, and does not cancel for negative x.
+struct GeluTanh : Formula<1, Domain::floats, Cost::moderate> {
+  /// 2u = kLinear x + kCubic x^3.
+  static constexpr double kLinear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  static constexpr double kCubic = 0.044715 * kLinear;
+
+  template <class V>
+  [[gnu::always_inline]] static V apply(const V& x) {
+    return x / (V(1) + exp(x * (V(-kLinear) + V(-kCubic) * (x * x))));
+  }
+};
+
+struct GeluTanhBackward : Formula<2, Domain::floats, Cost::moderate> {
+  template <class V>
+  [[gnu::always_inline]] static V apply(const V& grad, const V& x) {
+    const V square = x * x;
+    const V gate = Sigmoid::apply(x * (V(GeluTanh::kLinear) + V(GeluTanh::kCubic) * square));
+    const V slope = V(GeluTanh::kLinear) + V(3 * GeluTanh::kCubic) * square;
+    return grad * gate * (V(1) + x * (V(1) - gate) * slope);
+  }
+};
+
+}  // namespace pullback::scalar
