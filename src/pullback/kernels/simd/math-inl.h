@@ -64,16 +64,21 @@ HWY_INLINE V reduce_by_ln2(V x, int bias, V& exponent) {
   return hn::NegMulAdd(n, splat<V>(kIsFloat<V> ? 1.4286068203094173e-06 : 0x1.473de6af278edp-34), rough);
 }
 
-/// e^r for |r| <= ln(2) / 2.
+/// (e^r - 1) / r for |r| <= ln(2) / 2.
 template <class V>
-HWY_INLINE V exp_reduced(V r) {
+HWY_INLINE V exp_slope(V r) {
   if constexpr (kIsFloat<V>) {
-    return polynomial(r, 1, 1, 0.49999994F, 0.16666521F, 0.041668262F, 0.008368673F, 0.0013820995F);
+    return polynomial(r, 1, 0.49999994F, 0.16666521F, 0.041668262F, 0.008368673F, 0.0013820995F);
   } else {
-    return polynomial(r, 1, 1, 0.5000000000000011, 0.1666666666666646, 0.04166666666652859, 0.008333333333473013,
+    return polynomial(r, 1, 0.5000000000000011, 0.1666666666666646, 0.04166666666652859, 0.008333333333473013,
                       0.0013888888943786822, 0.00019841269541253008, 2.4801493060256498e-05, 2.7557562209168928e-06,
                       2.7630240032813853e-07, 2.500622692178021e-08);
   }
+}
+
+template <class V>
+HWY_INLINE V exp_reduced(V r) {
+  return hn::MulAdd(exp_slope(r), r, splat<V>(1));
 }
 
 /// e^x to about 1 ulp for every x, subnormal results included.
@@ -104,6 +109,12 @@ HWY_INLINE V exp_bounded(V x) {
   const V fraction = exp_reduced(reduce_by_ln2(x, kExponentBias<V>, exponent));
   const V scale = hn::BitCast(d, hn::ShiftLeft<kFractionBits<V>>(hn::BitCast(du, exponent)));
   return hn::IfThenZeroElse(vanishes, hn::Mul(fraction, scale));
+}
+
+template <class V>
+HWY_INLINE V expm1(V x) {
+  const auto small = hn::Lt(hn::Abs(x), splat<V>(std::numbers::ln2 / 2));
+  return hn::IfThenElse(small, hn::Mul(x, exp_slope(x)), hn::Sub(exp(x), splat<V>(1)));
 }
 
 }  // namespace math

@@ -1,0 +1,187 @@
+#include "pullback/kernels/indexed.h"
+
+#include <algorithm>
+#include <array>
+#include <type_traits>
+
+#include "pullback/base/allocator.h"
+#include "pullback/base/error.h"
+#include "pullback/base/parallel.h"
+#include "pullback/kernels/loops/loop_nest.h"
+
+namespace pullback::kernels {
+namespace {
+
+// The operands of an indexed loop nest.
+constexpr size_t kDense = 0;
+constexpr size_t kIndexed = 1;
+constexpr size_t kJumps = 2;
+
+/// The index arrays, checked and summed into one array of offsets into the indexed operand. It spans only the axes
+/// along which some index varies, so an embedding has one for each token.
+class Jumps {
+ public:
+  Jumps(Extents shape, const Indices& indices)
+      : shape_(varying_shape(shape, indices)), strides_(shape.size(), 0), count_(lay_out()), jumps_(count_) {
+    std::fill_n(jumps_.data(), count_, 0);
+    for (const IndexArray& array : indices.arrays) add(array, indices);
+  }
+
+  const int64_t* data() const { return jumps_.data(); }
+  const int64_t* strides() const { return strides_.data(); }
+
+ private:
+  using Sizes = SmallVector<int64_t, 6>;
+
+  static Sizes varying_shape(Extents shape, const Indices& indices) {
+    Sizes sizes(shape.size(), 1);
+    for (const IndexArray& array : indices.arrays) {
+      for (size_t axis = 0; axis < shape.size(); ++axis) {
+        if (array.strides[axis] != 0) sizes[axis] = shape[axis];
+      }
+    }
+    return sizes;
+  }
+
+  /// Sets the strides and returns the number of elements.
+  int64_t lay_out() {
+    int64_t count = 1;
+    for (size_t axis = shape_.size(); axis-- > 0; count *= shape_[axis]) {
+      if (shape_[axis] > 1) strides_[axis] = count;
+    }
+    return count;
+  }
+
+  void add(const IndexArray& array, const Indices& indices) {
+    LoopNest nest = make_nest(shape_, std::array{strides(), array.strides});
+    merge_loops(nest, 1);
+    const int64_t step = nest.front().strides[1];
+    const int64_t size = array.axis_size;
+    const int64_t stride = array.axis_stride;
+    const int64_t lowest = indices.from_end ? -size : 0;
+    parallel_for(count_, kElementsPerThread, [&](int64_t begin, int64_t end) {
+      for_each_run(nest, begin, end, [&](const Offsets& at, int64_t count) {
+        int64_t* jumps = jumps_.data() + at[0];
+        const int64_t* positions = array.data + at[1];
+        for (int64_t i = 0; i < count; ++i) {
+          const int64_t index = positions[i * step];
+          if (index < lowest || index >= size) [[unlikely]] {
+            fail<IndexError>("{}: index {} is out of bounds for dimension {} with size {}", indices.op, index,
+                             array.axis, size);
+          }
+          jumps[i] += (index < 0 ? index + size : index) * stride;
+        }
+      });
+    });
+  }
+
+  Sizes shape_;
+  Sizes strides_;
+  int64_t count_;
+  Scratch<int64_t> jumps_;
+};
+
+LoopNest make_indexed_nest(Extents shape, const Strided& dense, const Strided& indexed, const Jumps& jumps) {
+  LoopNest nest = make_nest(shape, std::array{dense.strides, indexed.strides, jumps.strides()});
+  merge_loops(nest, 1);
+  return nest;
+}
+
+/// Whether each run of the loop has one index and is contiguous on both sides.
+bool moves_rows(const Loop& loop) {
+  return loop.size >= 8 && loop.strides[kDense] == 1 && loop.strides[kIndexed] == 1 && loop.strides[kJumps] == 0;
+}
+
+template <class T>
+void gather_elements(const LoopNest& nest, T* out, const T* source, const int64_t* jumps) {
+  parallel_for(count_points(nest), kElementsPerThread, [&](int64_t begin, int64_t end) {
+    const Loop inner = nest.front();
+    for_each_run(nest, begin, end, [&](const Offsets& at, int64_t count) {
+      T* to = out + at[kDense];
+      const T* from = source + at[kIndexed];
+      const int64_t* jump = jumps + at[kJumps];
+      if (moves_rows(inner)) {
+        std::copy_n(from + *jump, count, to);
+        return;
+      }
+      for (int64_t i = 0; i < count; ++i) {
+        to[i * inner.strides[kDense]] = from[i * inner.strides[kIndexed] + jump[i * inner.strides[kJumps]]];
+      }
+    });
+  });
+}
+
+template <bool Accumulate, class T>
+void land(T& target, T value) {
+  if constexpr (!Accumulate) {
+    target = value;
+  } else if constexpr (std::is_integral_v<T>) {
+    target = static_cast<T>(static_cast<uint64_t>(target) + static_cast<uint64_t>(value));  // Wraps on overflow.
+  } else {
+    target = static_cast<T>(target + value);
+  }
+}
+
+/// Every thread walks all the rows, and writes the parts that fall in the pages of `target` that it owns. Each element
+/// so gets its writes from one thread, in order, however the rows overlap.
+template <bool Accumulate, class T>
+void scatter_rows(const LoopNest& nest, T* target, const T* values, const int64_t* jumps) {
+  constexpr int64_t kPage = 1024;
+  constexpr int64_t kShortestSharedRow = 64;
+  const int64_t points = count_points(nest);
+  const int64_t wanted = nest.front().size < kShortestSharedRow ? 1 : points / kElementsPerThread;
+  parallel_region(static_cast<int>(std::min<int64_t>(wanted, num_threads())), [&](int thread, int threads) {
+    for_each_run(nest, 0, points, [&](const Offsets& at, int64_t count) {
+      const int64_t start = at[kIndexed] + jumps[at[kJumps]];
+      T* to = target + start;
+      const T* from = values + at[kDense];
+      for (int64_t page = start / kPage; page * kPage < start + count; ++page) {
+        if (threads > 1 && page % threads != thread) continue;
+        const int64_t begin = std::max<int64_t>(page * kPage - start, 0);
+        const int64_t end = std::min((page + 1) * kPage - start, count);
+#pragma omp simd
+        for (int64_t i = begin; i < end; ++i) land<Accumulate>(to[i], from[i]);
+      }
+    });
+  });
+}
+
+template <bool Accumulate, class T>
+void scatter_elements(const LoopNest& nest, T* target, const T* values, const int64_t* jumps) {
+  const Loop inner = nest.front();
+  if (moves_rows(inner)) return scatter_rows<Accumulate>(nest, target, values, jumps);
+  for_each_run(nest, 0, count_points(nest), [&](const Offsets& at, int64_t count) {
+    T* to = target + at[kIndexed];
+    const T* from = values + at[kDense];
+    const int64_t* jump = jumps + at[kJumps];
+    for (int64_t i = 0; i < count; ++i) {
+      land<Accumulate>(to[i * inner.strides[kIndexed] + jump[i * inner.strides[kJumps]]],
+                       from[i * inner.strides[kDense]]);
+    }
+  });
+}
+
+bool has_no_points(Extents shape) { return std::ranges::find(shape, 0) != shape.end(); }
+
+}  // namespace
+
+void gather(Extents shape, const Strided& out, const Strided& source, const Indices& indices) {
+  if (has_no_points(shape)) return;
+  const Jumps jumps(shape, indices);
+  const LoopNest nest = make_indexed_nest(shape, out, source, jumps);
+  visit_dtype(out.dtype, [&]<class T>(T) {
+    gather_elements(nest, static_cast<T*>(out.data), static_cast<const T*>(source.data), jumps.data());
+  });
+}
+
+void scatter(Extents shape, const Strided& target, const Strided& values, const Indices& indices, bool accumulate) {
+  if (has_no_points(shape)) return;
+  const Jumps jumps(shape, indices);
+  const LoopNest nest = make_indexed_nest(shape, values, target, jumps);
+  visit_dtype(target.dtype, [&]<class T>(T) {
+    const auto kernel = accumulate ? scatter_elements<true, T> : scatter_elements<false, T>;
+    kernel(nest, static_cast<T*>(target.data), static_cast<const T*>(values.data), jumps.data());
+  });
+}
+
+}  // namespace pullback::kernels

@@ -1,0 +1,44 @@
+#include "pullback/kernels/loops/tiling.h"
+
+#include <algorithm>
+
+namespace pullback::kernels {
+namespace {
+
+/// Rows at least this long are run one at a time, which lets operands with gaps between rows be used in place.
+constexpr int64_t kLongRow = 128;
+constexpr int64_t kSquareSide = 32;
+
+/// If an input lies closer together along an outer loop than along the innermost, makes that loop the second.
+bool raise_transposed_loop(LoopNest& nest, size_t operands) {
+  for (size_t input = 1; input < operands; ++input) {
+    Loop* closest = nest.begin();
+    for (Loop& loop : nest) {
+      if (loop.strides[input] != 0 && loop.strides[input] < closest->strides[input]) closest = &loop;
+    }
+    if (closest != nest.begin()) {
+      std::rotate(nest.begin() + 1, closest, closest + 1);
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+Tiling::Tiling(Extents shape, std::span<const int64_t* const> strides)
+    : tiles_(make_nest(shape, strides)), elements_(count_points(tiles_)) {
+  if (elements_ == 0) return;
+  sort_loops(tiles_, 0);
+  merge_loops(tiles_, 2);
+  const bool transposed = raise_transposed_loop(tiles_, strides.size());
+  columns_ = tiles_[0];
+  rows_ = tiles_[1];
+  tile_columns_ =
+      std::min(columns_.size, transposed ? kTileElements / std::min(rows_.size, kSquareSide) : kTileElements);
+  if (transposed || columns_.size < kLongRow) tile_rows_ = std::min(rows_.size, kTileElements / tile_columns_);
+  tiles_[0] = columns_.in_pieces(tile_columns_);
+  tiles_[1] = rows_.in_pieces(tile_rows_);
+}
+
+}  // namespace pullback::kernels

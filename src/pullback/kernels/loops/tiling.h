@@ -1,0 +1,59 @@
+// Cuts an elementwise loop nest into tiles that fit the L1 cache, and shares them among threads.
+#pragma once
+
+#include "pullback/base/parallel.h"
+#include "pullback/kernels/loops/loop_nest.h"
+
+namespace pullback::kernels {
+
+/// The most elements in a tile.
+inline constexpr int64_t kTileElements = 1024;
+
+struct Tile {
+  int64_t rows;
+  int64_t columns;
+  const Offsets& offsets;  ///< Of its first element.
+};
+
+/// Tiles follow the output's order in memory. A tile is a piece of one row if rows are long, several whole rows if they
+/// are short, and a square if an input is transposed, so that each cache line that it touches is used up.
+class Tiling {
+ public:
+  /// Takes the strides of the output, then those of the inputs.
+  Tiling(Extents shape, std::span<const int64_t* const> strides);
+
+  int64_t row_stride(size_t operand) const { return rows_.strides[operand]; }
+  int64_t column_stride(size_t operand) const { return columns_.strides[operand]; }
+
+  /// Whether the operand's part of each tile is one contiguous run.
+  bool is_contiguous(size_t operand) const {
+    return (tile_columns_ == 1 || column_stride(operand) == 1) &&
+           (tile_rows_ == 1 || row_stride(operand) == tile_columns_);
+  }
+
+  /// Calls `body(begin, end)` with ranges of tiles, on threads that each get at least `grain` elements.
+  template <class Body>
+  void share(int64_t grain, const Body& body) const {
+    const int64_t tiles = count_points(tiles_);
+    parallel_for(tiles, elements_ < 2 * grain ? tiles + 1 : count_pieces(grain * tiles, elements_), body);
+  }
+
+  template <class Body>
+  void for_each(int64_t begin, int64_t end, const Body& body) const {
+    for (Cursor cursor(tiles_, begin); begin < end; ++begin, cursor.next()) {
+      body(Tile{.rows = std::min(tile_rows_, rows_.size - cursor.index(1) * tile_rows_),
+                .columns = std::min(tile_columns_, columns_.size - cursor.index(0) * tile_columns_),
+                .offsets = cursor.offsets()});
+    }
+  }
+
+ private:
+  LoopNest tiles_;
+  int64_t elements_;
+  Loop columns_;
+  Loop rows_;
+  int64_t tile_columns_ = 1;
+  int64_t tile_rows_ = 1;
+};
+
+}  // namespace pullback::kernels

@@ -1,0 +1,113 @@
+#include "pullback/kernels/pointwise.h"
+
+#include <array>
+#include <cstddef>
+
+#include "pullback/base/allocator.h"
+#include "pullback/base/error.h"
+#include "pullback/kernels/loops/convert.h"
+#include "pullback/kernels/loops/tiling.h"
+#include "pullback/kernels/pointwise/kernel.h"
+
+namespace pullback::kernels {
+namespace {
+
+static_assert(kMostPointwiseInputs < kMostOperands);
+
+PointwiseLoop loop_for(const PointwiseKernel& kernel, DType compute) {
+  PointwiseLoop loop = nullptr;
+  if (compute == DType::float32) loop = kernel.float32;
+  if (compute == DType::float64) loop = kernel.float64;
+  if (compute == DType::int64) loop = kernel.int64;
+  check<NotImplementedError>(loop != nullptr, "pointwise: the formula is not defined for {}", compute);
+  return loop;
+}
+
+/// Presents one operand's part of each tile as a contiguous run of the compute type: in place if it is one, and
+/// otherwise in a buffer.
+class StagedOperand {
+ public:
+  void bind(const Strided& operand, size_t number, const Tiling& tiling, DType compute) {
+    operand_ = &operand;
+    number_ = number;
+    row_stride_ = tiling.row_stride(number);
+    column_stride_ = tiling.column_stride(number);
+    if (operand.dtype == compute && tiling.is_contiguous(number)) return;
+    convert_ = number == 0 ? converter(operand.dtype, compute) : converter(compute, operand.dtype);
+  }
+
+  const void* read(const Tile& tile) {
+    const void* source = address(tile);
+    if (convert_ == nullptr) return source;
+    // A scalar or a row that is broadcast is still there from the last tile.
+    const bool covered =
+        tile.columns == held_columns_ ? tile.rows <= held_rows_ : tile.rows == 1 && tile.columns < held_columns_;
+    if (source != held_ || !covered) {
+      convert_(tile.rows, tile.columns, {buffer_, tile.columns, 1}, {source, row_stride_, column_stride_});
+      held_ = source;
+      held_rows_ = tile.rows;
+      held_columns_ = tile.columns;
+    }
+    return buffer_;
+  }
+
+  /// Where to put the tile's results before calling `flush`.
+  void* destination(const Tile& tile) { return convert_ == nullptr ? address(tile) : buffer_; }
+
+  void flush(const Tile& tile) const {
+    if (convert_ == nullptr) return;
+    convert_(tile.rows, tile.columns, {address(tile), row_stride_, column_stride_}, {buffer_, tile.columns, 1});
+  }
+
+ private:
+  void* address(const Tile& tile) const { return element_at(*operand_, tile.offsets[number_]); }
+
+  alignas(kAlignment) std::byte buffer_[kTileElements * sizeof(double)];
+  const Strided* operand_;
+  size_t number_;
+  int64_t row_stride_;
+  int64_t column_stride_;
+  Converter convert_ = nullptr;
+  const void* held_ = nullptr;
+  int64_t held_rows_ = 0;
+  int64_t held_columns_ = 0;
+};
+
+}  // namespace
+
+void pointwise(const PointwiseKernel& kernel, DType compute, Extents shape, const Strided& out,
+               std::span<const Strided> inputs) {
+  const PointwiseLoop loop = loop_for(kernel, compute);
+  std::array<const int64_t*, kMostOperands> strides = {out.strides};
+  for (size_t i = 0; i < inputs.size(); ++i) strides[i + 1] = inputs[i].strides;
+  const Tiling tiling(shape, std::span(strides).first(inputs.size() + 1));
+
+  tiling.share(kernel.grain, [&](int64_t begin, int64_t end) {
+    StagedOperand result;
+    std::array<StagedOperand, kMostPointwiseInputs> operands;
+    result.bind(out, 0, tiling, compute);
+    for (size_t i = 0; i < inputs.size(); ++i) operands[i].bind(inputs[i], i + 1, tiling, compute);
+    tiling.for_each(begin, end, [&](const Tile& tile) {
+      std::array<const void*, kMostPointwiseInputs> runs;
+      for (size_t i = 0; i < inputs.size(); ++i) runs[i] = operands[i].read(tile);
+      loop(tile.rows * tile.columns, result.destination(tile), runs.data());
+      result.flush(tile);
+    });
+  });
+}
+
+void pointwise_contiguous(const PointwiseKernel& kernel, DType compute, int64_t count, void* out,
+                          const void* const* inputs) {
+  const PointwiseLoop loop = loop_for(kernel, compute);
+  if (count < 2 * kernel.grain) return loop(count, out, inputs);
+
+  constexpr int64_t kBlock = 16;  // Threads start on cache lines.
+  parallel_for(count_pieces(count, kBlock), kernel.grain / kBlock, [&](int64_t begin, int64_t end) {
+    const int64_t skipped = begin * kBlock * item_size(compute);
+    std::array<const void*, kMostPointwiseInputs> runs;
+    for (int i = 0; i < kernel.arity; ++i) runs[i] = static_cast<const std::byte*>(inputs[i]) + skipped;
+    loop(std::min(end * kBlock, count) - begin * kBlock, static_cast<std::byte*>(out) + skipped, runs.data());
+  });
+}
+
+}  // namespace pullback::kernels

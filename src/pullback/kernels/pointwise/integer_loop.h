@@ -1,0 +1,64 @@
+// Runs a formula on int64, for every instruction set alike.
+#pragma once
+
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+
+#include "pullback/base/error.h"
+
+namespace pullback::kernels {
+
+/// A number type for formulas. Its arithmetic wraps instead of overflowing.
+struct Integer {
+  int64_t value;
+
+  explicit Integer(int64_t number) : value(number) {}
+
+  friend auto operator<=>(Integer, Integer) = default;
+  friend Integer select(bool condition, Integer a, Integer b) { return condition ? a : b; }
+
+  friend Integer operator-(Integer x) { return wrap(0 - x.bits()); }
+  friend Integer operator+(Integer a, Integer b) { return wrap(a.bits() + b.bits()); }
+  friend Integer operator-(Integer a, Integer b) { return wrap(a.bits() - b.bits()); }
+  friend Integer operator*(Integer a, Integer b) { return wrap(a.bits() * b.bits()); }
+  friend Integer operator&(Integer a, Integer b) { return Integer(a.value & b.value); }
+  friend Integer operator|(Integer a, Integer b) { return Integer(a.value | b.value); }
+  friend Integer operator^(Integer a, Integer b) { return Integer(a.value ^ b.value); }
+  friend Integer operator~(Integer x) { return Integer(~x.value); }
+
+  friend Integer operator/(Integer a, Integer b) {
+    check(b.value != 0, "ZeroDivisionError: integer division by zero");
+    return b.value == -1 ? -a : Integer(a.value / b.value);  // The CPU traps on the lowest integer divided by -1.
+  }
+  friend Integer fmod(Integer a, Integer b) { return a - a / b * b; }
+
+  friend Integer abs(Integer x) { return x.value < 0 ? -x : x; }
+  friend Integer copysign(Integer x, Integer sign) { return sign.value < 0 ? -abs(x) : abs(x); }
+  friend Integer floor(Integer x) { return x; }
+  friend Integer ceil(Integer x) { return x; }
+  friend Integer trunc(Integer x) { return x; }
+  friend Integer round(Integer x) { return x; }
+
+  /// A negative power truncates to 0, unless the base is 1 or -1.
+  friend Integer pow(Integer base, Integer exponent) {
+    if (exponent.value < 0 && abs(base).value != 1) return Integer(0);
+    Integer result(1);
+    for (uint64_t rest = exponent.bits(); rest != 0; rest >>= 1, base = base * base) {
+      if ((rest & 1) != 0) result = result * base;
+    }
+    return result;
+  }
+
+ private:
+  uint64_t bits() const { return static_cast<uint64_t>(value); }
+  static Integer wrap(uint64_t bits) { return Integer(static_cast<int64_t>(bits)); }
+};
+
+template <class F, size_t... Input>
+void integer_loop(int64_t count, void* out, const void* const* inputs) {
+  const int64_t* const arrays[] = {static_cast<const int64_t*>(inputs[Input])...};
+  for (int64_t i = 0; i < count; ++i) static_cast<int64_t*>(out)[i] = F::apply(Integer(arrays[Input][i])...).value;
+}
+
+}  // namespace pullback::kernels

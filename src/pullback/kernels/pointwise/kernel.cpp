@@ -1,0 +1,86 @@
+// Compiles the contiguous loops of every formula.
+#include "pullback/kernels/pointwise/kernel.h"
+
+#include <array>
+#include <utility>
+
+#include "pullback/kernels/loops/loop_nest.h"
+#include "pullback/kernels/pointwise.h"
+#include "pullback/kernels/pointwise/integer_loop.h"
+#include "pullback/kernels/simd/dispatch.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "pullback/kernels/pointwise/kernel.cpp"
+#include <hwy/foreach_target.h>
+
+#include "pullback/kernels/pointwise/real-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace pullback::kernels::HWY_NAMESPACE {
+namespace {
+
+/// `count` is a multiple of the vector's length.
+template <class F, class T, size_t... Input>
+HWY_FLATTEN void formula_over_vectors(int64_t count, void* out, const void* const* inputs) {
+  const T* const arrays[] = {static_cast<const T*>(inputs[Input])...};
+  for (simd::Whole<T> at{0}; at.offset < count; at.offset += simd::kLanes<T>) {
+    at.store(F::apply(number::Real<T>(at.load(arrays[Input]))...).lanes, static_cast<T*>(out));
+  }
+}
+
+/// The tail is padded to a vector and goes through the very same instructions as the rest, so a result never depends on
+/// its position, and each formula is compiled once.
+template <class T>
+HWY_NOINLINE void run_with_tail(int64_t count, void* out, const void* const* inputs, PointwiseLoop vectors, int arity) {
+  constexpr int64_t kLanes = simd::kLanes<T>;
+  const simd::Tail<T> tail{count & -kLanes, count & (kLanes - 1)};
+  if (tail.offset > 0) vectors(tail.offset, out, inputs);
+  if (tail.count == 0) return;
+  HWY_ALIGN T padded[kMostPointwiseInputs][kLanes];
+  const void* padded_inputs[kMostPointwiseInputs];
+  for (int i = 0; i < arity; ++i) {
+    hn::Store(tail.load(static_cast<const T*>(inputs[i])), simd::Tag<T>(), padded[i]);
+    padded_inputs[i] = padded[i];
+  }
+  vectors(kLanes, padded[0], padded_inputs);
+  tail.store(hn::Load(simd::Tag<T>(), padded[0]), static_cast<T*>(out));
+}
+
+template <class F, class T, size_t... Input>
+void real_loop(int64_t count, void* out, const void* const* inputs) {
+  run_with_tail<T>(count, out, inputs, formula_over_vectors<F, T, Input...>, F::kArity);
+}
+
+template <class F, size_t... Input>
+constexpr PointwiseKernel compile_formula(std::index_sequence<Input...>) {
+  static_assert(F::kArity <= kMostPointwiseInputs);
+  PointwiseKernel kernel{.arity = F::kArity, .grain = kElementsPerThread / static_cast<int>(F::kCost)};
+  if constexpr (F::kFloats) {
+    kernel.float32 = real_loop<F, float, Input...>;
+    kernel.float64 = real_loop<F, double, Input...>;
+  }
+  if constexpr (F::kIntegers) kernel.int64 = integer_loop<F, Input...>;
+  return kernel;
+}
+
+template <class... F>
+constexpr auto compile_formulas(scalar::FormulaList<F...>) {
+  return std::array{compile_formula<F>(std::make_index_sequence<F::kArity>())...};
+}
+
+const PointwiseKernel& formula_kernel(size_t index) {
+  static constexpr auto kKernels = compile_formulas(scalar::Formulas());
+  return kKernels[index];
+}
+
+}  // namespace
+}  // namespace pullback::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace pullback::kernels {
+
+const PointwiseKernel& pointwise_kernel(size_t index) { return PULLBACK_DISPATCH(formula_kernel)(index); }
+
+}  // namespace pullback::kernels
+#endif

@@ -1,0 +1,137 @@
+// Vector logarithms, sines and powers, good to a few ulp for every argument.
+#if defined(PULLBACK_KERNELS_SIMD_ELEMENTARY_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef PULLBACK_KERNELS_SIMD_ELEMENTARY_INL_H_
+#undef PULLBACK_KERNELS_SIMD_ELEMENTARY_INL_H_
+#else
+#define PULLBACK_KERNELS_SIMD_ELEMENTARY_INL_H_
+#endif
+
+#include <cmath>
+#include <cstdint>
+
+#include "pullback/kernels/simd/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace pullback::kernels::HWY_NAMESPACE::math {
+
+/// Whether `V` gets the polynomials, which are fitted for float and count on a fused multiply-add. If not, it gets
+/// libm.
+template <class V>
+inline constexpr bool kHasPolynomials = kIsFloat<V> && HWY_NATIVE_FMA;
+
+/// Applies a function of libm lane by lane.
+template <class V>
+HWY_NOINLINE V each_lane(Lane<V> (*function)(Lane<V>), V x) {
+  const hn::DFromV<V> d;
+  HWY_ALIGN Lane<V> lanes[hn::MaxLanes(d)];
+  hn::Store(x, d, lanes);
+  for (auto& lane : lanes) lane = function(lane);
+  return hn::Load(d, lanes);
+}
+
+template <class V>
+HWY_NOINLINE V each_lane(Lane<V> (*function)(Lane<V>, Lane<V>), V a, V b) {
+  const hn::DFromV<V> d;
+  HWY_ALIGN Lane<V> first[hn::MaxLanes(d)];
+  HWY_ALIGN Lane<V> second[hn::MaxLanes(d)];
+  hn::Store(a, d, first);
+  hn::Store(b, d, second);
+  for (size_t i = 0; i < hn::MaxLanes(d); ++i) first[i] = function(first[i], second[i]);
+  return hn::Load(d, first);
+}
+
+template <class V>
+HWY_INLINE V log(V x) {
+  if constexpr (kHasPolynomials<V>) {
+    const hn::DFromV<V> d;
+    const hn::RebindToSigned<decltype(d)> di;
+    const auto subnormal = hn::Lt(x, splat<V>(0x1p-126));
+    const auto bits = hn::BitCast(di, hn::IfThenElse(subnormal, hn::Mul(x, splat<V>(0x1p23)), x));
+    // x = 2^n (1 + f), with 1 + f between the square roots of 1/2 and 2.
+    const auto exponent = hn::ShiftRight<23>(hn::Sub(bits, hn::BitCast(di, splat<V>(std::numbers::sqrt2 / 2))));
+    const V f = hn::Sub(hn::BitCast(d, hn::Sub(bits, hn::ShiftLeft<23>(exponent))), splat<V>(1));
+    const V n = hn::Sub(hn::ConvertTo(d, exponent), hn::IfThenElseZero(subnormal, splat<V>(23)));
+    const V curve = polynomial(f, -0.49999988F, 0.33333322F, -0.25001606F, 0.20002216F, -0.1660875F, 0.14176878F,
+                               -0.13240395F, 0.12934303F, -0.07664686F);
+    const V result = hn::MulAdd(n, splat<V>(std::numbers::ln2), hn::MulAdd(hn::Mul(f, f), curve, f));
+    const V outside = hn::IfThenElse(hn::Eq(x, hn::Zero(d)), hn::Neg(hn::Inf(d)), hn::NaN(d));
+    return hn::IfThenElse(hn::Gt(x, hn::Zero(d)), hn::IfThenElse(hn::Eq(x, hn::Inf(d)), x, result), outside);
+  } else {
+    return each_lane(std::log, x);
+  }
+}
+
+template <class V>
+HWY_INLINE V log1p(V x) {
+  if constexpr (kHasPolynomials<V>) {
+    // To first order, what the sum lost to rounding adds lost / sum to its logarithm.
+    const V sum = hn::Add(x, splat<V>(1));
+    const V correction = hn::Div(hn::Sub(x, hn::Sub(sum, splat<V>(1))), sum);
+    return hn::CopySign(hn::Add(log(sum), hn::IfThenZeroElse(hn::IsNaN(correction), correction)), x);
+  } else {
+    return each_lane(std::log1p, x);
+  }
+}
+
+/// Beyond this, three floats of pi no longer reduce an angle accurately.
+inline constexpr double kLargestReducedAngle = 1e5;
+
+/// sin(x + phase pi) for floats, with 0 <= x <= kLargestReducedAngle and a phase of 0 or 1/2.
+template <class V>
+HWY_INLINE V shifted_sine(V x, double phase) {
+  const hn::DFromV<V> d;
+  const hn::RebindToUnsigned<decltype(d)> du;
+  const V rounded = hn::Add(hn::MulAdd(x, splat<V>(std::numbers::inv_pi), splat<V>(phase)), splat<V>(kRounder<V>));
+  const V half_turns = hn::Sub(hn::Sub(rounded, splat<V>(kRounder<V>)), splat<V>(phase));
+  V r = hn::NegMulAdd(half_turns, splat<V>(0x1.921fb6p+1), x);
+  r = hn::NegMulAdd(half_turns, splat<V>(-0x1.777a5cp-24), r);
+  r = hn::NegMulAdd(half_turns, splat<V>(-0x1.ee59dap-49), r);
+  const V square = hn::Mul(r, r);
+  const V curve = polynomial(square, -0.16666658F, 0.00833303F, -0.00019806842F, 2.5994661e-06F);
+  const V sign_if_odd = hn::BitCast(d, hn::ShiftLeft<31>(hn::BitCast(du, rounded)));
+  return hn::Xor(hn::MulAdd(hn::Mul(r, square), curve, r), sign_if_odd);
+}
+
+/// Replaces the lanes of `result` whose angle `x` was too large for `shifted_sine`.
+template <class V>
+HWY_INLINE V mend_large_angles(V result, float (*function)(float), V x) {
+  const auto large = hn::Gt(hn::Abs(x), splat<V>(kLargestReducedAngle));
+  if (HWY_LIKELY(hn::AllFalse(hn::DFromV<V>(), large))) return result;
+  return hn::IfThenElse(large, each_lane(function, x), result);
+}
+
+template <class V>
+HWY_INLINE V sin(V x) {
+  if constexpr (kHasPolynomials<V>) {
+    const V sign = hn::And(x, hn::SignBit(hn::DFromV<V>()));
+    return mend_large_angles(hn::Xor(shifted_sine(hn::Abs(x), 0), sign), std::sin, x);
+  } else {
+    return each_lane(std::sin, x);
+  }
+}
+
+template <class V>
+HWY_INLINE V cos(V x) {
+  if constexpr (kHasPolynomials<V>) {
+    return mend_large_angles(shifted_sine(hn::Abs(x), 0.5), std::cos, x);
+  } else {
+    return each_lane(std::cos, x);
+  }
+}
+
+/// The exponents 0 to 3, which models use most, are multiplied out.
+template <class V>
+HWY_INLINE V pow(V base, V exponent) {
+  const V one = splat<V>(1);
+  const auto factor = [&](double least)
+                          HWY_ATTR { return hn::IfThenElse(hn::Ge(exponent, splat<V>(least)), base, one); };
+  const V product = hn::Mul(hn::Mul(factor(1), factor(2)), factor(3));
+  const auto simple = hn::And(hn::Eq(exponent, hn::Abs(hn::Floor(exponent))), hn::Le(exponent, splat<V>(3)));
+  if (hn::AllTrue(hn::DFromV<V>(), simple)) return product;
+  return hn::IfThenElse(simple, product, each_lane(std::pow, base, exponent));
+}
+
+}  // namespace pullback::kernels::HWY_NAMESPACE::math
+HWY_AFTER_NAMESPACE();
+
+#endif
