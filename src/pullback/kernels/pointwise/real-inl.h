@@ -46,11 +46,11 @@ struct Condition {
 PULLBACK_UNARY(operator-, hn::Neg(x))
 PULLBACK_UNARY(abs, hn::Abs(x))
 PULLBACK_UNARY(sqrt, hn::Sqrt(x))
-// Highway's portable floor and ceiling lose the sign of zero.
+// Highway's portable roundings lose the sign of zero.
 PULLBACK_UNARY(floor, hn::CopySign(hn::Floor(x), x))
 PULLBACK_UNARY(ceil, hn::CopySign(hn::Ceil(x), x))
 PULLBACK_UNARY(trunc, hn::Trunc(x))
-PULLBACK_UNARY(round, hn::Round(x))
+PULLBACK_UNARY(round, hn::CopySign(hn::Round(x), x))
 PULLBACK_UNARY(exp, math::exp(x))
 PULLBACK_UNARY(expm1, math::expm1(x))
 PULLBACK_UNARY(log, math::log(x))

@@ -1,0 +1,171 @@
+#include <gtest/gtest.h>
+
+#include <array>
+#include <cmath>
+#include <limits>
+#include <numbers>
+#include <vector>
+
+#include "kernels/configurations.h"
+#include "kernels/test_array.h"
+#include "pullback/base/error.h"
+#include "pullback/kernels/pointwise.h"
+
+namespace pullback::kernels {
+namespace {
+
+template <class F, class T>
+std::vector<T> evaluate_all(const std::vector<T>& values) {
+  std::vector<T> results(values.size());
+  const void* input = values.data();
+  pointwise_contiguous(pointwise_kernel<F>(), dtype_of<T>, std::ssize(values), results.data(), &input);
+  return results;
+}
+
+template <class F, class T, class... Rest>
+T evaluate(T first, Rest... rest) {
+  const std::array<T, F::kArity> values = {first, static_cast<T>(rest)...};
+  std::array<const void*, F::kArity> inputs;
+  for (int i = 0; i < F::kArity; ++i) inputs[i] = &values[i];
+  T result;
+  pointwise_contiguous(pointwise_kernel<F>(), dtype_of<T>, 1, &result, inputs.data());
+  return result;
+}
+
+/// The special values, points in every binade, the edges of exp, and a dense sweep of where functions bend.
+template <class T>
+std::vector<T> whole_domain() {
+  using Limits = std::numeric_limits<T>;
+  std::vector<T> values = {
+      0, Limits::denorm_min(), Limits::min(), Limits::max(), Limits::infinity(), Limits::quiet_NaN()};
+  for (int exponent = Limits::min_exponent - Limits::digits; exponent < Limits::max_exponent; ++exponent) {
+    values.push_back(std::ldexp(T{1.37F}, exponent));
+  }
+  for (const double end : {1.0, 12.0, 110.0, 760.0, 2e5}) {
+    for (const T value : uniform_values<T>(500, 0, end)) values.push_back(value);
+  }
+  for (int i = 1; i < 100; ++i) values.push_back(static_cast<T>(i * std::numbers::pi / 2));
+  for (int i = 1; i < 10; ++i) values.push_back(static_cast<T>(i) / 2);
+  for (size_t i = values.size(); i-- > 0;) values.push_back(-values[i]);
+  return values;
+}
+
+/// Infinite unless NaN, infinities and the sign of zero are right.
+template <class T>
+long double error_in_ulp(T actual, long double exact) {
+  const auto rounded = static_cast<T>(exact);
+  if (std::isnan(rounded) || std::isnan(actual)) return std::isnan(rounded) == std::isnan(actual) ? 0 : INFINITY;
+  if (std::signbit(rounded) != std::signbit(actual)) return INFINITY;
+  if (actual == rounded) return 0;
+  if (std::isinf(rounded)) return INFINITY;
+  return std::abs(actual - exact) / (std::nextafter(std::abs(rounded), T{INFINITY}) - std::abs(rounded));
+}
+
+template <class F, class T>
+void expect_accurate_as(long double (*exact)(long double), double ulp) {
+  const std::vector<T> values = whole_domain<T>();
+  const std::vector<T> results = evaluate_all<F>(values);
+  for (size_t i = 0; i < values.size(); ++i) {
+    ASSERT_LE(error_in_ulp(results[i], exact(values[i])), ulp) << __PRETTY_FUNCTION__ << " at " << values[i];
+  }
+}
+
+template <class F>
+void expect_accurate(long double (*exact)(long double), double ulp) {
+  expect_accurate_as<F, float>(exact, ulp);
+  expect_accurate_as<F, double>(exact, ulp);
+}
+
+TEST(Formulas, AreAccurateOverTheirWholeDomain) {
+  for_each_configuration([] {
+    if (num_threads() > 1) return;
+    expect_accurate<scalar::Exp>(std::exp, 1.5);
+    expect_accurate<scalar::Expm1>(std::expm1, 4);
+    expect_accurate<scalar::Log>(std::log, 1.5);
+    expect_accurate<scalar::Log1p>(std::log1p, 2);
+    expect_accurate<scalar::Sin>(std::sin, 2.5);
+    expect_accurate<scalar::Cos>(std::cos, 2.5);
+    expect_accurate<scalar::Tan>(std::tan, 2);
+    expect_accurate<scalar::Tanh>(std::tanh, 4);
+    expect_accurate<scalar::Erf>(std::erf, 2);
+    expect_accurate<scalar::Floor>(std::floor, 0);
+    expect_accurate<scalar::Ceil>(std::ceil, 0);
+    expect_accurate<scalar::Trunc>(std::trunc, 0);
+    expect_accurate<scalar::Round>(std::nearbyint, 0);
+  });
+}
+
+/// Checks the activation against its definition, and its gradient against finite differences of that.
+template <class Forward, class Backward>
+void expect_activation(double (*exact)(double)) {
+  for (const float x : uniform_values<float>(200, -9, 9)) {
+    const double slope = (exact(x + 1e-5) - exact(x - 1e-5)) / 2e-5;
+    ASSERT_NEAR(evaluate<Forward>(x), exact(x), 1e-5 * std::abs(exact(x)) + 1e-15) << x;
+    ASSERT_NEAR(evaluate<Forward>(double{x}), exact(x), 1e-14) << x;
+    ASSERT_NEAR(evaluate<Backward>(2.0F, x), 2 * slope, 5e-6) << x;
+  }
+}
+
+TEST(Formulas, ActivationsFollowTheirDefinitions) {
+  for_each_configuration([] {
+    expect_activation<scalar::Silu, scalar::SiluBackward>([](double x) { return x / (1 + std::exp(-x)); });
+    expect_activation<scalar::Gelu, scalar::GeluBackward>(
+        [](double x) { return x * std::erfc(-x / std::sqrt(2)) / 2; });
+    expect_activation<scalar::GeluTanh, scalar::GeluTanhBackward>(
+        [](double x) { return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2; });
+  });
+}
+
+TEST(Formulas, PowerAgreesWithLibm) {
+  for_each_configuration([] {
+    for (const float base : {0.0F, -0.0F, 1.0F, -1.7F, 2.3F, INFINITY, -INFINITY, NAN}) {
+      for (const float exponent : {0.0F, 1.0F, 2.0F, 3.0F, 4.0F, 0.5F, 2.5F, -1.0F, INFINITY, NAN}) {
+        EXPECT_LE(error_in_ulp(evaluate<scalar::Pow>(base, exponent), std::pow(base, double{exponent})), 2)
+            << base << " ^ " << exponent;
+      }
+    }
+  });
+}
+
+TEST(Formulas, TreatNanAsPyTorchDoes) {
+  for_each_configuration([] {
+    EXPECT_TRUE(std::isnan(evaluate<scalar::Maximum>(NAN, 1)));
+    EXPECT_TRUE(std::isnan(evaluate<scalar::Minimum>(1.0F, NAN)));
+    EXPECT_TRUE(std::isnan(evaluate<scalar::Clamp>(1.0F, NAN, 2)));
+    EXPECT_TRUE(std::isnan(evaluate<scalar::Relu>(NAN)));
+    EXPECT_EQ(evaluate<scalar::NotEqual>(NAN, NAN), 1);
+    EXPECT_EQ(evaluate<scalar::Where>(NAN, 2, 3), 2);
+    EXPECT_EQ(evaluate<scalar::Sign>(NAN), 0);
+  });
+}
+
+TEST(Formulas, DivideAsPythonDoes) {
+  EXPECT_EQ(evaluate<scalar::FloorDivide>(int64_t{-1}, 2), -1);
+  EXPECT_EQ(evaluate<scalar::TruncDivide>(int64_t{-7}, 2), -3);
+  EXPECT_EQ(evaluate<scalar::Remainder>(int64_t{7}, -2), -1);
+  EXPECT_EQ(evaluate<scalar::FloorDivide>(1.0, 0.1), 9);
+  EXPECT_EQ(evaluate<scalar::FloorDivide>(-1.0, INFINITY), -1);
+  EXPECT_EQ(evaluate<scalar::FloorDivide>(-1.0, 0), -INFINITY);
+  EXPECT_TRUE(std::signbit(evaluate<scalar::FloorDivide>(0.0, -3)));
+  EXPECT_THROW(evaluate<scalar::Remainder>(int64_t{1}, 0), Error);
+}
+
+TEST(Formulas, IntegersWrap) {
+  constexpr int64_t kLowest = std::numeric_limits<int64_t>::min();
+  EXPECT_EQ(evaluate<scalar::FloorDivide>(kLowest, -1), kLowest);
+  EXPECT_EQ(evaluate<scalar::Abs>(kLowest), kLowest);
+  EXPECT_EQ(evaluate<scalar::Pow>(int64_t{2}, 63), kLowest);
+  EXPECT_EQ(evaluate<scalar::Pow>(int64_t{-1}, -3), -1);
+  EXPECT_EQ(evaluate<scalar::Pow>(int64_t{2}, -1), 0);
+}
+
+TEST(Formulas, DoNotDependOnPositionOrThreads) {
+  const std::vector<float> values = uniform_values<float>(20003, -5, 5);
+  for_each_configuration([&] {
+    const std::vector<float> results = evaluate_all<scalar::Gelu>(values);
+    for (size_t i = 0; i < values.size(); i += 73) ASSERT_EQ(results[i], evaluate<scalar::Gelu>(values[i]));
+  });
+}
+
+}  // namespace
+}  // namespace pullback::kernels
