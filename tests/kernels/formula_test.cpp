@@ -127,6 +127,22 @@ TEST(Formulas, PowerAgreesWithLibm) {
   });
 }
 
+TEST(Formulas, FmodIsExact) {
+  std::vector<float> a = whole_domain<float>();
+  for (int i = 0; i < 500; ++i) a.push_back(0.1F * static_cast<float>(i * i));
+  for_each_configuration([&] {
+    if (num_threads() > 1) return;
+    for (const float divisor : {0.1F, -3.0F, 1e-42F, 3e38F, 0.0F, INFINITY}) {
+      const std::vector<float> b(a.size(), divisor);
+      std::vector<float> rests(a.size());
+      const std::array<const void*, 2> inputs = {a.data(), b.data()};
+      pointwise_contiguous(pointwise_kernel<scalar::Fmod>(), DType::float32, std::ssize(a), rests.data(),
+                           inputs.data());
+      for (size_t i = 0; i < a.size(); ++i) ASSERT_EQ(error_in_ulp(rests[i], std::fmod(a[i], divisor)), 0) << a[i];
+    }
+  });
+}
+
 TEST(Formulas, TreatNanAsPyTorchDoes) {
   for_each_configuration([] {
     EXPECT_TRUE(std::isnan(evaluate<scalar::Maximum>(NAN, 1)));

@@ -75,11 +75,17 @@ class Reducer {
   static constexpr int64_t kLongestChain = 64;  ///< Of folds into one total, in a leaf of the tree.
   static constexpr int64_t kShortLine = 8;
   static constexpr int64_t kMostTasks = 128;
+  static constexpr int64_t kNarrowRow = 32;
+  static constexpr int64_t kPackedRows = 16;
 
   /// Vectors run along the reduced loop or across the kept one: whichever is closer in memory, unless it is short.
   void choose_direction() {
     const Loop& line = reduced_.front();
-    if (std::min(line.size, kept_.size) < kShortLine) {
+    packed_ = input_.dtype == dtype_of<T> && kept_.size < kNarrowRow && kept_.strides[kInput] == 1 &&
+              line.strides[kInput] == kept_.size && line.size >= 4 * kPackedRows;
+    if (packed_) {
+      along_ = false;
+    } else if (std::min(line.size, kept_.size) < kShortLine) {
       along_ = line.size > kept_.size;
     } else {
       along_ =
@@ -91,7 +97,7 @@ class Reducer {
     const bool interleaved = kept_.strides[kInput] < line.strides[kInput];
     const int64_t widest = !along_ || interleaved ? kWidestStrip : std::min(kStageElements / run, kWidestStrip);
     width_ = std::max<int64_t>(std::min(kept_.size, widest), 1);
-    leaf_ = along_ ? std::min(kLongestChain * run, kStageElements) : kLongestChain;
+    leaf_ = along_ ? std::min(kLongestChain * run, kStageElements) : kLongestChain * (packed_ ? kPackedRows : 1);
   }
 
   int64_t width_of(const Cursor& strip) const { return std::min(width_, kept_.size - strip.index(0) * width_); }
@@ -118,6 +124,7 @@ class Reducer {
     const int64_t line_stride = reduced_.front().strides[kInput];
     if (!staged_) {
       const T* values = static_cast<const T*>(input_.data) + offset;
+      if (packed_) return fold_packed(totals, width, depth, values);
       return along_ ? folds_.along(totals, width, depth, values, kept_stride)
                     : folds_.across(totals, width, depth, values, line_stride);
     }
@@ -136,6 +143,16 @@ class Reducer {
     }
   }
 
+  /// Narrow rows that lie end to end are folded as fewer, wider ones, which fill the vectors.
+  void fold_packed(T* totals, int64_t width, int64_t depth, const T* values) const {
+    const int64_t wide = kPackedRows * width;
+    alignas(kAlignment) T wide_totals[kPackedRows * kNarrowRow];
+    std::fill_n(wide_totals, wide, folds_.identity);
+    folds_.across(wide_totals, wide, depth / kPackedRows, values, wide);
+    folds_.across(wide_totals, depth % kPackedRows * width, 1, values + depth / kPackedRows * wide, 0);
+    merge_(totals, width, kPackedRows, wide_totals, width);
+  }
+
   void write(const Cursor& strip, const T* totals) const {
     converter(out_.dtype, dtype_of<T>)(
         1, width_of(strip), {element_at(out_, strip.offsets()[kOut]), 0, kept_.strides[kOut]}, {totals, 0, 1});
@@ -151,8 +168,9 @@ class Reducer {
   int64_t depth_;  ///< The number of values for each output.
   int64_t width_;  ///< The outputs in a full strip.
   int64_t leaf_;   ///< The most values of one output that are folded without splitting them.
-  bool along_;
-  bool staged_;
+  bool along_;     ///< Whether vectors run along the reduced loop.
+  bool staged_;    ///< Whether values pass through a buffer, for their dtype or their strides.
+  bool packed_;    ///< Whether `fold_packed` applies.
 };
 
 }  // namespace

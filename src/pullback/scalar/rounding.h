@@ -42,7 +42,7 @@ struct TruncDivide : Formula<2, Domain::all, Cost::moderate> {
 };
 
 /// What TruncDivide leaves: it has the sign of `a`.
-struct Fmod : Formula<2, Domain::all, Cost::dear> {
+struct Fmod : Formula<2, Domain::all, Cost::moderate> {
   template <class V>
   [[gnu::always_inline]] static V apply(const V& a, const V& b) {
     return fmod(a, b);
@@ -56,7 +56,7 @@ template <class V>
 }
 
 /// Python's `//`. It starts from the exact remainder, since `a / b` can round up to an integer: 1 // 0.1 is 9.
-struct FloorDivide : Formula<2, Domain::all, Cost::dear> {
+struct FloorDivide : Formula<2, Domain::all, Cost::moderate> {
   template <class V>
   [[gnu::always_inline]] static V apply(const V& a, const V& b) {
     const V rest = fmod(a, b);
@@ -70,7 +70,7 @@ struct FloorDivide : Formula<2, Domain::all, Cost::dear> {
 };
 
 /// Python's `%`: it has the sign of `b`.
-struct Remainder : Formula<2, Domain::all, Cost::dear> {
+struct Remainder : Formula<2, Domain::all, Cost::moderate> {
   template <class V>
   [[gnu::always_inline]] static V apply(const V& a, const V& b) {
     const V rest = fmod(a, b);

@@ -40,15 +40,17 @@ void convert_contiguous(int64_t count, To* to, const From* from) {
 
 template <class T>
 void fill_contiguous(int64_t count, T* to, T value) {
-  std::array<T, 64 / sizeof(T)> line;
-  line.fill(value);
+  constexpr int64_t kRun = 16;
   int64_t i = 0;
-  for (; i + std::ssize(line) <= count; i += std::ssize(line)) std::memcpy(to + i, line.data(), sizeof(line));
+  for (; i + kRun <= count; i += kRun) {
+#pragma GCC unroll 16
+    for (int64_t j = 0; j < kRun; ++j) to[i + j] = value;
+  }
   for (; i < count; ++i) to[i] = value;
 }
 
 template <class To, class From>
-void convert_matrix(int64_t rows, int64_t columns, const Matrix<void>& to, const Matrix<const void>& from) {
+void convert_rows(int64_t rows, int64_t columns, const Matrix<void>& to, const Matrix<const void>& from) {
   constexpr int64_t kShortestVectorRow = 8;
   const int64_t to_step = to.column_stride;
   const int64_t from_step = from.column_stride;
@@ -66,12 +68,55 @@ void convert_matrix(int64_t rows, int64_t columns, const Matrix<void>& to, const
   }
 }
 
+constexpr int64_t kTransposedSide = 4;
+
+/// Loads a square by columns and stores it by rows, which the compiler turns into a few shuffles.
+template <class T>
+void transpose_block(T* to, int64_t row_stride, const T* from, int64_t column_stride) {
+  T columns[kTransposedSide][kTransposedSide];
+#pragma GCC unroll 4
+  for (int64_t j = 0; j < kTransposedSide; ++j) std::memcpy(columns[j], from + j * column_stride, sizeof(columns[j]));
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < kTransposedSide; ++i) {
+#pragma GCC unroll 4
+    for (int64_t j = 0; j < kTransposedSide; ++j) to[i * row_stride + j] = columns[j][i];
+  }
+}
+
+/// Converts between equal dtypes, where transposition has a fast path.
+template <class T>
+void move_matrix(int64_t rows, int64_t columns, const Matrix<void>& to, const Matrix<const void>& from) {
+  if (to.column_stride != 1 || from.row_stride != 1 || from.column_stride <= 1)
+    return convert_rows<T, T>(rows, columns, to, from);
+  T* out = static_cast<T*>(to.data);
+  const T* in = static_cast<const T*>(from.data);
+  const int64_t row_stride = to.row_stride;
+  const int64_t column_stride = from.column_stride;
+  const int64_t whole_rows = rows - rows % kTransposedSide;
+  const int64_t whole_columns = columns - columns % kTransposedSide;
+  for (int64_t i = 0; i < whole_rows; i += kTransposedSide) {
+    for (int64_t j = 0; j < whole_columns; j += kTransposedSide) {
+      transpose_block(out + i * row_stride + j, row_stride, in + j * column_stride + i, column_stride);
+    }
+  }
+  if (whole_columns < columns) {
+    convert_rows<T, T>(whole_rows, columns - whole_columns, {out + whole_columns, row_stride, 1},
+                       {in + whole_columns * column_stride, 1, column_stride});
+  }
+  if (whole_rows < rows) {
+    convert_rows<T, T>(rows - whole_rows, columns, {out + whole_rows * row_stride, row_stride, 1},
+                       {in + whole_rows, 1, column_stride});
+  }
+}
+
 constexpr auto kConverters = [] {
   std::array<std::array<Converter, kAllDTypes.size()>, kAllDTypes.size()> table{};
   for (const DType to : kAllDTypes) {
     for (const DType from : kAllDTypes) {
       table[static_cast<size_t>(to)][static_cast<size_t>(from)] = visit_dtype(to, [&]<class To>(To) {
-        return visit_dtype(from, []<class From>(From) -> Converter { return convert_matrix<To, From>; });
+        return visit_dtype(from, []<class From>(From) -> Converter {
+          return std::is_same_v<To, From> ? move_matrix<To> : convert_rows<To, From>;
+        });
       });
     }
   }

@@ -74,7 +74,7 @@ PULLBACK_BINARY(Real, operator*, Real, hn::Mul(a, b))
 PULLBACK_BINARY(Real, operator/, Real, hn::Div(a, b))
 PULLBACK_BINARY(Real, copysign, Real, hn::CopySign(a, b))
 PULLBACK_BINARY(Real, pow, Real, math::pow(a, b))
-PULLBACK_BINARY(Real, fmod, Real, math::each_lane(std::fmod, a, b))
+PULLBACK_BINARY(Real, fmod, Real, math::fmod(a, b))
 PULLBACK_BINARY(Real, atan2, Real, math::each_lane(std::atan2, a, b))
 
 PULLBACK_BINARY(Condition, operator==, Real, hn::Eq(a, b))

@@ -1,4 +1,4 @@
-// Vector logarithms, sines and powers, good to a few ulp for every argument.
+// Vector logarithms, sines, remainders and powers, good to a few ulp for every argument.
 #if defined(PULLBACK_KERNELS_SIMD_ELEMENTARY_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef PULLBACK_KERNELS_SIMD_ELEMENTARY_INL_H_
 #undef PULLBACK_KERNELS_SIMD_ELEMENTARY_INL_H_
@@ -117,6 +117,21 @@ HWY_INLINE V cos(V x) {
   } else {
     return each_lane(std::cos, x);
   }
+}
+
+/// Exact. libm, which takes a step for each bit of the quotient, gets only vectors where one is huge or not finite.
+template <class V>
+HWY_INLINE V fmod(V a, V b) {
+  if constexpr (HWY_NATIVE_FMA) {
+    const V divisor = hn::Abs(b);
+    const V quotient = hn::Floor(hn::Div(hn::Abs(a), divisor));
+    // A quotient that rounded up to an integer leaves a small negative rest.
+    const V rest = hn::NegMulAdd(quotient, divisor, hn::Abs(a));
+    const V result = hn::CopySign(hn::Add(rest, hn::IfThenElseZero(hn::Lt(rest, splat<V>(0)), divisor)), a);
+    const auto exact = hn::And(hn::Lt(quotient, splat<V>(kRounder<V> / 4)), hn::Lt(rest, divisor));
+    if (HWY_LIKELY(hn::AllTrue(hn::DFromV<V>(), exact))) return result;
+  }
+  return each_lane(std::fmod, a, b);
 }
 
 /// The exponents 0 to 3, which models use most, are multiplied out.
