@@ -17,11 +17,11 @@ const std::vector<Point> kElementwiseShapes = {{1, 1, 1},   {2, 0, 3},    {5, 97
 /// Contiguous, transposed in two ways, and broadcast in three.
 const std::vector<Point> kElementwiseOrders = {{0, 1, 2}, {0, 2, 1}, {2, 1, 0}, {2}, {0, 1}, {}};
 
-void expect_scaled_sum(const Point& shape, TestArray out, TestArray a, TestArray b) {
+void expect_scaled_sum(DType compute, const Point& shape, TestArray out, TestArray a, TestArray b) {
   TestArray alpha(DType::float64, shape, {0, 0, 0});
   TestArray expected = out;
   for_each_point(shape, [&](const Point& p) { expected.set(out.offset(p), a[p] + alpha[p] * b[p]); });
-  pointwise(pointwise_kernel<scalar::AddScaled>(), DType::float32, shape, out.strided(),
+  pointwise(pointwise_kernel<scalar::AddScaled>(), compute, shape, out.strided(),
             std::array{a.strided(), b.strided(), alpha.strided()});
   EXPECT_TRUE(out == expected);
 }
@@ -32,9 +32,9 @@ TEST(Pointwise, HandlesAnyLayoutAndDType) {
     for (const Point& order : kElementwiseOrders) {
       SCOPED_TRACE(testing::PrintToString(shape) + testing::PrintToString(order));
       const Point strides = strides_in_order(shape, order);
-      expect_scaled_sum(shape, {DType::float32, shape, dense}, {DType::float32, shape, dense, 2},
+      expect_scaled_sum(DType::float32, shape, {DType::float32, shape, dense}, {DType::float32, shape, dense, 2},
                         {DType::float32, shape, strides, 3});
-      expect_scaled_sum(shape, {DType::float16, shape, strides_in_order(shape, {1, 0, 2}, 3)},
+      expect_scaled_sum(DType::int64, shape, {DType::float16, shape, strides_in_order(shape, {1, 0, 2}, 3)},
                         {DType::int8, shape, strides, 2}, {DType::boolean, shape, dense, 3});
     }
   }

@@ -34,19 +34,23 @@ class StagedOperand {
     column_stride_ = tiling.column_stride(number);
     if (operand.dtype == compute && tiling.is_contiguous(number)) return;
     convert_ = number == 0 ? converter(operand.dtype, compute) : converter(compute, operand.dtype);
+    repeated_ = tiling.is_repeated(number);
   }
+
+  /// Whether `read` gives `kRepeatedCopies` copies of the tile's one value instead of a run.
+  bool repeated() const { return repeated_; }
 
   const void* read(const Tile& tile) {
     const void* source = address(tile);
     if (convert_ == nullptr) return source;
-    // A scalar or a row that is broadcast is still there from the last tile.
-    const bool covered =
-        tile.columns == held_columns_ ? tile.rows <= held_rows_ : tile.rows == 1 && tile.columns < held_columns_;
-    if (source != held_ || !covered) {
-      convert_(tile.rows, tile.columns, {buffer_, tile.columns, 1}, {source, row_stride_, column_stride_});
+    const int64_t rows = repeated_ ? 1 : tile.rows;
+    const int64_t columns = repeated_ ? kRepeatedCopies : tile.columns;
+    // What is broadcast may still be there from the last tile.
+    if (source != held_ || rows > held_rows_ || columns != held_columns_) {
+      convert_(rows, columns, {buffer_, columns, 1}, {source, row_stride_, column_stride_});
       held_ = source;
-      held_rows_ = tile.rows;
-      held_columns_ = tile.columns;
+      held_rows_ = rows;
+      held_columns_ = columns;
     }
     return buffer_;
   }
@@ -68,6 +72,7 @@ class StagedOperand {
   int64_t row_stride_;
   int64_t column_stride_;
   Converter convert_ = nullptr;
+  bool repeated_ = false;
   const void* held_ = nullptr;
   int64_t held_rows_ = 0;
   int64_t held_columns_ = 0;
@@ -86,11 +91,15 @@ void pointwise(const PointwiseKernel& kernel, DType compute, Extents shape, cons
     StagedOperand result;
     std::array<StagedOperand, kMostPointwiseInputs> operands;
     result.bind(out, 0, tiling, compute);
-    for (size_t i = 0; i < inputs.size(); ++i) operands[i].bind(inputs[i], i + 1, tiling, compute);
+    unsigned repeated = 0;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      operands[i].bind(inputs[i], i + 1, tiling, compute);
+      if (operands[i].repeated()) repeated |= 1U << i;
+    }
     tiling.for_each(begin, end, [&](const Tile& tile) {
       std::array<const void*, kMostPointwiseInputs> runs;
       for (size_t i = 0; i < inputs.size(); ++i) runs[i] = operands[i].read(tile);
-      loop(tile.rows * tile.columns, result.destination(tile), runs.data());
+      loop(tile.rows * tile.columns, result.destination(tile), runs.data(), repeated);
       result.flush(tile);
     });
   });
@@ -99,14 +108,14 @@ void pointwise(const PointwiseKernel& kernel, DType compute, Extents shape, cons
 void pointwise_contiguous(const PointwiseKernel& kernel, DType compute, int64_t count, void* out,
                           const void* const* inputs) {
   const PointwiseLoop loop = loop_for(kernel, compute);
-  if (count < 2 * kernel.grain) return loop(count, out, inputs);
+  if (count < 2 * kernel.grain) return loop(count, out, inputs, 0);
 
   constexpr int64_t kBlock = 16;  // Threads start on cache lines.
   parallel_for(count_pieces(count, kBlock), kernel.grain / kBlock, [&](int64_t begin, int64_t end) {
     const int64_t skipped = begin * kBlock * item_size(compute);
     std::array<const void*, kMostPointwiseInputs> runs;
     for (int i = 0; i < kernel.arity; ++i) runs[i] = static_cast<const std::byte*>(inputs[i]) + skipped;
-    loop(std::min(end * kBlock, count) - begin * kBlock, static_cast<std::byte*>(out) + skipped, runs.data());
+    loop(std::min(end * kBlock, count) - begin * kBlock, static_cast<std::byte*>(out) + skipped, runs.data(), 0);
   });
 }
 

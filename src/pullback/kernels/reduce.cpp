@@ -119,7 +119,8 @@ class Reducer {
     merge_(totals, width, 1, later, 0);
   }
 
-  void fold_run(T* totals, int64_t width, int64_t depth, int64_t offset) const {
+  /// Not inlined, or its buffer would be on the stack once for each level of the tree.
+  [[gnu::noinline]] void fold_run(T* totals, int64_t width, int64_t depth, int64_t offset) const {
     const int64_t kept_stride = kept_.strides[kInput];
     const int64_t line_stride = reduced_.front().strides[kInput];
     if (!staged_) {

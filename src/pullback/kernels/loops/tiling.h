@@ -31,6 +31,11 @@ class Tiling {
            (tile_rows_ == 1 || row_stride(operand) == tile_columns_);
   }
 
+  /// Whether the operand has a single element in each tile.
+  bool is_repeated(size_t operand) const {
+    return column_stride(operand) == 0 && (tile_rows_ == 1 || row_stride(operand) == 0);
+  }
+
   /// Calls `body(begin, end)` with ranges of tiles, on threads that each get at least `grain` elements.
   template <class Body>
   void share(int64_t grain, const Body& body) const {

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "pullback/base/error.h"
+#include "pullback/kernels/pointwise/kernel.h"
 
 namespace pullback::kernels {
 
@@ -56,9 +57,11 @@ struct Integer {
 };
 
 template <class F, size_t... Input>
-void integer_loop(int64_t count, void* out, const void* const* inputs) {
+void integer_loop(int64_t count, void* out, const void* const* inputs, unsigned repeated) {
   const int64_t* const arrays[] = {static_cast<const int64_t*>(inputs[Input])...};
-  for (int64_t i = 0; i < count; ++i) static_cast<int64_t*>(out)[i] = F::apply(Integer(arrays[Input][i])...).value;
+  for (int64_t i = 0; i < count; ++i) {
+    static_cast<int64_t*>(out)[i] = F::apply(Integer(arrays[Input][i * input_step(repeated, Input)])...).value;
+  }
 }
 
 }  // namespace pullback::kernels

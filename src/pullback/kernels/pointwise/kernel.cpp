@@ -21,34 +21,39 @@ namespace {
 
 /// `count` is a multiple of the vector's length.
 template <class F, class T, size_t... Input>
-HWY_FLATTEN void formula_over_vectors(int64_t count, void* out, const void* const* inputs) {
+HWY_FLATTEN void formula_over_vectors(int64_t count, void* out, const void* const* inputs, unsigned repeated) {
+  const simd::Tag<T> d;
   const T* const arrays[] = {static_cast<const T*>(inputs[Input])...};
-  for (simd::Whole<T> at{0}; at.offset < count; at.offset += simd::kLanes<T>) {
-    at.store(F::apply(number::Real<T>(at.load(arrays[Input]))...).lanes, static_cast<T*>(out));
+  for (int64_t i = 0; i < count; i += simd::kLanes<T>) {
+    const auto result = F::apply(number::Real<T>(hn::LoadU(d, arrays[Input] + i * input_step(repeated, Input)))...);
+    hn::StoreU(result.lanes, d, static_cast<T*>(out) + i);
   }
 }
 
 /// The tail is padded to a vector and goes through the very same instructions as the rest, so a result never depends on
 /// its position, and each formula is compiled once.
 template <class T>
-HWY_NOINLINE void run_with_tail(int64_t count, void* out, const void* const* inputs, PointwiseLoop vectors, int arity) {
+HWY_NOINLINE void run_with_tail(int64_t count, void* out, const void* const* inputs, unsigned repeated,
+                                PointwiseLoop vectors, int arity) {
   constexpr int64_t kLanes = simd::kLanes<T>;
+  static_assert(kLanes <= kRepeatedCopies);
   const simd::Tail<T> tail{count & -kLanes, count & (kLanes - 1)};
-  if (tail.offset > 0) vectors(tail.offset, out, inputs);
+  if (tail.offset > 0) vectors(tail.offset, out, inputs, repeated);
   if (tail.count == 0) return;
   HWY_ALIGN T padded[kMostPointwiseInputs][kLanes];
   const void* padded_inputs[kMostPointwiseInputs];
   for (int i = 0; i < arity; ++i) {
-    hn::Store(tail.load(static_cast<const T*>(inputs[i])), simd::Tag<T>(), padded[i]);
+    const T* rest = static_cast<const T*>(inputs[i]) + tail.offset * input_step(repeated, i);
+    hn::Store(simd::load_first(simd::Tag<T>(), rest, tail.count), simd::Tag<T>(), padded[i]);
     padded_inputs[i] = padded[i];
   }
-  vectors(kLanes, padded[0], padded_inputs);
+  vectors(kLanes, padded[0], padded_inputs, 0);
   tail.store(hn::Load(simd::Tag<T>(), padded[0]), static_cast<T*>(out));
 }
 
 template <class F, class T, size_t... Input>
-void real_loop(int64_t count, void* out, const void* const* inputs) {
-  run_with_tail<T>(count, out, inputs, formula_over_vectors<F, T, Input...>, F::kArity);
+void real_loop(int64_t count, void* out, const void* const* inputs, unsigned repeated) {
+  run_with_tail<T>(count, out, inputs, repeated, formula_over_vectors<F, T, Input...>, F::kArity);
 }
 
 template <class F, size_t... Input>

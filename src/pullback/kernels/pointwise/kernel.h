@@ -1,14 +1,22 @@
 // What the driver knows of a formula.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace pullback::kernels {
 
 inline constexpr int kMostPointwiseInputs = 4;
 
-/// Runs a formula over `count` contiguous elements of one type.
-using PointwiseLoop = void (*)(int64_t count, void* out, const void* const* inputs);
+/// Enough copies of one value to fill a vector of any instruction set.
+inline constexpr int64_t kRepeatedCopies = 16;
+
+/// Runs a formula over `count` contiguous elements of one type. If bit i of `repeated` is set, input i is instead
+/// `kRepeatedCopies` copies of a value that stands for every element.
+using PointwiseLoop = void (*)(int64_t count, void* out, const void* const* inputs, unsigned repeated);
+
+/// How far input `input` of a loop moves for each element: 0 or 1.
+constexpr int64_t input_step(unsigned repeated, size_t input) { return ~repeated >> input & 1U; }
 
 /// A loop is null if the formula is not defined for its type.
 struct PointwiseKernel {
