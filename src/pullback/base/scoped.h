@@ -1,0 +1,23 @@
+// Sets a variable for one scope.
+#pragma once
+
+#include <type_traits>
+#include <utility>
+
+namespace pullback {
+
+template <class T>
+class Scoped {
+ public:
+  Scoped(T& variable, std::type_identity_t<T> value)
+      : variable_(variable), previous_(std::exchange(variable, std::move(value))) {}
+  Scoped(const Scoped&) = delete;
+  Scoped& operator=(const Scoped&) = delete;
+  ~Scoped() { variable_ = std::move(previous_); }
+
+ private:
+  T& variable_;
+  T previous_;
+};
+
+}  // namespace pullback

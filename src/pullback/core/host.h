@@ -1,0 +1,21 @@
+// What an embedding language needs to be told. Without one, nothing here has any effect.
+#pragma once
+
+#include <string>
+
+#include "pullback/base/function_ref.h"
+
+namespace pullback::detail {
+
+struct Host {
+  /// Runs work that is long or may block, letting the host's other threads go on.
+  void (*run_unlocked)(FunctionRef<void()> work) = [](FunctionRef<void()> work) { work(); };
+  /// Takes or drops a reference to a tensor's twin object.
+  void (*hold_twin)(void* twin, bool held) = nullptr;
+  /// The user's call stack, for anomaly mode.
+  std::string (*stack_trace)() = nullptr;
+};
+
+extern constinit Host host;
+
+}  // namespace pullback::detail

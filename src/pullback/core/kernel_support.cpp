@@ -1,0 +1,34 @@
+#include "pullback/core/kernel_support.h"
+
+#include "pullback/kernels/copy.h"
+
+namespace pullback::detail {
+
+Ints broadcast_strides(const Tensor& tensor, size_t rank, std::optional<size_t> axes) {
+  const IntList sizes = tensor.sizes().first(axes.value_or(tensor.dim()));
+  const IntList own = tensor.strides();
+  Ints strides(rank, 0);
+  for (size_t back = 1; back <= std::min(rank, sizes.size()); ++back) {
+    if (sizes[sizes.size() - back] != 1) strides[rank - back] = own[sizes.size() - back];
+  }
+  return strides;
+}
+
+void copy_elements(const Tensor& target, const Tensor& source) {
+  if (target.is_same(source)) return;
+  kernels::copy(extents(target), strided(target), strided(source, broadcast_strides(source, target.dim())));
+}
+
+Tensor packed_copy(const Tensor& tensor, DType dtype) {
+  Tensor copy = allocate_tensor(tensor.shape().copy(), {}, dtype, Device::cpu);
+  copy_elements(copy, tensor);
+  return copy;
+}
+
+Tensor packed(const Tensor& tensor, std::optional<DType> dtype) {
+  if (!tensor.defined()) return tensor;
+  const DType wanted = dtype.value_or(tensor.dtype());
+  return tensor.is_contiguous() && tensor.dtype() == wanted ? tensor : packed_copy(tensor, wanted);
+}
+
+}  // namespace pullback::detail

@@ -1,0 +1,48 @@
+// Helpers with which an op's kernel hands its tensors to `kernels`. They work on plain CPU tensors, past every layer.
+#pragma once
+
+#include "pullback/core/tensor.h"
+#include "pullback/kernels/strided.h"
+
+namespace pullback::detail {
+
+inline kernels::Extents extents(IntList sizes) { return {sizes.data(), sizes.size()}; }
+inline kernels::Extents extents(const Tensor& tensor) { return extents(tensor.sizes()); }
+
+inline kernels::Strided strided(const Tensor& tensor, IntList strides) {
+  return {tensor.data_ptr(), tensor.dtype(), strides.data()};
+}
+inline kernels::Strided strided(const Tensor& tensor) { return strided(tensor, tensor.strides()); }
+
+/// The strides under which a tensor, or its first `axes` axes, broadcasts to `rank` axes.
+Ints broadcast_strides(const Tensor& tensor, size_t rank, std::optional<size_t> axes = {});
+
+/// Copies with broadcasting and conversion. Does nothing if the two are the same tensor.
+void copy_elements(const Tensor& target, const Tensor& source);
+
+/// A contiguous copy in `dtype`.
+Tensor packed_copy(const Tensor& tensor, DType dtype);
+
+/// The tensor itself if it is contiguous (and of `dtype`) or undefined; otherwise a copy that is.
+Tensor packed(const Tensor& tensor, std::optional<DType> dtype = {});
+
+/// Null for an undefined tensor.
+template <class T>
+T* data_or_null(const Tensor& tensor) {
+  return tensor.defined() ? tensor.data<T>() : nullptr;
+}
+
+/// Whether the fused kernels exist for `dtype`.
+constexpr bool is_float_or_double(DType dtype) { return dtype == DType::float32 || dtype == DType::float64; }
+
+/// Calls `visitor(float{})` or `visitor(double{})`.
+template <class Visitor>
+void visit_float_or_double(DType dtype, const Visitor& visitor) {
+  if (dtype == DType::float64) {
+    visitor(double{});
+  } else {
+    visitor(float{});
+  }
+}
+
+}  // namespace pullback::detail

@@ -1,0 +1,89 @@
+// The interfaces of the layers that a call passes, from the top: transform levels, autograd, modes, subclasses.
+#pragma once
+
+#include "pullback/core/op.h"
+#include "pullback/core/thread_state.h"
+
+namespace pullback {
+
+namespace autograd {
+class Function;
+}
+
+/// One running transform, such as `vmap` or `grad`. It sees every call first, and hands it to the level outside it.
+class Level : public RefCounted {
+ public:
+  /// Called while this is the innermost level.
+  virtual Tensors dispatch(const Call& call) = 0;
+  virtual Tensors apply(autograd::Function& function, TensorList inputs) = 0;
+  virtual bool is_batching() const = 0;
+
+  Level* outer = nullptr;
+  bool finished = false;
+};
+
+/// The wrapper of a tensor that belongs to a level. `value` is what the levels outside it see.
+struct Lifted final : Wrapper {
+  Lifted(Level& level, Tensor value) : level(&level), value(std::move(value)) {}
+
+  Ref<Level> level;
+  Tensor value;
+};
+
+inline const Lifted* as_lifted(const Tensor& tensor) {
+  return tensor.impl()->wrapper_kind == Wrapper::lifted ? static_cast<const Lifted*>(tensor.impl()->wrapper.get())
+                                                        : nullptr;
+}
+
+/// Strips the wrappers of finished `grad` and `jvp` levels, and returns any other tensor as it is.
+Tensor unwrap_if_dead(const Tensor& tensor);
+
+/// Sees each primitive and fused op that the thread runs, below autograd. Ops that it calls go to the mode outside it.
+class Mode {
+ public:
+  virtual ~Mode() = default;
+  virtual Tensors dispatch(const Call& call) = 0;
+
+  Mode* outer = nullptr;
+};
+
+/// Makes a mode the innermost for one scope.
+struct ModeScope : Scoped<Mode*> {
+  explicit ModeScope(Mode& mode) : Scoped(detail::thread_state.mode, (mode.outer = detail::thread_state.mode, &mode)) {}
+};
+
+/// The state of a tensor that gives ops a meaning of its own, as sparse and sharded tensors do. Autograd records the
+/// wrapping tensor, and none of the ops that `dispatch` calls.
+class Subclass : public Wrapper {
+ public:
+  /// Handles a call in which this is the first subclass among the arguments, or returns nothing to let the next try.
+  /// The results of a view op must be new tensors.
+  virtual std::optional<Tensors> dispatch(const Call& call) = 0;
+};
+
+/// A tensor with the given metadata whose ops go to `subclass`.
+Tensor make_subclass_tensor(Ref<Subclass> subclass, Geometry geometry, DType dtype, Device device,
+                            Layout layout = Layout::strided);
+
+/// The tensor's state if it is a `T`; otherwise null.
+template <std::derived_from<Subclass> T>
+T* subclass_of(const Tensor& tensor) {
+  return tensor.impl()->wrapper_kind == Wrapper::subclass ? dynamic_cast<T*>(tensor.impl()->wrapper.get()) : nullptr;
+}
+
+namespace detail {
+
+/// Defined by `autograd`.
+Tensors autograd_layer(const Call& call);
+
+/// Modes, subclasses and evaluation.
+Tensors dispatch_below_autograd(const Call& call);
+
+/// Applies the shape or view rule, allocates, and runs the kernel.
+Tensors evaluate(const Call& call);
+
+/// `unwrap_if_dead`, which also refuses a tensor whose level is not running on this thread.
+Tensor admit(const Tensor& tensor);
+
+}  // namespace detail
+}  // namespace pullback

@@ -1,0 +1,70 @@
+#include "pullback/core/tensor.h"
+
+#include "pullback/core/layers.h"
+
+namespace pullback {
+
+void* Tensor::unwrapped_data_ptr() const {
+  check<NotImplementedError>(device() == Device::cpu || impl_->wrapper, "Cannot copy out of meta tensor; no data!");
+  const Lifted* lifted = as_lifted(*this);
+  check(lifted != nullptr, "cannot access the data pointer of a tensor subclass or sparse tensor that has no storage");
+  check(!lifted->level->is_batching(), "cannot access the data of a tensor inside vmap: it stands for a whole batch");
+  return lifted->value.data_ptr();
+}
+
+Operand::Operand(Scalar number)
+    : number_(detail::allocate_tensor({}, {}, number.dtype(), Device::cpu)), tensor_(&number_) {
+  number_.impl()->is_number = true;
+  switch (number.dtype()) {
+    case DType::boolean: *number_.data<bool>() = number.to<bool>(); break;
+    case DType::int64: *number_.data<int64_t>() = number.to<int64_t>(); break;
+    default: *number_.data<double>() = number.to<double>();
+  }
+}
+
+Tensor from_memory(void* data, DType dtype, ShapeRef shape, ShapeRef strides, std::shared_ptr<void> owner) {
+  Geometry geometry{shape.copy(), strides.empty() ? contiguous_strides(shape) : strides.copy(), 0};
+  check<ValueError>(geometry.strides.size() == shape.size(), "from_memory: strides {} do not fit shape {}", strides,
+                    shape);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    check<ValueError>(shape[axis] >= 0 && geometry.strides[axis] >= 0,
+                      "negative sizes and strides are not supported, got {} and {}; copy the array first", shape,
+                      strides);
+  }
+  check<ValueError>(reinterpret_cast<uintptr_t>(data) % item_size(dtype) == 0, "the memory is not aligned for {}",
+                    dtype);
+  if (owner == nullptr) owner = std::make_shared<char>();
+  const SymInt bytes = memory_span(shape, geometry.strides) * item_size(dtype);
+  auto storage = make_ref<Storage>(data, bytes.value(), std::move(owner));
+  return Tensor(make_ref<detail::TensorImpl>(std::move(storage), std::move(geometry), dtype, Device::cpu));
+}
+
+namespace detail {
+
+Tensor allocate_tensor(Shape shape, Shape strides, DType dtype, Device device) {
+  for (const SymInt size : shape)
+    check(size >= 0, "Trying to create tensor with negative dimension {}: {}", size, shape);
+  const SymInt span = strides.empty() ? element_count(shape) : memory_span(shape, strides);
+  if (strides.empty()) strides = contiguous_strides(shape);
+  auto storage = device == Device::meta ? make_ref<Storage>() : make_ref<Storage>((span * item_size(dtype)).value());
+  return Tensor(
+      make_ref<TensorImpl>(std::move(storage), Geometry{std::move(shape), std::move(strides), 0}, dtype, device));
+}
+
+std::optional<Scalar> number_in(const Tensor& tensor) {
+  if (!tensor.impl()->is_number) return std::nullopt;
+  switch (tensor.dtype()) {
+    case DType::boolean: return *tensor.data<bool>();
+    case DType::int64: return *tensor.data<int64_t>();
+    default: return *tensor.data<double>();
+  }
+}
+
+bool is_exclusive(const Tensor& tensor) {
+  const TensorImpl& impl = *tensor.impl();
+  const bool alone = impl.use_count() == 1 && (!impl.base || impl.base->use_count() == 1);
+  return alone && !impl.wrapper && !impl.storage->is_borrowed() && impl.storage->use_count() == (impl.base ? 2U : 1U);
+}
+
+}  // namespace detail
+}  // namespace pullback

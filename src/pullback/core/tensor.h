@@ -1,0 +1,174 @@
+// The tensor handle. Its methods are the commonest ops; the folders that own them define them.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "pullback/core/scalar.h"
+#include "pullback/core/tensor_impl.h"
+
+namespace pullback {
+
+class Operand;
+
+struct TensorOptions {
+  std::optional<DType> dtype;
+  std::optional<Device> device;
+};
+
+/// Copies share one tensor, and `const` applies to the handle, not to the elements. A default-made handle is undefined:
+/// it stands for None, and only `defined` may be called on it.
+class Tensor {
+ public:
+  Tensor() = default;
+  explicit Tensor(Ref<detail::TensorImpl> impl) : impl_(std::move(impl)) {}
+
+  bool defined() const { return static_cast<bool>(impl_); }
+  bool is_same(const Tensor& other) const { return impl_ == other.impl_; }
+
+  DType dtype() const { return impl_->dtype; }
+  Device device() const { return impl_->device; }
+  Layout layout() const { return impl_->layout; }
+  TensorOptions options() const { return {dtype(), device()}; }
+  bool is_floating_point() const { return is_floating(dtype()); }
+  bool is_contiguous() const { return impl_->contiguous; }
+  bool is_inference() const { return impl_->storage->is_inference(); }
+  int64_t dim() const { return static_cast<int64_t>(shape().size()); }
+
+  // Sizes that stay symbolic. Ops and their rules use these.
+  const Geometry& geometry() const { return impl_->geometry; }
+  ShapeRef shape() const { return geometry().shape; }
+  SymInt shape(int64_t axis) const { return shape()[checked_axis(axis)]; }
+  SymInt sym_numel() const { return impl_->numel; }
+
+  // Sizes as numbers.
+  IntList sizes() const { return shape().numbers(); }
+  IntList strides() const { return ShapeRef(geometry().strides).numbers(); }
+  int64_t size(int64_t axis) const { return shape(axis).value(); }
+  int64_t stride(int64_t axis) const { return geometry().strides[checked_axis(axis)].value(); }
+  int64_t numel() const { return sym_numel().value(); }
+
+  /// The first element. Throws for a tensor that has no memory of its own. Autograd does not see writes through it.
+  void* data_ptr() const {
+    if (impl_->wrapper || device() != Device::cpu) [[unlikely]] {
+      return unwrapped_data_ptr();
+    }
+    return impl_->storage->data() + geometry().offset.value() * item_size(dtype());
+  }
+  template <class T>
+  T* data() const {
+    check<TypeError>(dtype() == dtype_of<T>, "data: the elements are {}, not {}", dtype(), dtype_of<T>);
+    return static_cast<T*>(data_ptr());
+  }
+
+  /// The only element.
+  Scalar item() const;
+  template <class T>
+  T item() const {
+    return item().to<T>();
+  }
+  /// The elements in row-major order, converted to `T`.
+  template <class T>
+  std::vector<T> to_vector() const {
+    const Tensor flat = detach().to(dtype_of<T>).contiguous();
+    return std::vector<T>(flat.data<T>(), flat.data<T>() + flat.numel());
+  }
+
+  // Autograd.
+  bool requires_grad() const { return impl_->has_stale_history() ? impl_->base->requires_grad : impl_->requires_grad; }
+  const Tensor& requires_grad_(bool wanted = true) const;
+  bool is_leaf() const { return impl_->has_stale_history() ? !requires_grad() : impl_->is_leaf; }
+  /// Undefined until a backward pass has reached this tensor.
+  Tensor grad() const { return impl_->grad_slot ? Tensor(impl_->grad_slot->grad) : Tensor(); }
+  void set_grad(const Tensor& gradient) const;
+  void retain_grad() const;
+  Ref<autograd::Node> grad_fn() const;
+  /// Adds to the `grad` of every leaf. `gradient` may be left out for a tensor of one element.
+  void backward(const Tensor& gradient = {}) const;
+  Tensor detach() const;
+
+  // Views and copies.
+  Tensor view(ShapeRef shape) const;
+  Tensor reshape(ShapeRef shape) const;
+  Tensor flatten(int64_t first = 0, int64_t last = -1) const;
+  Tensor transpose(int64_t a, int64_t b) const;
+  Tensor t() const;
+  Tensor permute(IntList axes) const;
+  Tensor expand(ShapeRef shape) const;
+  Tensor unsqueeze(int64_t axis) const;
+  Tensor squeeze(int64_t axis) const;
+  Tensor narrow(int64_t axis, SymInt start, SymInt length) const;
+  Tensor select(int64_t axis, SymInt index) const;
+  Tensor operator[](SymInt index) const { return select(0, index); }
+  Tensor clone() const;
+  Tensor contiguous() const;
+  Tensor to(DType dtype) const;
+  Tensor to(Device device) const;
+
+  // Reductions over `axes`, or over everything if there are none.
+  Tensor sum(IntList axes = {}, bool keepdim = false) const;
+  Tensor mean(IntList axes = {}, bool keepdim = false) const;
+
+  // Writes in place.
+  const Tensor& copy_(const Operand& source) const;
+  const Tensor& fill_(const Operand& value) const;
+  const Tensor& zero_() const;
+  const Tensor& add_(const Operand& other, Scalar alpha = 1) const;
+  const Tensor& sub_(const Operand& other) const;
+  const Tensor& mul_(const Operand& other) const;
+  const Tensor& div_(const Operand& other) const;
+
+  detail::TensorImpl* impl() const { return impl_.get(); }
+  const Ref<detail::TensorImpl>& impl_ref() const { return impl_; }
+
+ private:
+  int64_t checked_axis(int64_t axis) const {
+    check<IndexError>(dim() > 0, "Dimension specified as {} but tensor has no dimensions", axis);
+    return wrap_axis(axis, dim());
+  }
+  void* unwrapped_data_ptr() const;
+
+  Ref<detail::TensorImpl> impl_;
+};
+
+using TensorList = ListRef<Tensor>;
+using Tensors = SmallVector<Tensor, 3>;
+
+/// A parameter that takes a tensor or a number.
+class Operand {
+ public:
+  Operand(const Tensor& tensor) : tensor_(&tensor) {}
+  Operand(Scalar number);
+  Operand(SymInt size) : Operand(Scalar(size.value())) {}
+  template <class T>
+    requires std::is_arithmetic_v<T>
+  Operand(T number) : Operand(Scalar(number)) {}
+  Operand(const Operand&) = delete;
+  Operand& operator=(const Operand&) = delete;
+
+  const Tensor& operator*() const { return *tensor_; }
+  const Tensor* operator->() const { return tensor_; }
+
+ private:
+  Tensor number_;
+  const Tensor* tensor_;
+};
+
+/// A tensor over memory that is not Pullback's, which `owner` keeps alive. No strides means contiguous.
+Tensor from_memory(void* data, DType dtype, ShapeRef shape, ShapeRef strides, std::shared_ptr<void> owner);
+
+namespace detail {
+
+/// New uninitialised memory, past every layer. No strides means contiguous.
+Tensor allocate_tensor(Shape shape, Shape strides, DType dtype, Device device);
+
+/// The value of a tensor made from a number; nothing for any other tensor.
+std::optional<Scalar> number_in(const Tensor& tensor);
+
+/// Whether nothing else can see this tensor's memory, so that it may be reused.
+bool is_exclusive(const Tensor& tensor);
+
+}  // namespace detail
+}  // namespace pullback

@@ -1,0 +1,96 @@
+// The object behind a Tensor handle.
+#pragma once
+
+#include <mutex>
+
+#include "pullback/base/dtype.h"
+#include "pullback/core/device.h"
+#include "pullback/core/storage.h"
+#include "pullback/sym/shape.h"
+
+namespace pullback {
+
+namespace autograd {
+class Node;
+struct Tangent;
+
+/// Where the gradient of a value goes: to the node that made it, as the gradient of its `index`th output.
+struct Edge {
+  Ref<Node> node;
+  uint32_t index = 0;
+};
+}  // namespace autograd
+
+/// Which elements of a storage a tensor has. Strides and offset count elements.
+struct Geometry {
+  Shape shape;
+  Shape strides;
+  SymInt offset;
+};
+
+/// Stands in for the elements of a tensor that has none of its own. See core/layers.h.
+struct Wrapper : RefCounted {
+  enum Kind : uint8_t { none = 0, lifted = 1, subclass = 2 };
+};
+
+namespace detail {
+
+struct TensorImpl;
+
+/// A tensor's `grad`, which the graph reaches without owning the tensor. The graph of a differentiable gradient thus
+/// forms no cycle with the leaf that holds it.
+struct GradSlot final : RefCounted {
+  explicit GradSlot(TensorImpl* tensor) : owner(tensor) {}
+
+  /// The tensor or, once it is gone, `remains`.
+  Ref<TensorImpl> find_owner();
+
+  std::mutex owner_mutex;
+  TensorImpl* owner;
+  Ref<TensorImpl> remains;  ///< The elements of a dead leaf that a graph still uses.
+  std::mutex grad_mutex;    ///< Held while a backward pass adds to `grad`.
+  Ref<TensorImpl> grad;
+};
+
+struct TensorImpl final : RefCounted {
+  TensorImpl(Ref<Storage> storage, Geometry&& geometry, DType dtype, Device device);
+  ~TensorImpl() override;
+
+  /// Another tensor over the same elements, unknown to autograd. Not for subclasses, whose state is their own.
+  Ref<TensorImpl> alias() const;
+  /// Makes this a tensor over the elements of `other`, keeping its identity and history.
+  void take_elements_of(const TensorImpl& other);
+
+  DType dtype;
+  Device device;
+  Layout layout = Layout::strided;
+  Wrapper::Kind wrapper_kind = Wrapper::none;
+  bool contiguous;
+  bool is_number = false;  ///< Made from a plain number, which takes part in type promotion by its kind alone.
+  bool requires_grad = false;
+  bool is_leaf = true;
+  bool untracked_view = false;  ///< A view whose gradient must not reach its base, as one made without grad mode.
+  Ref<Storage> storage;
+  Geometry geometry;
+  SymInt numel;
+  Ref<Wrapper> wrapper;
+  void* twin = nullptr;  ///< The host language's object for this tensor.
+
+  autograd::Edge history;  ///< For a leaf, the node that accumulates its gradient.
+  Ref<GradSlot> grad_slot;
+  Ref<autograd::Tangent> tangent;
+
+  // A write in place gives a base a new history or tangent, and starts a new epoch. A view whose epoch differs from
+  // its base's derives its own anew when it is next used.
+  Ref<TensorImpl> base;
+  uint32_t history_epoch = 0;
+  uint32_t tangent_epoch = 0;
+
+  bool has_stale_history() const { return base && !untracked_view && history_epoch != base->history_epoch; }
+
+ private:
+  void shared_beyond_twin(bool shared) override;
+};
+
+}  // namespace detail
+}  // namespace pullback

@@ -1,0 +1,50 @@
+// The settings of the calling thread that decide what happens to an op.
+#pragma once
+
+#include <cstdint>
+
+#include "pullback/base/scoped.h"
+
+namespace pullback {
+
+class Level;
+class Mode;
+
+namespace detail {
+
+struct ThreadState {
+  bool grad_enabled = true;
+  bool inference = false;
+  bool below_autograd = false;  ///< Set while a mode or a subclass handles a call that autograd has already seen.
+  uint32_t dual_level = 0;      ///< Names the tangents that are in force; 0 for none.
+  Level* level = nullptr;       ///< The innermost transform.
+  Mode* mode = nullptr;         ///< The innermost mode.
+};
+
+extern constinit thread_local ThreadState thread_state;
+
+}  // namespace detail
+
+inline bool is_grad_enabled() { return detail::thread_state.grad_enabled; }
+inline bool is_inference_mode_enabled() { return detail::thread_state.inference; }
+
+/// Turns the recording of gradients on or off for one scope.
+struct GradMode : Scoped<bool> {
+  explicit GradMode(bool enabled) : Scoped(detail::thread_state.grad_enabled, enabled) {}
+};
+
+struct NoGrad : GradMode {
+  NoGrad() : GradMode(false) {}
+};
+
+/// Like `NoGrad`, and tensors made within it can never be saved for backward or changed outside it.
+class InferenceMode {
+ public:
+  explicit InferenceMode(bool enabled = true) : grad_(!enabled), inference_(detail::thread_state.inference, enabled) {}
+
+ private:
+  GradMode grad_;
+  Scoped<bool> inference_;
+};
+
+}  // namespace pullback

@@ -1,0 +1,24 @@
+// Views given by raw strides, and the two ops with which autograd follows a write through any view.
+#pragma once
+
+#include "pullback/core/op.h"
+
+namespace pullback {
+
+Tensor as_strided(const Tensor& input, ShapeRef shape, ShapeRef strides, std::optional<SymInt> offset = {});
+Tensor diagonal(const Tensor& input, int64_t offset = 0, int64_t axis1 = 0, int64_t axis2 = 1);
+/// Matrices that have the last axis of `input` on a diagonal, and zeros elsewhere.
+Tensor diag_embed(const Tensor& input, int64_t offset = 0, int64_t axis1 = -2, int64_t axis2 = -1);
+
+namespace detail {
+
+// Both imagine `base` laid out with `base_strides`, whatever its own strides are, and name a window in that memory. A
+// gradient can so be cut like the value that it belongs to, also when it is batched or a subclass.
+
+/// (base, base_strides, shape, strides, offset): a copy of the window.
+extern const Op read_window_op;
+/// (base, base_strides, values, strides, offset): a copy of `base` with `values` in the window.
+extern const Op write_window_op;
+
+}  // namespace detail
+}  // namespace pullback
