@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <array>
 #include <limits>
 #include <random>
@@ -9,6 +10,9 @@
 
 #include "kernels/configurations.h"
 #include "pullback/kernels/gemm/backends.h"
+#include "pullback/kernels/gemm/grid.h"
+#include "pullback/kernels/gemm/parts.h"
+#include "pullback/kernels/gemm/tasks.h"
 
 namespace pullback::kernels {
 namespace {
@@ -145,7 +149,8 @@ TYPED_TEST(Gemm, AddsBiasAndAccumulatesAtEverySizeIncludingZero) {
 }
 
 TYPED_TEST(Gemm, SplitsOverBlocksAndThreads) {
-  for (const auto& [m, n, k] : {std::array{37, 19, 1100}, {5, 530, 300}, {1100, 7, 70}, {1, 403, 301}, {403, 1, 301}}) {
+  for (const auto& [m, n, k] :
+       {std::array{37, 19, 1100}, {5, 530, 300}, {17, 300, 250}, {1100, 7, 70}, {1, 403, 301}, {403, 1, 301}}) {
     for (const Layout a : kDenseLayouts) {
       for (const Layout b : kDenseLayouts) {
         expect_naive_product<TypeParam>({.m = m, .n = n, .k = k, .a = a, .b = b, .bias = n > 1, .accumulate = a == b});
@@ -208,6 +213,44 @@ TEST(FloatGemm, OneDnnTakesRowAndColumnMajorOperands) {
         expect_naive_product<float>({23, 37, 18, a, b, (options & 1) != 0, (options & 2) != 0, options}, multiply);
       }
     }
+  }
+}
+
+TEST(FloatGemm, GivesTheSameBitsWhicheverThreadTakesACell) {
+  constexpr int64_t kSize = 600;
+  constexpr int64_t kDepth = 200;
+  std::vector<float> values = small_integers<float>(kSize * kDepth, 1);
+  for (float& value : values) value /= 3;
+  const auto multiply = [&] {
+    std::vector<float> out(kSize * kSize);
+    highway_gemm({kSize, kSize, kDepth, {values.data(), kDepth, 1}, {values.data(), 1, kDepth}, out.data(), kSize},
+                 num_threads());
+    return out;
+  };
+  for_each_configuration([&] { EXPECT_EQ(multiply(), multiply()); });
+}
+
+TEST(ResultGrid, GivesEachThreadOneShortCellOrSeveralLongOnes) {
+  const auto cells = [](const GridProblem& problem, int threads) {
+    const ResultGrid grid = choose_result_grid(problem, threads);
+    return count_steps(problem.m, grid.cell_rows) * count_steps(problem.n, grid.cell_columns);
+  };
+  for (const int threads : {2, 3, 8, 64}) {
+    EXPECT_EQ(cells({384, 384, 16, 16, false}, threads), threads);
+    EXPECT_EQ(cells({1, 3072, 768, 16, false}, threads), threads);
+    EXPECT_GT(cells({8192, 8192, 8192, 16, false}, threads), 2 * threads);
+  }
+}
+
+TEST(TaskClaims, CoverEveryTaskOnce) {
+  for (const int64_t count : {0, 1, 2, 100}) {
+    for_each_configuration([&] {
+      std::vector<int> visits(count);
+      share_tasks(count, 3, [&](TaskClaims& tasks) {
+        while (const auto task = tasks.next()) ++visits[*task];
+      });
+      EXPECT_EQ(visits, std::vector<int>(count, 1));
+    });
   }
 }
 

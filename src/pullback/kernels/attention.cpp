@@ -15,6 +15,7 @@
 #include "pullback/base/parallel.h"
 #include "pullback/kernels/attention/backward-inl.h"
 #include "pullback/kernels/attention/forward-inl.h"
+#include "pullback/kernels/gemm/tasks.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pullback::kernels::HWY_NAMESPACE {
@@ -23,12 +24,12 @@ namespace {
 /// Up to here, going query by query is quicker than copying the keys and values.
 constexpr int64_t kMostRowQueries = 3;
 
-/// The fewest tasks that are worth a thread, when each is one of a head's `parts`.
 template <class T>
-int64_t attention_grain(const Attention<T>& p, int64_t parts) {
-  constexpr int64_t kWorkPerThread = 1 << 17;
-  const int64_t work = std::max(p.queries, kMostRowQueries) * p.keys * (p.key_width + p.value_width) / parts;
-  return count_steps(kWorkPerThread, work + 1);
+int64_t attention_threads(const Attention<T>& p) {
+  constexpr double kWorkPerThread = 1 << 17;
+  const double work = static_cast<double>(p.batch * p.heads) * std::max(p.queries, kMostRowQueries) * p.keys *
+                      (p.key_width + p.value_width);
+  return static_cast<int64_t>(std::clamp<double>(work / kWorkPerThread, 1, available_threads()));
 }
 
 /// `Kernel` can cut a head into at most `most_parts`. Each part reads all the keys and values, so heads are cut only
@@ -36,11 +37,11 @@ int64_t attention_grain(const Attention<T>& p, int64_t parts) {
 template <class Kernel, class T>
 void attend_heads(const Attention<T>& problem, const Heads<T>& out, T* log_sums, int64_t most_parts) {
   const int64_t heads = problem.batch * problem.heads;
-  const int64_t threads = available_threads();
+  const int64_t threads = attention_threads(problem);
   const int64_t parts = heads >= 8 * threads ? 1 : std::min(threads / std::gcd(heads, threads), most_parts);
-  parallel_for(heads * parts, attention_grain(problem, parts), [&](int64_t begin, int64_t end) {
+  share_tasks(heads * parts, threads, [&](TaskClaims& tasks) {
     Kernel kernel(problem, out, log_sums);
-    for (int64_t task = begin; task < end; ++task) kernel.run(task / parts, task % parts, parts);
+    while (const auto task = tasks.next()) kernel.run(*task / parts, *task % parts, parts);
   });
 }
 
@@ -56,9 +57,9 @@ void attend(const Attention<T>& problem, const Heads<T>& out, T* log_sums) {
 template <class T>
 void attend_backward(const Attention<T>& problem, const AttentionGrads<T>& out, const Heads<const T>& grad,
                      const Heads<const T>& result, const T* log_sums) {
-  parallel_for(problem.batch * problem.heads, attention_grain(problem, 1), [&](int64_t begin, int64_t end) {
+  share_tasks(problem.batch * problem.heads, attention_threads(problem), [&](TaskClaims& heads) {
     AttentionBackward<T> kernel(problem, out, grad, result, log_sums);
-    for (int64_t head = begin; head < end; ++head) kernel.run(head);
+    while (const auto head = heads.next()) kernel.run(*head);
   });
 }
 

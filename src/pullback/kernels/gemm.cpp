@@ -6,6 +6,7 @@
 
 #include "pullback/base/parallel.h"
 #include "pullback/kernels/gemm/backends.h"
+#include "pullback/kernels/gemm/parts.h"
 
 namespace pullback::kernels {
 namespace {
@@ -51,19 +52,6 @@ void plain_gemm(const Product<T>& p, int64_t first_row, int64_t end_row) {
   }
 }
 
-/// A matrix times a column as the transposed product, whose vectors run along a rather than across one column.
-template <class T>
-Product<T> column_as_row(const Product<T>& p) {
-  return {.m = 1,
-          .n = p.m,
-          .k = p.k,
-          .a = {p.b.data, p.b.column_stride, p.b.row_stride},
-          .b = {p.a.data, p.a.column_stride, p.a.row_stride},
-          .out = p.out,
-          .out_row_stride = p.m,
-          .accumulate = p.accumulate};
-}
-
 template <class T>
 Product<T> product_in_batch(Product<T> product, int64_t index, Extents batch, const BatchStrides& strides) {
   for (size_t axis = batch.size(); axis-- > 0; index /= batch[axis]) {
@@ -87,7 +75,7 @@ void gemm(const Product<T>& p) {
   } else if (p.k == 0) {
     plain_gemm(p, 0, p.m);
   } else if (p.n == 1 && p.out_row_stride == 1 && p.bias == nullptr) {
-    highway_gemm(column_as_row(p), threads);
+    highway_gemm(transposed_product(p, p.out), threads);  // One row is a case of its own there.
   } else {
     if constexpr (std::is_same_v<T, float>) {
       if (prefers_onednn(p) && onednn_gemm(p)) return;

@@ -42,11 +42,6 @@ Matrix<U> head_matrix(const Attention<T>& problem, const Heads<U>& operand, int6
   return {operand.data + offset, operand.row_stride, 1};
 }
 
-template <class T>
-Matrix<T> transposed(const Matrix<T>& matrix) {
-  return {matrix.data, matrix.column_stride, matrix.row_stride};
-}
-
 /// How many keys the given queries see between them.
 template <class T>
 int64_t visible_keys(const Attention<T>& problem, Positions queries) {

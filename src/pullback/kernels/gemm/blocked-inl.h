@@ -10,6 +10,7 @@
 
 #include "pullback/base/allocator.h"
 #include "pullback/kernels/gemm/pack-inl.h"
+#include "pullback/kernels/gemm/row-inl.h"
 #include "pullback/kernels/gemm/tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -17,72 +18,116 @@ namespace pullback::kernels::HWY_NAMESPACE {
 
 /// A packed block of b takes half of a 512 KiB second-level cache; a and the result stream through the rest.
 inline constexpr int64_t kPackedBlockBytes = 256 << 10;
-inline constexpr int64_t kMostBlockDepth = 512;
-/// Bounds the copy of a, for which b is packed anew.
+/// Deep layers read and write the result less often; this one still leaves a block several panels wide.
+inline constexpr int64_t kMostLayerDepth = 768;
+/// Bounds the copy of a. For each copy, b is packed anew.
 inline constexpr int64_t kMostCopiedRows = 1024;
 /// A matrix that spans no more than this stays in the first-level cache whatever its strides.
-inline constexpr int64_t kInPlaceBytes = 32 << 10;
+inline constexpr int64_t kFirstCacheBytes = 32 << 10;
 
-/// The size of the fewest equal blocks, of at most about `most`, that cover `size`.
-constexpr int64_t even_block(int64_t size, int64_t most, int64_t multiple) {
-  return pad_to(size <= most ? size : count_steps(size, count_steps(size, most)), multiple);
+// With few rows in a, packing b would be a good part of the work. These bound the two ways around it.
+inline constexpr int64_t kMostStreamingRows = 16;
+inline constexpr int64_t kMostTransposedRows = 64;
+
+template <class T>
+constexpr int64_t span_bytes(int64_t lines, int64_t stride) {
+  return lines * stride * int64_t{sizeof(T)};
 }
 
-/// Computes a product whose depth is one block, and whose a is fit to be read in place.
+/// Computes a layer from blocks of b that are packed one at a time. Each strip of a then meets a whole block.
 template <class T>
-void multiply_layer(const Product<T>& p) {
-  constexpr int64_t kSize = sizeof(T);
-  if (p.b.column_stride == 1 && p.n % kVectorSize<T> == 0 &&
-      p.k * std::max(p.b.row_stride, p.n) * kSize <= kInPlaceBytes) {
-    multiply_panels(p);
-    return;
-  }
-  const int64_t width = even_block(p.n, kPackedBlockBytes / kSize / p.k, kPanelWidth<T>);
+void multiply_packing_b(const Product<T>& p) {
+  const int64_t width = even_block(p.n, kPackedBlockBytes / span_bytes<T>(p.k, 1), kPanelWidth<T>);
   const Scratch<T> panels(p.k * width);
-  Product<T> block = p;
-  block.b = {panels.data(), kPanelWidth<T>, 1};
   for (int64_t j = 0; j < p.n; j += width) {
-    block.n = std::min(width, p.n - j);
-    block.out = p.out + j;
-    block.bias = p.bias != nullptr ? p.bias + j : nullptr;
-    pack_panels(corner(p.b, 0, j), p.k, block.n, panels.data());
-    multiply_panels(block, p.k * kPanelWidth<T>);
+    Product<T> block = product_columns(p, j, width);
+    pack_panels(block.b, p.k, block.n, panels.data());
+    block.b = {panels.data(), kPanelWidth<T>, 1};
+    const Product<T> next = product_columns(p, j + block.n, width);
+    multiply_panels(block, p.k * kPanelWidth<T>, Lookahead(next.b, next.k, next.n, count_tiles(block)));
   }
 }
 
-/// `multiply_layer` for an a whose rows are not contiguous.
+/// Computes a layer from copies of a that have contiguous rows.
 template <class T>
-void multiply_copied_layer(const Product<T>& p) {
+void multiply_packing_both(const Product<T>& p) {
   const int64_t height = even_block(p.m, kMostCopiedRows, 1);
   // An odd number of cache lines spreads the rows over all the sets of a cache.
   const int64_t stride = (count_steps(p.k, kCacheLineSize<T>) | 1) * kCacheLineSize<T>;
   const Scratch<T> rows(height * stride);
-  Product<T> block = p;
-  block.a = {rows.data(), stride, 1};
   for (int64_t i = 0; i < p.m; i += height) {
-    block.m = std::min(height, p.m - i);
-    block.out = p.out + i * p.out_row_stride;
-    copy_matrix(corner(p.a, i, 0), block.m, p.k, rows.data(), stride);
-    multiply_layer(block);
+    Product<T> block = product_rows(p, i, height);
+    copy_matrix(block.a, block.m, p.k, rows.data(), stride);
+    block.a = {rows.data(), stride, 1};
+    multiply_packing_b(block);
   }
+}
+
+/// Computes a product layer by layer, and copies whichever operands the tiles could not read quickly in place.
+template <class T>
+void multiply_layers(const Product<T>& p) {
+  const int64_t depth = even_block(p.k, kMostLayerDepth, kCacheLineSize<T>);
+  const bool has_vector_rows = p.b.column_stride == 1 && p.n % kVectorSize<T> == 0;
+  for (int64_t i = 0; i < p.k; i += depth) {
+    const Product<T> layer = product_layer(p, i, depth);
+    if (p.a.column_stride != 1 && span_bytes<T>(layer.k, p.a.column_stride) > kFirstCacheBytes) {
+      multiply_packing_both(layer);
+    } else if (has_vector_rows && span_bytes<T>(layer.k, std::max(p.b.row_stride, p.n)) <= kFirstCacheBytes) {
+      multiply_panels(layer);
+    } else {
+      multiply_packing_b(layer);
+    }
+  }
+}
+
+template <class T>
+bool prefers_streaming(const Product<T>& p) {
+  return p.m <= kMostStreamingRows && p.b.column_stride == 1 && span_bytes<T>(p.k, p.n) > kPackedBlockBytes;
+}
+
+/// Reads b in place, in layers so shallow that each of their rows is a stream from memory.
+template <class T>
+void multiply_streaming(const Product<T>& p) {
+  constexpr int64_t kDepth = 32;
+  const Product<T> whole = product_columns(p, 0, p.n - p.n % kVectorSize<T>);
+  if (whole.n < p.n) multiply_layers(product_columns(p, whole.n, p.n));
+  for (int64_t i = 0; i < p.k && whole.n > 0; i += kDepth) {
+    const Product<T> layer = product_layer(whole, i, kDepth);
+    const Product<T> next = product_layer(whole, i + layer.k, kDepth);
+    multiply_panels(layer, kPanelWidth<T>, Lookahead(next.b, next.k, next.n, count_tiles(layer)));
+  }
+}
+
+/// Whether it is cheaper to transpose a and the result than to transpose b.
+template <class T>
+bool prefers_transposed(const Product<T>& p) {
+  if (p.m > kMostTransposedRows || p.b.row_stride != 1 || p.b.column_stride == 1) return false;
+  constexpr int64_t kTransposeCost = 4;  // In multiply-adds for each element.
+  const int64_t as_given = (p.m * pad_to(p.n, kVectorSize<T>) + kTransposeCost * p.n) * p.k;
+  return p.n * pad_to(p.m, kVectorSize<T>) * p.k + kTransposeCost * p.m * (p.k + 2 * p.n) < as_given;
+}
+
+template <class T>
+void multiply_transposed(const Product<T>& p) {
+  const Scratch<T> columns(p.n * p.m);
+  if (p.accumulate) copy_matrix<T>({p.out, 1, p.out_row_stride}, p.n, p.m, columns.data(), p.m);
+  multiply_layers(transposed_product(p, columns.data()));
+  copy_matrix<T>({columns.data(), 1, p.m}, p.m, p.n, p.out, p.out_row_stride);
+  if (p.bias == nullptr) return;
+  for (int64_t i = 0; i < p.m; ++i) add_row(p.bias, p.n, p.out + i * p.out_row_stride);
 }
 
 /// Requires that no size is 0.
 template <class T>
-void multiply_blocked(const Product<T>& p) {
-  const int64_t depth = even_block(p.k, kMostBlockDepth, kCacheLineSize<T>);
-  Product<T> layer = p;
-  for (int64_t i = 0; i < p.k; i += depth) {
-    layer.k = std::min(depth, p.k - i);
-    layer.a = corner(p.a, 0, i);
-    layer.b = corner(p.b, i, 0);
-    if (p.a.column_stride == 1 || layer.k * p.a.column_stride * int64_t{sizeof(T)} <= kInPlaceBytes) {
-      multiply_layer(layer);
-    } else {
-      multiply_copied_layer(layer);
-    }
-    layer.bias = nullptr;
-    layer.accumulate = true;
+void multiply_serially(const Product<T>& p) {
+  if (is_row_product(p)) {
+    multiply_row(p);
+  } else if (prefers_streaming(p)) {
+    multiply_streaming(p);
+  } else if (prefers_transposed(p)) {
+    multiply_transposed(p);
+  } else {
+    multiply_layers(p);
   }
 }
 

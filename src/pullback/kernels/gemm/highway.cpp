@@ -6,74 +6,27 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include <algorithm>
-#include <limits>
-
-#include "pullback/base/parallel.h"
 #include "pullback/kernels/gemm/backends.h"
 #include "pullback/kernels/gemm/blocked-inl.h"
-#include "pullback/kernels/gemm/row-inl.h"
+#include "pullback/kernels/gemm/grid.h"
+#include "pullback/kernels/gemm/tasks.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pullback::kernels::HWY_NAMESPACE {
 namespace {
 
-/// The result is cut into a grid with one cell for each thread. Threads share nothing that they write, so they never
-/// wait for each other, and each packs its operands into its own cache.
-struct ThreadGrid {
-  int64_t cell_rows;
-  int64_t cell_columns;
-};
-
-/// The grid whose largest cell is done soonest.
-template <class T>
-ThreadGrid choose_grid(const Product<T>& p, int threads) {
-  // What it costs to bring an element to the tiles, in multiply-adds.
-  constexpr int64_t kCopyCost = 12;
-  const int64_t a_cost = p.a.column_stride == 1 ? kCopyCost / 4 : kCopyCost;
-  ThreadGrid best{};
-  int64_t least = std::numeric_limits<int64_t>::max();
-  for (int down = 1; down <= threads; ++down) {
-    const int64_t rows = count_steps(p.m, down);
-    const int64_t columns = pad_to(count_steps(p.n, threads / down), kPanelWidth<T>);
-    const int64_t cost = rows * columns + rows * a_cost + columns * kCopyCost;
-    if (cost < least) {
-      least = cost;
-      best = {rows, columns};
-    }
-  }
-  return best;
-}
-
-template <class T>
-void multiply_cell(const Product<T>& p) {
-  if (is_row_product(p)) {
-    multiply_row(p);
-  } else {
-    multiply_blocked(p);
-  }
-}
-
 template <class T>
 void multiply_on_threads(const Product<T>& p, int threads) {
   if (threads == 1) {
-    multiply_cell(p);
+    multiply_serially(p);
     return;
   }
-  const ThreadGrid grid = choose_grid(p, threads);
+  const ResultGrid grid = choose_result_grid({p.m, p.n, p.k, kPanelWidth<T>, p.a.column_stride != 1}, threads);
   const int64_t across = count_steps(p.n, grid.cell_columns);
-  parallel_for(count_steps(p.m, grid.cell_rows) * across, 1, [&](int64_t begin, int64_t end) {
-    for (int64_t index = begin; index < end; ++index) {
-      const int64_t i = index / across * grid.cell_rows;
-      const int64_t j = index % across * grid.cell_columns;
-      Product<T> cell = p;
-      cell.m = std::min(grid.cell_rows, p.m - i);
-      cell.n = std::min(grid.cell_columns, p.n - j);
-      cell.a = corner(p.a, i, 0);
-      cell.b = corner(p.b, 0, j);
-      cell.out += i * p.out_row_stride + j;
-      if (p.bias != nullptr) cell.bias += j;
-      multiply_cell(cell);
+  share_tasks(count_steps(p.m, grid.cell_rows) * across, threads, [&](TaskClaims& cells) {
+    while (const auto cell = cells.next()) {
+      const Product<T> rows = product_rows(p, *cell / across * grid.cell_rows, grid.cell_rows);
+      multiply_serially(product_columns(rows, *cell % across * grid.cell_columns, grid.cell_columns));
     }
   });
 }

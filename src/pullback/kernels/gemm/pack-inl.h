@@ -13,6 +13,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace pullback::kernels::HWY_NAMESPACE {
 
+/// Rows that lie far apart defeat the hardware's prefetcher, so copies fetch this many ahead.
+inline constexpr int64_t kRowsAhead = 8;
+
 /// Squares are transposed in 128-bit vectors, the widest that every target shuffles at full speed.
 template <class T>
 using SquareTag = hn::CappedTag<T, 16 / sizeof(T)>;
@@ -44,7 +47,8 @@ HWY_INLINE void transpose_square(const T* from, int64_t from_stride, T* to, int6
 }
 
 /// `copy_matrix` for a source with contiguous columns, and sizes that are whole squares. It finishes each cache line
-/// of both sides in one visit, since lines that lie a power of two apart evict each other.
+/// of both sides in one visit, since lines that lie a power of two apart evict each other. It prefetches the
+/// source a band ahead and the destination a block ahead, which are jumps that the hardware does not foresee.
 template <class T>
 void transpose_squares(const T* from, int64_t from_stride, int64_t rows, int64_t columns, T* to, int64_t to_stride) {
   constexpr int64_t kSide = hn::MaxLanes(SquareTag<T>());
@@ -54,6 +58,11 @@ void transpose_squares(const T* from, int64_t from_stride, int64_t rows, int64_t
     for (int64_t top = 0; top < rows; top += kLine) {
       const int64_t bottom = std::min(top + kLine, rows);
       for (int64_t j = left; j < right; j += kSide) {
+#pragma GCC unroll 4
+        for (int64_t l = j; l < j + kSide; ++l) {
+          hwy::Prefetch(from + (l + kLine) * from_stride + top);
+          hwy::Prefetch(to + (top + kLine + l - left) * to_stride + left);
+        }
         for (int64_t i = top; i < bottom; i += kSide) {
           transpose_square(from + j * from_stride + i, from_stride, to + i * to_stride + j, to_stride);
         }
@@ -73,6 +82,8 @@ void copy_matrix(Matrix<const T> from, int64_t rows, int64_t columns, T* to, int
     copied_columns = columns - columns % kVectorSize<T>;
     for (int64_t i = 0; i < rows; ++i) {
       for (int64_t j = 0; j < copied_columns; j += kVectorSize<T>) {
+        hwy::Prefetch(from.data + (i + kRowsAhead) * from.row_stride + j);
+        hwy::Prefetch(to + (i + kRowsAhead) * to_stride + j);
         hn::StoreU(hn::LoadU(d, from.data + i * from.row_stride + j), d, to + i * to_stride + j);
       }
     }
@@ -100,17 +111,33 @@ void copy_padded(Matrix<const T> from, int64_t rows, int64_t columns, T* to, int
   copy_matrix(from, rows, columns, to, to_stride);
 }
 
+/// `pack_panels` for contiguous rows and whole panels. It goes across bands of rows, since going down a panel would
+/// read one cache line from each page.
+template <class T>
+void pack_row_bands(const T* b, int64_t stride, int64_t rows, int64_t columns, T* panels) {
+  const hn::ScalableTag<T> d;
+  for (int64_t top = 0; top < rows; top += kRowsAhead) {
+    const int64_t bottom = std::min(top + kRowsAhead, rows);
+    for (int64_t left = 0; left < columns; left += kPanelWidth<T>) {
+      for (int64_t i = top; i < bottom; ++i) {
+        const T* const from = b + i * stride + left;
+        T* const to = panels + left * rows + i * kPanelWidth<T>;
+        hwy::Prefetch(from + kRowsAhead * stride);
+#pragma GCC unroll 4
+        for (int64_t j = 0; j < kPanelWidth<T>; j += kVectorSize<T>) hn::Store(hn::LoadU(d, from + j), d, to + j);
+      }
+    }
+  }
+}
+
 /// Copies `b` to contiguous panels, each of `rows * kPanelWidth` elements.
 template <class T>
 void pack_panels(Matrix<const T> b, int64_t rows, int64_t columns, T* panels) {
   constexpr int64_t kWidth = kPanelWidth<T>;
-  // Either way the source is read as a few sequential streams.
-  const int64_t band = b.column_stride == 1 ? 8 : rows;
-  for (int64_t i = 0; i < rows; i += band) {
-    for (int64_t j = 0; j < columns; j += kWidth) {
-      copy_padded(corner(b, i, j), std::min(band, rows - i), std::min(kWidth, columns - j),
-                  panels + j * rows + i * kWidth, kWidth);
-    }
+  const int64_t banded = b.column_stride == 1 ? columns - columns % kWidth : 0;
+  pack_row_bands(b.data, b.row_stride, rows, banded, panels);
+  for (int64_t j = banded; j < columns; j += kWidth) {
+    copy_padded(corner(b, 0, j), rows, std::min(kWidth, columns - j), panels + j * rows, kWidth);
   }
 }
 

@@ -14,7 +14,8 @@
 #include <algorithm>
 #include <array>
 
-#include "pullback/kernels/gemm.h"
+#include "pullback/kernels/gemm/lookahead.h"
+#include "pullback/kernels/gemm/parts.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pullback::kernels::HWY_NAMESPACE {
@@ -34,16 +35,41 @@ template <class T>
 inline constexpr int64_t kPanelWidth = kTileVectors * kVectorSize<T>;
 
 template <class T>
-inline constexpr int64_t kCacheLineSize = 64 / sizeof(T);
+inline constexpr int64_t kCacheLineSize = kCacheLineBytes / sizeof(T);
 
-constexpr int64_t count_steps(int64_t size, int64_t step) { return (size + step - 1) / step; }
-constexpr int64_t pad_to(int64_t size, int64_t step) { return count_steps(size, step) * step; }
+/// Adds the product of a column of a and a row of b.
+template <class V, int Rows, int Vectors, class T>
+HWY_INLINE void add_outer_product(V (&tile)[Rows][Vectors], const T* a, int64_t a_stride, const T* b) {
+  const hn::ScalableTag<T> d;
+  V b_row[Vectors];
+#pragma GCC unroll 8
+  for (int j = 0; j < Vectors; ++j) b_row[j] = hn::LoadU(d, b + j * kVectorSize<T>);
+#pragma GCC unroll 8
+  for (int i = 0; i < Rows; ++i) {
+    const V factor = hn::Set(d, a[i * a_stride]);
+#pragma GCC unroll 8
+    for (int j = 0; j < Vectors; ++j) tile[i][j] = hn::MulAdd(factor, b_row[j], tile[i][j]);
+  }
+}
 
-/// The part of `matrix` that starts at the given element.
-template <class T>
-Matrix<T> corner(const Matrix<T>& matrix, int64_t row, int64_t column) {
-  return {matrix.data + row * matrix.row_stride + column * matrix.column_stride, matrix.row_stride,
-          matrix.column_stride};
+template <class V, int Rows, int Vectors, class T>
+HWY_INLINE void add_to_tile(V (&tile)[Rows][Vectors], const T* from, int64_t stride) {
+  const hn::ScalableTag<T> d;
+#pragma GCC unroll 8
+  for (int i = 0; i < Rows; ++i, from += stride) {
+#pragma GCC unroll 8
+    for (int j = 0; j < Vectors; ++j) tile[i][j] = hn::Add(tile[i][j], hn::LoadU(d, from + j * kVectorSize<T>));
+  }
+}
+
+template <class V, int Rows, int Vectors, class T>
+HWY_INLINE void store_tile(const V (&tile)[Rows][Vectors], T* to, int64_t stride) {
+  const hn::ScalableTag<T> d;
+#pragma GCC unroll 8
+  for (int i = 0; i < Rows; ++i, to += stride) {
+#pragma GCC unroll 8
+    for (int j = 0; j < Vectors; ++j) hn::StoreU(tile[i][j], d, to + j * kVectorSize<T>);
+  }
 }
 
 /// Completes the `columns` columns from `column` of `rows` rows of the result, whose sums lie a panel's width apart.
@@ -75,58 +101,48 @@ HWY_INLINE void multiply_tile(const Product<T>& p, int64_t row, int64_t column, 
   }
 
   const T* a = p.a.data + row * p.a.row_stride;
+  // Each of a strip's first tiles fetches one row of the next strip.
+  const int64_t ahead = (Rows + std::min<int64_t>(column / kPanelWidth<T>, Rows - 1)) * p.a.row_stride;
+#pragma GCC unroll 4
   for (int64_t left = p.k; left > 0; --left, a += p.a.column_stride, b += p.b.row_stride) {
-    hn::Vec<decltype(d)> b_row[Vectors];
-#pragma GCC unroll 8
-    for (int j = 0; j < Vectors; ++j) b_row[j] = hn::LoadU(d, b + j * kLanes);
-#pragma GCC unroll 8
-    for (int i = 0; i < Rows; ++i) {
-      const auto factor = hn::Set(d, a[i * p.a.row_stride]);
-#pragma GCC unroll 8
-      for (int j = 0; j < Vectors; ++j) sums[i][j] = hn::MulAdd(factor, b_row[j], sums[i][j]);
-    }
+    hwy::Prefetch(a + ahead);
+    add_outer_product(sums, a, p.a.row_stride, b);
   }
 
   if (p.n - column < Vectors * kLanes) [[unlikely]] {
     HWY_ALIGN T spilled[Rows * kPanelWidth<T>];
-#pragma GCC unroll 8
-    for (int i = 0; i < Rows; ++i) {
-#pragma GCC unroll 8
-      for (int j = 0; j < Vectors; ++j) hn::Store(sums[i][j], d, spilled + i * kPanelWidth<T> + j * kLanes);
-    }
+    store_tile(sums, spilled, kPanelWidth<T>);
     store_ragged_tile(p, spilled, out, Rows, column, p.n - column);
     return;
   }
-  const T* const bias = p.bias;
-  const bool accumulate = p.accumulate;
-#pragma GCC unroll 8
-  for (int i = 0; i < Rows; ++i) {
-#pragma GCC unroll 8
-    for (int j = 0; j < Vectors; ++j) {
-      T* const place = out + i * out_stride + j * kLanes;
-      auto sum = sums[i][j];
-      if (bias != nullptr) sum = hn::Add(sum, hn::LoadU(d, bias + column + j * kLanes));
-      if (accumulate) sum = hn::Add(sum, hn::LoadU(d, place));
-      hn::StoreU(sum, d, place);
-    }
-  }
+  if (p.bias != nullptr) add_to_tile(sums, p.bias + column, 0);
+  if (p.accumulate) add_to_tile(sums, out, out_stride);
+  store_tile(sums, out, out_stride);
 }
 
 /// Computes `Rows` rows of the result from `column` on, in tiles of `Vectors` vectors and then at most one narrower.
 template <int Rows, int Vectors, class T>
-HWY_NOINLINE void multiply_strip(const Product<T>& p, int64_t row, int64_t column, const T* b, int64_t panel_stride) {
+HWY_NOINLINE void multiply_strip(const Product<T>& p, int64_t row, int64_t column, const T* b, int64_t panel_stride,
+                                 Lookahead& lookahead) {
   for (; p.n - column > (Vectors - 1) * kVectorSize<T>; column += kPanelWidth<T>, b += panel_stride) {
+    lookahead.advance();
     multiply_tile<Rows, Vectors>(p, row, column, b);
   }
   if constexpr (Vectors > 1) {
-    if (column < p.n) multiply_strip<Rows, Vectors - 1>(p, row, column, b, panel_stride);
+    if (column < p.n) multiply_strip<Rows, Vectors - 1>(p, row, column, b, panel_stride, lookahead);
   }
+}
+
+template <class T>
+int64_t count_tiles(const Product<T>& p) {
+  return count_steps(p.m, kTileRows) * count_steps(p.n, kPanelWidth<T>);
 }
 
 /// Computes a product on this thread without copying, so b should fit in a cache. The rows of each panel of b must be
 /// contiguous, and readable up to a whole number of vectors. The default `panel_stride` is that of a plain matrix.
+/// `lookahead` advances once for each tile.
 template <class T>
-void multiply_panels(const Product<T>& p, int64_t panel_stride = kPanelWidth<T>) {
+void multiply_panels(const Product<T>& p, int64_t panel_stride = kPanelWidth<T>, Lookahead lookahead = {}) {
   static constexpr std::array kStrips = {multiply_strip<1, kTileVectors, T>, multiply_strip<2, kTileVectors, T>,
                                          multiply_strip<3, kTileVectors, T>, multiply_strip<4, kTileVectors, T>,
                                          multiply_strip<5, kTileVectors, T>, multiply_strip<6, kTileVectors, T>};
@@ -135,7 +151,7 @@ void multiply_panels(const Product<T>& p, int64_t panel_stride = kPanelWidth<T>)
     // The last two strips share their rows evenly: one or two rows have too few sums to hide a multiply-add's latency.
     const int64_t left = p.m - row;
     const int64_t rows = left <= kTileRows ? left : std::min<int64_t>(kTileRows, (left + 1) / 2);
-    kStrips[rows - 1](p, row, 0, p.b.data, panel_stride);
+    kStrips[rows - 1](p, row, 0, p.b.data, panel_stride, lookahead);
     row += rows;
   }
 }

@@ -1,0 +1,43 @@
+// Hands out tasks as threads become free, so that a slow or shared core does not hold up the others.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <optional>
+
+#include "pullback/base/parallel.h"
+
+namespace pullback::kernels {
+
+/// One thread's tasks. The first is its own number, so that data stays with its core when each has just one.
+class TaskClaims {
+ public:
+  TaskClaims(int thread, int threads, int64_t count, std::atomic<int64_t>& claimed)
+      : thread_(thread), threads_(threads), count_(count), claimed_(claimed) {}
+
+  std::optional<int64_t> next() {
+    const int64_t task = started_ ? threads_ + claimed_.fetch_add(1, std::memory_order_relaxed) : thread_;
+    started_ = true;
+    return task < count_ ? std::optional(task) : std::nullopt;
+  }
+
+ private:
+  int thread_;
+  int threads_;
+  int64_t count_;
+  std::atomic<int64_t>& claimed_;
+  bool started_ = false;
+};
+
+/// Runs `body(claims)` on each of at most `threads` threads, whose claims cover [0, count) once between them.
+template <class Body>
+void share_tasks(int64_t count, int64_t threads, const Body& body) {
+  std::atomic<int64_t> claimed = 0;
+  parallel_region(static_cast<int>(std::min(threads, count)), [&](int thread, int team) {
+    TaskClaims claims(thread, team, count, claimed);
+    body(claims);
+  });
+}
+
+}  // namespace pullback::kernels
