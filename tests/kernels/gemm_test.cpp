@@ -206,6 +206,7 @@ TEST(FloatGemm, IsRightWhicheverBackendALargeProductGets) {
 }
 
 TEST(FloatGemm, OneDnnTakesRowAndColumnMajorOperands) {
+  if (!HWY_ARCH_X86) GTEST_SKIP() << "oneDNN may have no fast kernel for this processor";
   const auto multiply = [](const Product<float>& product) { EXPECT_TRUE(onednn_gemm(product)); };
   for (const Layout a : {Layout::rows, Layout::padded_columns}) {
     for (const Layout b : {Layout::padded_rows, Layout::columns}) {
@@ -223,8 +224,9 @@ TEST(FloatGemm, GivesTheSameBitsWhicheverThreadTakesACell) {
   for (float& value : values) value /= 3;
   const auto multiply = [&] {
     std::vector<float> out(kSize * kSize);
-    highway_gemm({kSize, kSize, kDepth, {values.data(), kDepth, 1}, {values.data(), 1, kDepth}, out.data(), kSize},
-                 num_threads());
+    highway_gemm<float>(
+        {kSize, kSize, kDepth, {values.data(), kDepth, 1}, {values.data(), 1, kDepth}, out.data(), kSize},
+        num_threads());
     return out;
   };
   for_each_configuration([&] { EXPECT_EQ(multiply(), multiply()); });

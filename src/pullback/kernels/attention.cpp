@@ -10,12 +10,12 @@
 
 #include <algorithm>
 #include <numeric>
-#include <type_traits>
 
 #include "pullback/base/parallel.h"
 #include "pullback/kernels/attention/backward-inl.h"
 #include "pullback/kernels/attention/forward-inl.h"
 #include "pullback/kernels/gemm/tasks.h"
+#include "pullback/kernels/simd/dispatch.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pullback::kernels::HWY_NAMESPACE {
@@ -63,12 +63,6 @@ void attend_backward(const Attention<T>& problem, const AttentionGrads<T>& out, 
   });
 }
 
-// Highway dispatches on plain names, not on templates.
-constexpr auto& attend_floats = attend<float>;
-constexpr auto& attend_doubles = attend<double>;
-constexpr auto& attend_floats_backward = attend_backward<float>;
-constexpr auto& attend_doubles_backward = attend_backward<double>;
-
 }  // namespace
 }  // namespace pullback::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -76,28 +70,15 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace pullback::kernels {
 
-HWY_EXPORT(attend_floats);
-HWY_EXPORT(attend_doubles);
-HWY_EXPORT(attend_floats_backward);
-HWY_EXPORT(attend_doubles_backward);
-
 template <class T>
 void attention(const Attention<T>& problem, const Heads<T>& out, T* log_sums) {
-  if constexpr (std::is_same_v<T, float>) {
-    HWY_DYNAMIC_DISPATCH(attend_floats)(problem, out, log_sums);
-  } else {
-    HWY_DYNAMIC_DISPATCH(attend_doubles)(problem, out, log_sums);
-  }
+  PULLBACK_DISPATCH(attend<T>)(problem, out, log_sums);
 }
 
 template <class T>
 void attention_backward(const Attention<T>& problem, const AttentionGrads<T>& out, const Heads<const T>& grad,
                         const Heads<const T>& result, const T* log_sums) {
-  if constexpr (std::is_same_v<T, float>) {
-    HWY_DYNAMIC_DISPATCH(attend_floats_backward)(problem, out, grad, result, log_sums);
-  } else {
-    HWY_DYNAMIC_DISPATCH(attend_doubles_backward)(problem, out, grad, result, log_sums);
-  }
+  PULLBACK_DISPATCH(attend_backward<T>)(problem, out, grad, result, log_sums);
 }
 
 template void attention(const Attention<float>&, const Heads<float>&, float*);

@@ -5,9 +5,9 @@
 
 namespace pullback::kernels {
 
-/// Computes any product with this library's own kernels, on at most `threads` threads.
-void highway_gemm(const Product<float>& product, int threads);
-void highway_gemm(const Product<double>& product, int threads);
+/// Computes any floating-point product with this library's own kernels, on at most `threads` threads.
+template <class T>
+void highway_gemm(const Product<T>& product, int threads);
 
 /// Whether `highway_gemm` has been measured to beat oneDNN on large products with this processor's instruction set.
 bool highway_gemm_is_tuned();

@@ -10,6 +10,7 @@
 #include "pullback/kernels/gemm/blocked-inl.h"
 #include "pullback/kernels/gemm/grid.h"
 #include "pullback/kernels/gemm/tasks.h"
+#include "pullback/kernels/simd/dispatch.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pullback::kernels::HWY_NAMESPACE {
@@ -32,8 +33,6 @@ void multiply_on_threads(const Product<T>& p, int threads) {
 }
 
 bool is_tuned_target() { return HWY_TARGET == HWY_AVX2; }
-void multiply_floats(const Product<float>& p, int threads) { multiply_on_threads(p, threads); }
-void multiply_doubles(const Product<double>& p, int threads) { multiply_on_threads(p, threads); }
 
 }  // namespace
 }  // namespace pullback::kernels::HWY_NAMESPACE
@@ -42,18 +41,15 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace pullback::kernels {
 
-HWY_EXPORT(multiply_floats);
-HWY_EXPORT(multiply_doubles);
-HWY_EXPORT(is_tuned_target);
-
-bool highway_gemm_is_tuned() { return HWY_DYNAMIC_DISPATCH(is_tuned_target)(); }
-
-void highway_gemm(const Product<float>& product, int threads) {
-  HWY_DYNAMIC_DISPATCH(multiply_floats)(product, threads);
+template <class T>
+void highway_gemm(const Product<T>& product, int threads) {
+  PULLBACK_DISPATCH(multiply_on_threads<T>)(product, threads);
 }
-void highway_gemm(const Product<double>& product, int threads) {
-  HWY_DYNAMIC_DISPATCH(multiply_doubles)(product, threads);
-}
+
+template void highway_gemm(const Product<float>&, int);
+template void highway_gemm(const Product<double>&, int);
+
+bool highway_gemm_is_tuned() { return PULLBACK_DISPATCH(is_tuned_target)(); }
 
 }  // namespace pullback::kernels
 #endif

@@ -33,6 +33,14 @@ bool has_dense_lines(const Matrix<const float>& matrix, int64_t rows, int64_t co
          (matrix.row_stride == 1 && matrix.column_stride >= rows);
 }
 
+/// Away from x86, the implementation named "gemm:jit" generates no code and runs portable loops.
+bool is_optimized_matmul(std::string_view implementation) {
+#ifndef __x86_64__
+  if (implementation.starts_with("gemm:jit")) return false;
+#endif
+  return !implementation.starts_with("ref");
+}
+
 /// A primitive with its arguments, for all products that differ only in their addresses.
 class PreparedMatmul {
  public:
@@ -58,7 +66,7 @@ class PreparedMatmul {
 #else
     const dnnl::matmul::primitive_desc choice(dnnl::matmul::desc(a, b, bias, out), attributes, engine, kAllowEmpty);
 #endif
-    if (choice && !std::string_view(choice.impl_info_str()).starts_with("ref")) primitive_ = dnnl::matmul(choice);
+    if (choice && is_optimized_matmul(choice.impl_info_str())) primitive_ = dnnl::matmul(choice);
   }
 
   bool is_fast() const { return static_cast<bool>(primitive_); }
