@@ -127,6 +127,13 @@ TEST(Formulas, PowerAgreesWithLibm) {
   });
 }
 
+TEST(Formulas, SinesPeakAtExactlyOne) {
+  for_each_configuration([] {
+    EXPECT_EQ(evaluate<scalar::Cos>(0.0F), 1);
+    for (const float y : evaluate_all<scalar::Sin>(uniform_values<float>(10000, 1.5704, 1.5712))) ASSERT_LE(y, 1);
+  });
+}
+
 TEST(Formulas, FmodIsExact) {
   std::vector<float> a = whole_domain<float>();
   for (int i = 0; i < 500; ++i) a.push_back(0.1F * static_cast<float>(i * i));

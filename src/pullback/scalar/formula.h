@@ -2,7 +2,7 @@
 //
 // A formula's `apply` may use these on its number type `V`, and nothing else. It never branches on a value.
 //   every V    V(constant), + - * /, comparisons (whose results combine with && || !=), select(condition, a, b), abs,
-//              copysign, floor, ceil, trunc, round (half to even), fmod, pow
+//              copysign, floor, ceil, trunc, round (half to even), fmod, pow, isnan
 //   integers   & | ^ ~; arithmetic wraps, and / truncates
 //   floats     sqrt, exp, expm1, log, log1p, sin, cos, tan, asin, acos, atan, atan2, sinh, cosh, tanh, erf,
 //              normal_cdf, normal_pdf

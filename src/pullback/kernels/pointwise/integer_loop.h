@@ -34,6 +34,7 @@ struct Integer {
   }
   friend Integer fmod(Integer a, Integer b) { return a - a / b * b; }
 
+  friend bool isnan(Integer) { return false; }
   friend Integer abs(Integer x) { return x.value < 0 ? -x : x; }
   friend Integer copysign(Integer x, Integer sign) { return sign.value < 0 ? -abs(x) : abs(x); }
   friend Integer floor(Integer x) { return x; }

@@ -35,6 +35,7 @@ struct Condition {
     return Real<T>(expression);          \
   }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): Result and Operand name templates.
 #define PULLBACK_BINARY(Result, name, Operand, expression)          \
   template <class T>                                                \
   Result<T> name(const Operand<T>& left, const Operand<T>& right) { \
@@ -42,6 +43,7 @@ struct Condition {
     const auto b = right.lanes;                                     \
     return Result<T>{expression};                                   \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 
 PULLBACK_UNARY(operator-, hn::Neg(x))
 PULLBACK_UNARY(abs, hn::Abs(x))
@@ -49,7 +51,7 @@ PULLBACK_UNARY(sqrt, hn::Sqrt(x))
 // Highway's portable roundings lose the sign of zero.
 PULLBACK_UNARY(floor, hn::CopySign(hn::Floor(x), x))
 PULLBACK_UNARY(ceil, hn::CopySign(hn::Ceil(x), x))
-PULLBACK_UNARY(trunc, hn::Trunc(x))
+PULLBACK_UNARY(trunc, hn::CopySign(hn::Trunc(x), x))
 PULLBACK_UNARY(round, hn::CopySign(hn::Round(x), x))
 PULLBACK_UNARY(exp, math::exp(x))
 PULLBACK_UNARY(expm1, math::expm1(x))
@@ -90,6 +92,11 @@ PULLBACK_BINARY(Condition, operator!=, Condition, hn::Xor(a, b))
 
 #undef PULLBACK_UNARY
 #undef PULLBACK_BINARY
+
+template <class T>
+Condition<T> isnan(const Real<T>& x) {
+  return {hn::IsNaN(x.lanes)};
+}
 
 template <class T>
 Real<T> select(const Condition<T>& condition, const Real<T>& a, const Real<T>& b) {

@@ -89,7 +89,9 @@ HWY_INLINE V shifted_sine(V x, double phase) {
   const V square = hn::Mul(r, r);
   const V curve = polynomial(square, -0.16666658F, 0.00833303F, -0.00019806842F, 2.5994661e-06F);
   const V sign_if_odd = hn::BitCast(d, hn::ShiftLeft<31>(hn::BitCast(du, rounded)));
-  return hn::Xor(hn::MulAdd(hn::Mul(r, square), curve, r), sign_if_odd);
+  const V sine = hn::Xor(hn::MulAdd(hn::Mul(r, square), curve, r), sign_if_odd);
+  // A peak that rounded above 1 would turn a later asin or sqrt(1 - sine^2) into NaN.
+  return hn::IfThenElse(hn::Gt(hn::Abs(sine), splat<V>(1)), hn::CopySign(splat<V>(1), sine), sine);
 }
 
 /// Replaces the lanes of `result` whose angle `x` was too large for `shifted_sine`.
