@@ -1,0 +1,117 @@
+#include "pullback/io/safetensors.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <set>
+#include <span>
+#include <utility>
+
+#include "pullback/io/file.h"
+#include "pullback/io/safetensors_header.h"
+#include "pullback/ops/creation.h"
+
+namespace pullback::io {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "safetensors files are read and written as they lie");
+
+constexpr uint64_t kMostHeaderBytes = 100'000'000;
+
+std::span<std::byte> bytes_of(const Tensor& contiguous) {
+  return {static_cast<std::byte*>(contiguous.data_ptr()),
+          static_cast<size_t>(contiguous.numel() * item_size(contiguous.dtype()))};
+}
+
+void read_exactly(File& file, std::span<std::byte> buffer, const std::string& path) {
+  check<IoError>(file.read(buffer) == buffer.size(), "{} is truncated: it has only {} bytes", path, file.size());
+}
+
+/// Leaves the file at the start of its data, and checks that the data has the size that the header promises.
+detail::SafetensorsHeader read_header(File& file, const std::string& path) {
+  uint64_t length = 0;
+  read_exactly(file, std::as_writable_bytes(std::span(&length, 1)), path);
+  check<IoError>(std::memcmp(&length, "version ", sizeof(length)) != 0,
+                 "{} is a Git LFS pointer, not the weights; fetch them with `git lfs pull`", path);
+  check<IoError>(length <= kMostHeaderBytes, "{} is not a safetensors file: it does not start with a header's length",
+                 path);
+  std::string text(length, '\0');
+  read_exactly(file, std::as_writable_bytes(std::span(text)), path);
+  auto header = detail::parse_safetensors_header(text, path);
+
+  const uint64_t promised = sizeof(length) + length + header.data_size();
+  check<IoError>(file.size() == promised, "{} is {}: it has {} bytes, but its header describes {}", path,
+                 file.size() < promised ? "truncated" : "damaged", file.size(), promised);
+  return header;
+}
+
+}  // namespace
+
+Safetensors load_safetensors(const std::filesystem::path& path) {
+  File file(path, File::Mode::read);
+  auto header = read_header(file, path);
+  Safetensors loaded{.metadata = std::move(header.metadata)};
+  for (const auto& entry : header.entries) {
+    const Tensor& tensor = loaded.tensors[entry.name] = empty(entry.shape, {entry.dtype, Device::cpu});
+    const auto bytes = bytes_of(tensor);
+    read_exactly(file, bytes, path);
+    if (entry.dtype == DType::boolean) {
+      // Kernels rely on a bool being 0 or 1.
+      for (std::byte& byte : bytes) byte = std::min(byte, std::byte{1});
+    }
+  }
+  return loaded;
+}
+
+Metadata load_safetensors_metadata(const std::filesystem::path& path) {
+  File file(path, File::Mode::read);
+  return read_header(file, path).metadata;
+}
+
+StateDict load_safetensors_shards(const std::filesystem::path& index_path) {
+  const auto file_of = detail::parse_shard_index(read_file(index_path), index_path);
+  std::set<std::string> files;
+  for (const auto& [name, file] : file_of) files.insert(file);
+
+  StateDict tensors;
+  for (const std::string& file : files) {
+    for (auto& [name, tensor] : load_safetensors(index_path.parent_path() / file).tensors) {
+      check<IoError>(file_of.contains(name) && file_of.at(name) == file,
+                     "{} does not list the tensor {} under {}, which holds it", index_path.native(), name, file);
+      tensors[name] = std::move(tensor);
+    }
+  }
+  for (const auto& [name, file] : file_of) {
+    check<IoError>(tensors.contains(name), "{} lists the tensor {} under {}, which lacks it", index_path.native(), name,
+                   file);
+  }
+  return tensors;
+}
+
+void save_safetensors(const std::filesystem::path& path, const StateDict& tensors, const Metadata& metadata) {
+  detail::SafetensorsHeader header{.metadata = metadata};
+  for (const auto& [name, tensor] : tensors) {
+    check<ValueError>(tensor.defined() && tensor.device() == Device::cpu && tensor.layout() == Layout::strided,
+                      "save_safetensors: {} is not a dense tensor on the CPU", name);
+    header.entries.push_back({name, tensor.dtype(), {tensor.sizes().begin(), tensor.sizes().end()}});
+  }
+  // With the widest elements first, each tensor is aligned for its dtype.
+  std::ranges::stable_sort(header.entries, std::greater(), [](const auto& entry) { return item_size(entry.dtype); });
+  uint64_t offset = 0;
+  for (auto& entry : header.entries) {
+    entry.begin = offset;
+    entry.end = offset += tensors.at(entry.name).numel() * item_size(entry.dtype);
+  }
+
+  const std::string text = detail::format_safetensors_header(header, path);
+  const uint64_t length = text.size();
+  check<IoError>(length <= kMostHeaderBytes, "cannot write {}: the format allows a header of {} bytes, not {}",
+                 path.native(), kMostHeaderBytes, length);
+  Replacement file(path);
+  file.write(std::as_bytes(std::span(&length, 1)));
+  file.write(text);
+  for (const auto& entry : header.entries) file.write(bytes_of(tensors.at(entry.name).detach().contiguous()));
+  file.commit();
+}
+
+}  // namespace pullback::io

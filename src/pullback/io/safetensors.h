@@ -1,0 +1,34 @@
+// Reading and writing safetensors files.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <string>
+
+#include "pullback/core/state_dict.h"
+
+namespace pullback::io {
+
+using Metadata = std::map<std::string, std::string, std::less<>>;
+
+struct Safetensors {
+  StateDict tensors;
+  Metadata metadata;
+};
+
+/// Each tensor gets memory of its own, so the file may change afterwards. A file that breaks any rule of the format is
+/// an IoError, raised before anything is allocated for its tensors.
+Safetensors load_safetensors(const std::filesystem::path& path);
+
+/// Reads the header alone.
+Metadata load_safetensors_metadata(const std::filesystem::path& path);
+
+/// Loads the files that an index such as model.safetensors.index.json names, which must hold just what it lists.
+StateDict load_safetensors_shards(const std::filesystem::path& index_path);
+
+/// Replaces the file atomically. The tensors may have any strides; the same values always give the same bytes.
+void save_safetensors(const std::filesystem::path& path, const StateDict& tensors,
+                      const Metadata& metadata = {{"format", "pt"}});
+
+}  // namespace pullback::io

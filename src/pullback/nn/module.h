@@ -1,0 +1,85 @@
+// The base of layers and models.
+#pragma once
+
+#include <concepts>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "pullback/base/function_ref.h"
+#include "pullback/core/state_dict.h"
+
+namespace pullback::nn {
+
+class Module;
+
+/// Names a module's parameter, child or vector of children. An undefined tensor stands for no parameter.
+struct Member {
+  Member(std::string name, const Tensor& parameter) : name(std::move(name)), part(&parameter) {}
+  Member(std::string name, const Module& child) : name(std::move(name)), part(&child) {}
+  template <std::derived_from<Module> Child>
+  Member(std::string name, const std::vector<Child>& children) : name(std::move(name)), part(std::vector<Member>()) {
+    auto& list = std::get<std::vector<Member>>(part);
+    for (const Child& child : children) list.emplace_back(std::to_string(list.size()), child);
+  }
+
+  std::string name;
+  std::variant<const Tensor*, const Module*, std::vector<Member>> part;
+};
+
+using Members = std::vector<Member>;
+
+struct LoadOptions {
+  /// Whether the module takes the tensors themselves, with their dtype and device, instead of copying their values. A
+  /// module made on the meta device so gets its weights without initialising or copying any. Make its optimizer after.
+  bool assign = false;
+};
+
+/// A module is a plain value that holds its parameters and children as data members, and lists them when asked:
+///
+///     struct Classifier : nn::Module {
+///       nn::Linear hidden{784, 64}, head{64, 10};
+///       Tensor operator()(const Tensor& x) const { return head(relu(hidden(x))); }
+///       nn::Members members() const override { return {{"hidden", hidden}, {"head", head}}; }
+///     };
+///
+/// Nothing is registered, so it can be moved or kept in a vector. A copy shares the parameters, as copies of tensors
+/// do.
+class Module {
+ public:
+  virtual ~Module() = default;
+
+  /// In the order of `members`, with dotted names such as "blocks.0.weight". A shared parameter appears once.
+  std::vector<std::pair<std::string, Tensor>> named_parameters() const;
+  std::vector<Tensor> parameters() const;
+
+  /// The parameters under all their names, detached but not copied.
+  StateDict state_dict() const;
+  /// Changes nothing unless the names and shapes are just those of `state_dict`. Shared parameters stay shared.
+  void load_state_dict(const StateDict& state, const LoadOptions& options = {});
+
+  /// Sets the mode of this module and all within it. They start in training mode.
+  void train(bool training = true);
+  void eval() { train(false); }
+  bool is_training() const { return training_; }
+
+ protected:
+  Module() = default;
+  Module(const Module&) = default;
+  Module& operator=(const Module&) = default;
+
+  virtual Members members() const = 0;
+
+ private:
+  using ParameterVisitor = FunctionRef<void(const std::string&, const Tensor&)>;
+  using ChildVisitor = FunctionRef<void(const Module&)>;
+
+  static void walk(const Members& members, const std::string& prefix, ParameterVisitor on_parameter,
+                   ChildVisitor on_child);
+  void for_each_parameter(ParameterVisitor visit) const;
+
+  bool training_ = true;
+};
+
+}  // namespace pullback::nn

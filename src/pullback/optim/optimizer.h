@@ -1,0 +1,81 @@
+// What optimizers share: groups of parameters, and state that can be saved.
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "pullback/core/state_dict.h"
+
+namespace pullback::optim {
+
+class Optimizer {
+ public:
+  virtual ~Optimizer() = default;
+
+  /// Updates the parameters that have a gradient.
+  virtual void step() = 0;
+  /// For every group.
+  virtual void set_lr(double lr) = 0;
+
+  /// Drops the gradients, so that the next backward pass writes them instead of adding to zeros.
+  void zero_grad();
+
+  /// The state itself, not a copy, under names such as "3.exp_avg", where 3 counts parameters through all the groups.
+  /// A parameter that was never updated has none. The options are not included.
+  StateDict state_dict() const;
+  /// Takes a copy of `state`, or throws and changes nothing.
+  void load_state_dict(const StateDict& state);
+
+ protected:
+  /// One kind of tensor that is kept for each parameter.
+  struct Slot {
+    std::string_view name;
+    bool is_counter = false;  ///< One float32, instead of a tensor like the parameter.
+  };
+
+  /// A parameter, with a tensor for each slot once it has been updated.
+  struct Entry {
+    Tensor parameter;
+    size_t group;
+    std::vector<Tensor> state;
+  };
+
+  explicit Optimizer(std::vector<Slot> slots) : slots_(std::move(slots)) {}
+  Optimizer(Optimizer&&) = default;
+  Optimizer& operator=(Optimizer&&) = default;
+
+  /// Refuses a tensor that is not a leaf or is already present.
+  void add_entries(TensorList parameters, size_t group);
+  std::vector<Tensor> zero_state(const Tensor& parameter) const;
+
+  std::vector<Entry> entries_;
+
+ private:
+  std::vector<Slot> slots_;
+};
+
+/// An optimizer whose parameters come in groups, each with its own `Options`.
+template <class Options>
+class GroupedOptimizer : public Optimizer {
+ public:
+  void add_group(TensorList parameters, const Options& options) {
+    add_entries(parameters, options_.size());
+    options_.push_back(options);
+  }
+
+  /// May be changed between steps.
+  Options& options(size_t group = 0) { return options_.at(group); }
+
+  void set_lr(double lr) override {
+    for (Options& options : options_) options.lr = lr;
+  }
+
+ protected:
+  using Optimizer::Optimizer;
+
+  std::vector<Options> options_;
+};
+
+}  // namespace pullback::optim

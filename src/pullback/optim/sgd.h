@@ -1,0 +1,15 @@
+// Stochastic gradient descent, with momentum if wanted.
+#pragma once
+
+#include "pullback/ops/update.h"
+#include "pullback/optim/optimizer.h"
+
+namespace pullback::optim {
+
+class Sgd : public GroupedOptimizer<SgdOptions> {
+ public:
+  explicit Sgd(TensorList parameters, const SgdOptions& options = {});
+  void step() override;
+};
+
+}  // namespace pullback::optim
