@@ -33,14 +33,14 @@ PricedGrid cheapest_grid(const GridProblem& p, int64_t cells) {
 }  // namespace
 
 ResultGrid choose_result_grid(const GridProblem& problem, int threads) {
-  // Several cells for each thread let a fast core make up for a slow one. That is worth 2% in repeated packing, but
+  // Several cells for each thread let a fast core make up for a slow one. That is worth 1% in repeated packing, but
   // only for long cells: short ones gain more from finding their operands where the last kernel left them.
   constexpr int64_t kLeastSpareCellWork = 1 << 23;
   const PricedGrid coarse = cheapest_grid(problem, threads);
   for (const int64_t each : {8, 6, 4, 3}) {
-    if (coarse.cell_cost / each < kLeastSpareCellWork / problem.k) continue;
+    if (coarse.grid.cell_rows * coarse.grid.cell_columns / each < kLeastSpareCellWork / problem.k) continue;
     const PricedGrid fine = cheapest_grid(problem, each * threads);
-    if (fine.cell_cost * each <= coarse.cell_cost + coarse.cell_cost / 50) return fine.grid;
+    if (fine.cell_cost * each <= coarse.cell_cost + coarse.cell_cost / 100) return fine.grid;
   }
   return coarse.grid;
 }
