@@ -65,9 +65,11 @@ void check(bool condition, fmt::format_string<const Args&...> format, const Args
 }  // namespace pullback
 
 template <pullback::detail::Printable T>
-struct fmt::formatter<T> : fmt::formatter<fmt::string_view> {
+struct fmt::formatter<T> {
+  constexpr auto parse(fmt::format_parse_context& context) { return context.begin(); }
   auto format(const T& value, fmt::format_context& context) const {
-    const auto text = to_string(value);
-    return fmt::formatter<fmt::string_view>::format({text.data(), text.size()}, context);
+    auto out = context.out();
+    for (const char letter : to_string(value)) *out++ = letter;
+    return out;
   }
 };

@@ -38,8 +38,8 @@ bool has_escaped(size_t /*position*/, const Tensor& tensor) {
       return results.has_value();
     });
   }
-  check<TypeError>(results.has_value(), "{}: no tensor subclass among the arguments handles this op",
-                   call.op.public_name());
+  check<TypeError>(
+      results.has_value(), "{}: no tensor subclass among the arguments handles this op", call.op.public_name());
   if (call.in_place) return {call.input(0)};
   return std::move(*results);
 }
@@ -60,15 +60,18 @@ Tensors dispatch(const Call& call) {
 }
 
 Tensors expand_call(const Call& call) {
-  if (!call.in_place) return call.op.decomposition(call.args);
+  return call.in_place ? compute_then_copy(call, call.op.decomposition) : call.op.decomposition(call.args);
+}
+
+Tensors compute_then_copy(const Call& call, FunctionRef<Tensors(Args)> compute) {
   const Tensor& target = call.input(0);
-  // The decomposition may save its input, which the write below would spoil.
+  // The computation may save its input, which the write below would spoil.
   const bool recorded =
       is_grad_enabled() && any_tensor(call.args, [](size_t, const Tensor& t) { return t.requires_grad(); });
   const MappedArgs args(call.args, [&](size_t, const Tensor& tensor) {
     return recorded && tensor.impl()->storage == target.impl()->storage ? tensor.clone() : tensor;
   });
-  const Tensor result = call.op.decomposition(args)[0];
+  const Tensor result = compute(args)[0];
   check(can_cast(result.dtype(), target.dtype()), "{}_: result type {} can't be cast to the desired output type {}",
         call.op.public_name(), result.dtype(), target.dtype());
   check(result.shape() == target.shape(), "{}_: output with shape {} doesn't match the broadcast shape {}",
@@ -96,6 +99,14 @@ Tensor detail::admit(const Tensor& tensor) {
          as_lifted(unwrapped)->level->is_batching() ? "vmap" : "a transform that is running elsewhere");
   }
   return unwrapped;
+}
+
+Tensor make_lifted(Level& level, const Tensor& value, Geometry geometry) {
+  auto impl = make_ref<detail::TensorImpl>(value.impl()->storage, std::move(geometry), value.dtype(), value.device());
+  impl->layout = value.layout();
+  impl->wrapper_kind = Wrapper::lifted;
+  impl->wrapper = make_ref<Lifted>(level, value);
+  return Tensor(std::move(impl));
 }
 
 Tensor make_subclass_tensor(Ref<Subclass> subclass, Geometry geometry, DType dtype, Device device, Layout layout) {

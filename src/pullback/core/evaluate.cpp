@@ -28,10 +28,9 @@ void run_kernel(const Call& call, TensorList results) {
 }
 
 Tensors evaluate_view(const Call& call) {
-  const TensorImpl& source = *call.input(0).impl();
   Tensors views;
   for (Geometry& geometry : call.op.view_rule(call.args)) {
-    views.emplace_back(make_ref<TensorImpl>(source.storage, std::move(geometry), source.dtype, source.device));
+    views.push_back(plain_view(call.input(0), std::move(geometry)));
   }
   return views;
 }

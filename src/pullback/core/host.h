@@ -1,6 +1,7 @@
 // What an embedding language needs to be told. Without one, nothing here has any effect.
 #pragma once
 
+#include <cstdio>
 #include <string>
 
 #include "pullback/base/function_ref.h"
@@ -12,7 +13,10 @@ struct Host {
   void (*run_unlocked)(FunctionRef<void()> work) = [](FunctionRef<void()> work) { work(); };
   /// Takes or drops a reference to a tensor's twin object.
   void (*hold_twin)(void* twin, bool held) = nullptr;
-  /// The user's call stack, for anomaly mode.
+  void (*warn)(const std::string& message) = [](const std::string& message) {
+    std::fprintf(stderr, "%s\n", message.c_str());
+  };
+  /// The user's call stack, for anomaly mode. Null means the native one.
   std::string (*stack_trace)() = nullptr;
 };
 

@@ -19,6 +19,10 @@ void copy_elements(const Tensor& target, const Tensor& source) {
   kernels::copy(extents(target), strided(target), strided(source, broadcast_strides(source, target.dim())));
 }
 
+Tensor plain_view(const Tensor& tensor, Geometry geometry) {
+  return Tensor(make_ref<TensorImpl>(tensor.impl()->storage, std::move(geometry), tensor.dtype(), tensor.device()));
+}
+
 Tensor packed_copy(const Tensor& tensor, DType dtype) {
   Tensor copy = allocate_tensor(tensor.shape().copy(), {}, dtype, Device::cpu);
   copy_elements(copy, tensor);

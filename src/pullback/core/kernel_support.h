@@ -20,11 +20,17 @@ Ints broadcast_strides(const Tensor& tensor, size_t rank, std::optional<size_t> 
 /// Copies with broadcasting and conversion. Does nothing if the two are the same tensor.
 void copy_elements(const Tensor& target, const Tensor& source);
 
+/// Other elements of the same storage.
+Tensor plain_view(const Tensor& tensor, Geometry geometry);
+
 /// A contiguous copy in `dtype`.
 Tensor packed_copy(const Tensor& tensor, DType dtype);
 
 /// The tensor itself if it is contiguous (and of `dtype`) or undefined; otherwise a copy that is.
 Tensor packed(const Tensor& tensor, std::optional<DType> dtype = {});
+
+/// The number of lines along the last axis; 0 if they are empty.
+inline int64_t row_count(const Tensor& tensor) { return tensor.numel() == 0 ? 0 : tensor.numel() / tensor.size(-1); }
 
 /// Null for an undefined tensor.
 template <class T>

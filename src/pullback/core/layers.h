@@ -28,12 +28,17 @@ struct Lifted final : Wrapper {
 
   Ref<Level> level;
   Tensor value;
+  bool captured = false;  ///< Stands for a tensor made outside the level, during one call.
 };
 
 inline const Lifted* as_lifted(const Tensor& tensor) {
-  return tensor.impl()->wrapper_kind == Wrapper::lifted ? static_cast<const Lifted*>(tensor.impl()->wrapper.get())
-                                                        : nullptr;
+  return tensor.impl()->wrapper_kind == Wrapper::lifted
+             ? static_cast<const Lifted*>(tensor.impl()->wrapper.get())
+             : nullptr;
 }
+
+/// A tensor of `level` over `value`. It shares the value's count of writes.
+Tensor make_lifted(Level& level, const Tensor& value, Geometry geometry);
 
 /// Strips the wrappers of finished `grad` and `jvp` levels, and returns any other tensor as it is.
 Tensor unwrap_if_dead(const Tensor& tensor);

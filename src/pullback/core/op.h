@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "pullback/base/function_ref.h"
 #include "pullback/core/rules.h"
 #include "pullback/core/signature.h"
 
@@ -81,6 +82,9 @@ Tensors dispatch(const Call& call);
 
 /// Runs a call's decomposition.
 Tensors expand_call(const Call& call);
+
+/// Serves an in-place call by computing its result elsewhere and copying it to the target.
+Tensors compute_then_copy(const Call& call, FunctionRef<Tensors(Args)> compute);
 
 template <class... Values>
 Tensors Op::results(const Values&... values) const {

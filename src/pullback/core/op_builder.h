@@ -28,8 +28,8 @@ decltype(auto) call_unboxed(ParamList<Params...> /*types*/, Function function, A
   }(std::index_sequence_for<Params...>{});
 }
 
-template <auto function>
-decltype(auto) call_unboxed(Args args) {
+template <class Function>
+decltype(auto) call_unboxed(Function function, Args args) {
   return call_unboxed(decltype(params_of(function)){}, function, args);
 }
 
@@ -72,7 +72,7 @@ class OpBuilder {
   template <class Rule>
   OpBuilder& shape(Rule /*rule*/) {
     op_.shape_rule = [](const Call& call) {
-      return detail::as_list<TensorMetas>(detail::call_unboxed<+Rule{}>(call.args));
+      return detail::as_list<TensorMetas>(detail::call_unboxed(+Rule{}, call.args));
     };
     return *this;
   }
@@ -95,15 +95,15 @@ class OpBuilder {
   /// `(arguments...) -> Geometry(ies)` within the first argument's storage. A view is linear.
   template <class Rule>
   OpBuilder& view(Rule /*rule*/) {
-    op_.view_rule = [](Args args) { return detail::as_list<Geometries>(detail::call_unboxed<+Rule{}>(args)); };
+    op_.view_rule = [](Args args) { return detail::as_list<Geometries>(detail::call_unboxed(+Rule{}, args)); };
     return forward(Forward::linear).batching(Batching::leading);
   }
 
   /// `(arguments...) -> Tensor(s)`, in terms of other ops.
   template <auto function>
   OpBuilder& decomposition() {
-    op_.decomposition = [](Args args) { return detail::as_list<Tensors>(detail::call_unboxed<function>(args)); };
-    op_.returns_tuple = !std::is_convertible_v<decltype(detail::call_unboxed<function>({})), Tensor>;
+    op_.decomposition = [](Args args) { return detail::as_list<Tensors>(detail::call_unboxed(function, args)); };
+    op_.returns_tuple = !std::is_convertible_v<decltype(detail::call_unboxed(function, {})), Tensor>;
     return *this;
   }
   template <class Rule>
@@ -114,7 +114,7 @@ class OpBuilder {
   /// `(arguments...) -> bool`: whether the kernel serves these arguments. If not, the decomposition runs.
   template <class Test>
   OpBuilder& when(Test /*test*/) {
-    op_.kernel_applies = [](Args args) { return detail::call_unboxed<+Test{}>(args); };
+    op_.kernel_applies = [](Args args) { return detail::call_unboxed(+Test{}, args); };
     return *this;
   }
 

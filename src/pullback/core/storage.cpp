@@ -15,6 +15,13 @@ Storage::Storage(void* data, size_t bytes, std::shared_ptr<void> owner)
       owner_(std::move(owner)),
       inference_(is_inference_mode_enabled()) {}
 
+Ref<Storage> Storage::with_own_version(uint32_t version) {
+  auto other = make_ref<Storage>(data_, bytes_, is_borrowed() ? owner_ : std::make_shared<Ref<Storage>>(this));
+  other->version_ = version;
+  other->inference_ = inference_;
+  return other;
+}
+
 Storage::~Storage() {
   if (data_ != nullptr && !is_borrowed()) deallocate(data_, bytes_);
 }

@@ -19,6 +19,9 @@ class Storage final : public RefCounted {
   Storage(void* data, size_t bytes, std::shared_ptr<void> owner);
   ~Storage() override;
 
+  /// The same memory with a count of writes of its own.
+  Ref<Storage> with_own_version(uint32_t version);
+
   std::byte* data() const { return data_; }
   size_t bytes() const { return bytes_; }
   bool is_borrowed() const { return owner_ != nullptr; }

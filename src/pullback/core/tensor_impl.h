@@ -69,6 +69,7 @@ struct TensorImpl final : RefCounted {
   bool is_number = false;  ///< Made from a plain number, which takes part in type promotion by its kind alone.
   bool requires_grad = false;
   bool is_leaf = true;
+  bool retains_grad = false;
   bool untracked_view = false;  ///< A view whose gradient must not reach its base, as one made without grad mode.
   Ref<Storage> storage;
   Geometry geometry;

@@ -17,7 +17,7 @@ namespace detail {
 
 /// (base, base_strides, shape, strides, offset): a copy of the window.
 extern const Op read_window_op;
-/// (base, base_strides, values, strides, offset): a copy of `base` with `values` in the window.
+/// (base, base_strides, shape, strides, offset, values): a copy of `base` with `values` in the window.
 extern const Op write_window_op;
 
 }  // namespace detail

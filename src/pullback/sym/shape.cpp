@@ -9,8 +9,9 @@ namespace {
 Ints axes_by_stride(ShapeRef strides) {
   Ints order(strides.size());
   std::iota(order.begin(), order.end(), 0);
-  std::sort(order.begin(), order.end(),
-            [&](int64_t a, int64_t b) { return strides[a] == strides[b] ? a > b : strides[a] < strides[b]; });
+  std::sort(order.begin(), order.end(), [&](int64_t a, int64_t b) {
+    return strides[a] == strides[b] ? a > b : strides[a] < strides[b];
+  });
   return order;
 }
 
@@ -60,6 +61,15 @@ bool is_dense(ShapeRef shape, ShapeRef strides) {
   return true;
 }
 
+bool may_overlap(ShapeRef shape, ShapeRef strides) {
+  SymInt covered = 1;
+  for (const int64_t axis : axes_by_stride(strides)) {
+    if (shape[axis] > 1 && strides[axis] < covered) return !shape.contains(0);
+    covered += (shape[axis] - 1) * strides[axis];
+  }
+  return false;
+}
+
 Shape dense_strides_like(ShapeRef shape, ShapeRef strides) {
   // A repeated axis says nothing about the order, so it keeps its place.
   Ints order = axes_by_stride(strides);
@@ -97,8 +107,9 @@ void broadcast_into(Shape& shape, ShapeRef other, std::string_view op) {
 }
 
 bool broadcasts_to(ShapeRef from, ShapeRef to) {
-  return from.size() <= to.size() && std::equal(from.begin(), from.end(), to.end() - from.size(),
-                                                [](SymInt a, SymInt b) { return a == 1 || a == b; });
+  return from.size() <= to.size() &&
+         std::equal(
+             from.begin(), from.end(), to.end() - from.size(), [](SymInt a, SymInt b) { return a == 1 || a == b; });
 }
 
 std::optional<Shape> reshaped_strides(ShapeRef shape, ShapeRef strides, ShapeRef new_shape) {

@@ -45,6 +45,8 @@ bool is_contiguous(ShapeRef shape, ShapeRef strides);
 
 /// Whether the elements fill one block of memory, each once, in any order of axes.
 bool is_dense(ShapeRef shape, ShapeRef strides);
+/// False only if every element is sure to have a place of its own.
+bool may_overlap(ShapeRef shape, ShapeRef strides);
 /// Strides without gaps that order the axes as `strides` does.
 Shape dense_strides_like(ShapeRef shape, ShapeRef strides);
 /// The distance from the first element to one past the last; 0 if there is none.
@@ -60,9 +62,9 @@ std::optional<Shape> reshaped_strides(ShapeRef shape, ShapeRef strides, ShapeRef
 /// Counts a negative axis from the end. A zero-dimensional tensor accepts 0 and -1.
 inline int64_t wrap_axis(int64_t axis, int64_t rank) {
   const int64_t bound = std::max<int64_t>(rank, 1);
-  check<IndexError>(axis >= -bound && axis < bound,
-                    "Dimension out of range (expected to be in range of [{}, {}], but got {})", -bound, bound - 1,
-                    axis);
+  check<IndexError>(
+      axis >= -bound && axis < bound, "Dimension out of range (expected to be in range of [{}, {}], but got {})",
+      -bound, bound - 1, axis);
   return axis < 0 ? axis + bound : axis;
 }
 

@@ -1,0 +1,62 @@
+#include "pullback/autograd/accumulator.h"
+
+#include "pullback/autograd/hooks.h"
+#include "pullback/core/host.h"
+#include "pullback/core/layers.h"
+#include "pullback/ops/arithmetic.h"
+#include "pullback/ops/creation.h"
+
+namespace pullback::autograd {
+namespace {
+
+using pullback::detail::GradSlot;
+
+Tensor first_grad(const Tensor& owner, const Tensor& gradient) {
+  if (gradient.impl()->wrapper || owner.impl()->wrapper) return gradient.clone();
+  const Geometry& own = owner.geometry();
+  const bool row_major = owner.is_contiguous() || !is_dense(own.shape, own.strides);
+  const bool laid_out = row_major ? gradient.is_contiguous() : gradient.geometry().strides == own.strides;
+  if (laid_out && !gradient.requires_grad() && !gradient.impl()->tangent && pullback::detail::is_exclusive(gradient)) {
+    return gradient.impl()->base ? Tensor(gradient.impl()->alias()) : gradient;
+  }
+  return empty_strided(own.shape, row_major ? contiguous_strides(own.shape) : own.strides, gradient.options())
+      .copy_(gradient);
+}
+
+}  // namespace
+
+Accumulator::Accumulator(const Tensor& leaf) : Node({}), slot_(&detail::ensure_grad_slot(leaf)) {
+  outputs.emplace_back(leaf);
+}
+
+Tensors Accumulator::run(TensorList grads, EdgeMask /*wanted*/) {
+  const Tensor owner = leaf();
+  if (!grads[0].defined() || !owner.defined()) return {};
+  if (owner.requires_grad()) detail::accumulate(*slot_, owner, grads[0]);
+  if (extras() != nullptr) detail::run_accumulation_hooks(*this, owner);
+  return {};
+}
+
+GradSlot& detail::ensure_grad_slot(const Tensor& tensor) {
+  Ref<GradSlot>& slot = tensor.impl()->grad_slot;
+  if (!slot) slot = make_ref<GradSlot>(tensor.impl());
+  return *slot;
+}
+
+void detail::accumulate(GradSlot& slot, const Tensor& owner, const Tensor& gradient) {
+  const Lifted* lifted = as_lifted(gradient);
+  check(lifted == nullptr || !lifted->level->is_batching(),
+        "a batched gradient cannot be accumulated into .grad; inside vmap, use autograd.grad or func.grad");
+  std::unique_lock lock(slot.grad_mutex, std::try_to_lock);
+  if (!lock) pullback::detail::host.run_unlocked([&] { lock.lock(); });
+  const Tensor old(slot.grad);
+  if (!old.defined()) {
+    slot.grad = first_grad(owner, gradient).impl_ref();
+  } else if (is_grad_enabled() || (old.layout() != Layout::strided && gradient.layout() == Layout::strided)) {
+    slot.grad = (old + gradient).impl_ref();
+  } else {
+    old += gradient;
+  }
+}
+
+}  // namespace pullback::autograd

@@ -1,0 +1,61 @@
+#include "pullback/autograd/anomaly.h"
+
+#include <execinfo.h>
+
+#include <array>
+#include <cstdlib>
+
+#include "pullback/core/host.h"
+#include "pullback/core/layers.h"
+#include "pullback/ops/comparison.h"
+#include "pullback/ops/reduction.h"
+
+namespace pullback::autograd::detail {
+namespace {
+
+using pullback::detail::host;
+
+std::string origin_of(const Node& node) {
+  const bool known = node.extras() != nullptr && !node.extras()->forward_trace.empty();
+  return known ? "Traceback of the forward call that made it:\n" + node.extras()->forward_trace
+               : "Its forward call is unknown: it ran before anomaly mode was turned on.";
+}
+
+bool holds_nan(const Tensor& grad) {
+  if (const Lifted* lifted = as_lifted(grad)) return holds_nan(lifted->value);
+  if (grad.device() == Device::meta || grad.layout() != Layout::strided) return false;
+  return any(isnan(grad)).item<bool>();
+}
+
+}  // namespace
+
+constinit std::atomic<AnomalyDetection> anomaly_setting = AnomalyDetection{};
+
+std::string current_stack_trace() {
+  if (host.stack_trace != nullptr) return host.stack_trace();
+  std::array<void*, 32> frames{};
+  const int count = backtrace(frames.data(), frames.size());
+  const std::unique_ptr<char*[], void (*)(void*)> symbols(backtrace_symbols(frames.data(), count), std::free);
+  std::string trace;
+  for (int i = count - 1; symbols && i > 0; --i) trace += fmt::format("  {}\n", symbols[i]);
+  return trace;
+}
+
+Tensors run_watched(Node& node, TensorList grads, EdgeMask wanted) {
+  Tensors made;
+  try {
+    made = node.run(grads, wanted);
+  } catch (...) {
+    // The exception may be the user's own, so it keeps its type and text.
+    host.warn(fmt::format("Error detected in {}. {}", node.name(), origin_of(node)));
+    throw;
+  }
+  for (size_t i = 0; anomaly_detection().check_nan && i < made.size(); ++i) {
+    if (made[i].defined() && holds_nan(made[i])) {
+      fail("Function '{}' returned nan values in its {}th output. {}", node.name(), i, origin_of(node));
+    }
+  }
+  return made;
+}
+
+}  // namespace pullback::autograd::detail

@@ -1,0 +1,124 @@
+#include "pullback/autograd/checkpoint.h"
+
+#include "pullback/autograd/engine.h"
+#include "pullback/autograd/history.h"
+#include "pullback/core/generator.h"
+#include "pullback/core/thread_state.h"
+
+namespace pullback::autograd {
+namespace {
+
+/// Sets the default generator to an earlier state for one scope.
+class RandomReplay {
+ public:
+  explicit RandomReplay(std::optional<Generator::State> state) {
+    if (!state) return;
+    present_ = default_generator().state();
+    default_generator().set_state(*state);
+  }
+  RandomReplay(const RandomReplay&) = delete;
+  RandomReplay& operator=(const RandomReplay&) = delete;
+  ~RandomReplay() {
+    if (present_) default_generator().set_state(*present_);
+  }
+
+ private:
+  std::optional<Generator::State> present_;
+};
+
+/// Keeps each tensor that a second run saves.
+class Collector final : public SavedTensorHooks {
+ public:
+  struct Kept final : Packed {
+    explicit Kept(const Tensor& saved)
+        : tensor(detail::without_history(saved)), version(saved.impl()->storage->version()) {}
+    Tensor unpack() override {
+      check(tensor.impl()->storage->version() == version,
+            "checkpoint: a tensor needed for gradient computation has been modified by an inplace operation");
+      return tensor;
+    }
+
+    Tensor tensor;
+    uint32_t version;
+  };
+
+  Ref<Packed> pack(const Tensor& tensor) override { return kept.emplace_back(make_ref<Kept>(tensor)); }
+
+  std::vector<Ref<Kept>> kept;
+};
+
+/// One checkpointed call. In its first run it gives each saved tensor a number in place of keeping it.
+class Region final : public RefCounted, public SavedTensorHooks {
+ public:
+  Region(std::function<Tensors(TensorList)> function, TensorList inputs, bool replay_random)
+      : function_(std::move(function)) {
+    for (const Tensor& input : inputs) inputs_.emplace_back(input);
+    if (replay_random) random_state_ = default_generator().state();
+  }
+
+  Tensors first_run(TensorList inputs) {
+    const SavedTensorHooksScope scope(*this);
+    return function_(inputs);
+  }
+
+  Ref<Packed> pack(const Tensor& tensor) override {
+    expected_.emplace_back(tensor);
+    return make_ref<Placeholder>(*this, expected_.size() - 1);
+  }
+
+ private:
+  struct Placeholder final : Packed {
+    Placeholder(Region& region, size_t number) : region(&region), number(number) {}
+    Tensor unpack() override { return region->take(number); }
+
+    Ref<Region> region;
+    size_t number;
+  };
+
+  /// Each tensor is handed out once, so it is freed as soon as its node has run.
+  Tensor take(size_t number) {
+    if (number >= recomputed_.size() || !recomputed_[number]) recompute();
+    return std::exchange(recomputed_[number], nullptr)->unpack();
+  }
+
+  void recompute() {
+    Tensors inputs;
+    for (const SavedTensor& input : inputs_) inputs.push_back(input.unpack(nullptr, true));
+    Collector collector;
+    {
+      const RandomReplay replay(random_state_);
+      const GradMode recording(true);
+      // A batched backward pass recomputes plain tensors, and draws their random numbers as the first run did.
+      const Scoped no_transform(pullback::detail::thread_state.level, nullptr);
+      const SavedTensorHooksScope scope(collector);
+      function_(inputs);
+    }
+    check(collector.kept.size() >= expected_.size(),
+          "checkpoint: the recomputation saved {} tensors, but the first run {}", collector.kept.size(),
+          expected_.size());
+    for (size_t i = 0; i < expected_.size(); ++i) {
+      const Tensor& tensor = collector.kept[i]->tensor;
+      check(tensor.shape() == expected_[i].shape && tensor.dtype() == expected_[i].dtype,
+            "checkpoint: saved tensor {} was {} of shape {} in the first run, but was recomputed as {} of shape {}", i,
+            expected_[i].dtype, expected_[i].shape, tensor.dtype(), tensor.shape());
+    }
+    recomputed_ = std::move(collector.kept);
+    if (BackwardPass* pass = BackwardPass::current())
+      pass->queue_callback([region = Ref(this)] { region->recomputed_.clear(); });
+  }
+
+  std::function<Tensors(TensorList)> function_;
+  std::vector<SavedTensor> inputs_;
+  std::optional<Generator::State> random_state_;
+  std::vector<ValueMeta> expected_;
+  std::vector<Ref<Collector::Kept>> recomputed_;
+};
+
+}  // namespace
+
+Tensors checkpoint(std::function<Tensors(TensorList)> function, TensorList inputs, bool replay_random) {
+  if (!is_grad_enabled() || pullback::detail::thread_state.level != nullptr) return function(inputs);
+  return make_ref<Region>(std::move(function), inputs, replay_random)->first_run(inputs);
+}
+
+}  // namespace pullback::autograd

@@ -1,0 +1,184 @@
+#include "pullback/autograd/engine.h"
+
+#include <queue>
+
+#include "pullback/autograd/accumulator.h"
+#include "pullback/autograd/anomaly.h"
+#include "pullback/autograd/gradient_check.h"
+#include "pullback/autograd/history.h"
+#include "pullback/autograd/hooks.h"
+#include "pullback/autograd/plan.h"
+#include "pullback/core/thread_state.h"
+#include "pullback/ops/arithmetic.h"
+
+namespace pullback::autograd {
+namespace {
+
+using detail::Plan;
+
+constinit std::atomic<uint64_t> passes_started = 0;
+constinit thread_local BackwardPass* innermost_pass = nullptr;
+
+bool can_add_into(const Tensor& sum, const Tensor& term) {
+  return pullback::detail::is_exclusive(sum) && sum.is_contiguous() && !term.impl()->wrapper &&
+         !(is_grad_enabled() && (sum.requires_grad() || term.requires_grad() || sum.impl()->base)) &&
+         sum.is_inference() == is_inference_mode_enabled();
+}
+
+void add_gradient(Tensor& sum, Tensor&& term) {
+  if (!sum.defined()) {
+    sum = std::move(term);
+  } else if (can_add_into(sum, term)) {
+    sum += term;
+  } else if (can_add_into(term, sum)) {
+    sum = (term += sum);
+  } else {
+    sum = sum + term;
+  }
+}
+
+class Engine final : public BackwardPass {
+ public:
+  /// If `accumulate`, gradients go to `grad` fields. Otherwise those of the targets are captured.
+  Engine(ListRef<Edge> roots, ListRef<Edge> targets, bool accumulate, const BackwardOptions& options)
+      : plan_(roots, targets, accumulate),
+        accumulate_(accumulate),
+        retain_graph_(options.retain_graph.value_or(options.create_graph)),
+        grad_mode_(options.create_graph),
+        innermost_(innermost_pass, this) {}
+
+  void run(ListRef<Edge> roots, TensorList seeds) {
+    check(seeds.empty() || seeds.size() == roots.size(), "got {} tensors and {} gradients", roots.size(), seeds.size());
+    Tensors starts;
+    for (size_t i = 0; i < roots.size(); ++i)
+      starts.push_back(detail::conform_seed(meta_of(roots[i]), i, seeds.empty() ? Tensor() : seeds[i]));
+    for (size_t i = 0; i < roots.size(); ++i)
+      deliver(plan_.destination_of(roots[i]), roots[i].index, std::move(starts[i]));
+    while (!ready_.empty()) {
+      const uint32_t step = ready_.top().second;
+      ready_.pop();
+      visit(plan_.steps[step]);
+    }
+    // A callback may queue more.
+    for (size_t done = 0; done < callbacks_.size();) std::exchange(callbacks_[done++], nullptr)();
+  }
+
+  Tensor captured(const Edge& target) const {
+    const auto& grads = plan_.steps[plan_.destination_of(target)].grads;
+    return grads.empty() ? Tensor() : grads[target.index];
+  }
+
+  uint64_t id() const override { return id_; }
+  void queue_callback(std::function<void()> callback) override { callbacks_.push_back(std::move(callback)); }
+  bool reaches(const Edge& edge) const override {
+    const uint32_t step = plan_.destination_of(edge);
+    return step != Plan::kNone && (plan_.steps[step].waiting > 0 || plan_.steps[step].started);
+  }
+
+ private:
+  void deliver(uint32_t destination, uint32_t output, Tensor&& grad) {
+    if (destination == Plan::kNone) return;
+    Plan::Step& step = plan_.steps[destination];
+    if (!std::exchange(step.started, true)) step.grads.resize(step.node->outputs.size());
+    if (grad.defined()) add_gradient(step.grads[output], std::move(grad));
+    // Later ops go first, which frees activations in the reverse of their order. Leaves free a gradient, so go at once.
+    if (--step.waiting == 0)
+      ready_.emplace(step.node->edges().empty() ? UINT64_MAX : step.node->sequence(), destination);
+  }
+
+  void visit(Plan::Step& step) {
+    Node& node = *step.node;
+    Tensors grads;
+    for (Tensor& grad : step.grads) grads.push_back(std::move(grad));
+    if (node.extras() != nullptr) {
+      detail::run_gradient_hooks(node, grads);
+      if (accumulate_) fill_retained(node, grads);
+    }
+    if (step.is_target && !accumulate_) std::ranges::copy(grads, step.grads.begin());
+    if (!step.runs) return;
+
+    const uint32_t* destinations = plan_.destinations.data() + step.first_edge;
+    Tensors made = run_node(node, destinations, grads);
+    grads.clear();
+    if (!retain_graph_) node.release_saved();
+    for (size_t i = 0; i < made.size(); ++i) deliver(destinations[i], node.edges()[i].index, std::move(made[i]));
+  }
+
+  static Tensors run_node(Node& node, const uint32_t* destinations, Tensors& grads) {
+    SmallVector<bool, 8> wanted;
+    for (size_t i = 0; i < node.edges().size(); ++i) wanted.push_back(destinations[i] != Plan::kNone);
+    if (node.extras() != nullptr) detail::run_node_hooks(node, Hook::Moment::before_node, grads);
+    // A leaf may take over a gradient that nothing else holds, but later hooks have yet to see this one.
+    const Tensors received = node.extras() != nullptr && has_hook(node, Hook::Moment::after_node) ? grads : Tensors();
+    Tensors made = anomaly_detection().enabled ? detail::run_watched(node, grads, wanted) : node.run(grads, wanted);
+    for (size_t i = 0; i < made.size(); ++i) {
+      if (!wanted[i]) {
+        made[i] = {};
+      } else if (made[i].defined()) {
+        detail::conform_gradient(node, i, made[i]);
+      }
+    }
+    if (!received.empty()) detail::run_node_hooks(node, Hook::Moment::after_node, made, received);
+    return made;
+  }
+
+  static bool has_hook(const Node& node, Hook::Moment moment) {
+    return std::ranges::any_of(node.extras()->hooks, [&](const auto& hook) { return hook->moment == moment; });
+  }
+
+  static void fill_retained(const Node& node, TensorList grads) {
+    for (const auto& [output, slot] : std::vector(node.extras()->retained)) {
+      const Tensor owner(slot->find_owner());
+      // The extra reference keeps `grad` from taking over a gradient that the node has yet to use.
+      if (owner.defined() && grads[output].defined()) detail::accumulate(*slot, owner, Tensor(grads[output]));
+    }
+  }
+
+  Plan plan_;
+  bool accumulate_;
+  bool retain_graph_;
+  GradMode grad_mode_;
+  Scoped<BackwardPass*> innermost_;
+  uint64_t id_ = passes_started++;
+  std::priority_queue<std::pair<uint64_t, uint32_t>> ready_;
+  std::vector<std::function<void()>> callbacks_;
+};
+
+std::vector<Edge> edges_for(TensorList tensors, std::string_view role) {
+  std::vector<Edge> edges;
+  for (const Tensor& tensor : tensors) {
+    check(tensor.defined() && tensor.requires_grad(),
+          "element {} of {} does not require grad and does not have a grad_fn", edges.size(), role);
+    edges.push_back(gradient_edge(tensor));
+  }
+  return edges;
+}
+
+}  // namespace
+
+BackwardPass* BackwardPass::current() { return innermost_pass; }
+
+void backward_from(ListRef<Edge> outputs, TensorList seeds, ListRef<Edge> inputs, BackwardOptions options) {
+  Engine(outputs, inputs, true, options).run(outputs, seeds);
+}
+
+Tensors grad_between(ListRef<Edge> outputs, ListRef<Edge> inputs, TensorList seeds, BackwardOptions options) {
+  check<ValueError>(!inputs.empty(), "grad requires non-empty inputs");
+  Engine engine(outputs, inputs, false, options);
+  engine.run(outputs, seeds);
+  Tensors grads;
+  for (const Edge& input : inputs) grads.push_back(engine.captured(input));
+  return grads;
+}
+
+void backward(TensorList outputs, TensorList seeds, TensorList inputs, BackwardOptions options) {
+  const std::vector<Edge> targets = edges_for(inputs, "inputs");
+  for (const Tensor& input : inputs) input.retain_grad();
+  backward_from(edges_for(outputs, "tensors"), seeds, targets, options);
+}
+
+Tensors grad(TensorList outputs, TensorList inputs, TensorList seeds, BackwardOptions options) {
+  return grad_between(edges_for(outputs, "tensors"), edges_for(inputs, "inputs"), seeds, options);
+}
+
+}  // namespace pullback::autograd

@@ -1,0 +1,43 @@
+// Backward passes. They run on the calling thread, without recursion, and may be nested.
+#pragma once
+
+#include <functional>
+
+#include "pullback/autograd/node.h"
+
+namespace pullback::autograd {
+
+struct BackwardOptions {
+  std::optional<bool> retain_graph;  ///< Keep the saved tensors for another pass. By default, `create_graph`.
+  bool create_graph = false;         ///< Record the pass, so that its results can be differentiated.
+};
+
+// `seeds` are the gradients of the outputs. They may be left out, together or one by one, for single elements.
+
+/// Adds to the `grad` of every leaf that the outputs depend on, or only of `inputs` if there are any.
+void backward(TensorList outputs, TensorList seeds = {}, TensorList inputs = {}, BackwardOptions options = {});
+
+/// Returns the gradient of each input, undefined where the outputs do not depend on it, and changes no `grad`.
+Tensors grad(TensorList outputs, TensorList inputs, TensorList seeds = {}, BackwardOptions options = {});
+
+// The same between edges, which keep no tensor alive.
+void backward_from(ListRef<Edge> outputs, TensorList seeds, ListRef<Edge> inputs, BackwardOptions options = {});
+Tensors grad_between(ListRef<Edge> outputs, ListRef<Edge> inputs, TensorList seeds, BackwardOptions options = {});
+
+/// A running backward pass, as hooks and custom functions see it.
+class BackwardPass {
+ public:
+  /// The innermost on this thread, or null.
+  static BackwardPass* current();
+
+  virtual uint64_t id() const = 0;
+  /// Whether this pass computes the gradient of the edge's value.
+  virtual bool reaches(const Edge& edge) const = 0;
+  /// Runs `callback` once every node has run.
+  virtual void queue_callback(std::function<void()> callback) = 0;
+
+ protected:
+  ~BackwardPass() = default;
+};
+
+}  // namespace pullback::autograd

@@ -1,0 +1,60 @@
+// The interface between autograd and a user-defined function. To write one in C++, see autograd/custom_function.h.
+#pragma once
+
+#include "pullback/autograd/node.h"
+
+namespace pullback::autograd {
+
+/// The derivative rules of one application, and what it declared about its tensors. In every list of inputs, outputs or
+/// their derivatives, an undefined tensor holds the place of a value that is no tensor.
+class FunctionContext : public RefCounted {
+ public:
+  /// Returns a gradient for each input.
+  virtual Tensors backward(TensorList grads, TensorList saved, EdgeMask wanted) = 0;
+  /// Returns a tangent for each output.
+  virtual Tensors jvp(TensorList tangents, TensorList saved) = 0;
+  /// What it holds in the host language, for the cycle collector and for `grad_fn`.
+  virtual void* host_object() const { return nullptr; }
+
+  // Autograd takes these away, so that the context owns none of its own outputs.
+  struct Declarations {
+    Tensors for_backward;
+    Tensors for_forward;
+    Tensors dirty;  ///< Inputs that were written to. Each is also an output.
+    Tensors non_differentiable;
+  } declared;
+
+  bool materialize = true;  ///< Whether missing gradients and tangents arrive as zeros.
+};
+
+enum class Randomness : uint8_t { error, same, different };
+
+/// Tensors under `vmap`. Those that are `batched` have the batch as their first axis.
+struct BatchedTensors {
+  Tensors tensors;
+  SmallVector<bool, 8> batched;
+};
+
+/// One application of a function. Each transform passes it inwards with unwrapped inputs, so `forward` runs once, on
+/// plain tensors, and each level of differentiation then asks for a context over its own.
+class Function {
+ public:
+  virtual ~Function() = default;
+
+  virtual std::string name() const = 0;
+  virtual Tensors forward(TensorList inputs) = 0;
+  virtual Ref<FunctionContext> context(TensorList inputs, TensorList outputs) = 0;
+
+  /// The function's own batching rule. If it returns nothing, `forward` and the derivative rules run under `vmap`.
+  virtual std::optional<BatchedTensors> vmap(const BatchedTensors& /*inputs*/, int64_t /*size*/,
+                                             Randomness /*randomness*/) {
+    return std::nullopt;
+  }
+};
+
+Tensors apply(Function& function, TensorList inputs);
+
+/// The context of a custom function's node; null for any other node.
+FunctionContext* context_of(const Node& node);
+
+}  // namespace pullback::autograd

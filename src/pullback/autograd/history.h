@@ -1,0 +1,62 @@
+// A tensor's place in the backward graph, and how views and writes in place change it.
+#pragma once
+
+#include "pullback/autograd/node.h"
+#include "pullback/core/op.h"
+
+namespace pullback::autograd {
+
+/// Where the tensor's gradient goes. It has no node if the tensor requires no gradient.
+Edge gradient_edge(const Tensor& tensor);
+
+/// Makes the tensor a leaf that requires no gradient.
+void detach_(const Tensor& tensor);
+
+/// The same elements, whose writes autograd does not see.
+Tensor untracked_data(const Tensor& tensor);
+
+/// Gives the tensor other elements behind autograd's back, as moving a module to another dtype does.
+void set_data(const Tensor& tensor, const Tensor& elements);
+
+/// Declares that the elements have been written to by other means than ops.
+void increment_version(const Tensor& tensor);
+
+namespace detail {
+
+/// Another tensor over the same elements that has no history at this level, and keeps it at outer ones.
+Tensor without_history(const Tensor& tensor);
+
+void set_history(const Tensor& tensor, Edge edge);
+
+/// Makes gradients stop at a tensor that has no history, and returns it. It becomes the base of its own views.
+const Tensor& make_leaf(const Tensor& tensor);
+
+/// Ties a view to the base of the tensor that it was made from.
+void track_view(const Tensor& view, const Tensor& source);
+
+/// Throws if autograd could not follow a write to `target`. `recorded` says whether the new value has a history.
+void check_writable(const Tensor& target, bool recorded);
+
+/// Declares that `target` has been overwritten by the value of `edge`. Its base, and so every other view, follows.
+void rebase_history(const Tensor& target, Edge edge);
+
+/// The arguments with which the window ops find a view in its base, or in any tensor shaped like the base.
+class WindowOf {
+ public:
+  explicit WindowOf(const Tensor& view);
+
+  std::array<Arg, 5> read(const Tensor& base) const {
+    return {base, base_strides_, view_.shape, view_.strides, offset_};
+  }
+  std::array<Arg, 6> write(const Tensor& base, const Tensor& values) const {
+    return {base, base_strides_, view_.shape, view_.strides, offset_, values};
+  }
+
+ private:
+  const Geometry& view_;
+  const Shape& base_strides_;
+  SymInt offset_;
+};
+
+}  // namespace detail
+}  // namespace pullback::autograd

@@ -1,0 +1,130 @@
+#include "pullback/autograd/floor.h"
+#include "pullback/autograd/function.h"
+#include "pullback/autograd/history.h"
+#include "pullback/autograd/op_node.h"
+#include "pullback/autograd/tangent.h"
+#include "pullback/core/layers.h"
+
+namespace pullback {
+namespace autograd::detail {
+namespace {
+
+class Ground final : public Floor {
+ public:
+  Tensors call(const Call& call) const override { return pullback::detail::dispatch_below_autograd(call); }
+  Tensors forward(Function& function, TensorList inputs) const override {
+    const NoGrad no_grad;
+    Tensors outputs;
+    below([&] { outputs = function.forward(inputs); });
+    return outputs;
+  }
+  void below(FunctionRef<void()> work) const override {
+    const Scoped no_tangents(pullback::detail::thread_state.dual_level, 0);
+    work();
+  }
+  Tensor lower(const Tensor& tensor) const override { return tensor; }
+  bool is_ground() const override { return true; }
+};
+
+constinit const Ground the_ground;
+
+/// What a call's arguments ask of this layer.
+struct Demand {
+  explicit Demand(const Call& call) {
+    const bool grad_enabled = is_grad_enabled();
+    for (size_t i = 0; i < call.args.size(); ++i) {
+      // A write replaces its target's history and tangent, also if the op has no derivative.
+      if (!call.op.differentiates(i) && !(call.in_place && i == 0)) continue;
+      for (const Tensor& tensor : call.args[i].tensors()) {
+        const bool tracked = grad_enabled && tensor.requires_grad();
+        history |= tracked;
+        tangents |= has_tangent(tensor);
+        lacks_rule |= tracked && !call.op.has_pullback(i);
+      }
+    }
+    lacks_rule |= tangents && call.op.forward == Forward::none;
+  }
+
+  bool history = false;
+  bool tangents = false;
+  bool lacks_rule = false;
+};
+
+void note_aliasing(const Call& call, TensorList results, const Floor& floor) {
+  if (call.op.is_view()) {
+    const Tensor& source = call.input(0);
+    for (const Tensor& view : results) {
+      if (view.impl()->wrapper_kind == Wrapper::subclass) view.impl()->storage = source.impl()->storage;
+      if (!call.op.detaches) track_view(view, source);
+    }
+  } else if (call.op.writes_arguments() && floor.is_ground()) {
+    for (size_t i = 0; i < call.args.size(); ++i) {
+      if (call.op.params()[i].type == ParamType::written)
+        std::ranges::for_each(call.args[i].tensors(), increment_version);
+    }
+  }
+}
+
+Tensors write_in_place(const Call& call, const Floor& floor, const Demand& demand) {
+  const Tensor& target = call.input(0);
+  check_writable(target, demand.history);
+  if (demand.lacks_rule || (demand.tangents && (call.op.forward != Forward::linear || !call.op.has_pullback(0)))) {
+    return compute_then_copy(call, [&](Args args) { return dispatch({call.op, args}); });
+  }
+  const auto write = [&] {
+    floor.call(call);
+    if (floor.is_ground()) increment_version(target);
+    if (demand.tangents) derive_tangents(call, target, floor);
+  };
+  if (!demand.history || !target.is_floating_point()) {
+    write();
+    return {target};
+  }
+
+  // What the pullbacks read must not be what the write is about to change.
+  const Reads reads = OpNode::reads_of(call);
+  const MappedArgs preserved(call.args, [&](size_t position, const Tensor& tensor) {
+    return reads.argument(position) && tensor.impl()->storage == target.impl()->storage ? tensor.clone() : tensor;
+  });
+  const auto node = make_ref<OpNode>(call);
+  write();
+  node->outputs.emplace_back(target);
+  rebase_history(target, {node, 0});
+  node->save(reads, preserved, target);
+  return {target};
+}
+
+}  // namespace
+
+const Floor& ground() { return the_ground; }
+
+Tensors differentiate(const Call& call, const Floor& floor) {
+  const Demand demand(call);
+  if (call.in_place) return write_in_place(call, floor, demand);
+  if (demand.lacks_rule) return expand_call(call);
+  Tensors results = floor.call(call);
+  note_aliasing(call, results, floor);
+  if (!(demand.history || demand.tangents) || !results[0].is_floating_point()) return results;
+
+  const TensorList differentiable = TensorList(results).first(std::min(results.size(), call.op.differentiable_results));
+  Ref<OpNode> node;
+  if (demand.history) {
+    node = make_ref<OpNode>(call);
+    for (const Tensor& result : differentiable) {
+      set_history(result, {node, static_cast<uint32_t>(node->outputs.size())});
+      node->outputs.emplace_back(result);
+    }
+  }
+  // Tangents may depend on the results' history, and saved results keep their tangents, hence this order.
+  if (demand.tangents) derive_tangents(call, differentiable, floor);
+  if (node) node->save(OpNode::reads_of(call), call.args, results);
+  return results;
+}
+
+}  // namespace autograd::detail
+
+Tensors detail::autograd_layer(const Call& call) {
+  return autograd::detail::differentiate(call, autograd::detail::the_ground);
+}
+
+}  // namespace pullback

@@ -1,0 +1,83 @@
+#include "pullback/autograd/node.h"
+
+#include "pullback/autograd/anomaly.h"
+#include "pullback/core/layers.h"
+#include "pullback/ops/creation.h"
+
+namespace pullback::autograd {
+namespace {
+
+constinit std::atomic<uint64_t> nodes_made = 0;
+
+struct Freeing {
+  bool under_way = false;
+  Node* waiting = nullptr;
+};
+
+constinit thread_local Freeing freeing;
+
+}  // namespace
+
+bool is_dispatching_subclass(const Tensor& tensor) {
+  if (const Lifted* lifted = as_lifted(tensor)) return is_dispatching_subclass(lifted->value);
+  return tensor.impl()->wrapper_kind == Wrapper::subclass && tensor.layout() == Layout::strided;
+}
+
+ValueMeta::ValueMeta(const Tensor& value)
+    : shape(value.geometry().shape),
+      dtype(value.dtype()),
+      device(value.device()),
+      layout(value.layout()),
+      is_subclass(value.impl()->wrapper && is_dispatching_subclass(value)) {}
+
+Tensor ValueMeta::zeros() const { return pullback::zeros(shape, {dtype, device}); }
+
+Node::Node(Edges&& edges) : edges_(std::move(edges)), sequence_(nodes_made.fetch_add(1, std::memory_order_relaxed)) {
+  if (anomaly_detection().enabled) [[unlikely]] {
+    ensure_extras().forward_trace = detail::current_stack_trace();
+  }
+}
+
+void Node::release_saved() {
+  // Freeing a tensor can run the host's code, which must find the node in its final state.
+  const auto released = std::move(saved_);
+}
+
+size_t Node::saved_bytes() const {
+  SmallVector<const Storage*, 4> seen;
+  size_t bytes = 0;
+  for (const SavedTensor& saved : saved_) {
+    const Storage* storage = saved.storage();
+    if (storage == nullptr || std::ranges::find(seen, storage) != seen.end()) continue;
+    seen.push_back(storage);
+    bytes += storage->bytes();
+  }
+  return bytes;
+}
+
+NodeExtras& Node::ensure_extras() {
+  if (!extras_) extras_ = std::make_unique<NodeExtras>();
+  return *extras_;
+}
+
+Tensor Node::unpack_saved(size_t index, bool with_history) {
+  if (index >= saved_.size()) [[unlikely]] {
+    fail(
+        "Trying to backward through the graph a second time: the tensors that {} saved were freed by the first pass. "
+        "Specify retain_graph=True in that pass to keep them",
+        name());
+  }
+  return saved_[index].unpack(this, with_history);
+}
+
+// Deleting a node releases its edges, and so on down the graph. Queueing those keeps the stack flat at any depth.
+void Node::dispose() {
+  Freeing& state = freeing;
+  next_to_free_ = std::exchange(state.waiting, this);
+  if (state.under_way) return;
+  state.under_way = true;
+  while (state.waiting != nullptr) delete std::exchange(state.waiting, state.waiting->next_to_free_);
+  state.under_way = false;
+}
+
+}  // namespace pullback::autograd

@@ -1,0 +1,101 @@
+// A node of the backward graph.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "pullback/autograd/saved_tensor.h"
+
+namespace pullback::autograd {
+
+/// What an edge knows about the value that it stands for. Every gradient that arrives is checked against it.
+struct ValueMeta {
+  ValueMeta() = default;
+  explicit ValueMeta(const Tensor& value);
+
+  /// Zeros that stand for a missing gradient.
+  Tensor zeros() const;
+
+  Shape shape;
+  DType dtype{};
+  Device device{};
+  Layout layout{};
+  bool is_subclass = false;
+};
+
+/// Whether ops on the tensor go to a subclass that may hold its elements anywhere.
+bool is_dispatching_subclass(const Tensor& tensor);
+
+using Edges = SmallVector<Edge, 2>;
+
+/// For each edge of a node, whether this backward pass needs its gradient.
+using EdgeMask = ListRef<bool>;
+
+struct Hook {
+  enum class Moment : uint8_t {
+    gradient,     ///< The gradient of one output is complete. `values` is that gradient.
+    before_node,  ///< `values` are the gradients that the node is about to receive.
+    after_node,   ///< `values` are the gradients that the node made from `received`.
+    accumulated,  ///< `values` is the leaf, whose `grad` has been updated.
+  };
+
+  Moment moment;
+  uint32_t output = 0;
+  /// Returns replacements for the values, or none to keep them. Null once the hook has been removed.
+  std::function<Tensors(TensorList values, TensorList received)> call;
+  void* host_object = nullptr;  ///< What `call` holds in the host language, for its cycle collector.
+};
+
+/// What few nodes have.
+struct NodeExtras {
+  std::vector<std::shared_ptr<Hook>> hooks;
+  std::vector<std::pair<uint32_t, Ref<pullback::detail::GradSlot>>> retained;  ///< Outputs that keep their gradient.
+  std::string forward_trace;                                                   ///< Made in anomaly mode.
+};
+
+/// Turns the gradients of some values (`outputs`) into those of the values they were computed from (`edges`). Edges
+/// lead only to older nodes. Threads may run a node at the same time if all of them retain the graph.
+class Node : public RefCounted {
+ public:
+  virtual std::string name() const = 0;
+  virtual bool is_accumulator() const { return false; }
+
+  /// Returns a gradient for each edge. Those that are not wanted, and any that is zero, may be undefined; so may
+  /// `grads`.
+  virtual Tensors run(TensorList grads, EdgeMask wanted) = 0;
+
+  const Edges& edges() const { return edges_; }
+  /// Orders all nodes by age.
+  uint64_t sequence() const { return sequence_; }
+
+  /// Frees the saved tensors. Running the node again is an error if it needs them.
+  void release_saved();
+  /// The memory that the saved tensors keep alive, not counting leaves'.
+  size_t saved_bytes() const;
+
+  NodeExtras* extras() const { return extras_.get(); }
+  NodeExtras& ensure_extras();
+
+  SmallVector<ValueMeta, 1> outputs;
+
+ protected:
+  explicit Node(Edges&& edges);
+
+  Tensor unpack_saved(size_t index, bool with_history);
+
+  SmallVector<SavedTensor, 2> saved_;
+
+ private:
+  void dispose() final;
+
+  Edges edges_;
+  uint64_t sequence_;
+  std::unique_ptr<NodeExtras> extras_;
+  Node* next_to_free_ = nullptr;
+};
+
+inline const ValueMeta& meta_of(const Edge& edge) { return edge.node->outputs[edge.index]; }
+
+}  // namespace pullback::autograd

@@ -1,0 +1,31 @@
+// The node of a built-in op.
+#pragma once
+
+#include "pullback/autograd/node.h"
+#include "pullback/core/op.h"
+
+namespace pullback::autograd::detail {
+
+/// Has an edge for each tensor at a position that has a pullback, and one for a None there.
+class OpNode final : public Node {
+ public:
+  /// Keeps the arguments that are not tensors, and takes the edges of those that are.
+  explicit OpNode(const Call& call);
+
+  std::string name() const override;
+  Tensors run(TensorList grads, EdgeMask wanted) override;
+
+  /// What the pullbacks of a call's arguments that require a gradient will read.
+  static Reads reads_of(const Call& call);
+
+  /// Saves what `reads` names. The results have their history by now.
+  void save(Reads reads, Args args, TensorList results);
+
+ private:
+  const Op& op_;
+  SmallVector<Arg, 3> args_;
+  SmallVector<SymInt, 2> sizes_;  ///< The lists among `args_` point here.
+  Reads saved_reads_;
+};
+
+}  // namespace pullback::autograd::detail

@@ -1,0 +1,94 @@
+#include "pullback/autograd/saved_tensor.h"
+
+#include "pullback/autograd/accumulator.h"
+#include "pullback/autograd/history.h"
+#include "pullback/autograd/tangent.h"
+#include "pullback/core/layers.h"
+
+namespace pullback::autograd {
+namespace {
+
+constinit thread_local SavedTensorHooks* innermost_hooks = nullptr;
+
+std::optional<std::string>& why_hooks_are_forbidden() {
+  thread_local std::optional<std::string> reason;
+  return reason;
+}
+
+}  // namespace
+
+void SavedTensorHooks::install() {
+  if (const auto& reason = why_hooks_are_forbidden()) throw Error(*reason);
+  outer_ = std::exchange(innermost_hooks, this);
+}
+
+void SavedTensorHooks::uninstall() {
+  for (SavedTensorHooks** link = &innermost_hooks; *link != nullptr; link = &(*link)->outer_) {
+    if (*link != this) continue;
+    *link = outer_;
+    return;
+  }
+}
+
+std::optional<std::string> SavedTensorHooks::forbid(std::optional<std::string> reason) {
+  if (reason && innermost_hooks != nullptr) throw Error(*reason);
+  return std::exchange(why_hooks_are_forbidden(), std::move(reason));
+}
+
+SavedTensor::SavedTensor(const Tensor& tensor, std::optional<uint32_t> output) : is_output_(output.has_value()) {
+  if (!tensor.defined()) return;
+  const pullback::detail::TensorImpl& impl = *tensor.impl();
+  const bool plain = impl.wrapper_kind != Wrapper::lifted && !impl.is_number;
+  check(!plain || !tensor.is_inference(),
+        "Inference tensors cannot be saved for backward. Clone the tensor outside inference mode to get a normal one");
+  version_ = impl.storage->version();
+  SavedTensorHooks* hooks = plain ? innermost_hooks : nullptr;
+  const bool could_own_graph =
+      tensor.requires_grad() && (impl.grad_slot || impl.base) && impl.wrapper_kind != Wrapper::subclass;
+  if (hooks == nullptr && !is_output_ && !could_own_graph) {
+    held_ = tensor;
+    return;
+  }
+
+  history_ = is_output_ ? Edge{nullptr, *output} : gradient_edge(tensor);
+  if (impl.tangent) tangent_ = detail::tangent_to_save(tensor);
+  if (hooks != nullptr) {
+    form_ = Form::packed;
+    const NoGrad no_grad;
+    const Scoped outside(innermost_hooks, nullptr);
+    packed_ = hooks->pack(is_output_ ? detail::without_history(tensor) : tensor);
+  } else if (!is_output_ && tensor.is_leaf()) {
+    form_ = Form::leaf;
+  } else {
+    form_ = Form::detached;
+    held_ = detail::without_history(tensor);
+  }
+}
+
+Tensor SavedTensor::unpack(Node* owner, bool with_history) const {
+  Tensor tensor = held_;
+  if (form_ == Form::packed) {
+    tensor = packed_->unpack();
+  } else {
+    if (form_ == Form::leaf) tensor = static_cast<Accumulator&>(*history_.node).leaf();
+    if (!tensor.defined()) return tensor;
+    if (const uint32_t version = tensor.impl()->storage->version(); version != version_) [[unlikely]] {
+      fail(
+          "one of the variables needed for gradient computation has been modified by an inplace operation: the {} "
+          "tensor "
+          "of shape {} saved by {} is at version {}; expected version {} instead. Write to a clone(), or use the "
+          "out-of-place op; anomaly mode shows the forward line",
+          tensor.dtype(), tensor.shape(), owner != nullptr ? owner->name() : "a checkpoint", version, version_);
+    }
+  }
+  const bool whole = form_ == Form::itself || (form_ == Form::leaf && tensor.impl()->history.node == history_.node);
+  if (whole || (!with_history && !tangent_)) return tensor;
+  tensor = detail::without_history(tensor);
+  if (is_output_ || history_.node)
+    detail::set_history(tensor, {is_output_ ? Ref(owner) : history_.node, history_.index});
+  tensor.impl()->is_leaf = !is_output_ && (!history_.node || history_.node->is_accumulator());
+  tensor.impl()->tangent = tangent_;
+  return tensor;
+}
+
+}  // namespace pullback::autograd

@@ -1,0 +1,71 @@
+// Tensors kept from the forward pass for the backward pass, and hooks that decide how they are kept.
+#pragma once
+
+#include <string>
+
+#include "pullback/core/tensor.h"
+
+namespace pullback::autograd {
+
+/// What a hook keeps in place of a tensor.
+class Packed : public RefCounted {
+ public:
+  virtual Tensor unpack() = 0;
+};
+
+/// While installed, packs each tensor that autograd saves on this thread. Transforms save their tensors themselves.
+class SavedTensorHooks {
+ public:
+  virtual ~SavedTensorHooks() = default;
+  virtual Ref<Packed> pack(const Tensor& tensor) = 0;
+
+  /// Makes these the innermost hooks, until `uninstall`.
+  void install();
+  void uninstall();
+
+  /// Makes `install` fail with `reason`; nothing allows it again. Returns the previous reason.
+  static std::optional<std::string> forbid(std::optional<std::string> reason);
+
+ private:
+  friend class SavedTensor;
+  SavedTensorHooks* outer_ = nullptr;
+};
+
+class SavedTensorHooksScope {
+ public:
+  explicit SavedTensorHooksScope(SavedTensorHooks& hooks) : hooks_(hooks) { hooks.install(); }
+  SavedTensorHooksScope(const SavedTensorHooksScope&) = delete;
+  SavedTensorHooksScope& operator=(const SavedTensorHooksScope&) = delete;
+  ~SavedTensorHooksScope() { hooks_.uninstall(); }
+
+ private:
+  SavedTensorHooks& hooks_;
+};
+
+/// Holds elements and history, but never a tensor that could own the graph in turn: an output, or a leaf with its
+/// `grad`. Graphs so form no cycles.
+class SavedTensor {
+ public:
+  /// `output` is its number if the tensor is an output of the node that saves it. The tensor may be undefined.
+  explicit SavedTensor(const Tensor& tensor, std::optional<uint32_t> output = {});
+
+  /// Throws if the tensor has been written to since. `owner` is the node that saved it, and may be null for an input.
+  /// Without `with_history` the result may be detached, which is cheaper.
+  Tensor unpack(Node* owner, bool with_history) const;
+
+  /// The memory that it keeps alive, if it holds any itself.
+  const Storage* storage() const { return held_.defined() ? held_.impl()->storage.get() : nullptr; }
+
+ private:
+  enum class Form : uint8_t { itself, detached, leaf, packed };
+
+  Tensor held_;
+  Ref<Packed> packed_;
+  Edge history_;  ///< For an output, only the index.
+  Ref<Tangent> tangent_;
+  uint32_t version_ = 0;
+  Form form_ = Form::itself;
+  bool is_output_ = false;
+};
+
+}  // namespace pullback::autograd

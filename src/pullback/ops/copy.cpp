@@ -1,0 +1,158 @@
+#include "pullback/ops/copy.h"
+
+#include <cmath>
+
+#include "pullback/core/kernel_support.h"
+#include "pullback/core/op_builder.h"
+#include "pullback/ops/creation.h"
+#include "pullback/ops/factory.h"
+
+namespace pullback {
+namespace {
+
+using namespace detail;
+
+void check_has_data(const Tensor& source, Device destination) {
+  check<NotImplementedError>(
+      source.device() == Device::cpu || destination == Device::meta, "Cannot copy out of meta tensor; no data!");
+}
+
+const Op to_copy_op =
+    primitive("_to_copy", "Tensor input, DType dtype, Device device, MemoryFormat memory_format")
+        .shape([](const Tensor& input, DType dtype, Device device, MemoryFormat format) {
+          check_has_data(input, device);
+          return TensorMeta{input.shape().copy(), dtype, strides_for(input, format), device};
+        })
+        .kernel([](const Tensor& out, const Tensor& input) { copy_elements(out, input); })
+        .pullback(0, reads(), [](auto& c) { return c.grad(); })
+        .forward(Forward::linear)
+        .batching(Batching::leading);
+
+const Op copy_op =
+    primitive("copy", "Tensor input, Operand src, bool non_blocking=False")
+        .shape([](const Tensor& input, const Tensor& source) {
+          check(broadcasts_to(source.shape(), input.shape()),
+                "copy_: a source of shape {} does not broadcast to the size {}", source.shape(), input.shape());
+          check_has_data(source, input.device());
+          if (const std::optional<Scalar> number = number_in(source)) check_fits(*number, input.dtype());
+          return TensorMeta{
+              input.shape().copy(), input.dtype(), strides_for(input, MemoryFormat::preserve), input.device()};
+        })
+        .kernel([](const Tensor& out, const Tensor&, const Tensor& source) { copy_elements(out, source); })
+        .pullback(0, reads(), [](auto& c) { return expanded_zeros(c.shape(0), c.grad().options()); })
+        .pullback(1, reads(), [](auto& c) { return c.grad(); })
+        .forward(Forward::linear)
+        .batching([](const BatchedCall& b) {
+          Tensor source = b.call.input(1);
+          while (source.dim() < b.call.input(0).dim()) source = source.unsqueeze(1);
+          return dispatch(b.call.with({b.call.input(0), source, false}));
+        })
+        .in_place();
+
+// Reading a value is an op so that modes and subclasses can answer it. Its result is a number.
+const Op item_op =
+    primitive("_local_scalar_dense", "Tensor input")
+        .shape([](const Tensor& input) {
+          check(input.sym_numel() == 1, "a Tensor with {} elements cannot be converted to Scalar", input.sym_numel());
+          check(input.device() == Device::cpu, "item() cannot be called on meta tensors");
+          constexpr std::array kWidest = {DType::boolean, DType::int64, DType::float64};
+          return TensorMeta{.dtype = kWidest[static_cast<size_t>(kind_of(input.dtype()))], .is_number = true};
+        })
+        .kernel([](const Tensor& out, const Tensor& input) { copy_elements(out, input); })
+        .batching([](const BatchedCall&) -> Tensors {
+          fail(
+              "vmap: a batched tensor has no single value, so item() and data-dependent control flow cannot be used on "
+              "it");
+        });
+
+Tensor check_is_value(const Tensor& value) {
+  check(value.dim() == 0, "fill_: the value must have no dimensions, got shape {}", value.shape());
+  return value;
+}
+
+const Op copy_composites[] = {
+    composite("clone", "Tensor input, *, MemoryFormat? memory_format=None",
+              [](const Tensor& input, std::optional<MemoryFormat> format) {
+                return clone(input, format.value_or(MemoryFormat::preserve));
+              }),
+    composite("contiguous", "Tensor input, MemoryFormat? memory_format=None",
+              [](const Tensor& input, std::optional<MemoryFormat> format) {
+                return contiguous(input, format.value_or(MemoryFormat::contiguous));
+              }),
+    composite("_to",
+              "Tensor input, DType? dtype=None, Device? device=None, MemoryFormat? memory_format=None, bool copy=False",
+              [](const Tensor& input, MaybeDType dtype, MaybeDevice device, std::optional<MemoryFormat> format,
+                 bool copy) { return to(input, {dtype, device}, format.value_or(MemoryFormat::preserve), copy); }),
+    composite("type_as", "Tensor input, Tensor other",
+              [](const Tensor& input, const Tensor& other) { return to(input, other.options()); }),
+    composite("fill_", "Tensor input, Operand value",
+              [](const Tensor& input, const Tensor& value) { return input.fill_(value); }),
+    composite("zero_", "Tensor input", [](const Tensor& input) { return input.zero_(); }),
+};
+
+}  // namespace
+
+void detail::check_fits(Scalar value, DType dtype) {
+  const auto number = value.to<double>();
+  const bool fits = visit_dtype(dtype, [&]<class T>(T) {
+    if constexpr (std::is_same_v<T, bool>) {
+      return true;
+    } else if constexpr (std::is_integral_v<T>) {
+      // An unsigned type takes small negative numbers, which wrap.
+      const auto highest = static_cast<double>(std::numeric_limits<T>::max());
+      return number >= -highest - 1 && number <= highest;
+    } else {
+      return !std::isfinite(number) || std::isfinite(static_cast<double>(static_cast<T>(number)));
+    }
+  });
+  check(fits, "value {} cannot be converted to type {} without overflow", number, dtype);
+}
+
+Shape strides_for(const Tensor& model, MemoryFormat format) {
+  if (format == MemoryFormat::contiguous || (format == MemoryFormat::preserve && model.is_contiguous()))
+    return contiguous_strides(model.shape());
+  if (format == MemoryFormat::preserve) return dense_strides_like(model.shape(), model.geometry().strides);
+  const int64_t rank = format == MemoryFormat::channels_last ? 4 : 5;
+  check(model.dim() == rank, "required rank {} tensor to use this channels_last format, got shape {}", rank,
+        model.shape());
+  Shape order = model.shape().copy();
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  Shape strides = contiguous_strides(order);
+  std::rotate(strides.begin() + 1, strides.end() - 1, strides.end());
+  return strides;
+}
+
+bool is_contiguous(const Tensor& input, MemoryFormat format) {
+  if (format == MemoryFormat::contiguous || format == MemoryFormat::preserve) return input.is_contiguous();
+  if (input.dim() != (format == MemoryFormat::channels_last ? 4 : 5)) return false;
+  const Shape wanted = strides_for(input, format);
+  for (int64_t axis = 0; axis < input.dim(); ++axis) {
+    if (input.shape(axis) != 1 && input.geometry().strides[axis] != wanted[axis]) return false;
+  }
+  return true;
+}
+
+Tensor clone(const Tensor& input, MemoryFormat format) { return to(input, {}, format, true); }
+Tensor contiguous(const Tensor& input, MemoryFormat format) {
+  return is_contiguous(input, format) ? input : clone(input, format);
+}
+Tensor copy(const Tensor& model, const Operand& source) { return copy_op(model, source, false); }
+
+Tensor to(const Tensor& input, TensorOptions options, MemoryFormat format, bool copy) {
+  const DType dtype = options.dtype.value_or(input.dtype());
+  const Device device = options.device.value_or(input.device());
+  const bool same = dtype == input.dtype() && device == input.device() &&
+                    (format == MemoryFormat::preserve || is_contiguous(input, format));
+  return same && !copy ? input : to_copy_op(input, dtype, device, format);
+}
+
+Scalar Tensor::item() const { return *number_in(item_op(*this)); }
+Tensor Tensor::clone() const { return pullback::clone(*this); }
+Tensor Tensor::contiguous() const { return pullback::contiguous(*this); }
+Tensor Tensor::to(DType dtype) const { return pullback::to(*this, {.dtype = dtype}); }
+Tensor Tensor::to(Device device) const { return pullback::to(*this, {.device = device}); }
+const Tensor& Tensor::copy_(const Operand& source) const { return copy_op.in_place(*this, source, false); }
+const Tensor& Tensor::fill_(const Operand& value) const { return copy_(check_is_value(*value)); }
+const Tensor& Tensor::zero_() const { return copy_(0); }
+
+}  // namespace pullback

@@ -1,0 +1,125 @@
+#include "pullback/ops/gather.h"
+
+#include "pullback/core/kernel_support.h"
+#include "pullback/core/op_builder.h"
+#include "pullback/kernels/indexed.h"
+#include "pullback/ops/along_axis.h"
+#include "pullback/ops/ops.h"
+
+namespace pullback {
+namespace {
+
+using namespace detail;
+
+/// How the loop nest over `index` moves through `indexed`: by the index along `axis`, and in step along the rest.
+struct AlongIndex {
+  AlongIndex(const Tensor& indexed, int64_t axis, const Tensor& index)
+      : strides(indexed.strides().begin(), indexed.strides().end()),
+        array{
+            index.data<int64_t>(), index.strides().data(), axis, indexed.size(axis), std::exchange(strides[axis], 0)} {}
+
+  kernels::Indices indices(std::string_view op) const { return {{&array, 1}, false, op}; }
+
+  Ints strides;
+  kernels::IndexArray array;
+};
+
+extern const Op gather_op;
+
+// The source has the shape of the index.
+const Op scatter_op =
+    primitive("_scatter", "Tensor input, Axis dim, Tensor index, Tensor src, bool accumulate")
+        .shape([](const Tensor& input) { return TensorMeta{input.shape().copy(), input.dtype()}; })
+        .kernel([](const Tensor& out, const Tensor& input, int64_t axis, const Tensor& index, const Tensor& source,
+                   bool accumulate) {
+          copy_elements(out, input);
+          const AlongIndex along(out, axis, index);
+          kernels::scatter(
+              extents(index), strided(out, along.strides), strided(source), along.indices("scatter"), accumulate);
+        })
+        .pullback(0, reads(2),
+                  [](const Derivation& c) {
+                    return c.arg<bool>(4) ? c.grad() : scatter(c.grad(), c.arg<int64_t>(1), c.input(2), 0);
+                  })
+        .pullback(3, reads(2), [](const Derivation& c) { return gather_op(c.grad(), c.arg<int64_t>(1), c.input(2)); })
+        .forward(Forward::linear)
+        .batching(Batching::leading);
+
+const Op gather_op =
+    primitive("_gather", "Tensor input, Axis dim, Tensor index")
+        .shape([](const Tensor& input, int64_t, const Tensor& index) {
+          return TensorMeta{index.shape().copy(), input.dtype()};
+        })
+        .kernel([](const Tensor& out, const Tensor& input, int64_t axis, const Tensor& index) {
+          const AlongIndex along(input, axis, index);
+          kernels::gather(extents(out), strided(out), strided(input, along.strides), along.indices("gather"));
+        })
+        .pullback(0, reads(2),
+                  [](const Derivation& c) {
+                    return scatter_op(
+                        expanded_zeros(c.shape(0), c.grad().options()), c.arg<int64_t>(1), c.input(2), c.grad(), true);
+                  })
+        .forward(Forward::linear)
+        .batching(Batching::leading);
+
+/// The index as int64 with at least one axis, once it is known to fit `input`.
+Tensor checked_index(const Tensor& input, int64_t axis, const Tensor& index, std::string_view op) {
+  check(index.dtype() == DType::int64 || index.dtype() == DType::int32, "{}: the index must be int32 or int64, got {}",
+        op, index.dtype());
+  const Tensor positions = (index.dim() == 0 ? index.unsqueeze(0) : index).to(DType::int64);
+  bool fits = positions.dim() == input.dim();
+  for (int64_t other = 0; fits && other < input.dim(); ++other)
+    fits = other == axis || positions.shape(other) <= input.shape(other);
+  check(fits, "{}: an index of shape {} does not fit an input of shape {} apart from dimension {}", op, index.shape(),
+        input.shape(), axis);
+  return positions;
+}
+
+Tensor scatter_values(const Tensor& input, int64_t axis, const Tensor& index, const Tensor& source, bool accumulate) {
+  const bool is_number = source.impl()->is_number;
+  check(is_number || source.dtype() == input.dtype(), "scatter: the input is {}, but the source {}", input.dtype(),
+        source.dtype());
+  return along_axis(input, axis, [&](const Tensor& x, int64_t along) {
+    const Tensor positions = checked_index(x, along, index, "scatter");
+    Tensor values = source.dim() == 0 ? source.to(x.dtype()).expand(positions.shape()) : source;
+    check(values.dim() == x.dim(), "scatter: a source of shape {} does not fit an index of shape {}", source.shape(),
+          index.shape());
+    for (int64_t each = 0; each < x.dim(); ++each) {
+      if (values.shape(each) != positions.shape(each)) values = values.narrow(each, 0, positions.shape(each));
+    }
+    return scatter_op(x, along, positions, values, accumulate);
+  });
+}
+
+const Op gather_composites[] = {
+    composite<gather>("gather", "Tensor input, int dim, Tensor index"),
+    composite<scatter>("scatter", "Tensor input, int dim, Tensor index, Operand src").in_place(),
+    composite<scatter>("scatter", "Tensor input, int dim, Tensor index, *, Operand value").in_place(),
+    composite<scatter_add>("scatter_add", "Tensor input, int dim, Tensor index, Tensor src").in_place(),
+    composite<one_hot>("one_hot", "Tensor tensor, int num_classes=-1").layer(),
+};
+
+}  // namespace
+
+Tensor gather(const Tensor& input, int64_t axis, const Tensor& index) {
+  const Tensor source = input.dim() == 0 ? input.unsqueeze(0) : input;
+  axis = wrap_axis(axis, input.dim());
+  const Tensor values = gather_op(source, axis, checked_index(source, axis, index, "gather"));
+  return index.dim() == 0 ? values.squeeze(0) : values;
+}
+
+Tensor scatter(const Tensor& input, int64_t axis, const Tensor& index, const Operand& source) {
+  return scatter_values(input, axis, index, *source, false);
+}
+Tensor scatter_add(const Tensor& input, int64_t axis, const Tensor& index, const Tensor& source) {
+  return scatter_values(input, axis, index, source, true);
+}
+
+Tensor one_hot(const Tensor& labels, SymInt classes) {
+  check(labels.dtype() == DType::int64, "one_hot: the labels must be int64, got {}", labels.dtype());
+  Shape shape = labels.shape().copy();
+  shape.push_back(classes == -1 ? SymInt(amax(labels).item<int64_t>()) + 1 : classes);
+  return scatter(expanded_zeros(shape, labels.options()), -1, labels.unsqueeze(-1), 1);
+}
+
+}  // namespace pullback

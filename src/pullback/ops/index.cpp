@@ -1,0 +1,261 @@
+#include "pullback/ops/index.h"
+
+#include "pullback/core/kernel_support.h"
+#include "pullback/core/op_builder.h"
+#include "pullback/kernels/indexed.h"
+#include "pullback/ops/along_axis.h"
+#include "pullback/ops/ops.h"
+
+namespace pullback {
+namespace {
+
+using namespace detail;
+
+/// The shape of what the indices read: the input's, with the indexed axes replaced by the indices' common shape.
+Shape indexed_shape(ShapeRef input, TensorList indices, int64_t first) {
+  Shape common;
+  try {
+    for (const Tensor& each : indices) broadcast_into(common, each.shape(), "index");
+  } catch (const Error& error) {
+    throw IndexError(error.what());
+  }
+  Shape shape(input.begin(), input.begin() + first);
+  shape.append(common.begin(), common.end());
+  shape.append(input.begin() + first + indices.size(), input.end());
+  return shape;
+}
+
+/// How a loop nest over the indexed shape, which has `rank` axes, moves through `indexed`.
+struct IndexedWalk {
+  IndexedWalk(const Tensor& indexed, TensorList indices, int64_t first, int64_t rank)
+      : strides(rank, 0), index_strides(indices.size()) {
+    const int64_t trailing = indexed.dim() - first - std::ssize(indices);
+    std::copy_n(indexed.strides().begin(), first, strides.begin());
+    std::copy_n(indexed.strides().end() - trailing, trailing, strides.end() - trailing);
+    for (size_t i = 0; i < indices.size(); ++i) {
+      index_strides[i] = broadcast_strides(indices[i], rank - trailing);
+      index_strides[i].resize(rank, 0);
+      const auto axis = static_cast<int64_t>(first + i);
+      arrays.push_back(
+          {indices[i].data<int64_t>(), index_strides[i].data(), axis, indexed.size(axis), indexed.stride(axis)});
+    }
+  }
+
+  kernels::Indices indices(bool from_end) const { return {{arrays.data(), arrays.size()}, from_end, "index"}; }
+
+  Ints strides;
+  SmallVector<Ints, 2> index_strides;
+  SmallVector<kernels::IndexArray, 2> arrays;
+};
+
+/// Batches either op by moving the batch next to the indexed axes, and indexing it with 0, 1, ...
+Tensors batch_indexed(const BatchedCall& b) {
+  const Args args = b.call.args;
+  const auto first = args[2].as<int64_t>();
+  int64_t rank = 0;
+  for (const Tensor& each : args[1].tensors()) rank = std::max(rank, each.dim());
+  Tensors indices{arange(b.size, {.device = b.call.input(0).device()})};
+  indices.append(args[1].tensors().begin(), args[1].tensors().end());
+  for (Tensor& each : indices) {
+    while (each.dim() < rank) each = each.unsqueeze(1);
+  }
+  const Tensor input = movedim(b.call.input(0), 0, first);
+  const Tensor values = args.size() > 4 ? movedim(b.call.input(4), 0, first) : Tensor();
+  SmallVector<Arg, 6> batched(args.begin(), args.end());
+  batched[0] = input;
+  batched[1] = TensorList(indices);
+  if (values.defined()) batched[4] = values;
+  return {movedim(dispatch(b.call.with(batched))[0], first, 0)};
+}
+
+extern const Op index_op;
+
+// `values` has the indexed shape.
+const Op index_put_op =
+    primitive("_index_put", "Tensor input, Tensor[] indices, int first, bool from_end, Tensor values, bool accumulate")
+        .shape([](const Tensor& input) { return TensorMeta{input.shape().copy(), input.dtype()}; })
+        .kernel([](const Tensor& out, const Tensor& input, TensorList indices, int64_t first, bool from_end,
+                   const Tensor& values, bool accumulate) {
+          copy_elements(out, input);
+          const IndexedWalk walk(out, indices, first, values.dim());
+          kernels::scatter(
+              extents(values), strided(out, walk.strides), strided(values), walk.indices(from_end), accumulate);
+        })
+        .pullback(0, reads(1),
+                  [](const Derivation& c) {
+                    return c.arg<bool>(5) ? c.grad()
+                                          : index_put(c.grad(), c.arg<TensorList>(1), zeros({}, c.grad().options()),
+                                                      false, c.arg<int64_t>(2));
+                  })
+        .pullback(
+            4, reads(1), [](const Derivation& c) { return index(c.grad(), c.arg<TensorList>(1), c.arg<int64_t>(2)); })
+        .forward(Forward::linear)
+        .batching(batch_indexed);
+
+OpBuilder index_reader(std::string_view name, std::string_view signature) {
+  return primitive(name, signature)
+      .shape([](const Tensor& input, TensorList indices, int64_t first) {
+        return TensorMeta{indexed_shape(input.shape(), indices, first), input.dtype()};
+      })
+      .kernel([](const Tensor& out, const Tensor& input, TensorList indices, int64_t first, bool from_end) {
+        const IndexedWalk walk(input, indices, first, out.dim());
+        kernels::gather(extents(out), strided(out), strided(input, walk.strides), walk.indices(from_end));
+      })
+      .forward(Forward::linear);
+}
+
+const Op index_op =
+    index_reader("_index", "Tensor input, Tensor[] indices, int first, bool from_end")
+        .pullback(0, reads(1),
+                  [](const Derivation& c) {
+                    return index_put(expanded_zeros(c.shape(0), c.grad().options()), c.arg<TensorList>(1), c.grad(),
+                                     true, c.arg<int64_t>(2));
+                  })
+        .batching(batch_indexed);
+
+// Reads rows as `_index` does, with the gradients that only an embedding has.
+const Op embedding_op =
+    index_reader("_embedding", "Tensor weight, Tensor[] ids, int first, bool from_end, int? padding_idx, bool sparse")
+        .pullback(0, reads(1),
+                  [](const Derivation& c) {
+                    const Tensor& ids = c.arg<TensorList>(1)[0];
+                    const auto padding = c.arg<std::optional<int64_t>>(4);
+                    if (c.arg<bool>(5)) {
+                      const Tensor rows = ids.flatten();
+                      const Tensor values = c.grad().reshape({rows.shape(0), c.shape(0)[1]});
+                      if (!padding) return sparse_rows(rows, values, c.shape(0));
+                      const Tensor kept = nonzero(ne(rows, *padding)).flatten();
+                      return sparse_rows(index(rows, kept), index(values, kept), c.shape(0));
+                    }
+                    const Tensor values = padding ? where(ne(ids, *padding).unsqueeze(-1), c.grad(), 0) : c.grad();
+                    return index_put(expanded_zeros(c.shape(0), values.options()), ids, values, true);
+                  })
+        .batching([](const BatchedCall& b) {
+          const Tensor &tables = b.call.input(0), &ids = b.call.args[1].tensors()[0];
+          const auto padding = b.call.args[4].as<std::optional<int64_t>>();
+          const Tensor rows = batch_indexed({Call{index_op, b.call.args.first(4)}, b.size})[0];
+          check(!b.call.args[5].as<bool>() || !tables.requires_grad(),
+                "vmap: embeddings with sparse gradients cannot be batched");
+          return Tensors{padding ? where(ne(ids, *padding).unsqueeze(-1), rows, rows.detach()) : rows};
+        });
+
+const Op nonzero_op =
+    primitive("_nonzero", "Tensor mask, int count")
+        .shape([](const Tensor& mask, SymInt count) { return TensorMeta{{count, mask.dim()}, DType::int64}; })
+        .kernel([](const Tensor& out, const Tensor& mask) {
+          const Tensor flags = packed(mask);
+          const bool* flag = flags.data<bool>();
+          const IntList sizes = mask.sizes();
+          for (int64_t *row = out.data<int64_t>(), *end = row + out.numel(), position = 0; row != end; ++position) {
+            if (!flag[position]) continue;
+            for (int64_t axis = mask.dim() - 1, rest = position; axis >= 0; rest /= sizes[axis--])
+              row[axis] = rest % sizes[axis];
+            row += mask.dim();
+          }
+        });
+
+Tensors checked_indices(const Tensor& input, TensorList indices, int64_t first) {
+  check<IndexError>(
+      !indices.empty() && first >= 0 && first + std::ssize(indices) <= input.dim(),
+      "cannot use {} indices from dimension {} of a tensor of shape {}", indices.size(), first, input.shape());
+  Tensors wide;
+  for (const Tensor& each : indices) {
+    check<IndexError>(kind_of(each.dtype()) == DTypeKind::integer, "tensors used as indices must hold integers, got {}",
+                      each.dtype());
+    wide.push_back(each.to(DType::int64));
+  }
+  return wide;
+}
+
+Tensor put(const Tensor& input, TensorList indices, const Tensor& values, bool accumulate, int64_t first, bool from_end,
+           bool in_place) {
+  check(values.dtype() == input.dtype(), "index_put: the input is {}, but the values are {}", input.dtype(),
+        values.dtype());
+  const Tensors positions = checked_indices(input, indices, first);
+  const Shape shape = indexed_shape(input.shape(), positions, first);
+  check(broadcasts_to(values.shape(), shape),
+        "shape mismatch: value tensor of shape {} cannot be broadcast to indexing result of shape {}", values.shape(),
+        shape);
+  const Tensor spread = values.shape() == shape ? values : values.expand(shape);
+  return dispatch({index_put_op, {input, TensorList(positions), first, from_end, spread, accumulate}, in_place})[0];
+}
+
+Tensor as_position_list(const Tensor& positions, std::string_view op) {
+  check<IndexError>(positions.dim() <= 1, "{}: the index must be a vector, got shape {}", op, positions.shape());
+  return positions.flatten();
+}
+
+const Op index_composites[] = {
+    composite("index_put", "Tensor input, Tensor[] indices, Tensor values, bool accumulate=False",
+              [](const Tensor& input, TensorList indices, const Tensor& values, bool accumulate) {
+                return index_put(input, indices, values, accumulate);
+              })
+        .in_place(),
+    composite<index_select>("index_select", "Tensor input, int dim, Tensor index"),
+    composite<index_add>("index_add", "Tensor input, int dim, Tensor index, Tensor source, *, Scalar alpha=1")
+        .in_place(),
+    composite<flip>("flip", "Tensor input, int[]... dims"),
+    composite<embedding>("embedding", "Tensor input, Tensor weight, int? padding_idx=None, bool sparse=False").layer(),
+    composite<nonzero>("_nonzero_rows", "Tensor input"),
+};
+
+}  // namespace
+
+Tensor index(const Tensor& input, TensorList indices, int64_t first) {
+  return index_op(input, TensorList(checked_indices(input, indices, first)), first, true);
+}
+
+Tensor index_put(const Tensor& input, TensorList indices, const Tensor& values, bool accumulate, int64_t first) {
+  return put(input, indices, values, accumulate, first, true, false);
+}
+
+const Tensor& index_put_(const Tensor& input, TensorList indices, const Tensor& values, bool accumulate,
+                         int64_t first) {
+  put(input, indices, values, accumulate, first, true, true);
+  return input;
+}
+
+Tensor index_select(const Tensor& input, int64_t axis, const Tensor& positions) {
+  return along_axis(input, axis, [&](const Tensor& x, int64_t along) {
+    return index_op(
+        x, TensorList(checked_indices(x, as_position_list(positions, "index_select"), along)), along, false);
+  });
+}
+
+Tensor index_add(const Tensor& input, int64_t axis, const Tensor& positions, const Tensor& source, Scalar alpha) {
+  return along_axis(input, axis, [&](const Tensor& x, int64_t along) {
+    const Tensor list = as_position_list(positions, "index_add");
+    check(source.dim() == 0 || source.shape() == indexed_shape(x.shape(), list, along),
+          "index_add: a source of shape {} does not fit {} positions in dimension {} of {}", source.shape(),
+          list.shape(0), along, input.shape());
+    return put(x, list, alpha.to<double>() == 1 ? source : source * alpha, true, along, false, false);
+  });
+}
+
+Tensor flip(const Tensor& input, IntList axes) {
+  const Ints wrapped = wrap_axes(axes, input.dim(), "flip");
+  if (wrapped.empty() || input.dim() == 0) return input.clone();
+  Tensor flipped = input;
+  for (const int64_t axis : wrapped)
+    flipped = index(flipped, -1 - arange(input.shape(axis), {.device = input.device()}), axis);
+  return flipped;
+}
+
+Tensor embedding(const Tensor& ids, const Tensor& weight, std::optional<int64_t> padding_index, bool sparse) {
+  check(weight.dim() == 2, "embedding: the weight must be a matrix, got shape {}", weight.shape());
+  check(ids.dtype() == DType::int64 || ids.dtype() == DType::int32, "embedding: the ids must be int32 or int64, got {}",
+        ids.dtype());
+  if (padding_index) {
+    check<IndexError>(*padding_index >= -weight.shape(0) && *padding_index < weight.shape(0),
+                      "embedding: padding_idx {} is out of range for {} rows", *padding_index, weight.shape(0));
+    if (*padding_index < 0) *padding_index += weight.size(0);
+  }
+  return embedding_op(weight, TensorList(ids.to(DType::int64)), 0, false, padding_index, sparse);
+}
+
+Tensor nonzero(const Tensor& input) {
+  const Tensor mask = input.to(DType::boolean);
+  return nonzero_op(mask, mask.sum().item<int64_t>());
+}
+
+}  // namespace pullback

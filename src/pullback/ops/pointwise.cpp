@@ -1,0 +1,109 @@
+#include "pullback/ops/pointwise.h"
+
+#include "pullback/core/kernel_support.h"
+#include "pullback/ops/creation.h"
+
+namespace pullback {
+namespace {
+
+constexpr size_t kMostOperands = 4;
+
+bool all_numbers(Args operands) {
+  return !any_tensor(operands, [](size_t, const Tensor& operand) { return !operand.impl()->is_number; });
+}
+
+/// The dtype in which the operands meet. Numbers among themselves keep their full precision.
+DType operand_dtype(Args operands, detail::Promotion promotion) {
+  const DType common = result_type(operands);
+  const DType dtype = promotion == detail::Promotion::floating && !is_floating(common) ? default_dtype() : common;
+  return is_floating(dtype) && all_numbers(operands) ? DType::float64 : dtype;
+}
+
+/// The result is laid out like the first operand that has its whole shape.
+Shape result_strides(Args operands, ShapeRef shape) {
+  for (const Arg& operand : operands) {
+    const Tensor& tensor = operand.as<Tensor>();
+    if (tensor.shape() != shape) continue;
+    if (tensor.is_contiguous()) break;
+    if (!ShapeRef(tensor.geometry().strides).contains(0)) return dense_strides_like(shape, tensor.geometry().strides);
+  }
+  return {};
+}
+
+}  // namespace
+
+DType result_type(Args operands) {
+  // By priority: tensors with axes, those without, numbers. Bool never raises a result, so it stands for "none".
+  std::array<DType, 3> widest{};
+  for (const Arg& operand : operands) {
+    for (const Tensor& tensor : operand.tensors()) {
+      const bool number = tensor.impl()->is_number;
+      DType& slot = widest[number ? 2 : tensor.dim() == 0 ? 1 : 0];
+      slot = promote_types(slot, number ? dtype_for_number(tensor.dtype()) : tensor.dtype());
+    }
+  }
+  DType result = widest[0];
+  for (const DType lower : {widest[1], widest[2]}) {
+    if (kind_of(lower) > kind_of(result)) result = lower;
+  }
+  return result;
+}
+
+namespace detail {
+
+TensorMetas pointwise_shape(const Call& call, Promotion promotion) {
+  const std::string_view name = call.op.public_name();
+  const DType dtype = operand_dtype(call.args, promotion);
+  check(promotion != Promotion::numeric || dtype != DType::boolean,
+        "{}: bool tensors are not supported; use the logical operators ~ and ^ instead", name);
+  check<NotImplementedError>(
+      promotion != Promotion::integral || !is_floating(dtype), "{}: not implemented for {}", name, dtype);
+  TensorMetas metas(1);
+  TensorMeta& meta = metas[0];
+  meta.shape = call.input(0).geometry().shape;
+  for (const Arg& operand : call.args.from(1)) {
+    const ShapeRef shape = operand.as<Tensor>().shape();
+    if (!shape.empty() && shape != meta.shape) broadcast_into(meta.shape, shape, name);
+  }
+  meta.dtype = promotion == Promotion::predicate ? DType::boolean : dtype;
+  meta.strides = result_strides(call.args, meta.shape);
+  meta.is_number = meta.shape.empty() && all_numbers(call.args);
+  return metas;
+}
+
+void run_pointwise(const Call& call, const Tensor& out, Promotion promotion, const kernels::PointwiseKernel& kernel) {
+  const size_t arity = call.args.size();
+  const bool result_tells = promotion != Promotion::predicate && !call.in_place;
+  const DType dtype = result_tells ? out.dtype() : operand_dtype(call.args, promotion);
+  const DType compute = compute_dtype(dtype);
+
+  const auto is_irregular = [&](size_t, const Tensor& t) {
+    return t.dtype() != compute || !t.is_contiguous() || t.sym_numel() != out.sym_numel();
+  };
+  if (!is_irregular(0, out) && !any_tensor(call.args, is_irregular)) {
+    std::array<const void*, kMostOperands> inputs{};
+    for (size_t i = 0; i < arity; ++i) inputs[i] = call.input(i).data_ptr();
+    kernels::pointwise_contiguous(kernel, compute, out.numel(), out.data_ptr(), inputs.data());
+    return;
+  }
+
+  std::array<Tensor, kMostOperands> rounded;
+  std::array<Ints, kMostOperands> strides;
+  std::array<kernels::Strided, kMostOperands> inputs{};
+  for (size_t i = 0; i < arity; ++i) {
+    // Halves are computed in float32, where the half nearest to 0.1 would not equal the number 0.1.
+    if (promotion == Promotion::predicate && is_half(dtype) && call.input(i).dtype() != dtype) {
+      rounded[i] = packed_copy(call.input(i), dtype);
+    }
+    const Tensor& input = rounded[i].defined() ? rounded[i] : call.input(i);
+    strides[i] = broadcast_strides(input, out.dim());
+    inputs[i] = strided(input, strides[i]);
+  }
+  kernels::pointwise(kernel, compute, extents(out), strided(out), {inputs.data(), arity});
+}
+
+Tensor pass_gradient(const Derivation& c) { return c.grad(); }
+Tensor zero_gradient(const Derivation& c) { return zeros_like(c.grad()); }
+
+}  // namespace detail
+}  // namespace pullback

@@ -1,0 +1,51 @@
+// Turns a formula of `scalar` into an op, with broadcasting and type promotion.
+#pragma once
+
+#include "pullback/core/op_builder.h"
+#include "pullback/kernels/pointwise.h"
+
+namespace pullback {
+
+/// PyTorch's rule: the widest dtype among tensors with axes wins, unless a zero-dimensional tensor, or after those a
+/// number, is of a higher kind.
+DType result_type(Args operands);
+
+namespace detail {
+
+/// How a pointwise op's result dtype follows from the `result_type` of its operands.
+enum class Promotion : uint8_t {
+  common,     ///< It is that.
+  numeric,    ///< It is that, and bool is refused.
+  integral,   ///< It is that, and floats are refused.
+  floating,   ///< Integers become the default floating dtype.
+  predicate,  ///< It is bool.
+};
+
+TensorMetas pointwise_shape(const Call& call, Promotion promotion);
+void run_pointwise(const Call& call, const Tensor& out, Promotion promotion, const kernels::PointwiseKernel& kernel);
+
+/// Every parameter is a tensor or an operand. Each pullback serves forward mode as well.
+template <class Formula, Promotion promotion = Formula::kIntegers ? Promotion::common : Promotion::floating>
+OpBuilder pointwise(std::string_view name, std::string_view signature) {
+  return OpBuilder({
+      .name = name,
+      .signature = signature,
+      .shape_rule = [](const Call& call) { return pointwise_shape(call, promotion); },
+      .kernel = [](const Call& call,
+                   TensorList out) { run_pointwise(call, out[0], promotion, kernels::pointwise_kernel<Formula>()); },
+      .forward = Forward::diagonal,
+      .batching = Batching::broadcast,
+      .is_pointwise = true,
+      .has_in_place_form = true,
+  });
+}
+
+inline constexpr std::string_view kUnary = "Tensor input";
+inline constexpr std::string_view kBinary = "Operand input, Operand other";
+
+/// The pullbacks of the identity, and of a function that is constant between its steps.
+Tensor pass_gradient(const Derivation& c);
+Tensor zero_gradient(const Derivation& c);
+
+}  // namespace detail
+}  // namespace pullback

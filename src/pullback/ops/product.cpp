@@ -1,0 +1,203 @@
+#include "pullback/ops/product.h"
+
+#include "pullback/core/kernel_support.h"
+#include "pullback/core/op_builder.h"
+#include "pullback/kernels/gemm.h"
+#include "pullback/ops/arithmetic.h"
+#include "pullback/ops/reshape.h"
+
+namespace pullback {
+namespace {
+
+using namespace detail;
+
+ShapeRef leading_axes(const Tensor& tensor, int64_t without) { return tensor.shape().first(tensor.dim() - without); }
+
+/// The shape of a tensor as one matrix whose rows run over all its leading axes.
+Shape rows_shape(const Tensor& tensor) { return {element_count(leading_axes(tensor, 1)), tensor.shape(-1)}; }
+
+Tensor as_rows(const Tensor& tensor) { return tensor.dim() == 2 ? tensor : tensor.reshape(rows_shape(tensor)); }
+
+template <class T>
+kernels::Matrix<const T> last_two_axes(const Tensor& tensor) {
+  return {tensor.data<T>(), tensor.stride(-2), tensor.stride(-1)};
+}
+
+/// out = rows(input) weight + bias, as one product however many leading axes the input has.
+template <class T>
+void multiply_rows(const Tensor& out, const Tensor& input, kernels::Matrix<const T> weight, const T* bias) {
+  const Shape shape = rows_shape(input);
+  const std::optional<Shape> strides = reshaped_strides(input.shape(), input.geometry().strides, shape);
+  const Tensor rows = strides ? Tensor() : packed(input);
+  const kernels::Matrix<const T> left =
+      strides ? kernels::Matrix<const T>{input.data<T>(), (*strides)[0].value(), (*strides)[1].value()}
+              : kernels::Matrix<const T>{rows.data<T>(), shape[1].value(), 1};
+  kernels::gemm<T>({shape[0].value(), out.size(-1), shape[1].value(), left, weight, out.data<T>(), out.size(-1), bias});
+}
+
+template <class T>
+void multiply(const Tensor& out, const Tensor& a, const Tensor& b) {
+  if (element_count(leading_axes(b, 2)) == 1) {
+    multiply_rows<T>(out, a, last_two_axes<T>(b), nullptr);
+    return;
+  }
+  const size_t rank = out.dim() - 2;
+  const Ints a_strides = broadcast_strides(a, rank, a.dim() - 2);
+  const Ints b_strides = broadcast_strides(b, rank, b.dim() - 2);
+  kernels::batched_gemm<T>(
+      {out.size(-2), out.size(-1), a.size(-1), last_two_axes<T>(a), last_two_axes<T>(b), out.data<T>(), out.size(-1)},
+      extents(out.sizes().first(rank)), {a_strides.data(), b_strides.data(), out.strides().data()});
+}
+
+void multiply_any(const Tensor& out, const Tensor& a, const Tensor& b) {
+  if (const DType compute = compute_dtype(out.dtype()); compute != out.dtype()) {
+    const Tensor wide = allocate_tensor(out.shape().copy(), {}, compute, Device::cpu);
+    multiply_any(wide, packed_copy(a, compute), packed_copy(b, compute));
+    copy_elements(out, wide);
+  } else if (compute == DType::int64) {
+    multiply<int64_t>(out, a, b);
+  } else {
+    visit_float_or_double(compute, [&]<class T>(T) { multiply<T>(out, a, b); });
+  }
+}
+
+// Both operands have at least two axes.
+const Op matmul_op =
+    primitive("_matmul", "Tensor input, Tensor other")
+        .shape([](const Tensor& a, const Tensor& b) {
+          check(a.dtype() == b.dtype(), "matmul: both operands must have the same dtype, got {} and {}", a.dtype(),
+                b.dtype());
+          check<NotImplementedError>(a.dtype() != DType::boolean, "matmul: not implemented for bool");
+          check(a.shape(-1) == b.shape(-2), "matmul: shapes {} and {} cannot be multiplied: {} and {} differ",
+                a.shape(), b.shape(), a.shape(-1), b.shape(-2));
+          Shape shape = leading_axes(a, 2).copy();
+          broadcast_into(shape, leading_axes(b, 2), "matmul");
+          shape.push_back(a.shape(-2));
+          shape.push_back(b.shape(-1));
+          return TensorMeta{std::move(shape), a.dtype()};
+        })
+        .kernel([](const Tensor& out, const Tensor& a, const Tensor& b) { multiply_any(out, a, b); })
+        .pullback(0, reads(1), [](auto& c) { return matmul_op(c.grad(), matrix_transpose(c.input(1))); })
+        .pullback(1, reads(0),
+                  [](auto& c) {
+                    // A matrix that the whole batch shares gets its sum from the product itself.
+                    if (c.shape(1).size() == 2) return matmul_op(as_rows(c.input(0)).t(), as_rows(c.grad()));
+                    return matmul_op(matrix_transpose(c.input(0)), c.grad());
+                  })
+        .forward(Forward::multilinear)
+        .batching(Batching::broadcast);
+
+// The weight is [out, in] if `transposed`, and otherwise [in, out]. Its gradient is made in its own layout.
+const Op linear_op =
+    primitive("_linear", "Tensor input, Tensor weight, Tensor? bias, bool transposed")
+        .when([](const Tensor& input, const Tensor& weight, const Tensor& bias, bool transposed) {
+          return is_float_or_double(input.dtype()) && weight.dim() == 2 &&
+                 (!bias.defined() || bias.shape() == weight.shape(transposed ? 0 : 1));
+        })
+        .shape([](const Tensor& input, const Tensor& weight, const Tensor&, bool transposed) {
+          Shape shape = input.shape().copy();
+          shape.back() = weight.shape(transposed ? 0 : 1);
+          return TensorMeta{std::move(shape), input.dtype()};
+        })
+        .kernel([](const Tensor& out, const Tensor& input, const Tensor& weight, const Tensor& bias, bool transposed) {
+          visit_float_or_double(out.dtype(), [&]<class T>(T) {
+            const kernels::Matrix<const T> matrix{
+                weight.data<T>(), weight.stride(transposed ? 1 : 0), weight.stride(transposed ? 0 : 1)};
+            multiply_rows<T>(out, input, matrix, data_or_null<T>(packed(bias)));
+          });
+        })
+        .decomposition([](const Tensor& input, const Tensor& weight, const Tensor& bias, bool transposed) {
+          const Tensor product = matmul(input, transposed ? weight.t() : weight);
+          return bias.defined() ? product + bias : product;
+        })
+        .pullback(
+            0, reads(1), [](const Derivation& c) { return linear_op(c.grad(), c.input(1), Tensor(), !c.arg<bool>(3)); })
+        .pullback(1, reads(0),
+                  [](const Derivation& c) {
+                    const Tensor input = as_rows(c.input(0)), grad = as_rows(c.grad());
+                    return c.arg<bool>(3) ? matmul_op(grad.t(), input) : matmul_op(input.t(), grad);
+                  })
+        .pullback(2, reads(), [](auto& c) { return c.grad(); });
+
+Tensor checked_linear(const Tensor& input, const Tensor& weight, const Tensor& bias, bool transposed) {
+  check(input.dim() >= 1 && (weight.dim() == 1 || weight.dim() == 2) &&
+            input.shape(-1) == weight.shape(transposed ? -1 : 0),
+        "linear: shapes {} and {}{} cannot be multiplied", input.shape(), weight.shape(),
+        transposed ? " transposed" : "");
+  for (const Tensor* other : {&weight, &bias}) {
+    if (other->defined())
+      check(other->dtype() == input.dtype(), "linear: all operands must have the same dtype, got {} and {}",
+            input.dtype(), other->dtype());
+  }
+  return linear_op(input, weight, bias, transposed);
+}
+
+void check_ranks(std::string_view op, const Tensor& a, int64_t a_rank, const Tensor& b, int64_t b_rank) {
+  check(a.dim() == a_rank && b.dim() == b_rank, "{}: expected {}-D and {}-D tensors, got shapes {} and {}", op, a_rank,
+        b_rank, a.shape(), b.shape());
+}
+
+Tensor mv(const Tensor& matrix, const Tensor& vector) {
+  check_ranks("mv", matrix, 2, vector, 1);
+  return matmul(matrix, vector);
+}
+
+const Op product_composites[] = {
+    composite<matmul>("matmul", "Tensor input, Tensor other"),
+    composite<mm>("mm", "Tensor input, Tensor mat2"),
+    composite<bmm>("bmm", "Tensor input, Tensor mat2"),
+    composite<mv>("mv", "Tensor input, Tensor vec"),
+    composite<dot>("dot", "Tensor input, Tensor tensor"),
+    composite<outer>("outer", "Tensor input, Tensor vec2"),
+    composite<linear>("linear", "Tensor input, Tensor weight, Tensor? bias=None").layer(),
+    composite<addmm>("addmm", "Tensor input, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1").in_place(),
+};
+
+}  // namespace
+
+Tensor matmul(const Tensor& input, const Tensor& other) {
+  check(input.dim() > 0 && other.dim() > 0, "matmul: both operands must be at least 1-D, got shapes {} and {}",
+        input.shape(), other.shape());
+  if (other.dim() == 1) return matmul(input, other.unsqueeze(1)).squeeze(-1);
+  return input.dim() == 1 ? matmul_op(input.unsqueeze(0), other).squeeze(-2) : matmul_op(input, other);
+}
+
+Tensor mm(const Tensor& input, const Tensor& other) {
+  check_ranks("mm", input, 2, other, 2);
+  return matmul_op(input, other);
+}
+
+Tensor bmm(const Tensor& input, const Tensor& other) {
+  check_ranks("bmm", input, 3, other, 3);
+  check(input.shape(0) == other.shape(0), "bmm: the batch sizes of {} and {} differ", input.shape(), other.shape());
+  return matmul_op(input, other);
+}
+
+Tensor dot(const Tensor& input, const Tensor& other) {
+  check_ranks("dot", input, 1, other, 1);
+  return matmul(input, other);
+}
+
+Tensor outer(const Tensor& input, const Tensor& other) {
+  check_ranks("outer", input, 1, other, 1);
+  return input.unsqueeze(1) * other;
+}
+
+Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
+  return checked_linear(input, weight, bias, true);
+}
+Tensor affine(const Tensor& input, const Tensor& weight, const Tensor& bias) {
+  return checked_linear(input, weight, bias, false);
+}
+
+Tensor addmm(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, Scalar alpha) {
+  check_ranks("addmm", a, 2, b, 2);
+  check(broadcasts_to(input.shape(), {a.shape(0), b.shape(1)}),
+        "addmm: an input of shape {} does not broadcast to the product of {} and {}", input.shape(), a.shape(),
+        b.shape());
+  if (beta.to<double>() == 1 && alpha.to<double>() == 1) return affine(a, b, input);
+  // With beta = 0 the input is ignored, even if it holds NaN.
+  return beta.to<double>() == 0 ? mm(a, b) * alpha : add(input * beta, mm(a, b), alpha);
+}
+
+}  // namespace pullback

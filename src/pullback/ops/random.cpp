@@ -1,0 +1,182 @@
+#include "pullback/ops/random.h"
+
+#include "pullback/core/op_builder.h"
+#include "pullback/core/thread_state.h"
+#include "pullback/kernels/random.h"
+#include "pullback/ops/factory.h"
+#include "pullback/ops/ops.h"
+
+namespace pullback {
+namespace {
+
+using namespace detail;
+
+// The primitives are pure functions of a seed and an offset, so recomputing one draws the same numbers.
+#define PULLBACK_DRAW "Shape size, DType dtype, Device device, int seed, int offset"
+
+OpBuilder draw_op(std::string_view name, std::string_view signature) {
+  return primitive(name, signature)
+      .shape([](ShapeRef shape, DType dtype, Device device) { return TensorMeta{shape.copy(), dtype, {}, device}; })
+      .random();
+}
+
+const Op rand_op =
+    draw_op("_rand", PULLBACK_DRAW)
+        .kernel([](const Tensor& out, ShapeRef, DType dtype, Device, uint64_t seed, uint64_t offset) {
+          kernels::random_uniform({seed, offset}, dtype, out.numel(), out.data_ptr());
+        });
+
+const Op randn_op =
+    draw_op("_randn", PULLBACK_DRAW)
+        .kernel([](const Tensor& out, ShapeRef, DType dtype, Device, uint64_t seed, uint64_t offset) {
+          kernels::random_normal({seed, offset}, dtype, out.numel(), out.data_ptr());
+        });
+
+const Op randint_op =
+    draw_op("_randint", PULLBACK_DRAW ", int low, int high")
+        .kernel(
+            [](const Tensor& out, ShapeRef, DType, Device, uint64_t seed, uint64_t offset, int64_t low, int64_t high) {
+              kernels::random_integers({seed, offset}, low, high, out.numel(), out.data<int64_t>());
+            });
+
+const Op bernoulli_op =
+    draw_op("_bernoulli", PULLBACK_DRAW ", float p")
+        .kernel([](const Tensor& out, ShapeRef, DType, Device, uint64_t seed, uint64_t offset, double probability) {
+          kernels::random_bernoulli({seed, offset}, probability, out.numel(), out.data<bool>());
+        });
+
+template <class... Extra>
+Tensor draw(const Op& op, ShapeRef shape, DType dtype, MaybeDevice device, Generator* generator, Extra... extra) {
+  const Generator::State key = (generator != nullptr ? *generator : default_generator()).next();
+  return op(shape, dtype, device.value_or(Device::cpu), static_cast<int64_t>(key.seed),
+            static_cast<int64_t>(key.offset), extra...);
+}
+
+Tensor draw_reals(const Op& op, ShapeRef shape, TensorOptions options, Generator* generator) {
+  const DType dtype = options.dtype.value_or(default_dtype());
+  check<NotImplementedError>(is_floating(dtype), "{}: not implemented for {}", op.public_name(), dtype);
+  return draw(op, shape, dtype, options.device, generator);
+}
+
+Tensor draw_flags(const Tensor& model, double probability, Generator* generator) {
+  return draw(bernoulli_op, model.shape(), DType::boolean, model.device(), generator, probability);
+}
+
+/// For each target, the first position along the last axis at which `totals` exceeds it.
+Tensor first_above(const Tensor& totals, const Tensor& targets) {
+  const int64_t count = totals.size(-1);
+  Tensor position = zeros_like(targets, {.dtype = DType::int64});
+  for (auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(count))); step > 0; step /= 2) {
+    const Tensor passed = le(gather(totals, -1, clamp_max(position + (step - 1), count - 1)), targets);
+    position = add(position, passed, step);
+  }
+  return clamp_max(position, count - 1);
+}
+
+template <auto factory>
+Tensor random_sized(ShapeRef shape, MaybeDType dtype, MaybeDevice device, Generator* generator) {
+  return factory(shape, {dtype, device}, generator);
+}
+
+template <auto factory>
+Tensor random_like(const Tensor& model, MaybeDType dtype, MaybeDevice device, Generator* generator) {
+  return factory(model.shape(), {dtype.value_or(model.dtype()), device.value_or(model.device())}, generator);
+}
+
+#define PULLBACK_RANDOM_OPTIONS PULLBACK_OPTIONS ", Generator? generator=None"
+
+const Op random_composites[] = {
+    composite<random_sized<rand>>("rand", "Shape... size, " PULLBACK_RANDOM_OPTIONS),
+    composite<random_sized<randn>>("randn", "Shape... size, " PULLBACK_RANDOM_OPTIONS),
+    composite<random_like<rand>>("rand_like", "Tensor input, " PULLBACK_RANDOM_OPTIONS),
+    composite<random_like<randn>>("randn_like", "Tensor input, " PULLBACK_RANDOM_OPTIONS),
+    composite("randint", "int high, Shape size, " PULLBACK_RANDOM_OPTIONS,
+              [](int64_t high, ShapeRef shape, MaybeDType t, MaybeDevice d, Generator* g) {
+                return randint(0, high, shape, {t, d}, g);
+              }),
+    composite("randint", "int low, int high, Shape size, " PULLBACK_RANDOM_OPTIONS,
+              [](int64_t low, int64_t high, ShapeRef shape, MaybeDType t, MaybeDevice d, Generator* g) {
+                return randint(low, high, shape, {t, d}, g);
+              }),
+    composite("randperm", "int n, " PULLBACK_RANDOM_OPTIONS,
+              [](SymInt count, MaybeDType t, MaybeDevice d, Generator* g) { return randperm(count, {t, d}, g); }),
+    composite<bernoulli>("bernoulli", "Tensor input, *, Generator? generator=None"),
+    composite("bernoulli_", "Tensor input, float p=0.5, *, Generator? generator=None",
+              [](const Tensor& input, double p, Generator* g) {
+                check(p >= 0 && p <= 1, "bernoulli_: p must be in [0, 1], got {}", p);
+                return input.copy_(draw_flags(input, p, g));
+              }),
+    composite<multinomial>(
+        "multinomial", "Tensor input, int num_samples, bool replacement=False, *, Generator? generator=None"),
+    composite<dropout>("dropout", "Tensor input, float p=0.5, bool training=True").layer().in_place(),
+    composite<uniform_>("uniform_", "Tensor input, float from=0.0, float to=1.0, *, Generator? generator=None"),
+    composite<normal_>("normal_", "Tensor input, float mean=0.0, float std=1.0, *, Generator? generator=None"),
+};
+
+}  // namespace
+
+Tensor rand(ShapeRef shape, TensorOptions options, Generator* generator) {
+  return draw_reals(rand_op, shape, options, generator);
+}
+Tensor randn(ShapeRef shape, TensorOptions options, Generator* generator) {
+  return draw_reals(randn_op, shape, options, generator);
+}
+
+Tensor randint(int64_t low, int64_t high, ShapeRef shape, TensorOptions options, Generator* generator) {
+  check(low < high, "randint: low must be less than high, got {} and {}", low, high);
+  const DType dtype = options.dtype.value_or(DType::int64);
+  for (const int64_t bound : {low, high - 1}) check_fits(bound, dtype);
+  return draw(randint_op, shape, DType::int64, options.device, generator, low, high).to(dtype);
+}
+
+Tensor randperm(SymInt count, TensorOptions options, Generator* generator) {
+  const Tensor keys = randint(0, INT64_MAX, count, {.device = options.device}, generator);
+  return argsort(keys).to(options.dtype.value_or(DType::int64));
+}
+
+Tensor bernoulli(const Tensor& probabilities, Generator* generator) {
+  const TensorOptions options{compute_dtype(probabilities.dtype()), probabilities.device()};
+  return lt(rand(probabilities.shape(), options, generator), probabilities).to(probabilities.dtype());
+}
+
+Tensor multinomial(const Tensor& weights, int64_t samples, bool replacement, Generator* generator) {
+  check(weights.is_floating_point() && (weights.dim() == 1 || weights.dim() == 2) && weights.shape(-1) > 0,
+        "multinomial: expected a floating vector or matrix of weights, got {} of shape {}", weights.dtype(),
+        weights.shape());
+  check(samples > 0 && (replacement || samples <= weights.shape(-1)),
+        "multinomial: cannot draw {} samples from {} categories{}", samples, weights.shape(-1),
+        replacement ? "" : " without replacement");
+  const Tensor wide = weights.detach().to(DType::float64);
+  const Tensor total = wide.sum(-1, true);
+  check(weights.device() == Device::meta ||
+            all(logical_and(ge(amin(wide, -1, true), 0), logical_and(gt(total, 0), isfinite(total)))).item<bool>(),
+        "multinomial: each row of weights must be finite, not negative, and not all zero");
+  if (!replacement && samples > 1) {
+    // Each category waits for an exponential time at its own rate; the order of arrival is a draw without replacement.
+    return topk(wide / -log(rand(wide.shape(), wide.options(), generator)), samples).indices;
+  }
+  Shape shape = wide.shape().copy();
+  shape.back() = samples;
+  const Tensor totals = cumsum(wide, -1);
+  return first_above(totals, rand(shape, wide.options(), generator) * totals.narrow(-1, -1, 1));
+}
+
+Tensor dropout(const Tensor& input, double probability, bool training) {
+  check<ValueError>(
+      probability >= 0 && probability <= 1, "dropout probability has to be between 0 and 1, but got {}", probability);
+  if (!training || probability == 0) return input;
+  if (probability == 1) return input * 0;
+  return input * draw_flags(input, 1 - probability, nullptr) * (1 / (1 - probability));
+}
+
+const Tensor& uniform_(const Tensor& target, double low, double high, Generator* generator) {
+  check(low <= high, "uniform_: expected from <= to, got {} and {}", low, high);
+  return target.copy_(rand(target.shape(), target.options(), generator)).mul_(high - low).add_(low);
+}
+
+const Tensor& normal_(const Tensor& target, double mean, double std, Generator* generator) {
+  check(std >= 0, "normal_: expected std >= 0, got {}", std);
+  return target.copy_(randn(target.shape(), target.options(), generator)).mul_(std).add_(mean);
+}
+
+}  // namespace pullback

@@ -1,0 +1,108 @@
+#include "pullback/ops/selection.h"
+
+#include "pullback/ops/arithmetic.h"
+#include "pullback/ops/comparison.h"
+#include "pullback/ops/creation.h"
+#include "pullback/ops/pointwise.h"
+
+namespace pullback {
+namespace {
+
+using namespace detail;
+
+const Op where_op =
+    pointwise<scalar::Where>("_where", "Tensor condition, Operand input, Operand other")
+        .pullback(1, reads(0), [](auto& c) { return where(c.input(0), c.grad(), 0); })
+        .pullback(2, reads(0), [](auto& c) { return where(c.input(0), 0, c.grad()); });
+
+/// The gradient of the operand that `loses` where the comparison holds.
+template <auto loses, size_t own>
+Tensor winners_share(const Derivation& c) {
+  const Tensor &mine = c.input(own), &other = c.input(1 - own);
+  return where(loses(mine, other), 0, where(eq(mine, other), c.grad() / 2, c.grad()));
+}
+
+const Op maximum_op =
+    pointwise<scalar::Maximum>("maximum", kBinary)
+        .pullback(0, reads(0, 1), winners_share<lt, 0>)
+        .pullback(1, reads(0, 1), winners_share<lt, 1>);
+
+const Op minimum_op =
+    pointwise<scalar::Minimum>("minimum", kBinary)
+        .pullback(0, reads(0, 1), winners_share<gt, 0>)
+        .pullback(1, reads(0, 1), winners_share<gt, 1>);
+
+// At a bound, the whole gradient goes to the input.
+const Op clamp_min_op =
+    pointwise<scalar::ClampMin>("clamp_min", "Tensor input, Operand min")
+        .pullback(0, reads(0, 1), [](auto& c) { return where(ge(c.input(0), c.input(1)), c.grad(), 0); })
+        .pullback(1, reads(0, 1), [](auto& c) { return where(lt(c.input(0), c.input(1)), c.grad(), 0); });
+
+const Op clamp_max_op =
+    pointwise<scalar::ClampMax>("clamp_max", "Tensor input, Operand max")
+        .pullback(0, reads(0, 1), [](auto& c) { return where(le(c.input(0), c.input(1)), c.grad(), 0); })
+        .pullback(1, reads(0, 1), [](auto& c) { return where(gt(c.input(0), c.input(1)), c.grad(), 0); });
+
+const Op clamp_op =
+    pointwise<scalar::Clamp>("_clamp", "Tensor input, Operand min, Operand max")
+        .pullback(0, reads(0, 1, 2),
+                  [](auto& c) {
+                    return where(logical_and(ge(c.input(0), c.input(1)), le(c.input(0), c.input(2))), c.grad(), 0);
+                  })
+        .pullback(1, reads(0, 1, 2),
+                  [](auto& c) {
+                    return where(logical_and(lt(c.input(0), c.input(1)), le(c.input(1), c.input(2))), c.grad(), 0);
+                  })
+        .pullback(2, reads(0, 1, 2), [](auto& c) {
+          return where(logical_or(gt(c.input(0), c.input(2)), gt(c.input(1), c.input(2))), c.grad(), 0);
+        });
+
+/// Column less row, for each element of the last two axes.
+Tensor diagonal_numbers(const Tensor& input, std::string_view op) {
+  check(input.dim() >= 2, "{}: the input must have at least 2 dimensions, got shape {}", op, input.shape());
+  const TensorOptions options{.device = input.device()};
+  return arange(input.shape(-1), options) - arange(input.shape(-2), options).unsqueeze(1);
+}
+
+const Op selection_composites[] = {
+    composite<where>("where", "Tensor condition, Operand input, Operand other"),
+    composite<masked_fill>("masked_fill", "Tensor input, Tensor mask, Operand value").in_place(),
+    composite<clamp>("clamp", "Tensor input, Operand? min=None, Operand? max=None").in_place(),
+    composite<tril>("tril", "Tensor input, int diagonal=0").in_place(),
+    composite<triu>("triu", "Tensor input, int diagonal=0").in_place(),
+    composite<maximum>("max", "Tensor input, Tensor other"),
+    composite<minimum>("min", "Tensor input, Tensor other"),
+};
+
+}  // namespace
+
+Tensor where(const Tensor& condition, const Operand& input, const Operand& other) {
+  check(condition.dtype() == DType::boolean, "where: the condition must be a bool tensor, got {}", condition.dtype());
+  return where_op(condition, input, other);
+}
+
+Tensor masked_fill(const Tensor& input, const Tensor& mask, const Operand& value) {
+  check(mask.dtype() == DType::boolean, "masked_fill: the mask must be a bool tensor, got {}", mask.dtype());
+  check(value->dim() == 0, "masked_fill: the value must have no dimensions, got shape {}", value->shape());
+  return where(mask, value->to(input.dtype()), input);
+}
+
+Tensor maximum(const Operand& input, const Operand& other) { return maximum_op(input, other); }
+Tensor minimum(const Operand& input, const Operand& other) { return minimum_op(input, other); }
+Tensor clamp_min(const Tensor& input, const Operand& low) { return clamp_min_op(input, low); }
+Tensor clamp_max(const Tensor& input, const Operand& high) { return clamp_max_op(input, high); }
+
+Tensor clamp(const Tensor& input, const Operand& low, const Operand& high) {
+  check(low->defined() || high->defined(), "clamp: at least one of 'min' and 'max' must not be None");
+  if (!low->defined()) return clamp_max(input, high);
+  return high->defined() ? clamp_op(input, low, high) : clamp_min(input, low);
+}
+
+Tensor tril(const Tensor& input, int64_t diagonal) {
+  return where(le(diagonal_numbers(input, "tril"), diagonal), input, false);
+}
+Tensor triu(const Tensor& input, int64_t diagonal) {
+  return where(ge(diagonal_numbers(input, "triu"), diagonal), input, false);
+}
+
+}  // namespace pullback

@@ -1,0 +1,69 @@
+#include "pullback/ops/softmax.h"
+
+#include "pullback/core/kernel_support.h"
+#include "pullback/core/op_builder.h"
+#include "pullback/kernels/softmax.h"
+#include "pullback/ops/along_axis.h"
+#include "pullback/ops/ops.h"
+
+namespace pullback {
+namespace {
+
+using namespace detail;
+
+// Both ops work along the last axis.
+const Op softmax_backward_op =
+    primitive("_softmax_backward", "Tensor grad, Tensor result, bool log")
+        .shape([](const Tensor& grad) { return TensorMeta{grad.shape().copy(), grad.dtype()}; })
+        .kernel([](const Tensor& out, const Tensor& grad, const Tensor& result, bool log) {
+          visit_float_or_double(out.dtype(), [&]<class T>(T) {
+            kernels::softmax_backward<T>(
+                log, row_count(out), out.size(-1), out.data<T>(), packed(grad).data<T>(), packed(result).data<T>());
+          });
+        })
+        .decomposition([](const Tensor& grad, const Tensor& result, bool log) {
+          return log ? grad - exp(result) * grad.sum(-1, true) : result * (grad - (grad * result).sum(-1, true));
+        })
+        .batching(Batching::leading);
+
+const Op softmax_op =
+    primitive("_softmax", "Tensor input, bool log")
+        .shape([](const Tensor& input) { return TensorMeta{input.shape().copy(), input.dtype()}; })
+        .kernel([](const Tensor& out, const Tensor& input, bool log) {
+          visit_float_or_double(out.dtype(), [&]<class T>(T) {
+            kernels::softmax<T>(log, row_count(out), out.size(-1), out.data<T>(), packed(input).data<T>());
+          });
+        })
+        .pullback(0, reads(result()),
+                  [](const Derivation& c) { return softmax_backward_op(c.grad(), c.result(), c.arg<bool>(1)); })
+        .tangent([](const Derivation& c) {
+          if (c.arg<bool>(1)) return c.grad() - (c.grad() * exp(c.result())).sum(-1, true);
+          return softmax_backward_op(c.grad(), c.result(), false);
+        })
+        .batching(Batching::leading);
+
+Tensor softmax_along(const Tensor& input, int64_t axis, std::optional<DType> dtype, bool log) {
+  const DType result = dtype.value_or(input.dtype());
+  check<NotImplementedError>(is_floating(result), "softmax: not implemented for {}", result);
+  const Tensor wide = along_axis(input.to(result).to(compute_dtype(result)), axis, [&](const Tensor& x, int64_t along) {
+    return along == x.dim() - 1 ? softmax_op(x, log)
+                                : softmax_op(x.transpose(along, -1), log).transpose(along, -1).contiguous();
+  });
+  return wide.to(result);
+}
+
+const Op softmax_composites[] = {
+    composite<softmax>("softmax", "Tensor input, int dim, DType? dtype=None"),
+    composite<log_softmax>("log_softmax", "Tensor input, int dim, DType? dtype=None"),
+};
+
+}  // namespace
+
+Tensor softmax(const Tensor& input, int64_t axis, std::optional<DType> dtype) {
+  return softmax_along(input, axis, dtype, false);
+}
+Tensor log_softmax(const Tensor& input, int64_t axis, std::optional<DType> dtype) {
+  return softmax_along(input, axis, dtype, true);
+}
+
+}  // namespace pullback

@@ -1,0 +1,109 @@
+#include "pullback/ops/statistics.h"
+
+#include <cmath>
+
+#include "pullback/core/op_builder.h"
+#include "pullback/ops/ops.h"
+
+namespace pullback {
+namespace {
+
+SymInt reduced_count(const Tensor& input, IntList axes, std::string_view op) {
+  SymInt count = 1;
+  for (const int64_t axis : detail::reduced_axes(input, axes, op)) count *= input.shape(axis);
+  return count;
+}
+
+/// The input in float32 or float64, in which these statistics are computed.
+Tensor widened(const Tensor& input, std::string_view op) {
+  check(input.is_floating_point(), "{}: the input must have a floating point dtype, got {}", op, input.dtype());
+  return input.to(compute_dtype(input.dtype()));
+}
+
+/// base^power with a gradient of 0, not infinity, where the base is 0.
+Tensor flat_at_zero_pow(const Tensor& base, double power) {
+  const Tensor zero = eq(base, 0);
+  return where(zero, std::pow(0.0, power), pow(where(zero, 1, base), power));
+}
+
+Tensor wide_variance(const Tensor& input, IntList axes, double correction, bool keepdim, std::string_view op) {
+  const Tensor wide = widened(input, op);
+  const double freedom = static_cast<double>(reduced_count(input, axes, op).value()) - correction;
+  return sum_of_squares(wide - mean(wide, axes, true), axes, keepdim) / std::max(freedom, 0.0);
+}
+
+template <auto statistic>
+Tensor with_correction(const Tensor& input, IntList axes, std::optional<double> correction, bool keepdim) {
+  return statistic(input, axes, correction.value_or(1), keepdim);
+}
+
+template <auto statistic>
+Tensor with_unbiased(const Tensor& input, IntList axes, bool unbiased, bool keepdim) {
+  return statistic(input, axes, unbiased ? 1 : 0, keepdim);
+}
+
+template <auto statistic>
+Tensor of_everything(const Tensor& input, bool unbiased) {
+  return with_unbiased<statistic>(input, {}, unbiased, false);
+}
+
+Tensor norm(const Tensor& input, std::optional<double> order, IntList axes, bool keepdim, std::optional<DType> dtype) {
+  return vector_norm(input, order.value_or(2), axes, keepdim, dtype);
+}
+
+constexpr std::string_view kCorrected = "Tensor input, int[]? dim=None, *, float? correction=None, bool keepdim=False";
+constexpr std::string_view kUnbiased = "Tensor input, int[]? dim, bool unbiased, bool keepdim=False";
+
+const Op statistics_composites[] = {
+    composite<mean>("mean", "Tensor input, int[]? dim=None, bool keepdim=False, *, DType? dtype=None"),
+    composite<with_correction<var>>("var", kCorrected),
+    composite<with_unbiased<var>>("var", kUnbiased),
+    composite<of_everything<var>>("var", "Tensor input, bool unbiased"),
+    composite<with_correction<stddev>>("std", kCorrected),
+    composite<with_unbiased<stddev>>("std", kUnbiased),
+    composite<of_everything<stddev>>("std", "Tensor input, bool unbiased"),
+    composite<vector_norm>(
+        "_vector_norm", "Tensor x, float ord=2, int[]? dim=None, bool keepdim=False, *, DType? dtype=None"),
+    composite<norm>("norm", "Tensor input, float? p=None, int[]? dim=None, bool keepdim=False, *, DType? dtype=None"),
+    composite<logsumexp>("logsumexp", "Tensor input, int[] dim, bool keepdim=False"),
+};
+
+}  // namespace
+
+Tensor mean(const Tensor& input, IntList axes, bool keepdim, std::optional<DType> dtype) {
+  const DType result = dtype.value_or(input.dtype());
+  check(is_floating(result), "mean: the input must have a floating point dtype, got {}", result);
+  return (sum(input, axes, keepdim, compute_dtype(result)) / reduced_count(input, axes, "mean")).to(result);
+}
+
+Tensor var(const Tensor& input, IntList axes, double correction, bool keepdim) {
+  return wide_variance(input, axes, correction, keepdim, "var").to(input.dtype());
+}
+
+Tensor stddev(const Tensor& input, IntList axes, double correction, bool keepdim) {
+  return flat_at_zero_pow(wide_variance(input, axes, correction, keepdim, "std"), 0.5).to(input.dtype());
+}
+
+Tensor vector_norm(const Tensor& input, double order, IntList axes, bool keepdim, std::optional<DType> dtype) {
+  const DType result = dtype.value_or(input.dtype());
+  const Tensor wide = widened(input.to(result), "vector_norm");
+  if (order == 2) return flat_at_zero_pow(sum_of_squares(wide, axes, keepdim), 0.5).to(result);
+  if (order == 1) return sum(abs(wide), axes, keepdim, result);
+  if (order == 0) return sum(ne(wide, 0), axes, keepdim, result);
+  if (std::isinf(order)) return (order > 0 ? amax : amin)(abs(wide), axes, keepdim).to(result);
+  return flat_at_zero_pow(sum(flat_at_zero_pow(abs(wide), order), axes, keepdim), 1 / order).to(result);
+}
+
+Tensor logsumexp(const Tensor& input, IntList axes, bool keepdim) {
+  const DType result = input.is_floating_point() ? input.dtype() : default_dtype();
+  const Tensor wide = input.to(compute_dtype(result));
+  if (wide.sym_numel() == 0) return log(sum(wide, axes, keepdim)).to(result);
+  const Tensor largest = amax(wide.detach(), axes, true);
+  const Tensor shift = where(isinf(largest), 0, largest);
+  const Tensor logs = log(sum(exp(wide - shift), axes, keepdim));
+  return (logs + shift.reshape(logs.shape())).to(result);
+}
+
+Tensor Tensor::mean(IntList axes, bool keepdim) const { return pullback::mean(*this, axes, keepdim); }
+
+}  // namespace pullback

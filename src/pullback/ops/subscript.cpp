@@ -1,0 +1,102 @@
+#include "pullback/ops/subscript.h"
+
+#include "pullback/ops/ops.h"
+
+namespace pullback {
+namespace {
+
+bool is_mask(const Tensor& tensor) { return tensor.dtype() == DType::boolean || tensor.dtype() == DType::uint8; }
+
+int64_t axes_consumed(const Subscript& subscript) {
+  if (const auto* tensor = std::get_if<Tensor>(&subscript)) return is_mask(*tensor) ? tensor->dim() : 1;
+  return std::holds_alternative<SymInt>(subscript) || std::holds_alternative<Slice>(subscript) ? 1 : 0;
+}
+
+/// What is left once numbers, slices and new axes have been applied as views.
+struct Selection {
+  Tensor view;
+  Tensors indices;  ///< For consecutive axes of `view`.
+  int64_t first = 0;
+};
+
+Selection apply_views(const Tensor& input, ListRef<Subscript> subscripts) {
+  int64_t unnamed = input.dim();
+  for (const Subscript& subscript : subscripts) unnamed -= axes_consumed(subscript);
+  check<IndexError>(unnamed >= 0, "too many indices for tensor of dimension {}", input.dim());
+
+  Selection chosen{input};
+  Tensor& view = chosen.view;
+  Ints indexed_axes;
+  int64_t axis = 0;
+  const auto add_index = [&](const Tensor& positions) {
+    chosen.indices.push_back(positions);
+    indexed_axes.push_back(axis++);
+  };
+  for (const Subscript& subscript : subscripts) {
+    if (const auto* position = std::get_if<SymInt>(&subscript)) {
+      view = select(view, axis, *position);
+    } else if (const auto* range = std::get_if<Slice>(&subscript)) {
+      if (range->start || range->end || range->step != 1)
+        view = slice(view, axis, range->start, range->end, range->step);
+      ++axis;
+    } else if (std::holds_alternative<NewAxis>(subscript)) {
+      view = view.unsqueeze(axis++);
+    } else if (std::holds_alternative<Ellipsis>(subscript)) {
+      axis += std::exchange(unnamed, 0);
+    } else if (const auto& tensor = std::get<Tensor>(subscript); !is_mask(tensor)) {
+      add_index(tensor);
+    } else {
+      // A mask without axes selects from a new axis of size 1.
+      if (tensor.dim() == 0) view = view.unsqueeze(axis);
+      const Tensor mask = tensor.dim() == 0 ? tensor.unsqueeze(0) : tensor;
+      check<IndexError>(mask.shape() == view.shape().from(axis).first(mask.dim()),
+                        "the shape of the mask {} does not match the indexed tensor {} at dimension {}", mask.shape(),
+                        view.shape(), axis);
+      for (const Tensor& positions : unbind(nonzero(mask), 1)) add_index(positions);
+    }
+  }
+
+  if (indexed_axes.empty()) return chosen;
+  if (indexed_axes.back() - indexed_axes.front() + 1 == std::ssize(indexed_axes)) {
+    chosen.first = indexed_axes.front();
+  } else {
+    // Indices that other axes separate put their result first.
+    Ints front;
+    for (int64_t place = 0; place < std::ssize(indexed_axes); ++place) front.push_back(place);
+    view = movedim(view, indexed_axes, front);
+  }
+  return chosen;
+}
+
+/// A value may have more axes than its destination if the extra, leading ones have size 1.
+Tensor without_leading_ones(const Tensor& value) {
+  size_t ones = 0;
+  while (ones < value.shape().size() && value.shape()[ones] == 1) ++ones;
+  return ones == 0 ? value : value.view(value.shape().from(ones));
+}
+
+}  // namespace
+
+Tensor get_item(const Tensor& input, ListRef<Subscript> subscripts) {
+  const Selection chosen = apply_views(input, subscripts);
+  if (!chosen.indices.empty()) return index(chosen.view, chosen.indices, chosen.first);
+  return chosen.view.is_same(input) ? alias(input) : chosen.view;
+}
+
+void set_item(const Tensor& input, ListRef<Subscript> subscripts, const Operand& value) {
+  // One value under one mask needs no positions, so it also works where the mask's contents cannot be read.
+  if (const auto* mask = subscripts.size() == 1 ? std::get_if<Tensor>(&subscripts[0]) : nullptr;
+      mask != nullptr && mask->dtype() == DType::boolean && mask->shape() == input.shape() && value->dim() == 0) {
+    input.copy_(masked_fill(input, *mask, value));
+    return;
+  }
+  const Selection chosen = apply_views(input, subscripts);
+  const Tensor values = without_leading_ones(*value);
+  if (chosen.indices.empty()) {
+    chosen.view.copy_(values);
+  } else {
+    index_put_(chosen.view, chosen.indices, values.dim() == 0 ? values.to(input.dtype()) : values, false, chosen.first);
+  }
+}
+
+}  // namespace pullback

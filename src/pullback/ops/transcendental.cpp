@@ -1,0 +1,98 @@
+#include "pullback/ops/transcendental.h"
+
+#include <numbers>
+
+#include "pullback/ops/arithmetic.h"
+#include "pullback/ops/pointwise.h"
+
+namespace pullback {
+namespace {
+
+using namespace detail;
+
+const Op sqrt_op = pointwise<scalar::Sqrt>("sqrt", kUnary).pullback(0, reads(result()), [](auto& c) {
+  return c.grad() / (2 * c.result());
+});
+
+const Op rsqrt_op = pointwise<scalar::Rsqrt>("rsqrt", kUnary).pullback(0, reads(result()), [](auto& c) {
+  return c.grad() * (-0.5 * pow(c.result(), 3));
+});
+
+const Op exp_op =
+    pointwise<scalar::Exp>("exp", kUnary).pullback(0, reads(result()), [](auto& c) { return c.grad() * c.result(); });
+
+const Op expm1_op = pointwise<scalar::Expm1>("expm1", kUnary).pullback(0, reads(result()), [](auto& c) {
+  return c.grad() * (c.result() + 1);
+});
+
+const Op log_op =
+    pointwise<scalar::Log>("log", kUnary).pullback(0, reads(0), [](auto& c) { return c.grad() / c.input(0); });
+
+const Op log1p_op = pointwise<scalar::Log1p>("log1p", kUnary).pullback(0, reads(0), [](auto& c) {
+  return c.grad() / (c.input(0) + 1);
+});
+
+const Op sin_op =
+    pointwise<scalar::Sin>("sin", kUnary).pullback(0, reads(0), [](auto& c) { return c.grad() * cos(c.input(0)); });
+
+const Op cos_op =
+    pointwise<scalar::Cos>("cos", kUnary).pullback(0, reads(0), [](auto& c) { return c.grad() * -sin(c.input(0)); });
+
+const Op tan_op = pointwise<scalar::Tan>("tan", kUnary).pullback(0, reads(result()), [](auto& c) {
+  return c.grad() * (1 + square(c.result()));
+});
+
+const Op asin_op = pointwise<scalar::Asin>("asin", kUnary).pullback(0, reads(0), [](auto& c) {
+  return c.grad() * rsqrt(1 - square(c.input(0)));
+});
+
+const Op acos_op = pointwise<scalar::Acos>("acos", kUnary).pullback(0, reads(0), [](auto& c) {
+  return c.grad() * -rsqrt(1 - square(c.input(0)));
+});
+
+const Op atan_op = pointwise<scalar::Atan>("atan", kUnary).pullback(0, reads(0), [](auto& c) {
+  return c.grad() / (1 + square(c.input(0)));
+});
+
+Tensor squared_radius(const Derivation& c) { return square(c.input(0)) + square(c.input(1)); }
+
+const Op atan2_op =
+    pointwise<scalar::Atan2>("atan2", "Tensor input, Tensor other")
+        .pullback(0, reads(0, 1), [](auto& c) { return c.grad() * c.input(1) / squared_radius(c); })
+        .pullback(1, reads(0, 1), [](auto& c) { return -c.grad() * c.input(0) / squared_radius(c); });
+
+const Op sinh_op =
+    pointwise<scalar::Sinh>("sinh", kUnary).pullback(0, reads(0), [](auto& c) { return c.grad() * cosh(c.input(0)); });
+
+const Op cosh_op =
+    pointwise<scalar::Cosh>("cosh", kUnary).pullback(0, reads(0), [](auto& c) { return c.grad() * sinh(c.input(0)); });
+
+const Op erf_op = pointwise<scalar::Erf>("erf", kUnary).pullback(0, reads(0), [](auto& c) {
+  return c.grad() * (2 * std::numbers::inv_sqrtpi * exp(-square(c.input(0))));
+});
+
+const Op logarithm_composites[] = {
+    composite("log2", kUnary, [](const Tensor& x) { return log(x) / std::numbers::ln2; }).in_place(),
+    composite("log10", kUnary, [](const Tensor& x) { return log(x) / std::numbers::ln10; }).in_place(),
+};
+
+}  // namespace
+
+Tensor sqrt(const Tensor& input) { return sqrt_op(input); }
+Tensor rsqrt(const Tensor& input) { return rsqrt_op(input); }
+Tensor exp(const Tensor& input) { return exp_op(input); }
+Tensor expm1(const Tensor& input) { return expm1_op(input); }
+Tensor log(const Tensor& input) { return log_op(input); }
+Tensor log1p(const Tensor& input) { return log1p_op(input); }
+Tensor sin(const Tensor& input) { return sin_op(input); }
+Tensor cos(const Tensor& input) { return cos_op(input); }
+Tensor tan(const Tensor& input) { return tan_op(input); }
+Tensor asin(const Tensor& input) { return asin_op(input); }
+Tensor acos(const Tensor& input) { return acos_op(input); }
+Tensor atan(const Tensor& input) { return atan_op(input); }
+Tensor atan2(const Tensor& y, const Tensor& x) { return atan2_op(y, x); }
+Tensor sinh(const Tensor& input) { return sinh_op(input); }
+Tensor cosh(const Tensor& input) { return cosh_op(input); }
+Tensor erf(const Tensor& input) { return erf_op(input); }
+
+}  // namespace pullback

@@ -1,0 +1,164 @@
+#include "pullback/ops/update.h"
+
+#include <cmath>
+
+#include "pullback/core/kernel_support.h"
+#include "pullback/core/op_builder.h"
+#include "pullback/core/thread_state.h"
+#include "pullback/kernels/adam.h"
+#include "pullback/ops/ops.h"
+
+namespace pullback {
+namespace {
+
+using namespace detail;
+
+#define PULLBACK_ADAM_PARAMS                                                                                 \
+  "Tensor![] weights, Tensor[] grads, Tensor![] steps, Tensor![] means, Tensor![] square_means, "            \
+  "Tensor![] largest_square_means, float lr, float beta1, float beta2, float eps, float weight_decay, bool " \
+  "decoupled, "                                                                                              \
+  "bool maximize"
+
+/// Offers a function of the structs as one of the op's flat arguments.
+template <auto function>
+Tensors with_adam_arguments(TensorList weights, TensorList grads, TensorList steps, TensorList means,
+                            TensorList square_means, TensorList largest, double lr, double beta1, double beta2,
+                            double eps, double decay, bool decoupled, bool maximize) {
+  function(weights, grads, {steps, means, square_means, largest}, {lr, beta1, beta2, eps, decay, decoupled, maximize});
+  return {};
+}
+
+template <class T>
+void run_adam_on(TensorList weights, TensorList grads, const AdamState& state, const AdamOptions& options) {
+  SmallVector<kernels::AdamArrays<T>, 8> arrays;
+  for (size_t i = 0; i < weights.size(); ++i) {
+    if (weights[i].dtype() != dtype_of<T>) continue;
+    int64_t step = 0;
+    visit_float_or_double(state.steps[i].dtype(), [&]<class Count>(Count) {
+      step = static_cast<int64_t>(++*state.steps[i].data<Count>());
+    });
+    arrays.push_back({weights[i].numel(), step, weights[i].data<T>(), grads[i].data<T>(), state.means[i].data<T>(),
+                      state.square_means[i].data<T>(),
+                      state.largest_square_means.empty() ? nullptr : state.largest_square_means[i].data<T>()});
+  }
+  if (arrays.empty()) return;
+  kernels::adam<T>({options.lr, options.beta1, options.beta2, options.eps, options.weight_decay, options.decoupled,
+                    options.maximize},
+                   {arrays.data(), arrays.size()});
+}
+
+void run_adam(TensorList weights, TensorList grads, const AdamState& state, const AdamOptions& options) {
+  run_adam_on<float>(weights, grads, state, options);
+  run_adam_on<double>(weights, grads, state, options);
+}
+
+void adam_in_ops(TensorList weights, TensorList grads, const AdamState& state, const AdamOptions& options) {
+  for (size_t i = 0; i < weights.size(); ++i) {
+    const Tensor &weight = weights[i], &mean = state.means[i], &square_mean = state.square_means[i];
+    const Tensor step = state.steps[i].add_(1).to(DType::float64);
+    Tensor grad = options.maximize ? -grads[i] : grads[i];
+    if (options.decoupled) {
+      weight *= 1 - options.lr * options.weight_decay;
+    } else if (options.weight_decay != 0) {
+      grad = add(grad, weight, options.weight_decay);
+    }
+    mean.copy_(lerp(mean, grad, 1 - options.beta1));
+    square_mean.copy_(addcmul(square_mean * options.beta2, grad, grad, 1 - options.beta2));
+    const TensorList largest = state.largest_square_means;
+    const Tensor& scale = largest.empty() ? square_mean : largest[i].copy_(maximum(largest[i], square_mean));
+    const Tensor denominator = sqrt(scale) / sqrt(1 - pow(options.beta2, step)) + options.eps;
+    weight -= mean / denominator * (options.lr / (1 - pow(options.beta1, step)));
+  }
+}
+
+const Op adam_op =
+    primitive("_adam", PULLBACK_ADAM_PARAMS)
+        .when([](TensorList weights, TensorList grads, TensorList steps, TensorList means, TensorList square_means,
+                 TensorList largest) {
+          // The kernel walks memory in order, so it serves any dense layout that a weight's tensors share.
+          for (size_t i = 0; i < weights.size(); ++i) {
+            const Geometry& layout = weights[i].geometry();
+            if (!is_float_or_double(weights[i].dtype()) || !is_float_or_double(steps[i].dtype()) ||
+                steps[i].impl()->wrapper)
+              return false;
+            if (!weights[i].is_contiguous() && !is_dense(layout.shape, layout.strides)) return false;
+            for (const TensorList list : {weights, grads, means, square_means, largest}) {
+              if (list.empty()) continue;
+              const bool alike = (list[i].is_contiguous() && weights[i].is_contiguous()) ||
+                                 list[i].geometry().strides == layout.strides;
+              if (!alike || list[i].dtype() != weights[i].dtype() || list[i].impl()->wrapper) return false;
+            }
+          }
+          return true;
+        })
+        .shape([] { return TensorMetas(); })
+        .kernel([](TensorList, TensorList weights, TensorList grads, TensorList steps, TensorList means,
+                   TensorList square_means, TensorList largest, double lr, double beta1, double beta2, double eps,
+                   double decay, bool decoupled, bool maximize) {
+          run_adam(weights, grads, {steps, means, square_means, largest},
+                   {lr, beta1, beta2, eps, decay, decoupled, maximize});
+        })
+        .decomposition<with_adam_arguments<adam_in_ops>>();
+
+const Op update_composites[] = {
+    composite<with_adam_arguments<adam_update>>("_adam_update", PULLBACK_ADAM_PARAMS),
+    composite("_sgd_update",
+              "Tensor weight, Tensor grad, Tensor? velocity, float lr, float momentum, float dampening, float "
+              "weight_decay, bool nesterov, bool maximize",
+              [](const Tensor& weight, const Tensor& grad, const Tensor& velocity, double lr, double momentum,
+                 double dampening, double decay, bool nesterov, bool maximize) {
+                return sgd_update(weight, grad, velocity, {lr, momentum, dampening, decay, nesterov, maximize});
+              }),
+    composite<clip_by_norm_>("_clip_by_norm_", "Tensor[] grads, float max_norm, float order"),
+};
+
+}  // namespace
+
+void adam_update(TensorList weights, TensorList grads, const AdamState& state, const AdamOptions& options) {
+  const TensorList largest = state.largest_square_means;
+  for (const TensorList list :
+       {grads, state.steps, state.means, state.square_means, largest.empty() ? weights : largest}) {
+    check(list.size() == weights.size(), "adam: got {} weights, but a list of {} for their gradients or state",
+          weights.size(), list.size());
+  }
+  for (size_t i = 0; i < weights.size(); ++i) {
+    check(grads[i].layout() == Layout::strided,
+          "Adam does not support sparse gradients, please consider SparseAdam instead");
+    check(
+        state.steps[i].sym_numel() == 1, "adam: a step count must be one number, got shape {}", state.steps[i].shape());
+    for (const TensorList list : {grads, state.means, state.square_means, largest.empty() ? weights : largest}) {
+      check(list[i].shape() == weights[i].shape(), "adam: a weight has shape {}, but its gradient or state {}",
+            weights[i].shape(), list[i].shape());
+    }
+  }
+  const NoGrad no_grad;
+  adam_op.results(weights, grads, state.steps, state.means, state.square_means, largest, options.lr, options.beta1,
+                  options.beta2, options.eps, options.weight_decay, options.decoupled, options.maximize);
+}
+
+Tensor sgd_update(const Tensor& weight, const Tensor& grad, const Tensor& velocity, const SgdOptions& options) {
+  const NoGrad no_grad;
+  Tensor direction = options.maximize ? -grad : grad;
+  if (options.weight_decay != 0) direction = add(direction, weight, options.weight_decay);
+  Tensor moved;
+  if (options.momentum != 0) {
+    moved =
+        velocity.defined() ? velocity.mul_(options.momentum).add_(direction, 1 - options.dampening) : direction.clone();
+    direction = options.nesterov ? add(direction, moved, options.momentum) : moved;
+  }
+  weight.add_(direction, -options.lr);
+  return moved;
+}
+
+Tensor clip_by_norm_(TensorList grads, double max_norm, double order) {
+  if (grads.empty()) return zeros({});
+  const NoGrad no_grad;
+  Tensors norms;
+  for (const Tensor& grad : grads) norms.push_back(vector_norm(grad, order));
+  Tensor total = vector_norm(stack(norms), order);
+  const Tensor factor = clamp_max(max_norm / (total + 1e-6), 1);
+  for (const Tensor& grad : grads) grad *= factor;
+  return total;
+}
+
+}  // namespace pullback

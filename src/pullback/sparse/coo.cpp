@@ -1,0 +1,117 @@
+#include "pullback/sparse/coo.h"
+
+#include "pullback/autograd/custom_function.h"
+#include "pullback/ops/ops.h"
+
+namespace pullback {
+namespace sparse {
+namespace {
+
+using autograd::Context;
+using autograd::CustomFunction;
+
+/// Applies a conversion whose gradient is another.
+Tensor convert(std::string name, const Tensor& input, FunctionRef<Tensor()> forward,
+               std::function<Tensor(const Tensor&)> backward) {
+  const CustomFunction function(
+      std::move(name), [&](Context&, TensorList) { return Tensors{forward()}; },
+      [backward = std::move(backward)](Context&, TensorList grad) { return Tensors{backward(grad[0])}; });
+  return function(input)[0];
+}
+
+Tensor read_at(const Tensor& tensor, const Tensor& indices) { return index(to_dense(tensor), unbind(indices)); }
+
+Tensor with_entries_of(const Entries& pattern, const Tensor& values, ShapeRef shape) {
+  return convert(
+      "SparseCooTensor", values,
+      [&] { return detail::from_entries({pattern.indices, values.detach(), pattern.coalesced}, shape); },
+      [indices = pattern.indices](const Tensor& grad) { return read_at(grad, indices); });
+}
+
+}  // namespace
+
+Tensor coo_tensor(const Tensor& indices, const Tensor& values, ShapeRef shape) {
+  const bool fits =
+      indices.dim() == 2 && values.dim() >= 1 && indices.shape(0) >= 1 && indices.shape(1) == values.shape(0) &&
+      indices.shape(0) + values.dim() - 1 == std::ssize(shape) &&
+      values.shape().from(1) == shape.last(values.dim() - 1);
+  check(fits, "sparse_coo_tensor: indices of shape {} and values of shape {} do not make a tensor of size {}",
+        indices.shape(), values.shape(), shape);
+  const Tensor positions = indices.to(DType::int64);
+  for (int64_t axis = 0; axis < positions.size(0) && positions.device() == Device::cpu; ++axis) {
+    check(all(logical_and(ge(positions[axis], 0), lt(positions[axis], shape[axis]))).item<bool>(),
+          "sparse_coo_tensor: an index is out of bounds for dimension {} with size {}", axis, shape[axis]);
+  }
+  return with_entries_of({positions, {}, values.shape(0) < 2}, values, shape);
+}
+
+Tensor to_sparse(const Tensor& dense, std::optional<int64_t> sparse_axes) {
+  if (dense.layout() == Layout::sparse_coo) return dense;
+  const int64_t axes = sparse_axes.value_or(dense.dim());
+  check(axes >= 1 && axes <= dense.dim(), "to_sparse: cannot make {} sparse dimensions from shape {}", axes,
+        dense.shape());
+  const Tensor indices = nonzero(axes == dense.dim() ? dense : any(dense.flatten(axes), -1)).t().contiguous();
+  return convert(
+      "ToSparse", dense, [&] { return detail::from_entries({indices, read_at(dense, indices), true}, dense.shape()); },
+      to_dense);
+}
+
+Tensor to_dense(const Tensor& tensor) {
+  if (tensor.layout() == Layout::strided) return tensor;
+  return convert(
+      "ToDense", tensor, [&] { return detail::add_entries_(zeros(tensor.shape(), tensor.options()), entries(tensor)); },
+      [pattern = tensor.detach()](const Tensor& grad) { return sparse_mask(grad, coalesce(pattern)); });
+}
+
+Tensor coalesce(const Tensor& tensor) {
+  if (entries(tensor).coalesced) return tensor;
+  return convert(
+      "Coalesce", tensor,
+      [&] { return detail::from_entries(detail::coalesced(entries(tensor), tensor.shape()), tensor.shape()); },
+      [](const Tensor& grad) { return grad; });
+}
+
+Tensor sparse_mask(const Tensor& dense, const Tensor& mask) {
+  check(dense.shape() == mask.shape(), "sparse_mask: the tensor has size {}, but the mask {}", dense.shape(),
+        mask.shape());
+  return with_entries_of(entries(mask), read_at(dense, entries(mask).indices), mask.shape());
+}
+
+Tensor values(const Tensor& tensor) {
+  const Entries stored = entries(tensor);
+  check(stored.coalesced, "Cannot get values on an uncoalesced tensor, please call .coalesce() first");
+  return convert(
+      "Values", tensor, [&] { return stored.values.detach(); },
+      [indices = stored.indices, shape = tensor.shape().copy()](const Tensor& grad) {
+        return with_entries_of({indices, {}, true}, grad, shape);
+      });
+}
+
+Entries detail::coalesced(const Entries& entries, ShapeRef shape) {
+  const SymInt count = entries.values.shape(0);
+  if (entries.coalesced || count < 2) return {entries.indices, entries.values, true};
+  Tensor keys = entries.indices[0];
+  for (int64_t axis = 1; axis < entries.indices.size(0); ++axis) keys = keys * shape[axis] + entries.indices[axis];
+  const auto [sorted, order] = sort(keys);
+  const Tensor starts_run =
+      cat({ones({1}, {DType::boolean}), ne(sorted.narrow(0, 1, count - 1), sorted.narrow(0, 0, count - 1))});
+  const Tensor indices = index(entries.indices, index(order, nonzero(starts_run).flatten()), 1);
+  Shape merged = entries.values.shape().copy();
+  merged[0] = indices.shape(1);
+  return {indices,
+          index_put(expanded_zeros(merged, entries.values.options()), cumsum(starts_run, 0) - 1,
+                    index(entries.values, order), true),
+          true};
+}
+
+const Tensor& detail::add_entries_(const Tensor& dense, const Entries& entries) {
+  return index_put_(dense, unbind(entries.indices), entries.values.to(dense.dtype()), true);
+}
+
+}  // namespace sparse
+
+Tensor detail::sparse_rows(const Tensor& rows, const Tensor& values, ShapeRef shape) {
+  return sparse::with_entries_of({rows.unsqueeze(0), {}, false}, values, shape);
+}
+
+}  // namespace pullback

@@ -1,0 +1,44 @@
+// Sparse tensors in coordinate form, as far as sparse gradients and their optimizers need them.
+//
+// Besides the functions here they support: cloning and conversion; adding to sparse or dense tensors; multiplying and
+// dividing by one number; `neg`, `abs`, `sqrt` and `square`; `zero_`; and sums and norms of everything.
+#pragma once
+
+#include "pullback/core/tensor.h"
+
+namespace pullback::sparse {
+
+/// `indices` is [sparse axes, entries] and `values` is [entries, dense axes...]. Repeated coordinates add up.
+Tensor coo_tensor(const Tensor& indices, const Tensor& values, ShapeRef shape);
+
+/// Keeps the slices along the first `sparse_axes` axes (all by default) that are not entirely zero.
+Tensor to_sparse(const Tensor& dense, std::optional<int64_t> sparse_axes = {});
+/// A dense tensor is returned as it is.
+Tensor to_dense(const Tensor& tensor);
+
+/// Sorts the entries, and merges those with equal coordinates.
+Tensor coalesce(const Tensor& tensor);
+/// The elements of `dense` at the coordinates of `mask`.
+Tensor sparse_mask(const Tensor& dense, const Tensor& mask);
+
+/// The stored arrays, which have no history.
+struct Entries {
+  Tensor indices;
+  Tensor values;
+  bool coalesced;
+};
+
+const Entries& entries(const Tensor& tensor);
+/// The values of a coalesced tensor, which gradients pass through.
+Tensor values(const Tensor& tensor);
+
+namespace detail {
+
+// These record nothing.
+Tensor from_entries(Entries entries, ShapeRef shape);
+Entries coalesced(const Entries& entries, ShapeRef shape);
+/// Adds the entries to a dense tensor in place.
+const Tensor& add_entries_(const Tensor& dense, const Entries& entries);
+
+}  // namespace detail
+}  // namespace pullback::sparse

@@ -1,0 +1,102 @@
+// What ops mean for sparse tensors.
+#include "pullback/core/layers.h"
+#include "pullback/ops/ops.h"
+#include "pullback/sparse/coo.h"
+
+namespace pullback::sparse {
+namespace {
+
+bool is_sparse(const Tensor& tensor) { return tensor.defined() && tensor.layout() == Layout::sparse_coo; }
+
+/// Aliases share one of these, so a write in place replaces its entries.
+class Coo final : public Subclass {
+ public:
+  explicit Coo(Entries entries) : entries(std::move(entries)) {}
+  std::optional<Tensors> dispatch(const Call& call) override;
+
+  Entries entries;
+};
+
+Tensor make_sparse(Ref<Coo> state, ShapeRef shape) {
+  const Tensor values = state->entries.values;
+  return make_subclass_tensor(std::move(state), {shape.copy(), contiguous_strides(shape), 0}, values.dtype(),
+                              values.device(), Layout::sparse_coo);
+}
+
+Tensors sparse_result(const Call& call, Entries entries, ShapeRef shape) {
+  if (!call.in_place) return {detail::from_entries(std::move(entries), shape)};
+  entries.values = entries.values.to(call.input(0).dtype());
+  subclass_of<Coo>(call.input(0))->entries = std::move(entries);
+  return {call.input(0)};
+}
+
+/// Runs the op with the values in place of the sparse tensor.
+Tensors on_values(const Call& call, const Tensor& sparse, const Entries& stored) {
+  const MappedArgs args(
+      call.args, [&](size_t, const Tensor& tensor) { return is_sparse(tensor) ? stored.values : tensor; });
+  return sparse_result(call, {stored.indices, dispatch({call.op, args})[0], stored.coalesced}, sparse.shape());
+}
+
+Tensors add_sparse(const Call& call, Scalar sign) {
+  const Tensor &a = call.input(0), &b = call.input(1);
+  check(a.shape() == b.shape(), "{}: sparse operands must have equal sizes, got {} and {}", call.op.public_name(),
+        a.shape(), b.shape());
+  const Tensor scaled = call.args.size() > 2 ? b * call.input(2) : sign.to<int>() < 0 ? -b : b;
+  if (is_sparse(a) && is_sparse(b)) {
+    const Entries &first = entries(a), &second = entries(scaled);
+    check(first.indices.shape(0) == second.indices.shape(0),
+          "add: sparse operands must have equally many sparse dimensions");
+    return sparse_result(
+        call, {cat({first.indices, second.indices}, 1), cat({first.values, second.values}), false}, a.shape());
+  }
+  check(!call.in_place || !is_sparse(a), "add_: a dense tensor cannot be added to a sparse one in place");
+  const Tensor& dense = is_sparse(a) ? scaled : a;
+  const Tensor sum =
+      call.in_place ? dense : to(dense, {promote_types(a.dtype(), b.dtype())}, MemoryFormat::preserve, true);
+  return {detail::add_entries_(sum, entries(is_sparse(a) ? a : scaled))};
+}
+
+Entries no_entries(const Entries& stored, DType dtype) {
+  return {stored.indices.narrow(1, 0, 0), stored.values.narrow(0, 0, 0).to(dtype), true};
+}
+
+std::optional<Tensors> Coo::dispatch(const Call& call) {
+  const std::string_view op = call.op.public_name();
+  const Tensor& first = call.input(0);
+  const auto is_any_of = [&](ListRef<std::string_view> names) { return names.contains(op); };
+  const auto is_zero = [](std::optional<Scalar> number) { return number && number->to<double>() == 0; };
+
+  if (is_any_of({"detach", "alias"})) return Tensors{make_sparse(Ref(this), first.shape())};
+  if (is_any_of({"add", "sub"})) return add_sparse(call, op == "add" ? 1 : -1);
+  if (op == "mul" && first.dim() == 0 && !call.in_place) return on_values(call, call.input(1), entries);
+  if (is_any_of({"to_copy", "neg"}) || (is_any_of({"mul", "div"}) && call.input(1).dim() == 0))
+    return on_values(call, first, entries);
+  if (is_any_of({"abs", "sqrt", "square"})) return on_values(call, first, detail::coalesced(entries, first.shape()));
+  if (op == "copy" && is_sparse(first) && is_zero(pullback::detail::number_in(call.input(1)))) {
+    return sparse_result(call, no_entries(entries, first.dtype()), first.shape());
+  }
+  if (op == "full" && first.shape() == call.args[1].as<ShapeRef>() &&
+      is_zero(call.args[2].as<std::optional<Scalar>>())) {
+    return sparse_result(call, no_entries(entries, call.args[3].as<DType>()), first.shape());
+  }
+  if (is_any_of({"sum", "sum_of_squares"}) && std::ssize(call.args[1].as<IntList>()) == first.dim() &&
+      !call.args[2].as<bool>()) {
+    return call.op.results(
+        detail::coalesced(entries, first.shape()).values.flatten(), IntList(0), false, call.args[3].as<DType>());
+  }
+  fail<NotImplementedError>("{} is not supported for these sparse operands; call to_dense() first", op);
+}
+
+}  // namespace
+
+Tensor detail::from_entries(Entries entries, ShapeRef shape) {
+  return make_sparse(make_ref<Coo>(std::move(entries)), shape);
+}
+
+const Entries& entries(const Tensor& tensor) {
+  const Coo* state = subclass_of<Coo>(tensor);
+  check(state != nullptr, "expected a sparse tensor, got a {} one", tensor.layout());
+  return state->entries;
+}
+
+}  // namespace pullback::sparse
