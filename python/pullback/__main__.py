@@ -1,0 +1,7 @@
+"""`python -m pullback`."""
+
+import sys
+
+from ._cli import main
+
+sys.exit(main())

@@ -1,0 +1,40 @@
+"""The `pullback` command."""
+
+import sys
+
+from .. import __version__
+from .error import CommandError
+from .native import exec_native
+from .run import run
+
+_HELP = """\
+usage: pullback COMMAND [ARGS...]
+
+commands:
+  train      Train a byte-level GPT-2, or fine-tune a pretrained one
+  generate   Continue a text with a model
+  run        Run a Python program with `torch` resolving to Pullback
+
+options:
+  -h, --help  Show this text; after a command, show that command's
+  --version   Show Pullback's version"""
+
+
+def main() -> int:
+    """Runs the command in `sys.argv` and returns the exit status."""
+    try:
+        match sys.argv[1:]:
+            case ["run", *arguments]:
+                run(arguments)
+            case ["train" | "generate" as command, *arguments]:
+                exec_native(command, arguments)
+            case ["--version", *_]:
+                print(f"pullback {__version__}")
+            case [] | ["-h" | "--help", *_]:
+                print(_HELP)
+            case [unknown, *_]:
+                raise CommandError(f"unknown command {unknown!r}; the commands are train, generate and run", status=2)
+    except CommandError as error:
+        print(f"pullback: {error}", file=sys.stderr)
+        return error.status
+    return 0

@@ -1,0 +1,78 @@
+"""`pullback run`: runs a program as `python` would, with `torch` resolving to Pullback."""
+
+import builtins
+import pkgutil
+import runpy
+import sys
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import ModuleType
+
+from . import alias
+from .error import CommandError
+
+_HELP = """\
+usage: pullback run SCRIPT [ARGS...]
+       pullback run -m MODULE [ARGS...]
+
+Runs a Python program with `torch` and every `torch.*` import resolving to Pullback."""
+
+
+def run(arguments: list[str]) -> None:
+    match arguments:
+        case ["-h" | "--help", *_]:
+            print(_HELP)
+        case [] | ["-m"]:
+            raise CommandError("run needs a script, or -m and a module", status=2)
+        case ["-m", module, *rest]:
+            _run_module(module, ["-m", *rest], Path.cwd())
+        case [option, *_] if option.startswith("-"):
+            raise CommandError(f"run has no option {option}; a program's own options go after its name", status=2)
+        case [folder_or_zip, *_] if pkgutil.get_importer(folder_or_zip):
+            _run_module("__main__", arguments, Path(folder_or_zip).absolute())
+        case [script, *_]:
+            _run_script(Path(script).absolute(), arguments)
+
+
+def _run_module(name: str, argv: list[str], folder: Path) -> None:
+    _become_program(argv, folder)
+    try:
+        # The interpreter's own entry for `-m`. The public `run_module` would undo `__main__` before exit handlers and
+        # remaining threads have run.
+        runpy._run_module_as_main(name, alter_argv=argv[0] == "-m")  # type: ignore[attr-defined]
+    except BaseException as error:
+        _hide_launcher_frames(error)
+        raise
+
+
+def _run_script(path: Path, argv: list[str]) -> None:
+    file = str(path)
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise CommandError(f"cannot open {file}: {error.strerror}", status=2) from None
+    namespace = vars(_become_program(argv, path.resolve().parent))
+    namespace.update(__file__=file, __cached__=None, __loader__=SourceFileLoader("__main__", file))
+    try:
+        exec(compile(source, file, "exec", dont_inherit=True), namespace)
+    except BaseException as error:
+        _hide_launcher_frames(error)
+        raise
+
+
+def _become_program(argv: list[str], folder: Path) -> ModuleType:
+    """Replaces the launcher's arguments, first import folder and main module, and returns the new main module."""
+    sys.argv[:] = argv
+    if not sys.flags.safe_path:
+        sys.path[0] = str(folder)
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    vars(main).update(__builtins__=builtins, __annotations__={})
+    alias.install()
+    return main
+
+
+def _hide_launcher_frames(error: BaseException) -> None:
+    """Leaves the report and the exit status to the interpreter, but starts the traceback below the caller."""
+    report = sys.excepthook
+    trace = error.__traceback__.tb_next if error.__traceback__ else None
+    sys.excepthook = lambda kind, value, _: report(kind, value.with_traceback(trace), trace)
