@@ -1,0 +1,119 @@
+"""Calling a module, with the hooks around it."""
+
+import warnings
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any
+
+from ...utils.hooks import RemovableHandle
+from ._backward_hooks import Boundary
+from ._members import Members
+
+_Hook = Callable[..., Any]
+_TABLES = (
+    "_forward_pre_hooks",
+    "_forward_hooks",
+    "_backward_pre_hooks",
+    "_backward_hooks",
+    "_hooks_with_kwargs",
+    "_hooks_always_called",
+)
+
+
+class Hooks(Members):
+    """The part of `Module` that runs `forward`.
+
+    Hooks of a kind run in the order of registration, unless one is added with `prepend`. A hook that returns None
+    changes nothing.
+    """
+
+    # Each is keyed by the id of a hook's handle.
+    _forward_pre_hooks: OrderedDict[int, _Hook]
+    _forward_hooks: OrderedDict[int, _Hook]
+    _backward_pre_hooks: OrderedDict[int, _Hook]
+    _backward_hooks: OrderedDict[int, _Hook]
+    _hooks_with_kwargs: OrderedDict[int, bool]
+    _hooks_always_called: OrderedDict[int, bool]
+
+    def __init__(self) -> None:
+        super().__init__()
+        vars(self).update({table: OrderedDict() for table in _TABLES})
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self._forward_pre_hooks or self._forward_hooks or self._backward_pre_hooks or self._backward_hooks:
+            return self._call_with_hooks(args, kwargs)
+        return self.forward(*args, **kwargs)
+
+    def register_forward_pre_hook(
+        self, hook: _Hook, *, prepend: bool = False, with_kwargs: bool = False
+    ) -> RemovableHandle:
+        """`hook(module, args)` may return new args; `hook(module, args, kwargs)` may return a pair of both."""
+        return self._add_hook(self._forward_pre_hooks, hook, prepend, with_kwargs)
+
+    def register_forward_hook(
+        self, hook: _Hook, *, prepend: bool = False, with_kwargs: bool = False, always_call: bool = False
+    ) -> RemovableHandle:
+        """`hook(module, args, [kwargs,] output)` may return a new output. With `always_call` it runs on failure too."""
+        return self._add_hook(self._forward_hooks, hook, prepend, with_kwargs, always_call)
+
+    def register_full_backward_pre_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
+        """`hook(module, grad_output)` may return new gradients for the outputs."""
+        return self._add_hook(self._backward_pre_hooks, hook, prepend)
+
+    def register_full_backward_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
+        """`hook(module, grad_input, grad_output)` may return new gradients for the positional arguments."""
+        return self._add_hook(self._backward_hooks, hook, prepend)
+
+    def register_backward_hook(self, hook: _Hook) -> RemovableHandle:
+        raise NotImplementedError("Pullback does not support register_backward_hook; use register_full_backward_hook")
+
+    def _add_hook(
+        self, table: OrderedDict[int, _Hook], hook: _Hook, first: bool, with_kwargs: bool = False, always: bool = False
+    ) -> RemovableHandle:
+        handle = RemovableHandle(table, self._hooks_with_kwargs, self._hooks_always_called)
+        table[handle.id] = hook
+        table.move_to_end(handle.id, last=not first)
+        self._hooks_with_kwargs[handle.id] = with_kwargs
+        self._hooks_always_called[handle.id] = always
+        return handle
+
+    def _call_with_hooks(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        output = boundary = None
+        started = set()
+        try:
+            # The tables are copied because a hook may remove itself.
+            for key, hook in list(self._forward_pre_hooks.items()):
+                args, kwargs = self._run_pre_hook(key, hook, args, kwargs)
+            if self._backward_pre_hooks or self._backward_hooks:
+                boundary = Boundary(self, list(self._backward_pre_hooks.values()), list(self._backward_hooks.values()))
+                args = boundary.enter(args)
+            output = self.forward(*args, **kwargs)
+            for key, hook in list(self._forward_hooks.items()):
+                started.add(key)
+                output = self._run_hook(key, hook, args, kwargs, output)
+        except Exception:
+            for key, hook in list(self._forward_hooks.items()):
+                if self._hooks_always_called.get(key) and key not in started:
+                    try:
+                        output = self._run_hook(key, hook, args, kwargs, output)
+                    except Exception as second:  # noqa: BLE001 (it must not hide the first)
+                        warnings.warn(f"a forward hook failed while handling another error: {second!r}", stacklevel=3)
+            raise
+        return output if boundary is None else boundary.leave(output)
+
+    def _run_pre_hook(
+        self, key: int, hook: _Hook, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        with_kwargs = self._hooks_with_kwargs.get(key)
+        result = hook(self, args, kwargs) if with_kwargs else hook(self, args)
+        if result is None:
+            return args, kwargs
+        if not with_kwargs:
+            return result if isinstance(result, tuple) else (result,), kwargs
+        if not isinstance(result, tuple) or len(result) != 2:
+            raise RuntimeError(f"a forward pre-hook with kwargs must return None or (args, kwargs), got {result!r}")
+        return result
+
+    def _run_hook(self, key: int, hook: _Hook, args: tuple[Any, ...], kwargs: dict[str, Any], output: Any) -> Any:
+        result = hook(self, args, kwargs, output) if self._hooks_with_kwargs.get(key) else hook(self, args, output)
+        return output if result is None else result

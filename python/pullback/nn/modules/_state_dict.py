@@ -1,0 +1,129 @@
+"""Saving and loading a module's state."""
+
+from collections import OrderedDict
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from ... import Tensor, no_grad
+from ..parameter import Parameter
+from ._members import Members
+
+_EXTRA_STATE = "_extra_state"
+
+
+class IncompatibleKeys(NamedTuple):
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+    def __repr__(self) -> str:
+        if self.missing_keys or self.unexpected_keys:
+            return f"IncompatibleKeys(missing_keys={self.missing_keys}, unexpected_keys={self.unexpected_keys})"
+        return "<All keys matched successfully>"
+
+
+class State(Members):
+    """The part of `Module` that maps dotted names to its parameters and persistent buffers.
+
+    A subclass adds other values by defining `get_extra_state()` and `set_extra_state(state)`, or changes the format by
+    overriding `_save_to_state_dict` and `_load_from_state_dict`.
+    """
+
+    def state_dict(
+        self, destination: dict[str, Any] | None = None, prefix: str = "", keep_vars: bool = False
+    ) -> dict[str, Any]:
+        """The tensors share memory with the module's, and are detached unless `keep_vars` is set."""
+        if destination is None:
+            destination = OrderedDict()
+        self._save_to_state_dict(destination, prefix, keep_vars)
+        for name, child in self._modules.items():
+            if child is not None:
+                child.state_dict(destination=destination, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
+        return destination
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> IncompatibleKeys:
+        """Copies the values in, or with `assign` adopts the tensors themselves. `strict` requires equal keys."""
+        if not isinstance(state_dict, Mapping):
+            raise TypeError(f"load_state_dict: expected a mapping, got {type(state_dict).__name__}")
+        keys = IncompatibleKeys([], [])
+        errors: list[str] = []
+
+        def load(module: State, state: dict[str, Any], prefix: str) -> None:
+            options = {"assign_to_params_buffers": assign}
+            module._load_from_state_dict(state, prefix, options, True, *keys, errors)
+            for name, child in module._modules.items():
+                if child is not None:
+                    inner = f"{prefix}{name}."
+                    load(child, {key: value for key, value in state.items() if key.startswith(inner)}, inner)
+
+        load(self, dict(state_dict), "")
+        if strict:
+            for kind, names in (("Missing", keys.missing_keys), ("Unexpected", keys.unexpected_keys)):
+                if names:
+                    errors.append(f"{kind} key(s): {', '.join(map(repr, names))}")
+        if errors:
+            raise RuntimeError("\n  ".join([f"the state_dict does not fit this {type(self).__name__}:", *errors]))
+        return keys
+
+    def _own_state(self) -> Iterator[tuple[str, Tensor]]:
+        for name, tensor in (*self._parameters.items(), *self._buffers.items()):
+            if tensor is not None and name not in self._non_persistent_buffers_set:
+                yield name, tensor
+
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        """Saves this module's own state, without its children's."""
+        for name, tensor in self._own_state():
+            destination[prefix + name] = tensor if keep_vars else tensor.detach()
+        if hasattr(type(self), "get_extra_state"):
+            destination[prefix + _EXTRA_STATE] = self.get_extra_state()
+
+    def _load_from_state_dict(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: dict[str, Any],
+        strict: bool,
+        missing_keys: list[str],
+        unexpected_keys: list[str],
+        error_msgs: list[str],
+    ) -> None:
+        """Loads this module's own state, without its children's, and appends what is wrong to the three lists."""
+        own = dict(self._own_state())
+        names = [*own, _EXTRA_STATE] if hasattr(type(self), "set_extra_state") else list(own)
+        for name in names:
+            key = prefix + name
+            if key not in state_dict:
+                if strict:
+                    missing_keys.append(key)
+            elif name not in own:
+                self.set_extra_state(state_dict[key])
+            elif problem := _misfit(key, state_dict[key], own[name]):
+                error_msgs.append(problem)
+            elif local_metadata.get("assign_to_params_buffers"):
+                setattr(self, name, _in_role_of(own[name], state_dict[key]))
+            else:
+                with no_grad():
+                    own[name].copy_(state_dict[key])
+        if strict:
+            known = {prefix + name for name in names}
+            children = tuple(f"{prefix}{name}." for name, child in self._modules.items() if child is not None)
+            unexpected_keys.extend(
+                key for key in state_dict if key.startswith(prefix) and not (key in known or key.startswith(children))
+            )
+
+
+def _misfit(key: str, value: object, current: Tensor) -> str | None:
+    if not isinstance(value, Tensor):
+        return f"{key} must be a tensor, got {type(value).__name__}"
+    if value.shape != current.shape:
+        return f"size mismatch for {key}: got {list(value.shape)}, but the module has {list(current.shape)}"
+    return None
+
+
+def _in_role_of(current: Tensor, value: Tensor) -> Tensor:
+    if not isinstance(current, Parameter):
+        return value
+    if isinstance(value, Parameter):
+        return value.requires_grad_(current.requires_grad)
+    return Parameter(value, current.requires_grad)

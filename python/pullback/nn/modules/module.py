@@ -1,0 +1,72 @@
+"""The base class of layers and models."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Callable
+from typing import Any, Self
+
+from ..._gradients import clear_gradients
+from ._conversion import Conversion
+from ._hooks import Hooks
+from ._state_dict import State
+
+
+def _missing_forward(self: Module, *args: Any, **kwargs: Any) -> Any:
+    raise NotImplementedError(f"{type(self).__name__} does not define forward()")
+
+
+class Module(Hooks, State, Conversion):
+    """A function with state. A subclass defines `forward`, and assigns its parameters and children as attributes."""
+
+    training: bool
+    # A variable to type checkers, so that each subclass may choose its own signature.
+    forward: Callable[..., Any] = _missing_forward
+
+    def __init__(self) -> None:
+        super().__init__()
+        vars(self)["training"] = True
+
+    def train(self, mode: bool = True) -> Self:
+        """Sets `training` here and in every descendant."""
+        if not isinstance(mode, bool):
+            raise ValueError(f"train: the mode must be a bool, got {mode!r}")
+        self.training = mode
+        for child in self.children():
+            child.train(mode)
+        return self
+
+    def eval(self) -> Self:
+        return self.train(False)
+
+    def apply(self, fn: Callable[[Module], object]) -> Self:
+        """Calls `fn` on every module, children before their parent."""
+        for child in self.children():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        for parameter in self.parameters():
+            parameter.requires_grad_(requires_grad)
+        return self
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        clear_gradients(self.parameters(), set_to_none)
+
+    def extra_repr(self) -> str:
+        """The settings that `repr` shows between the parentheses."""
+        return ""
+
+    def _get_name(self) -> str:
+        return type(self).__name__
+
+    def _child_reprs(self) -> list[str]:
+        return [f"({name}): {child!r}" for name, child in self._modules.items()]
+
+    def __repr__(self) -> str:
+        settings, children = self.extra_repr().splitlines(), self._child_reprs()
+        if len(settings) <= 1 and not children:
+            return f"{self._get_name()}({''.join(settings)})"
+        body = textwrap.indent("\n".join(settings + children), "  ")
+        return f"{self._get_name()}(\n{body}\n)"

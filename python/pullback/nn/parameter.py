@@ -1,0 +1,71 @@
+"""Tensors that register themselves when they are assigned to a module."""
+
+import copy
+from typing import Any, Self, cast
+
+from .. import Tensor, empty
+from .._C import _disabled_torch_function_impl
+
+
+class _MarkedInstances(type(Tensor)):  # type: ignore[misc]
+    """Lets a tensor of any type count as an instance of the class whose `_mark` it carries."""
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        mark = vars(cls).get("_mark")
+        return super().__instancecheck__(instance) or (
+            mark is not None and isinstance(instance, Tensor) and getattr(instance, mark, False)
+        )
+
+
+class Parameter(Tensor, metaclass=_MarkedInstances):
+    """A leaf that shares `data`'s memory and that modules list for training. Ops on it give plain tensors.
+
+    If `data` belongs to another tensor subclass, the result keeps that type and still counts as a `Parameter`.
+    """
+
+    _mark = "_is_param"
+    __torch_function__ = _disabled_torch_function_impl
+
+    def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
+        if data is None:
+            data = empty(0)
+        if not isinstance(data, Tensor):
+            raise TypeError(f"Parameter: expected a tensor, got {type(data).__name__}")
+        if type(data) is Tensor or issubclass(type(data), Parameter):
+            return cast("Self", Tensor._make_subclass(cls, data, requires_grad))
+        leaf = data.detach().requires_grad_(requires_grad)
+        if type(leaf) is not type(data):
+            raise RuntimeError(
+                f"Parameter: detach() on a {type(data).__name__} must keep its type, but gave a {type(leaf).__name__}"
+            )
+        vars(leaf)[cls._mark] = True
+        return cast("Self", leaf)
+
+    def __repr__(self) -> str:
+        return f"Parameter containing:\n{self.detach().requires_grad_(self.requires_grad)!r}"
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        result = memo[id(self)] = Parameter.__new__(type(self), self.detach().clone(), self.requires_grad)
+        vars(result).update(copy.deepcopy(vars(self), memo))
+        return result
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        return _rebuild, (type(self), self.detach(), self.requires_grad, vars(self))
+
+
+def _rebuild(kind: type[Parameter], data: Tensor, requires_grad: bool, attributes: dict[str, Any]) -> Parameter:
+    parameter = Parameter.__new__(kind, data, requires_grad)
+    vars(parameter).update(attributes)
+    return parameter
+
+
+class Buffer(Tensor, metaclass=_MarkedInstances):
+    """State that is not trained, and that `state_dict` includes if it is `persistent`. It keeps `data`'s type."""
+
+    _mark = "_is_buffer"
+    persistent: bool
+
+    def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Self:
+        leaf = empty(0) if data is None else data.detach().requires_grad_(data.requires_grad)
+        vars(leaf).update({cls._mark: True, "persistent": persistent})
+        return cast("Self", leaf)

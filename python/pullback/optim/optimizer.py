@@ -1,0 +1,127 @@
+"""The base class of optimizers."""
+
+import copy
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from .. import Tensor, enable_grad
+from .._gradients import clear_gradients
+from ..utils._pytree import tree_map
+
+ParamsT = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[dict[str, Any]]
+_Group = dict[str, Any]
+
+
+class Optimizer:
+    """Parameters in groups that each have their own settings, and state for each parameter.
+
+    `params` holds tensors, (name, tensor) pairs, or groups: dictionaries with those under "params", beside the settings
+    that differ from `defaults`. A subclass overrides `step`.
+    """
+
+    def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
+        if isinstance(params, Tensor):
+            raise TypeError("an optimizer takes an iterable of tensors or of groups, but got one tensor")
+        self.defaults = defaults
+        self.state: defaultdict[Tensor, dict[str, Any]] = defaultdict(dict)
+        self.param_groups: list[_Group] = []
+        entries: list[Any] = list(params)
+        if not entries:
+            raise ValueError("the optimizer got an empty parameter list")
+        for group in entries if isinstance(entries[0], dict) else [{"params": entries}]:
+            self.add_param_group(group)
+
+    def add_param_group(self, param_group: _Group) -> None:
+        if not isinstance(param_group, dict):
+            raise TypeError(f"a parameter group must be a dict, got {type(param_group).__name__}")
+        given = param_group["params"]
+        if isinstance(given, set):
+            raise TypeError("parameters must not come in a set: saved state is matched to them by their order")
+        entries = [given] if isinstance(given, Tensor) else list(given)
+        if entries and all(isinstance(entry, tuple) for entry in entries):
+            param_group["param_names"] = [name for name, _ in entries]
+            entries = [parameter for _, parameter in entries]
+        for parameter in entries:
+            if not isinstance(parameter, Tensor):
+                raise TypeError(f"an optimizer can only update tensors, got {type(parameter).__name__}")
+            if not (parameter.is_leaf or parameter.retains_grad):
+                raise ValueError("an optimizer cannot update a non-leaf tensor, which gets no grad")
+        if not set(entries).isdisjoint(self._all_parameters()):
+            raise ValueError("a parameter appears in more than one parameter group")
+        param_group["params"] = entries
+        for name, default in self.defaults.items():
+            param_group.setdefault(name, default)
+        self.param_groups.append(param_group)
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        for group in self.param_groups:
+            clear_gradients(group["params"], set_to_none)
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Updates each parameter that has a gradient. `closure` computes them first, and its result is returned."""
+        loss = None
+        if closure is not None:
+            with enable_grad():
+                loss = closure()
+        for group in self.param_groups:
+            self._update_group(group)
+        return loss
+
+    def _update_group(self, group: _Group) -> None:
+        raise NotImplementedError(f"{type(self).__name__} does not define step()")
+
+    def state_dict(self) -> dict[str, Any]:
+        """The groups and the state, with each parameter replaced by its position. Tensors are shared, not copied."""
+        positions = {parameter: i for i, parameter in enumerate(self._all_parameters())}
+        return {
+            "state": {positions[key] if isinstance(key, Tensor) else key: value for key, value in self.state.items()},
+            "param_groups": [
+                {**group, "params": [positions[parameter] for parameter in group["params"]]}
+                for group in self.param_groups
+            ],
+        }
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Copies the settings and state of an optimizer whose groups had as many parameters."""
+        saved_groups = copy.deepcopy(state_dict["param_groups"])
+        saved_sizes, sizes = ([len(group["params"]) for group in side] for side in (saved_groups, self.param_groups))
+        if saved_sizes != sizes:
+            raise ValueError(f"the saved parameter groups have sizes {saved_sizes}, but this optimizer's have {sizes}")
+        saved_keys = (key for group in saved_groups for key in group["params"])
+        parameters = dict(zip(saved_keys, self._all_parameters(), strict=True))
+        state: defaultdict[Any, Any] = defaultdict(dict)
+        for key, saved in state_dict["state"].items():
+            if key in parameters:
+                state[parameters[key]] = _copied_for(parameters[key], saved)
+            else:
+                state[key] = copy.deepcopy(saved)
+        self.state = state
+        self.param_groups = [
+            {**group, **saved, "params": group["params"]}
+            for group, saved in zip(self.param_groups, saved_groups, strict=True)
+        ]
+
+    def _all_parameters(self) -> list[Tensor]:
+        return [parameter for group in self.param_groups for parameter in group["params"]]
+
+    def __repr__(self) -> str:
+        lines = [f"{type(self).__name__} ("]
+        for i, group in enumerate(self.param_groups):
+            lines += [""] * (i > 0) + [f"Parameter Group {i}"]
+            lines += [f"    {name}: {group[name]}" for name in sorted(group) if name != "params"]
+        return "\n".join([*lines, ")"])
+
+
+def _copied_for(parameter: Tensor, state: dict[str, Any]) -> dict[str, Any]:
+    """Floating state takes the parameter's dtype, except the step count, which half precision could not hold."""
+
+    def converted(value: Any) -> Any:
+        if not isinstance(value, Tensor):
+            return copy.deepcopy(value)
+        dtype = parameter.dtype if value.is_floating_point() else value.dtype
+        return value.detach().to(parameter.device, dtype, copy=True)
+
+    return {
+        name: copy.deepcopy(value) if name == "step" else tree_map(converted, value) for name, value in state.items()
+    }
