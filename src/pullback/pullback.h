@@ -24,6 +24,7 @@
 #include "pullback/optim/adamw.h"
 #include "pullback/optim/sgd.h"
 #include "pullback/sparse/coo.h"
+#include "pullback/sparse/update.h"
 #include "pullback/transforms/jacobian.h"
 
 namespace pb = pullback;

@@ -109,6 +109,7 @@ const Op update_composites[] = {
                  double dampening, double decay, bool nesterov, bool maximize) {
                 return sgd_update(weight, grad, velocity, {lr, momentum, dampening, decay, nesterov, maximize});
               }),
+    composite<joint_norm>("_joint_norm", "Tensor[] tensors, float order"),
     composite<clip_by_norm_>("_clip_by_norm_", "Tensor[] grads, float max_norm, float order"),
 };
 
@@ -150,12 +151,27 @@ Tensor sgd_update(const Tensor& weight, const Tensor& grad, const Tensor& veloci
   return moved;
 }
 
-Tensor clip_by_norm_(TensorList grads, double max_norm, double order) {
-  if (grads.empty()) return zeros({});
+void adagrad_update(const Tensor& weight, const Tensor& grad, const Tensor& step, const Tensor& sum,
+                    const AdagradOptions& options) {
   const NoGrad no_grad;
+  Tensor direction = options.maximize ? -grad : grad;
+  if (options.weight_decay != 0) direction = add(direction, weight, options.weight_decay);
+  const Tensor rate = options.lr / (1 + step.to(DType::float64) * options.lr_decay);
+  step += 1;
+  sum += square(direction);
+  weight -= direction / (sqrt(sum) + options.eps) * rate;
+}
+
+Tensor joint_norm(TensorList tensors, double order) {
+  if (tensors.empty()) return zeros({});
   Tensors norms;
-  for (const Tensor& grad : grads) norms.push_back(vector_norm(grad, order));
-  Tensor total = vector_norm(stack(norms), order);
+  for (const Tensor& tensor : tensors) norms.push_back(vector_norm(tensor, order));
+  return vector_norm(stack(norms), order);
+}
+
+Tensor clip_by_norm_(TensorList grads, double max_norm, double order) {
+  const NoGrad no_grad;
+  Tensor total = joint_norm(grads, order);
   const Tensor factor = clamp_max(max_norm / (total + 1e-6), 1);
   for (const Tensor& grad : grads) grad *= factor;
   return total;

@@ -39,6 +39,22 @@ struct SgdOptions {
 /// Updates one weight and returns its velocity, which is undefined at the first step and without momentum.
 Tensor sgd_update(const Tensor& weight, const Tensor& grad, const Tensor& velocity, const SgdOptions& options);
 
+struct AdagradOptions {
+  double lr = 1e-2;
+  double lr_decay = 0;
+  double eps = 1e-10;
+  double weight_decay = 0;
+  bool maximize = false;
+};
+
+/// Advances `step`, a zero-dimensional count, and updates one weight and the sum of its squared gradients. The gradient
+/// is dense: `sparse::adagrad_update` takes either kind.
+void adagrad_update(const Tensor& weight, const Tensor& grad, const Tensor& step, const Tensor& sum,
+                    const AdagradOptions& options);
+
+/// The norm of all the tensors' elements together.
+Tensor joint_norm(TensorList tensors, double order = 2);
+
 /// Scales the gradients so that their joint norm is at most `max_norm`, and returns the norm that they had.
 Tensor clip_by_norm_(TensorList grads, double max_norm, double order = 2);
 
