@@ -137,8 +137,8 @@ std::string draw_loss_curve(std::span<const StepRecord> records, int64_t steps, 
     if (record.update) training.push_back({step, record.update->loss});
     if (record.validation_loss) validation.push_back({step, *record.validation_loss});
   }
-  const Curve curves[] = {{"training", "#0072b2", false, thinned(training)},
-                          {"validation", "#d55e00", true, thinned(validation)}};
+  const Curve curves[] = {
+      {"training", "#0072b2", false, thinned(training)}, {"validation", "#d55e00", true, thinned(validation)}};
   const Axis step_axis{0, std::max(1.0, static_cast<double>(steps)), kPlotLeft, kPlotRight};
   const Axis losses = loss_axis(curves);
 

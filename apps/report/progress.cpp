@@ -22,9 +22,9 @@ std::string format_duration(double seconds) {
 }  // namespace
 
 std::string format_progress(const ProgressStatus& status, std::optional<int> columns) {
-  std::string figures =
-      fmt::format("step {}/{}  loss {:.4f}  {} tokens/s  {} left", status.step, status.steps, status.loss,
-                  with_commas(std::llround(status.tokens_per_second)), format_duration(status.seconds_left));
+  std::string figures = fmt::format(
+      "step {}/{}  loss {:.4f}  {} tokens/s  {} left", status.step, status.steps, status.loss,
+      with_commas(std::llround(status.tokens_per_second)), format_duration(status.seconds_left));
   if (!columns) return figures;
   // The bar's width depends on the terminal alone, so that it holds still. Writing to the last column would wrap.
   constexpr int kRoomForFigures = 64;
@@ -52,12 +52,13 @@ void Progress::update(int64_t step, const UpdateRecord& record) {
 
   // The time left comes from the clock, so it covers validation and checkpoints too.
   const double seconds_per_step = std::chrono::duration<double>(now - started_).count() / (step - first_step_);
-  const std::string line = format_progress({.step = step,
-                                            .steps = steps_,
-                                            .loss = pending_loss_ / pending_steps_,
-                                            .tokens_per_second = pending_steps_ / pending_seconds_per_token_,
-                                            .seconds_left = seconds_per_step * (steps_ - step)},
-                                           columns);
+  const std::string line = format_progress(
+      {.step = step,
+       .steps = steps_,
+       .loss = pending_loss_ / pending_steps_,
+       .tokens_per_second = pending_steps_ / pending_seconds_per_token_,
+       .seconds_left = seconds_per_step * (steps_ - step)},
+      columns);
   if (columns) bar_ = line;
   print(columns ? fmt::format("{}{}", kEraseLine, line) : line + '\n');
   shown_ = now;

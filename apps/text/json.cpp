@@ -73,10 +73,11 @@ std::string JsonView::string(std::optional<std::string_view> fallback) const {
 }
 
 void JsonView::reject(std::string_view complaint) const {
-  const std::string value = is_null()             ? "missing"
-                            : value_->is_object() ? "an object"
-                            : value_->is_array()  ? "a list"
-                                                  : value_->dump();
+  const std::string value =
+      is_null()             ? "missing"
+      : value_->is_object() ? "an object"
+      : value_->is_array()  ? "a list"
+                            : value_->dump();
   fail<ValueError>("{}: {} is {:.80}, but {}", file_, key_.empty() ? "the top level" : key_, value, complaint);
 }
 

@@ -35,8 +35,8 @@ constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
 constexpr WideEncoding kUtf16Little{"\xFF\xFE", false};
 constexpr WideEncoding kUtf16Big{"\xFE\xFF", true};
 /// UTF-32 comes first because its little-endian mark starts with that of UTF-16.
-constexpr std::array kWideEncodings = {WideEncoding{"\xFF\xFE\0\0"sv, false}, WideEncoding{"\0\0\xFE\xFF"sv, true},
-                                       kUtf16Little, kUtf16Big};
+constexpr std::array kWideEncodings = {
+    WideEncoding{"\xFF\xFE\0\0"sv, false}, WideEncoding{"\0\0\xFE\xFF"sv, true}, kUtf16Little, kUtf16Big};
 
 int64_t line_at(std::string_view text, size_t offset) { return 1 + std::ranges::count(text.substr(0, offset), '\n'); }
 
@@ -74,8 +74,8 @@ std::optional<WideEncoding> wide_encoding_of(std::string_view bytes) {
 
 std::string wide_to_utf8(std::string_view bytes, const WideEncoding& encoding, std::string_view name) {
   const size_t step = encoding.unit_size();
-  check<ValueError>(bytes.size() % step == 0, "{} looks like UTF-{} but ends in the middle of a character", name,
-                    8 * step);
+  check<ValueError>(
+      bytes.size() % step == 0, "{} looks like UTF-{} but ends in the middle of a character", name, 8 * step);
   std::string text;
   for (size_t at = 0; at < bytes.size(); at += step) {
     char32_t code_point = encoding.unit(bytes, at);

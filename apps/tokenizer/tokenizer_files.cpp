@@ -29,9 +29,9 @@ class VocabularyParser {
     if (has("tokenizer.json")) {
       read_pipeline(document("tokenizer.json"));
     } else {
-      check<ValueError>(has("vocab.json") && has("merges.txt"),
-                        "{} has no tokenizer: it needs tokenizer.json, or vocab.json and merges.txt",
-                        files_.folder.native());
+      check<ValueError>(
+          has("vocab.json") && has("merges.txt"),
+          "{} has no tokenizer: it needs tokenizer.json, or vocab.json and merges.txt", files_.folder.native());
       read_symbols(document("vocab.json"));
       read_merge_lines();
       const JsonView added = document("added_tokens.json");
@@ -118,8 +118,8 @@ class VocabularyParser {
     for (std::string line; std::getline(lines, line);) {
       if (++number == 1 && line.starts_with("#version")) continue;
       if (!add_merge(line)) {
-        fail<ValueError>("{}: line {} must name two tokens of vocab.json that join into a third", path_of("merges.txt"),
-                         number);
+        fail<ValueError>(
+            "{}: line {} must name two tokens of vocab.json that join into a third", path_of("merges.txt"), number);
       }
     }
   }
@@ -201,8 +201,8 @@ TokenizerFiles byte_tokenizer_files() {
   "model_input_names": ["input_ids", "attention_mask"]
 }
 )";
-  return {.contents = {{"tokenizer.json", fmt::format(kPipeline, symbols)},
-                       {"tokenizer_config.json", std::string(kConfig)}}};
+  return {.contents = {
+              {"tokenizer.json", fmt::format(kPipeline, symbols)}, {"tokenizer_config.json", std::string(kConfig)}}};
 }
 
 Tokenizer parse_tokenizer(const TokenizerFiles& files) { return Tokenizer(VocabularyParser(files).parse()); }

@@ -12,9 +12,9 @@
 
 namespace pullback::apps {
 
-inline constexpr auto kTokenizerFileNames =
-    std::to_array<std::string_view>({"tokenizer.json", "vocab.json", "merges.txt", "tokenizer_config.json",
-                                     "special_tokens_map.json", "added_tokens.json", "chat_template.jinja"});
+inline constexpr auto kTokenizerFileNames = std::to_array<std::string_view>(
+    {"tokenizer.json", "vocab.json", "merges.txt", "tokenizer_config.json", "special_tokens_map.json",
+     "added_tokens.json", "chat_template.jinja"});
 
 /// Kept as text, so that a fine-tuned model hands on its tokenizer with the parts that only `transformers` reads.
 struct TokenizerFiles {

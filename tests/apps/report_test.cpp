@@ -35,8 +35,8 @@ TEST(StepLog, ResumesWithoutLaterOrTornLines) {
 }
 
 TEST(LossCurve, EscapesItsTitle) {
-  EXPECT_NE(draw_loss_curve({}, 0, "<b>&\x01\uFFFF").find("<title>&lt;b&gt;&amp;\uFFFD\uFFFD</title>"),
-            std::string::npos);
+  EXPECT_NE(
+      draw_loss_curve({}, 0, "<b>&\x01\uFFFF").find("<title>&lt;b&gt;&amp;\uFFFD\uFFFD</title>"), std::string::npos);
 }
 
 TEST(LossCurve, StaysSmallAndFiniteForALongFlatRun) {

@@ -74,9 +74,9 @@ TEST(Tokenizer, RefusesWhatItCannotReproduce) {
   EXPECT_TRUE(refuses("tokenizer_config.json", R"({"add_bos_token": true})", "add_bos_token is true"));
   EXPECT_TRUE(refuses("tokenizer.json", R"({"normalizer": {"type": "NFC"}})", "normalizer"));
   EXPECT_TRUE(refuses("tokenizer.json", R"({"pre_tokenizer": {"type": "Metaspace"}})", "Metaspace"));
-  EXPECT_TRUE(refuses("tokenizer.json",
-                      R"({"pre_tokenizer": {"type": "ByteLevel"}, "model": {"vocab": {"a": 0}, "merges": []}})",
-                      "no token for the text's byte 0x62"));
+  EXPECT_TRUE(refuses(
+      "tokenizer.json", R"({"pre_tokenizer": {"type": "ByteLevel"}, "model": {"vocab": {"a": 0}, "merges": []}})",
+      "no token for the text's byte 0x62"));
 }
 
 }  // namespace

@@ -33,8 +33,8 @@ detail::SafetensorsHeader read_header(File& file, const std::string& path) {
   read_exactly(file, std::as_writable_bytes(std::span(&length, 1)), path);
   check<IoError>(std::memcmp(&length, "version ", sizeof(length)) != 0,
                  "{} is a Git LFS pointer, not the weights; fetch them with `git lfs pull`", path);
-  check<IoError>(length <= kMostHeaderBytes, "{} is not a safetensors file: it does not start with a header's length",
-                 path);
+  check<IoError>(
+      length <= kMostHeaderBytes, "{} is not a safetensors file: it does not start with a header's length", path);
   std::string text(length, '\0');
   read_exactly(file, std::as_writable_bytes(std::span(text)), path);
   auto header = detail::parse_safetensors_header(text, path);
@@ -82,8 +82,8 @@ StateDict load_safetensors_shards(const std::filesystem::path& index_path) {
     }
   }
   for (const auto& [name, file] : file_of) {
-    check<IoError>(tensors.contains(name), "{} lists the tensor {} under {}, which lacks it", index_path.native(), name,
-                   file);
+    check<IoError>(
+        tensors.contains(name), "{} lists the tensor {} under {}, which lacks it", index_path.native(), name, file);
   }
   return tensors;
 }

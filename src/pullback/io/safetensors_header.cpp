@@ -13,8 +13,8 @@ namespace {
 using nlohmann::json;
 
 constexpr std::string_view kMetadataKey = "__metadata__";
-constexpr std::array<std::string_view, kAllDTypes.size()> kDTypeCodes = {"BOOL", "U8",  "I8",   "I16", "I32",
-                                                                         "I64",  "F16", "BF16", "F32", "F64"};
+constexpr std::array<std::string_view, kAllDTypes.size()> kDTypeCodes = {
+    "BOOL", "U8", "I8", "I16", "I32", "I64", "F16", "BF16", "F32", "F64"};
 
 /// The members of the top object. Plain parsing would keep the last of two equal keys, which the format forbids.
 std::map<std::string, json> parse_members(std::string_view text, const std::string& path) {
@@ -58,11 +58,12 @@ SafetensorsHeader::Entry parse_entry(const std::string& name, json& fields, cons
   const auto* known = std::ranges::find(kDTypeCodes, code);
   check<IoError>(known != kDTypeCodes.end(), "{}: the tensor {} has the dtype {}, which Pullback does not support",
                  path, name, code);
-  SafetensorsHeader::Entry entry{.name = name,
-                                 .dtype = kAllDTypes[known - kDTypeCodes.begin()],
-                                 .shape = fields["shape"].get<std::vector<int64_t>>(),
-                                 .begin = fields["data_offsets"][0].get<uint64_t>(),
-                                 .end = fields["data_offsets"][1].get<uint64_t>()};
+  SafetensorsHeader::Entry entry{
+      .name = name,
+      .dtype = kAllDTypes[known - kDTypeCodes.begin()],
+      .shape = fields["shape"].get<std::vector<int64_t>>(),
+      .begin = fields["data_offsets"][0].get<uint64_t>(),
+      .end = fields["data_offsets"][1].get<uint64_t>()};
 
   // An empty tensor still has strides, so its other sizes must not overflow either.
   int64_t bytes = item_size(entry.dtype);
@@ -95,9 +96,9 @@ SafetensorsHeader parse_safetensors_header(std::string_view text, const std::str
   std::ranges::sort(header.entries, {}, [](const auto& entry) { return std::pair(entry.begin, entry.end); });
   uint64_t covered = 0;
   for (const auto& entry : header.entries) {
-    check<IoError>(entry.begin == covered,
-                   "{} is damaged: the tensor {} starts at {}, but the data before it ends at {}", path, entry.name,
-                   entry.begin, covered);
+    check<IoError>(
+        entry.begin == covered, "{} is damaged: the tensor {} starts at {}, but the data before it ends at {}", path,
+        entry.name, entry.begin, covered);
     covered = entry.end;
   }
   return header;

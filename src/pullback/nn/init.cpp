@@ -16,8 +16,8 @@ struct Fans {
 
 /// At least 1 each, so that an empty weight divides nothing by zero.
 Fans fans_of(const Tensor& weight) {
-  check<ValueError>(weight.dim() >= 2, "init: a weight needs two or more axes to have fans, but its shape is {}",
-                    weight.shape());
+  check<ValueError>(
+      weight.dim() >= 2, "init: a weight needs two or more axes to have fans, but its shape is {}", weight.shape());
   const auto field = static_cast<double>(element_count(weight.shape().from(2)).value());
   return {std::max(1.0, weight.size(1) * field), std::max(1.0, weight.size(0) * field)};
 }

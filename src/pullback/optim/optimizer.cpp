@@ -17,8 +17,8 @@ void Optimizer::add_entries(TensorList parameters, size_t group) {
   for (const Entry& entry : entries_) seen.insert(entry.parameter.impl());
   for (const Tensor& parameter : parameters) {
     check<ValueError>(parameter.defined() && parameter.is_leaf(), "optimizer: only leaf tensors can be optimized");
-    check<ValueError>(seen.insert(parameter.impl()).second, "optimizer: a parameter of shape {} was given twice",
-                      parameter.shape());
+    check<ValueError>(
+        seen.insert(parameter.impl()).second, "optimizer: a parameter of shape {} was given twice", parameter.shape());
   }
   for (const Tensor& parameter : parameters) entries_.push_back({.parameter = parameter, .group = group});
 }

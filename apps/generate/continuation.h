@@ -1,0 +1,35 @@
+// A text that a model extends, one token at a time.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "apps/generate/sampler.h"
+#include "apps/gpt2/model_folder.h"
+
+namespace pullback::apps {
+
+class Continuation {
+ public:
+  /// The model must be in evaluation mode, and outlive this. With no `prompt` it reads its start token, or a newline.
+  Continuation(const Gpt2& model, const ModelDescription& description, std::vector<Token> prompt,
+               const SamplingOptions& sampling);
+
+  /// Nothing if the model ends the text.
+  std::optional<Token> next();
+
+  /// Those from which `next` last drew.
+  std::span<const float> logits() const { return {logits_.data<float>(), static_cast<size_t>(vocabulary_)}; }
+
+ private:
+  const Gpt2& model_;
+  int64_t vocabulary_;  ///< Leaves out rows that only pad the embedding.
+  Sampler sampler_;
+  KeyValueCache cache_;
+  std::vector<Token> window_;  ///< What the model sees: the tokens in the cache, and those that it has yet to read.
+  Tensor logits_;
+};
+
+}  // namespace pullback::apps

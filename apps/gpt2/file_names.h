@@ -1,0 +1,12 @@
+// The names of the files in a Hugging Face model folder, other than the tokenizer's.
+#pragma once
+
+#include <string_view>
+
+namespace pullback::apps {
+
+inline constexpr std::string_view kConfigFileName = "config.json";
+inline constexpr std::string_view kWeightsFileName = "model.safetensors";
+inline constexpr std::string_view kShardIndexFileName = "model.safetensors.index.json";
+
+}  // namespace pullback::apps

@@ -1,0 +1,42 @@
+// The GPT-2 language model.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "apps/gpt2/block.h"
+
+namespace pullback::apps {
+
+class Gpt2 : public nn::Module {
+ public:
+  /// The parameters have shapes but no values, until `initialise` or `load_state_dict` with `assign` gives them some.
+  explicit Gpt2(const Gpt2Config& config);
+
+  /// Draws the weights of an untrained model.
+  void initialise();
+
+  /// The mean cross-entropy of `targets` given `tokens`, both [batch, length].
+  Tensor loss(const Tensor& tokens, const Tensor& targets) const;
+
+  /// The logits of the token after `tokens`, a vector that follows what is in the `cache` and is added to it.
+  Tensor next_logits(const Tensor& tokens, KeyValueCache& cache) const;
+
+  const Gpt2Config& config() const { return config_; }
+  int64_t parameter_count() const;
+  nn::Members members() const override;
+
+ private:
+  Tensor features(const Tensor& tokens, KeyValueCache* cache) const;
+  Tensor logits(const Tensor& features) const;
+
+  Gpt2Config config_;
+  nn::Embedding tokens_;
+  nn::Embedding positions_;
+  nn::Dropout dropout_;
+  std::vector<Block> blocks_;
+  nn::LayerNorm norm_;
+  Tensor head_;  ///< Undefined when the token embedding serves as the head.
+};
+
+}  // namespace pullback::apps

@@ -1,0 +1,24 @@
+// `pullback train`.
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "apps/train/settings.h"
+
+namespace pullback::apps {
+
+/// The command's flags. What was not given is empty.
+struct TrainRequest {
+  std::vector<std::filesystem::path> text_files;
+  std::filesystem::path init;
+  std::filesystem::path out;
+  bool resume = false;
+  bool overwrite = false;
+  SettingValues settings;
+};
+
+/// Returns 0 once the run is complete, or the signal that stopped it once its checkpoint is saved.
+int run_train(const TrainRequest& request);
+
+}  // namespace pullback::apps

@@ -1,0 +1,44 @@
+#include "apps/train/interrupt.h"
+
+#include <atomic>
+#include <cstdint>
+#include <ctime>
+
+namespace pullback::apps {
+namespace {
+
+std::atomic<int> first_signal;
+std::atomic<int64_t> first_signal_milliseconds;
+
+void note_signal(int number) {
+  timespec now{};
+  ::clock_gettime(CLOCK_MONOTONIC, &now);
+  const int64_t milliseconds = now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
+  if (first_signal == 0) {
+    first_signal_milliseconds = milliseconds;
+    first_signal = number;
+  } else if (milliseconds - first_signal_milliseconds >= 1000) {
+    std::signal(number, SIG_DFL);
+    std::raise(number);
+  }
+}
+
+}  // namespace
+
+InterruptGuard::InterruptGuard() {
+  first_signal = 0;
+  struct sigaction action{};
+  action.sa_handler = note_signal;
+  action.sa_flags = SA_RESTART;
+  ::sigaction(SIGINT, &action, &previous_interrupt_);
+  ::sigaction(SIGTERM, &action, &previous_terminate_);
+}
+
+InterruptGuard::~InterruptGuard() {
+  ::sigaction(SIGINT, &previous_interrupt_, nullptr);
+  ::sigaction(SIGTERM, &previous_terminate_, nullptr);
+}
+
+int InterruptGuard::signal() const { return first_signal; }
+
+}  // namespace pullback::apps

@@ -1,0 +1,25 @@
+// Ctrl-C as a request to stop at the next safe point.
+#pragma once
+
+#include <csignal>
+
+namespace pullback::apps {
+
+/// While one lives, SIGINT and SIGTERM are noted instead of ending the process. One that comes a second or more after
+/// the first does end it; sooner, it is taken for the same request, which `timeout` for one delivers twice.
+class InterruptGuard {
+ public:
+  InterruptGuard();
+  InterruptGuard(const InterruptGuard&) = delete;
+  InterruptGuard& operator=(const InterruptGuard&) = delete;
+  ~InterruptGuard();
+
+  /// The first signal that arrived, or 0.
+  int signal() const;
+
+ private:
+  struct sigaction previous_interrupt_{};
+  struct sigaction previous_terminate_{};
+};
+
+}  // namespace pullback::apps

@@ -1,0 +1,48 @@
+// The --out folder: a model folder that also holds what a run needs to resume.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+
+#include "pullback/io/file.h"
+
+namespace pullback::apps {
+
+/// out/run-N, with an N above any that exists.
+std::filesystem::path next_default_folder();
+
+/// The out/run-N of highest N. Throws if there is none.
+std::filesystem::path latest_default_folder();
+
+/// Holds the folder for this process alone. It never touches a file that a run did not write.
+class RunFolder {
+ public:
+  /// Creates the folder if need be. One that it created and that stays empty is removed again.
+  explicit RunFolder(std::filesystem::path path);
+  ~RunFolder();
+
+  const std::filesystem::path& path() const { return path_; }
+  std::filesystem::path record_file() const { return path_ / "run.json"; }
+  std::filesystem::path log_file() const { return path_ / "log.jsonl"; }
+  std::filesystem::path curve_file() const { return path_ / "loss.svg"; }
+  std::filesystem::path optimizer_file(int64_t step) const;
+
+  bool has_checkpoint() const;
+
+  /// Throws if a new run would destroy files that no run wrote or, unless it may `overwrite` that, a checkpoint.
+  void check_free(bool overwrite) const;
+
+  /// Removes an earlier run, all but its record, which marks the folder as a run's until the next one replaces it.
+  void clear();
+
+  /// Removes what a killed process left half written, and the optimizer's state at every step but this one.
+  void remove_leftovers(std::optional<int64_t> step);
+
+ private:
+  std::filesystem::path path_;
+  bool created_;
+  io::File lock_;
+};
+
+}  // namespace pullback::apps

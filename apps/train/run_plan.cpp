@@ -1,0 +1,90 @@
+#include "apps/train/run_plan.h"
+
+#include <system_error>
+#include <utility>
+
+#include "apps/text/text_file.h"
+#include "apps/train/builtin_text.h"
+#include "apps/train/checkpoint.h"
+
+namespace pullback::apps {
+namespace {
+
+std::string read_training_text(const std::vector<std::filesystem::path>& files) {
+  if (files.empty()) return decode_text(std::string(builtin_text()), "the built-in text");
+  std::string text;
+  for (const auto& file : files) {
+    const std::string part = read_text(file);
+    check<ValueError>(part.find_first_not_of(" \t\n") != std::string::npos, "{} is empty{}", file.native(),
+                      part.empty() ? "" : " but for white space");
+    text += part;
+  }
+  return text;
+}
+
+/// The record with which the run in the folder goes on. The text may have moved, so only its fingerprint must agree.
+RunRecord resumed_record(RunRecord started, const TrainRequest& request) {
+  if (!request.init.empty() && weakly_canonical(request.init) != started.init) {
+    fail<ValueError>("--init is {}, but the run started {}; leave the flag out", request.init.native(),
+                     started.init.empty() ? "without it" : "from " + started.init.native());
+  }
+  if (!request.text_files.empty()) started.text_files = request.text_files;
+  started.settings = resumed_values(std::move(started.settings), request.settings);
+  return started;
+}
+
+ModelDescription describe_new_model(const TrainSettings& settings) {
+  TokenizerFiles files = byte_tokenizer_files();
+  Tokenizer tokenizer = parse_tokenizer(files);
+  Gpt2Config config{
+      .vocabulary = tokenizer.size(),
+      .context = settings.context,
+      .width = settings.width,
+      .layers = settings.layers,
+      .heads = settings.heads};
+  config.set_dropout(0);
+  return {std::move(config), std::move(files), std::move(tokenizer)};
+}
+
+}  // namespace
+
+RunPlan plan_run(const TrainRequest& request, const RunFolder& folder) {
+  std::error_code no_init;
+  check<ValueError>(!equivalent(request.init, folder.path(), no_init),
+                    "--out is the --init folder, whose model would be lost; choose another --out");
+
+  const auto started = request.resume ? read_run_record(folder.record_file()) : std::nullopt;
+  if (!started) {
+    // With its flags, a run that was killed before it wrote anything can start over.
+    check<ValueError>(
+        !request.resume || !request.text_files.empty() || !request.init.empty() || !request.settings.empty(),
+        "{} holds no run to resume; leave out --resume to start one", folder.path().native());
+    folder.check_free(request.overwrite);
+  }
+  RunRecord record =
+      started ? resumed_record(*started, request)
+              : RunRecord{.text_files = request.text_files, .init = request.init, .settings = request.settings};
+  const auto checkpoint = started ? checkpoint_step(folder) : std::nullopt;
+
+  const std::string text = read_training_text(record.text_files);
+  record.text_fingerprint = fingerprint(text);
+  check<ValueError>(
+      !started || started->text_fingerprint == record.text_fingerprint,
+      "the text is not the one that the run in {} started with; name that with --text, or start a new "
+      "run from its weights with --init",
+      folder.path().native());
+
+  const std::filesystem::path& source = checkpoint ? folder.path() : record.init;
+  auto existing = source.empty() ? std::nullopt : std::optional(read_description(source));
+  const TrainSettings settings = resolve_settings(record.settings, existing ? &existing->config : nullptr);
+  check<ValueError>(checkpoint <= settings.steps, "the checkpoint in {} is beyond the last step of its run.json",
+                    folder.path().native());
+  record.settings = values_of(settings);
+  ModelDescription description = existing ? std::move(*existing) : describe_new_model(settings);
+  if (settings.dropout) description.config.set_dropout(*settings.dropout);
+
+  Corpus corpus(description.encode(text), settings.held_out, settings.context);
+  return {std::move(record), settings, std::move(description), std::move(corpus), checkpoint};
+}
+
+}  // namespace pullback::apps

@@ -1,0 +1,55 @@
+#include "apps/train/run_record.h"
+
+#include "apps/text/json.h"
+#include "apps/text/text_file.h"
+#include "pullback/base/error.h"
+
+namespace pullback::apps {
+namespace {
+
+constexpr const char* kRunVersionKey = "pullback_run";
+constexpr int64_t kRunVersion = 1;
+
+}  // namespace
+
+std::string fingerprint(std::string_view text) {
+  uint64_t hash = 0xCBF29CE484222325;
+  for (const uint8_t byte : text) hash = (hash ^ byte) * 0x100000001B3;
+  return fmt::format("{}:{:016x}", text.size(), hash);
+}
+
+std::string format_run_record(const RunRecord& record) {
+  Json json;
+  json[kRunVersionKey] = kRunVersion;
+  json["text"] = Json::array();
+  for (const auto& file : record.text_files) json["text"].push_back(std::filesystem::absolute(file).native());
+  json["text_fingerprint"] = record.text_fingerprint;
+  json["init"] = record.init.empty() ? Json() : Json(std::filesystem::weakly_canonical(record.init).native());
+  for (const Setting& setting : all_settings()) {
+    if (const auto found = record.settings.find(setting.name); found != record.settings.end()) {
+      const auto& [name, value] = *found;
+      json["settings"][name] = setting.is_whole() ? Json(static_cast<int64_t>(value)) : Json(value);
+    }
+  }
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+std::optional<RunRecord> read_run_record(const std::filesystem::path& path) {
+  if (!std::filesystem::exists(path)) return std::nullopt;
+  const Json document = parse_json(read_text(path), path.native());
+  if (!document.contains(kRunVersionKey)) return std::nullopt;
+  const JsonView root(document, path);
+  if (root[kRunVersionKey].raw() != kRunVersion) {
+    root[kRunVersionKey].reject(fmt::format("this release of Pullback reads only version {}", kRunVersion));
+  }
+
+  RunRecord record{.text_fingerprint = root["text_fingerprint"].string(), .init = root["init"].string("")};
+  for (const JsonView& file : root["text"].elements()) record.text_files.emplace_back(file.string());
+  for (const Setting& setting : all_settings()) {
+    const JsonView value = root["settings"][setting.name];
+    if (!value.is_null()) record.settings.emplace(setting.name, value.number(setting.least, setting.most));
+  }
+  return record;
+}
+
+}  // namespace pullback::apps

@@ -1,0 +1,71 @@
+// The settings of a run, and the one table from which flags, limits and run.json are made.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+
+#include "apps/gpt2/config.h"
+
+namespace pullback::apps {
+
+struct TrainSettings {
+  int64_t layers = 4;
+  int64_t heads = 4;
+  int64_t width = 128;
+  int64_t context = 64;
+  std::optional<double> dropout;  ///< Absent, a new model has none and a fine-tuned one keeps its own.
+
+  int64_t steps = 500;
+  int64_t batch = 12;
+  int64_t accumulate = 1;
+  double lr = 1e-3;
+  int64_t warmup = steps / 20;
+  double min_lr = lr / 10;
+  double weight_decay = 0.1;
+  double clip = 1;
+  int64_t seed = 0;
+  double held_out = 0.1;
+
+  int64_t threads = 1;
+  int64_t eval_every = 100;
+  int64_t eval_batches = 10;
+  int64_t save_every = 100;
+  int64_t sample_tokens = 200;
+
+  /// For a step from 1 to `steps`: a linear rise to `lr`, then half a cosine down to `min_lr`.
+  double learning_rate(int64_t step) const;
+};
+
+/// Values by the name of their flag. Every whole number within a setting's limits is exact as a double.
+using SettingValues = std::map<std::string, double, std::less<>>;
+
+struct Setting {
+  enum class Group : uint8_t { model, training, adjustable };
+
+  std::string_view name;
+  std::variant<int64_t TrainSettings::*, double TrainSettings::*, std::optional<double> TrainSettings::*> member;
+  double least;
+  double most;
+  Group group;  ///< Only the adjustable settings may differ when a run resumes.
+  std::string_view help;
+
+  bool is_whole() const { return member.index() == 0; }
+};
+
+std::span<const Setting> all_settings();
+
+SettingValues values_of(const TrainSettings& settings);
+
+/// Checks `given`, and fills in the defaults for a new model or, if there is one, for fine-tuning `pretrained`.
+TrainSettings resolve_settings(const SettingValues& given, const Gpt2Config* pretrained);
+
+/// The values with which a run continues. Throws if `given` conflicts with those that it `started` with.
+SettingValues resumed_values(SettingValues started, const SettingValues& given);
+
+}  // namespace pullback::apps

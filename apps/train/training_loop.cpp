@@ -1,0 +1,104 @@
+#include "apps/train/training_loop.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "apps/report/loss_curve.h"
+#include "apps/report/progress.h"
+#include "apps/train/checkpoint.h"
+#include "apps/train/interrupt.h"
+
+namespace pullback::apps {
+namespace {
+
+class TrainingLoop {
+ public:
+  TrainingLoop(Trainer& trainer, const TrainSettings& settings, RunFolder& folder, const RunStart& start)
+      : trainer_(trainer),
+        settings_(settings),
+        folder_(folder),
+        pretrained_(start.pretrained),
+        saved_(start.checkpoint),
+        step_(saved_.value_or(0)),
+        progress_(step_, settings.steps) {}
+
+  RunOutcome run() {
+    StepLog log(folder_.log_file(), records_so_far());
+    while (step_ < settings_.steps && !interrupted()) {
+      ++step_;
+      const UpdateRecord update = trainer_.update(step_);
+      progress_.update(step_, update);
+      log.append({step_, update, validate_if_due()});
+      if (is_multiple(settings_.save_every)) save(log);
+    }
+    save(log);
+    const bool complete = step_ == settings_.steps && !log.records().empty() && log.records().back().validation_loss;
+    return {step_, complete ? 0 : interrupts_.signal(), complete ? log.records().back().validation_loss : std::nullopt};
+  }
+
+  int64_t step() const { return step_; }
+  std::string what_remains() const {
+    return saved_ ? fmt::format("{} keeps the checkpoint of step {}", folder_.path().native(), *saved_)
+                  : "no checkpoint was saved";
+  }
+
+ private:
+  bool interrupted() const { return interrupts_.signal() != 0; }
+  bool is_multiple(int64_t period) const { return period > 0 && step_ % period == 0; }
+
+  /// The log up to this step, with its validation added if that has not run yet or was interrupted.
+  std::vector<StepRecord> records_so_far() {
+    std::vector<StepRecord> records = read_step_log(folder_.log_file(), step_);
+    if (records.empty() || records.back().step != step_) records.push_back({.step = step_});
+    StepRecord& last = records.back();
+    if (!last.validation_loss) last.validation_loss = validate_if_due();
+    if (!last.update && !last.validation_loss) records.pop_back();
+    return records;
+  }
+
+  std::optional<double> validate_if_due() {
+    const bool is_last = step_ == settings_.steps;
+    if (!is_last && !(step_ == 0 ? pretrained_ : is_multiple(settings_.eval_every))) return std::nullopt;
+    // The first and the last are what runs are judged by, so they may read as much text as training does.
+    const int64_t batches = std::max(settings_.eval_batches, is_last || step_ == 0 ? settings_.steps : 0);
+    const auto loss = trainer_.validate(batches, [&] { return interrupted(); });
+    if (loss && !is_last)
+      progress_.note(fmt::format("step {}/{}  held-out loss {:.4f}", step_, settings_.steps, *loss));
+    return loss;
+  }
+
+  void save(StepLog& log) {
+    if (saved_ != step_) {
+      trainer_.check_sound();
+      log.sync();
+      save_checkpoint(folder_, step_, trainer_.model(), step_ < settings_.steps ? &trainer_.optimizer() : nullptr);
+      saved_ = step_;
+    }
+    io::replace_file(folder_.curve_file(), draw_loss_curve(log.records(), settings_.steps, folder_.path().native()));
+  }
+
+  Trainer& trainer_;
+  const TrainSettings& settings_;
+  RunFolder& folder_;
+  bool pretrained_;
+  std::optional<int64_t> saved_;
+  int64_t step_;
+  Progress progress_;
+  InterruptGuard interrupts_;
+};
+
+}  // namespace
+
+RunOutcome train_until_done(Trainer& trainer, const TrainSettings& settings, RunFolder& folder, const RunStart& start) {
+  TrainingLoop loop(trainer, settings, folder, start);
+  try {
+    return loop.run();
+  } catch (const Diverged& error) {
+    fail<Diverged>("{} at step {}, so try a lower --lr; {}", error.what(), loop.step(), loop.what_remains());
+  } catch (const Error& error) {
+    fail("{}; {}", error.what(), loop.what_remains());
+  }
+}
+
+}  // namespace pullback::apps

@@ -1,0 +1,38 @@
+"""What `pullback generate` samples."""
+
+from cli_support import TINY, edit_json, succeed, tokens_of
+
+
+def test_the_seed_decides_the_sample(trained):
+    first, again, other = (succeed("generate", trained, "--prompt", "The", "--seed", seed) for seed in (1, 1, 2))
+    assert first.startswith("The") and first == again != other
+
+
+def test_top_k_of_one_is_greedy(trained):
+    greedy = succeed("generate", trained, "--temperature", 0)
+    assert succeed("generate", trained, "--top-k", 1, "--temperature", 5) == greedy
+
+
+def test_keeps_its_language_far_past_the_context(trained, text):
+    words = succeed("generate", trained, "--tokens", 400, "--temperature", 0).split()[:-1]
+    assert len(words) > 40
+    assert set(words) <= set(text.read_text(encoding="utf-8").split())
+
+
+def test_a_long_prompt_counts_by_its_end(trained):
+    ending = "A sailor counts "
+    whole, cut = (tokens_of(trained, "--prompt", p, "--tokens", 1, "--logits", 5) for p in ("x" * 50 + ending, ending))
+    assert whole[-1]["logits"] == cut[-1]["logits"]
+
+
+def test_random_bytes_come_out_as_valid_utf8(text, tmp_path):
+    succeed("train", "--text", text, *TINY, "--steps", 0, "--out", tmp_path)
+    flags = ("--tokens", 500, "--top-k", 0, "--seed", 0)
+    drawn = bytes(token["id"] for token in tokens_of(tmp_path, *flags))
+    assert len(drawn) == 500
+    assert succeed("generate", tmp_path, *flags) == drawn.decode(errors="replace") + "\n"
+
+
+def test_stops_at_any_end_token(model):
+    edit_json(model / "config.json", eos_token_id=[0, ord(" ")])
+    assert succeed("generate", model, "--prompt", "A sail", "--temperature", 0) == "A sailor\n"

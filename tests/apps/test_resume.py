@@ -1,0 +1,158 @@
+"""Checkpoints: whatever stops a run, it resumes to the same bits."""
+
+import resource
+import shutil
+import signal
+
+import pytest
+from cli_support import TINY, contents_of, edit_json, log_of, refuse, start, succeed, wait_for_step, weights_of
+
+STEPS = 1000
+
+
+@pytest.fixture(scope="module")
+def flags(text):
+    return ("--text", text, *TINY, "--steps", STEPS, "--dropout", 0.1, "--accumulate", 2, "--eval-every", 20)
+
+
+@pytest.fixture(scope="module")
+def uninterrupted(flags, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("uninterrupted")
+    succeed("train", *flags, "--out", folder)
+    return folder
+
+
+def stop_at(step, signal_number, folder, *args):
+    """Saving at every step makes it likely that the signal lands inside a save."""
+    with start("train", *args, "--save-every", 1, "--out", folder) as process:
+        wait_for_step(process, folder, step)
+        process.send_signal(signal_number)
+        return process.communicate()[0], process.returncode
+
+
+@pytest.fixture
+def stopped(flags, tmp_path):
+    stop_at(5, signal.SIGINT, tmp_path / "run", *flags)
+    return tmp_path / "run"
+
+
+def assert_same_run(folder, reference):
+    assert weights_of(folder) == weights_of(reference)
+    assert log_of(folder) == log_of(reference)
+    assert contents_of(folder).keys() == contents_of(reference).keys()
+
+
+def test_survives_being_killed_again_and_again(flags, uninterrupted, tmp_path):
+    for step in range(3, 100, 8):
+        _, status = stop_at(step, signal.SIGKILL, tmp_path, *flags, "--resume")
+        assert status == -signal.SIGKILL
+        succeed("generate", tmp_path, "--tokens", 1)
+    succeed("train", "--resume", "--save-every", 0, "--out", tmp_path)
+    assert_same_run(tmp_path, uninterrupted)
+
+
+def test_resumes_from_before_the_first_checkpoint(flags, uninterrupted, tmp_path):
+    stop_at(2, signal.SIGKILL, tmp_path, *flags)
+    (tmp_path / "model.safetensors").unlink()
+    succeed("train", "--resume", "--save-every", 0, "--out", tmp_path)
+    assert_same_run(tmp_path, uninterrupted)
+
+
+@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_the_step_that_it_interrupts(flags, uninterrupted, tmp_path, signal_number):
+    with start("train", *flags, "--save-every", 0, "--out", tmp_path) as process:
+        wait_for_step(process, tmp_path, 6)
+        process.send_signal(signal_number)
+        output = process.communicate()[0]
+    step = log_of(tmp_path)[-1]["step"]
+    assert process.returncode == 128 + signal_number
+    assert f"saved after step {step};" in output
+    assert f"resuming after step {step}\n" in succeed("train", "--resume", "--out", tmp_path)
+    assert_same_run(tmp_path, uninterrupted)
+
+
+def test_resuming_a_complete_run_changes_nothing(model):
+    before = weights_of(model), log_of(model)
+    assert "validation loss: " in succeed("train", "--resume", "--out", model)
+    assert (weights_of(model), log_of(model)) == before
+
+
+def test_a_failed_write_keeps_the_last_checkpoint(stopped, uninterrupted):
+    before = contents_of(stopped)
+    limit = len(weights_of(stopped)) // 2
+
+    def limit_file_size():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+
+    error = refuse("train", "--resume", "--out", stopped, preexec_fn=limit_file_size)
+    assert "File too large" in error and "keeps the checkpoint of step" in error
+    assert contents_of(stopped).keys() == before.keys()
+    assert weights_of(stopped) == before["model.safetensors"]
+    succeed("train", "--resume", "--save-every", 0, "--out", stopped)
+    assert_same_run(stopped, uninterrupted)
+
+
+def test_divergence_keeps_the_last_sound_checkpoint(text, tmp_path):
+    # The decay multiplies the weights by -9 at each step, so they overflow after a few good checkpoints.
+    flags = ("--lr", 1, "--min-lr", 1, "--warmup", 0, "--weight-decay", 10, "--save-every", 1)
+    error = refuse("train", "--text", text, *TINY, *flags, "--out", tmp_path)
+    assert "lower --lr" in error and "keeps the checkpoint of step" in error
+    succeed("generate", tmp_path, "--tokens", 20)
+
+
+def test_a_run_that_saved_nothing_can_be_started_again(text, tmp_path):
+    assert "no checkpoint was saved" in refuse("train", "--text", text, *TINY, "--lr", 1e38, "--out", tmp_path)
+    assert not (tmp_path / "model.safetensors").exists()
+    succeed("train", "--text", text, *TINY, "--steps", 1, "--out", tmp_path)
+
+
+def test_refuses_to_resume_a_different_run(stopped, text, trained, tmp_path):
+    before = contents_of(stopped)
+    other = tmp_path / "other.txt"
+    other.write_bytes(text.read_bytes() + b"!")
+    resume = ("train", "--resume", "--out", stopped)
+    assert "the text is not the one" in refuse(*resume, "--text", other)
+    assert f"--steps is 9, but the run started with {STEPS}" in refuse(*resume, "--steps", 9)
+    assert "started without it" in refuse(*resume, "--init", trained)
+    assert contents_of(stopped) == before
+
+
+def test_the_text_may_move(stopped, text, tmp_path):
+    moved = shutil.copy(text, tmp_path / "moved.txt")
+    assert "resuming" in succeed("train", "--resume", "--text", moved, "--save-every", 0, "--out", stopped)
+
+
+def test_refuses_later_versions_and_damaged_state(stopped):
+    resume = ("train", "--resume", "--out", stopped)
+    (optimizer,) = stopped.glob("optimizer-*")
+    optimizer.write_bytes(optimizer.read_bytes()[:-1])
+    assert f"{optimizer.name} is truncated" in refuse(*resume)
+    weights = weights_of(stopped).replace(b'"pullback_checkpoint":"1"', b'"pullback_checkpoint":"2"')
+    (stopped / "model.safetensors").write_bytes(weights)
+    assert "checkpoint of version 2" in refuse(*resume)
+    edit_json(stopped / "run.json", pullback_run=2)
+    assert "reads only version 1" in refuse(*resume)
+
+
+def test_refuses_a_folder_in_use(flags, tmp_path):
+    with start("train", *flags, "--steps", 10**8, "--out", tmp_path) as process:
+        try:
+            wait_for_step(process, tmp_path, 1)
+            assert "another process" in refuse("train", "--resume", "--out", tmp_path)
+        finally:
+            process.kill()
+
+
+def test_never_destroys_a_model_unasked(model, text):
+    (model / "notes.txt").write_text("mine")
+    before = contents_of(model)
+    train = ("train", "--text", text, *TINY, "--steps", 1, "--out", model)
+    assert "--resume" in refuse(*train)
+    assert "--init folder" in refuse(*train, "--init", model / ".." / model.name, "--overwrite")
+    assert "cannot read" in refuse(*train, "--text", model / "absent.txt", "--overwrite")
+    assert contents_of(model) == before
+
+    succeed(*train, "--overwrite")
+    assert len(log_of(model)) == 1 and (model / "notes.txt").exists()
+    (model / "run.json").unlink()
+    assert "is not from `pullback train`" in refuse(*train, "--overwrite")

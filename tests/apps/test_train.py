@@ -1,0 +1,83 @@
+"""What `pullback train` computes, shows and writes."""
+
+import contextlib
+import math
+import os
+import pty
+import re
+import subprocess
+from xml.etree import ElementTree
+
+import pytest
+from cli_support import TINY, command, log_of, succeed, weights_of
+
+
+def test_learns_and_ends_with_the_validation_loss(text, tmp_path):
+    output = succeed("train", "--text", text, *TINY, "--steps", 200, "--lr", 1e-2, "--out", tmp_path)
+    log = log_of(tmp_path)
+    assert [record["step"] for record in log] == list(range(1, 201))
+    assert log[0]["loss"] == pytest.approx(math.log(256), abs=0.1)
+    assert log[-1]["validation_loss"] < 1
+    assert output.endswith(f"\nvalidation loss: {log[-1]['validation_loss']:.4f}\n")
+    assert re.search(r"^step 200/200  loss [\d.]+  [\d,]+ tokens/s  0:00 left$", output, re.MULTILINE)
+    assert "sample:" in output and "\r" not in output and "\x1b" not in output
+
+
+def test_needs_no_files_and_keeps_each_run(tmp_path):
+    for seed in (1, 2):
+        succeed("train", "--steps", 2, "--seed", seed, cwd=tmp_path)
+    assert weights_of(tmp_path / "out/run-1") != weights_of(tmp_path / "out/run-2")
+    latest = succeed("generate", "--seed", 0, cwd=tmp_path)
+    assert latest == succeed("generate", tmp_path / "out/run-2", "--seed", 0)
+
+
+def test_draws_a_bar_on_a_terminal(text, tmp_path):
+    ours, theirs = pty.openpty()
+    arguments = command("train", "--text", text, *TINY, "--steps", 5, "--out", tmp_path)
+    process = subprocess.Popen(arguments, stdout=theirs, env=os.environ | {"TERM": "xterm"})
+    os.close(theirs)
+    shown = b""
+    with open(ours, "rb", buffering=0) as terminal, contextlib.suppress(OSError):
+        while piece := terminal.read(4096):
+            shown += piece
+    assert process.wait() == 0
+    assert re.search(rb"\r\x1b\[K\[=+\] step 5/5 .* left\r\n", shown)
+
+
+def test_loss_curve_is_xml_whatever_the_folder_is_called(text, tmp_path):
+    folder = tmp_path / "<a> & 'é'"
+    succeed("train", "--text", text, *TINY, "--steps", 5, "--out", folder)
+    picture = ElementTree.parse(folder / "loss.svg")
+    assert picture.find("{*}title").text == str(folder)
+    assert [len(line.get("points").split()) for line in picture.findall(".//{*}polyline")] == [5, 1]
+
+
+def test_accumulation_matches_one_large_batch(text, tmp_path):
+    for name, batch, parts in (("whole", 6, 1), ("parts", 2, 3)):
+        flags = ("--steps", 5, "--batch", batch, "--accumulate", parts)
+        succeed("train", "--text", text, *TINY, *flags, "--out", tmp_path / name)
+    for whole, parts in zip(log_of(tmp_path / "whole"), log_of(tmp_path / "parts"), strict=True):
+        assert parts["loss"] == pytest.approx(whole["loss"], rel=1e-4)
+        assert parts["grad_norm"] == pytest.approx(whole["grad_norm"], rel=1e-3)
+
+
+def test_never_trains_on_the_held_out_part(tmp_path):
+    for name, ending in (("first", "x"), ("second", "y")):
+        (tmp_path / f"{name}.txt").write_text("abc" * 6 + ending * 2)
+        succeed("train", "--text", tmp_path / f"{name}.txt", *TINY, "--steps", 10, "--out", tmp_path / name)
+    assert weights_of(tmp_path / "first") == weights_of(tmp_path / "second")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+def test_windows_text_in_two_files_trains_like_its_clean_form(text, tmp_path, encoding):
+    clean = text.read_text(encoding="utf-8")
+    files = [tmp_path / "a.txt", tmp_path / "b.txt"]
+    for file, part in zip(files, (clean[:1000], clean[1000:]), strict=True):
+        file.write_text(part, encoding=encoding, newline="\r\n")
+    succeed("train", "--text", text, *TINY, "--steps", 3, "--out", tmp_path / "clean")
+    succeed("train", "--text", *files, *TINY, "--steps", 3, "--out", tmp_path / "windows")
+    assert weights_of(tmp_path / "windows") == weights_of(tmp_path / "clean")
+
+
+def test_prints_its_version():
+    assert re.fullmatch(r"pullback \d+\.\d+\.\d+\n", succeed("--version"))
