@@ -1,0 +1,77 @@
+# Each target does its own set-up: missing Debian packages, the virtual environment in .venv, and the build.
+#
+#   make train      trains a small model; ARGS="--text book.txt" passes flags to `pullback train`
+#   make install    builds the package and installs it into .venv
+#   make test       runs the C++ tests, the Python tests and the conformance cases
+#   make lint       checks format, types and the direction of includes, and runs clang-tidy
+#   make format     rewrites the sources in the project's format
+#   make sanitize   runs the C++ tests under AddressSanitizer and UBSan
+#   make clean      removes the builds and .venv
+
+PYTHON ?= python3
+BIN := .venv/bin
+PIP_INSTALL := $(BIN)/python -m pip install --disable-pip-version-check
+
+# Folders are listed too, so that deleting a file counts as a change.
+sources = $(shell find $(wildcard $(1)) -name __pycache__ -prune -o -print)
+PACKAGE_SOURCES := $(call sources,CMakeLists.txt pyproject.toml README.md apps bindings cmake docs python src)
+CXX_FILES := $(filter %.h %.cpp,$(call sources,apps bindings examples src tests))
+
+.PHONY: train install test lint format sanitize clean
+.NOTPARALLEL:
+
+train: install
+	$(BIN)/pullback train $(ARGS)
+
+install: .venv/installed
+
+test: .venv/installed-with-tests .venv/test-requirements
+	ctest --test-dir build --output-on-failure --no-tests=error
+	$(BIN)/python -m pytest -q
+	CONFORMANCE_EXPECT=pullback $(BIN)/python -m pullback run -m pytest -q tests/conformance
+
+lint: .venv/installed-with-tests .venv/lint-requirements | packages-lint
+	$(BIN)/python tools/check_includes.py src/pullback
+	@clang-format-19 --dry-run --Werror $(CXX_FILES)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/python tools/tidy.py build
+
+format: .venv/lint-requirements | packages-lint
+	@clang-format-19 -i $(CXX_FILES)
+	$(BIN)/ruff format
+
+sanitize: | packages-build packages-test
+	cmake -S . -B build-sanitize -G Ninja -DPULLBACK_TESTS=ON -DPULLBACK_SANITIZE=address,undefined
+	cmake --build build-sanitize
+	ctest --test-dir build-sanitize --output-on-failure --no-tests=error
+
+clean:
+	rm -rf .venv build build-sanitize
+
+# Both installs use the one build folder, so the second compiles only what the first left out.
+install_package = $(PIP_INSTALL) --verbose --no-build-isolation --no-deps . \
+	--config-settings build-dir=build --config-settings cmake.define.PULLBACK_TESTS=$(1)
+
+.venv/installed: .venv/build-requirements $(PACKAGE_SOURCES) | packages-build
+	$(call install_package,OFF)
+	@rm -f .venv/installed-with-tests
+	@touch $@
+
+.venv/installed-with-tests: .venv/build-requirements $(PACKAGE_SOURCES) $(CXX_FILES) $(wildcard */CMakeLists.txt) \
+		| packages-build packages-test
+	$(call install_package,ON)
+	@touch .venv/installed $@
+
+.venv/%-requirements: pyproject.toml | $(BIN)/pip
+	$(BIN)/python tools/requirements.py $* > $@.txt
+	$(PIP_INSTALL) --quiet --requirement $@.txt
+	@mv $@.txt $@
+
+$(BIN)/pip: | packages-build
+	$(PYTHON) -m venv .venv
+
+.PHONY: packages-build packages-test packages-lint
+packages-build packages-test packages-lint:
+	@tools/install-debian-packages $(@:packages-%=%)
