@@ -35,6 +35,6 @@ def main() -> int:
             case [unknown, *_]:
                 raise CommandError(f"unknown command {unknown!r}; the commands are train, generate and run", status=2)
     except CommandError as error:
-        print(f"pullback: {error}", file=sys.stderr)
+        print(f"pullback: error: {error}", file=sys.stderr)
         return error.status
     return 0
