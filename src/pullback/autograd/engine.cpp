@@ -70,8 +70,8 @@ class Engine final : public BackwardPass {
 
   uint64_t id() const override { return id_; }
   void queue_callback(std::function<void()> callback) override { callbacks_.push_back(std::move(callback)); }
-  bool reaches(const Edge& edge) const override {
-    const uint32_t step = plan_.destination_of(edge);
+  bool reaches(uint64_t sequence) const override {
+    const uint32_t step = plan_.step_of(sequence);
     return step != Plan::kNone && (plan_.steps[step].waiting > 0 || plan_.steps[step].started);
   }
 

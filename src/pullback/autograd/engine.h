@@ -31,8 +31,8 @@ class BackwardPass {
   static BackwardPass* current();
 
   virtual uint64_t id() const = 0;
-  /// Whether this pass computes the gradient of the edge's value.
-  virtual bool reaches(const Edge& edge) const = 0;
+  /// Whether this pass gets as far as the node with that sequence number, which need not be alive.
+  virtual bool reaches(uint64_t sequence) const = 0;
   /// Runs `callback` once every node has run.
   virtual void queue_callback(std::function<void()> callback) = 0;
 

@@ -17,9 +17,10 @@ std::optional<uint32_t> position_in(TensorList tensors, const Tensor& tensor) {
 class FunctionNode final : public Node {
  public:
   FunctionNode(std::string function, Edges&& edges, Ref<FunctionContext> context)
-      : Node(std::move(edges)), context(std::move(context)), function_(std::move(function)) {}
+      : Node(std::move(edges)), context_(std::move(context)), function_(std::move(function)) {}
 
   std::string name() const override { return function_ + "Backward"; }
+  FunctionContext* context() const override { return context_.get(); }
 
   void add_output(const Tensor& output) {
     outputs.push_back(output.defined() ? ValueMeta(output) : ValueMeta());
@@ -33,12 +34,12 @@ class FunctionNode final : public Node {
 
   Tensors run(TensorList grads, EdgeMask wanted) override {
     Tensors given(grads.begin(), grads.end());
-    for (size_t i = 0; context->materialize && i < given.size(); ++i) {
+    for (size_t i = 0; context_->materialize && i < given.size(); ++i) {
       if (!given[i].defined() && is_tensor_[i]) given[i] = outputs[i].zeros();
     }
     Tensors saved;
     for (size_t i = 0; i < saved_count_; ++i) saved.push_back(unpack_saved(i, true));
-    Tensors made = context->backward(given, saved, wanted);
+    Tensors made = context_->backward(given, saved, wanted);
     while (made.size() > edges().size() && !made.back().defined()) made.pop_back();
     if (made.size() != edges().size()) {
       fail("function {} returned an incorrect number of gradients (expected {}, got {})", name(), edges().size(),
@@ -47,9 +48,8 @@ class FunctionNode final : public Node {
     return made;
   }
 
-  const Ref<FunctionContext> context;
-
  private:
+  Ref<FunctionContext> context_;
   std::string function_;
   SmallVector<bool, 4> is_tensor_;
   size_t saved_count_ = 0;
@@ -188,11 +188,6 @@ Tensors apply(Function& function, TensorList inputs) {
   Level* level = pullback::detail::thread_state.level;
   return level != nullptr ? level->apply(function, admitted)
                           : detail::differentiate(function, admitted, detail::ground());
-}
-
-FunctionContext* context_of(const Node& node) {
-  const auto* custom = dynamic_cast<const FunctionNode*>(&node);
-  return custom != nullptr ? custom->context.get() : nullptr;
 }
 
 }  // namespace pullback::autograd

@@ -54,7 +54,4 @@ class Function {
 
 Tensors apply(Function& function, TensorList inputs);
 
-/// The context of a custom function's node; null for any other node.
-FunctionContext* context_of(const Node& node);
-
 }  // namespace pullback::autograd

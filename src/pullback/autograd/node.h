@@ -10,6 +10,8 @@
 
 namespace pullback::autograd {
 
+class FunctionContext;
+
 /// What an edge knows about the value that it stands for. Every gradient that arrives is checked against it.
 struct ValueMeta {
   ValueMeta() = default;
@@ -61,6 +63,8 @@ class Node : public RefCounted {
  public:
   virtual std::string name() const = 0;
   virtual bool is_accumulator() const { return false; }
+  /// Null unless this is the node of a custom function.
+  virtual FunctionContext* context() const { return nullptr; }
 
   /// Returns a gradient for each edge. Those that are not wanted, and any that is zero, may be undefined; so may
   /// `grads`.

@@ -62,7 +62,7 @@ Plan::Plan(ListRef<Edge> roots, ListRef<Edge> targets, bool accumulate) : bucket
   }
 }
 
-uint32_t Plan::destination_of(const Edge& edge) const { return if_needed(buckets_[bucket_of(edge.node.get())], edge); }
+uint32_t Plan::destination_of(const Edge& edge) const { return if_needed(step_of(edge.node->sequence()), edge); }
 
 uint32_t Plan::if_needed(uint32_t step, const Edge& edge) const {
   if (step == kNone || steps[step].runs) return step;
@@ -70,19 +70,20 @@ uint32_t Plan::if_needed(uint32_t step, const Edge& edge) const {
   return steps[step].is_target && std::ranges::binary_search(targets_, value) ? step : kNone;
 }
 
-size_t Plan::bucket_of(const Node* node) const {
+size_t Plan::bucket_of(uint64_t sequence) const {
   const size_t mask = buckets_.size() - 1;
-  size_t bucket = (node->sequence() * 0x9E3779B97F4A7C15U >> 32) & mask;
-  while (buckets_[bucket] != kNone && steps[buckets_[bucket]].node != node) bucket = (bucket + 1) & mask;
+  size_t bucket = (sequence * 0x9E3779B97F4A7C15U >> 32) & mask;
+  while (buckets_[bucket] != kNone && steps[buckets_[bucket]].node->sequence() != sequence)
+    bucket = (bucket + 1) & mask;
   return bucket;
 }
 
 uint32_t Plan::find_or_add(Node* node) {
   if (2 * steps.size() >= buckets_.size()) {
     buckets_.assign(4 * buckets_.size(), kNone);
-    for (uint32_t step = 0; step < steps.size(); ++step) buckets_[bucket_of(steps[step].node)] = step;
+    for (uint32_t step = 0; step < steps.size(); ++step) buckets_[bucket_of(steps[step].node->sequence())] = step;
   }
-  uint32_t& entry = buckets_[bucket_of(node)];
+  uint32_t& entry = buckets_[bucket_of(node->sequence())];
   if (entry == kNone) {
     entry = static_cast<uint32_t>(steps.size());
     steps.push_back({node});

@@ -28,12 +28,14 @@ class Plan {
 
   /// The step that takes the gradient of an edge's value, or `kNone` if nothing needs it.
   uint32_t destination_of(const Edge& edge) const;
+  /// The step of the node with that sequence number, or `kNone`.
+  uint32_t step_of(uint64_t sequence) const { return buckets_[bucket_of(sequence)]; }
 
   std::vector<Step> steps;
   std::vector<uint32_t> destinations;  ///< `destination_of` each edge of each step.
 
  private:
-  size_t bucket_of(const Node* node) const;
+  size_t bucket_of(uint64_t sequence) const;
   uint32_t find_or_add(Node* node);
   uint32_t if_needed(uint32_t step, const Edge& edge) const;
 

@@ -90,7 +90,8 @@ const Op index_put_op =
         .pullback(
             4, reads(1), [](const Derivation& c) { return index(c.grad(), c.arg<TensorList>(1), c.arg<int64_t>(2)); })
         .forward(Forward::linear)
-        .batching(batch_indexed);
+        .batching(batch_indexed)
+        .in_place();
 
 OpBuilder index_reader(std::string_view name, std::string_view signature) {
   return primitive(name, signature)

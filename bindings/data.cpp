@@ -1,0 +1,166 @@
+// Tensors from and to Python's own data: nested lists, buffers and coordinate lists.
+#include "casters.h"
+#include "pullback/core/kernel_support.h"
+#include "pullback/core/thread_state.h"
+#include "pullback/ops/copy.h"
+#include "pullback/ops/creation.h"
+#include "pullback/ops/factory.h"
+#include "pullback/sparse/coo.h"
+#include "tensor_type.h"
+
+namespace pullback::python {
+namespace {
+
+DType dtype_of_buffer(const Py_buffer& buffer) {
+  std::string_view format = buffer.format;
+  if (format.size() == 2 && std::string_view("@=<").find(format[0]) != std::string_view::npos) format.remove_prefix(1);
+  if (format == "l") return buffer.itemsize == 8 ? DType::int64 : DType::int32;
+  constexpr std::string_view kCodes = "?Bbhiqe fd";  // In the order of DType; bfloat16 has none.
+  const size_t index = format.size() == 1 ? kCodes.find(format[0]) : std::string_view::npos;
+  check<TypeError>(
+      index != std::string_view::npos,
+      "can't convert an array of format '{}'. The supported types are float64, float32, float16, int64, int32, "
+      "int16, int8, uint8 and bool, in native byte order",
+      buffer.format);
+  return kAllDTypes[index];
+}
+
+/// Shares the memory, and keeps the object alive.
+Tensor from_buffer(nb::handle object) {
+  const std::shared_ptr<Py_buffer> buffer(new Py_buffer{}, [](Py_buffer* held) {
+    const nb::gil_scoped_acquire gil;
+    PyBuffer_Release(held);
+    delete held;
+  });
+  if (PyObject_GetBuffer(object.ptr(), buffer.get(), PyBUF_RECORDS_RO) != 0) throw nb::python_error();
+  const DType dtype = dtype_of_buffer(*buffer);
+  Shape shape, strides;
+  for (int axis = 0; axis < buffer->ndim; ++axis) {
+    check<ValueError>(buffer->strides[axis] % buffer->itemsize == 0,
+                      "the array's strides are not multiples of its element size; copy it first");
+    shape.push_back(buffer->shape[axis]);
+    strides.push_back(buffer->strides[axis] / buffer->itemsize);
+  }
+  return from_memory(buffer->buf, dtype, shape, strides, buffer);
+}
+
+/// Reads nested sequences into one list of numbers.
+class NestedData {
+ public:
+  explicit NestedData(nb::handle data) { read(data, 0); }
+
+  Tensor to_tensor(std::optional<DType> wanted) const {
+    const DType dtype = wanted.value_or(found_.value_or(default_dtype()));
+    const DType wide = is_floating(dtype) || dtype == DType::boolean ? DType::float64 : DType::int64;
+    const Tensor values = pullback::detail::allocate_tensor(shape_, {}, wide, Device::cpu);
+    for (size_t i = 0; i < numbers_.size(); ++i) {
+      if (wide == DType::float64) {
+        values.data<double>()[i] = numbers_[i].to<double>();
+      } else {
+        pullback::detail::check_fits(numbers_[i], dtype);
+        values.data<int64_t>()[i] = numbers_[i].to<int64_t>();
+      }
+    }
+    return pullback::detail::packed(values, dtype);
+  }
+
+ private:
+  void read(nb::handle item, size_t depth) {
+    const bool is_array = is_tensor(item) || (PyObject_CheckBuffer(item.ptr()) != 0 && nb::hasattr(item, "tolist"));
+    if (is_array) {
+      // The elements keep the array's dtype, where plain floats would take the default one.
+      include(is_tensor(item) ? tensor_in(item).dtype() : from_buffer(item.attr("copy")()).dtype());
+      const Scoped typed(within_array_, true);
+      // A tensor of one element counts as a number wherever it is nested.
+      read(item.attr(depth > 0 && is_tensor(item) && tensor_in(item).numel() == 1 ? "item" : "tolist")(), depth);
+    } else if (const std::optional<Scalar> number = as_number(item)) {
+      check<ValueError>(depth == shape_.size(), "expected a sequence of length {} at dim {}, but got a number",
+                        depth < shape_.size() ? shape_[depth] : 0, depth);
+      if (!within_array_) include(dtype_for_number(number->dtype()));
+      numbers_.push_back(*number);
+    } else {
+      read_sequence(item, depth);
+    }
+  }
+
+  void read_sequence(nb::handle sequence, size_t depth) {
+    check<TypeError>(PySequence_Check(sequence.ptr()) != 0 && !PyUnicode_Check(sequence.ptr()),
+                     "cannot make a tensor from data of type {}", class_name(sequence));
+    check<ValueError>(depth < kMostAxes, "too many dimensions: a tensor has at most {}", kMostAxes);
+    const nb::tuple items(sequence);
+    if (depth == shape_.size() && numbers_.empty()) shape_.push_back(static_cast<int64_t>(items.size()));
+    check<ValueError>(depth < shape_.size(), "expected a number at dim {}, but got a sequence", depth);
+    check<ValueError>(shape_[depth] == static_cast<int64_t>(items.size()),
+                      "expected sequence of length {} at dim {} (got {})", shape_[depth], depth, items.size());
+    for (const nb::handle item : items) read(item, depth + 1);
+  }
+
+  void include(DType dtype) { found_ = promote_types(found_.value_or(dtype), dtype); }
+
+  Shape shape_;
+  std::vector<Scalar> numbers_;
+  std::optional<DType> found_;
+  bool within_array_ = false;
+};
+
+template <class T>
+nb::object nested_list(const T*& next, IntList sizes) {
+  if (sizes.empty()) return nb::cast(*next++);
+  nb::list list;
+  for (int64_t i = 0; i < sizes[0]; ++i) list.append(nested_list(next, sizes.from(1)));
+  return list;
+}
+
+template <class T>
+nb::object to_nested_list(const Tensor& tensor) {
+  const NoGrad no_grad;
+  const Tensor values = tensor.to(dtype_of<T>).contiguous();
+  const T* next = values.data<T>();
+  return nested_list(next, tensor.sizes());
+}
+
+nb::object to_list(const Tensor& tensor) {
+  if (tensor.dim() == 0) return to_python(tensor.item());
+  if (tensor.is_floating_point()) return to_nested_list<double>(tensor);
+  return tensor.dtype() == DType::boolean ? to_nested_list<bool>(tensor) : to_nested_list<int64_t>(tensor);
+}
+
+void bind_sparse(nb::module_ module) {
+  module.def("coo_tensor", [](const Tensor& indices, const Tensor& values, const std::vector<int64_t>& shape) {
+    return sparse::coo_tensor(indices, values, shape);
+  });
+  module.def("to_sparse", sparse::to_sparse);
+  module.def("to_dense", sparse::to_dense);
+  module.def("coalesce", sparse::coalesce);
+  module.def("sparse_mask", sparse::sparse_mask);
+  module.def("values", sparse::values);
+  module.def("entries", [](const Tensor& tensor) {
+    const sparse::Entries& stored = sparse::entries(tensor);
+    return nb::make_tuple(stored.indices, stored.values, stored.coalesced);
+  });
+}
+
+}  // namespace
+
+Tensor tensor_from_data(nb::handle data, std::optional<DType> dtype) {
+  if (PyObject_CheckBuffer(data.ptr()) == 0 || !nb::hasattr(data, "astype")) return NestedData(data).to_tensor(dtype);
+  // The array's own copy has strides that a tensor can take, whatever the original's are.
+  const Tensor array = from_buffer(data.attr("copy")());
+  return pullback::detail::packed_copy(array, dtype.value_or(array.dtype()));
+}
+
+void bind_data(nb::module_& module) {
+  module.def("_from_buffer", from_buffer);
+  module.def("_to_list", to_list);
+  module.def(
+      "_from_data",
+      [](nb::handle data, std::optional<DType> dtype) {
+        // Inside a transform the copy belongs to its level, and so can be written to like any other new tensor.
+        const Tensor tensor = tensor_from_data(data, dtype);
+        return pullback::detail::thread_state.level != nullptr ? tensor.clone() : tensor;
+      },
+      nb::arg().none(), nb::arg().none());
+  bind_sparse(module.def_submodule("_sparse"));
+}
+
+}  // namespace pullback::python

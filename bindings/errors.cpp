@@ -1,0 +1,47 @@
+// Gives each of Pullback's exceptions the Python type that PyTorch raises in its place.
+#include "python.h"
+
+namespace pullback::python {
+namespace {
+
+PyObject* out_of_memory_type = nullptr;
+
+PyObject* python_type_of(const Error& error) {
+  if (dynamic_cast<const ValueError*>(&error) != nullptr) return PyExc_ValueError;
+  if (dynamic_cast<const TypeError*>(&error) != nullptr) return PyExc_TypeError;
+  if (dynamic_cast<const IndexError*>(&error) != nullptr) return PyExc_IndexError;
+  if (dynamic_cast<const NotImplementedError*>(&error) != nullptr) return PyExc_NotImplementedError;
+  if (dynamic_cast<const IoError*>(&error) != nullptr) return PyExc_OSError;
+  return dynamic_cast<const OutOfMemoryError*>(&error) != nullptr ? out_of_memory_type : PyExc_RuntimeError;
+}
+
+}  // namespace
+
+void set_python_error() noexcept {
+  try {
+    throw;
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const Error& error) {
+    PyErr_SetString(python_type_of(error), error.what());
+  } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
+  }
+}
+
+void bind_errors(nb::module_& module) {
+  out_of_memory_type =
+      checked(PyErr_NewException("pullback.OutOfMemoryError", PyExc_RuntimeError, nullptr)).release().ptr();
+  module.attr("OutOfMemoryError") = nb::handle(out_of_memory_type);
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const Error&) {
+      set_python_error();
+    }
+  });
+}
+
+}  // namespace pullback::python

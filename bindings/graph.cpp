@@ -1,0 +1,130 @@
+// Backward passes, nodes and hooks.
+#include "casters.h"
+#include "pullback/autograd/accumulator.h"
+#include "pullback/autograd/draw.h"
+#include "pullback/autograd/engine.h"
+#include "pullback/autograd/forward_mode.h"
+#include "pullback/autograd/function.h"
+#include "pullback/autograd/history.h"
+#include "pullback/autograd/hooks.h"
+
+namespace pullback::python {
+namespace {
+
+using namespace autograd;
+
+std::optional<Edge> if_connected(Edge edge) { return edge.node ? std::optional(std::move(edge)) : std::nullopt; }
+
+/// `callable(values, received)` returns replacements or None.
+Hook python_hook(Hook::Moment moment, nb::object callable) {
+  void* held = callable.ptr();
+  return {moment, 0,
+          [callable = std::move(callable)](TensorList values, TensorList received) {
+            const nb::object result = callable(to_tuple(values), to_tuple(received));
+            Tensors replacements;
+            check<TypeError>(result.is_none() || nb::try_cast(result, replacements),
+                             "a hook must return None or gradients like those that it was given");
+            return replacements;
+          },
+          held};
+}
+
+/// Each item is a tensor or an edge.
+std::vector<Edge> edges_from(const nb::tuple& items, std::string_view role) {
+  std::vector<Edge> edges;
+  for (const nb::handle item : items) {
+    check<TypeError>(
+        is_tensor(item) || nb::isinstance<Edge>(item), "element {} of {} must be a Tensor or a GradientEdge, got {}",
+        edges.size(), role, class_name(item));
+    edges.push_back(is_tensor(item) ? gradient_edge(tensor_in(item)) : nb::cast<Edge>(item));
+    check(static_cast<bool>(edges.back().node), "element {} of {} does not require grad and does not have a grad_fn",
+          edges.size() - 1, role);
+  }
+  return edges;
+}
+
+BackwardPass& running_pass() {
+  BackwardPass* pass = BackwardPass::current();
+  check(pass != nullptr, "this can only be called during a backward pass");
+  return *pass;
+}
+
+void bind_edge(nb::module_& module) {
+  nb::enum_<Hook::Moment>(module, "_Moment")
+      .value("gradient", Hook::Moment::gradient)
+      .value("before_node", Hook::Moment::before_node)
+      .value("after_node", Hook::Moment::after_node)
+      .value("accumulated", Hook::Moment::accumulated);
+  nb::class_<HookHandle>(module, "_HookHandle").def("remove", &HookHandle::remove);
+
+  // An edge is also Python's handle on its node.
+  nb::class_<Edge>(module, "_Edge")
+      .def_ro("index", &Edge::index)
+      .def("with_index",
+           [](const Edge& edge, uint32_t index) {
+             check<IndexError>(index < edge.node->outputs.size(), "{} has no output {}", edge.node->name(), index);
+             return Edge{edge.node, index};
+           })
+      .def("sequence", [](const Edge& edge) { return edge.node->sequence(); })
+      .def("name", [](const Edge& edge) { return edge.node->name(); })
+      .def("next_edges",
+           [](const Edge& edge) {
+             std::vector<std::optional<Edge>> edges;
+             for (const Edge& next : edge.node->edges()) edges.push_back(if_connected(next));
+             return edges;
+           })
+      .def("leaf",
+           [](const Edge& edge) {
+             return edge.node->is_accumulator() ? static_cast<Accumulator&>(*edge.node).leaf() : Tensor();
+           })
+      .def("context",
+           [](const Edge& edge) {
+             void* context = edge.node->context() != nullptr ? edge.node->context()->host_object() : nullptr;
+             return context != nullptr ? nb::borrow(static_cast<PyObject*>(context)) : nb::none();
+           })
+      .def("add_hook", [](const Edge& edge, Hook::Moment moment, nb::object callable) {
+        Hook hook = python_hook(moment, std::move(callable));
+        hook.output = edge.index;
+        return register_hook(*edge.node, std::move(hook));
+      });
+  module.def("_gradient_edge", [](const Tensor& tensor) { return if_connected(gradient_edge(tensor)); });
+  module.def("_add_tensor_hook", [](const Tensor& tensor, Hook::Moment moment, nb::object callable) {
+    return autograd::detail::register_tensor_hook(tensor, python_hook(moment, std::move(callable)));
+  });
+}
+
+}  // namespace
+
+void bind_graph(nb::module_& module) {
+  bind_edge(module);
+  module.def("_backward", [](const nb::tuple& outputs, const Tensors& seeds, const nb::tuple& inputs,
+                             std::optional<bool> retain, bool create) {
+    backward_from(edges_from(outputs, "tensors"), seeds, edges_from(inputs, "inputs"), {retain, create});
+  });
+  module.def("_grad", [](const nb::tuple& outputs, const nb::tuple& inputs, const Tensors& seeds,
+                         std::optional<bool> retain, bool create) {
+    return grad_between(edges_from(outputs, "tensors"), edges_from(inputs, "inputs"), seeds, {retain, create});
+  });
+  module.def("_current_graph_task_id", [] {
+    return BackwardPass::current() != nullptr ? static_cast<int64_t>(running_pass().id()) : -1;
+  });
+  module.def("_pass_reaches", [](uint64_t sequence) { return running_pass().reaches(sequence); });
+  module.def("_queue_callback", [](const nb::callable& callback) {
+    running_pass().queue_callback([callback] { callback(); });
+  });
+
+  module.def("_increment_version", increment_version);
+  module.def("_make_dual", make_dual);
+  module.def("_unpack_dual", [](const Tensor& tensor) {
+    const auto [primal, tangent] = unpack_dual(tensor);
+    return std::pair(primal, tangent);
+  });
+  module.def("_to_dot", [](const Tensors& outputs, const std::vector<std::pair<std::string, Tensor>>& names) {
+    std::vector<NamedTensor> named;
+    named.reserve(names.size());
+    for (const auto& [name, tensor] : names) named.push_back({name, tensor});
+    return to_dot(all_defined(outputs), named);
+  });
+}
+
+}  // namespace pullback::python

@@ -1,0 +1,70 @@
+#include "casters.h"
+#include "pullback/core/host.h"
+
+namespace pullback::python {
+namespace {
+
+void run_without_gil(FunctionRef<void()> work) {
+  std::optional<nb::gil_scoped_release> released;
+  if (PyGILState_Check() != 0) released.emplace();
+  work();
+}
+
+void hold_python_object(void* twin, bool held) {
+  std::optional<nb::gil_scoped_acquire> acquired;
+  if (PyGILState_Check() == 0) acquired.emplace();
+  if (held) {
+    Py_INCREF(static_cast<PyObject*>(twin));
+  } else {
+    Py_DECREF(static_cast<PyObject*>(twin));
+  }
+}
+
+void warn_in_python(const std::string& message) {
+  if (PyErr_WarnEx(PyExc_UserWarning, message.c_str(), 1) != 0) throw nb::python_error();
+}
+
+std::string python_stack_trace() {
+  return nb::cast<std::string>(nb::str("").attr("join")(nb::module_::import_("traceback").attr("format_stack")()));
+}
+
+nb::handle kept(nb::object object) { return object.release(); }
+
+template <size_t N>
+void keep_all(std::array<nb::handle, N>& slots, const nb::tuple& constants) {
+  check(constants.size() == N, "expected {} constants, got {}", N, constants.size());
+  for (size_t i = 0; i < N; ++i) slots[i] = kept(constants[i]);
+}
+
+void register_constants(nb::object size, const nb::tuple& dtypes, const nb::tuple& devices, const nb::tuple& layouts,
+                        const nb::tuple& formats) {
+  registered.size = kept(std::move(size));
+  keep_all(registered.dtypes, dtypes);
+  keep_all(registered.devices, devices);
+  keep_all(registered.layouts, layouts);
+  keep_all(registered.formats, formats);
+  registered.device = registered.devices[0].type();
+}
+
+void register_tensor(nb::type_object tensor, nb::object overrides, nb::object dispatch) {
+  registered.tensor = reinterpret_cast<PyTypeObject*>(kept(std::move(tensor)).ptr());
+  registered.overrides = kept(std::move(overrides));
+  registered.dispatch = kept(std::move(dispatch));
+}
+
+}  // namespace
+}  // namespace pullback::python
+
+NB_MODULE(_C, module) {
+  using namespace pullback::python;
+  // The registered objects are immortal by design, and keep some of the module's alive.
+  nb::set_leak_warnings(false);
+  pullback::detail::host = {run_without_gil, hold_python_object, warn_in_python, python_stack_trace};
+  module.attr("__version__") = PULLBACK_VERSION;
+  module.def("_register_constants", register_constants);
+  module.def("_register_tensor", register_tensor);
+  for (const auto bind : {bind_errors, bind_settings, bind_tensor, bind_ops, bind_data, bind_graph, bind_functions,
+                          bind_subclasses, bind_transforms}) {
+    bind(module);
+  }
+}

@@ -1,0 +1,65 @@
+// Conversions between Python's values and Pullback's.
+#include "python.h"
+
+namespace pullback::python {
+namespace {
+
+bool is_numpy(nb::handle object, std::string_view prefix) {
+  return std::string_view(class_name(object)).starts_with(prefix);
+}
+
+}  // namespace
+
+Registered registered;
+
+nb::object to_python(Scalar value) {
+  switch (value.dtype()) {
+    case DType::boolean: return nb::bool_(value.to<bool>());
+    case DType::int64: return nb::int_(value.to<int64_t>());
+    default: return nb::float_(value.to<double>());
+  }
+}
+
+nb::object to_size(ShapeRef shape) {
+  auto* type = reinterpret_cast<PyTypeObject*>(registered.size.ptr());
+  nb::object size = checked(type->tp_alloc(type, std::ssize(shape)));
+  for (size_t i = 0; i < shape.size(); ++i) PyTuple_SET_ITEM(size.ptr(), i, nb::int_(shape[i].value()).release().ptr());
+  return size;
+}
+
+nb::tuple to_tuple(TensorList tensors) {
+  auto tuple = nb::borrow<nb::tuple>(checked(PyTuple_New(std::ssize(tensors))));
+  for (size_t i = 0; i < tensors.size(); ++i) PyTuple_SET_ITEM(tuple.ptr(), i, wrap(tensors[i]).release().ptr());
+  return tuple;
+}
+
+std::optional<int64_t> as_integer(nb::handle object) {
+  if (PyBool_Check(object.ptr())) return std::nullopt;
+  if (is_tensor(object)) {
+    const Tensor& tensor = tensor_in(object);
+    const bool integer = kind_of(tensor.dtype()) == DTypeKind::integer && tensor.sym_numel() == 1;
+    return integer ? std::optional(tensor.item<int64_t>()) : std::nullopt;
+  }
+  if (!PyLong_Check(object.ptr()) && (PyIndex_Check(object.ptr()) == 0 || PySequence_Check(object.ptr()) != 0))
+    return std::nullopt;
+  const int64_t value = PyLong_AsLongLong(object.ptr());
+  if (value == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
+  return value;
+}
+
+std::optional<Scalar> as_number(nb::handle object) {
+  if (PyFloat_Check(object.ptr())) return PyFloat_AS_DOUBLE(object.ptr());
+  if (PyBool_Check(object.ptr()) || is_numpy(object, "numpy.bool")) return PyObject_IsTrue(object.ptr()) != 0;
+  if (is_numpy(object, "numpy.float")) return PyFloat_AsDouble(object.ptr());
+  if (is_tensor(object)) return tensor_in(object).dim() == 0 ? std::optional(tensor_in(object).item()) : std::nullopt;
+  const std::optional<int64_t> integer = as_integer(object);
+  return integer ? std::optional<Scalar>(*integer) : std::nullopt;
+}
+
+std::optional<Device> as_device(nb::handle object) {
+  if (const auto known = as_constant<Device>(object, registered.devices)) return known;
+  if (!PyUnicode_Check(object.ptr()) && !nb::isinstance(object, registered.device)) return std::nullopt;
+  return as_constant<Device>(registered.device(object).attr("_available")(), registered.devices);
+}
+
+}  // namespace pullback::python

@@ -1,0 +1,98 @@
+"""Pullback: a training stack for CPUs, with PyTorch's API."""
+
+import math as _math
+from typing import Any as _Any
+
+# The Tensor class has to exist before the subpackages that use it.
+from ._tensor import Tensor  # isort: skip
+
+from . import _C, autograd, func, linalg, nn, optim, overrides, random, testing, utils
+from . import _ops as ops
+from ._C import (
+    OutOfMemoryError,
+    __version__,
+    can_cast,
+    get_default_dtype,
+    get_num_threads,
+    is_anomaly_check_nan_enabled,
+    is_anomaly_enabled,
+    is_grad_enabled,
+    is_inference_mode_enabled,
+    promote_types,
+    release_cached_memory,
+    set_anomaly_enabled,
+    set_default_dtype,
+    set_num_threads,
+)
+from ._creation import as_tensor, from_numpy, is_tensor, sparse_coo_tensor, tensor, where
+from ._dtypes import (
+    Size,
+    bfloat16,
+    bool,
+    channels_last,
+    channels_last_3d,
+    contiguous_format,
+    device,
+    dtype,
+    finfo,
+    float16,
+    float32,
+    float64,
+    iinfo,
+    int8,
+    int16,
+    int32,
+    int64,
+    layout,
+    memory_format,
+    preserve_format,
+    sparse_coo,
+    strided,
+    uint8,
+)
+from .autograd import enable_grad, inference_mode, no_grad, set_grad_enabled
+from .func import vmap
+from .random import Generator, default_generator, get_rng_state, initial_seed, manual_seed, seed, set_rng_state
+from .utils import checkpoint as _checkpoint
+
+short, int, long = int16, int32, int64
+half, float, double = float16, float32, float64
+e, inf, nan, pi = _math.e, _math.inf, _math.nan, _math.pi
+
+allclose = Tensor.allclose
+equal = Tensor.equal
+is_floating_point = Tensor.is_floating_point
+nonzero = Tensor.nonzero
+numel = Tensor.numel
+
+_ALIASES = {
+    "absolute": "abs",
+    "clip": "clamp",
+    "concat": "cat",
+    "divide": "div",
+    "multiply": "mul",
+    "negative": "neg",
+    "subtract": "sub",
+    "swapaxes": "transpose",
+    "true_divide": "div",
+    "broadcast_to": "expand",
+}
+
+
+def _export_ops() -> None:
+    """Every op is a function of the package, except for the layers and the in-place forms."""
+    for name, op in vars(_C.ops).items():
+        if not name.startswith("_") and not name.endswith("_") and name not in _C._layer_names:
+            globals().setdefault(name, op)
+    for alias, name in _ALIASES.items():
+        globals()[alias] = globals()[name]
+        for suffix in ("", "_"):
+            if hasattr(Tensor, name + suffix):
+                setattr(Tensor, alias + suffix, getattr(Tensor, name + suffix))
+
+
+def __getattr__(name: str) -> _Any:
+    raise AttributeError(f"this is Pullback {__version__}, which has no attribute {name!r} yet")
+
+
+_export_ops()

@@ -1,0 +1,66 @@
+"""Tensors from Python's data, and the few functions that only rearrange the arguments of ops."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from . import _C, _dtypes
+from ._tensor import Tensor
+
+
+def tensor(
+    data: Any,
+    *,
+    dtype: _dtypes.dtype | None = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """A new leaf that holds a copy of a number, nested lists, an array or a tensor."""
+    made: Tensor = (
+        _C.ops._to(data.detach(), dtype, copy=True) if isinstance(data, Tensor) else _C._from_data(data, dtype)
+    )
+    if device is not None:
+        made = made.to(device)
+    return made.requires_grad_() if requires_grad else made
+
+
+def from_numpy(array: Any) -> Tensor:
+    """A tensor over the array's own memory."""
+    if not hasattr(array, "__array_interface__") or not hasattr(array, "base") or isinstance(array, float):
+        raise TypeError(f"expected np.ndarray (got {type(array).__name__})")
+    shared: Tensor = _C._from_buffer(array)
+    return shared
+
+
+def as_tensor(data: Any, dtype: _dtypes.dtype | None = None, device: Any = None) -> Tensor:
+    """Like `tensor`, but shares the memory and history of a tensor or an array where it can."""
+    if type(data).__name__ == "ndarray":
+        data = from_numpy(data)
+    return data.to(device=device, dtype=dtype) if isinstance(data, Tensor) else tensor(data, dtype=dtype, device=device)
+
+
+def sparse_coo_tensor(
+    indices: Any,
+    values: Any,
+    size: Sequence[int] | None = None,
+    *,
+    dtype: _dtypes.dtype | None = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    check_invariants: bool | None = None,
+) -> Tensor:
+    """A sparse tensor with `values[i]` at the coordinates `indices[:, i]`. The indices are always checked."""
+    indices, values = as_tensor(indices, _dtypes.int64, device), as_tensor(values, dtype, device)
+    if size is None:
+        size = [*(indices.amax(1) + 1).tolist(), *values.shape[1:]]
+    made: Tensor = _C._sparse.coo_tensor(indices, values, size)
+    return made.requires_grad_() if requires_grad else made
+
+
+def is_tensor(value: Any) -> bool:
+    return isinstance(value, Tensor)
+
+
+def where(condition: Tensor, *args: Any, **kwargs: Any) -> Any:
+    """`where(condition, input, other)` chooses elementwise. `where(condition)` gives the coordinates where it holds."""
+    return _C.ops.where(condition, *args, **kwargs) if args or kwargs else condition.nonzero(as_tuple=True)

@@ -1,0 +1,162 @@
+"""Dtypes, devices, layouts, memory formats and sizes: the constants that describe a tensor."""
+
+import builtins
+import math
+from typing import Any, SupportsIndex, overload
+
+from . import _C
+
+
+class _Constant:
+    """One of a fixed set of values, which prints and pickles as its name."""
+
+    __module__ = "pullback"
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __repr__(self) -> str:
+        return f"torch.{self._name}"
+
+    def __reduce__(self) -> str:
+        return self._name
+
+
+class dtype(_Constant):
+    """The type of a tensor's elements."""
+
+    __module__ = "pullback"
+    is_complex = False
+
+    def __init__(self, name: str, itemsize: int) -> None:
+        super().__init__(name)
+        self.itemsize = itemsize
+        self.is_floating_point = "float" in name
+        self.is_signed = name not in ("bool", "uint8")
+
+
+class layout(_Constant):
+    """Whether a tensor is dense or sparse."""
+
+    __module__ = "pullback"
+
+
+class memory_format(_Constant):
+    """An order of a tensor's axes in memory."""
+
+    __module__ = "pullback"
+
+
+class device:
+    """Where a tensor lives. Any device can be named, but only `cpu` and `meta` can hold tensors."""
+
+    __module__ = "pullback"
+    _KNOWN = ("cpu", "meta", "cuda", "mps", "xpu", "xla", "hpu", "mtia")
+
+    def __init__(self, type: "str | device", index: int | None = None) -> None:
+        name, colon, number = str(type).partition(":")
+        if name not in self._KNOWN or (colon and not number.isdecimal()):
+            raise RuntimeError(f"invalid device string {str(type)!r}: expected one of {', '.join(self._KNOWN)}")
+        self.type = name
+        self.index = int(number) if colon else index
+
+    def _available(self) -> "device":
+        if self.type not in _DEVICES:
+            raise RuntimeError(f"Pullback runs on the CPU: the device {self} is not available")
+        return _DEVICES[self.type]
+
+    def __str__(self) -> str:
+        return self.type if self.index is None else f"{self.type}:{self.index}"
+
+    def __repr__(self) -> str:
+        return f"device(type={self.type!r}{'' if self.index is None else f', index={self.index}'})"
+
+    def __eq__(self, other: object) -> builtins.bool:
+        return isinstance(other, device) and (self.type, self.index) == (other.type, other.index)
+
+    def __hash__(self) -> int:
+        return hash((self.type, self.index))
+
+
+class Size(tuple[int, ...]):
+    """The sizes of a tensor's axes."""
+
+    __module__ = "pullback"
+    __slots__ = ()
+
+    def numel(self) -> int:
+        return math.prod(self)
+
+    @overload
+    def __getitem__(self, key: SupportsIndex) -> int: ...
+    @overload
+    def __getitem__(self, key: slice) -> "Size": ...
+    def __getitem__(self, key: SupportsIndex | slice) -> "int | Size":
+        return Size(tuple.__getitem__(self, key)) if isinstance(key, slice) else tuple.__getitem__(self, key)
+
+    def __add__(self, other: Any) -> "Size":
+        return Size(tuple.__add__(self, other))
+
+    def __repr__(self) -> str:
+        return f"torch.Size({list(self)})"
+
+
+bool = dtype("bool", 1)
+uint8 = dtype("uint8", 1)
+int8 = dtype("int8", 1)
+int16 = dtype("int16", 2)
+int32 = dtype("int32", 4)
+int64 = dtype("int64", 8)
+float16 = dtype("float16", 2)
+bfloat16 = dtype("bfloat16", 2)
+float32 = dtype("float32", 4)
+float64 = dtype("float64", 8)
+
+strided = layout("strided")
+sparse_coo = layout("sparse_coo")
+
+preserve_format = memory_format("preserve_format")
+contiguous_format = memory_format("contiguous_format")
+channels_last = memory_format("channels_last")
+channels_last_3d = memory_format("channels_last_3d")
+
+_DEVICES = {name: device(name) for name in ("cpu", "meta")}
+
+# Each in the order of its C++ enum.
+_C._register_constants(
+    Size,
+    (bool, uint8, int8, int16, int32, int64, float16, bfloat16, float32, float64),
+    tuple(_DEVICES.values()),
+    (strided, sparse_coo),
+    (preserve_format, contiguous_format, channels_last, channels_last_3d),
+)
+
+
+class finfo:
+    """The limits of a floating-point dtype."""
+
+    def __init__(self, type: dtype | None = None) -> None:
+        type = type or _C.get_default_dtype()
+        if not type.is_floating_point:
+            raise TypeError(f"finfo requires a floating point dtype, got {type}; use iinfo")
+        fraction = {float16: 10, bfloat16: 7, float32: 23, float64: 52}[type]
+        self.dtype = type._name
+        self.bits = 8 * type.itemsize
+        top = 2 ** (self.bits - fraction - 2) - 1
+        self.eps = 2.0**-fraction
+        self.max = (2 - self.eps) * 2.0**top
+        self.min = -self.max
+        self.tiny = self.smallest_normal = 2.0 ** (1 - top)
+        self.resolution = 10.0 ** -int(fraction * math.log10(2))
+
+
+class iinfo:
+    """The limits of an integer dtype."""
+
+    def __init__(self, type: dtype) -> None:
+        if type.is_floating_point or type is bool:
+            raise TypeError(f"iinfo requires an integer dtype, got {type}")
+        self.dtype = type._name
+        self.bits = 8 * type.itemsize
+        self.min = -(2 ** (self.bits - 1)) if type.is_signed else 0
+        self.max = self.min + 2**self.bits - 1

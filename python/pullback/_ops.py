@@ -1,0 +1,57 @@
+"""The `__torch_dispatch__` protocol, and `ops.aten`: the ops as subclasses and modes see them, below autograd."""
+
+import functools
+from typing import Any
+
+from . import _C
+from .overrides import _ask_in_turn, _in_order_of_precedence
+
+
+class OpOverload:
+    """All the forms of one op. Every overload name gives the op itself, so `aten.add.Tensor is aten.add`."""
+
+    namespace = "aten"
+
+    def __init__(self, name: str) -> None:
+        self.__name__ = name
+        self._call = _C._aten[name]
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._call(*args, **kwargs)
+
+    def __getattr__(self, overload: str) -> "OpOverload":
+        if overload.startswith("_"):
+            raise AttributeError(overload)
+        return self
+
+    def name(self) -> str:
+        return f"aten::{self.__name__}"
+
+    def __repr__(self) -> str:
+        return f"aten.{self.__name__}.default"
+
+
+_op_named = functools.cache(OpOverload)
+
+
+class _Aten:
+    def __getattr__(self, name: str) -> OpOverload:
+        for spelling in (name, name.removeprefix("_")):
+            if spelling in _C._aten:
+                return _op_named(spelling)
+        raise AttributeError(f"Pullback has no op aten.{name}")
+
+
+aten = _Aten()
+
+
+def _handles_dispatch(value: Any) -> bool:
+    return isinstance(value, _C.TensorBase) and hasattr(type(value), "__torch_dispatch__")
+
+
+def _dispatching_values(args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+    return _in_order_of_precedence((*args, *kwargs.values()), _handles_dispatch)
+
+
+def _call_subclasses(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return _ask_in_turn("__torch_dispatch__", _dispatching_values(args, kwargs), _op_named(name), args, kwargs)

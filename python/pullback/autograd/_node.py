@@ -1,0 +1,70 @@
+"""The nodes of a backward graph, as Python objects."""
+
+import functools
+import weakref
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .. import _C
+from ..utils.hooks import RemovableHandle
+
+
+class Node:
+    """Turns the gradients of an op's results into those of its arguments. Its class is named after the op."""
+
+    def __init__(self, edge: Any) -> None:
+        self._edge = edge
+
+    def name(self) -> str:
+        return self._edge.name()
+
+    @property
+    def next_functions(self) -> tuple[tuple["Node | None", int], ...]:
+        """For each argument, the node that takes its gradient and the number of that node's output."""
+        return tuple((None, 0) if edge is None else (node_of(edge), edge.index) for edge in self._edge.next_edges())
+
+    def register_prehook(self, hook: Callable[[Any], Any]) -> RemovableHandle:
+        """Calls `hook(grad_outputs)` before the node runs. It may return replacements."""
+        handle = self._edge.add_hook(_C._Moment.before_node, lambda received, _: hook(received))
+        return RemovableHandle(on_remove=handle.remove)
+
+    def register_hook(self, hook: Callable[[Any, Any], Any]) -> RemovableHandle:
+        """Calls `hook(grad_inputs, grad_outputs)` after the node has run. It may replace the former."""
+        return RemovableHandle(on_remove=self._edge.add_hook(_C._Moment.after_node, hook).remove)
+
+    def _sequence_nr(self) -> int:
+        return self._edge.sequence()
+
+    def __getattr__(self, name: str) -> Any:
+        """A leaf's node has the leaf as its `variable`, and a custom function's has the attributes of its context."""
+        if name == "variable" and (leaf := self._edge.leaf()) is not None:
+            return leaf
+        if (context := self._edge.context()) is not None:
+            return getattr(context, name)
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} object at {id(self):#x}>"
+
+
+class GradientEdge(NamedTuple):
+    """Stands for a value in a backward pass without keeping its tensor alive."""
+
+    node: Node
+    output_nr: int
+
+
+_nodes: weakref.WeakValueDictionary[int, Node] = weakref.WeakValueDictionary()
+
+
+@functools.cache
+def _node_class(name: str) -> type[Node]:
+    return type(name.rpartition("::")[2], (Node,), {})
+
+
+def node_of(edge: Any) -> Node:
+    """The one object for the node of a native edge."""
+    node = _nodes.get(edge.sequence())
+    if node is None:
+        node = _nodes[edge.sequence()] = _node_class(edge.name())(edge)
+    return node

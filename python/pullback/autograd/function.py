@@ -1,0 +1,228 @@
+"""Functions with derivative rules of their own."""
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from .. import _C
+from .grad_mode import no_grad
+
+
+def _tensors_in(values: Sequence[Any]) -> list[Any]:
+    """The values with None in place of each that is no tensor."""
+    return [value if isinstance(value, _C.TensorBase) else None for value in values]
+
+
+def _merged(tensors: Sequence[Any], values: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple(value if tensor is None else tensor for tensor, value in zip(tensors, values, strict=True))
+
+
+def _checked(values: Any, source: str) -> tuple[Any, ...]:
+    values = values if isinstance(values, tuple) else (values,)
+    for i, value in enumerate(values):
+        if value is not None and not isinstance(value, _C.TensorBase):
+            raise TypeError(f"{source}: expected a Tensor or None at position {i}, but got {type(value).__name__}")
+    return values
+
+
+class FunctionCtx:
+    """Carries values from a function's forward pass to its derivative rules. It takes any attribute."""
+
+    _materialize_grads = True
+    _saved: tuple[Any, ...] | None = None
+
+    def __init__(self, function: type["Function"], inputs: Sequence[Any]) -> None:
+        self._function = function
+        self._is_tensor = [tensor is not None for tensor in inputs]
+        self._declared: list[Sequence[Any]] = [(), (), (), ()]
+        self.needs_input_grad = tuple(tensor is not None and tensor.requires_grad for tensor in inputs)
+
+    def save_for_backward(self, *tensors: Any) -> None:
+        self._declared[0] = _checked(tensors, "save_for_backward")
+
+    def save_for_forward(self, *tensors: Any) -> None:
+        self._declared[1] = _checked(tensors, "save_for_forward")
+
+    def mark_dirty(self, *tensors: Any) -> None:
+        """Declares that `forward` wrote to these inputs, which it must also return."""
+        self._declared[2] = _checked(tensors, "mark_dirty")
+
+    def mark_non_differentiable(self, *tensors: Any) -> None:
+        self._declared[3] = _checked(tensors, "mark_non_differentiable")
+
+    def set_materialize_grads(self, value: bool) -> None:
+        """Whether a gradient that nothing supplied arrives as zeros, or as None."""
+        self._materialize_grads = bool(value)
+
+    @property
+    def saved_tensors(self) -> tuple[Any, ...]:
+        if self._saved is None:
+            raise RuntimeError("saved_tensors can be read only inside backward and jvp")
+        return self._saved
+
+    def _take_declarations(self) -> list[Sequence[Any]]:
+        declared, self._declared = self._declared, [(), (), (), ()]
+        return declared
+
+    def _run(self, rule: Callable[..., Any], incoming: tuple[Any, ...], saved: tuple[Any, ...], name: str) -> Any:
+        # A pass may be nested in another through the same node.
+        outer, self._saved = self._saved, saved
+        try:
+            return _checked(rule(self, *incoming), f"{self._function.__name__}.{name}")
+        finally:
+            self._saved = outer
+
+    def _run_backward(self, grads: tuple[Any, ...], saved: tuple[Any, ...], wanted: tuple[bool, ...]) -> Any:
+        self.needs_input_grad = wanted
+        function = self._function
+        made = self._run(function.backward if function.vjp is Function.vjp else function.vjp, grads, saved, "backward")
+        for i, (grad, is_tensor) in enumerate(zip(made, self._is_tensor, strict=False)):
+            if grad is not None and not is_tensor:
+                raise RuntimeError(
+                    f"function {function.__name__}Backward returned a gradient different than None at position {i + 1}, "
+                    "but the corresponding forward input was not a Tensor"
+                )
+        return made
+
+    def _run_jvp(self, tangents: tuple[Any, ...], saved: tuple[Any, ...]) -> Any:
+        return self._run(self._function.jvp, tangents, saved, "jvp")
+
+
+class VmapInfo(NamedTuple):
+    batch_size: int
+    randomness: str
+
+
+class _Application:
+    """One call of a function. The engine sees only its tensors; this keeps the other arguments and results."""
+
+    def __init__(self, function: type["Function"], args: tuple[Any, ...]) -> None:
+        self.function = function
+        self.name = function.__name__
+        self.args = args
+        self.ctx: FunctionCtx | None = None
+
+    def keep_result(self, result: Any) -> list[Any]:
+        self.returns_tuple = isinstance(result, tuple)
+        self.results = result if self.returns_tuple else (result,)
+        return _tensors_in(self.results)
+
+    def result_with(self, tensors: Sequence[Any]) -> Any:
+        results = _merged(tensors, self.results)
+        return results if self.returns_tuple else results[0]
+
+    def forward(self, inputs: tuple[Any, ...]) -> list[Any]:
+        args = _merged(inputs, self.args)
+        if self.function._has_setup:
+            return self.keep_result(self.function.forward(*args))
+        self.ctx = FunctionCtx(self.function, inputs)
+        return self.keep_result(self.function.forward(self.ctx, *args))
+
+    def context(self, inputs: tuple[Any, ...], outputs: tuple[Any, ...]) -> FunctionCtx:
+        if self.ctx is not None:
+            return self.ctx
+        ctx = FunctionCtx(self.function, inputs)
+        self.function.setup_context(ctx, _merged(inputs, self.args), self.result_with(outputs))
+        return ctx
+
+    def vmap(self, inputs: tuple[Any, ...], batched: tuple[bool, ...], size: int, randomness: Any) -> Any:
+        if self.function.generate_vmap_rule:
+            return None
+        in_dims = tuple(0 if flag else None for flag in batched)
+        result, out_dims = self.function.vmap(VmapInfo(size, randomness.name), in_dims, *_merged(inputs, self.args))
+        tensors = self.keep_result(result)
+        dims = out_dims if isinstance(out_dims, tuple | list) else [out_dims] * len(tensors)
+        if len(dims) != len(tensors):
+            raise RuntimeError(f"{self.name}.vmap returned {len(dims)} out_dims for {len(tensors)} outputs")
+        moved = [t.movedim(dim, 0) if dim and t is not None else t for t, dim in zip(tensors, dims, strict=True)]
+        return moved, [dim is not None for dim in dims]
+
+
+class Function:
+    """Subclass it, define the static methods `forward` and `backward`, and call `apply`.
+
+    Either `forward` takes a context first, or `setup_context` fills one afterwards. Only the second style works inside
+    the transforms of `func`. In `backward`, `ctx.needs_input_grad` names what the running pass wants.
+    """
+
+    generate_vmap_rule = False
+    _has_setup = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls._has_setup = cls.setup_context is not Function.setup_context
+
+    @staticmethod
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError("You must implement the forward function for custom autograd.Function")
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> Any:
+        raise NotImplementedError("setup_context is not implemented")
+
+    @staticmethod
+    def backward(*args: Any, **kwargs: Any) -> Any:
+        """`(ctx, *grad_outputs)`: returns a gradient or None for each input. `vjp` is another name for it."""
+        raise NotImplementedError("You must implement the backward method of a custom Function to differentiate it")
+
+    vjp = backward
+
+    @staticmethod
+    def jvp(*args: Any, **kwargs: Any) -> Any:
+        """`(ctx, *input_tangents)`: returns a tangent for each output."""
+        raise NotImplementedError("You must implement the jvp method of a custom Function to use it in forward mode")
+
+    @staticmethod
+    def vmap(*args: Any, **kwargs: Any) -> Any:
+        """`(info, in_dims, *inputs)`: returns `(outputs, out_dims)` for a whole batch."""
+        raise RuntimeError(
+            "To use a custom Function with vmap, define its vmap method or set generate_vmap_rule = True"
+        )
+
+    @classmethod
+    def apply(cls, *args: Any, **kwargs: Any) -> Any:
+        if cls._has_setup:
+            bound = _signature_of(cls.forward).bind(*args, **kwargs)
+            bound.apply_defaults()
+            args, kwargs = bound.args, bound.kwargs
+        elif _C._are_functorch_transforms_active():
+            raise RuntimeError(f"To be used inside the transforms of func, {cls.__name__} must define setup_context")
+        if kwargs:
+            raise TypeError(f"{cls.__name__}.apply() cannot pass on the keyword arguments {list(kwargs)}")
+        application = _Application(cls, args)
+        return application.result_with(_C._apply_function(application, _tensors_in(args)))
+
+
+_signature_of = functools.lru_cache(maxsize=1024)(inspect.signature)
+
+
+class _RefuseSecondDerivative(Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(count: int, *values: Any) -> Any:
+        return values[:count]
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        pass
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Any) -> Any:
+        raise RuntimeError("trying to differentiate twice a function that was marked with @once_differentiable")
+
+
+def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
+    """Marks a `backward` that autograd cannot follow. Differentiating its results is an error, never a silent zero."""
+
+    @functools.wraps(backward)
+    def guarded(ctx: FunctionCtx, *grads: Any) -> Any:
+        with no_grad():
+            result = backward(ctx, *grads)
+        if not _C.is_grad_enabled():
+            return result
+        results = result if isinstance(result, tuple) else (result,)
+        return _RefuseSecondDerivative.apply(len(results), *results, *grads, *ctx.saved_tensors)
+
+    return guarded

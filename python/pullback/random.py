@@ -1,0 +1,63 @@
+"""Seeds and the state of random number generators."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import Any, Self
+
+from . import _C, _dtypes
+from ._tensor import Tensor
+
+_STATE_VERSION = 1
+
+
+class Generator:
+    """A Philox seed and a count of draws. The numbers differ from PyTorch's for the same seed."""
+
+    def __init__(self, device: Any = "cpu") -> None:
+        self.device = _dtypes.device(device)._available()
+        self._native = _C._Generator(0)
+
+    def manual_seed(self, seed: int) -> Self:
+        self._native.state = (int(seed) % 2**64, 0)
+        return self
+
+    def seed(self) -> int:
+        return self.manual_seed(int.from_bytes(os.urandom(8))).initial_seed()
+
+    def initial_seed(self) -> int:
+        return int(self._native.state[0])
+
+    def get_state(self) -> Tensor:
+        """A version byte, then the seed and the count as little-endian 64-bit numbers."""
+        data = [_STATE_VERSION, *b"".join(number.to_bytes(8, "little") for number in self._native.state)]
+        state: Tensor = _C._from_data(data, _dtypes.uint8)
+        return state
+
+    def set_state(self, new_state: Tensor) -> Self:
+        if new_state.dtype is not _dtypes.uint8 or new_state.shape != (17,) or new_state[0] != _STATE_VERSION:
+            raise RuntimeError("set_state: expected a state made by Pullback's get_state")
+        data = bytes(new_state.tolist())
+        self._native.state = (int.from_bytes(data[1:9], "little"), int.from_bytes(data[9:], "little"))
+        return self
+
+
+default_generator = Generator()
+default_generator._native = _C._default_generator
+
+manual_seed = default_generator.manual_seed
+seed = default_generator.seed
+initial_seed = default_generator.initial_seed
+get_rng_state = default_generator.get_state
+set_rng_state = default_generator.set_state
+
+
+@contextlib.contextmanager
+def fork_rng(devices: Any = None, enabled: bool = True) -> Iterator[None]:
+    """Puts the default generator back as it was when the block ends."""
+    state = default_generator._native.state
+    try:
+        yield
+    finally:
+        if enabled:
+            default_generator._native.state = state

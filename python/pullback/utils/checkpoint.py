@@ -1,0 +1,109 @@
+"""Activation checkpointing: a region saves only its inputs, and runs again during the backward pass."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .. import _C, autograd, random
+from .._tensor import Tensor
+
+_Contexts = Callable[[], tuple[contextlib.AbstractContextManager[Any], contextlib.AbstractContextManager[Any]]]
+
+
+def _with_tensors(args: Sequence[Any], positions: Sequence[int], tensors: Sequence[Tensor]) -> list[Any]:
+    filled = list(args)
+    for position, tensor in zip(positions, tensors, strict=True):
+        filled[position] = tensor
+    return filled
+
+
+def _split_tensors(args: Sequence[Any]) -> tuple[list[Any], list[int], list[Tensor]]:
+    positions = [i for i, arg in enumerate(args) if isinstance(arg, Tensor)]
+    return [None if i in positions else arg for i, arg in enumerate(args)], positions, [args[i] for i in positions]
+
+
+class CheckpointFunction(autograd.Function):
+    """The re-entrant form: it records nothing at first, and runs a backward pass of its own over the second run."""
+
+    @staticmethod
+    def forward(ctx: Any, function: Callable[..., Any], preserve_rng_state: bool, *args: Any) -> Any:
+        ctx.function = function
+        ctx.random_state = random.get_rng_state() if preserve_rng_state else None
+        ctx.others, ctx.positions, tensors = _split_tensors(args)
+        ctx.save_for_backward(*tensors)
+        return function(*args)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+        inputs = [tensor.detach().requires_grad_(tensor.requires_grad) for tensor in ctx.saved_tensors]
+        args = _with_tensors(ctx.others, ctx.positions, inputs)
+        with random.fork_rng(enabled=ctx.random_state is not None), autograd.enable_grad():
+            if ctx.random_state is not None:
+                random.set_rng_state(ctx.random_state)
+            result = ctx.function(*args)
+        outputs = result if isinstance(result, tuple) else (result,)
+        pairs = [
+            (out, g) for out, g in zip(outputs, grads, strict=True) if isinstance(out, Tensor) and out.requires_grad
+        ]
+        if not pairs:
+            raise RuntimeError("checkpoint: none of the outputs requires grad, so the checkpoint is not needed")
+        autograd.backward(*zip(*pairs, strict=True))
+        return None, None, *(arg.grad if isinstance(arg, Tensor) else None for arg in args)
+
+
+def checkpoint(
+    function: Callable[..., Any],
+    *args: Any,
+    use_reentrant: bool | None = None,
+    preserve_rng_state: bool = True,
+    context_fn: _Contexts | None = None,
+    determinism_check: str = "default",
+    debug: bool = False,
+    early_stop: bool = True,
+    **kwargs: Any,
+) -> Any:
+    """Returns `function(*args, **kwargs)` without keeping the tensors that it saves for backward.
+
+    Unless `use_reentrant` is true, the graph is the usual one, so every feature of autograd works through it. The
+    second run is always checked against the first, and always runs to its end. `context_fn` gives one context manager
+    for each of the two runs.
+    """
+    if use_reentrant and not _C._are_functorch_transforms_active():
+        if kwargs or context_fn is not None:
+            raise ValueError("checkpoint: keyword arguments and context_fn need use_reentrant=False")
+        return CheckpointFunction.apply(function, preserve_rng_state, *args)
+
+    first, later = context_fn() if context_fn is not None else (contextlib.nullcontext(), contextlib.nullcontext())
+    others, positions, tensors = _split_tensors(args)
+    results: list[Any] | None = []
+
+    def run(inputs: Sequence[Tensor]) -> None:
+        with later if results is None else first:
+            result = function(*_with_tensors(others, positions, inputs), **kwargs)
+        if results is not None and not results:
+            results.append(result)
+
+    _C._checkpoint(run, tensors, preserve_rng_state)
+    # The graph holds `run`, which must not hold the graph's outputs.
+    (result,), results = results or [], None
+    return result
+
+
+def checkpoint_sequential(
+    functions: Any, segments: int, input: Any, use_reentrant: bool | None = None, **options: Any
+) -> Any:
+    """Runs a sequence of functions, with a checkpoint around each of its `segments` parts but the last."""
+    steps = list(functions)
+    if not 0 < segments <= len(steps):
+        raise ValueError(f"checkpoint_sequential: cannot cut {len(steps)} functions into {segments} segments")
+    length = len(steps) // segments
+
+    def run(part: Sequence[Callable[[Any], Any]], value: Any) -> Any:
+        for step in part:
+            value = step(value)
+        return value
+
+    last = length * (segments - 1)
+    for start in range(0, last, length):
+        input = checkpoint(run, steps[start : start + length], input, use_reentrant=use_reentrant, **options)
+    return run(steps[last:], input)
