@@ -38,7 +38,7 @@ def test_bad_text(tmp_path, contents, cause):
         (("--held-out", 1e-6), "validation needs"),
         (("--out", ""), "the path is empty"),
         (("--out", "/dev/null/model"), "cannot create the folder"),
-        (("--init", "absent"), "no such folder"),
+        (("--init", "./absent"), "no such folder"),
         (("--epochs", 3), "--epochs"),
     ],
 )
