@@ -8,7 +8,11 @@ from ._dtypes import layout as _layout
 
 __version__: str
 _disabled_torch_function_impl: Any
+_register_constants: Any
+_register_disabled_torch_function: Any
+_register_tensor: Any
 DisableTorchFunctionSubclass: Any
+ops: Any
 
 def is_grad_enabled() -> bool: ...
 def get_default_dtype() -> _dtype: ...

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from . import Tensor
+from ._tensor import Tensor
 
 
 def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from .. import Tensor, dtype
 from .._C import ops as _ops
+from .._dtypes import dtype
+from .._tensor import Tensor
 
 cross_entropy = _ops.cross_entropy
 gelu = _ops.gelu

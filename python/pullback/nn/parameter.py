@@ -3,8 +3,9 @@
 import copy
 from typing import Any, Self, cast
 
-from .. import Tensor, empty
-from .._C import _disabled_torch_function_impl
+from .._C import ops as _ops
+from .._tensor import Tensor
+from ..overrides import _disabled_torch_function
 
 
 class _MarkedInstances(type(Tensor)):  # type: ignore[misc]
@@ -24,11 +25,11 @@ class Parameter(Tensor, metaclass=_MarkedInstances):
     """
 
     _mark = "_is_param"
-    __torch_function__ = _disabled_torch_function_impl
+    __torch_function__ = _disabled_torch_function  # type: ignore[assignment]
 
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
         if data is None:
-            data = empty(0)
+            data = _ops.empty(0)
         if not isinstance(data, Tensor):
             raise TypeError(f"Parameter: expected a tensor, got {type(data).__name__}")
         if type(data) is Tensor or issubclass(type(data), Parameter):
@@ -41,8 +42,8 @@ class Parameter(Tensor, metaclass=_MarkedInstances):
         vars(leaf)[cls._mark] = True
         return cast("Self", leaf)
 
-    def __repr__(self) -> str:
-        return f"Parameter containing:\n{self.detach().requires_grad_(self.requires_grad)!r}"
+    def __repr__(self, *, tensor_contents: str | None = None) -> str:
+        return "Parameter containing:\n" + super().__repr__(tensor_contents=tensor_contents)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         result = memo[id(self)] = Parameter.__new__(type(self), self.detach().clone(), self.requires_grad)
@@ -66,6 +67,6 @@ class Buffer(Tensor, metaclass=_MarkedInstances):
     persistent: bool
 
     def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Self:
-        leaf = empty(0) if data is None else data.detach().requires_grad_(data.requires_grad)
+        leaf = _ops.empty(0) if data is None else data.detach().requires_grad_(data.requires_grad)
         vars(leaf).update({cls._mark: True, "persistent": persistent})
         return cast("Self", leaf)

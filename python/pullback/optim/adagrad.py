@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from .. import float32, full_like, zeros
 from .._C import ops as _ops
+from .._dtypes import float32
 from ._settings import checked
 from .optimizer import Optimizer, ParamsT
 
@@ -45,6 +45,6 @@ class Adagrad(Optimizer):
                 continue
             state = self.state[weight]
             if not state:
-                state["step"] = zeros((), dtype=float32, device="cpu")
-                state["sum"] = full_like(weight, group["initial_accumulator_value"])
+                state["step"] = _ops.zeros((), dtype=float32, device="cpu")
+                state["sum"] = _ops.full_like(weight, group["initial_accumulator_value"])
             _ops._adagrad_update(weight, grad, state["step"], state["sum"], *settings)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from .. import float32, zeros, zeros_like
 from .._C import ops as _ops
+from .._dtypes import float32
 from ._settings import checked
 from .optimizer import Optimizer, ParamsT
 
@@ -50,9 +50,9 @@ class Adam(Optimizer):
                 continue
             state = states[weight]
             if not state:
-                state["step"] = zeros((), dtype=float32, device="cpu")
+                state["step"] = _ops.zeros((), dtype=float32, device="cpu")
                 for name in ("exp_avg", "exp_avg_sq", "max_exp_avg_sq") if amsgrad else ("exp_avg", "exp_avg_sq"):
-                    state[name] = zeros_like(weight)
+                    state[name] = _ops.zeros_like(weight)
             weights.append(weight)
             grads.append(grad)
             steps.append(state["step"])

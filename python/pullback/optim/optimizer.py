@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .. import Tensor, enable_grad
 from .._gradients import clear_gradients
+from .._tensor import Tensor
+from ..autograd import enable_grad
 from ..utils._pytree import tree_map
 
 ParamsT = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[dict[str, Any]]

@@ -4,7 +4,8 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ... import Tensor, is_grad_enabled
+from ..._C import is_grad_enabled
+from ..._tensor import Tensor
 from ...autograd import Function
 
 _Gradients = tuple[Tensor | None, ...]

@@ -3,7 +3,10 @@
 from collections.abc import Callable
 from typing import Any, Self
 
-from ... import Tensor, bfloat16, device, dtype, empty_like, float16, float32, float64, no_grad
+from ..._C import ops as _ops
+from ..._dtypes import bfloat16, device, dtype, float16, float32, float64
+from ..._tensor import Tensor
+from ...autograd import no_grad
 from ..parameter import Parameter
 from ._tree import Tree
 
@@ -29,7 +32,7 @@ class Conversion(Tree):
 
     def to_empty(self, *, device: device | str | None, recurse: bool = True) -> Self:
         """Gives each tensor uninitialised memory on `device`, as a model built on `meta` needs."""
-        return self._apply(lambda tensor: empty_like(tensor, device=device), recurse)
+        return self._apply(lambda tensor: _ops.empty_like(tensor, device=device), recurse)
 
     def type(self, dst_type: dtype) -> Self:
         """Converts every tensor, integer ones too."""

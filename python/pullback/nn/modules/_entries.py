@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ... import Tensor
+from ..._tensor import Tensor
 from ..parameter import Parameter
 
 

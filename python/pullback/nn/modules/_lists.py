@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
-from ... import Tensor
+from ..._tensor import Tensor
 from ._entries import as_parameter, describe
 from .module import Module
 

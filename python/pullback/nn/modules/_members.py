@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ... import Tensor
+from ..._tensor import Tensor
 from ..parameter import Buffer, Parameter
 from ._registry import Registry
 

@@ -34,8 +34,8 @@ class Registry(dict[str, _Member]):
 
     # `dict`'s own versions would bypass the two methods above.
     clear = MutableMapping.clear
-    setdefault = MutableMapping.setdefault  # type: ignore[assignment]
-    update = MutableMapping.update  # type: ignore[assignment]
+    setdefault = MutableMapping.setdefault
+    update = MutableMapping.update
 
     def pop(self, name: str, /, *default: Any) -> Any:
         if name in self:

@@ -4,7 +4,8 @@ from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from ... import Tensor, no_grad
+from ..._tensor import Tensor
+from ...autograd import no_grad
 from ..parameter import Parameter
 from ._members import Members
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, cast
 
-from ... import Tensor
+from ..._tensor import Tensor
 from ..parameter import Parameter
 from ._members import Members
 

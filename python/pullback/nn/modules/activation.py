@@ -1,6 +1,6 @@
 """The activations of `nn.functional`, as modules."""
 
-from ... import Tensor
+from ..._tensor import Tensor
 from .. import functional as F
 from .module import Module
 

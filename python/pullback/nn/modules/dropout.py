@@ -1,6 +1,6 @@
 """Dropout."""
 
-from ... import Tensor
+from ..._tensor import Tensor
 from .. import functional as F
 from .module import Module
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ... import Tensor
+from ..._tensor import Tensor
 from .module import Module
 
 

@@ -1,6 +1,6 @@
 """The losses of `nn.functional`, as modules. `reduction` is "mean", "sum" or "none"."""
 
-from ... import Tensor
+from ..._tensor import Tensor
 from .. import functional as F
 from .module import Module
 

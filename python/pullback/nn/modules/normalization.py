@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 
-from ... import Tensor, device, dtype, empty
+from ..._C import ops as _ops
+from ..._dtypes import device, dtype
+from ..._tensor import Tensor
 from .. import functional as F
 from .. import init
 from ..parameter import Parameter
@@ -30,7 +32,7 @@ class LayerNorm(Module):
         self.eps = eps
         self.elementwise_affine = elementwise_affine
         for name, wanted in (("weight", elementwise_affine), ("bias", elementwise_affine and bias)):
-            self.register_parameter(name, Parameter(empty(shape, device=device, dtype=dtype)) if wanted else None)
+            self.register_parameter(name, Parameter(_ops.empty(shape, device=device, dtype=dtype)) if wanted else None)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:

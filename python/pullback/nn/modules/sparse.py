@@ -2,7 +2,9 @@
 
 from typing import Any, Self
 
-from ... import Tensor, device, dtype, empty
+from ..._C import ops as _ops
+from ..._dtypes import device, dtype
+from ..._tensor import Tensor
 from .. import functional as F
 from .. import init
 from ..parameter import Parameter
@@ -44,7 +46,9 @@ class Embedding(Module):
         self.norm_type = norm_type
         self.scale_grad_by_freq = scale_grad_by_freq
         self.sparse = sparse
-        self.weight = Parameter(empty(shape, device=device, dtype=dtype) if _weight is None else _weight, not _freeze)
+        self.weight = Parameter(
+            _ops.empty(shape, device=device, dtype=dtype) if _weight is None else _weight, not _freeze
+        )
         if _weight is None:
             self.reset_parameters()
 

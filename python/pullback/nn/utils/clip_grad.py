@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
-from ... import Tensor, no_grad
 from ..._C import ops as _ops
+from ..._tensor import Tensor
+from ...autograd import no_grad
 
 
 def clip_grad_norm_(
