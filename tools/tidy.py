@@ -17,9 +17,11 @@ FOLDERS = ("src/pullback/*/", "apps/", "bindings/", "tests/*/")
 
 
 def preprocessor_flags(build: Path) -> list[str]:
-    """The include paths and definitions of all targets together."""
+    """The include paths and definitions of all the project's targets together."""
     flags: dict[str, None] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
+        if "site-packages" in entry["file"]:  # nanobind's own sources have definitions that its users must not.
+            continue
         words = iter(shlex.split(entry["command"]))
         for word in words:
             if word == "-isystem":

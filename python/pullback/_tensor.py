@@ -27,7 +27,7 @@ class Tensor(Conversions):
     is_cuda = False
 
     def __new__(cls, *args: Any, device: Any = None) -> Self:
-        """`Tensor(2, 3)` is uninitialised, `Tensor([2, 3])` holds data in the default dtype, and `Tensor(t)` is a view."""
+        """`Tensor(2, 3)` is uninitialised, `Tensor([2, 3])` holds data in the default dtype; `Tensor(t)` is a view."""
         if len(args) == 1 and isinstance(args[0], Tensor):
             return _C._as_type(cls, args[0], True)
         if len(args) == 1 and not isinstance(args[0], int | _dtypes.Size):
@@ -115,7 +115,7 @@ class Tensor(Conversions):
 
         return RemovableHandle(on_remove=_C._add_tensor_hook(self, _C._Moment.gradient, call).remove)
 
-    def register_post_accumulate_grad_hook(self, hook: Callable[["Tensor"], None]) -> RemovableHandle:
+    def register_post_accumulate_grad_hook(self, hook: Callable[["Tensor"], object]) -> RemovableHandle:
         """Calls `hook` with this leaf each time that its `grad` has been updated."""
 
         def call(leaves: tuple[Tensor], _: object) -> None:

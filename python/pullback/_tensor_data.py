@@ -1,4 +1,4 @@
-"""The methods of Tensor that convert it: to other dtypes and devices, to Python's values, and to and from sparse form."""
+"""Tensor's conversions: to other dtypes and devices, to Python's values, and to and from sparse form."""
 
 import copy
 from collections.abc import Callable, Iterator

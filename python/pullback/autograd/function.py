@@ -80,7 +80,8 @@ class FunctionCtx:
         for i, (grad, is_tensor) in enumerate(zip(made, self._is_tensor, strict=False)):
             if grad is not None and not is_tensor:
                 raise RuntimeError(
-                    f"function {function.__name__}Backward returned a gradient different than None at position {i + 1}, "
+                    f"function {function.__name__}Backward returned a gradient different than None "
+                    f"at position {i + 1}, "
                     "but the corresponding forward input was not a Tensor"
                 )
         return made

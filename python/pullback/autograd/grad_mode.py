@@ -4,7 +4,7 @@ import copy
 import functools
 import inspect
 from collections.abc import Callable, Generator
-from typing import Any, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 from .. import _C
 
@@ -12,7 +12,7 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 
 class _Switch:
-    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         """Lets a decorator be used without parentheses."""
         return cls()(args[0]) if args and callable(args[0]) else super().__new__(cls)
 
@@ -41,7 +41,7 @@ class _Switch:
                 except GeneratorExit:
                     within(steps.close)
                     raise
-                except BaseException as error:  # It is raised again inside the generator.
+                except BaseException as error:  # noqa: BLE001 (it is raised again inside the generator)
                     resume, value = steps.throw, error
 
         def call(*args: Any, **kwargs: Any) -> Any:

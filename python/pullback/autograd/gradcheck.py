@@ -29,7 +29,7 @@ def _flat(tensor: Any) -> Any:
 
 
 class _Checker:
-    """Compares `u · J · v` for directions `u` of each output and `v` of each input: unit vectors, or one random pair."""
+    """Compares `u · J · v` for directions `u` of each output and `v` of each input: unit vectors, or a random pair."""
 
     def __init__(self, func: Callable[..., Any], inputs: Any, eps: float, atol: float, rtol: float, fast: bool) -> None:
         self.func, self.inputs, self.eps, self.atol, self.rtol, self.fast = func, _values(inputs), eps, atol, rtol, fast

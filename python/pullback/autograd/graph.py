@@ -49,7 +49,7 @@ def to_dot(outputs: "Tensor | Sequence[Tensor]", names: "Mapping[str, Tensor] | 
 
 
 class saved_tensors_hooks:
-    """Within it, autograd keeps `pack_hook(tensor)` for each tensor that it saves, and later calls `unpack_hook` on that."""
+    """Within it, autograd keeps `pack_hook(tensor)` for each tensor it saves, and later calls `unpack_hook` on it."""
 
     def __init__(self, pack_hook: Callable[["Tensor"], Any], unpack_hook: Callable[[Any], "Tensor"]) -> None:
         self.pack_hook = pack_hook

@@ -1,4 +1,4 @@
-"""The transforms that differentiate. With `has_aux`, the function returns a pair whose second part is passed through."""
+"""Transforms that differentiate. With `has_aux`, the function returns a pair whose second part is passed through."""
 
 import functools
 from collections.abc import Callable, Sequence

@@ -42,22 +42,14 @@ class Parameter(Tensor, metaclass=_MarkedInstances):
         vars(leaf)[cls._mark] = True
         return cast("Self", leaf)
 
-    def __repr__(self, *, tensor_contents: str | None = None) -> str:
-        return "Parameter containing:\n" + super().__repr__(tensor_contents=tensor_contents)
+    def __repr__(self) -> str:  # type: ignore[override]
+        return f"Parameter containing:\n{super().__repr__()}"
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Unlike a plain tensor's copy, this one starts with no gradient."""
         result = memo[id(self)] = Parameter.__new__(type(self), self.detach().clone(), self.requires_grad)
         vars(result).update(copy.deepcopy(vars(self), memo))
         return result
-
-    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
-        return _rebuild, (type(self), self.detach(), self.requires_grad, vars(self))
-
-
-def _rebuild(kind: type[Parameter], data: Tensor, requires_grad: bool, attributes: dict[str, Any]) -> Parameter:
-    parameter = Parameter.__new__(kind, data, requires_grad)
-    vars(parameter).update(attributes)
-    return parameter
 
 
 class Buffer(Tensor, metaclass=_MarkedInstances):

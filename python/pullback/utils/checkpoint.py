@@ -47,7 +47,7 @@ class CheckpointFunction(autograd.Function):
         ]
         if not pairs:
             raise RuntimeError("checkpoint: none of the outputs requires grad, so the checkpoint is not needed")
-        autograd.backward(*zip(*pairs, strict=True))
+        autograd.backward([out for out, _ in pairs], [g for _, g in pairs])
         return None, None, *(arg.grad if isinstance(arg, Tensor) else None for arg in args)
 
 
