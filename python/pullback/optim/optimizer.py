@@ -78,7 +78,8 @@ class Optimizer:
         return {
             "state": {positions[key] if isinstance(key, Tensor) else key: value for key, value in self.state.items()},
             "param_groups": [
-                {**group, "params": [positions[parameter] for parameter in group["params"]]}
+                {name: value for name, value in group.items() if name != "params"}
+                | {"params": [positions[parameter] for parameter in group["params"]]}
                 for group in self.param_groups
             ],
         }

@@ -1,0 +1,86 @@
+"""The command line's own handling, with stand-ins for the native program and the hub."""
+
+import os
+import signal
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+import pullback
+from pullback._cli import main
+
+
+@pytest.fixture
+def command(monkeypatch, tmp_path, capsys):
+    """Runs `main` in a scratch folder, and records what it would have started."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+
+    def run(line):
+        started = []
+        monkeypatch.setattr(os, "execv", lambda _, argv: started.extend(argv[1:]))
+        monkeypatch.setattr(sys, "argv", ["pullback", *line.split()])
+        status = main()
+        output, errors = capsys.readouterr()
+        return SimpleNamespace(status=status, output=output, errors=errors, started=" ".join(started))
+
+    return run
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    stand_in = SimpleNamespace(snapshot_download=lambda name, allow_patterns: f"/cache/{name}")
+    monkeypatch.setitem(sys.modules, "huggingface_hub", stand_in)
+    return stand_in
+
+
+def test_version_and_help(command):
+    assert command("--version").output == f"pullback {pullback.__version__}\n"
+    assert all(name in command("--help").output for name in ("train", "generate", "run"))
+    assert "-m MODULE" in command("run --help").output
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [("fly", "unknown command 'fly'"), ("run", "needs a script"), ("run -x", "-x"), ("run gone.py", "gone.py")],
+)
+def test_a_malformed_command_line_gives_one_line(command, line, cause):
+    result = command(line)
+    assert (result.status, result.errors.count("\n")) == (2, 1)
+    assert cause in result.errors
+
+
+@pytest.mark.parametrize(
+    ("line", "started"),
+    [
+        ("train --resume --init org/name --out x", "train --resume --init /cache/org/name --out x"),
+        ("train --text a b --init=name", "train --text a b --init=/cache/name"),
+        ("generate --prompt hello --json name", "generate --prompt hello --json /cache/name"),
+        ("generate --seed=1 name --prompt --model", "generate --seed=1 /cache/name --prompt --model"),
+        ("generate --model org/name", "generate --model /cache/org/name"),
+    ],
+)
+def test_a_hub_name_becomes_a_folder(command, hub, line, started):
+    assert command(line).started == started
+
+
+@pytest.mark.parametrize("model", ["out", "out/gone", "./gone", "/gone", "a/b/c", "org/name --help"])
+def test_paths_and_requests_for_help_fetch_nothing(command, hub, tmp_path, model):
+    (tmp_path / "out").mkdir()
+    assert command(f"generate {model}").started == f"generate {model}"
+
+
+def test_a_failed_fetch_gives_one_line(command, hub):
+    def refuse(name, allow_patterns):
+        raise OSError("no such repository\nand much more")
+
+    hub.snapshot_download = refuse
+    result = command("generate org/name")
+    assert (result.status, result.started) == (1, "")
+    assert result.errors.endswith("fetching it from the hub failed: no such repository\n")
+
+
+def test_a_missing_hub_client_is_named(command, monkeypatch):
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    assert "pip install huggingface_hub" in command("train --init org/name").errors

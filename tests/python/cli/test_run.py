@@ -1,0 +1,81 @@
+"""`pullback run`, with plain Python as the oracle."""
+
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Runs the interpreter in a scratch folder, and returns its status, output and errors."""
+
+    def run(*arguments):
+        done = subprocess.run([sys.executable, *arguments], cwd=tmp_path, capture_output=True, text=True, check=False)
+        return done.returncode, done.stdout, done.stderr
+
+    return run
+
+
+@pytest.fixture
+def run_source(python, tmp_path):
+    def run(source):
+        (tmp_path / "program.py").write_text(textwrap.dedent(source))
+        return python("-m", "pullback", "run", "program.py")
+
+    return run
+
+
+@pytest.mark.parametrize("program", [["app/__main__.py"], ["-m", "app"], ["app"]], ids=" ".join)
+def test_a_program_sees_its_arguments_and_fails_as_under_python(python, tmp_path, program):
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app/__main__.py").write_text(
+        "import atexit, sys\n"
+        "print(sys.argv, sys.path[0], __name__, __file__, __package__, sorted(globals()))\n"
+        "atexit.register(lambda: print(vars(sys.modules['__main__']) is globals()))\n"
+        "1 / 0\n"
+    )
+    arguments = [*program, "--help", "-m", "x"]
+    assert python("-m", "pullback", "run", *arguments) == python(*arguments)
+
+
+@pytest.mark.parametrize("source", ["raise SystemExit(7)", "raise SystemExit('why')", "raise KeyboardInterrupt", "def"])
+def test_a_program_ends_as_under_python(python, run_source, source):
+    assert run_source(source) == python("program.py")
+
+
+def test_torch_names_the_very_same_modules(run_source):
+    status, output, errors = run_source("""
+        import importlib.util, sys
+        import torch.nn.functional as F, torch.autograd.gradcheck, torch.utils.checkpoint
+        import pullback
+        assert torch is pullback and F is pullback.nn.functional and callable(torch.autograd.gradcheck)
+        assert sys.modules["torch.utils.checkpoint"].__spec__.name == "pullback.utils.checkpoint"
+        assert importlib.util.find_spec("torch.absent") is None
+        print("aliased")
+        import torch.absent
+    """)
+    assert (status, output) == (1, "aliased\n"), errors
+    assert "ModuleNotFoundError: No module named 'torch.absent': `torch` is Pullback" in errors
+
+
+def test_child_interpreters_inherit_the_alias(run_source):
+    result = run_source("""
+        import multiprocessing, torch
+
+        def report(*methods):
+            print(torch.__name__, flush=True)
+            if methods:
+                child = multiprocessing.get_context(methods[0]).Process(target=report, args=methods[1:])
+                child.start()
+                child.join()
+
+        if __name__ == "__main__":
+            report("spawn", "forkserver")
+    """)
+    assert result == (0, "pullback\n" * 3, "")
+
+
+def test_importing_pullback_aliases_nothing(python):
+    assert python("-c", "import pullback, sys; print('torch' in sys.modules)") == (0, "False\n", "")
