@@ -43,6 +43,13 @@ std::vector<Edge> edges_from(const nb::tuple& items, std::string_view role) {
   return edges;
 }
 
+Tensors seeds_from(const nb::tuple& outputs, Tensors seeds) {
+  for (size_t i = 0; i < std::min(outputs.size(), seeds.size()); ++i) {
+    if (is_tensor(outputs[i])) seeds[i] = autograd::detail::seed_for(tensor_in(outputs[i]), seeds[i]);
+  }
+  return seeds;
+}
+
 BackwardPass& running_pass() {
   BackwardPass* pass = BackwardPass::current();
   check(pass != nullptr, "this can only be called during a backward pass");
@@ -99,11 +106,13 @@ void bind_graph(nb::module_& module) {
   bind_edge(module);
   module.def("_backward", [](const nb::tuple& outputs, const Tensors& seeds, const nb::tuple& inputs,
                              std::optional<bool> retain, bool create) {
-    backward_from(edges_from(outputs, "tensors"), seeds, edges_from(inputs, "inputs"), {retain, create});
+    backward_from(
+        edges_from(outputs, "tensors"), seeds_from(outputs, seeds), edges_from(inputs, "inputs"), {retain, create});
   });
   module.def("_grad", [](const nb::tuple& outputs, const nb::tuple& inputs, const Tensors& seeds,
                          std::optional<bool> retain, bool create) {
-    return grad_between(edges_from(outputs, "tensors"), edges_from(inputs, "inputs"), seeds, {retain, create});
+    return grad_between(
+        edges_from(outputs, "tensors"), edges_from(inputs, "inputs"), seeds_from(outputs, seeds), {retain, create});
   });
   module.def("_current_graph_task_id", [] {
     return BackwardPass::current() != nullptr ? static_cast<int64_t>(running_pass().id()) : -1;

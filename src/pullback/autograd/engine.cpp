@@ -10,6 +10,7 @@
 #include "pullback/autograd/plan.h"
 #include "pullback/core/thread_state.h"
 #include "pullback/ops/arithmetic.h"
+#include "pullback/ops/creation.h"
 
 namespace pullback::autograd {
 namespace {
@@ -154,7 +155,19 @@ std::vector<Edge> edges_for(TensorList tensors, std::string_view role) {
   return edges;
 }
 
+Tensors seeds_for(TensorList outputs, TensorList given) {
+  Tensors seeds = given.empty() ? Tensors(outputs.size()) : Tensors(given.begin(), given.end());
+  for (size_t i = 0; i < std::min(outputs.size(), seeds.size()); ++i) seeds[i] = detail::seed_for(outputs[i], seeds[i]);
+  return seeds;
+}
+
 }  // namespace
+
+Tensor detail::seed_for(const Tensor& output, const Tensor& seed) {
+  const bool own_kind =
+      !seed.defined() && output.defined() && output.sym_numel() == 1 && is_dispatching_subclass(output);
+  return own_kind ? ones_like(output) : seed;
+}
 
 BackwardPass* BackwardPass::current() { return innermost_pass; }
 
@@ -174,11 +187,11 @@ Tensors grad_between(ListRef<Edge> outputs, ListRef<Edge> inputs, TensorList see
 void backward(TensorList outputs, TensorList seeds, TensorList inputs, BackwardOptions options) {
   const std::vector<Edge> targets = edges_for(inputs, "inputs");
   for (const Tensor& input : inputs) input.retain_grad();
-  backward_from(edges_for(outputs, "tensors"), seeds, targets, options);
+  backward_from(edges_for(outputs, "tensors"), seeds_for(outputs, seeds), targets, options);
 }
 
 Tensors grad(TensorList outputs, TensorList inputs, TensorList seeds, BackwardOptions options) {
-  return grad_between(edges_for(outputs, "tensors"), edges_for(inputs, "inputs"), seeds, options);
+  return grad_between(edges_for(outputs, "tensors"), edges_for(inputs, "inputs"), seeds_for(outputs, seeds), options);
 }
 
 }  // namespace pullback::autograd

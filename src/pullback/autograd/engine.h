@@ -24,6 +24,13 @@ Tensors grad(TensorList outputs, TensorList inputs, TensorList seeds = {}, Backw
 void backward_from(ListRef<Edge> outputs, TensorList seeds, ListRef<Edge> inputs, BackwardOptions options = {});
 Tensors grad_between(ListRef<Edge> outputs, ListRef<Edge> inputs, TensorList seeds, BackwardOptions options = {});
 
+namespace detail {
+
+/// The seed to pass for an output. A subclass's missing seed is made from the output, so that it has the same class.
+Tensor seed_for(const Tensor& output, const Tensor& seed);
+
+}  // namespace detail
+
 /// A running backward pass, as hooks and custom functions see it.
 class BackwardPass {
  public:
