@@ -116,6 +116,8 @@ void bind_subclasses(nb::module_& module) {
 
   // A new object of `type` over the same elements, with or without the history.
   module.def("_as_type", [](const nb::type_object& type, const Tensor& tensor, bool with_history) {
+    // A mode would give the new tensor its Python object, of the wrong type.
+    const Scoped no_mode(pullback::detail::thread_state.mode, nullptr);
     Tensor made = with_history ? alias(tensor) : tensor.detach();
     const auto* existing = static_cast<PyObject*>(made.impl()->twin);
     check(existing == nullptr || made.impl()->wrapper_kind != Wrapper::subclass ||

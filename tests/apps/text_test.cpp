@@ -2,8 +2,8 @@
 
 #include "apps/text/text_file.h"
 #include "apps/text/utf8.h"
-#include "io/error_message.h"
 #include "pullback/base/error.h"
+#include "support/error_message.h"
 
 namespace pullback::apps {
 namespace {

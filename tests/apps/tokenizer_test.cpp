@@ -2,8 +2,8 @@
 
 #include "apps/tokenizer/tokenizer_files.h"
 #include "apps/tokenizer/word_splitter.h"
-#include "io/error_message.h"
 #include "pullback/base/error.h"
+#include "support/error_message.h"
 
 namespace pullback::apps {
 namespace {

@@ -23,12 +23,12 @@ TEST(GradientCheck, SumsABroadcastShapeAndCastsTheDType) {
 }
 
 TEST(GradientCheck, NamesTheNodeTheInputAndBothValues) {
-  EXPECT_TRUE(fails_with("DeliverBackward returned an invalid gradient at index 0: expected shape [2] but got [3]", [] {
-    deliver(leaf({1, 2}), ones({3}));
-  }));
-  EXPECT_TRUE(fails_with(
+  EXPECT_TRUE(throws_with<Error>(
+      "DeliverBackward returned an invalid gradient at index 0: expected shape [2] but got [3]",
+      [] { deliver(leaf({1, 2}), ones({3})); }));
+  EXPECT_TRUE(throws_with<Error>(
       "expected device cpu but got meta", [] { deliver(leaf({1, 2}), ones({2}, {.device = Device::meta})); }));
-  EXPECT_TRUE(fails_with("Mismatch in shape", [] { (leaf({1, 2}) * 2).backward(ones({1, 2})); }));
+  EXPECT_TRUE(throws_with<Error>("Mismatch in shape", [] { (leaf({1, 2}) * 2).backward(ones({1, 2})); }));
 }
 
 TEST(Engine, GivesDerivativesOfAnyOrder) {
@@ -59,7 +59,7 @@ TEST(Engine, RunsANodeOnlyForTheEdgesThatAreWanted) {
   autograd::backward(y, {}, w);
   EXPECT_EQ(asked, (std::vector<std::pair<bool, bool>>{{true, false}, {false, true}}));
   EXPECT_EQ(numbers(cat({x.grad(), w.grad()})), (Numbers{5, 2}));
-  EXPECT_TRUE(fails_with("retain_graph", [&] { y.backward(); }));
+  EXPECT_TRUE(throws_with<Error>("retain_graph", [&] { y.backward(); }));
 }
 
 TEST(Engine, DifferentiatesAndFreesADeepGraphWithoutRecursion) {
@@ -111,12 +111,12 @@ TEST(Hooks, ChainUntilRemovedAndMayNotChangeMetadata) {
   (x * 3).backward();
   EXPECT_EQ(seen, 9);
   autograd::register_hook(x, [](const Tensor& g) { return g.to(DType::float32); });
-  EXPECT_TRUE(fails_with("changed the dtype", [&] { (x * 3).backward(); }));
+  EXPECT_TRUE(throws_with<Error>("changed the dtype", [&] { (x * 3).backward(); }));
 }
 
 TEST(Anomaly, StopsAtTheFirstNan) {
   autograd::set_anomaly_detection({.enabled = true});
-  EXPECT_TRUE(fails_with("'SqrtBackward0' returned nan", [] { (sqrt(leaf({0})) * 0).backward(); }));
+  EXPECT_TRUE(throws_with<Error>("'SqrtBackward0' returned nan", [] { (sqrt(leaf({0})) * 0).backward(); }));
   autograd::set_anomaly_detection({});
 }
 

@@ -26,8 +26,8 @@ TEST(History, AWriteToASavedTensorOrALeafIsRefused) {
   const Tensor x = leaf({1, 2});
   const Tensor y = exp(x);
   y.detach()[0].zero_();
-  EXPECT_TRUE(fails_with("modified by an inplace operation", [&] { y.sum().backward(); }));
-  EXPECT_TRUE(fails_with("a view of a leaf", [&] { x[0] += 1; }));
+  EXPECT_TRUE(throws_with<Error>("modified by an inplace operation", [&] { y.sum().backward(); }));
+  EXPECT_TRUE(throws_with<Error>("a view of a leaf", [&] { x[0] += 1; }));
 }
 
 TEST(SavedTensors, OnlyWhatAWantedGradientReadsIsKept) {

@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
-#include "io/error_message.h"
 #include "pullback/pullback.h"
+#include "support/error_message.h"
 
 namespace pullback::nn {
 namespace {

@@ -20,7 +20,7 @@ TEST(Sparse, GradientsPassThroughConstructionAndConversion) {
 }
 
 TEST(Sparse, AnUnsupportedOpSaysSo) {
-  EXPECT_TRUE(fails_with("exp is not supported", [] { exp(sparse::to_sparse(ones({2}))); }));
+  EXPECT_TRUE(throws_with<Error>("exp is not supported", [] { exp(sparse::to_sparse(ones({2}))); }));
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "pullback/pullback.h"
+#include "support/error_message.h"
 
 namespace pullback::test {
 
@@ -24,17 +25,6 @@ inline testing::AssertionResult near(const Tensor& actual, const Tensor& expecte
     return testing::AssertionSuccess();
   return testing::AssertionFailure() << testing::PrintToString(numbers(actual)) << " is not near "
                                      << testing::PrintToString(numbers(expected));
-}
-
-/// Whether `action` throws an Error whose message contains `text`.
-inline testing::AssertionResult fails_with(std::string_view text, FunctionRef<void()> action) {
-  try {
-    action();
-  } catch (const Error& error) {
-    return testing::AssertionResult(std::string_view(error.what()).find(text) != std::string_view::npos)
-           << error.what();
-  }
-  return testing::AssertionFailure() << "nothing was thrown";
 }
 
 }  // namespace pullback::test

@@ -25,7 +25,7 @@ TEST(SymInt, AComparisonLeavesAGuardUnlessItAlwaysHolds) {
 }
 
 TEST(SymInt, OverflowIsAnError) {
-  EXPECT_TRUE(fails_with("overflow", [] { empty({int64_t{1} << 40, int64_t{1} << 40}); }));
+  EXPECT_TRUE(throws_with<Error>("overflow", [] { empty({int64_t{1} << 40, int64_t{1} << 40}); }));
 }
 
 TEST(ShapeRules, SizesStaySymbolicThroughAForwardAndABackwardPass) {

@@ -52,7 +52,7 @@ TEST(Func, ATensorThatOutlivesItsTransformIsUnwrappedOrRefused) {
   EXPECT_FALSE(unwrap_if_dead(kept).requires_grad());
   EXPECT_EQ(numbers(kept + 1), (Numbers{3, 5}));
   func::vmap(keep, tensor({1.0, 2.0}));
-  EXPECT_TRUE(fails_with("escaped from vmap", [&] { kept + 1; }));
+  EXPECT_TRUE(throws_with<Error>("escaped from vmap", [&] { kept + 1; }));
 }
 
 }  // namespace

@@ -58,7 +58,9 @@ def assert_same(ours, theirs):
         assert ours.requires_grad == theirs.requires_grad
         torch.testing.assert_close(torch.from_numpy(ours.detach().numpy()), theirs.detach())
         return
-    assert (type(ours), len(ours)) == (type(theirs), len(theirs))
+    # PyTorch's forward-mode Jacobian has lists where its documentation, and ours, has tuples.
+    assert type(ours) is type(theirs) or (type(ours), type(theirs)) == (tuple, list)
+    assert len(ours) == len(theirs)
     for key in theirs if isinstance(theirs, dict) else range(len(theirs)):
         assert_same(ours[key], theirs[key])
 
