@@ -1,6 +1,7 @@
 // Byte-pair encoding: the ranked rules that join two tokens into one.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <unordered_map>
 #include <vector>
@@ -14,6 +15,7 @@ class Merges {
   /// Rules rank in the order in which they are added.
   void add(Token left, Token right, Token joined) { rules_[key(left, right)] = {next_rank_++, joined}; }
   bool empty() const { return rules_.empty(); }
+  size_t size() const { return rules_.size(); }
 
   /// Joins the neighbours of lowest rank, leftmost first, until no rule applies. Takes O(n log n) time.
   void apply(std::vector<Token>& word) const;

@@ -122,6 +122,11 @@ class VocabularyParser {
             "{}: line {} must name two tokens of vocab.json that join into a third", path_of("merges.txt"), number);
       }
     }
+    // Unlike JSON, this file still parses when it is cut short. Only bytes and a few special tokens need no merge.
+    const size_t merges = vocabulary_.merges.size();
+    check<ValueError>(ids_.size() <= 256 + merges + merges / 20 + 64,
+                      "{} is truncated: it has {} merges for the {} tokens of vocab.json", path_of("merges.txt"),
+                      merges, ids_.size());
   }
 
   /// Symbols spell white space with other characters, so any in `rule` only separates them. A blank rule is skipped.

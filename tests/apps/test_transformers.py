@@ -14,7 +14,7 @@ safetensors_torch = pytest.importorskip("safetensors.torch")
 
 AWKWARD_TEXT = (
     "I'M sure it's   fine, they'll've 'done' 1234567 x² ½ ٣\n\n\n  tabs\t\tand \u00a0 odd\u2003\u3000spaces\u2028"
-    "\x85\u180e\u200b\x0b\x0c\x1c\x1f Привет, мир! 你好，世界。こんにちは 한국어 مرحبا שלום नमस्ते ไทย e\u0301 "
+    "\x85\u180e\u200b\x0b\x0c\x1c\x1f Привет, мир! 你好、世界。こんにちは 한국어 مرحبا שלום नमस्ते ไทย e\u0301 "
     "👩‍👩‍👧‍👦🇳🇴👍🏽 ## #version <|endoftext|><|endoftext|> <|endoftext| a<|endoftext|>b  \n "
 )
 
@@ -61,6 +61,13 @@ def test_token_ids(published, tmp_path, without):
     tokens = tokens_of(tmp_path, "--prompt-file", tmp_path / "prompt", "--tokens", 0)
     assert [token["id"] for token in tokens] == transformers.AutoTokenizer.from_pretrained(published)(prompt).input_ids
     assert "".join(token["text"] for token in tokens) == prompt
+
+
+def test_merges_cut_at_a_line_are_refused(published, tmp_path):
+    for name in ("config.json", "vocab.json"):
+        (tmp_path / name).symlink_to(published / name)
+    (tmp_path / "merges.txt").write_bytes(b"\n".join((published / "merges.txt").read_bytes().split(b"\n")[:40_000]))
+    assert "merges.txt is truncated" in refuse("generate", tmp_path)
 
 
 def test_logits(published):
