@@ -34,11 +34,11 @@ std::optional<StepRecord> from_line(const std::string& line) {
   }
 }
 
-const std::filesystem::path& rewritten(const std::filesystem::path& path, const std::vector<StepRecord>& records) {
+io::File rewritten_for_appending(const std::filesystem::path& path, const std::vector<StepRecord>& records) {
   std::string lines;
   for (const StepRecord& record : records) lines += to_line(record);
   io::replace_file(path, lines);
-  return path;
+  return {path, io::File::Mode::append};
 }
 
 }  // namespace
@@ -54,7 +54,7 @@ std::vector<StepRecord> read_step_log(const std::filesystem::path& path, int64_t
 }
 
 StepLog::StepLog(const std::filesystem::path& path, std::vector<StepRecord> records)
-    : records_(std::move(records)), file_(rewritten(path, records_), io::File::Mode::append) {}
+    : records_(std::move(records)), file_(rewritten_for_appending(path, records_)) {}
 
 void StepLog::append(const StepRecord& record) {
   file_.write(to_line(record));

@@ -83,7 +83,8 @@ void JsonView::reject(std::string_view complaint) const {
 
 void JsonView::require_off() const {
   const Json& value = *value_;
-  if (!value.empty() && value != false && value != 0 && value != "") reject("Pullback does not support that");
+  const bool off = value.is_string() ? string().empty() : value.empty() || value == false || value == 0;
+  if (!off) reject("Pullback does not support that");
 }
 
 }  // namespace pullback::apps

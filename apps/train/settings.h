@@ -21,7 +21,7 @@ struct TrainSettings {
   int64_t context = 64;
   std::optional<double> dropout;  ///< Absent, a new model has none and a fine-tuned one keeps its own.
 
-  int64_t steps = 500;
+  int64_t steps = 400;
   int64_t batch = 12;
   int64_t accumulate = 1;
   double lr = 1e-3;

@@ -41,7 +41,8 @@ def wait_for_step(process, folder, step):
     log = folder / "log.jsonl"
     deadline = time.monotonic() + 60
     while not log.exists() or log.read_bytes().count(b"\n") < step:
-        assert process.poll() is None and time.monotonic() < deadline
+        assert process.poll() is None
+        assert time.monotonic() < deadline
         time.sleep(0.001)
 
 

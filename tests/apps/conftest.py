@@ -15,7 +15,7 @@ def text(tmp_path_factory):
 def trained(tmp_path_factory, text):
     """The folder of a complete byte-level run, which tests must not change."""
     folder = tmp_path_factory.mktemp("trained")
-    succeed("train", "--text", text, *TINY, "--steps", 300, "--lr", 1e-2, "--out", folder)
+    succeed("train", "--text", text, *TINY, "--steps", 300, "--batch", 16, "--lr", 5e-3, "--out", folder)
     return folder
 
 

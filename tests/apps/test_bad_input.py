@@ -14,7 +14,7 @@ from cli_support import TINY, edit_json, refuse, weights_of
         (b"\xef\xbb\xbf\r\n", "is empty but for white space"),
         (b"too short", "--context 16 needs at least 17"),
         ("one\ncafé\n".encode("latin-1") * 50, "not UTF-8: line 2"),
-        (bytes(range(256)) * 10, "not plain text"),
+        (b"\x7fELF" + bytes(100), "not plain text"),
     ],
     ids=["missing", "empty", "blank", "short", "latin-1", "binary"],
 )

@@ -5,7 +5,8 @@ from cli_support import TINY, edit_json, succeed, tokens_of
 
 def test_the_seed_decides_the_sample(trained):
     first, again, other = (succeed("generate", trained, "--prompt", "The", "--seed", seed) for seed in (1, 1, 2))
-    assert first.startswith("The") and first == again != other
+    assert first.startswith("The")
+    assert first == again != other
 
 
 def test_top_k_of_one_is_greedy(trained):
@@ -13,10 +14,11 @@ def test_top_k_of_one_is_greedy(trained):
     assert succeed("generate", trained, "--top-k", 1, "--temperature", 5) == greedy
 
 
-def test_keeps_its_language_far_past_the_context(trained, text):
-    words = succeed("generate", trained, "--tokens", 400, "--temperature", 0).split()[:-1]
-    assert len(words) > 40
-    assert set(words) <= set(text.read_text(encoding="utf-8").split())
+def test_past_the_context_it_rereads_the_last_three_quarters(trained):
+    tokens = tokens_of(trained, "--prompt", "The baker paints", "--tokens", 40, "--temperature", 0, "--logits", 5)
+    assert len(tokens) == 16 + 40
+    window = "".join(token["text"] for token in tokens[5:17])
+    assert tokens_of(trained, "--prompt", window, "--tokens", 1, "--logits", 5)[-1]["logits"] == tokens[17]["logits"]
 
 
 def test_a_long_prompt_counts_by_its_end(trained):

@@ -85,7 +85,8 @@ def test_a_failed_write_keeps_the_last_checkpoint(stopped, uninterrupted):
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
 
     error = refuse("train", "--resume", "--out", stopped, preexec_fn=limit_file_size)
-    assert "File too large" in error and "keeps the checkpoint of step" in error
+    assert "File too large" in error
+    assert "keeps the checkpoint of step" in error
     assert contents_of(stopped).keys() == before.keys()
     assert weights_of(stopped) == before["model.safetensors"]
     succeed("train", "--resume", "--save-every", 0, "--out", stopped)
@@ -96,7 +97,8 @@ def test_divergence_keeps_the_last_sound_checkpoint(text, tmp_path):
     # The decay multiplies the weights by -9 at each step, so they overflow after a few good checkpoints.
     flags = ("--lr", 1, "--min-lr", 1, "--warmup", 0, "--weight-decay", 10, "--save-every", 1)
     error = refuse("train", "--text", text, *TINY, *flags, "--out", tmp_path)
-    assert "lower --lr" in error and "keeps the checkpoint of step" in error
+    assert "lower --lr" in error
+    assert "keeps the checkpoint of step" in error
     succeed("generate", tmp_path, "--tokens", 20)
 
 
@@ -153,6 +155,7 @@ def test_never_destroys_a_model_unasked(model, text):
     assert contents_of(model) == before
 
     succeed(*train, "--overwrite")
-    assert len(log_of(model)) == 1 and (model / "notes.txt").exists()
+    assert len(log_of(model)) == 1
+    assert (model / "notes.txt").exists()
     (model / "run.json").unlink()
     assert "is not from `pullback train`" in refuse(*train, "--overwrite")

@@ -13,14 +13,16 @@ from cli_support import TINY, command, log_of, succeed, weights_of
 
 
 def test_learns_and_ends_with_the_validation_loss(text, tmp_path):
-    output = succeed("train", "--text", text, *TINY, "--steps", 200, "--lr", 1e-2, "--out", tmp_path)
+    output = succeed("train", "--text", text, *TINY, "--steps", 200, "--batch", 16, "--lr", 5e-3, "--out", tmp_path)
     log = log_of(tmp_path)
     assert [record["step"] for record in log] == list(range(1, 201))
     assert log[0]["loss"] == pytest.approx(math.log(256), abs=0.1)
     assert log[-1]["validation_loss"] < 1
     assert output.endswith(f"\nvalidation loss: {log[-1]['validation_loss']:.4f}\n")
     assert re.search(r"^step 200/200  loss [\d.]+  [\d,]+ tokens/s  0:00 left$", output, re.MULTILINE)
-    assert "sample:" in output and "\r" not in output and "\x1b" not in output
+    assert "sample:" in output
+    assert "\r" not in output
+    assert "\x1b" not in output
 
 
 def test_needs_no_files_and_keeps_each_run(tmp_path):
@@ -37,7 +39,7 @@ def test_draws_a_bar_on_a_terminal(text, tmp_path):
     process = subprocess.Popen(arguments, stdout=theirs, env=os.environ | {"TERM": "xterm"})
     os.close(theirs)
     shown = b""
-    with open(ours, "rb", buffering=0) as terminal, contextlib.suppress(OSError):
+    with os.fdopen(ours, "rb", buffering=0) as terminal, contextlib.suppress(OSError):
         while piece := terminal.read(4096):
             shown += piece
     assert process.wait() == 0
