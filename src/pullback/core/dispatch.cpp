@@ -65,9 +65,11 @@ Tensors expand_call(const Call& call) {
 
 Tensors compute_then_copy(const Call& call, FunctionRef<Tensors(Args)> compute) {
   const Tensor& target = call.input(0);
-  // The computation may save its input, which the write below would spoil.
+  // The computation may save its input, which the write below would spoil. An outer transform or a tangent's own
+  // history may record it, although no argument requires grad here.
   const bool recorded =
-      is_grad_enabled() && any_tensor(call.args, [](size_t, const Tensor& t) { return t.requires_grad(); });
+      is_grad_enabled() && (detail::thread_state.level != nullptr || detail::thread_state.dual_level != 0 ||
+                            any_tensor(call.args, [](size_t, const Tensor& t) { return t.requires_grad(); }));
   const MappedArgs args(call.args, [&](size_t, const Tensor& tensor) {
     return recorded && tensor.impl()->storage == target.impl()->storage ? tensor.clone() : tensor;
   });
