@@ -113,6 +113,8 @@ Tensor gelu(const Tensor& input, std::string_view approximate) {
 }
 
 Tensor softplus(const Tensor& input, double beta, double threshold) {
+  // The exponential of a number below the threshold can overflow a half.
+  if (is_half(input.dtype())) return softplus(input.to(DType::float32), beta, threshold).to(input.dtype());
   const Tensor scaled = input * beta;
   const Tensor linear = gt(scaled, threshold);
   return where(linear, input, log1p(exp(where(linear, 0, scaled))) / beta);

@@ -1,6 +1,7 @@
 #include "pullback/ops/arithmetic.h"
 
 #include "pullback/ops/comparison.h"
+#include "pullback/ops/creation.h"
 #include "pullback/ops/pointwise.h"
 #include "pullback/ops/selection.h"
 #include "pullback/ops/transcendental.h"
@@ -58,11 +59,11 @@ const Op pow_op =
                     const Tensor &base = c.input(0), &exponent = c.input(1);
                     const Tensor flat =
                         exponent.impl()->is_number ? eq(exponent, 0) : logical_and(eq(exponent, 0), eq(base, 0));
-                    return c.grad() * (exponent * pow(base, where(flat, 0, exponent - 1)));
+                    return c.grad() * (exponent * pow(base, where(flat, 0, add(exponent, -1.0))));
                   })
         .pullback(1, reads(0, 1, result()), [](auto& c) {
           const Tensor flat = logical_and(eq(c.input(0), 0), ge(c.input(1), 0));
-          return c.grad() * c.result() * log(where(flat, 1, c.input(0).to(c.result().dtype())));
+          return c.grad() * c.result() * log(where(flat, ones_like(c.result()), c.input(0)));
         });
 
 const Op addcmul_op =

@@ -6,6 +6,7 @@
 #include "pullback/core/op_builder.h"
 #include "pullback/ops/creation.h"
 #include "pullback/ops/factory.h"
+#include "pullback/ops/reshape.h"
 
 namespace pullback {
 namespace {
@@ -26,7 +27,13 @@ const Op to_copy_op =
         .kernel([](const Tensor& out, const Tensor& input) { copy_elements(out, input); })
         .pullback(0, reads(), [](auto& c) { return c.grad(); })
         .forward(Forward::linear)
-        .batching(Batching::leading);
+        .batching([](const BatchedCall& b) {
+          const Args args = b.call.args;
+          const auto format = args[3].as<MemoryFormat>();
+          if (format == MemoryFormat::preserve || format == MemoryFormat::contiguous) return dispatch(b.call);
+          const Tensor channels_last = movedim(b.call.input(0), 2, -1);
+          return Tensors{movedim(to_copy_op(channels_last, args[1], args[2], MemoryFormat::contiguous), -1, 2)};
+        });
 
 const Op copy_op =
     primitive("copy", "Tensor input, Operand src, bool non_blocking=False")
@@ -65,9 +72,12 @@ const Op item_op =
               "it");
         });
 
-Tensor check_is_value(const Tensor& value) {
-  check(value.dim() == 0, "fill_: the value must have no dimensions, got shape {}", value.shape());
-  return value;
+/// A view with one element along each expanded axis, which can be written to.
+Tensor without_repeats(Tensor tensor) {
+  for (int64_t axis = 0; axis < tensor.dim(); ++axis) {
+    if (tensor.geometry().strides[axis] == 0 && tensor.shape(axis) > 1) tensor = tensor.narrow(axis, 0, 1);
+  }
+  return tensor;
 }
 
 const Op copy_composites[] = {
@@ -106,6 +116,11 @@ void detail::check_fits(Scalar value, DType dtype) {
     }
   });
   check(fits, "value {} cannot be converted to type {} without overflow", number, dtype);
+}
+
+Tensor detail::as_element_of(const Tensor& target, const Tensor& value) {
+  if (const std::optional<Scalar> number = number_in(value)) check_fits(*number, target.dtype());
+  return to(value, target.options());
 }
 
 Shape strides_for(const Tensor& model, MemoryFormat format) {
@@ -152,7 +167,11 @@ Tensor Tensor::contiguous() const { return pullback::contiguous(*this); }
 Tensor Tensor::to(DType dtype) const { return pullback::to(*this, {.dtype = dtype}); }
 Tensor Tensor::to(Device device) const { return pullback::to(*this, {.device = device}); }
 const Tensor& Tensor::copy_(const Operand& source) const { return copy_op.in_place(*this, source, false); }
-const Tensor& Tensor::fill_(const Operand& value) const { return copy_(check_is_value(*value)); }
-const Tensor& Tensor::zero_() const { return copy_(0); }
+const Tensor& Tensor::fill_(const Operand& value) const {
+  check(value->dim() == 0, "fill_: the value must have no dimensions, got shape {}", value->shape());
+  without_repeats(*this).copy_(value);
+  return *this;
+}
+const Tensor& Tensor::zero_() const { return fill_(0); }
 
 }  // namespace pullback

@@ -161,6 +161,10 @@ Tensor arange(Scalar start, Scalar end, Scalar step, TensorOptions options) {
 
 Tensor linspace(double start, double end, SymInt steps, TensorOptions options) {
   check(steps >= 0, "linspace: the number of steps must not be negative, got {}", steps);
+  if (options.dtype && !is_floating(*options.dtype)) {
+    start = std::trunc(start);
+    end = std::trunc(end);
+  }
   const Tensor i = arange(steps, {DType::float64, options.device});
   const double step = steps > 1 ? (end - start) / static_cast<double>(steps.value() - 1) : 0;
   // Each half is counted from its own end, so both ends are exact.

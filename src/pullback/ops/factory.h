@@ -20,4 +20,7 @@ Tensor with_options(ShapeRef shape, MaybeDType dtype, MaybeDevice device) {
 /// Refuses a number that would overflow `dtype`.
 void check_fits(Scalar value, DType dtype);
 
+/// One value in the dtype and on the device of the tensor that it is written to. A number must fit.
+Tensor as_element_of(const Tensor& target, const Tensor& value);
+
 }  // namespace pullback::detail

@@ -4,6 +4,7 @@
 #include "pullback/core/op_builder.h"
 #include "pullback/kernels/indexed.h"
 #include "pullback/ops/along_axis.h"
+#include "pullback/ops/factory.h"
 #include "pullback/ops/ops.h"
 
 namespace pullback {
@@ -18,7 +19,14 @@ struct AlongIndex {
         array{
             index.data<int64_t>(), index.strides().data(), axis, indexed.size(axis), std::exchange(strides[axis], 0)} {}
 
-  kernels::Indices indices(std::string_view op) const { return {{&array, 1}, false, op}; }
+  /// Calls `kernel(indices)`. For these ops, PyTorch reports a position that is out of bounds as a RuntimeError.
+  void run(std::string_view op, FunctionRef<void(const kernels::Indices&)> kernel) const {
+    try {
+      kernel({{&array, 1}, false, op});
+    } catch (const IndexError& error) {
+      throw Error(error.what());
+    }
+  }
 
   Ints strides;
   kernels::IndexArray array;
@@ -34,8 +42,9 @@ const Op scatter_op =
                    bool accumulate) {
           copy_elements(out, input);
           const AlongIndex along(out, axis, index);
-          kernels::scatter(
-              extents(index), strided(out, along.strides), strided(source), along.indices("scatter"), accumulate);
+          along.run("scatter", [&](const kernels::Indices& indices) {
+            kernels::scatter(extents(index), strided(out, along.strides), strided(source), indices, accumulate);
+          });
         })
         .pullback(0, reads(2),
                   [](const Derivation& c) {
@@ -52,7 +61,9 @@ const Op gather_op =
         })
         .kernel([](const Tensor& out, const Tensor& input, int64_t axis, const Tensor& index) {
           const AlongIndex along(input, axis, index);
-          kernels::gather(extents(out), strided(out), strided(input, along.strides), along.indices("gather"));
+          along.run("gather", [&](const kernels::Indices& indices) {
+            kernels::gather(extents(out), strided(out), strided(input, along.strides), indices);
+          });
         })
         .pullback(0, reads(2),
                   [](const Derivation& c) {
@@ -81,7 +92,7 @@ Tensor scatter_values(const Tensor& input, int64_t axis, const Tensor& index, co
         source.dtype());
   return along_axis(input, axis, [&](const Tensor& x, int64_t along) {
     const Tensor positions = checked_index(x, along, index, "scatter");
-    Tensor values = source.dim() == 0 ? source.to(x.dtype()).expand(positions.shape()) : source;
+    Tensor values = source.dim() == 0 ? as_element_of(x, source).expand(positions.shape()) : source;
     check(values.dim() == x.dim(), "scatter: a source of shape {} does not fit an index of shape {}", source.shape(),
           index.shape());
     for (int64_t each = 0; each < x.dim(); ++each) {

@@ -5,6 +5,7 @@
 #include "pullback/kernels/indexed.h"
 #include "pullback/ops/along_axis.h"
 #include "pullback/ops/ops.h"
+#include "pullback/ops/pointwise.h"
 
 namespace pullback {
 namespace {
@@ -163,7 +164,7 @@ Tensors checked_indices(const Tensor& input, TensorList indices, int64_t first) 
   for (const Tensor& each : indices) {
     check<IndexError>(kind_of(each.dtype()) == DTypeKind::integer, "tensors used as indices must hold integers, got {}",
                       each.dtype());
-    wide.push_back(each.to(DType::int64));
+    wide.push_back(to(each, {DType::int64, input.device()}));
   }
   return wide;
 }
@@ -183,15 +184,12 @@ Tensor put(const Tensor& input, TensorList indices, const Tensor& values, bool a
 
 Tensor as_position_list(const Tensor& positions, std::string_view op) {
   check<IndexError>(positions.dim() <= 1, "{}: the index must be a vector, got shape {}", op, positions.shape());
+  check(kind_of(positions.dtype()) == DTypeKind::integer, "{}: the index must hold integers, got {}", op,
+        positions.dtype());
   return positions.flatten();
 }
 
 const Op index_composites[] = {
-    composite("index_put", "Tensor input, Tensor[] indices, Tensor values, bool accumulate=False",
-              [](const Tensor& input, TensorList indices, const Tensor& values, bool accumulate) {
-                return index_put(input, indices, values, accumulate);
-              })
-        .in_place(),
     composite<index_select>("index_select", "Tensor input, int dim, Tensor index"),
     composite<index_add>("index_add", "Tensor input, int dim, Tensor index, Tensor source, *, Scalar alpha=1")
         .in_place(),
@@ -229,7 +227,9 @@ Tensor index_add(const Tensor& input, int64_t axis, const Tensor& positions, con
     check(source.dim() == 0 || source.shape() == indexed_shape(x.shape(), list, along),
           "index_add: a source of shape {} does not fit {} positions in dimension {} of {}", source.shape(),
           list.shape(0), along, input.shape());
-    return put(x, list, alpha.to<double>() == 1 ? source : source * alpha, true, along, false, false);
+    check_coefficient(alpha.dtype(), source.dtype(), "index_add");
+    return put(
+        x, list, alpha.to<double>() == 1 ? source : (source * alpha).to(source.dtype()), true, along, false, false);
   });
 }
 

@@ -99,10 +99,12 @@ Tensor constant_pad(const Tensor& input, ShapeRef widths, Scalar value) {
     const auto axis = static_cast<int64_t>(input.dim() - 1 - pair);
     const SymInt before = widths[2 * pair], after = widths[2 * pair + 1];
     const SymInt cut = std::max<SymInt>(-before, 0), start = std::max<SymInt>(before, 0);
-    const Tensor kept = padded.narrow(axis, cut, padded.shape(axis) - cut + std::min<SymInt>(after, 0));
+    const SymInt length = padded.shape(axis) - cut + std::min<SymInt>(after, 0);
+    check(length >= 0, "pad: widths {} cut more than there is of shape {}", widths, input.shape());
+    const Tensor kept = padded.narrow(axis, cut, length);
     Shape shape = padded.shape().copy();
     shape[axis] += before + after;
-    padded = slice_scatter(full({}, value, input.options()).expand(shape), kept, axis, start, start + kept.shape(axis));
+    padded = slice_scatter(full({}, value, input.options()).expand(shape), kept, axis, start, start + length);
   }
   return padded;
 }

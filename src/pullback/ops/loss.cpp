@@ -15,7 +15,10 @@ using namespace detail;
 /// Each target's entry, or 0 where it is ignored.
 Tensor entry_of_target(const Tensor& scores, const Tensor& targets, int64_t ignored) {
   const Tensor skipped = eq(targets, ignored);
-  return where(skipped, 0, gather(scores, -1, where(skipped, 0, targets).unsqueeze(-1)).squeeze(-1));
+  // Looking a target up among the classes makes a bad one an IndexError, as it is in the fused kernel.
+  const Tensor classes = arange(scores.shape(-1), {.device = scores.device()});
+  const Tensor chosen = index_select(classes, 0, where(skipped, 0, targets).flatten()).view(targets.shape());
+  return where(skipped, 0, gather(scores, -1, chosen.unsqueeze(-1)).squeeze(-1));
 }
 
 const Op cross_entropy_backward_op =
@@ -31,7 +34,8 @@ const Op cross_entropy_backward_op =
         })
         .decomposition([](const Tensor& grad, const Tensor& logits, const Tensor& targets, int64_t ignored) {
           const Tensor is_target = eq(targets.unsqueeze(-1), arange(logits.shape(-1), {.device = logits.device()}));
-          return (softmax(logits, -1) - is_target) * where(eq(targets, ignored), 0, grad).unsqueeze(-1);
+          return (softmax(logits, -1) - is_target.to(logits.dtype())) *
+                 where(eq(targets, ignored), 0, grad).unsqueeze(-1);
         })
         .batching(Batching::leading);
 
@@ -86,6 +90,7 @@ Tensor checked_targets(const Tensor& scores, const Tensor& targets, std::string_
   const ShapeRef expected = scores.shape().first(scores.dim() - 1);
   check(targets.dtype() == DType::int64 || targets.dtype() == DType::uint8, "{}: class targets must be int64, got {}",
         op, targets.dtype());
+  if (expected.empty() && targets.shape() == Shape{1}) return targets.squeeze(0).to(DType::int64);
   check<ValueError>(
       targets.shape() == expected, "{}: expected targets of shape {} to match the input's batch_size, got {}", op,
       expected, targets.shape());
@@ -115,9 +120,10 @@ Tensor nll_loss_by_name(const Tensor& input, const Tensor& target, const Tensor&
 }
 
 const Op loss_composites[] = {
-    composite<cross_entropy_by_name>("cross_entropy",
-                                     "Tensor input, Tensor target, Tensor? weight=None, *, int ignore_index=-100, str "
-                                     "reduction='mean', float label_smoothing=0.0")
+    composite<cross_entropy_by_name>(
+        "cross_entropy",
+        "Tensor input, Tensor target, Tensor? weight=None, *, int ignore_index=-100, str "
+        "reduction='mean', float label_smoothing=0.0")
         .layer(),
     composite<nll_loss_by_name>(
         "nll_loss", "Tensor input, Tensor target, Tensor? weight=None, *, int ignore_index=-100, str reduction='mean'")

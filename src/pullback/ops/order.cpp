@@ -6,6 +6,7 @@
 #include "pullback/kernels/lines.h"
 #include "pullback/ops/along_axis.h"
 #include "pullback/ops/gather.h"
+#include "pullback/ops/selection.h"
 
 namespace pullback {
 namespace {
@@ -72,6 +73,9 @@ constexpr std::string_view kSorting = "Tensor input, int dim=-1, bool descending
 const Op order_composites[] = {
     composite<argmax>("argmax", "Tensor input, int? dim=None, bool keepdim=False"),
     composite<argmin>("argmin", "Tensor input, int? dim=None, bool keepdim=False"),
+    // These come first, because an integer tensor without axes would also pass for `dim`.
+    composite<maximum>("max", "Tensor input, Tensor other"),
+    composite<minimum>("min", "Tensor input, Tensor other"),
     composite<max>("max", "Tensor input, int dim, bool keepdim=False").result_names(kValuesAndIndices),
     composite<min>("min", "Tensor input, int dim, bool keepdim=False").result_names(kValuesAndIndices),
     composite<argsort>("argsort", kSorting),

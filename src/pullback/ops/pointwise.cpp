@@ -12,8 +12,11 @@ bool all_numbers(Args operands) {
   return !any_tensor(operands, [](size_t, const Tensor& operand) { return !operand.impl()->is_number; });
 }
 
+bool has_coefficient(const Call& call) { return call.op.params().back().keyword_only; }
+
 /// The dtype in which the operands meet. Numbers among themselves keep their full precision.
-DType operand_dtype(Args operands, detail::Promotion promotion) {
+DType operand_dtype(const Call& call, detail::Promotion promotion) {
+  const Args operands = call.args.first(call.args.size() - (has_coefficient(call) ? 1 : 0));
   const DType common = result_type(operands);
   const DType dtype = promotion == detail::Promotion::floating && !is_floating(common) ? default_dtype() : common;
   return is_floating(dtype) && all_numbers(operands) ? DType::float64 : dtype;
@@ -51,10 +54,17 @@ DType result_type(Args operands) {
 
 namespace detail {
 
+void check_coefficient(DType coefficient, DType scaled, std::string_view op) {
+  check(is_floating(scaled) || !is_floating(coefficient), "{}: {} tensors cannot be scaled by a floating point number",
+        op, scaled);
+}
+
 TensorMetas pointwise_shape(const Call& call, Promotion promotion) {
   const std::string_view name = call.op.public_name();
-  const DType dtype = operand_dtype(call.args, promotion);
-  check(promotion != Promotion::numeric || dtype != DType::boolean,
+  const DType dtype = operand_dtype(call, promotion);
+  if (has_coefficient(call)) check_coefficient(call.input(call.args.size() - 1).dtype(), dtype, name);
+  const auto is_bool = [](size_t, const Tensor& operand) { return operand.dtype() == DType::boolean; };
+  check(promotion != Promotion::numeric || !any_tensor(call.args, is_bool),
         "{}: bool tensors are not supported; use the logical operators ~ and ^ instead", name);
   check<NotImplementedError>(
       promotion != Promotion::integral || !is_floating(dtype), "{}: not implemented for {}", name, dtype);
@@ -74,7 +84,7 @@ TensorMetas pointwise_shape(const Call& call, Promotion promotion) {
 void run_pointwise(const Call& call, const Tensor& out, Promotion promotion, const kernels::PointwiseKernel& kernel) {
   const size_t arity = call.args.size();
   const bool result_tells = promotion != Promotion::predicate && !call.in_place;
-  const DType dtype = result_tells ? out.dtype() : operand_dtype(call.args, promotion);
+  const DType dtype = result_tells ? out.dtype() : operand_dtype(call, promotion);
   const DType compute = compute_dtype(dtype);
 
   const auto is_irregular = [&](size_t, const Tensor& t) {

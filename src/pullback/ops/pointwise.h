@@ -15,16 +15,20 @@ namespace detail {
 /// How a pointwise op's result dtype follows from the `result_type` of its operands.
 enum class Promotion : uint8_t {
   common,     ///< It is that.
-  numeric,    ///< It is that, and bool is refused.
+  numeric,    ///< It is that, and bool operands are refused.
   integral,   ///< It is that, and floats are refused.
   floating,   ///< Integers become the default floating dtype.
   predicate,  ///< It is bool.
 };
 
+/// A coefficient such as `alpha` takes no part in promotion, so a fraction cannot scale integers.
+void check_coefficient(DType coefficient, DType scaled, std::string_view op);
+
 TensorMetas pointwise_shape(const Call& call, Promotion promotion);
 void run_pointwise(const Call& call, const Tensor& out, Promotion promotion, const kernels::PointwiseKernel& kernel);
 
-/// Every parameter is a tensor or an operand. Each pullback serves forward mode as well.
+/// Every parameter is a tensor or an operand; a last, keyword-only one is a coefficient. Each pullback serves forward
+/// mode as well.
 template <class Formula, Promotion promotion = Formula::kIntegers ? Promotion::common : Promotion::floating>
 OpBuilder pointwise(std::string_view name, std::string_view signature) {
   return OpBuilder({

@@ -4,6 +4,7 @@
 #include "pullback/core/op_builder.h"
 #include "pullback/kernels/gemm.h"
 #include "pullback/ops/arithmetic.h"
+#include "pullback/ops/pointwise.h"
 #include "pullback/ops/reshape.h"
 
 namespace pullback {
@@ -195,6 +196,7 @@ Tensor addmm(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta,
   check(broadcasts_to(input.shape(), {a.shape(0), b.shape(1)}),
         "addmm: an input of shape {} does not broadcast to the product of {} and {}", input.shape(), a.shape(),
         b.shape());
+  check_coefficient(promote_types(beta.dtype(), alpha.dtype()), a.dtype(), "addmm");
   if (beta.to<double>() == 1 && alpha.to<double>() == 1) return affine(a, b, input);
   // With beta = 0 the input is ignored, even if it holds NaN.
   return beta.to<double>() == 0 ? mm(a, b) * alpha : add(input * beta, mm(a, b), alpha);

@@ -1,5 +1,6 @@
 #include "pullback/ops/random.h"
 
+#include "pullback/core/kernel_support.h"
 #include "pullback/core/op_builder.h"
 #include "pullback/core/thread_state.h"
 #include "pullback/kernels/random.h"
@@ -44,6 +45,18 @@ const Op bernoulli_op =
         .kernel([](const Tensor& out, ShapeRef, DType, Device, uint64_t seed, uint64_t offset, double probability) {
           kernels::random_bernoulli({seed, offset}, probability, out.numel(), out.data<bool>());
         });
+
+// An op, because under vmap and on the meta device there is no single value to read.
+const Op require_op =
+    primitive("_require", "Tensor conditions, str message")
+        .shape([](const Tensor& conditions) { return TensorMeta{conditions.shape().copy(), DType::boolean}; })
+        .kernel([](const Tensor& out, const Tensor& conditions, std::string_view message) {
+          copy_elements(out, conditions);
+          check(std::ranges::all_of(std::span(out.data<bool>(), out.numel()), std::identity()), "{}", message);
+        })
+        .batching(Batching::leading);
+
+void require_all(const Tensor& conditions, std::string_view message) { require_op(conditions, message); }
 
 template <class... Extra>
 Tensor draw(const Op& op, ShapeRef shape, DType dtype, MaybeDevice device, Generator* generator, Extra... extra) {
@@ -106,6 +119,10 @@ const Op random_composites[] = {
                 check(p >= 0 && p <= 1, "bernoulli_: p must be in [0, 1], got {}", p);
                 return input.copy_(draw_flags(input, p, g));
               }),
+    composite("bernoulli_", "Tensor input, Tensor p, *, Generator? generator=None",
+              [](const Tensor& input, const Tensor& p, Generator* g) {
+                return input.copy_(bernoulli(p.expand(input.shape()), g));
+              }),
     composite<multinomial>(
         "multinomial", "Tensor input, int num_samples, bool replacement=False, *, Generator? generator=None"),
     composite<dropout>("dropout", "Tensor input, float p=0.5, bool training=True").layer().in_place(),
@@ -130,11 +147,13 @@ Tensor randint(int64_t low, int64_t high, ShapeRef shape, TensorOptions options,
 }
 
 Tensor randperm(SymInt count, TensorOptions options, Generator* generator) {
+  if (options.dtype && count > 0) check_fits(count.value() - 1, *options.dtype);
   const Tensor keys = randint(0, INT64_MAX, count, {.device = options.device}, generator);
   return argsort(keys).to(options.dtype.value_or(DType::int64));
 }
 
 Tensor bernoulli(const Tensor& probabilities, Generator* generator) {
+  require_all(logical_and(ge(probabilities, 0), le(probabilities, 1)), "bernoulli: each probability must be in [0, 1]");
   const TensorOptions options{compute_dtype(probabilities.dtype()), probabilities.device()};
   return lt(rand(probabilities.shape(), options, generator), probabilities).to(probabilities.dtype());
 }
@@ -148,9 +167,8 @@ Tensor multinomial(const Tensor& weights, int64_t samples, bool replacement, Gen
         replacement ? "" : " without replacement");
   const Tensor wide = weights.detach().to(DType::float64);
   const Tensor total = wide.sum(-1, true);
-  check(weights.device() == Device::meta ||
-            all(logical_and(ge(amin(wide, -1, true), 0), logical_and(gt(total, 0), isfinite(total)))).item<bool>(),
-        "multinomial: each row of weights must be finite, not negative, and not all zero");
+  require_all(logical_and(ge(amin(wide, -1, true), 0), logical_and(gt(total, 0), isfinite(total))),
+              "multinomial: each row of weights must be finite, not negative, and not all zero");
   if (!replacement && samples > 1) {
     // Each category waits for an exponential time at its own rate; the order of arrival is a draw without replacement.
     return topk(wide / -log(rand(wide.shape(), wide.options(), generator)), samples).indices;
@@ -165,13 +183,15 @@ Tensor dropout(const Tensor& input, double probability, bool training) {
   check<ValueError>(
       probability >= 0 && probability <= 1, "dropout probability has to be between 0 and 1, but got {}", probability);
   if (!training || probability == 0) return input;
-  if (probability == 1) return input * 0;
+  if (probability == 1) return input * false;
   return input * draw_flags(input, 1 - probability, nullptr) * (1 / (1 - probability));
 }
 
 const Tensor& uniform_(const Tensor& target, double low, double high, Generator* generator) {
   check(low <= high, "uniform_: expected from <= to, got {} and {}", low, high);
-  return target.copy_(rand(target.shape(), target.options(), generator)).mul_(high - low).add_(low);
+  const Tensor values = rand(target.shape(), target.options(), generator).mul_(high - low).add_(low);
+  // Rounding can carry a draw up to the bound that is excluded.
+  return target.copy_(where(lt(values, high), values, low));
 }
 
 const Tensor& normal_(const Tensor& target, double mean, double std, Generator* generator) {

@@ -128,6 +128,13 @@ Tensor truth_for(const Tensor& input, const Tensor& truth) {
   return input.dtype() == DType::uint8 ? truth.to(DType::uint8) : truth;
 }
 
+/// To `all` and `any`, unlike PyTorch's other reductions, an empty list means no axes instead of every axis.
+template <auto quantifier>
+Tensor over_listed_axes(const Tensor& input, std::optional<IntList> axes, bool keepdim) {
+  if (axes && axes->empty()) return quantifier(input.unsqueeze(0), 0, false);
+  return quantifier(input, axes.value_or(IntList()), keepdim);
+}
+
 constexpr std::string_view kAccumulating = "Tensor input, int[]? dim=None, bool keepdim=False, *, DType? dtype=None";
 constexpr std::string_view kOverAxes = "Tensor input, int[]? dim=None, bool keepdim=False";
 
@@ -139,8 +146,8 @@ const Op reduction_composites[] = {
     composite<amin>("amin", kOverAxes),
     composite("max", "Tensor input", [](const Tensor& input) { return amax(input); }),
     composite("min", "Tensor input", [](const Tensor& input) { return amin(input); }),
-    composite<all>("all", kOverAxes),
-    composite<any>("any", kOverAxes),
+    composite<over_listed_axes<all>>("all", kOverAxes),
+    composite<over_listed_axes<any>>("any", kOverAxes),
     composite("count_nonzero", "Tensor input, int[]? dim=None",
               [](const Tensor& input, IntList axes) { return sum(ne(input, 0), axes); }),
     composite<cumsum>("cumsum", "Tensor input, int dim, *, DType? dtype=None").in_place(),

@@ -3,6 +3,7 @@
 #include "pullback/ops/arithmetic.h"
 #include "pullback/ops/comparison.h"
 #include "pullback/ops/creation.h"
+#include "pullback/ops/factory.h"
 #include "pullback/ops/pointwise.h"
 
 namespace pullback {
@@ -70,8 +71,6 @@ const Op selection_composites[] = {
     composite<clamp>("clamp", "Tensor input, Operand? min=None, Operand? max=None").in_place(),
     composite<tril>("tril", "Tensor input, int diagonal=0").in_place(),
     composite<triu>("triu", "Tensor input, int diagonal=0").in_place(),
-    composite<maximum>("max", "Tensor input, Tensor other"),
-    composite<minimum>("min", "Tensor input, Tensor other"),
 };
 
 }  // namespace
@@ -84,7 +83,7 @@ Tensor where(const Tensor& condition, const Operand& input, const Operand& other
 Tensor masked_fill(const Tensor& input, const Tensor& mask, const Operand& value) {
   check(mask.dtype() == DType::boolean, "masked_fill: the mask must be a bool tensor, got {}", mask.dtype());
   check(value->dim() == 0, "masked_fill: the value must have no dimensions, got shape {}", value->shape());
-  return where(mask, value->to(input.dtype()), input);
+  return where(mask, as_element_of(input, *value), input).contiguous();
 }
 
 Tensor maximum(const Operand& input, const Operand& other) { return maximum_op(input, other); }

@@ -110,6 +110,11 @@ SliceRange resolve_slice(SymInt size, std::optional<SymInt> start, std::optional
   return {first, step == 1 ? span : (span - 1) / step + 1};
 }
 
+SymInt size_to_cut(const Tensor& input, int64_t axis, std::string_view op) {
+  check(input.dim() > 0, "{}: the input must have at least one dimension", op);
+  return input.shape(axis);
+}
+
 const Op slice_composites[] = {
     composite<narrow>("narrow", "Tensor input, int dim, int start, int length"),
     composite<select>("select", "Tensor input, int dim, int index"),
@@ -130,7 +135,7 @@ Tensor slice(const Tensor& input, int64_t axis, std::optional<SymInt> start, std
 }
 
 Tensor narrow(const Tensor& input, int64_t axis, SymInt start, SymInt length) {
-  const SymInt size = input.shape(axis);
+  const SymInt size = size_to_cut(input, axis, "narrow");
   check<IndexError>(start >= -size && start <= size, "narrow: start {} is out of range for size {}", start, size);
   if (start < 0) start += size;
   check(length >= 0 && length <= size - start, "narrow: start ({}) + length ({}) exceeds dimension size ({})", start,
@@ -146,7 +151,7 @@ Tensor select(const Tensor& input, int64_t axis, SymInt index) {
 }
 
 Tensors split(const Tensor& input, SymInt length, int64_t axis) {
-  const SymInt size = input.shape(axis);
+  const SymInt size = size_to_cut(input, axis, "split");
   check(length > 0 || (length == 0 && size == 0), "split: cannot cut size {} into pieces of {}", size, length);
   Shape lengths(size == 0 ? 0 : ((size - 1) / length).value(), length);
   lengths.push_back(size - length * std::ssize(lengths));
@@ -159,14 +164,14 @@ Tensors split_with_sizes(const Tensor& input, ShapeRef lengths, int64_t axis) {
     check(length >= 0, "split: sizes must not be negative, got {}", lengths);
     total += length;
   }
-  check(total == input.shape(axis), "split: sizes {} do not sum to {}, the size of dimension {}", lengths,
-        input.shape(axis), axis);
+  check(total == size_to_cut(input, axis, "split"), "split: sizes {} do not sum to {}, the size of dimension {}",
+        lengths, input.shape(axis), axis);
   return split_op.results(input, wrap_axis(axis, input.dim()), lengths);
 }
 
 Tensors chunk(const Tensor& input, int64_t chunks, int64_t axis) {
   check(chunks > 0, "chunk: the number of chunks must be greater than 0, got {}", chunks);
-  const SymInt size = input.shape(axis);
+  const SymInt size = size_to_cut(input, axis, "chunk");
   return size == 0 ? split_with_sizes(input, Shape(chunks, 0), axis) : split(input, (size - 1) / chunks + 1, axis);
 }
 

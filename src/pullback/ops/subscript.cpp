@@ -1,5 +1,7 @@
 #include "pullback/ops/subscript.h"
 
+#include "pullback/core/op_builder.h"
+#include "pullback/ops/factory.h"
 #include "pullback/ops/ops.h"
 
 namespace pullback {
@@ -75,6 +77,28 @@ Tensor without_leading_ones(const Tensor& value) {
   return ones == 0 ? value : value.view(value.shape().from(ones));
 }
 
+Selection apply_masks(const Tensor& input, TensorList indices) {
+  return apply_views(input, std::vector<Subscript>(indices.begin(), indices.end()));
+}
+
+constexpr std::string_view kIndexPut = "Tensor input, Tensor[] indices, Tensor values, bool accumulate=False";
+
+// By name, these take masks among their indices, as subscripts do.
+const Op subscript_composites[] = {
+    composite("index_put", kIndexPut,
+              [](const Tensor& input, TensorList indices, const Tensor& values, bool accumulate) {
+                const Selection chosen = apply_masks(input, indices);
+                const Tensor result = index_put(chosen.view, chosen.indices, values, accumulate);
+                return result.dim() == input.dim() ? result : result.view(input.shape());
+              }),
+    composite("index_put_", kIndexPut,
+              [](const Tensor& input, TensorList indices, const Tensor& values, bool accumulate) {
+                const Selection chosen = apply_masks(input, indices);
+                index_put_(chosen.view, chosen.indices, values, accumulate);
+                return input;
+              }),
+};
+
 }  // namespace
 
 Tensor get_item(const Tensor& input, ListRef<Subscript> subscripts) {
@@ -95,7 +119,8 @@ void set_item(const Tensor& input, ListRef<Subscript> subscripts, const Operand&
   if (chosen.indices.empty()) {
     chosen.view.copy_(values);
   } else {
-    index_put_(chosen.view, chosen.indices, values.dim() == 0 ? values.to(input.dtype()) : values, false, chosen.first);
+    index_put_(chosen.view, chosen.indices, values.dim() == 0 ? detail::as_element_of(input, values) : values, false,
+               chosen.first);
   }
 }
 

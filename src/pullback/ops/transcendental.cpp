@@ -3,7 +3,9 @@
 #include <numbers>
 
 #include "pullback/ops/arithmetic.h"
+#include "pullback/ops/comparison.h"
 #include "pullback/ops/pointwise.h"
+#include "pullback/ops/selection.h"
 
 namespace pullback {
 namespace {
@@ -27,6 +29,15 @@ const Op expm1_op = pointwise<scalar::Expm1>("expm1", kUnary).pullback(0, reads(
 
 const Op log_op =
     pointwise<scalar::Log>("log", kUnary).pullback(0, reads(0), [](auto& c) { return c.grad() / c.input(0); });
+
+// Not log(x) / log(base), which would miss the whole number at a power of the base.
+const Op log2_op = pointwise<scalar::Log2>("log2", kUnary).pullback(0, reads(0), [](auto& c) {
+  return c.grad() / (c.input(0) * std::numbers::ln2);
+});
+
+const Op log10_op = pointwise<scalar::Log10>("log10", kUnary).pullback(0, reads(0), [](auto& c) {
+  return c.grad() / (c.input(0) * std::numbers::ln10);
+});
 
 const Op log1p_op = pointwise<scalar::Log1p>("log1p", kUnary).pullback(0, reads(0), [](auto& c) {
   return c.grad() / (c.input(0) + 1);
@@ -54,7 +65,11 @@ const Op atan_op = pointwise<scalar::Atan>("atan", kUnary).pullback(0, reads(0),
   return c.grad() / (1 + square(c.input(0)));
 });
 
-Tensor squared_radius(const Derivation& c) { return square(c.input(0)) + square(c.input(1)); }
+/// It is 1 at the origin, so that the gradient there is 0 instead of NaN.
+Tensor squared_radius(const Derivation& c) {
+  const Tensor sum = square(c.input(0)) + square(c.input(1));
+  return where(eq(sum, 0), 1, sum);
+}
 
 const Op atan2_op =
     pointwise<scalar::Atan2>("atan2", "Tensor input, Tensor other")
@@ -70,11 +85,6 @@ const Op cosh_op =
 const Op erf_op = pointwise<scalar::Erf>("erf", kUnary).pullback(0, reads(0), [](auto& c) {
   return c.grad() * (2 * std::numbers::inv_sqrtpi * exp(-square(c.input(0))));
 });
-
-const Op logarithm_composites[] = {
-    composite("log2", kUnary, [](const Tensor& x) { return log(x) / std::numbers::ln2; }).in_place(),
-    composite("log10", kUnary, [](const Tensor& x) { return log(x) / std::numbers::ln10; }).in_place(),
-};
 
 }  // namespace
 

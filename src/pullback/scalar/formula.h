@@ -4,8 +4,8 @@
 //   every V    V(constant), + - * /, comparisons (whose results combine with && || !=), select(condition, a, b), abs,
 //              copysign, floor, ceil, trunc, round (half to even), fmod, pow, isnan
 //   integers   & | ^ ~; arithmetic wraps, and / truncates
-//   floats     sqrt, exp, expm1, log, log1p, sin, cos, tan, asin, acos, atan, atan2, sinh, cosh, tanh, erf,
-//              normal_cdf, normal_pdf
+//   floats     sqrt, exp, expm1, log, log2, log10, log1p, sin, cos, tan, asin, acos, atan, atan2, sinh, cosh, tanh,
+//              erf, normal_cdf, normal_pdf
 //
 // `apply` is always inlined and takes references: only its caller is compiled for the registers that hold a vector `V`.
 #pragma once

@@ -40,7 +40,7 @@ using Formulas = FormulaList<
     // rounding.h
     Floor, Ceil, Trunc, Round, TruncDivide, Fmod, FloorDivide, Remainder,
     // transcendental.h
-    Exp, Expm1, Log, Log1p, Sin, Cos, Tan, Asin, Acos, Atan, Atan2, Sinh, Cosh, Tanh, TanhBackward, Erf>;
+    Exp, Expm1, Log, Log2, Log10, Log1p, Sin, Cos, Tan, Asin, Acos, Atan, Atan2, Sinh, Cosh, Tanh, TanhBackward, Erf>;
 
 template <class F>
 inline constexpr size_t index_of = Formulas::find<F>();

@@ -26,6 +26,20 @@ struct Log : Formula<1, Domain::floats, Cost::moderate> {
   }
 };
 
+struct Log2 : Formula<1, Domain::floats, Cost::dear> {
+  template <class V>
+  [[gnu::always_inline]] static V apply(const V& x) {
+    return log2(x);
+  }
+};
+
+struct Log10 : Formula<1, Domain::floats, Cost::dear> {
+  template <class V>
+  [[gnu::always_inline]] static V apply(const V& x) {
+    return log10(x);
+  }
+};
+
 struct Log1p : Formula<1, Domain::floats, Cost::moderate> {
   template <class V>
   [[gnu::always_inline]] static V apply(const V& x) {
