@@ -1,0 +1,1 @@
+"""Checks of every op, driven by the rows in `table`."""

@@ -1,0 +1,36 @@
+"""A case as a function of its floating inputs."""
+
+import numpy as np
+
+from .rows import FLOATS
+
+
+def varied_positions(case):
+    return [i for i, each in enumerate(case.sample.inputs) if each.dtype in (None, *FLOATS)]
+
+
+def may_have_derivatives(case):
+    return bool(varied_positions(case)) and "elements" not in case.exemptions and not case.name.endswith(NEVER_REAL)
+
+
+# These refuse floating inputs.
+NEVER_REAL = ("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not", ".and_", ".or_", ".xor", ".invert")
+
+
+def as_function(case, lib, tensors, op=None):
+    """The function from the floating inputs to the floating results, and those inputs."""
+    positions = varied_positions(case)
+
+    def function(*varied):
+        replaced = dict(zip(positions, varied, strict=True))
+        results = case.run(lib, [replaced.get(i, tensor) for i, tensor in enumerate(tensors)], op)
+        return tuple(result for result in results if result.is_floating_point())
+
+    return function, [tensors[i] for i in positions]
+
+
+def weighted_sum(lib, results):
+    """A number that depends on each element of the results in a different way."""
+    rng = np.random.default_rng(1)
+    terms = (result * lib.tensor(np.asarray(rng.uniform(0.5, 1.5, tuple(result.shape)))) for result in results)
+    return sum(term.sum() for term in terms)
