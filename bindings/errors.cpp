@@ -1,10 +1,19 @@
 // Gives each of Pullback's exceptions the Python type that PyTorch raises in its place.
+#include "pullback/autograd/checkpoint.h"
 #include "python.h"
 
 namespace pullback::python {
 namespace {
 
 PyObject* out_of_memory_type = nullptr;
+PyObject* checkpoint_error_type = nullptr;
+
+PyObject* add_runtime_error(nb::module_& module, const std::string& name) {
+  PyObject* type =
+      checked(PyErr_NewException(("pullback._C." + name).c_str(), PyExc_RuntimeError, nullptr)).release().ptr();
+  module.attr(name.c_str()) = nb::handle(type);
+  return type;
+}
 
 PyObject* python_type_of(const Error& error) {
   if (dynamic_cast<const ValueError*>(&error) != nullptr) return PyExc_ValueError;
@@ -12,6 +21,7 @@ PyObject* python_type_of(const Error& error) {
   if (dynamic_cast<const IndexError*>(&error) != nullptr) return PyExc_IndexError;
   if (dynamic_cast<const NotImplementedError*>(&error) != nullptr) return PyExc_NotImplementedError;
   if (dynamic_cast<const IoError*>(&error) != nullptr) return PyExc_OSError;
+  if (dynamic_cast<const autograd::CheckpointError*>(&error) != nullptr) return checkpoint_error_type;
   return dynamic_cast<const OutOfMemoryError*>(&error) != nullptr ? out_of_memory_type : PyExc_RuntimeError;
 }
 
@@ -32,9 +42,8 @@ void set_python_error() noexcept {
 }
 
 void bind_errors(nb::module_& module) {
-  out_of_memory_type =
-      checked(PyErr_NewException("pullback.OutOfMemoryError", PyExc_RuntimeError, nullptr)).release().ptr();
-  module.attr("OutOfMemoryError") = nb::handle(out_of_memory_type);
+  out_of_memory_type = add_runtime_error(module, "OutOfMemoryError");
+  checkpoint_error_type = add_runtime_error(module, "CheckpointError");
   nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
     try {
       std::rethrow_exception(thrown);

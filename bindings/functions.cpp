@@ -2,6 +2,7 @@
 #include "casters.h"
 #include "pullback/autograd/checkpoint.h"
 #include "pullback/autograd/function.h"
+#include "pullback/base/scoped.h"
 
 namespace pullback::python {
 namespace {
@@ -14,6 +15,16 @@ nb::tuple to_flags(ListRef<bool> flags) {
   return nb::tuple(list);
 }
 
+/// Lends Python the means to unpack saved tensors, for the length of one `backward`.
+struct Unpacker {
+  Tensors operator()() const {
+    check(unpack != nullptr, "the backward pass that these saved tensors belong to has ended");
+    return (*unpack)();
+  }
+
+  const FunctionRef<Tensors()>* unpack = nullptr;
+};
+
 /// Over a `FunctionCtx`.
 class PythonContext final : public FunctionContext {
  public:
@@ -23,8 +34,10 @@ class PythonContext final : public FunctionContext {
     materialize = nb::cast<bool>(context_.attr("_materialize_grads"));
   }
 
-  Tensors backward(TensorList grads, TensorList saved, EdgeMask wanted) override {
-    return nb::cast<Tensors>(context_.attr("_run_backward")(to_tuple(grads), to_tuple(saved), to_flags(wanted)));
+  Tensors backward(TensorList grads, FunctionRef<Tensors()> saved, EdgeMask wanted) override {
+    const nb::object unpacker = nb::cast(Unpacker());
+    const Scoped lent(nb::cast<Unpacker&>(unpacker).unpack, &saved);
+    return nb::cast<Tensors>(context_.attr("_run_backward")(to_tuple(grads), unpacker, to_flags(wanted)));
   }
   Tensors jvp(TensorList tangents, TensorList saved) override {
     return nb::cast<Tensors>(context_.attr("_run_jvp")(to_tuple(tangents), to_tuple(saved)));
@@ -93,6 +106,7 @@ class PythonSavedTensorHooks final : public SavedTensorHooks {
 }  // namespace
 
 void bind_functions(nb::module_& module) {
+  nb::class_<Unpacker>(module, "_Unpacker").def("__call__", &Unpacker::operator());
   module.def("_apply_function", [](nb::handle application, const Tensors& inputs) {
     PythonFunction function(application);
     return apply(function, inputs);
@@ -105,13 +119,13 @@ void bind_functions(nb::module_& module) {
   module.def("_forbid_saved_tensor_hooks", SavedTensorHooks::forbid);
 
   // The function keeps its own result, which may be of any type.
-  module.def("_checkpoint", [](const nb::callable& function, const Tensors& inputs, bool replay_random) {
+  module.def("_checkpoint", [](const nb::callable& function, const Tensors& inputs, bool replay_random, bool compare) {
     checkpoint(
         [function](TensorList tensors) {
           function(to_tuple(tensors));
           return Tensors();
         },
-        all_defined(inputs), replay_random);
+        all_defined(inputs), {replay_random, compare});
   });
 }
 

@@ -89,6 +89,13 @@ void bind_edge(nb::module_& module) {
              void* context = edge.node->context() != nullptr ? edge.node->context()->host_object() : nullptr;
              return context != nullptr ? nb::borrow(static_cast<PyObject*>(context)) : nb::none();
            })
+      .def("saved_tensors", [](const Edge& edge) { return saved_tensors(*edge.node); })
+      .def("metadata",
+           [](const Edge& edge) {
+             std::shared_ptr<void>& data = edge.node->ensure_extras().user_data;
+             if (!data) data = std::make_shared<nb::dict>();
+             return *static_cast<nb::dict*>(data.get());
+           })
       .def("add_hook", [](const Edge& edge, Hook::Moment moment, nb::object callable) {
         Hook hook = python_hook(moment, std::move(callable));
         hook.output = edge.index;
@@ -117,12 +124,14 @@ void bind_graph(nb::module_& module) {
   module.def("_current_graph_task_id", [] {
     return BackwardPass::current() != nullptr ? static_cast<int64_t>(running_pass().id()) : -1;
   });
+  module.def("_pass_has_targets", [] { return running_pass().has_targets(); });
   module.def("_pass_reaches", [](uint64_t sequence) { return running_pass().reaches(sequence); });
   module.def("_queue_callback", [](const nb::callable& callback) {
     running_pass().queue_callback([callback] { callback(); });
   });
 
   module.def("_increment_version", increment_version);
+  module.def("_become_view", become_view);
   module.def("_make_dual", make_dual);
   module.def("_unpack_dual", [](const Tensor& tensor) {
     const auto [primal, tangent] = unpack_dual(tensor);

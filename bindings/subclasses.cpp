@@ -116,6 +116,9 @@ void bind_subclasses(nb::module_& module) {
 
   // A new object of `type` over the same elements, with or without the history.
   module.def("_as_type", [](const nb::type_object& type, const Tensor& tensor, bool with_history) {
+    check<NotImplementedError>(
+        !nb::hasattr(type, "__torch_dispatch__") || tensor.impl()->wrapper_kind == Wrapper::subclass,
+        "a class with __torch_dispatch__ must make its tensors with Tensor._make_wrapper_subclass");
     // A mode would give the new tensor its Python object, of the wrong type.
     const Scoped no_mode(pullback::detail::thread_state.mode, nullptr);
     Tensor made = with_history ? alias(tensor) : tensor.detach();

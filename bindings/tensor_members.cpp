@@ -1,7 +1,7 @@
 // Tensor's properties, and those of its methods that are not ops.
 #include "casters.h"
 #include "pullback/autograd/history.h"
-#include "pullback/core/layers.h"
+#include "pullback/core/host.h"
 #include "pullback/ops/comparison.h"
 #include "pullback/ops/copy.h"
 #include "tensor_type.h"
@@ -31,6 +31,16 @@ const Tensor& assigned_tensor(nb::handle value, std::string_view property) {
   return tensor_in(value);
 }
 
+constexpr auto read_grad = [](const Tensor& tensor) {
+  Tensor grad = tensor.grad();
+  if (!grad.defined() && !tensor.is_leaf() && !tensor.impl()->retains_grad) {
+    pullback::detail::host.warn(
+        "The .grad attribute of a Tensor that is not a leaf Tensor is being accessed. Backward passes fill it only "
+        "after retain_grad()");
+  }
+  return grad;
+};
+
 template <class Function, class... Extra>
 void add_method(nb::handle type, const char* name, Function function, const Extra&... extra) {
   nb::cpp_function_def(function, nb::scope(type), nb::name(name), nb::is_method(), extra...);
@@ -55,10 +65,9 @@ void add_property_slots(TypeSlots& slots) {
             check(value && PyBool_Check(value.ptr()), "requires_grad must be a bool");
             t.requires_grad_(value.is(Py_True));
           })),
-      property(
-          "grad", [](const Tensor& t) { return t.grad(); }, assignment([](const Tensor& t, nb::handle value) {
-            t.set_grad(!value || value.is_none() ? Tensor() : assigned_tensor(value, "grad"));
-          })),
+      property("grad", read_grad, assignment([](const Tensor& t, nb::handle value) {
+                 t.set_grad(!value || value.is_none() ? Tensor() : assigned_tensor(value, "grad"));
+               })),
       property(
           "data", [](const Tensor& t) { return autograd::untracked_data(t); },
           assignment([](const Tensor& t, nb::handle value) { autograd::set_data(t, assigned_tensor(value, "data")); })),

@@ -32,7 +32,13 @@ void bind_transforms(nb::module_& parent) {
       .value("different", Randomness::different);
   module.def("unwrap_if_dead", unwrap_if_dead);
   module.def("is_functorch_wrapped_tensor", [](const Tensor& tensor) { return as_lifted(tensor) != nullptr; });
-  module.def("unwrap_one_level", [](const Tensor& tensor) {
+  module.def("is_batchedtensor", [](const Tensor& tensor) {
+    return as_lifted(tensor) != nullptr && as_lifted(tensor)->level->is_batching();
+  });
+  module.def("is_gradtrackingtensor", [](const Tensor& tensor) {
+    return as_lifted(tensor) != nullptr && !as_lifted(tensor)->level->is_batching();
+  });
+  module.def("get_unwrapped", [](const Tensor& tensor) {
     return as_lifted(tensor) != nullptr ? as_lifted(tensor)->value : tensor;
   });
   parent.def("_are_functorch_transforms_active", [] { return pullback::detail::thread_state.level != nullptr; });
@@ -56,8 +62,8 @@ void bind_transforms(nb::module_& parent) {
   module.def("grad", [](nb::handle function, const Tensors& primals) {
     return flattened(grad_and_value(differentiated(function), all_defined(primals)));
   });
-  module.def("jvp", [](nb::handle function, const Tensors& primals, const Tensors& tangents) {
-    return flattened(jvp(differentiated(function), all_defined(primals), all_defined(tangents)));
+  module.def("jvp", [](nb::handle function, const Tensors& primals, const Tensors& tangents, bool strict) {
+    return flattened(jvp(differentiated(function), all_defined(primals), all_defined(tangents), strict));
   });
   module.def("jacrev", [](nb::handle function, const Tensors& primals, std::optional<int64_t> chunk_size) {
     return flattened(jacrev(differentiated(function), all_defined(primals), chunk_size));

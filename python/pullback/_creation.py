@@ -5,8 +5,10 @@ from typing import Any
 
 from . import _C, _dtypes
 from ._tensor import Tensor
+from .overrides import _overridable
 
 
+@_overridable
 def tensor(
     data: Any,
     *,

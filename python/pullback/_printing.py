@@ -61,7 +61,7 @@ def _elements(tensor: Any, indent: int) -> str:
 
 def describe(tensor: Any, name: str, contents: str | None = None) -> str:
     if _C._functorch.is_functorch_wrapped_tensor(tensor):
-        return f"TransformedTensor({_C._functorch.unwrap_one_level(tensor)!r}, size={tuple(tensor.shape)})"
+        return f"TransformedTensor({_C._functorch.get_unwrapped(tensor)!r}, size={tuple(tensor.shape)})"
     indent = len(name) + 1
     notes = []
     if contents is not None:

@@ -19,6 +19,14 @@ def _as_class(value: Any, cls: type["Tensor"]) -> Any:
     return value
 
 
+def _in_place_form(view: str) -> Callable[..., "Tensor"]:
+    def method(self: "Tensor", *args: Any, **kwargs: Any) -> "Tensor":
+        _C._become_view(self, getattr(self, view)(*args, **kwargs))
+        return self
+
+    return method
+
+
 class Tensor(Conversions):
     """An array of numbers of one dtype, which can record the ops that it takes part in for differentiation."""
 
@@ -140,6 +148,19 @@ class Tensor(Conversions):
     def mT(self) -> "Tensor":
         return self.transpose(-2, -1)
 
+    def nelement(self) -> int:
+        return self.numel()
+
+    @property
+    def grad_dtype(self) -> _dtypes.dtype:
+        """Always the tensor's own."""
+        return self.dtype
+
+    @grad_dtype.setter
+    def grad_dtype(self, dtype: _dtypes.dtype) -> None:
+        if dtype is not self.dtype:
+            raise NotImplementedError("a gradient always has the dtype of its tensor")
+
     def element_size(self) -> int:
         return self.dtype.itemsize
 
@@ -148,6 +169,11 @@ class Tensor(Conversions):
 
     def _is_view(self) -> bool:
         return self._base is not None
+
+    squeeze_ = _in_place_form("squeeze")
+    unsqueeze_ = _in_place_form("unsqueeze")
+    transpose_ = _in_place_form("transpose")
+    t_ = _in_place_form("t")
 
     def __pos__(self) -> Self:
         return self

@@ -54,6 +54,16 @@ def _without_subclass_overrides() -> Iterator[None]:
         _C._exchange_function_subclasses(before)
 
 
+@contextlib.contextmanager
+def _without_overrides() -> Iterator[None]:
+    before = _C._exchange_function_mode(False)
+    try:
+        with _without_subclass_overrides():
+            yield
+    finally:
+        _C._exchange_function_mode(before)
+
+
 def _disabled_torch_function(func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
     """As a class's `__torch_function__`, makes its instances act as plain tensors."""
     with _without_subclass_overrides():
@@ -138,3 +148,4 @@ def _named_result(op: str, fields: str, values: tuple[Any, ...]) -> Any:
 _C._register_disabled_torch_function(_disabled_torch_function)
 _C._disabled_torch_function_impl = _disabled_torch_function
 _C.DisableTorchFunctionSubclass = _without_subclass_overrides
+_C.DisableTorchFunction = _without_overrides

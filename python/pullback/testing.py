@@ -54,10 +54,18 @@ def _value_mismatch(actual: Tensor, expected: Tensor, rtol: float, atol: float, 
         return None
     errors = (actual.double() - expected.double()).abs()[wrong]
     worst = int(errors.argmax())
+    relative = (errors / expected.double().abs()[wrong]).max().item()
+    if actual.dim() == 0:
+        return (
+            f"Scalars are not close!\n\nExpected {expected.item()} but got {actual.item()}.\n"
+            f"Absolute difference: {errors.item()} (up to {atol} allowed)\n"
+            f"Relative difference: {relative} (up to {rtol} allowed)"
+        )
     return (
         f"Tensor-likes are not close!\n\nMismatched elements: {int(wrong.sum())} / {wrong.numel()}\n"
         f"Greatest absolute difference: {errors[worst].item()} at index {tuple(wrong.nonzero()[worst].tolist())}, "
-        f"where {actual[wrong][worst].item()} != {expected[wrong][worst].item()} (atol {atol}, rtol {rtol})"
+        f"where {actual[wrong][worst].item()} != {expected[wrong][worst].item()} (up to {atol} allowed)\n"
+        f"Greatest relative difference: {relative} (up to {rtol} allowed)"
     )
 
 
@@ -97,6 +105,8 @@ def assert_close(
             raise TypeError(f"expected values of the same type, got {type(left)} and {type(right)}")
         if left is None or right is None:
             problem = None if left is right else f"None mismatch: {left} is not {right}"
+        elif check_dtype and {type(left), type(right)} == {int, float}:
+            problem = f"The (d)types do not match: {type(left)} != {type(right)}."
         else:
             problem = mismatch(*_as_tensors(left, right))
         if problem is not None:

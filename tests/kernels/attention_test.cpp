@@ -140,9 +140,10 @@ void expect_naive_attention(const AttentionCase& c) {
     for (int64_t i = 0; i < c.queries; ++i) naive_query(in, head, i, expected);
   }
 
-  const Attention<T> problem = {c.batch,       c.heads,  c.queries, c.keys,   c.key_width,
-                                c.value_width, in.query, in.key,    in.value, c.masked ? in.mask : Heads<const T>{},
-                                c.scale,       c.causal};
+  const Attention<T> problem = {
+      c.batch,       c.heads,  c.queries, c.keys,   c.key_width,
+      c.value_width, in.query, in.key,    in.value, c.masked ? in.mask : Heads<const T>{},
+      c.scale,       c.causal};
   const T tolerance = 100 * std::numeric_limits<T>::epsilon() * std::max(1.0, c.scale * c.scale / 4);
   for_each_configuration([&] {
     AttentionOutputs<T> actual = before;
@@ -167,12 +168,13 @@ using AttentionTypes = testing::Types<float, double>;
 TYPED_TEST_SUITE(AttentionKernel, AttentionTypes);
 
 TYPED_TEST(AttentionKernel, MatchesTheDefinitionWithEveryKindOfMask) {
-  for (AttentionCase c : {AttentionCase{2, 2, 1, 77, 19, 10},
-                          {1, 2, 3, 9, 8, 16},
-                          {2, 1, 21, 21, 5, 19},
-                          {1, 1, 139, 70, 8, 3},
-                          {1, 2, 37, 131, 1, 1},
-                          {1, 1, 150, 150, 16, 9}}) {
+  for (AttentionCase c :
+       {AttentionCase{2, 2, 1, 77, 19, 10},
+        {1, 2, 3, 9, 8, 16},
+        {2, 1, 21, 21, 5, 19},
+        {1, 1, 139, 70, 8, 3},
+        {1, 2, 37, 131, 1, 1},
+        {1, 1, 150, 150, 16, 9}}) {
     for (int options = 0; options < 4; ++options) {
       c.causal = (options & 1) != 0;
       c.masked = (options & 2) != 0;

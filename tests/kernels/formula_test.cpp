@@ -109,10 +109,12 @@ void expect_activation(double (*exact)(double)) {
 TEST(Formulas, ActivationsFollowTheirDefinitions) {
   for_each_configuration([] {
     expect_activation<scalar::Silu, scalar::SiluBackward>([](double x) { return x / (1 + std::exp(-x)); });
-    expect_activation<scalar::Gelu, scalar::GeluBackward>(
-        [](double x) { return x * std::erfc(-x / std::sqrt(2)) / 2; });
-    expect_activation<scalar::GeluTanh, scalar::GeluTanhBackward>(
-        [](double x) { return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2; });
+    expect_activation<scalar::Gelu, scalar::GeluBackward>([](double x) {
+      return x * std::erfc(-x / std::sqrt(2)) / 2;
+    });
+    expect_activation<scalar::GeluTanh, scalar::GeluTanhBackward>([](double x) {
+      return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
+    });
   });
 }
 
@@ -143,8 +145,8 @@ TEST(Formulas, FmodIsExact) {
       const std::vector<float> b(a.size(), divisor);
       std::vector<float> rests(a.size());
       const std::array<const void*, 2> inputs = {a.data(), b.data()};
-      pointwise_contiguous(pointwise_kernel<scalar::Fmod>(), DType::float32, std::ssize(a), rests.data(),
-                           inputs.data());
+      pointwise_contiguous(
+          pointwise_kernel<scalar::Fmod>(), DType::float32, std::ssize(a), rests.data(), inputs.data());
       for (size_t i = 0; i < a.size(); ++i) ASSERT_EQ(error_in_ulp(rests[i], std::fmod(a[i], divisor)), 0) << a[i];
     }
   });

@@ -19,8 +19,9 @@ namespace {
 
 enum class Layout { rows, columns, padded_rows, padded_columns, scattered, one_row, one_column };
 constexpr std::array kDenseLayouts = {Layout::rows, Layout::columns};
-constexpr std::array kEveryLayout = {Layout::rows,      Layout::columns, Layout::padded_rows, Layout::padded_columns,
-                                     Layout::scattered, Layout::one_row, Layout::one_column};
+constexpr std::array kEveryLayout = {
+    Layout::rows,      Layout::columns, Layout::padded_rows, Layout::padded_columns,
+    Layout::scattered, Layout::one_row, Layout::one_column};
 
 std::array<int64_t, 2> layout_strides(Layout layout, int64_t rows, int64_t columns) {
   switch (layout) {
@@ -73,9 +74,9 @@ struct ProductCase {
 /// Operands are no longer than they must be, so that a sanitizer sees any read past their ends.
 template <class T>
 void expect_naive_product(const ProductCase& c, void (*multiply)(const Product<T>&) = gemm<T>) {
-  SCOPED_TRACE(testing::Message() << c.m << " x " << c.n << " x " << c.k << ", layouts " << static_cast<int>(c.a)
-                                  << " and " << static_cast<int>(c.b) << ", bias " << c.bias << ", accumulate "
-                                  << c.accumulate);
+  SCOPED_TRACE(
+      testing::Message() << c.m << " x " << c.n << " x " << c.k << ", layouts " << static_cast<int>(c.a) << " and "
+                         << static_cast<int>(c.b) << ", bias " << c.bias << ", accumulate " << c.accumulate);
   const auto span = [](int64_t rows, int64_t columns, std::array<int64_t, 2> strides) {
     return rows * columns == 0 ? 0 : (rows - 1) * strides[0] + (columns - 1) * strides[1] + 1;
   };
@@ -87,15 +88,16 @@ void expect_naive_product(const ProductCase& c, void (*multiply)(const Product<T
   const auto before = small_integers<T>(c.m * (c.n + c.out_padding), 4);
 
   std::vector<T> expected = before;
-  Product<T> product = {.m = c.m,
-                        .n = c.n,
-                        .k = c.k,
-                        .a = {a.data(), a_strides[0], a_strides[1]},
-                        .b = {b.data(), b_strides[0], b_strides[1]},
-                        .out = expected.data(),
-                        .out_row_stride = c.n + c.out_padding,
-                        .bias = c.bias ? bias.data() : nullptr,
-                        .accumulate = c.accumulate};
+  Product<T> product = {
+      .m = c.m,
+      .n = c.n,
+      .k = c.k,
+      .a = {a.data(), a_strides[0], a_strides[1]},
+      .b = {b.data(), b_strides[0], b_strides[1]},
+      .out = expected.data(),
+      .out_row_stride = c.n + c.out_padding,
+      .bias = c.bias ? bias.data() : nullptr,
+      .accumulate = c.accumulate};
   naive_gemm(product);
   for_each_configuration([&] {
     std::vector<T> actual = before;
@@ -135,13 +137,14 @@ TYPED_TEST(Gemm, AddsBiasAndAccumulatesAtEverySizeIncludingZero) {
     for (const int64_t n : {0, 1, 21}) {
       for (const int64_t k : {0, 1, 10}) {
         for (int options = 0; options < 16; ++options) {
-          expect_naive_product<TypeParam>({.m = m,
-                                           .n = n,
-                                           .k = k,
-                                           .b = kDenseLayouts[options & 1],
-                                           .bias = (options & 2) != 0,
-                                           .accumulate = (options & 4) != 0,
-                                           .out_padding = options & 8});
+          expect_naive_product<TypeParam>(
+              {.m = m,
+               .n = n,
+               .k = k,
+               .b = kDenseLayouts[options & 1],
+               .bias = (options & 2) != 0,
+               .accumulate = (options & 4) != 0,
+               .out_padding = options & 8});
         }
       }
     }
@@ -167,8 +170,8 @@ TYPED_TEST(Gemm, BatchesBroadcastTheirOperands) {
     const auto b = small_integers<T>(2 * area, 2);
     std::vector<T> expected(10 * area);
     const auto product = [&](int64_t i, int64_t j, T* out) {
-      return Product<T>{size, size, size, {&a[i * area], size, 1}, {&b[j * area], 1, size}, out + (i + 5 * j) * area,
-                        size};
+      return Product<T>{
+          size, size, size, {&a[i * area], size, 1}, {&b[j * area], 1, size}, out + (i + 5 * j) * area, size};
     };
     for (int64_t i = 0; i < 10; ++i) naive_gemm(product(i / 2, i % 2, expected.data()));
 

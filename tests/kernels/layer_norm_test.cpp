@@ -51,8 +51,8 @@ TEST(LayerNorm, MatchesItsDefinitionFarFromZero) {
     double variance = 0;
     for (const float x : norm.input) variance += (x - mean) * (x - mean) / 77;
     for (int i = 0; i < 77; ++i) {
-      ASSERT_NEAR(norm.out[i], (norm.input[i] - mean) / std::sqrt(variance + 1e-5) * norm.weight[i] + norm.bias[i],
-                  1e-4);
+      ASSERT_NEAR(
+          norm.out[i], (norm.input[i] - mean) / std::sqrt(variance + 1e-5) * norm.weight[i] + norm.bias[i], 1e-4);
     }
   });
 }

@@ -11,8 +11,8 @@
 namespace pullback::kernels {
 namespace {
 
-const std::vector<Point> kElementwiseShapes = {{1, 1, 1},   {2, 0, 3},    {5, 97, 3},
-                                               {3, 37, 41}, {1, 2, 1031}, {130, 3, 2}};
+const std::vector<Point> kElementwiseShapes = {
+    {1, 1, 1}, {2, 0, 3}, {5, 97, 3}, {3, 37, 41}, {1, 2, 1031}, {130, 3, 2}};
 
 /// Contiguous, transposed in two ways, and broadcast in three.
 const std::vector<Point> kElementwiseOrders = {{0, 1, 2}, {0, 2, 1}, {2, 1, 0}, {2}, {0, 1}, {}};

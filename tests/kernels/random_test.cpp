@@ -70,8 +70,8 @@ TEST(Random, NormalHasItsDistributionOnEveryTarget) {
 TEST(Random, UniformHalvesStayBelowOne) {
   std::vector<BFloat16> values(5000);
   random_uniform(kTestKey, DType::bfloat16, std::ssize(values), values.data());
-  EXPECT_EQ(static_cast<float>(std::ranges::max(values, {}, [](BFloat16 value) -> float { return value; })),
-            255.0F / 256);
+  EXPECT_EQ(
+      static_cast<float>(std::ranges::max(values, {}, [](BFloat16 value) -> float { return value; })), 255.0F / 256);
 }
 
 TEST(Random, IntegersCoverAnyRangeEvenly) {

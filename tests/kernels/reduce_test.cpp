@@ -29,8 +29,8 @@ void expect_reduced(Reduction reduction, const Point& shape, const Point& kept, 
   for (const int64_t axis : kept) out_shape[axis] = shape[axis];
   const double start = reduction == Reduction::product ? 1 : reduction == Reduction::min ? 99 : 0;
   for_each_point(out_shape, [&](const Point& p) { expected.set(out.offset(p), start); });
-  for_each_point(shape,
-                 [&](const Point& p) { expected.set(out.offset(p), reduce_step(reduction, expected[p], input[p])); });
+  for_each_point(
+      shape, [&](const Point& p) { expected.set(out.offset(p), reduce_step(reduction, expected[p], input[p])); });
   reduce(reduction, shape, out.strided(), input.strided());
   EXPECT_TRUE(out == expected) << testing::PrintToString(shape) << " keeping " << testing::PrintToString(kept);
 }
@@ -38,12 +38,12 @@ void expect_reduced(Reduction reduction, const Point& shape, const Point& kept, 
 TEST(Reduce, SumsOverAnyAxesOfAnyLayout) {
   for (const Point& shape : {Point{1, 1, 1}, Point{3, 0, 2}, Point{9, 11, 37}, Point{2, 1100, 3}}) {
     for (const Point& kept : {Point{}, Point{0}, Point{1}, Point{2}, Point{0, 1}, Point{2, 0}, Point{0, 1, 2}}) {
-      expect_reduced(Reduction::sum, shape, kept, DType::float32,
-                     {DType::float32, shape, strides_in_order(shape, {0, 1, 2})});
-      expect_reduced(Reduction::sum, shape, kept, DType::int64,
-                     {DType::int16, shape, strides_in_order(shape, {2, 0, 1}, 1)});
-      expect_reduced(Reduction::sum, shape, kept, DType::float64,
-                     {DType::float64, shape, strides_in_order(shape, {1})});
+      expect_reduced(
+          Reduction::sum, shape, kept, DType::float32, {DType::float32, shape, strides_in_order(shape, {0, 1, 2})});
+      expect_reduced(
+          Reduction::sum, shape, kept, DType::int64, {DType::int16, shape, strides_in_order(shape, {2, 0, 1}, 1)});
+      expect_reduced(
+          Reduction::sum, shape, kept, DType::float64, {DType::float64, shape, strides_in_order(shape, {1})});
     }
   }
 }

@@ -49,8 +49,8 @@ void expect_softmax_family(int64_t rows, int64_t width, double tolerance) {
       EXPECT_LE(largest_difference(input_grad, log ? log_grad : softmax_grad), tolerance);
     }
     cross_entropy(rows, width, row_losses.data(), log_sums.data(), logits.data(), targets.data(), -100);
-    cross_entropy_backward(rows, width, input_grad.data(), grad.data(), logits.data(), log_sums.data(), targets.data(),
-                           -100);
+    cross_entropy_backward(
+        rows, width, input_grad.data(), grad.data(), logits.data(), log_sums.data(), targets.data(), -100);
     EXPECT_LE(largest_difference(row_losses, losses), tolerance);
     EXPECT_LE(largest_difference(input_grad, loss_grad), tolerance);
   });

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from .. import _C
 from ..overrides import _overridable
 from ._node import GradientEdge
+from .function import _internal_transform
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -108,7 +109,8 @@ def _for_unused(
 def _run_batched(run: Any, seeds: tuple[Any, ...]) -> tuple[Any, ...]:
     if any(seed is None for seed in seeds):
         raise RuntimeError("is_grads_batched needs a batched gradient for every output")
-    grads, batched = _C._functorch.vmap(run, seeds, [], _C._functorch.Randomness.error)
+    with _internal_transform():
+        grads, batched = _C._functorch.vmap(run, seeds, [], _C._functorch.Randomness.error)
     return tuple(
         g if g is None or has_batch else g.expand(len(seeds[0]), *g.shape)
         for g, has_batch in zip(grads, batched, strict=True)

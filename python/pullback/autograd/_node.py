@@ -32,6 +32,11 @@ class Node:
         """Calls `hook(grad_inputs, grad_outputs)` after the node has run. It may replace the former."""
         return RemovableHandle(on_remove=self._edge.add_hook(_C._Moment.after_node, hook).remove)
 
+    @property
+    def metadata(self) -> dict[Any, Any]:
+        """A dictionary for the user's own notes, which lives as long as the node."""
+        return self._edge.metadata()
+
     def _sequence_nr(self) -> int:
         return self._edge.sequence()
 
@@ -40,7 +45,7 @@ class Node:
         if name == "variable" and (leaf := self._edge.leaf()) is not None:
             return leaf
         if (context := self._edge.context()) is not None:
-            return getattr(context, name)
+            return tuple(self._edge.saved_tensors()) if name == "saved_tensors" else getattr(context, name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def __repr__(self) -> str:

@@ -1,5 +1,6 @@
 """Forward-mode differentiation with dual tensors."""
 
+import threading
 from typing import TYPE_CHECKING, NamedTuple
 
 from .. import _C
@@ -9,14 +10,34 @@ if TYPE_CHECKING:
     from .._tensor import Tensor
 
 
-class dual_level(_Switch):
-    """Within it, this thread's ops carry tangents along with values. They all end with it."""
+class _Levels(threading.local):
+    current: object = None
 
-    def __enter__(self) -> None:
-        self._level = _C._DualLevel()
+
+_levels = _Levels()
+
+
+def enter_dual_level() -> int:
+    """Makes this thread's ops carry tangents along with values. Levels do not nest, so the number is 0."""
+    _levels.current = _C._DualLevel()
+    return 0
+
+
+def exit_dual_level(*, level: int | None = None) -> None:
+    """Ends the level, and all its tangents."""
+    if _levels.current is None:
+        raise RuntimeError("Trying to exit a forward AD level that was not entered")
+    _levels.current = None
+
+
+class dual_level(_Switch):
+    """`enter_dual_level` and `exit_dual_level` around a block or a function."""
+
+    def __enter__(self) -> int:  # type: ignore[override]
+        return enter_dual_level()
 
     def __exit__(self, *exception: object) -> None:
-        del self._level
+        exit_dual_level()
 
 
 class UnpackedDualTensor(NamedTuple):
@@ -24,10 +45,10 @@ class UnpackedDualTensor(NamedTuple):
     tangent: "Tensor | None"
 
 
-def make_dual(tensor: "Tensor", tangent: "Tensor") -> "Tensor":
+def make_dual(tensor: "Tensor", tangent: "Tensor", *, level: int | None = None) -> "Tensor":
     """A tensor over the same elements that carries `tangent`."""
     return _C._make_dual(tensor, tangent)
 
 
-def unpack_dual(tensor: "Tensor") -> UnpackedDualTensor:
+def unpack_dual(tensor: "Tensor", *, level: int | None = None) -> UnpackedDualTensor:
     return UnpackedDualTensor(*_C._unpack_dual(tensor))

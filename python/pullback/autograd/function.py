@@ -1,12 +1,32 @@
 """Functions with derivative rules of their own."""
 
+import contextlib
+import copy
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from .. import _C
 from .grad_mode import no_grad
+
+
+class _Transforms(threading.local):
+    internal = False
+
+
+_transforms = _Transforms()
+
+
+@contextlib.contextmanager
+def _internal_transform() -> Iterator[None]:
+    """Around a transform that the user did not ask for by name, where functions of either style must work."""
+    before, _transforms.internal = _transforms.internal, True
+    try:
+        yield
+    finally:
+        _transforms.internal = before
 
 
 def _tensors_in(values: Sequence[Any]) -> list[Any]:
@@ -30,7 +50,7 @@ class FunctionCtx:
     """Carries values from a function's forward pass to its derivative rules. It takes any attribute."""
 
     _materialize_grads = True
-    _saved: tuple[Any, ...] | None = None
+    _unpack: Callable[[], Sequence[Any]] | None = None
 
     def __init__(self, function: type["Function"], inputs: Sequence[Any]) -> None:
         self._function = function
@@ -57,26 +77,28 @@ class FunctionCtx:
 
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
-        if self._saved is None:
+        if self._unpack is None:
             raise RuntimeError("saved_tensors can be read only inside backward and jvp")
-        return self._saved
+        saved = tuple(self._unpack())
+        self._unpack = lambda: saved
+        return saved
 
     def _take_declarations(self) -> list[Sequence[Any]]:
         declared, self._declared = self._declared, [(), (), (), ()]
         return declared
 
-    def _run(self, rule: Callable[..., Any], incoming: tuple[Any, ...], saved: tuple[Any, ...], name: str) -> Any:
+    def _run(self, rule: Callable[..., Any], incoming: tuple[Any, ...], unpack: Callable[[], Any], name: str) -> Any:
         # A pass may be nested in another through the same node.
-        outer, self._saved = self._saved, saved
+        outer, self._unpack = self._unpack, unpack
         try:
             return _checked(rule(self, *incoming), f"{self._function.__name__}.{name}")
         finally:
-            self._saved = outer
+            self._unpack = outer
 
-    def _run_backward(self, grads: tuple[Any, ...], saved: tuple[Any, ...], wanted: tuple[bool, ...]) -> Any:
+    def _run_backward(self, grads: tuple[Any, ...], unpack: Callable[[], Any], wanted: tuple[bool, ...]) -> Any:
         self.needs_input_grad = wanted
         function = self._function
-        made = self._run(function.backward if function.vjp is Function.vjp else function.vjp, grads, saved, "backward")
+        made = self._run(function.backward if function.vjp is Function.vjp else function.vjp, grads, unpack, "backward")
         for i, (grad, is_tensor) in enumerate(zip(made, self._is_tensor, strict=False)):
             if grad is not None and not is_tensor:
                 raise RuntimeError(
@@ -87,7 +109,7 @@ class FunctionCtx:
         return made
 
     def _run_jvp(self, tangents: tuple[Any, ...], saved: tuple[Any, ...]) -> Any:
-        return self._run(self._function.jvp, tangents, saved, "jvp")
+        return self._run(self._function.jvp, tangents, lambda: saved, "jvp")
 
 
 class VmapInfo(NamedTuple):
@@ -98,8 +120,9 @@ class VmapInfo(NamedTuple):
 class _Application:
     """One call of a function. The engine sees only its tensors; this keeps the other arguments and results."""
 
-    def __init__(self, function: type["Function"], args: tuple[Any, ...]) -> None:
+    def __init__(self, function: type["Function"], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.function = function
+        self.kwargs = kwargs
         self.name = function.__name__
         self.args = args
         self.ctx: FunctionCtx | None = None
@@ -118,17 +141,29 @@ class _Application:
         if self.function._has_setup:
             return self.keep_result(self.function.forward(*args))
         self.ctx = FunctionCtx(self.function, inputs)
-        return self.keep_result(self.function.forward(self.ctx, *args))
+        outputs = self.keep_result(self.function.forward(self.ctx, *args, **self.kwargs))
+        self.seen = (*inputs, *outputs)
+        return outputs
 
     def context(self, inputs: tuple[Any, ...], outputs: tuple[Any, ...]) -> FunctionCtx:
         if self.ctx is not None:
-            return self.ctx
+            return self.restated(self.ctx, (*inputs, *outputs)) if _transforms.internal else self.ctx
         ctx = FunctionCtx(self.function, inputs)
         self.function.setup_context(ctx, _merged(inputs, self.args), self.result_with(outputs))
         return ctx
 
+    def restated(self, ctx: FunctionCtx, tensors: tuple[Any, ...]) -> FunctionCtx:
+        """A copy of the context that `forward` filled, over one level's own inputs and outputs."""
+        own = {id(seen): tensor for seen, tensor in zip(self.seen, tensors, strict=True)}
+        level_ctx = copy.copy(ctx)
+        level_ctx._declared = [[own.get(id(tensor), tensor) for tensor in named] for named in ctx._declared]
+        return level_ctx
+
     def vmap(self, inputs: tuple[Any, ...], batched: tuple[bool, ...], size: int, randomness: Any) -> Any:
-        if self.function.generate_vmap_rule:
+        has_rule = self.function.vmap is not Function.vmap
+        if self.function.generate_vmap_rule and has_rule:
+            raise RuntimeError(f"{self.name} has both a vmap method and generate_vmap_rule = True; choose one")
+        if self.function.generate_vmap_rule or (_transforms.internal and not has_rule):
             return None
         in_dims = tuple(0 if flag else None for flag in batched)
         result, out_dims = self.function.vmap(VmapInfo(size, randomness.name), in_dims, *_merged(inputs, self.args))
@@ -187,11 +222,11 @@ class Function:
             bound = _signature_of(cls.forward).bind(*args, **kwargs)
             bound.apply_defaults()
             args, kwargs = bound.args, bound.kwargs
-        elif _C._are_functorch_transforms_active():
+        elif _C._are_functorch_transforms_active() and not _transforms.internal:
             raise RuntimeError(f"To be used inside the transforms of func, {cls.__name__} must define setup_context")
-        if kwargs:
+        if kwargs and (cls._has_setup or any(isinstance(value, _C.TensorBase) for value in kwargs.values())):
             raise TypeError(f"{cls.__name__}.apply() cannot pass on the keyword arguments {list(kwargs)}")
-        application = _Application(cls, args)
+        application = _Application(cls, args, kwargs)
         return application.result_with(_C._apply_function(application, _tensors_in(args)))
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from .. import _C
 from ._engine import grad
+from .function import _internal_transform
 from .grad_mode import enable_grad
 
 _Function = Callable[..., Any]
@@ -146,7 +147,8 @@ def jacobian(
             results.append(func(*primals))
             return _tensors(results[0], "outputs"), ()
 
-        blocks = _C._functorch.jacfwd(flat, leaves, _C._functorch.Randomness.error)[0]
+        with _internal_transform():
+            blocks = _C._functorch.jacfwd(flat, leaves, _C._functorch.Randomness.error)[0]
         result, rows = results[0], [blocks[i : i + len(leaves)] for i in range(0, len(blocks), len(leaves))]
     else:
         result = func(*leaves)

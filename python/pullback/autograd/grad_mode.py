@@ -104,3 +104,16 @@ class inference_mode(_Switch):
     def __exit__(self, *exception: object) -> None:
         _C._exchange_grad_enabled(self._earlier[0])
         _C._exchange_inference_mode(self._earlier[1])
+
+
+class set_multithreading_enabled(_Switch):
+    """Changes nothing, because a backward pass always runs on the calling thread."""
+
+    def __init__(self, mode: bool) -> None:
+        self.mode = mode
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        pass

@@ -7,6 +7,7 @@ from typing import Any
 from .. import _C, _dtypes
 from . import forward_ad
 from ._engine import grad
+from .function import Function, _internal_transform
 from .grad_mode import enable_grad
 
 _ops = _C.ops
@@ -26,6 +27,18 @@ def _is_real_tensor(value: Any) -> bool:
 
 def _flat(tensor: Any) -> Any:
     return tensor.detach().to_dense().reshape(-1).double()
+
+
+class _NoGradient(Function):
+    """Passes a value on, and an undefined gradient back."""
+
+    @staticmethod
+    def forward(ctx: Any, value: Any) -> Any:
+        return value.to_dense().clone()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Any) -> None:
+        return None
 
 
 class _Checker:
@@ -104,6 +117,23 @@ class _Checker:
                 if at_once is not None and not at_once[n].view(rows.shape).allclose(rows):
                     raise GradcheckError(f"batched gradients mismatch for output {o} with respect to input {i}")
 
+    def check_zero_seeds(self) -> None:
+        """Random directions cannot show a backward that ignores its gradient."""
+        for output in self.outputs:
+            if any(g.abs().gt(0).any() for g in self.pull(output, _ops.zeros(output.numel()))):
+                raise GradcheckError("backward not multiplied by grad_output")
+
+    def check_undefined_seeds(self) -> None:
+        live = [output for output in self.outputs if output.requires_grad]
+        inputs = [self.inputs[i] for i in self.varied]
+        for output in live:
+            try:
+                grads = grad(_NoGradient.apply(output).sum(), inputs, retain_graph=True, allow_unused=True)
+            except (RuntimeError, TypeError, AttributeError) as error:
+                raise GradcheckError("Expected backward function to handle undefined output grads") from error
+            if any(g is not None and _flat(g).abs().gt(0).any() for g in grads):
+                raise GradcheckError("Expected all input grads to be undefined or zero when output grads are undefined")
+
     def push(self, i: int, direction: Any) -> list[Any]:
         with forward_ad.dual_level():
             inputs = list(self.inputs)
@@ -122,7 +152,8 @@ class _Checker:
         def of_one_input(x: tuple[Any]) -> Any:
             return self.evaluate((*self.inputs[:i], x[0], *self.inputs[i + 1 :])), ()
 
-        blocks = _C._functorch.jacfwd(of_one_input, (self.inputs[i],), _C._functorch.Randomness.same)[0]
+        with _internal_transform():
+            blocks = _C._functorch.jacfwd(of_one_input, (self.inputs[i],), _C._functorch.Randomness.same)[0]
         for o, (block, u) in enumerate(zip(blocks, self.u, strict=True)):
             self.compare(
                 " in batched forward mode", o, i, u @ _flat(block).view(u.shape[1], self.v[i].shape[1]) @ self.v[i].t()
@@ -150,7 +181,7 @@ def gradcheck(
     """Whether the derivatives of `func` at the inputs that require grad agree with central differences.
 
     `fast_mode` checks one random projection of each Jacobian. The engine itself gives every gradient its input's
-    dtype and fills in undefined ones, so `check_grad_dtypes` and `check_undefined_grad` change nothing.
+    dtype, so `check_grad_dtypes` changes nothing.
     """
     if not (check_forward_ad or check_backward_ad):
         raise ValueError("Expected at least one of check_forward_ad or check_backward_ad to be True")
@@ -158,6 +189,9 @@ def gradcheck(
         checker = _Checker(func, inputs, eps, atol, rtol, fast_mode)
         if check_backward_ad:
             checker.check_reverse(nondet_tol, check_batched_grad)
+            checker.check_zero_seeds()
+            if check_undefined_grad:
+                checker.check_undefined_seeds()
         if check_forward_ad:
             checker.check_forward(check_batched_forward_grad)
     except GradcheckError:

@@ -48,6 +48,10 @@ def to_dot(outputs: "Tensor | Sequence[Tensor]", names: "Mapping[str, Tensor] | 
     return _C._to_dot(_as_tuple(outputs), list(dict(names or {}).items()))
 
 
+# Autograd only points to installed hooks, and their context manager may be dropped without being left.
+_installed_hooks: set[Any] = set()
+
+
 class saved_tensors_hooks:
     """Within it, autograd keeps `pack_hook(tensor)` for each tensor it saves, and later calls `unpack_hook` on it."""
 
@@ -60,9 +64,12 @@ class saved_tensors_hooks:
         native = _C._SavedTensorHooks(self.pack_hook, self.unpack_hook)
         native.install()
         self._installed.append(native)
+        _installed_hooks.add(native)
 
     def __exit__(self, *exception: object) -> None:
-        self._installed.pop().uninstall()
+        native = self._installed.pop()
+        native.uninstall()
+        _installed_hooks.remove(native)
 
 
 class save_on_cpu(saved_tensors_hooks):

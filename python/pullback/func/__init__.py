@@ -1,6 +1,6 @@
 """Transforms of functions, which nest in any order. Arguments and results may be nested containers of tensors."""
 
-from ._derivatives import grad, grad_and_value, hessian, jacfwd, jacrev, jvp, vjp
+from ._derivatives import grad, grad_and_value, hessian, jacfwd, jacrev, jvp, linearize, vjp
 from ._modules import functional_call, stack_module_state
 from ._vmap import vmap
 
@@ -12,6 +12,7 @@ __all__ = [
     "jacfwd",
     "jacrev",
     "jvp",
+    "linearize",
     "stack_module_state",
     "vjp",
     "vmap",

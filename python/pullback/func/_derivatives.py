@@ -112,11 +112,18 @@ def jvp(
     """Returns `func(*primals)`, and its derivative in the direction of `tangents`."""
     if not isinstance(primals, tuple):
         raise RuntimeError("jvp: expected primals to be a tuple, as in jvp(f, (x,), (t,))")
-    if strict:
-        raise NotImplementedError("jvp: strict=True is not supported; an independent output has a zero tangent")
     call = _Flattened(func, primals, {}, tuple(range(len(primals))), has_aux)
-    derived, values, aux = _C._functorch.jvp(call, call.primals, _leaves_like(tangents, call.in_spec, "tangents"))
+    directions = _leaves_like(tangents, call.in_spec, "tangents")
+    derived, values, aux = _C._functorch.jvp(call, call.primals, directions, strict)
     return call.like_outputs(values), call.like_outputs(derived), *call.aux(aux)
+
+
+def linearize(func: _Function, *primals: Any) -> tuple[Any, _Function]:
+    """Returns `func(*primals)`, and a function from tangents to the derivative there. `func` runs only once."""
+    output, pull = vjp(func, *primals)
+    # A pullback is linear, so its own pullback at any point is the Jacobian.
+    _, push = vjp(pull, pytree.tree_map(_C.ops.zeros_like, output))
+    return output, lambda *tangents: push(tangents)[0]
 
 
 def _jacobian(native: _Function, option: Any, func: _Function, argnums: _Argnums, has_aux: bool) -> _Function:

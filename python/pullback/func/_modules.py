@@ -7,17 +7,21 @@ from .. import _C, nn
 from .._tensor import Tensor
 
 
+def _plain_tensors(owner: nn.Module) -> list[tuple[str, Tensor]]:
+    return [(name, value) for name, value in vars(owner).items() if isinstance(value, Tensor)]
+
+
 def _named_slots(module: nn.Module) -> dict[str, tuple[nn.Module, str, Tensor | None]]:
     return {
         f"{prefix}.{name}" if prefix else name: (owner, name, tensor)
         for prefix, owner in module.named_modules(remove_duplicate=False)
-        for name, tensor in (*owner._parameters.items(), *owner._buffers.items())
+        for name, tensor in (*owner._parameters.items(), *owner._buffers.items(), *_plain_tensors(owner))
     }
 
 
-def _put(owner: nn.Module, name: str, tensor: Any) -> None:
-    """Assignment would refuse a plain tensor in a parameter's place."""
-    (owner._parameters if name in owner._parameters else owner._buffers)[name] = tensor
+def _table_of(owner: nn.Module, name: str) -> dict[str, Any]:
+    """Where a member is kept. Assignment would refuse a plain tensor in a parameter's place."""
+    return next((table for table in (owner._parameters, owner._buffers) if name in table), vars(owner))
 
 
 def functional_call(
@@ -52,18 +56,27 @@ def functional_call(
                     f"functional_call got several values for {name} and a weight tied to it; use tie_weights=False"
                 )
         given |= {name: by_original[id(slot[2])] for name, slot in slots.items() if id(slot[2]) in by_original}
-    missing = [name for name, slot in slots.items() if slot[2] is not None and name not in given]
+    missing = [
+        name
+        for name, slot in slots.items()
+        if slot[2] is not None and name not in given and slot[1] not in vars(slot[0])
+    ]
     if strict and (missing or given.keys() - slots.keys()):
         raise RuntimeError(f"Missing key(s): {missing}. Unexpected key(s): {sorted(given.keys() - slots.keys())}")
 
-    replaced = [(*slot, given[name]) for name, slot in slots.items() if name in given]
+    replaced = {
+        path: (_table_of(owner, name), name, old) for path, (owner, name, old) in slots.items() if path in given
+    }
     try:
-        for owner, name, _, tensor in replaced:
-            _put(owner, name, tensor)
+        for path, (table, name, _) in replaced.items():
+            table[name] = given[path]
         return module(*(() if args is None else args if isinstance(args, tuple) else (args,)), **(kwargs or {}))
     finally:
-        for owner, name, original, _ in replaced:
-            _put(owner, name, original)
+        for path, (table, name, original) in replaced.items():
+            # A buffer that the module has rebound goes back to the caller.
+            if table[name] is not given[path] and isinstance(parameter_and_buffer_dicts, dict):
+                parameter_and_buffer_dicts[path] = table[name]
+            table[name] = original
 
 
 def stack_module_state(models: Sequence[nn.Module]) -> tuple[dict[str, Tensor], dict[str, Tensor]]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from .._C import ops as _ops
 from .._dtypes import dtype
 from .._tensor import Tensor
+from ..overrides import _overridable
 
 cross_entropy = _ops.cross_entropy
 gelu = _ops.gelu
@@ -22,27 +23,33 @@ softplus = _ops.softplus
 tanh = _ops.tanh
 
 
+@_overridable
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     return _ops.relu_(input) if inplace else _ops.relu(input)
 
 
+@_overridable
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     return _ops.leaky_relu_(input, negative_slope) if inplace else _ops.leaky_relu(input, negative_slope)
 
 
+@_overridable
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     return _ops.silu_(input) if inplace else _ops.silu(input)
 
 
+@_overridable
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """While training, zeroes each element with probability `p` and scales the rest to keep the mean."""
     return _ops.dropout_(input, p, training) if inplace else _ops.dropout(input, p, training)
 
 
+@_overridable
 def softmax(input: Tensor, dim: int | None = None, *, dtype: dtype | None = None) -> Tensor:
     return _ops.softmax(input, _class_axis(input) if dim is None else dim, dtype)
 
 
+@_overridable
 def log_softmax(input: Tensor, dim: int | None = None, *, dtype: dtype | None = None) -> Tensor:
     return _ops.log_softmax(input, _class_axis(input) if dim is None else dim, dtype)
 
@@ -52,6 +59,7 @@ def _class_axis(input: Tensor) -> int:
     return 0 if input.dim() in (0, 1, 3) else 1
 
 
+@_overridable
 def embedding(
     input: Tensor,
     weight: Tensor,
@@ -67,6 +75,7 @@ def embedding(
     return _ops.embedding(input, weight, padding_idx, sparse)
 
 
+@_overridable
 def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
     """`pad` gives the amounts before and after each axis, from the last axis backwards."""
     if mode != "constant":

@@ -1,11 +1,14 @@
 """Activation checkpointing: a region saves only its inputs, and runs again during the backward pass."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from .. import _C, autograd, random
 from .._tensor import Tensor
+
+CheckpointError = _C.CheckpointError
 
 _Contexts = Callable[[], tuple[contextlib.AbstractContextManager[Any], contextlib.AbstractContextManager[Any]]]
 
@@ -35,6 +38,11 @@ class CheckpointFunction(autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+        if _C._pass_has_targets():
+            raise RuntimeError(
+                "checkpoint with use_reentrant=True is incompatible with .grad() and with `inputs` in .backward(); "
+                "pass use_reentrant=False"
+            )
         inputs = [tensor.detach().requires_grad_(tensor.requires_grad) for tensor in ctx.saved_tensors]
         args = _with_tensors(ctx.others, ctx.positions, inputs)
         with random.fork_rng(enabled=ctx.random_state is not None), autograd.enable_grad():
@@ -65,14 +73,18 @@ def checkpoint(
     """Returns `function(*args, **kwargs)` without keeping the tensors that it saves for backward.
 
     Unless `use_reentrant` is true, the graph is the usual one, so every feature of autograd works through it. The
-    second run is always checked against the first, and always runs to its end. `context_fn` gives one context manager
+    second run is checked against the first, and always runs to its end. `context_fn` gives one context manager
     for each of the two runs.
     """
     if use_reentrant and not _C._are_functorch_transforms_active():
         if kwargs or context_fn is not None:
             raise ValueError("checkpoint: keyword arguments and context_fn need use_reentrant=False")
+        if _C.is_grad_enabled() and not any(isinstance(arg, Tensor) and arg.requires_grad for arg in args):
+            warnings.warn("None of the inputs have requires_grad=True. Gradients will be None", stacklevel=2)
         return CheckpointFunction.apply(function, preserve_rng_state, *args)
 
+    if determinism_check not in ("default", "none"):
+        raise ValueError(f"determinism_check should be 'default' or 'none', but got {determinism_check!r}")
     first, later = context_fn() if context_fn is not None else (contextlib.nullcontext(), contextlib.nullcontext())
     others, positions, tensors = _split_tensors(args)
     results: list[Any] | None = []
@@ -83,10 +95,16 @@ def checkpoint(
         if results is not None and not results:
             results.append(result)
 
-    _C._checkpoint(run, tensors, preserve_rng_state)
+    _C._checkpoint(run, tensors, preserve_rng_state, determinism_check == "default")
     # The graph holds `run`, which must not hold the graph's outputs.
     (result,), results = results or [], None
     return result
+
+
+@contextlib.contextmanager
+def set_checkpoint_early_stop(enable: bool) -> Iterator[None]:
+    """Changes nothing, because a second run always goes on to its end."""
+    yield
 
 
 def checkpoint_sequential(

@@ -23,8 +23,9 @@ std::string origin_of(const Node& node) {
 
 bool holds_nan(const Tensor& grad) {
   if (const Lifted* lifted = as_lifted(grad)) return holds_nan(lifted->value);
-  if (grad.device() == Device::meta || grad.layout() != Layout::strided) return false;
-  return any(isnan(grad)).item<bool>();
+  if (grad.device() == Device::meta && !is_dispatching_subclass(grad)) return false;
+  // A sparse tensor can only be summed as a whole, which keeps a NaN.
+  return any(isnan(grad.layout() == Layout::strided ? grad : grad.sum())).item<bool>();
 }
 
 }  // namespace
@@ -42,20 +43,18 @@ std::string current_stack_trace() {
 }
 
 Tensors run_watched(Node& node, TensorList grads, EdgeMask wanted) {
-  Tensors made;
   try {
-    made = node.run(grads, wanted);
+    Tensors made = node.run(grads, wanted);
+    for (size_t i = 0; anomaly_detection().check_nan && i < made.size(); ++i) {
+      if (made[i].defined() && holds_nan(made[i]))
+        fail("Function '{}' returned nan values in its {}th output", node.name(), i);
+    }
+    return made;
   } catch (...) {
     // The exception may be the user's own, so it keeps its type and text.
     host.warn(fmt::format("Error detected in {}. {}", node.name(), origin_of(node)));
     throw;
   }
-  for (size_t i = 0; anomaly_detection().check_nan && i < made.size(); ++i) {
-    if (made[i].defined() && holds_nan(made[i])) {
-      fail("Function '{}' returned nan values in its {}th output. {}", node.name(), i, origin_of(node));
-    }
-  }
-  return made;
 }
 
 }  // namespace pullback::autograd::detail

@@ -50,15 +50,17 @@ class Collector final : public SavedTensorHooks {
 /// One checkpointed call. In its first run it gives each saved tensor a number in place of keeping it.
 class Region final : public RefCounted, public SavedTensorHooks {
  public:
-  Region(std::function<Tensors(TensorList)> function, TensorList inputs, bool replay_random)
-      : function_(std::move(function)) {
-    for (const Tensor& input : inputs) inputs_.emplace_back(input);
-    if (replay_random) random_state_ = default_generator().state();
+  Region(std::function<Tensors(TensorList)> function, TensorList inputs, CheckpointOptions options)
+      : function_(std::move(function)), compare_metadata_(options.compare_metadata) {
+    for (const Tensor& input : inputs) inputs_.emplace_back(input, SavedTensor::Reader::user);
+    if (options.replay_random) random_state_ = default_generator().state();
   }
 
   Tensors first_run(TensorList inputs) {
     const SavedTensorHooksScope scope(*this);
-    return function_(inputs);
+    Tensors outputs = function_(inputs);
+    complete_ = true;
+    return outputs;
   }
 
   Ref<Packed> pack(const Tensor& tensor) override {
@@ -93,14 +95,17 @@ class Region final : public RefCounted, public SavedTensorHooks {
       const SavedTensorHooksScope scope(collector);
       function_(inputs);
     }
-    check(collector.kept.size() >= expected_.size(),
-          "checkpoint: the recomputation saved {} tensors, but the first run {}", collector.kept.size(),
-          expected_.size());
-    for (size_t i = 0; i < expected_.size(); ++i) {
+    // A backward pass inside the function needs its tensors before the first run has saved them all.
+    check<CheckpointError>(
+        complete_ ? collector.kept.size() == expected_.size() : collector.kept.size() >= expected_.size(),
+        "checkpoint: the recomputation saved {} tensors, but the first run {}", collector.kept.size(),
+        expected_.size());
+    for (size_t i = 0; compare_metadata_ && i < expected_.size(); ++i) {
       const Tensor& tensor = collector.kept[i]->tensor;
-      check(tensor.shape() == expected_[i].shape && tensor.dtype() == expected_[i].dtype,
-            "checkpoint: saved tensor {} was {} of shape {} in the first run, but was recomputed as {} of shape {}", i,
-            expected_[i].dtype, expected_[i].shape, tensor.dtype(), tensor.shape());
+      check<CheckpointError>(
+          tensor.shape() == expected_[i].shape && tensor.dtype() == expected_[i].dtype,
+          "checkpoint: saved tensor {} was {} of shape {} in the first run, but was recomputed as {} of shape {}", i,
+          expected_[i].dtype, expected_[i].shape, tensor.dtype(), tensor.shape());
     }
     recomputed_ = std::move(collector.kept);
     if (BackwardPass* pass = BackwardPass::current())
@@ -108,6 +113,8 @@ class Region final : public RefCounted, public SavedTensorHooks {
   }
 
   std::function<Tensors(TensorList)> function_;
+  bool compare_metadata_;
+  bool complete_ = false;
   std::vector<SavedTensor> inputs_;
   std::optional<Generator::State> random_state_;
   std::vector<ValueMeta> expected_;
@@ -116,9 +123,9 @@ class Region final : public RefCounted, public SavedTensorHooks {
 
 }  // namespace
 
-Tensors checkpoint(std::function<Tensors(TensorList)> function, TensorList inputs, bool replay_random) {
+Tensors checkpoint(std::function<Tensors(TensorList)> function, TensorList inputs, CheckpointOptions options) {
   if (!is_grad_enabled() || pullback::detail::thread_state.level != nullptr) return function(inputs);
-  return make_ref<Region>(std::move(function), inputs, replay_random)->first_run(inputs);
+  return make_ref<Region>(std::move(function), inputs, options)->first_run(inputs);
 }
 
 }  // namespace pullback::autograd

@@ -7,9 +7,19 @@
 
 namespace pullback::autograd {
 
+/// The second run of a checkpointed function saved other tensors than the first.
+struct CheckpointError : Error {
+  using Error::Error;
+};
+
+struct CheckpointOptions {
+  bool replay_random = true;     ///< The second run draws the same numbers from the default generator.
+  bool compare_metadata = true;  ///< Each recomputed tensor must have the shape and dtype that it first had.
+};
+
 /// Returns `function(inputs)` with its usual graph, but saves only the inputs: a backward pass that needs anything else
-/// runs the function again, once, and with the same random numbers if `replay_random`. The function must save the same
-/// tensors every time. Inside a transform nothing is dropped, because the transform has ended when backward runs.
-Tensors checkpoint(std::function<Tensors(TensorList)> function, TensorList inputs, bool replay_random = true);
+/// runs the function again, once. The function must save the same tensors every time. Inside a transform nothing is
+/// dropped, because the transform has ended when backward runs.
+Tensors checkpoint(std::function<Tensors(TensorList)> function, TensorList inputs, CheckpointOptions options = {});
 
 }  // namespace pullback::autograd

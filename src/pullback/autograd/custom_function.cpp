@@ -13,8 +13,8 @@ class CustomFunction::Derivatives final : public FunctionContext {
  public:
   Derivatives(std::shared_ptr<const Rules> rules, std::any data) : rules_(std::move(rules)), data_(std::move(data)) {}
 
-  Tensors backward(TensorList grads, TensorList saved, EdgeMask wanted) override {
-    return call(rules_->backward, grads, saved, wanted);
+  Tensors backward(TensorList grads, FunctionRef<Tensors()> saved, EdgeMask wanted) override {
+    return call(rules_->backward, grads, saved(), wanted);
   }
 
   Tensors jvp(TensorList tangents, TensorList saved) override {

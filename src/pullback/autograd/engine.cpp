@@ -70,6 +70,7 @@ class Engine final : public BackwardPass {
   }
 
   uint64_t id() const override { return id_; }
+  bool has_targets() const override { return plan_.has_targets(); }
   void queue_callback(std::function<void()> callback) override { callbacks_.push_back(std::move(callback)); }
   bool reaches(uint64_t sequence) const override {
     const uint32_t step = plan_.step_of(sequence);
@@ -93,7 +94,7 @@ class Engine final : public BackwardPass {
     for (Tensor& grad : step.grads) grads.push_back(std::move(grad));
     if (node.extras() != nullptr) {
       detail::run_gradient_hooks(node, grads);
-      if (accumulate_) fill_retained(node, grads);
+      fill_retained(node, grads);
     }
     if (step.is_target && !accumulate_) std::ranges::copy(grads, step.grads.begin());
     if (!step.runs) return;
@@ -130,8 +131,10 @@ class Engine final : public BackwardPass {
   static void fill_retained(const Node& node, TensorList grads) {
     for (const auto& [output, slot] : std::vector(node.extras()->retained)) {
       const Tensor owner(slot->find_owner());
-      // The extra reference keeps `grad` from taking over a gradient that the node has yet to use.
-      if (owner.defined() && grads[output].defined()) detail::accumulate(*slot, owner, Tensor(grads[output]));
+      // This reference also keeps `grad` from taking over a gradient that the node has yet to use.
+      const Tensor grad = grads[output];  // NOLINT(performance-unnecessary-copy-initialization)
+      const bool from_transform = pullback::detail::thread_state.level != nullptr;
+      if (owner.defined() && grad.defined() && !from_transform) detail::accumulate(*slot, owner, grad);
     }
   }
 

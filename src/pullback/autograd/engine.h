@@ -17,7 +17,7 @@ struct BackwardOptions {
 /// Adds to the `grad` of every leaf that the outputs depend on, or only of `inputs` if there are any.
 void backward(TensorList outputs, TensorList seeds = {}, TensorList inputs = {}, BackwardOptions options = {});
 
-/// Returns the gradient of each input, undefined where the outputs do not depend on it, and changes no `grad`.
+/// Returns the gradient of each input, undefined where the outputs do not depend on it, and changes no leaf's `grad`.
 Tensors grad(TensorList outputs, TensorList inputs, TensorList seeds = {}, BackwardOptions options = {});
 
 // The same between edges, which keep no tensor alive.
@@ -38,6 +38,8 @@ class BackwardPass {
   static BackwardPass* current();
 
   virtual uint64_t id() const = 0;
+  /// Whether only the gradients of chosen inputs are wanted.
+  virtual bool has_targets() const = 0;
   /// Whether this pass gets as far as the node with that sequence number, which need not be alive.
   virtual bool reaches(uint64_t sequence) const = 0;
   /// Runs `callback` once every node has run.

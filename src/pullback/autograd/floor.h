@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pullback/core/op.h"
+#include "pullback/core/thread_state.h"
 
 namespace pullback::autograd {
 
@@ -21,6 +22,9 @@ class Floor {
 
   /// Whether this is the lowest instance, which alone counts writes.
   virtual bool is_ground() const = 0;
+
+  /// Inference mode silences the lowest instance whatever the grad mode. Transforms differentiate regardless.
+  bool is_silent() const { return is_inference_mode_enabled() && is_ground(); }
 
  protected:
   ~Floor() = default;

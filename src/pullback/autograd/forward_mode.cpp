@@ -11,11 +11,11 @@ using pullback::detail::thread_state;
 
 constinit std::atomic<uint32_t> dual_levels_entered = 0;
 
-/// Keeps the history. It is a base of its own, so that a write to it takes no tangent to the original.
+/// A view as far as history goes, but a write to it takes no tangent to the original.
 Tensor alias_without_tangent(const Tensor& tensor) {
   Tensor made;
   detail::ground().below([&] { made = alias(tensor); });
-  made.impl()->base = nullptr;
+  made.impl()->tangent_base = nullptr;
   return made;
 }
 

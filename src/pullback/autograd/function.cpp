@@ -28,8 +28,14 @@ class FunctionNode final : public Node {
   }
 
   void save(const Tensor& tensor, std::optional<uint32_t> output) {
-    saved_.emplace_back(tensor, output);
+    saved_.emplace_back(tensor, SavedTensor::Reader::user, output);
     ++saved_count_;
+  }
+
+  Tensors unpack_all() {
+    Tensors saved;
+    for (size_t i = 0; i < saved_count_; ++i) saved.push_back(unpack_saved(i, true));
+    return saved;
   }
 
   Tensors run(TensorList grads, EdgeMask wanted) override {
@@ -37,9 +43,7 @@ class FunctionNode final : public Node {
     for (size_t i = 0; context_->materialize && i < given.size(); ++i) {
       if (!given[i].defined() && is_tensor_[i]) given[i] = outputs[i].zeros();
     }
-    Tensors saved;
-    for (size_t i = 0; i < saved_count_; ++i) saved.push_back(unpack_saved(i, true));
-    Tensors made = context_->backward(given, saved, wanted);
+    Tensors made = context_->backward(given, [this] { return unpack_all(); }, wanted);
     while (made.size() > edges().size() && !made.back().defined()) made.pop_back();
     if (made.size() != edges().size()) {
       fail("function {} returned an incorrect number of gradients (expected {}, got {})", name(), edges().size(),
@@ -85,7 +89,7 @@ class Application {
         const NoGrad no_grad;
         detail::track_view(output, source);
       } else if (tracked && output.impl()->base && !aliases_input(output)) {
-        output.impl()->base = nullptr;
+        output.impl()->base = output.impl()->tangent_base = nullptr;
       }
     }
   }
@@ -94,8 +98,8 @@ class Application {
     auto node = make_ref<FunctionNode>(function_.name(), std::move(edges), context_);
     for (uint32_t i = 0; i < outputs_.size(); ++i) {
       node->add_output(outputs_[i]);
-      if (is_dirty(i) && is_differentiable(i)) {
-        detail::rebase_history(outputs_[i], {node, i});
+      if (is_dirty(i) && (is_differentiable(i) || outputs_[i].requires_grad())) {
+        detail::rebase_history(outputs_[i], is_differentiable(i) ? Edge{node, i} : Edge());
       } else if (is_differentiable(i)) {
         detail::set_history(outputs_[i], {node, i});
       }
@@ -109,9 +113,12 @@ class Application {
       saved.push_back(tensor.defined() ? floor_.lower(tensor) : tensor);
     Tensors derived;
     floor_.below([&] {
-      for (size_t i = 0; context_->materialize && i < tangents.size(); ++i) {
-        if (!tangents[i].defined() && inputs_[i].defined())
-          tangents[i] = zeros(inputs_[i].shape(), inputs_[i].options());
+      for (size_t i = 0; i < tangents.size(); ++i) {
+        Tensor& tangent = tangents[i];
+        // The rule writes to the tangent of a dirty input, and tensors share their tangents.
+        if (tangent.defined() && position_in(declared_.dirty, inputs_[i])) tangent = tangent.clone();
+        if (!tangent.defined() && inputs_[i].defined() && context_->materialize)
+          tangent = zeros(inputs_[i].shape(), inputs_[i].options());
       }
       derived = context_->jvp(tangents, saved);
     });
@@ -168,8 +175,9 @@ Tensors detail::differentiate(Function& function, TensorList inputs, const Floor
   Edges edges;
   Tensors tangents;
   for (const Tensor& input : inputs) {
-    edges.push_back(input.defined() && is_grad_enabled() ? gradient_edge(input) : Edge());
-    tangents.push_back(input.defined() ? tangent_of(input, floor) : Tensor());
+    const bool followed = input.defined() && !floor.is_silent();
+    edges.push_back(followed && is_grad_enabled() ? gradient_edge(input) : Edge());
+    tangents.push_back(followed ? tangent_of(input, floor) : Tensor());
   }
   const bool recorded = std::ranges::any_of(edges, [](const Edge& edge) { return static_cast<bool>(edge.node); });
   const bool dual = std::ranges::any_of(tangents, &Tensor::defined);
@@ -181,6 +189,8 @@ Tensors detail::differentiate(Function& function, TensorList inputs, const Floor
   if (node) application.save_into(*node);
   return application.take_outputs();
 }
+
+Tensors saved_tensors(Node& node) { return dynamic_cast<FunctionNode&>(node).unpack_all(); }
 
 Tensors apply(Function& function, TensorList inputs) {
   Tensors admitted;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pullback/autograd/node.h"
+#include "pullback/base/function_ref.h"
 
 namespace pullback::autograd {
 
@@ -9,8 +10,8 @@ namespace pullback::autograd {
 /// their derivatives, an undefined tensor holds the place of a value that is no tensor.
 class FunctionContext : public RefCounted {
  public:
-  /// Returns a gradient for each input.
-  virtual Tensors backward(TensorList grads, TensorList saved, EdgeMask wanted) = 0;
+  /// Returns a gradient for each input. `saved` unpacks the saved tensors, and throws if they are freed or changed.
+  virtual Tensors backward(TensorList grads, FunctionRef<Tensors()> saved, EdgeMask wanted) = 0;
   /// Returns a tangent for each output.
   virtual Tensors jvp(TensorList tangents, TensorList saved) = 0;
   /// What it holds in the host language, for the cycle collector and for `grad_fn`.
@@ -53,5 +54,8 @@ class Function {
 };
 
 Tensors apply(Function& function, TensorList inputs);
+
+/// What a custom function saved. The node must have a `context`.
+Tensors saved_tensors(Node& node);
 
 }  // namespace pullback::autograd

@@ -25,7 +25,7 @@ void record_window(const Op& op, Args args, const Tensor& result) {
           "this view was returned by a custom Function, and its base has since been modified in place. "
           "Its history cannot follow that: clone() the output in the Function's forward");
   } else if (base.requires_grad()) {
-    record_window(pullback::detail::read_window_op, detail::WindowOf(view).read(base), view);
+    record_window(pullback::detail::read_window_op, detail::WindowOf(view, base).read(base), view);
   } else {
     detail::set_history(view, {});
   }
@@ -57,16 +57,31 @@ Tensor untracked_data(const Tensor& tensor) {
 
 void set_data(const Tensor& tensor, const Tensor& elements) {
   TensorImpl& impl = *tensor.impl();
-  check(!impl.wrapper == !elements.impl()->wrapper && impl.layout == elements.layout() &&
-            !is_dispatching_subclass(elements) && as_lifted(elements) == nullptr,
+  check(impl.wrapper_kind == elements.impl()->wrapper_kind && impl.layout == elements.layout() &&
+            as_lifted(elements) == nullptr,
         "Attempted to call `variable.set_data(tensor)`, but `variable` and `tensor` have incompatible tensor type");
   check(!tensor.requires_grad() || elements.is_floating_point(),
         "data set to a tensor that requires gradients must be floating point");
   gradient_edge(tensor);
   const uint32_t version = impl.storage->version();
   impl.take_elements_of(*elements.impl());
+  impl.base = impl.tangent_base = nullptr;
   impl.storage = impl.storage->with_own_version(version);
   if (impl.is_leaf && impl.history.node) impl.history.node->outputs[0] = ValueMeta(tensor);
+}
+
+void become_view(const Tensor& tensor, const Tensor& view) {
+  TensorImpl& impl = *tensor.impl();
+  check<NotImplementedError>(
+      impl.wrapper_kind != Wrapper::subclass, "a sparse or subclass tensor cannot change its shape in place");
+  detail::check_writable(tensor, view.requires_grad());
+  check(is_grad_enabled() || tensor.is_leaf(),
+        "a computed tensor that requires grad cannot change its shape in place under no_grad");
+  impl.take_elements_of(*view.impl());
+  impl.tangent = view.impl()->tangent;
+  if (view.requires_grad()) detail::set_history(tensor, gradient_edge(view));
+  if (impl.is_leaf && impl.history.node) impl.history.node->outputs[0] = ValueMeta(tensor);
+  increment_version(tensor);
 }
 
 void increment_version(const Tensor& tensor) { tensor.impl()->storage->bump_version(); }
@@ -105,7 +120,8 @@ void track_view(const Tensor& view, const Tensor& source) {
   impl.base = source.impl()->base ? source.impl()->base : source.impl_ref();
   impl.untracked_view = !is_grad_enabled() || (source.impl()->base && source.impl()->untracked_view);
   impl.history_epoch = impl.base->history_epoch;
-  impl.tangent_epoch = impl.base->tangent_epoch;
+  impl.tangent_base = source.impl()->tangent_base ? source.impl()->tangent_base : source.impl_ref();
+  impl.tangent_epoch = impl.tangent_base->tangent_epoch;
 }
 
 void check_writable(const Tensor& target, bool recorded) {
@@ -129,16 +145,14 @@ void rebase_history(const Tensor& target, Edge edge) {
   const Tensor base(target.impl()->base ? target.impl()->base : target.impl_ref());
   if (!base.is_same(target)) {
     target.impl()->history_epoch = base.impl()->history_epoch;
-    record_window(pullback::detail::write_window_op, WindowOf(target).write(base, target), base);
+    record_window(pullback::detail::write_window_op, WindowOf(target, base).write(base, target), base);
   }
   ++base.impl()->history_epoch;
 }
 
-WindowOf::WindowOf(const Tensor& view)
-    : view_(view.geometry()),
-      base_strides_(view.impl()->base->geometry.strides),
-      offset_(view_.offset - view.impl()->base->geometry.offset) {
-  const ShapeRef base_shape = view.impl()->base->geometry.shape;
+WindowOf::WindowOf(const Tensor& view, const Tensor& base)
+    : view_(view.geometry()), base_strides_(base.geometry().strides), offset_(view_.offset - base.geometry().offset) {
+  const ShapeRef base_shape = base.geometry().shape;
   check(!may_overlap(base_shape, base_strides_) &&
             (view.sym_numel() == 0 || (offset_ >= 0 && offset_ + memory_span(view_.shape, view_.strides) <=
                                                            memory_span(base_shape, base_strides_))),

@@ -18,6 +18,9 @@ Tensor untracked_data(const Tensor& tensor);
 /// Gives the tensor other elements behind autograd's back, as moving a module to another dtype does.
 void set_data(const Tensor& tensor, const Tensor& elements);
 
+/// Makes the tensor `view`, a view of all its elements, in geometry and history: what `t_` and `unsqueeze_` do.
+void become_view(const Tensor& tensor, const Tensor& view);
+
 /// Declares that the elements have been written to by other means than ops.
 void increment_version(const Tensor& tensor);
 
@@ -43,7 +46,7 @@ void rebase_history(const Tensor& target, Edge edge);
 /// The arguments with which the window ops find a view in its base, or in any tensor shaped like the base.
 class WindowOf {
  public:
-  explicit WindowOf(const Tensor& view);
+  WindowOf(const Tensor& view, const Tensor& base);
 
   std::array<Arg, 5> read(const Tensor& base) const {
     return {base, base_strides_, view_.shape, view_.strides, offset_};

@@ -30,7 +30,8 @@ constinit const Ground the_ground;
 
 /// What a call's arguments ask of this layer.
 struct Demand {
-  explicit Demand(const Call& call) {
+  Demand(const Call& call, const Floor& floor) {
+    if (floor.is_silent()) return;
     const bool grad_enabled = is_grad_enabled();
     for (size_t i = 0; i < call.args.size(); ++i) {
       // A write replaces its target's history and tangent, also if the op has no derivative.
@@ -99,7 +100,7 @@ Tensors write_in_place(const Call& call, const Floor& floor, const Demand& deman
 const Floor& ground() { return the_ground; }
 
 Tensors differentiate(const Call& call, const Floor& floor) {
-  const Demand demand(call);
+  const Demand demand(call, floor);
   if (call.in_place) return write_in_place(call, floor, demand);
   if (demand.lacks_rule) return expand_call(call);
   Tensors results = floor.call(call);

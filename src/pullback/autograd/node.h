@@ -54,7 +54,8 @@ struct Hook {
 struct NodeExtras {
   std::vector<std::shared_ptr<Hook>> hooks;
   std::vector<std::pair<uint32_t, Ref<pullback::detail::GradSlot>>> retained;  ///< Outputs that keep their gradient.
-  std::string forward_trace;                                                   ///< Made in anomaly mode.
+  std::shared_ptr<void> user_data;
+  std::string forward_trace;  ///< Made in anomaly mode.
 };
 
 /// Turns the gradients of some values (`outputs`) into those of the values they were computed from (`edges`). Edges

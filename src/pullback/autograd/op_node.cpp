@@ -68,10 +68,11 @@ void OpNode::save(Reads reads, Args args, TensorList results) {
   for (uint32_t rest = reads.bits; rest != 0; rest &= rest - 1) {
     const size_t position = std::countr_zero(rest);
     if (position < Reads::kFirstResult) {
-      for (const Tensor& tensor : args[position].tensors()) saved_.emplace_back(tensor);
+      for (const Tensor& tensor : args[position].tensors()) saved_.emplace_back(tensor, SavedTensor::Reader::op);
     } else {
       const auto index = static_cast<uint32_t>(position - Reads::kFirstResult);
-      saved_.emplace_back(results[index], index < outputs.size() ? std::optional(index) : std::nullopt);
+      saved_.emplace_back(
+          results[index], SavedTensor::Reader::op, index < outputs.size() ? std::optional(index) : std::nullopt);
     }
   }
 }

@@ -31,6 +31,8 @@ class Plan {
   /// The step of the node with that sequence number, or `kNone`.
   uint32_t step_of(uint64_t sequence) const { return buckets_[bucket_of(sequence)]; }
 
+  bool has_targets() const { return !targets_.empty(); }
+
   std::vector<Step> steps;
   std::vector<uint32_t> destinations;  ///< `destination_of` each edge of each step.
 

@@ -35,7 +35,8 @@ std::optional<std::string> SavedTensorHooks::forbid(std::optional<std::string> r
   return std::exchange(why_hooks_are_forbidden(), std::move(reason));
 }
 
-SavedTensor::SavedTensor(const Tensor& tensor, std::optional<uint32_t> output) : is_output_(output.has_value()) {
+SavedTensor::SavedTensor(const Tensor& tensor, Reader reader, std::optional<uint32_t> output)
+    : is_output_(output.has_value()) {
   if (!tensor.defined()) return;
   const pullback::detail::TensorImpl& impl = *tensor.impl();
   const bool plain = impl.wrapper_kind != Wrapper::lifted && !impl.is_number;
@@ -44,7 +45,8 @@ SavedTensor::SavedTensor(const Tensor& tensor, std::optional<uint32_t> output) :
   version_ = impl.storage->version();
   SavedTensorHooks* hooks = plain ? innermost_hooks : nullptr;
   const bool could_own_graph =
-      tensor.requires_grad() && (impl.grad_slot || impl.base) && impl.wrapper_kind != Wrapper::subclass;
+      tensor.requires_grad() && (tensor.is_leaf() || (reader == Reader::op && (impl.grad_slot || impl.base))) &&
+      impl.wrapper_kind != Wrapper::subclass;
   if (hooks == nullptr && !is_output_ && !could_own_graph) {
     held_ = tensor;
     return;

@@ -46,8 +46,11 @@ class SavedTensorHooksScope {
 /// `grad`. Graphs so form no cycles.
 class SavedTensor {
  public:
+  /// Users' code expects back the very object that it saved, so for it a computed input is held itself.
+  enum class Reader : uint8_t { op, user };
+
   /// `output` is its number if the tensor is an output of the node that saves it. The tensor may be undefined.
-  explicit SavedTensor(const Tensor& tensor, std::optional<uint32_t> output = {});
+  SavedTensor(const Tensor& tensor, Reader reader, std::optional<uint32_t> output = {});
 
   /// Throws if the tensor has been written to since. `owner` is the node that saved it, and may be null for an input.
   /// Without `with_history` the result may be detached, which is cheaper.

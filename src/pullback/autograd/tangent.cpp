@@ -16,7 +16,7 @@ std::vector<Ref<Tangent>>& saved_tangents() {
 void store_tangent(const Tensor& tensor, Tensor value, const Floor& floor) {
   tensor.impl()->tangent =
       make_ref<Tangent>(std::move(value), floor.is_ground() ? pullback::detail::thread_state.dual_level : 0);
-  if (const auto& base = tensor.impl()->base) tensor.impl()->tangent_epoch = base->tangent_epoch;
+  if (const auto& base = tensor.impl()->tangent_base) tensor.impl()->tangent_epoch = base->tangent_epoch;
 }
 
 Tensor or_zeros(const Tensor& tangent, const Tensor& primal) {
@@ -57,10 +57,11 @@ Tensors apply_tangent_rule(const Op& op, Args primals, Args tangents, TensorList
 Tensor tangent_of(const Tensor& tensor, const Floor& floor) {
   if (!has_tangent(tensor)) return {};
   const pullback::detail::TensorImpl& impl = *tensor.impl();
-  if (impl.base && impl.tangent_epoch != impl.base->tangent_epoch) {
+  if (impl.tangent_base && impl.tangent_epoch != impl.tangent_base->tangent_epoch) {
     Tensor window;
     floor.below([&] {
-      window = dispatch({pullback::detail::read_window_op, WindowOf(tensor).read(impl.base->tangent->value)})[0];
+      window = dispatch({pullback::detail::read_window_op,
+                         WindowOf(tensor, Tensor(impl.tangent_base)).read(impl.tangent_base->tangent->value)})[0];
     });
     store_tangent(tensor, std::move(window), floor);
   }
@@ -68,14 +69,15 @@ Tensor tangent_of(const Tensor& tensor, const Floor& floor) {
 }
 
 void set_tangent(const Tensor& tensor, const Tensor& tangent, const Floor& floor, bool overwritten) {
-  const Tensor holder(overwritten && tensor.impl()->base ? tensor.impl()->base : tensor.impl_ref());
+  const Tensor holder(overwritten && tensor.impl()->tangent_base ? tensor.impl()->tangent_base : tensor.impl_ref());
   const Tensor before = holder.is_same(tensor) ? Tensor() : tangent_of(holder, floor);
   Tensor value;
   floor.below([&] {
     value = tangent.to(tensor.dtype());
     if (value.shape() != tensor.shape()) value = value.expand(tensor.shape());
     if (!holder.is_same(tensor)) {
-      value = dispatch({pullback::detail::write_window_op, WindowOf(tensor).write(or_zeros(before, holder), value)})[0];
+      value = dispatch(
+          {pullback::detail::write_window_op, WindowOf(tensor, holder).write(or_zeros(before, holder), value)})[0];
     }
   });
   store_tangent(holder, std::move(value), floor);

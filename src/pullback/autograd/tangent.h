@@ -22,8 +22,8 @@ namespace detail {
 
 inline bool has_tangent(const Tensor& tensor) {
   const pullback::detail::TensorImpl& impl = *tensor.impl();
-  const bool stale = impl.base && impl.tangent_epoch != impl.base->tangent_epoch;
-  const Ref<Tangent>& tangent = stale ? impl.base->tangent : impl.tangent;
+  const bool stale = impl.tangent_base && impl.tangent_epoch != impl.tangent_base->tangent_epoch;
+  const Ref<Tangent>& tangent = stale ? impl.tangent_base->tangent : impl.tangent;
   return tangent && tangent->in_force();
 }
 

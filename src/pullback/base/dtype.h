@@ -13,9 +13,9 @@ namespace pullback {
 
 enum class DType : uint8_t { boolean, uint8, int8, int16, int32, int64, float16, bfloat16, float32, float64 };
 
-inline constexpr std::array kAllDTypes = {DType::boolean, DType::uint8,  DType::int8,    DType::int16,
-                                          DType::int32,   DType::int64,  DType::float16, DType::bfloat16,
-                                          DType::float32, DType::float64};
+inline constexpr std::array kAllDTypes = {
+    DType::boolean, DType::uint8,   DType::int8,     DType::int16,   DType::int32,
+    DType::int64,   DType::float16, DType::bfloat16, DType::float32, DType::float64};
 
 /// Ordered so that a value of one kind can stand for a value of any later kind.
 enum class DTypeKind : uint8_t { boolean, integer, floating };

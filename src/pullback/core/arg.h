@@ -57,8 +57,9 @@ class Arg {
 
   /// The tensors in this argument: one, a list, or none at all.
   TensorList tensors() const {
-    return kind_ == Kind::tensor || kind_ == Kind::tensors ? TensorList(static_cast<const Tensor*>(pointer_), count_)
-                                                           : TensorList();
+    return kind_ == Kind::tensor || kind_ == Kind::tensors
+               ? TensorList(static_cast<const Tensor*>(pointer_), count_)
+               : TensorList();
   }
 
   /// This argument of the same kind, over other tensors. `values` has as many as `tensors()`.
@@ -73,9 +74,9 @@ class Arg {
     } else if constexpr (std::is_same_v<T, TensorList>) {
       return tensors();
     } else if constexpr (std::is_same_v<T, ShapeRef>) {
-      return ShapeRef(ListRef(static_cast<const SymInt*>(pointer_), count_));
+      return sizes();
     } else if constexpr (std::is_same_v<T, IntList>) {
-      return as<ShapeRef>().numbers();
+      return sizes().numbers();
     } else if constexpr (std::is_same_v<T, std::string_view>) {
       return std::string_view(static_cast<const char*>(pointer_), count_);
     } else if constexpr (std::is_same_v<T, Generator*>) {
@@ -83,11 +84,11 @@ class Arg {
     } else if constexpr (std::is_same_v<T, SymInt>) {
       return kind_ == Kind::size ? SymInt(size_) : SymInt(integer_);
     } else if constexpr (std::is_same_v<T, Scalar>) {
-      return kind_ == Kind::real ? Scalar(real_) : kind_ == Kind::boolean ? Scalar(as<bool>()) : Scalar(as<int64_t>());
+      return kind_ == Kind::real ? Scalar(real_) : kind_ == Kind::boolean ? Scalar(integer() != 0) : Scalar(integer());
     } else if constexpr (std::is_same_v<T, double>) {
-      return kind_ == Kind::real ? double{real_} : static_cast<double>(as<int64_t>());
+      return kind_ == Kind::real ? double{real_} : static_cast<double>(integer());
     } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
-      return static_cast<T>(kind_ == Kind::size ? size_.value() : integer_);
+      return static_cast<T>(integer());
     } else {
       return is_none() ? T() : T(as<typename T::value_type>());
     }
@@ -97,6 +98,8 @@ class Arg {
   Arg(Kind kind, int64_t value) : kind_(kind), integer_(value) {}
   Arg(Kind kind, const void* data, size_t count) : kind_(kind), count_(static_cast<uint32_t>(count)), pointer_(data) {}
   static const Tensor& undefined_tensor();
+  ShapeRef sizes() const { return ListRef(static_cast<const SymInt*>(pointer_), count_); }
+  int64_t integer() const { return kind_ == Kind::size ? size_.value() : integer_; }
 
   Kind kind_ = Kind::none;
   uint32_t count_ = 0;

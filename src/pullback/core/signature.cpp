@@ -7,9 +7,9 @@ namespace pullback {
 namespace {
 
 ParamType param_type_named(std::string_view name) {
-  constexpr auto kNames = std::to_array<std::string_view>({"Tensor", "Operand", "Tensor[]", "Tensor![]", "Scalar",
-                                                           "bool", "int", "int[]", "float", "str", "Axis", "Axis[]",
-                                                           "Shape", "DType", "Device", "MemoryFormat", "Generator"});
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"Tensor", "Operand", "Tensor[]", "Tensor![]", "Scalar", "bool", "int", "int[]", "float", "str", "Axis", "Axis[]",
+       "Shape", "DType", "Device", "MemoryFormat", "Generator"});
   const auto* found = std::ranges::find(kNames, name);
   check(found != kNames.end(), "unknown parameter type {}", name);
   return static_cast<ParamType>(found - kNames.begin());

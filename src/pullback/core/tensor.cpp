@@ -24,15 +24,15 @@ Operand::Operand(Scalar number)
 
 Tensor from_memory(void* data, DType dtype, ShapeRef shape, ShapeRef strides, std::shared_ptr<void> owner) {
   Geometry geometry{shape.copy(), strides.empty() ? contiguous_strides(shape) : strides.copy(), 0};
-  check<ValueError>(geometry.strides.size() == shape.size(), "from_memory: strides {} do not fit shape {}", strides,
-                    shape);
+  check<ValueError>(
+      geometry.strides.size() == shape.size(), "from_memory: strides {} do not fit shape {}", strides, shape);
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    check<ValueError>(shape[axis] >= 0 && geometry.strides[axis] >= 0,
-                      "negative sizes and strides are not supported, got {} and {}; copy the array first", shape,
-                      strides);
+    check<ValueError>(
+        shape[axis] >= 0 && geometry.strides[axis] >= 0,
+        "negative sizes and strides are not supported, got {} and {}; copy the array first", shape, strides);
   }
-  check<ValueError>(reinterpret_cast<uintptr_t>(data) % item_size(dtype) == 0, "the memory is not aligned for {}",
-                    dtype);
+  check<ValueError>(
+      reinterpret_cast<uintptr_t>(data) % item_size(dtype) == 0, "the memory is not aligned for {}", dtype);
   if (owner == nullptr) owner = std::make_shared<char>();
   const SymInt bytes = memory_span(shape, geometry.strides) * item_size(dtype);
   auto storage = make_ref<Storage>(data, bytes.value(), std::move(owner));
@@ -62,7 +62,9 @@ std::optional<Scalar> number_in(const Tensor& tensor) {
 
 bool is_exclusive(const Tensor& tensor) {
   const TensorImpl& impl = *tensor.impl();
-  const bool alone = impl.use_count() == 1 && (!impl.base || impl.base->use_count() == 1);
+  // A view holds its base twice, once for tangents.
+  const bool alone =
+      impl.use_count() == 1 && (!impl.base || (impl.base == impl.tangent_base && impl.base->use_count() == 2));
   return alone && !impl.wrapper && !impl.storage->is_borrowed() && impl.storage->use_count() == (impl.base ? 2U : 1U);
 }
 

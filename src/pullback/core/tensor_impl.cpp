@@ -53,7 +53,6 @@ void TensorImpl::take_elements_of(const TensorImpl& other) {
   geometry = other.geometry;
   numel = other.numel;
   wrapper = other.wrapper;
-  base = nullptr;
 }
 
 void TensorImpl::shared_beyond_twin(bool shared) { host.hold_twin(twin, shared); }

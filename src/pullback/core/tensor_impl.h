@@ -58,7 +58,7 @@ struct TensorImpl final : RefCounted {
 
   /// Another tensor over the same elements, unknown to autograd. Not for subclasses, whose state is their own.
   Ref<TensorImpl> alias() const;
-  /// Makes this a tensor over the elements of `other`, keeping its identity and history.
+  /// Makes this a tensor over the elements of `other`, keeping its identity, history and base.
   void take_elements_of(const TensorImpl& other);
 
   DType dtype;
@@ -84,6 +84,7 @@ struct TensorImpl final : RefCounted {
   // A write in place gives a base a new history or tangent, and starts a new epoch. A view whose epoch differs from
   // its base's derives its own anew when it is next used.
   Ref<TensorImpl> base;
+  Ref<TensorImpl> tangent_base;  ///< The same, except that a dual tensor is the base of its own views.
   uint32_t history_epoch = 0;
   uint32_t tangent_epoch = 0;
 

@@ -13,9 +13,9 @@ void copy(Extents shape, const Strided& out, const Strided& source) {
   const Converter convert = converter(out.dtype, source.dtype);
   tiling.share(kElementsPerThread, [&](int64_t begin, int64_t end) {
     tiling.for_each(begin, end, [&](const Tile& tile) {
-      convert(tile.rows, tile.columns,
-              {element_at(out, tile.offsets[0]), tiling.row_stride(0), tiling.column_stride(0)},
-              {element_at(source, tile.offsets[1]), tiling.row_stride(1), tiling.column_stride(1)});
+      convert(
+          tile.rows, tile.columns, {element_at(out, tile.offsets[0]), tiling.row_stride(0), tiling.column_stride(0)},
+          {element_at(source, tile.offsets[1]), tiling.row_stride(1), tiling.column_stride(1)});
     });
   });
 }

@@ -70,8 +70,8 @@ void gemm(const Product<T>& p) {
   if (p.m == 0 || p.n == 0) return;
   const int threads = threads_for_work(product_work(p));
   if constexpr (std::is_integral_v<T>) {
-    parallel_for(p.m, std::max<int64_t>(p.m / threads, 1),
-                 [&](int64_t begin, int64_t end) { plain_gemm(p, begin, end); });
+    parallel_for(
+        p.m, std::max<int64_t>(p.m / threads, 1), [&](int64_t begin, int64_t end) { plain_gemm(p, begin, end); });
   } else if (p.k == 0) {
     plain_gemm(p, 0, p.m);
   } else if (p.n == 1 && p.out_row_stride == 1 && p.bias == nullptr) {

@@ -66,8 +66,8 @@ class Jumps {
         for (int64_t i = 0; i < count; ++i) {
           const int64_t index = positions[i * step];
           if (index < lowest || index >= size) [[unlikely]] {
-            fail<IndexError>("{}: index {} is out of bounds for dimension {} with size {}", indices.op, index,
-                             array.axis, size);
+            fail<IndexError>(
+                "{}: index {} is out of bounds for dimension {} with size {}", indices.op, index, array.axis, size);
           }
           jumps[i] += (index < 0 ? index + size : index) * stride;
         }
@@ -155,8 +155,8 @@ void scatter_elements(const LoopNest& nest, T* target, const T* values, const in
     const T* from = values + at[kDense];
     const int64_t* jump = jumps + at[kJumps];
     for (int64_t i = 0; i < count; ++i) {
-      land<Accumulate>(to[i * inner.strides[kIndexed] + jump[i * inner.strides[kJumps]]],
-                       from[i * inner.strides[kDense]]);
+      land<Accumulate>(
+          to[i * inner.strides[kIndexed] + jump[i * inner.strides[kJumps]]], from[i * inner.strides[kDense]]);
     }
   });
 }

@@ -50,8 +50,9 @@ HWY_FLATTEN void normalise_backward_row(int64_t width, LayerNormGrads<T> out, co
   const auto weighted_grad = [&](auto at) HWY_ATTR {
     return weight != nullptr ? hn::Mul(at.load(grad), at.load(weight)) : at.load(grad);
   };
-  const auto mean_of = [&](const auto& term)
-                           HWY_ATTR { return simd::broadcast(simd::sum<T>(width, term) / static_cast<T>(width)); };
+  const auto mean_of = [&](const auto& term) HWY_ATTR {
+    return simd::broadcast(simd::sum<T>(width, term) / static_cast<T>(width));
+  };
 
   // The input's gradient is the weighted one without its components along the ones and along the normalised row.
   const auto along_row = mean_of([&](auto at) HWY_ATTR { return hn::Mul(weighted_grad(at), normalised(at)); });

@@ -144,9 +144,10 @@ Tensor attention_by_name(const Tensor& query, const Tensor& key, const Tensor& v
 }
 
 const Op attention_composite =
-    composite<attention_by_name>("scaled_dot_product_attention",
-                                 "Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0.0, "
-                                 "bool is_causal=False, *, float? scale=None, bool enable_gqa=False")
+    composite<attention_by_name>(
+        "scaled_dot_product_attention",
+        "Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0.0, "
+        "bool is_causal=False, *, float? scale=None, bool enable_gqa=False")
         .layer();
 
 }  // namespace

@@ -27,7 +27,7 @@ Geometry selected(Geometry geometry, int64_t axis, SymInt index) {
 extern const Op slice_op;
 
 const Op slice_scatter_op =
-    primitive("_slice_scatter", "Tensor input, Tensor src, Axis dim, int start, int length, int step")
+    primitive("_write_slice", "Tensor input, Tensor src, Axis dim, int start, int length, int step")
         .shape([](const Tensor& input) { return TensorMeta{input.shape().copy(), input.dtype()}; })
         .kernel([](const Tensor& out, const Tensor& input, const Tensor& source, int64_t axis, SymInt start,
                    SymInt length, SymInt step) {

@@ -111,7 +111,7 @@ const Tensor& detail::add_entries_(const Tensor& dense, const Entries& entries) 
 }  // namespace sparse
 
 Tensor detail::sparse_rows(const Tensor& rows, const Tensor& values, ShapeRef shape) {
-  return sparse::with_entries_of({rows.unsqueeze(0), {}, false}, values, shape);
+  return sparse::with_entries_of({rows.unsqueeze(0).clone(), {}, false}, values, shape);
 }
 
 }  // namespace pullback

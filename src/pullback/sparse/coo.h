@@ -1,7 +1,8 @@
 // Sparse tensors in coordinate form, as far as sparse gradients and their optimizers need them.
 //
-// Besides the functions here they support: cloning and conversion; adding to sparse or dense tensors; multiplying and
-// dividing by one number; `neg`, `abs`, `sqrt` and `square`; `zero_`; and sums and norms of everything.
+// Besides the functions here they support: cloning and conversion; adding to sparse or dense tensors; multiplying by a
+// tensor of the same shape; multiplying and dividing by one number; `neg`, `abs`, `sqrt` and `square`; `zero_`; and
+// sums and norms of everything.
 #pragma once
 
 #include "pullback/core/tensor.h"

@@ -34,7 +34,7 @@ Tensors sparse_result(const Call& call, Entries entries, ShapeRef shape) {
 Tensors on_values(const Call& call, const Tensor& sparse, const Entries& stored) {
   const MappedArgs args(
       call.args, [&](size_t, const Tensor& tensor) { return is_sparse(tensor) ? stored.values : tensor; });
-  return sparse_result(call, {stored.indices, dispatch({call.op, args})[0], stored.coalesced}, sparse.shape());
+  return sparse_result(call, {stored.indices.clone(), dispatch({call.op, args})[0], stored.coalesced}, sparse.shape());
 }
 
 Tensors add_sparse(const Call& call, Scalar sign) {
@@ -71,9 +71,16 @@ std::optional<Tensors> Coo::dispatch(const Call& call) {
   if (op == "mul" && first.dim() == 0 && !call.in_place) return on_values(call, call.input(1), entries);
   if (is_any_of({"to_copy", "neg"}) || (is_any_of({"mul", "div"}) && call.input(1).dim() == 0))
     return on_values(call, first, entries);
+  if (op == "mul" && first.shape() == call.input(1).shape() && (is_sparse(first) || !call.in_place)) {
+    const Tensor factors = index(to_dense(call.input(is_sparse(first) ? 1 : 0)), unbind(entries.indices));
+    return sparse_result(call, {entries.indices.clone(), entries.values * factors, entries.coalesced}, first.shape());
+  }
   if (is_any_of({"abs", "sqrt", "square"})) return on_values(call, first, detail::coalesced(entries, first.shape()));
   if (op == "copy" && is_sparse(first) && is_zero(pullback::detail::number_in(call.input(1)))) {
     return sparse_result(call, no_entries(entries, first.dtype()), first.shape());
+  }
+  if (op == "copy" && is_sparse(first) && is_sparse(call.input(1)) && first.shape() == call.input(1).shape()) {
+    return sparse_result(call, sparse::entries(call.input(1).clone()), first.shape());
   }
   if (op == "full" && first.shape() == call.args[1].as<ShapeRef>() &&
       is_zero(call.args[2].as<std::optional<Scalar>>())) {

@@ -41,8 +41,9 @@ class [[gnu::may_alias]] SymInt {
   }
   friend SymInt operator*(SymInt a, SymInt b) {
     int64_t product = 0;
-    return plain(a, b) && !__builtin_mul_overflow(a.word_, b.word_, &product) ? product
-                                                                              : combine(SymOp::multiply, a, b);
+    return plain(a, b) && !__builtin_mul_overflow(a.word_, b.word_, &product)
+               ? product
+               : combine(SymOp::multiply, a, b);
   }
   /// Rounds towards zero. `b` is not zero.
   friend SymInt operator/(SymInt a, SymInt b) { return plain(a, b) ? a.word_ / b.word_ : combine(SymOp::divide, a, b); }

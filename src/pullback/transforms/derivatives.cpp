@@ -73,7 +73,7 @@ Derivatives grad_and_value(Differentiated function, TensorList primals) {
   return {std::move(pullback.outputs), std::move(grads)};
 }
 
-Derivatives jvp(Differentiated function, TensorList primals, TensorList tangents) {
+Derivatives jvp(Differentiated function, TensorList primals, TensorList tangents, bool strict) {
   check(primals.size() == tangents.size(), "jvp: got {} tangents for {} primals", tangents.size(), primals.size());
   Derivatives result;
   {
@@ -89,7 +89,13 @@ Derivatives jvp(Differentiated function, TensorList primals, TensorList tangents
     });
   }
   for (size_t i = 0; i < result.derivatives.size(); ++i) {
-    if (!result.derivatives[i].defined()) result.derivatives[i] = zeros_like(result.outputs.values[i]);
+    Tensor& derived = result.derivatives[i];
+    check(!strict || derived.defined(), "jvp: output {} is independent of the inputs, which strict=True forbids", i);
+    if (!derived.defined()) derived = zeros_like(result.outputs.values[i]);
+    // Tangents are shared on the way, but the caller may write to a result.
+    const auto shares = [&](const Tensor& other) { return other.impl()->storage == derived.impl()->storage; };
+    if (std::ranges::any_of(tangents, shares) || std::ranges::any_of(TensorList(result.derivatives).first(i), shares))
+      derived = derived.clone();
   }
   return result;
 }

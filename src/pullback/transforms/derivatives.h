@@ -50,7 +50,8 @@ inline Tensors grad(Differentiated function, TensorList primals) {
   return grad_and_value(function, primals).derivatives;
 }
 
-/// The tangent of each output.
-Derivatives jvp(Differentiated function, TensorList primals, TensorList tangents);
+/// The tangent of each output. That of an output which does not depend on the primals is zero or, if `strict`, an
+/// error.
+Derivatives jvp(Differentiated function, TensorList primals, TensorList tangents, bool strict = false);
 
 }  // namespace pullback::func

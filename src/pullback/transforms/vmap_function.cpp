@@ -31,9 +31,9 @@ class BatchedContext final : public FunctionContext {
   }
 
   // The engine sums the batched gradient of an input that was not batched.
-  Tensors backward(TensorList grads, TensorList saved, autograd::EdgeMask wanted) override {
-    return batched(grads, outputs_, saved, for_backward_, inputs_, [&](TensorList g, TensorList s) {
-      return inner_->backward(g, s, wanted);
+  Tensors backward(TensorList grads, FunctionRef<Tensors()> saved, autograd::EdgeMask wanted) override {
+    return batched(grads, outputs_, saved(), for_backward_, inputs_, [&](TensorList g, TensorList s) {
+      return inner_->backward(g, [&] { return Tensors(s.begin(), s.end()); }, wanted);
     });
   }
 
@@ -104,11 +104,19 @@ Tensors VmapLevel::apply(autograd::Function& function, TensorList inputs) {
   const BatchedTensors values = unwrap(inputs);
   const Outside outside(*this);
   if (!ListRef<bool>(values.batched).contains(true)) return autograd::apply(function, inputs);
-  if (const std::optional<BatchedTensors> results = function.vmap(values, size_.value(), randomness_))
-    return wrap(*results);
-  BatchedFunction batched(function, {size_, randomness_}, values.batched);
-  Tensors results = autograd::apply(batched, values.tensors);
-  return wrap({std::move(results), batched.batched_outputs()});
+  std::optional<BatchedTensors> results = function.vmap(values, size_.value(), randomness_);
+  if (!results) {
+    BatchedFunction batched(function, {size_, randomness_}, values.batched);
+    results = BatchedTensors{autograd::apply(batched, values.tensors), batched.batched_outputs()};
+  }
+  Tensors outputs = wrap(*results);
+  // An input that comes back, as a dirty one must, keeps its identity.
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const auto is_it = [&](const Tensor& value) { return value.is_same(results->tensors[i]); };
+    const size_t input = std::ranges::find_if(values.tensors, is_it) - values.tensors.begin();
+    if (input < inputs.size() && values.batched[input] == results->batched[i]) outputs[i] = inputs[input];
+  }
+  return outputs;
 }
 
 }  // namespace pullback::func::detail

@@ -55,7 +55,7 @@ CALLS = {
 
 def assert_same(ours, theirs):
     if isinstance(theirs, torch.Tensor):
-        assert ours.requires_grad == theirs.requires_grad
+        assert not ours.requires_grad
         torch.testing.assert_close(torch.from_numpy(ours.detach().numpy()), theirs.detach())
         return
     # PyTorch's forward-mode Jacobian has lists where its documentation, and ours, has tuples.

@@ -19,6 +19,31 @@ _TABLES = (
     "_hooks_always_called",
 )
 
+# Hooks for every module, each with the name of the table that it counts as part of. They run before a module's own.
+_global_hooks: OrderedDict[int, tuple[str, _Hook]] = OrderedDict()
+
+
+def _add_global_hook(table: str, hook: _Hook) -> RemovableHandle:
+    handle = RemovableHandle(_global_hooks)
+    _global_hooks[handle.id] = table, hook
+    return handle
+
+
+def register_module_forward_pre_hook(hook: _Hook) -> RemovableHandle:
+    return _add_global_hook("_forward_pre_hooks", hook)
+
+
+def register_module_forward_hook(hook: _Hook) -> RemovableHandle:
+    return _add_global_hook("_forward_hooks", hook)
+
+
+def register_module_full_backward_pre_hook(hook: _Hook) -> RemovableHandle:
+    return _add_global_hook("_backward_pre_hooks", hook)
+
+
+def register_module_full_backward_hook(hook: _Hook) -> RemovableHandle:
+    return _add_global_hook("_backward_hooks", hook)
+
 
 class Hooks(Members):
     """The part of `Module` that runs `forward`.
@@ -40,7 +65,13 @@ class Hooks(Members):
         vars(self).update({table: OrderedDict() for table in _TABLES})
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if self._forward_pre_hooks or self._forward_hooks or self._backward_pre_hooks or self._backward_hooks:
+        if (
+            _global_hooks
+            or self._forward_pre_hooks
+            or self._forward_hooks
+            or self._backward_pre_hooks
+            or self._backward_hooks
+        ):
             return self._call_with_hooks(args, kwargs)
         return self.forward(*args, **kwargs)
 
@@ -77,22 +108,28 @@ class Hooks(Members):
         self._hooks_always_called[handle.id] = always
         return handle
 
+    def _hooks_in(self, table: str) -> dict[int, _Hook]:
+        """A copy, because a hook may remove itself."""
+        return {key: hook for key, (name, hook) in _global_hooks.items() if name == table} | dict(vars(self)[table])
+
     def _call_with_hooks(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         output = boundary = None
         started = set()
         try:
-            # The tables are copied because a hook may remove itself.
-            for key, hook in list(self._forward_pre_hooks.items()):
+            for key, hook in self._hooks_in("_forward_pre_hooks").items():
                 args, kwargs = self._run_pre_hook(key, hook, args, kwargs)
-            if self._backward_pre_hooks or self._backward_hooks:
-                boundary = Boundary(self, list(self._backward_pre_hooks.values()), list(self._backward_hooks.values()))
+            before, after = (
+                list(self._hooks_in(table).values()) for table in ("_backward_pre_hooks", "_backward_hooks")
+            )
+            if before or after:
+                boundary = Boundary(self, before, after)
                 args = boundary.enter(args)
             output = self.forward(*args, **kwargs)
-            for key, hook in list(self._forward_hooks.items()):
+            for key, hook in self._hooks_in("_forward_hooks").items():
                 started.add(key)
                 output = self._run_hook(key, hook, args, kwargs, output)
         except Exception:
-            for key, hook in list(self._forward_hooks.items()):
+            for key, hook in self._hooks_in("_forward_hooks").items():
                 if self._hooks_always_called.get(key) and key not in started:
                     try:
                         output = self._run_hook(key, hook, args, kwargs, output)

@@ -8,8 +8,22 @@ from typing import Any, Self
 
 from ..._gradients import clear_gradients
 from ._conversion import Conversion
-from ._hooks import Hooks
+from ._hooks import (
+    Hooks,
+    register_module_forward_hook,
+    register_module_forward_pre_hook,
+    register_module_full_backward_hook,
+    register_module_full_backward_pre_hook,
+)
 from ._state_dict import State
+
+__all__ = [
+    "Module",
+    "register_module_forward_hook",
+    "register_module_forward_pre_hook",
+    "register_module_full_backward_hook",
+    "register_module_full_backward_pre_hook",
+]
 
 
 def _missing_forward(self: Module, *args: Any, **kwargs: Any) -> Any:

@@ -76,13 +76,14 @@ class AttentionBackward {
     const int64_t first = queries.begin % kBlock;
     const int64_t lanes = pad_to(queries.count, kVectorSize<T>);
     compute_scores(problem_, head, keys, queries, keys_.from(keys.begin), query_columns_.from(0, first), weights_);
-    multiply_panels<T>({.m = keys.count,
-                        .n = lanes,
-                        .k = problem_.value_width,
-                        .a = values_.from(keys.begin),
-                        .b = grad_columns_.from(0, first),
-                        .out = score_grads_.row(0),
-                        .out_row_stride = kBlock});
+    multiply_panels<T>(
+        {.m = keys.count,
+         .n = lanes,
+         .k = problem_.value_width,
+         .a = values_.from(keys.begin),
+         .b = grad_columns_.from(0, first),
+         .out = score_grads_.row(0),
+         .out_row_stride = kBlock});
     differentiate_softmax(keys.count, first, lanes);
 
     if (out_.value.data != nullptr)
@@ -90,8 +91,8 @@ class AttentionBackward {
     if (out_.key.data != nullptr)
       add_product(key_grads_, keys.begin, keys.count, queries.count, score_grads_.from(0), queries_.from(first));
     if (out_.query.data != nullptr)
-      add_product(query_grads_, first, queries.count, keys.count, transposed(score_grads_.from(0)),
-                  keys_.from(keys.begin));
+      add_product(
+          query_grads_, first, queries.count, keys.count, transposed(score_grads_.from(0)), keys_.from(keys.begin));
   }
 
   /// Turns the scores in `weights_` into weights, and the weights' gradients in `score_grads_` into those of the
@@ -115,20 +116,21 @@ class AttentionBackward {
   /// Adds a b to `rows` rows of `sums`, padding included.
   static void add_product(PaddedMatrix<T>& sums, int64_t first, int64_t rows, int64_t depth, Matrix<const T> a,
                           Matrix<const T> b) {
-    multiply_panels<T>({.m = rows,
-                        .n = sums.stride(),
-                        .k = depth,
-                        .a = a,
-                        .b = b,
-                        .out = sums.row(first),
-                        .out_row_stride = sums.stride(),
-                        .accumulate = true});
+    multiply_panels<T>(
+        {.m = rows,
+         .n = sums.stride(),
+         .k = depth,
+         .a = a,
+         .b = b,
+         .out = sums.row(first),
+         .out_row_stride = sums.stride(),
+         .accumulate = true});
   }
 
   void store(const PaddedMatrix<T>& sums, const Heads<T>& out, int64_t head, Positions rows, int64_t width) const {
     if (out.data == nullptr) return;
-    copy_matrix(sums.from(0), rows.count, width, corner(head_matrix(problem_, out, head), rows.begin, 0).data,
-                out.row_stride);
+    copy_matrix(
+        sums.from(0), rows.count, width, corner(head_matrix(problem_, out, head), rows.begin, 0).data, out.row_stride);
   }
 
   Attention<T> problem_;

@@ -93,14 +93,15 @@ class StripAttention {
 
     const Matrix<T> out = corner(head_matrix(problem_, out_, head), queries.begin, 0);
     for (int64_t j = 0; j == 0 || j < keys; j += kKeysPerTile) {
-      multiply_panels<T>({.m = queries.count,
-                          .n = problem_.value_width,
-                          .k = std::min(kKeysPerTile, keys - j),
-                          .a = transposed(scores_.from(j)),
-                          .b = values_.from(j),
-                          .out = out.data,
-                          .out_row_stride = out.row_stride,
-                          .accumulate = j > 0});
+      multiply_panels<T>(
+          {.m = queries.count,
+           .n = problem_.value_width,
+           .k = std::min(kKeysPerTile, keys - j),
+           .a = transposed(scores_.from(j)),
+           .b = values_.from(j),
+           .out = out.data,
+           .out_row_stride = out.row_stride,
+           .accumulate = j > 0});
     }
     T* const log_sums = log_sums_ + head * problem_.queries + queries.begin;
     for (int64_t i = 0; i < queries.count; ++i) {
@@ -134,12 +135,13 @@ class RowAttention {
   void attend(int64_t head, int64_t query) {
     const int64_t keys = visible_keys(problem_, {query, 1});
     T* const scores = scores_.row(0);
-    multiply_row<T>({.m = 1,
-                     .n = keys,
-                     .k = problem_.key_width,
-                     .a = corner(head_matrix(problem_, problem_.query, head), query, 0),
-                     .b = transposed(head_matrix(problem_, problem_.key, head)),
-                     .out = scores});
+    multiply_row<T>(
+        {.m = 1,
+         .n = keys,
+         .k = problem_.key_width,
+         .a = corner(head_matrix(problem_, problem_.query, head), query, 0),
+         .b = transposed(head_matrix(problem_, problem_.key, head)),
+         .out = scores});
     scale_row(scores, keys, static_cast<T>(problem_.scale));
     if (problem_.mask.data != nullptr) {
       add_row(corner(head_matrix(problem_, problem_.mask, head), query, 0).data, keys, scores);
@@ -152,12 +154,13 @@ class RowAttention {
     const auto sum = hn::SumOfLanes(d, exponentiate_scores(scores, kVectorSize<T>, vectors, shift));
 
     T* const out = corner(head_matrix(problem_, out_, head), query, 0).data;
-    multiply_row<T>({.m = 1,
-                     .n = problem_.value_width,
-                     .k = keys,
-                     .a = scores_.from(0),
-                     .b = head_matrix(problem_, problem_.value, head),
-                     .out = out});
+    multiply_row<T>(
+        {.m = 1,
+         .n = problem_.value_width,
+         .k = keys,
+         .a = scores_.from(0),
+         .b = head_matrix(problem_, problem_.value, head),
+         .out = out});
     log_sums_[head * problem_.queries + query] =
         normalize_query(out, problem_.value_width, hn::GetLane(shift), hn::GetLane(sum));
   }

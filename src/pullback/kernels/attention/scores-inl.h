@@ -96,14 +96,15 @@ void compute_scores(const Attention<T>& problem, int64_t head, Positions keys, P
     const Matrix<const T> mask = corner(head_matrix(problem, problem.mask, head), queries.begin, keys.begin);
     scores.assign(transposed(mask), keys.count, queries.count);
   }
-  multiply_panels<T>({.m = keys.count,
-                      .n = pad_to(queries.count, kVectorSize<T>),
-                      .k = problem.key_width,
-                      .a = key_rows,
-                      .b = query_columns,
-                      .out = scores.row(0),
-                      .out_row_stride = scores.stride(),
-                      .accumulate = has_mask});
+  multiply_panels<T>(
+      {.m = keys.count,
+       .n = pad_to(queries.count, kVectorSize<T>),
+       .k = problem.key_width,
+       .a = key_rows,
+       .b = query_columns,
+       .out = scores.row(0),
+       .out_row_stride = scores.stride(),
+       .accumulate = has_mask});
   if (!problem.causal) return;
 
   const hn::ScalableTag<T> d;
@@ -111,8 +112,8 @@ void compute_scores(const Attention<T>& problem, int64_t head, Positions keys, P
     T* const row = scores.row(key - keys.begin);
     const int64_t earlier = key - queries.begin;
     for (int64_t i = 0; i < earlier; i += kVectorSize<T>) {
-      hn::Store(hn::IfThenElse(hn::FirstN(d, earlier - i), hn::Set(d, kMaskedScore<T>), hn::Load(d, row + i)), d,
-                row + i);
+      hn::Store(
+          hn::IfThenElse(hn::FirstN(d, earlier - i), hn::Set(d, kMaskedScore<T>), hn::Load(d, row + i)), d, row + i);
     }
   }
 }

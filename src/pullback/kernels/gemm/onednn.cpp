@@ -106,17 +106,18 @@ bool onednn_gemm(const Product<float>& p) {
   const OpenMpThreadsGuard guard(threads);
   thread_local MatmulCache cache;
   if (cache.matmuls.size() > kMostCachedMatmuls) cache.matmuls.clear();
-  const MatmulCache::Key key = {p.m,
-                                p.n,
-                                p.k,
-                                p.a.row_stride,
-                                p.a.column_stride,
-                                p.b.row_stride,
-                                p.b.column_stride,
-                                p.out_row_stride,
-                                p.bias != nullptr,
-                                p.accumulate,
-                                threads};
+  const MatmulCache::Key key = {
+      p.m,
+      p.n,
+      p.k,
+      p.a.row_stride,
+      p.a.column_stride,
+      p.b.row_stride,
+      p.b.column_stride,
+      p.out_row_stride,
+      p.bias != nullptr,
+      p.accumulate,
+      threads};
   PreparedMatmul& matmul = cache.matmuls.try_emplace(key, p, cache.engine).first->second;
   if (!matmul.is_fast()) return false;
   matmul.run(p, cache.stream);

@@ -19,8 +19,8 @@ constexpr int64_t even_block(int64_t size, int64_t most, int64_t multiple) {
 /// The part of `matrix` that starts at the given element.
 template <class T>
 Matrix<T> corner(const Matrix<T>& matrix, int64_t row, int64_t column) {
-  return {matrix.data + row * matrix.row_stride + column * matrix.column_stride, matrix.row_stride,
-          matrix.column_stride};
+  return {
+      matrix.data + row * matrix.row_stride + column * matrix.column_stride, matrix.row_stride, matrix.column_stride};
 }
 
 template <class T>

@@ -143,9 +143,9 @@ int64_t count_tiles(const Product<T>& p) {
 /// `lookahead` advances once for each tile.
 template <class T>
 void multiply_panels(const Product<T>& p, int64_t panel_stride = kPanelWidth<T>, Lookahead lookahead = {}) {
-  static constexpr std::array kStrips = {multiply_strip<1, kTileVectors, T>, multiply_strip<2, kTileVectors, T>,
-                                         multiply_strip<3, kTileVectors, T>, multiply_strip<4, kTileVectors, T>,
-                                         multiply_strip<5, kTileVectors, T>, multiply_strip<6, kTileVectors, T>};
+  static constexpr std::array kStrips = {
+      multiply_strip<1, kTileVectors, T>, multiply_strip<2, kTileVectors, T>, multiply_strip<3, kTileVectors, T>,
+      multiply_strip<4, kTileVectors, T>, multiply_strip<5, kTileVectors, T>, multiply_strip<6, kTileVectors, T>};
   static_assert(kStrips.size() == kTileRows);
   for (int64_t row = 0; row < p.m;) {
     // The last two strips share their rows evenly: one or two rows have too few sums to hide a multiply-add's latency.

@@ -18,10 +18,12 @@ namespace pullback::kernels::HWY_NAMESPACE {
 inline void philox(RandomKey key, uint64_t first, int64_t blocks, uint32_t* words) {
   const simd::Tag<uint64_t> d;
   const simd::Tag<uint32_t> narrow;
-  const auto multiply = [&](auto word, uint32_t factor)
-                            HWY_ATTR { return hn::MulEven(hn::BitCast(narrow, word), hn::Set(narrow, factor)); };
-  const auto join = [&](auto low, auto high)
-                        HWY_ATTR { return hn::OrAnd(hn::ShiftLeft<32>(high), low, hn::Set(d, 0xFFFFFFFF)); };
+  const auto multiply = [&](auto word, uint32_t factor) HWY_ATTR {
+    return hn::MulEven(hn::BitCast(narrow, word), hn::Set(narrow, factor));
+  };
+  const auto join = [&](auto low, auto high) HWY_ATTR {
+    return hn::OrAnd(hn::ShiftLeft<32>(high), low, hn::Set(d, 0xFFFFFFFF));
+  };
   const auto lane_numbers = hn::Iota(d, 0);
   for (int64_t block = 0; block < blocks; block += simd::kLanes<uint64_t>) {
     // A word is the low half of its lane. The multiplication ignores the high half, so it is never cleared.

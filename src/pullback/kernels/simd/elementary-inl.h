@@ -140,8 +140,9 @@ HWY_INLINE V fmod(V a, V b) {
 template <class V>
 HWY_INLINE V pow(V base, V exponent) {
   const V one = splat<V>(1);
-  const auto factor = [&](double least)
-                          HWY_ATTR { return hn::IfThenElse(hn::Ge(exponent, splat<V>(least)), base, one); };
+  const auto factor = [&](double least) HWY_ATTR {
+    return hn::IfThenElse(hn::Ge(exponent, splat<V>(least)), base, one);
+  };
   const V product = hn::Mul(hn::Mul(factor(1), factor(2)), factor(3));
   const auto simple = hn::And(hn::Eq(exponent, hn::Abs(hn::Floor(exponent))), hn::Le(exponent, splat<V>(3)));
   if (hn::AllTrue(hn::DFromV<V>(), simple)) return product;

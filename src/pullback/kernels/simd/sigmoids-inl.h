@@ -37,8 +37,8 @@ HWY_INLINE V erf(V x) {
     // From 4 on, erf rounds to 1.
     const V log_erfc = polynomial(hn::Sub(hn::Min(a, splat<V>(4)), one), -1.8496056F, -2.63896F, -0.843218F,
                                   -0.041047417F, 0.009046651F, -0.0011570913F);
-    return hn::CopySign(hn::IfThenElse(hn::Ge(a, one), hn::Sub(one, exp_bounded(log_erfc)), hn::MulAdd(a, curve, a)),
-                        x);
+    return hn::CopySign(
+        hn::IfThenElse(hn::Ge(a, one), hn::Sub(one, exp_bounded(log_erfc)), hn::MulAdd(a, curve, a)), x);
   } else {
     return each_lane(std::erf, x);
   }

@@ -101,7 +101,7 @@ ROWS = [
     row(
         "fill",
         S(t(3), t()),
-        call=lambda lib, x, value: (x * value).expand(2, 3).fill_(value),
+        call=lambda lib, x, value: (x * value).expand(2, 3).fill_(1),
         without=["oracle's gradients"],
         because="PyTorch counts each repeat of an element as a write",
     ),
