@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(Pullback VERSION 0.1.0 DESCRIPTION "A training stack for CPUs" LANGUAGES CXX)
 
-option(PULLBACK_APPS "Build the pullback program" ON)
+option(PULLBACK_APPS "Build the pullback program" ${PROJECT_IS_TOP_LEVEL})
 option(PULLBACK_PYTHON "Build the Python extension" OFF)
 option(PULLBACK_TESTS "Build the C++ tests, examples and benchmarks" OFF)
 set(PULLBACK_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")

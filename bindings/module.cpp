@@ -28,6 +28,23 @@ std::string python_stack_trace() {
   return nb::cast<std::string>(nb::str("").attr("join")(nb::module_::import_("traceback").attr("format_stack")()));
 }
 
+/// The innermost line outside the package.
+std::string python_source_line() {
+  static const std::string package = nb::cast<std::string>(nb::module_::import_("pullback").attr("__path__")[0]) + "/";
+  for (nb::object frame = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame())); frame;) {
+    auto* native = reinterpret_cast<PyFrameObject*>(frame.ptr());
+    const nb::object code = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetCode(native)));
+    const nb::bytes file = nb::steal<nb::bytes>(
+        checked(PyUnicode_AsEncodedString(
+                    reinterpret_cast<PyCodeObject*>(code.ptr())->co_filename, "utf-8", "backslashreplace"))
+            .release());
+    if (!std::string_view(file.c_str()).starts_with(package))
+      return fmt::format("{}:{}", file.c_str(), PyFrame_GetLineNumber(native));
+    frame = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetBack(native)));
+  }
+  return {};
+}
+
 nb::handle kept(nb::object object) { return object.release(); }
 
 template <size_t N>
@@ -59,12 +76,13 @@ NB_MODULE(_C, module) {
   using namespace pullback::python;
   // The registered objects are immortal by design, and keep some of the module's alive.
   nb::set_leak_warnings(false);
-  pullback::detail::host = {run_without_gil, hold_python_object, warn_in_python, python_stack_trace};
+  pullback::detail::host = {
+      run_without_gil, hold_python_object, warn_in_python, python_stack_trace, python_source_line};
   module.attr("__version__") = PULLBACK_VERSION;
   module.def("_register_constants", register_constants);
   module.def("_register_tensor", register_tensor);
   for (const auto bind : {bind_errors, bind_settings, bind_tensor, bind_ops, bind_data, bind_graph, bind_functions,
-                          bind_subclasses, bind_transforms}) {
+                          bind_subclasses, bind_transforms, bind_compiler}) {
     bind(module);
   }
 }

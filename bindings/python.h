@@ -100,5 +100,6 @@ void bind_graph(nb::module_& module);
 void bind_functions(nb::module_& module);
 void bind_subclasses(nb::module_& module);
 void bind_transforms(nb::module_& module);
+void bind_compiler(nb::module_& module);
 
 }  // namespace pullback::python

@@ -14,6 +14,10 @@ void bind_settings(nb::module_& module) {
   module.def("is_inference_mode_enabled", is_inference_mode_enabled);
   module.def("_exchange_grad_enabled", [](bool enabled) { return std::exchange(thread_state.grad_enabled, enabled); });
   module.def("_exchange_inference_mode", [](bool enabled) { return std::exchange(thread_state.inference, enabled); });
+  module.def("_autocast_dtype", [] { return thread_state.autocast; });
+  module.def(
+      "_exchange_autocast", [](std::optional<DType> dtype) { return std::exchange(thread_state.autocast, dtype); },
+      nb::arg().none());
   module.def("is_anomaly_enabled", [] { return autograd::anomaly_detection().enabled; });
   module.def("is_anomaly_check_nan_enabled", [] { return autograd::anomaly_detection().check_nan; });
   module.def(

@@ -6,7 +6,23 @@ from typing import Any as _Any
 # The Tensor class has to exist before the subpackages that use it.
 from ._tensor import Tensor  # isort: skip
 
-from . import _C, autograd, func, linalg, nn, optim, overrides, random, testing, utils
+from . import (
+    _C,
+    _dynamo,
+    _functorch,
+    _inductor,
+    amp,
+    autograd,
+    compiler,
+    func,
+    linalg,
+    nn,
+    optim,
+    overrides,
+    random,
+    testing,
+    utils,
+)
 from . import _ops as ops
 from ._C import (
     OutOfMemoryError,
@@ -50,7 +66,9 @@ from ._dtypes import (
     strided,
     uint8,
 )
+from .amp import autocast, get_autocast_dtype, is_autocast_enabled
 from .autograd import enable_grad, inference_mode, no_grad, set_grad_enabled
+from .compiler import compile, explain
 from .func import vmap
 from .random import Generator, default_generator, get_rng_state, initial_seed, manual_seed, seed, set_rng_state
 from .utils import checkpoint as _checkpoint

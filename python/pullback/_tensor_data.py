@@ -29,6 +29,7 @@ class _ArrayOver:
             "shape": tuple(tensor.shape),
             "strides": tuple(stride * dtype.itemsize for stride in tensor.stride()),
         }
+        self.exposure = _C._Exposure(tensor)
 
 
 def _rebuild(cls: Any, data: Any, dtype: _dtypes.dtype, requires_grad: bool) -> Any:

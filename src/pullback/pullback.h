@@ -10,6 +10,7 @@
 #include "pullback/autograd/history.h"
 #include "pullback/autograd/hooks.h"
 #include "pullback/base/parallel.h"
+#include "pullback/compile/compile.h"
 #include "pullback/core/generator.h"
 #include "pullback/core/layers.h"
 #include "pullback/core/tensor.h"

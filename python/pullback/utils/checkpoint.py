@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from .. import _C, autograd, random
+from .. import _C, amp, autograd, random
 from .._tensor import Tensor
 
 CheckpointError = _C.CheckpointError
@@ -31,6 +31,7 @@ class CheckpointFunction(autograd.Function):
     @staticmethod
     def forward(ctx: Any, function: Callable[..., Any], preserve_rng_state: bool, *args: Any) -> Any:
         ctx.function = function
+        ctx.autocast = amp.autocast("cpu", enabled=amp.is_autocast_enabled("cpu"))
         ctx.random_state = random.get_rng_state() if preserve_rng_state else None
         ctx.others, ctx.positions, tensors = _split_tensors(args)
         ctx.save_for_backward(*tensors)
@@ -45,7 +46,7 @@ class CheckpointFunction(autograd.Function):
             )
         inputs = [tensor.detach().requires_grad_(tensor.requires_grad) for tensor in ctx.saved_tensors]
         args = _with_tensors(ctx.others, ctx.positions, inputs)
-        with random.fork_rng(enabled=ctx.random_state is not None), autograd.enable_grad():
+        with random.fork_rng(enabled=ctx.random_state is not None), autograd.enable_grad(), ctx.autocast:
             if ctx.random_state is not None:
                 random.set_rng_state(ctx.random_state)
             result = ctx.function(*args)

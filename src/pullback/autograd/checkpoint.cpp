@@ -3,7 +3,7 @@
 #include "pullback/autograd/engine.h"
 #include "pullback/autograd/history.h"
 #include "pullback/core/generator.h"
-#include "pullback/core/thread_state.h"
+#include "pullback/ops/autocast.h"
 
 namespace pullback::autograd {
 namespace {
@@ -90,6 +90,7 @@ class Region final : public RefCounted, public SavedTensorHooks {
     {
       const RandomReplay replay(random_state_);
       const GradMode recording(true);
+      const Autocast precision(autocast_);
       // A batched backward pass recomputes plain tensors, and draws their random numbers as the first run did.
       const Scoped no_transform(pullback::detail::thread_state.level, nullptr);
       const SavedTensorHooksScope scope(collector);
@@ -115,6 +116,7 @@ class Region final : public RefCounted, public SavedTensorHooks {
   std::function<Tensors(TensorList)> function_;
   bool compare_metadata_;
   bool complete_ = false;
+  std::optional<DType> autocast_ = pullback::detail::thread_state.autocast;
   std::vector<SavedTensor> inputs_;
   std::optional<Generator::State> random_state_;
   std::vector<ValueMeta> expected_;

@@ -10,6 +10,7 @@
 #include "pullback/autograd/plan.h"
 #include "pullback/core/thread_state.h"
 #include "pullback/ops/arithmetic.h"
+#include "pullback/ops/autocast.h"
 #include "pullback/ops/creation.h"
 
 namespace pullback::autograd {
@@ -48,20 +49,15 @@ class Engine final : public BackwardPass {
         grad_mode_(options.create_graph),
         innermost_(innermost_pass, this) {}
 
+  /// A pass that meets compiled code is captured as a whole.
   void run(ListRef<Edge> roots, TensorList seeds) {
-    check(seeds.empty() || seeds.size() == roots.size(), "got {} tensors and {} gradients", roots.size(), seeds.size());
-    Tensors starts;
-    for (size_t i = 0; i < roots.size(); ++i)
-      starts.push_back(detail::conform_seed(meta_of(roots[i]), i, seeds.empty() ? Tensor() : seeds[i]));
-    for (size_t i = 0; i < roots.size(); ++i)
-      deliver(plan_.destination_of(roots[i]), roots[i].index, std::move(starts[i]));
-    while (!ready_.empty()) {
-      const uint32_t step = ready_.top().second;
-      ready_.pop();
-      visit(plan_.steps[step]);
+    const auto compiled =
+        std::ranges::find_if(plan_.steps, [](const Plan::Step& s) { return s.node->site() != nullptr; });
+    if (compiled == plan_.steps.end()) {
+      walk(roots, seeds);
+    } else {
+      compiled->node->site()->capture_backward([&] { walk(roots, seeds); });
     }
-    // A callback may queue more.
-    for (size_t done = 0; done < callbacks_.size();) std::exchange(callbacks_[done++], nullptr)();
   }
 
   Tensor captured(const Edge& target) const {
@@ -78,6 +74,22 @@ class Engine final : public BackwardPass {
   }
 
  private:
+  void walk(ListRef<Edge> roots, TensorList seeds) {
+    check(seeds.empty() || seeds.size() == roots.size(), "got {} tensors and {} gradients", roots.size(), seeds.size());
+    Tensors starts;
+    for (size_t i = 0; i < roots.size(); ++i)
+      starts.push_back(detail::conform_seed(meta_of(roots[i]), i, seeds.empty() ? Tensor() : seeds[i]));
+    for (size_t i = 0; i < roots.size(); ++i)
+      deliver(plan_.destination_of(roots[i]), roots[i].index, std::move(starts[i]));
+    while (!ready_.empty()) {
+      const uint32_t step = ready_.top().second;
+      ready_.pop();
+      visit(plan_.steps[step]);
+    }
+    // A callback may queue more.
+    for (size_t done = 0; done < callbacks_.size();) std::exchange(callbacks_[done++], nullptr)();
+  }
+
   void deliver(uint32_t destination, uint32_t output, Tensor&& grad) {
     if (destination == Plan::kNone) return;
     Plan::Step& step = plan_.steps[destination];
@@ -142,6 +154,7 @@ class Engine final : public BackwardPass {
   bool accumulate_;
   bool retain_graph_;
   GradMode grad_mode_;
+  Autocast no_autocast_{std::nullopt};
   Scoped<BackwardPass*> innermost_;
   uint64_t id_ = passes_started++;
   std::priority_queue<std::pair<uint64_t, uint32_t>> ready_;

@@ -33,6 +33,9 @@ ValueMeta::ValueMeta(const Tensor& value)
 Tensor ValueMeta::zeros() const { return pullback::zeros(shape, {dtype, device}); }
 
 Node::Node(Edges&& edges) : edges_(std::move(edges)), sequence_(nodes_made.fetch_add(1, std::memory_order_relaxed)) {
+  // A leaf's node outlives the call that happens to make it.
+  pullback::detail::Recorder* recorder = pullback::detail::thread_state.recorder;
+  if (recorder != nullptr && !edges_.empty()) site_ = Ref(&recorder->site());
   if (anomaly_detection().enabled) [[unlikely]] {
     ensure_extras().forward_trace = detail::current_stack_trace();
   }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "pullback/autograd/saved_tensor.h"
+#include "pullback/core/recorder.h"
 
 namespace pullback::autograd {
 
@@ -75,6 +76,9 @@ class Node : public RefCounted {
   /// Orders all nodes by age.
   uint64_t sequence() const { return sequence_; }
 
+  /// The compiled function that made this node, or null.
+  pullback::detail::CaptureSite* site() const { return site_.get(); }
+
   /// Frees the saved tensors. Running the node again is an error if it needs them.
   void release_saved();
   /// The memory that the saved tensors keep alive, not counting leaves'.
@@ -97,6 +101,7 @@ class Node : public RefCounted {
 
   Edges edges_;
   uint64_t sequence_;
+  Ref<pullback::detail::CaptureSite> site_;
   std::unique_ptr<NodeExtras> extras_;
   Node* next_to_free_ = nullptr;
 };

@@ -18,7 +18,7 @@ std::optional<std::string>& why_hooks_are_forbidden() {
 }  // namespace
 
 void SavedTensorHooks::install() {
-  if (const auto& reason = why_hooks_are_forbidden()) throw Error(*reason);
+  if (const auto& reason = why_hooks_are_forbidden(); reason && !is_internal()) throw Error(*reason);
   outer_ = std::exchange(innermost_hooks, this);
 }
 
@@ -31,8 +31,33 @@ void SavedTensorHooks::uninstall() {
 }
 
 std::optional<std::string> SavedTensorHooks::forbid(std::optional<std::string> reason) {
-  if (reason && innermost_hooks != nullptr) throw Error(*reason);
+  if (reason && users_among(innermost_hooks) != nullptr) throw Error(*reason);
   return std::exchange(why_hooks_are_forbidden(), std::move(reason));
+}
+
+bool SavedTensorHooks::is_innermost() const { return innermost_hooks == this; }
+
+SavedTensorHooks* SavedTensorHooks::users_among(SavedTensorHooks* hooks) {
+  while (hooks != nullptr && hooks->is_internal()) hooks = hooks->outer_;
+  return hooks;
+}
+
+Ref<Packed> SavedTensorHooks::pack_outside(const Tensor& tensor) const {
+  return users_among(outer_)->pack_unobserved(tensor);
+}
+
+Ref<Packed> SavedTensorHooks::pack_unobserved(const Tensor& tensor) {
+  const NoGrad no_grad;
+  const Scoped outside(innermost_hooks, nullptr);
+  return pack(tensor);
+}
+
+void refuse_modified(const Tensor& tensor, std::string_view saver, uint32_t saved_version) {
+  fail(
+      "one of the variables needed for gradient computation has been modified by an inplace operation: the {} tensor "
+      "of shape {} saved by {} is at version {}; expected version {} instead. Write to a clone(), or use the "
+      "out-of-place op; anomaly mode shows the forward line",
+      tensor.dtype(), tensor.shape(), saver, tensor.impl()->storage->version(), saved_version);
 }
 
 SavedTensor::SavedTensor(const Tensor& tensor, Reader reader, std::optional<uint32_t> output)
@@ -44,6 +69,7 @@ SavedTensor::SavedTensor(const Tensor& tensor, Reader reader, std::optional<uint
         "Inference tensors cannot be saved for backward. Clone the tensor outside inference mode to get a normal one");
   version_ = impl.storage->version();
   SavedTensorHooks* hooks = plain ? innermost_hooks : nullptr;
+  while (hooks != nullptr && !hooks->takes(tensor, reader == Reader::user)) hooks = hooks->outer_;
   const bool could_own_graph =
       tensor.requires_grad() && (tensor.is_leaf() || (reader == Reader::op && (impl.grad_slot || impl.base))) &&
       impl.wrapper_kind != Wrapper::subclass;
@@ -56,9 +82,7 @@ SavedTensor::SavedTensor(const Tensor& tensor, Reader reader, std::optional<uint
   if (impl.tangent) tangent_ = detail::tangent_to_save(tensor);
   if (hooks != nullptr) {
     form_ = Form::packed;
-    const NoGrad no_grad;
-    const Scoped outside(innermost_hooks, nullptr);
-    packed_ = hooks->pack(is_output_ ? detail::without_history(tensor) : tensor);
+    packed_ = hooks->pack_unobserved(is_output_ && !hooks->is_internal() ? detail::without_history(tensor) : tensor);
   } else if (!is_output_ && tensor.is_leaf()) {
     form_ = Form::leaf;
   } else {
@@ -74,13 +98,8 @@ Tensor SavedTensor::unpack(Node* owner, bool with_history) const {
   } else {
     if (form_ == Form::leaf) tensor = static_cast<Accumulator&>(*history_.node).leaf();
     if (!tensor.defined()) return tensor;
-    if (const uint32_t version = tensor.impl()->storage->version(); version != version_) [[unlikely]] {
-      fail(
-          "one of the variables needed for gradient computation has been modified by an inplace operation: the {} "
-          "tensor "
-          "of shape {} saved by {} is at version {}; expected version {} instead. Write to a clone(), or use the "
-          "out-of-place op; anomaly mode shows the forward line",
-          tensor.dtype(), tensor.shape(), owner != nullptr ? owner->name() : "a checkpoint", version, version_);
+    if (tensor.impl()->storage->version() != version_) [[unlikely]] {
+      refuse_modified(tensor, owner != nullptr ? owner->name() : "a checkpoint", version_);
     }
   }
   const bool whole = form_ == Form::itself || (form_ == Form::leaf && tensor.impl()->history.node == history_.node);

@@ -26,8 +26,25 @@ class SavedTensorHooks {
   /// Makes `install` fail with `reason`; nothing allows it again. Returns the previous reason.
   static std::optional<std::string> forbid(std::optional<std::string> reason);
 
+ protected:
+  // For capture, which stands between autograd and the user's hooks.
+
+  /// Whether these hooks are the library's own, which `forbid` does not concern.
+  virtual bool is_internal() const { return false; }
+  /// Whether they want this tensor. If not, the hooks outside them are asked.
+  virtual bool takes(const Tensor& /*tensor*/, bool /*for_user*/) const { return true; }
+  bool is_innermost() const;
+  /// Whether any of the user's hooks lie outside these.
+  bool has_outer() const { return users_among(outer_) != nullptr; }
+  /// Packs a tensor with those.
+  Ref<Packed> pack_outside(const Tensor& tensor) const;
+
  private:
   friend class SavedTensor;
+
+  static SavedTensorHooks* users_among(SavedTensorHooks* hooks);
+  Ref<Packed> pack_unobserved(const Tensor& tensor);
+
   SavedTensorHooks* outer_ = nullptr;
 };
 
@@ -41,6 +58,9 @@ class SavedTensorHooksScope {
  private:
   SavedTensorHooks& hooks_;
 };
+
+/// Throws the error for a saved tensor that has been written to since. `saver` says who saved it.
+[[noreturn]] void refuse_modified(const Tensor& tensor, std::string_view saver, uint32_t saved_version);
 
 /// Holds elements and history, but never a tensor that could own the graph in turn: an output, or a leaf with its
 /// `grad`. Graphs so form no cycles.

@@ -8,6 +8,11 @@
 #include <string>
 #include <string_view>
 
+namespace fmt {
+/// Argument-dependent lookup finds this for fmt's own types, all of which have a `to_string`.
+void pullback_is_foreign(const auto&);
+}  // namespace fmt
+
 namespace pullback {
 
 /// The base of every exception that Pullback throws. Python sees it as RuntimeError, and each subclass as its namesake.
@@ -45,7 +50,7 @@ template <class E>
 template <class T>
 concept Printable = requires(const T& value) {
   { to_string(value) } -> std::convertible_to<std::string_view>;
-};
+} && !requires(const T& value) { pullback_is_foreign(value); };
 
 }  // namespace detail
 

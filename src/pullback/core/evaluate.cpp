@@ -1,6 +1,7 @@
 #include "pullback/core/host.h"
 #include "pullback/core/kernel_support.h"
 #include "pullback/core/layers.h"
+#include "pullback/core/recorder.h"
 
 namespace pullback::detail {
 namespace {
@@ -61,7 +62,8 @@ bool repeats_elements(const Tensor& tensor) {
   return false;
 }
 
-void evaluate_in_place(const Call& call, const TensorMeta& meta) {
+/// Returns the device on which the write happens.
+Device check_in_place(const Call& call, const TensorMeta& meta) {
   const Tensor& target = call.input(0);
   const std::string_view name = call.op.public_name();
   check(target.shape() == meta.shape, "{}_: output with shape {} doesn't match the broadcast shape {}", name,
@@ -74,26 +76,14 @@ void evaluate_in_place(const Call& call, const TensorMeta& meta) {
   const Device device = meta.device ? *meta.device : common_device(call);
   check(device == target.device(), "{}_: cannot write a result on device {} to a tensor on {}", name, device,
         target.device());
-  if (device == Device::meta) return;
-  if (!any_tensor(call.args, [&](size_t i, const Tensor& t) { return is_hazard(call, i, t); })) {
-    run_kernel(call, target);
-    return;
-  }
-  const MappedArgs args(
-      call.args, [&](size_t i, const Tensor& t) { return is_hazard(call, i, t) ? packed_copy(t, t.dtype()) : t; });
-  run_kernel(call.with(args), target);
+  return device;
 }
 
-}  // namespace
-
-Tensors evaluate(const Call& call) {
-  if (call.op.is_view()) return evaluate_view(call);
-  TensorMetas metas = call.op.shape_rule(call);
+Tensors compute(const Call& call, TensorMetas& metas, Device device) {
   if (call.in_place) {
-    evaluate_in_place(call, metas[0]);
+    if (device == Device::cpu) run_kernel_in_place(call);
     return {call.input(0)};
   }
-  const Device device = !metas.empty() && metas[0].device ? *metas[0].device : common_device(call);
   Tensors results;
   for (TensorMeta& meta : metas) {
     Tensor& result = results.emplace_back();
@@ -103,6 +93,34 @@ Tensors evaluate(const Call& call) {
   }
   if (device == Device::cpu) run_kernel(call, results);
   return results;
+}
+
+}  // namespace
+
+void run_kernel_in_place(const Call& call) {
+  const Tensor& target = call.input(0);
+  if (!any_tensor(call.args, [&](size_t i, const Tensor& t) { return is_hazard(call, i, t); })) {
+    run_kernel(call, target);
+    return;
+  }
+  const MappedArgs args(
+      call.args, [&](size_t i, const Tensor& t) { return is_hazard(call, i, t) ? packed_copy(t, t.dtype()) : t; });
+  run_kernel(call.with(args), target);
+}
+
+Tensors evaluate(const Call& call) {
+  if (call.op.is_view()) return evaluate_view(call);
+  TensorMetas metas = call.op.shape_rule(call);
+  const Device device =
+      call.in_place ? check_in_place(call, metas[0])
+      : !metas.empty() && metas[0].device
+          ? *metas[0].device
+          : common_device(call);
+  Recorder*& recorder = thread_state.recorder;
+  if (recorder == nullptr || device != Device::cpu) return compute(call, metas, device);
+  if (std::optional<Tensors> placeholders = recorder->defer(call, metas)) return std::move(*placeholders);
+  const Scoped at_once(recorder, nullptr);
+  return compute(call, metas, device);
 }
 
 }  // namespace pullback::detail

@@ -18,6 +18,8 @@ struct Host {
   };
   /// The user's call stack, for anomaly mode. Null means the native one.
   std::string (*stack_trace)() = nullptr;
+  /// The file and line of the user's code that is running, if that is known.
+  std::string (*source_line)() = [] { return std::string(); };
 };
 
 extern constinit Host host;

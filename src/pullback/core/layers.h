@@ -84,8 +84,11 @@ Tensors autograd_layer(const Call& call);
 /// Modes, subclasses and evaluation.
 Tensors dispatch_below_autograd(const Call& call);
 
-/// Applies the shape or view rule, allocates, and runs the kernel.
+/// Applies the shape or view rule, and then allocates and runs the kernel, or leaves that to the recorder.
 Tensors evaluate(const Call& call);
+
+/// Runs the kernel of a checked in-place call, on copies of the operands that the write could spoil.
+void run_kernel_in_place(const Call& call);
 
 /// `unwrap_if_dead`, which also refuses a tensor whose level is not running on this thread.
 Tensor admit(const Tensor& tensor);

@@ -35,6 +35,10 @@ struct OpDefinition {
   bool is_pointwise = false;
   bool is_random = false;
 
+  KernelForm form;
+  bool first_is_model = false;  ///< The kernel reads no element of the first argument.
+  bool checks_values = false;   ///< The kernel may throw, so it must run even if nothing uses its results.
+
   // How Python offers it.
   bool has_in_place_form = false;
   bool returns_tuple = false;
@@ -77,7 +81,7 @@ class Op : public OpDefinition {
   bool writes_arguments_ = false;
 };
 
-/// Sends a call down the chain: transforms, autograd, modes, subclasses, evaluation.
+/// Sends a call down the chain: transforms, autograd, modes, subclasses, capture, evaluation.
 Tensors dispatch(const Call& call);
 
 /// Runs a call's decomposition.

@@ -92,6 +92,25 @@ enum class Batching : uint8_t {
   custom,
 };
 
+/// What a kernel does, in terms that the compiler can fuse.
+struct KernelForm {
+  enum Kind : uint8_t {
+    opaque,
+    formula,  ///< Applies the `variant`th of `scalar::Formulas` to its operands.
+    convert,  ///< Copies its last tensor, with broadcasting and conversion.
+    fill,     ///< Repeats its `Scalar`, if there is one.
+    reduce,   ///< (input, axes, ...) with `variant` as the `kernels::Reduction`.
+    join,     ///< (tensors, axis, ...) laid end to end.
+    product,  ///< (input, matrix) or (input, matrix, bias, whether the matrix is transposed).
+  };
+
+  Kind kind = opaque;
+  uint8_t variant = 0;
+  bool divides = false;   ///< A formula that may fail on integers.
+  bool compares = false;  ///< A formula whose operands are first rounded to the dtype in which they meet.
+  DType (*operand_dtype)(const Call&) = nullptr;  ///< In which a formula's operands meet.
+};
+
 /// A call under `vmap`. Every tensor has the batch as its first axis, and so must every result.
 struct BatchedCall {
   const Call& call;

@@ -1,5 +1,6 @@
 #include "pullback/core/storage.h"
 
+#include "pullback/base/error.h"
 #include "pullback/core/thread_state.h"
 
 namespace pullback {
@@ -13,10 +14,31 @@ Storage::Storage(void* data, size_t bytes, std::shared_ptr<void> owner)
     : data_(static_cast<std::byte*>(data)),
       bytes_(bytes),
       owner_(std::move(owner)),
-      inference_(is_inference_mode_enabled()) {}
+      inference_(is_inference_mode_enabled()) {
+  capture_.exposures = 1;
+}
+
+Ref<Storage> Storage::promise(size_t bytes) {
+  auto storage = make_ref<Storage>();
+  storage->bytes_ = bytes;
+  storage->capture_.promised = true;
+  return storage;
+}
+
+void Storage::fulfil(Storage& donor) {
+  data_ = std::exchange(donor.data_, nullptr);
+  capture_.promised = false;
+}
+
+void Storage::check_kept_promise() const {
+  check(!capture().promised,
+        "this tensor has no values: the compiled code that was to compute it has failed, or is still being captured "
+        "on another thread");
+}
 
 Ref<Storage> Storage::with_own_version(uint32_t version) {
-  auto other = make_ref<Storage>(data_, bytes_, is_borrowed() ? owner_ : std::make_shared<Ref<Storage>>(this));
+  auto other = make_ref<Storage>(nullptr, bytes_, std::make_shared<Ref<Storage>>(root_));
+  other->root_ = root_;
   other->version_ = version;
   other->inference_ = inference_;
   return other;

@@ -10,6 +10,25 @@
 
 namespace pullback {
 
+namespace detail {
+
+class Recorder;
+
+/// What capture knows about a piece of memory. See core/recorder.h.
+struct CaptureState {
+  /// The recorders that have yet to read or write it. A promise that was broken keeps its watcher.
+  std::atomic<uint32_t> watchers = 0;
+  /// How much other code has its address, and may use it without an op.
+  std::atomic<uint32_t> exposures = 0;
+  int32_t value = 0;                   ///< The promiser's name for what it will hold.
+  const Recorder* promiser = nullptr;  ///< Who is to supply the memory, if it is still to come.
+  bool promised = false;
+
+  bool sizes_vary = false;  ///< Compiled code that reads it should serve any sizes.
+};
+
+}  // namespace detail
+
 class Storage final : public RefCounted {
  public:
   /// Has no memory: it only ties together the aliases of a meta tensor or a subclass.
@@ -19,22 +38,35 @@ class Storage final : public RefCounted {
   Storage(void* data, size_t bytes, std::shared_ptr<void> owner);
   ~Storage() override;
 
+  /// Gets its memory later, from `fulfil`.
+  static Ref<Storage> promise(size_t bytes);
+  /// Takes away the memory of `donor`, which has as many bytes.
+  void fulfil(Storage& donor);
+
+  /// Throws if the memory is still to come.
+  void check_kept_promise() const;
+
   /// The same memory with a count of writes of its own.
   Ref<Storage> with_own_version(uint32_t version);
+  /// The storage from which `with_own_version` made this one, or else itself.
+  Storage& root() const { return *root_; }
 
-  std::byte* data() const { return data_; }
+  std::byte* data() const { return root_->data_; }
   size_t bytes() const { return bytes_; }
   bool is_borrowed() const { return owner_ != nullptr; }
   bool is_inference() const { return inference_; }
+  detail::CaptureState& capture() const { return root_->capture_; }
 
   /// Counts writes, so that autograd can tell when a saved tensor has changed.
   uint32_t version() const { return version_.load(std::memory_order_relaxed); }
   void bump_version() { version_.fetch_add(1, std::memory_order_relaxed); }
 
  private:
+  Storage* root_ = this;
   std::byte* data_ = nullptr;
   size_t bytes_ = 0;
   std::shared_ptr<void> owner_;
+  detail::CaptureState capture_;
   std::atomic<uint32_t> version_ = 0;
   bool inference_;
 };

@@ -1,11 +1,33 @@
 #include "pullback/core/tensor.h"
 
 #include "pullback/core/layers.h"
+#include "pullback/core/recorder.h"
 
 namespace pullback {
+namespace {
 
-void* Tensor::unwrapped_data_ptr() const {
+template <class MakeStorage>
+Tensor new_tensor(Shape&& shape, Shape&& strides, DType dtype, Device device, const MakeStorage& make_storage) {
+  for (const SymInt size : shape) {
+    check(size >= 0, "Trying to create tensor with negative dimension {}: {}", size, shape);
+  }
+  const SymInt span = strides.empty() ? element_count(shape) : memory_span(shape, strides);
+  if (strides.empty()) strides = contiguous_strides(shape);
+  auto storage = device == Device::meta ? make_ref<Storage>() : make_storage((span * item_size(dtype)).value());
+  Geometry geometry{std::move(shape), std::move(strides), 0};
+  return Tensor(make_ref<detail::TensorImpl>(std::move(storage), std::move(geometry), dtype, device));
+}
+
+}  // namespace
+
+void* Tensor::unusual_data_ptr() const {
   check<NotImplementedError>(device() == Device::cpu || impl_->wrapper, "Cannot copy out of meta tensor; no data!");
+  if (!impl_->wrapper) {
+    const Storage& storage = *impl_->storage;
+    if (detail::Recorder* recorder = detail::thread_state.recorder) recorder->settle(storage);
+    storage.check_kept_promise();
+    return storage.data() + geometry().offset.value() * item_size(dtype());
+  }
   const Lifted* lifted = as_lifted(*this);
   check(lifted != nullptr, "cannot access the data pointer of a tensor subclass or sparse tensor that has no storage");
   check(!lifted->level->is_batching(), "cannot access the data of a tensor inside vmap: it stands for a whole batch");
@@ -42,13 +64,12 @@ Tensor from_memory(void* data, DType dtype, ShapeRef shape, ShapeRef strides, st
 namespace detail {
 
 Tensor allocate_tensor(Shape shape, Shape strides, DType dtype, Device device) {
-  for (const SymInt size : shape)
-    check(size >= 0, "Trying to create tensor with negative dimension {}: {}", size, shape);
-  const SymInt span = strides.empty() ? element_count(shape) : memory_span(shape, strides);
-  if (strides.empty()) strides = contiguous_strides(shape);
-  auto storage = device == Device::meta ? make_ref<Storage>() : make_ref<Storage>((span * item_size(dtype)).value());
-  return Tensor(
-      make_ref<TensorImpl>(std::move(storage), Geometry{std::move(shape), std::move(strides), 0}, dtype, device));
+  return new_tensor(
+      std::move(shape), std::move(strides), dtype, device, [](size_t bytes) { return make_ref<Storage>(bytes); });
+}
+
+Tensor promise_tensor(Shape shape, Shape strides, DType dtype) {
+  return new_tensor(std::move(shape), std::move(strides), dtype, Device::cpu, Storage::promise);
 }
 
 std::optional<Scalar> number_in(const Tensor& tensor) {
@@ -65,7 +86,9 @@ bool is_exclusive(const Tensor& tensor) {
   // A view holds its base twice, once for tangents.
   const bool alone =
       impl.use_count() == 1 && (!impl.base || (impl.base == impl.tangent_base && impl.base->use_count() == 2));
-  return alone && !impl.wrapper && !impl.storage->is_borrowed() && impl.storage->use_count() == (impl.base ? 2U : 1U);
+  // A placeholder's recorder holds its storage too, and keeps the order of reads and writes.
+  const uint32_t holders = (impl.base ? 2 : 1) + (impl.storage->capture().promiser != nullptr ? 1 : 0);
+  return alone && !impl.wrapper && !impl.storage->is_borrowed() && impl.storage->use_count() == holders;
 }
 
 }  // namespace detail

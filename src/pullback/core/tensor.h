@@ -52,8 +52,9 @@ class Tensor {
 
   /// The first element. Throws for a tensor that has no memory of its own. Autograd does not see writes through it.
   void* data_ptr() const {
-    if (impl_->wrapper || device() != Device::cpu) [[unlikely]] {
-      return unwrapped_data_ptr();
+    const bool watched = impl_->storage->capture().watchers.load(std::memory_order_relaxed) != 0;
+    if (watched || impl_->wrapper || device() != Device::cpu) [[unlikely]] {
+      return unusual_data_ptr();
     }
     return impl_->storage->data() + geometry().offset.value() * item_size(dtype());
   }
@@ -128,7 +129,7 @@ class Tensor {
     check<IndexError>(dim() > 0, "Dimension specified as {} but tensor has no dimensions", axis);
     return wrap_axis(axis, dim());
   }
-  void* unwrapped_data_ptr() const;
+  void* unusual_data_ptr() const;
 
   Ref<detail::TensorImpl> impl_;
 };
@@ -163,6 +164,9 @@ namespace detail {
 
 /// New uninitialised memory, past every layer. No strides means contiguous.
 Tensor allocate_tensor(Shape shape, Shape strides, DType dtype, Device device);
+
+/// The same on the CPU, with memory that is only promised.
+Tensor promise_tensor(Shape shape, Shape strides, DType dtype);
 
 /// The value of a tensor made from a number; nothing for any other tensor.
 std::optional<Scalar> number_in(const Tensor& tensor);

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
+#include "pullback/base/dtype.h"
 #include "pullback/base/scoped.h"
 
 namespace pullback {
@@ -12,13 +14,17 @@ class Mode;
 
 namespace detail {
 
+class Recorder;
+
 struct ThreadState {
   bool grad_enabled = true;
   bool inference = false;
   bool below_autograd = false;  ///< Set while a mode or a subclass handles a call that autograd has already seen.
-  uint32_t dual_level = 0;      ///< Names the tangents that are in force; 0 for none.
-  Level* level = nullptr;       ///< The innermost transform.
-  Mode* mode = nullptr;         ///< The innermost mode.
+  std::optional<DType> autocast;
+  uint32_t dual_level = 0;  ///< Names the tangents that are in force; 0 for none.
+  Level* level = nullptr;   ///< The innermost transform.
+  Mode* mode = nullptr;     ///< The innermost mode.
+  Recorder* recorder = nullptr;
 };
 
 extern constinit thread_local ThreadState thread_state;

@@ -84,6 +84,17 @@ void gemm(const Product<T>& p) {
   }
 }
 
+void gemm_then(const Product<float>& p, FunctionRef<void(const ResultBlock&)> epilogue) {
+  const int threads = threads_for_work(product_work(p));
+  if (!prefers_onednn(p) || !onednn_gemm(p)) {
+    highway_gemm(p, threads, &epilogue);
+    return;
+  }
+  parallel_for(p.m, std::max<int64_t>(p.m / threads, 1), [&](int64_t begin, int64_t end) {
+    epilogue({begin, end - begin, 0, p.n});
+  });
+}
+
 template <class T>
 void batched_gemm(const Product<T>& first, Extents batch, const BatchStrides& strides) {
   int64_t count = 1;

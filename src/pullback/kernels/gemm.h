@@ -1,6 +1,7 @@
 // Matrix products. `T` is float, double or int64_t.
 #pragma once
 
+#include "pullback/base/function_ref.h"
 #include "pullback/kernels/strided.h"
 
 namespace pullback::kernels {
@@ -22,6 +23,18 @@ struct Product {
 /// The same product with the same number of threads gives the same bits every time.
 template <class T>
 void gemm(const Product<T>& product);
+
+/// Some rows and columns of a product's result.
+struct ResultBlock {
+  int64_t row;
+  int64_t rows;
+  int64_t column;
+  int64_t columns;
+};
+
+/// `gemm`, which hands each block of the result to `epilogue` on the thread that has just finished it, while it is in
+/// that core's cache. The blocks cover the result once.  No size may be 0.
+void gemm_then(const Product<float>& product, FunctionRef<void(const ResultBlock&)> epilogue);
 
 /// The strides of each operand over the axes of a batch of products.
 struct BatchStrides {

@@ -154,6 +154,7 @@ const Op attention_composite =
 
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options) {
+  if (is_autocasting()) return in_half(scaled_dot_product_attention, query, key, value, options);
   constexpr std::string_view kName = "scaled_dot_product_attention";
   check(query.is_floating_point() && key.dtype() == query.dtype() && value.dtype() == query.dtype(),
         "{}: query, key and value must have one floating dtype, got {}, {} and {}", kName, query.dtype(), key.dtype(),
@@ -179,7 +180,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   for (const Tensor* each : {&q, &k, &v}) broadcast_into(batch, each->shape().first(each->dim() - 2), kName);
   const auto operand = [&](const Tensor& t) { return as_four_axes(t, batch, t.shape(-2), t.shape(-1)); };
   if (mask.defined()) mask = as_four_axes(mask, batch, q.shape(-2), k.shape(-2));
-  const Tensor result = attention_op(operand(q), operand(k), operand(v), mask, options.causal, scale).to(query.dtype());
+  Tensor result = attention_op(operand(q), operand(k), operand(v), mask, options.causal, scale).to(query.dtype());
   if (batch.size() == 2) return result;
   for (const SymInt size : {q.shape(-2), v.shape(-1)}) batch.push_back(size);
   return result.reshape(batch).contiguous();

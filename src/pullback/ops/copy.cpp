@@ -25,6 +25,7 @@ const Op to_copy_op =
           return TensorMeta{input.shape().copy(), dtype, strides_for(input, format), device};
         })
         .kernel([](const Tensor& out, const Tensor& input) { copy_elements(out, input); })
+        .form(KernelForm::convert)
         .pullback(0, reads(), [](auto& c) { return c.grad(); })
         .forward(Forward::linear)
         .batching([](const BatchedCall& b) {
@@ -46,6 +47,8 @@ const Op copy_op =
               input.shape().copy(), input.dtype(), strides_for(input, MemoryFormat::preserve), input.device()};
         })
         .kernel([](const Tensor& out, const Tensor&, const Tensor& source) { copy_elements(out, source); })
+        .form(KernelForm::convert)
+        .first_is_model()
         .pullback(0, reads(), [](auto& c) { return expanded_zeros(c.shape(0), c.grad().options()); })
         .pullback(1, reads(), [](auto& c) { return c.grad(); })
         .forward(Forward::linear)
@@ -101,6 +104,8 @@ const Op copy_composites[] = {
 };
 
 }  // namespace
+
+const Op& detail::copy_primitive() { return copy_op; }
 
 void detail::check_fits(Scalar value, DType dtype) {
   const auto number = value.to<double>();

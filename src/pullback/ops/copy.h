@@ -18,4 +18,12 @@ Tensor copy(const Tensor& model, const Operand& source);
 /// The strides of a new tensor shaped like `model` in the given format.
 Shape strides_for(const Tensor& model, MemoryFormat format);
 
+class Op;
+
+namespace detail {
+
+/// `copy(model, source, non_blocking)`, for passes that make copies of their own.
+const Op& copy_primitive();
+
+}  // namespace detail
 }  // namespace pullback

@@ -27,6 +27,8 @@ const Op full_op =
         .kernel([](const Tensor& out, const Tensor&, ShapeRef, std::optional<Scalar> value) {
           if (value) copy_elements(out, *Operand(*value));
         })
+        .form(KernelForm::fill)
+        .first_is_model()
         .batching(Batching::leading);
 
 const Op empty_strided_op =

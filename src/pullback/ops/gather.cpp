@@ -51,6 +51,7 @@ const Op scatter_op =
                     return c.arg<bool>(4) ? c.grad() : scatter(c.grad(), c.arg<int64_t>(1), c.input(2), 0);
                   })
         .pullback(3, reads(2), [](const Derivation& c) { return gather_op(c.grad(), c.arg<int64_t>(1), c.input(2)); })
+        .checks_values()
         .forward(Forward::linear)
         .batching(Batching::leading);
 
@@ -70,6 +71,7 @@ const Op gather_op =
                     return scatter_op(
                         expanded_zeros(c.shape(0), c.grad().options()), c.arg<int64_t>(1), c.input(2), c.grad(), true);
                   })
+        .checks_values()
         .forward(Forward::linear)
         .batching(Batching::leading);
 

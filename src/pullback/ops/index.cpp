@@ -90,6 +90,7 @@ const Op index_put_op =
                   })
         .pullback(
             4, reads(1), [](const Derivation& c) { return index(c.grad(), c.arg<TensorList>(1), c.arg<int64_t>(2)); })
+        .checks_values()
         .forward(Forward::linear)
         .batching(batch_indexed)
         .in_place();
@@ -103,6 +104,7 @@ OpBuilder index_reader(std::string_view name, std::string_view signature) {
         const IndexedWalk walk(input, indices, first, out.dim());
         kernels::gather(extents(out), strided(out), strided(input, walk.strides), walk.indices(from_end));
       })
+      .checks_values()
       .forward(Forward::linear);
 }
 

@@ -28,6 +28,7 @@ const Op cat_op =
             part.offset += part.shape[axis] * part.strides[axis];
           }
         })
+        .form(KernelForm::join)
         .joint_pullback(
             {0}, reads(),
             [](const Derivation& c) { return split_with_sizes(c.grad(), c.arg<ShapeRef>(2), c.arg<int64_t>(1)); })

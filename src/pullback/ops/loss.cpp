@@ -54,6 +54,7 @@ const Op cross_entropy_op =
         .decomposition([](const Tensor& logits, const Tensor& targets, int64_t ignored) {
           return Tensors{entry_of_target(-log_softmax(logits, -1), targets, ignored), logsumexp(logits.detach(), -1)};
         })
+        .checks_values()
         .differentiable_results(1)
         .pullback(0, reads(0, 1, result(1)),
                   [](const Derivation& c) {
@@ -135,6 +136,7 @@ const Op loss_composites[] = {
 }  // namespace
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& target, const ClassLossOptions& options) {
+  if (is_autocasting()) return in_float32(cross_entropy, logits, target, options);
   const double smoothing = options.label_smoothing;
   check(smoothing >= 0 && smoothing <= 1, "cross_entropy: label_smoothing must be between 0 and 1, got {}", smoothing);
   const Tensor scores = classes_last(logits, options, "cross_entropy");
@@ -155,6 +157,7 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target, const ClassLoss
 }
 
 Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target, const ClassLossOptions& options) {
+  if (is_autocasting()) return in_float32(nll_loss, log_probabilities, target, options);
   const Tensor scores = classes_last(log_probabilities, options, "nll_loss");
   const Tensor targets = checked_targets(scores, target, "nll_loss");
   const Tensor weights = target_weights(scores, targets, options);
@@ -164,9 +167,11 @@ Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target, const Cla
 }
 
 Tensor mse_loss(const Tensor& input, const Tensor& target, std::string_view reduction) {
+  if (is_autocasting()) return in_float32(mse_loss, input, target, reduction);
   return reduce_losses(square(input - target), reduction);
 }
 Tensor l1_loss(const Tensor& input, const Tensor& target, std::string_view reduction) {
+  if (is_autocasting()) return in_float32(l1_loss, input, target, reduction);
   return reduce_losses(abs(input - target), reduction);
 }
 

@@ -4,6 +4,7 @@
 #include "pullback/ops/activation.h"
 #include "pullback/ops/arithmetic.h"
 #include "pullback/ops/attention.h"
+#include "pullback/ops/autocast.h"
 #include "pullback/ops/comparison.h"
 #include "pullback/ops/copy.h"
 #include "pullback/ops/creation.h"

@@ -14,14 +14,6 @@ bool all_numbers(Args operands) {
 
 bool has_coefficient(const Call& call) { return call.op.params().back().keyword_only; }
 
-/// The dtype in which the operands meet. Numbers among themselves keep their full precision.
-DType operand_dtype(const Call& call, detail::Promotion promotion) {
-  const Args operands = call.args.first(call.args.size() - (has_coefficient(call) ? 1 : 0));
-  const DType common = result_type(operands);
-  const DType dtype = promotion == detail::Promotion::floating && !is_floating(common) ? default_dtype() : common;
-  return is_floating(dtype) && all_numbers(operands) ? DType::float64 : dtype;
-}
-
 /// The result is laid out like the first operand that has its whole shape.
 Shape result_strides(Args operands, ShapeRef shape) {
   for (const Arg& operand : operands) {
@@ -57,6 +49,13 @@ namespace detail {
 void check_coefficient(DType coefficient, DType scaled, std::string_view op) {
   check(is_floating(scaled) || !is_floating(coefficient), "{}: {} tensors cannot be scaled by a floating point number",
         op, scaled);
+}
+
+DType operand_dtype(const Call& call, Promotion promotion) {
+  const Args operands = call.args.first(call.args.size() - (has_coefficient(call) ? 1 : 0));
+  const DType common = result_type(operands);
+  const DType dtype = promotion == Promotion::floating && !is_floating(common) ? default_dtype() : common;
+  return is_floating(dtype) && all_numbers(operands) ? DType::float64 : dtype;
 }
 
 TensorMetas pointwise_shape(const Call& call, Promotion promotion) {

@@ -24,6 +24,9 @@ enum class Promotion : uint8_t {
 /// A coefficient such as `alpha` takes no part in promotion, so a fraction cannot scale integers.
 void check_coefficient(DType coefficient, DType scaled, std::string_view op);
 
+/// The dtype in which the operands meet. Numbers among themselves keep their full precision.
+DType operand_dtype(const Call& call, Promotion promotion);
+
 TensorMetas pointwise_shape(const Call& call, Promotion promotion);
 void run_pointwise(const Call& call, const Tensor& out, Promotion promotion, const kernels::PointwiseKernel& kernel);
 
@@ -40,6 +43,9 @@ OpBuilder pointwise(std::string_view name, std::string_view signature) {
       .forward = Forward::diagonal,
       .batching = Batching::broadcast,
       .is_pointwise = true,
+      .form = {KernelForm::formula, scalar::index_of<Formula>,
+               Formula::kIntegers && Formula::kCost != scalar::Cost::cheap, promotion == Promotion::predicate,
+               [](const Call& call) { return operand_dtype(call, promotion); }},
       .has_in_place_form = true,
   });
 }

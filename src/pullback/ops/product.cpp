@@ -4,6 +4,7 @@
 #include "pullback/core/op_builder.h"
 #include "pullback/kernels/gemm.h"
 #include "pullback/ops/arithmetic.h"
+#include "pullback/ops/autocast.h"
 #include "pullback/ops/pointwise.h"
 #include "pullback/ops/reshape.h"
 
@@ -78,6 +79,7 @@ const Op matmul_op =
           return TensorMeta{std::move(shape), a.dtype()};
         })
         .kernel([](const Tensor& out, const Tensor& a, const Tensor& b) { multiply_any(out, a, b); })
+        .form(KernelForm::product)
         .pullback(0, reads(1), [](auto& c) { return matmul_op(c.grad(), matrix_transpose(c.input(1))); })
         .pullback(1, reads(0),
                   [](auto& c) {
@@ -107,6 +109,7 @@ const Op linear_op =
             multiply_rows<T>(out, input, matrix, data_or_null<T>(packed(bias)));
           });
         })
+        .form(KernelForm::product)
         .decomposition([](const Tensor& input, const Tensor& weight, const Tensor& bias, bool transposed) {
           const Tensor product = matmul(input, transposed ? weight.t() : weight);
           return bias.defined() ? product + bias : product;
@@ -121,6 +124,7 @@ const Op linear_op =
         .pullback(2, reads(), [](auto& c) { return c.grad(); });
 
 Tensor checked_linear(const Tensor& input, const Tensor& weight, const Tensor& bias, bool transposed) {
+  if (is_autocasting()) return in_half(checked_linear, input, weight, bias, transposed);
   check(input.dim() >= 1 && (weight.dim() == 1 || weight.dim() == 2) &&
             input.shape(-1) == weight.shape(transposed ? -1 : 0),
         "linear: shapes {} and {}{} cannot be multiplied", input.shape(), weight.shape(),
@@ -157,6 +161,7 @@ const Op product_composites[] = {
 }  // namespace
 
 Tensor matmul(const Tensor& input, const Tensor& other) {
+  if (is_autocasting()) return in_half(matmul, input, other);
   check(input.dim() > 0 && other.dim() > 0, "matmul: both operands must be at least 1-D, got shapes {} and {}",
         input.shape(), other.shape());
   if (other.dim() == 1) return matmul(input, other.unsqueeze(1)).squeeze(-1);
@@ -164,11 +169,13 @@ Tensor matmul(const Tensor& input, const Tensor& other) {
 }
 
 Tensor mm(const Tensor& input, const Tensor& other) {
+  if (is_autocasting()) return in_half(mm, input, other);
   check_ranks("mm", input, 2, other, 2);
   return matmul_op(input, other);
 }
 
 Tensor bmm(const Tensor& input, const Tensor& other) {
+  if (is_autocasting()) return in_half(bmm, input, other);
   check_ranks("bmm", input, 3, other, 3);
   check(input.shape(0) == other.shape(0), "bmm: the batch sizes of {} and {} differ", input.shape(), other.shape());
   return matmul_op(input, other);
@@ -192,6 +199,7 @@ Tensor affine(const Tensor& input, const Tensor& weight, const Tensor& bias) {
 }
 
 Tensor addmm(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, Scalar alpha) {
+  if (is_autocasting()) return in_half(addmm, input, a, b, beta, alpha);
   check_ranks("addmm", a, 2, b, 2);
   check(broadcasts_to(input.shape(), {a.shape(0), b.shape(1)}),
         "addmm: an input of shape {} does not broadcast to the product of {} and {}", input.shape(), a.shape(),

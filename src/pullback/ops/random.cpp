@@ -54,6 +54,7 @@ const Op require_op =
           copy_elements(out, conditions);
           check(std::ranges::all_of(std::span(out.data<bool>(), out.numel()), std::identity()), "{}", message);
         })
+        .checks_values()
         .batching(Batching::leading);
 
 void require_all(const Tensor& conditions, std::string_view message) { require_op(conditions, message); }

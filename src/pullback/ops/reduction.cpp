@@ -38,6 +38,7 @@ OpBuilder reduction(std::string_view name) {
         if (out.numel() > 0)
           kernels::reduce(kind, extents(input), strided(out, ShapeRef(strides).numbers()), strided(input));
       })
+      .form(KernelForm::reduce, static_cast<uint8_t>(kind))
       .batching(Batching::leading);
 }
 

@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Callable
 from typing import Any, Self
 
+from ..._compiled import CompiledFunction, Settings
 from ..._gradients import clear_gradients
 from ._conversion import Conversion
 from ._hooks import (
@@ -67,6 +68,10 @@ class Module(Hooks, State, Conversion):
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         clear_gradients(self.parameters(), set_to_none)
+
+    def compile(self, **options: Any) -> None:
+        """Compiles this module's `forward` in place."""
+        self.forward = CompiledFunction(self.forward, Settings(**options))
 
     def extra_repr(self) -> str:
         """The settings that `repr` shows between the parentheses."""

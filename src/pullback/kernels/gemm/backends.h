@@ -5,9 +5,11 @@
 
 namespace pullback::kernels {
 
-/// Computes any floating-point product with this library's own kernels, on at most `threads` threads.
+/// Computes any floating-point product with this library's own kernels, on at most `threads` threads. Each
+/// finished block goes to the epilogue, if there is one.
 template <class T>
-void highway_gemm(const Product<T>& product, int threads);
+void highway_gemm(const Product<T>& product, int threads,
+                  const FunctionRef<void(const ResultBlock&)>* epilogue = nullptr);
 
 /// Whether `highway_gemm` has been measured to beat oneDNN on large products with this processor's instruction set.
 bool highway_gemm_is_tuned();

@@ -17,17 +17,21 @@ namespace pullback::kernels::HWY_NAMESPACE {
 namespace {
 
 template <class T>
-void multiply_on_threads(const Product<T>& p, int threads) {
+void multiply_on_threads(const Product<T>& p, int threads, const FunctionRef<void(const ResultBlock&)>* epilogue) {
+  const auto multiply_cell = [&](int64_t row, int64_t column, const ResultGrid& grid) {
+    const Product<T> cell = product_columns(product_rows(p, row, grid.cell_rows), column, grid.cell_columns);
+    multiply_serially(cell);
+    if (epilogue != nullptr) (*epilogue)({row, cell.m, column, cell.n});
+  };
   if (threads == 1) {
-    multiply_serially(p);
+    multiply_cell(0, 0, {p.m, p.n});
     return;
   }
   const ResultGrid grid = choose_result_grid({p.m, p.n, p.k, kPanelWidth<T>, p.a.column_stride != 1}, threads);
   const int64_t across = count_steps(p.n, grid.cell_columns);
   share_tasks(count_steps(p.m, grid.cell_rows) * across, threads, [&](TaskClaims& cells) {
     while (const auto cell = cells.next()) {
-      const Product<T> rows = product_rows(p, *cell / across * grid.cell_rows, grid.cell_rows);
-      multiply_serially(product_columns(rows, *cell % across * grid.cell_columns, grid.cell_columns));
+      multiply_cell(*cell / across * grid.cell_rows, *cell % across * grid.cell_columns, grid);
     }
   });
 }
@@ -42,12 +46,12 @@ HWY_AFTER_NAMESPACE();
 namespace pullback::kernels {
 
 template <class T>
-void highway_gemm(const Product<T>& product, int threads) {
-  PULLBACK_DISPATCH(multiply_on_threads<T>)(product, threads);
+void highway_gemm(const Product<T>& product, int threads, const FunctionRef<void(const ResultBlock&)>* epilogue) {
+  PULLBACK_DISPATCH(multiply_on_threads<T>)(product, threads, epilogue);
 }
 
-template void highway_gemm(const Product<float>&, int);
-template void highway_gemm(const Product<double>&, int);
+template void highway_gemm(const Product<float>&, int, const FunctionRef<void(const ResultBlock&)>*);
+template void highway_gemm(const Product<double>&, int, const FunctionRef<void(const ResultBlock&)>*);
 
 bool highway_gemm_is_tuned() { return PULLBACK_DISPATCH(is_tuned_target)(); }
 

@@ -1,0 +1,41 @@
+"""The compiler's controls that PyTorch keeps under this name."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from .. import _C
+from .._tensor import Tensor
+from ..compiler import allow_in_graph, assume_constant_result, disable, explain, is_compiling, reset
+from . import config
+
+__all__ = [
+    "allow_in_graph",
+    "assume_constant_result",
+    "config",
+    "disable",
+    "explain",
+    "graph_break",
+    "is_compiling",
+    "mark_dynamic",
+    "mark_static",
+    "maybe_mark_dynamic",
+    "reset",
+]
+
+
+def graph_break(msg: str = "") -> None:
+    _C._compiler.graph_break()
+
+
+def mark_dynamic(t: Tensor, index: int | Sequence[int], **bounds: Any) -> None:
+    """Makes the compiled functions that read `t` serve any sizes, on every axis, from their first call on."""
+    for axis in (index,) if isinstance(index, int) else index:
+        t.size(axis)
+    _C._compiler.mark_dynamic(t)
+
+
+maybe_mark_dynamic = mark_dynamic
+
+
+def mark_static(t: Any, index: int | Sequence[int] | None = None) -> None:
+    """Changes nothing: code for any sizes is as fast as code for one."""

@@ -1,0 +1,5 @@
+"""Where PyTorch keeps the settings of its code generator."""
+
+from . import config
+
+__all__ = ["config"]

@@ -1,0 +1,107 @@
+"""The compiler. A compiled function runs for real on every call; only its kernels are deferred, and run fused."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from .. import _C, nn
+from .._compiled import CompiledFunction, Settings
+from ..autograd.grad_mode import _Switch
+from ._explain import Explanation, explain
+from ._module import CompiledModule
+
+__all__ = [
+    "Explanation",
+    "allow_in_graph",
+    "assume_constant_result",
+    "compile",
+    "cudagraph_mark_step_begin",
+    "disable",
+    "explain",
+    "is_compiling",
+    "is_dynamo_compiling",
+    "reset",
+    "set_stance",
+]
+
+_T = TypeVar("_T")
+
+is_compiling = is_dynamo_compiling = _C._compiler.is_compiling
+reset = _C._compiler.reset
+
+
+def compile(model: Callable[..., Any] | None = None, *, disable: bool = False, **keywords: Any) -> Any:
+    """Compiles a function or a module, or without one returns a decorator.
+
+    fullgraph: reading a value that is yet to be computed raises, instead of splitting the graph.
+    dynamic: whether machine code serves all sizes. By default it does once a size is seen to change.
+    partitioner: "min_cut" saves the fewest bytes for backward; "default" recomputes nothing.
+    activation_memory_budget: from 1, where only cheap ops are recomputed, to 0, where the least is saved.
+    """
+    settings = Settings(**keywords)
+    if model is None:
+        return functools.partial(compile, disable=disable, **keywords)
+    if not callable(model):
+        raise TypeError(f"compile: expected a function or a module, got {type(model).__name__}")
+    if disable:
+        return model
+    return CompiledModule.of(model, settings) if isinstance(model, nn.Module) else CompiledFunction(model, settings)
+
+
+def disable(fn: Callable[..., Any] | None = None, recursive: bool = True, *, reason: str | None = None) -> Any:
+    """Makes a function or a module's `forward` run eagerly, with all that it calls, wherever it is called from."""
+    if fn is None:
+        return disable
+    if isinstance(fn, nn.Module):
+        fn.forward = disable(fn.forward)
+        return fn
+
+    @functools.wraps(fn, updated=())
+    def eagerly(*args: Any, **kwargs: Any) -> Any:
+        return _C._compiler.run_eagerly(fn, args, kwargs)
+
+    return eagerly
+
+
+class set_stance(_Switch):
+    """Says what all compiled functions do about a call that they have no code for. It also works as a plain call.
+
+    "default" compiles, "eager_on_recompile" runs op by op, "fail_on_recompile" does that and then raises, and
+    "force_eager" captures nothing at all.
+    """
+
+    def __init__(
+        self, stance: str = "default", *, skip_guard_eval_unsafe: bool = False, force_backend: Any = None
+    ) -> None:
+        stances = _C._compiler.Stance.__members__
+        # These two only postpone compiling, which is too quick here to be worth it.
+        stance = "default" if stance in ("eager_then_compile", "aot_eager_then_compile") else stance
+        if stance not in stances:
+            raise RuntimeError(f"invalid stance {stance!r}; expected one of {list(stances)}")
+        self.stance = stances[stance]
+        self.prev = _C._compiler.set_stance(self.stance)
+        self._is_set = True
+
+    def __enter__(self) -> None:
+        earlier = _C._compiler.set_stance(self.stance)
+        self.prev, self._is_set = self.prev if self._is_set else earlier, False
+
+    def __exit__(self, *exception: object) -> None:
+        _C._compiler.set_stance(self.prev)
+
+    def __call__(self, function: Any) -> Any:
+        _C._compiler.set_stance(self.prev)
+        self._is_set = False
+        return super().__call__(function)
+
+
+def allow_in_graph(fn: _T) -> _T:
+    """Changes nothing, because Python code is run and never traced."""
+    return fn
+
+
+assume_constant_result = allow_in_graph
+
+
+def cudagraph_mark_step_begin() -> None:
+    """Changes nothing on a CPU."""

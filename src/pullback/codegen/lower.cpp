@@ -1,0 +1,96 @@
+#include "pullback/codegen/lower.h"
+
+#include <map>
+
+namespace pullback::codegen {
+namespace {
+
+using graph::Access;
+using graph::Member;
+using graph::Role;
+
+class Lowering {
+ public:
+  explicit Lowering(const graph::Graph& graph) : graph_(graph) {}
+
+  void add(const Member& member) {
+    const graph::Node& node = graph_.nodes[member.node];
+    const DType dtype = graph_.values[member.write.value].dtype;
+    if (member.role == Role::column_sum || member.role == Role::total_sum) {
+      const Register term = term_of(member, dtype);
+      const Register sum = member.role == Role::total_sum ? program().fold(kernels::Reduction::sum, term) : term;
+      program().stores.push_back({add_array({member.write, member.role}, program().type_of(sum)), sum, true});
+      return;
+    }
+    Register result = 0;
+    if (member.role == Role::row_fold) {
+      const kernels::Reduction reduction = reduction_of(node);
+      const bool squares = reduction == kernels::Reduction::sum_of_squares;
+      result = program().fold(squares ? kernels::Reduction::sum : reduction, term_of(member, dtype));
+    } else {
+      result = node.op->form.kind == KernelForm::formula ? apply_formula(member) : read(member.reads[0]);
+    }
+    result = made_[member.write.value] = program().cast(result, dtype);
+    if (member.stored) program().stores.push_back({add_array({member.write}, dtype), result, false});
+  }
+
+  Lowered finish() { return std::move(lowered_); }
+
+ private:
+  static kernels::Reduction reduction_of(const graph::Node& node) {
+    return static_cast<kernels::Reduction>(node.op->form.variant);
+  }
+
+  Program& program() { return lowered_.program; }
+
+  size_t add_array(Binding binding, DType dtype) {
+    const int64_t stride = binding.access.strides.empty() ? 0 : binding.access.strides.back();
+    program().arrays.push_back(
+        {dtype, stride == 0   ? Array::Walk::fixed
+                : stride == 1 ? Array::Walk::unit
+                              : Array::Walk::strided});
+    lowered_.bindings.push_back(std::move(binding));
+    return lowered_.bindings.size() - 1;
+  }
+
+  Register read(const Access& access) {
+    if (const auto made = made_.find(access.value); made != made_.end()) return made->second;
+    const auto is_it = [&](const Binding& each) {
+      return each.access.value == access.value && each.access.same_elements(access);
+    };
+    const size_t array = std::ranges::find_if(lowered_.bindings, is_it) - lowered_.bindings.begin();
+    if (array == lowered_.bindings.size()) add_array({access}, graph_.values[access.value].dtype);
+    return program().load(array);
+  }
+
+  Register term_of(const Member& fold, DType dtype) {
+    const Register element = program().cast(read(fold.reads[0]), compute_dtype(dtype));
+    if (reduction_of(graph_.nodes[fold.node]) != kernels::Reduction::sum_of_squares) return element;
+    return program().add({Opcode::multiply, compute_dtype(dtype), {element, element, -1, -1}});
+  }
+
+  Register apply_formula(const Member& member) {
+    const graph::Node& node = graph_.nodes[member.node];
+    const DType meeting = node.operand_dtype;
+    std::vector<Register> operands;
+    for (const Access& access : member.reads) {
+      const bool rounds = node.op->form.compares && is_half(meeting) && graph_.values[access.value].dtype != meeting;
+      operands.push_back(program().cast(read(access), rounds ? meeting : compute_dtype(meeting)));
+    }
+    return program().formula(node.op->form.variant, operands);
+  }
+
+  const graph::Graph& graph_;
+  Lowered lowered_;
+  std::map<graph::ValueId, Register> made_;
+};
+
+}  // namespace
+
+Lowered lower(const graph::Graph& graph, const graph::Loop& loop) {
+  Lowering lowering(graph);
+  for (const Member& member : loop.members) lowering.add(member);
+  return lowering.finish();
+}
+
+}  // namespace pullback::codegen

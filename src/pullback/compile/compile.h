@@ -1,0 +1,91 @@
+// Compiles functions of tensors.
+//
+//     const auto loss = pb::compile([&](const pb::Tensor& x, const pb::Tensor& y) { return pb::mse_loss(model(x), y);
+//     }); loss(x, y).backward();
+//
+// The function runs for real on every call, so it may read and change anything. Only its kernels are deferred, and run
+// as compiled code when it returns or needs a value. Backward passes through its results are compiled too.
+#pragma once
+
+#include <functional>
+#include <type_traits>
+
+#include "pullback/compile/explanation.h"
+#include "pullback/compile/options.h"
+#include "pullback/core/recorder.h"
+
+namespace pullback {
+
+/// The compiled code of one function. Copies share it, and threads may call it at the same time.
+class Compiler {
+ public:
+  explicit Compiler(const CompileOptions& options = {});
+
+  void run(FunctionRef<void()> function) const;
+
+ private:
+  Ref<detail::CaptureSite> site_;
+};
+
+/// A compiler that tells what it does. It remembers earlier calls, so it can say why a later one is compiled again.
+class ExplainingCompiler {
+ public:
+  explicit ExplainingCompiler(const CompileOptions& options = {});
+
+  /// Runs the function, and then a backward pass from the tensors that it returns, which changes no `grad`.
+  Explanation explain(FunctionRef<Tensors()> function) const;
+
+ private:
+  Ref<detail::CaptureSite> site_;
+};
+
+/// Returns a callable with the parameters and result of `function`.
+template <class Function>
+auto compile(Function function, const CompileOptions& options = {}) {
+  return [function = std::move(function), compiler = Compiler(options)]<class... Values>(Values&&... values) {
+    using Result = std::invoke_result_t<const Function&, Values...>;
+    if constexpr (std::is_void_v<Result>) {
+      compiler.run([&] { std::invoke(function, std::forward<Values>(values)...); });
+    } else {
+      std::optional<std::remove_cvref_t<Result>> result;
+      compiler.run([&] { result.emplace(std::invoke(function, std::forward<Values>(values)...)); });
+      return std::move(*result);
+    }
+  };
+}
+
+/// `explain(function)(arguments...)` gives an `Explanation`. The function returns a `Tensor`, `Tensors` or nothing.
+template <class Function>
+auto explain(Function function, const CompileOptions& options = {}) {
+  return [function = std::move(function), compiler = ExplainingCompiler(options)](const auto&... values) {
+    return compiler.explain([&] {
+      if constexpr (std::is_void_v<decltype(std::invoke(function, values...))>) {
+        std::invoke(function, values...);
+        return Tensors();
+      } else {
+        return Tensors{std::invoke(function, values...)};
+      }
+    });
+  };
+}
+
+namespace compiler {
+
+/// Whether this thread's ops are being captured.
+bool is_compiling();
+
+/// Runs what has been captured so far.
+void graph_break();
+/// A graph break, after which `function` runs eagerly.
+void run_eagerly(FunctionRef<void()> function);
+
+/// Makes the compiled functions that read this tensor's memory serve any sizes from their first call on.
+void mark_dynamic(const Tensor& tensor);
+
+/// Applies to all threads, and returns the previous stance.
+Stance set_stance(Stance stance);
+/// Makes every compiled function forget its traces.
+void reset();
+
+}  // namespace compiler
+}  // namespace pullback

@@ -1,0 +1,83 @@
+#include "pullback/compile/explainer.h"
+
+#include "pullback/core/host.h"
+
+namespace pullback::capture {
+
+void Explainer::begin(const Plan& plan, Direction direction, std::string_view reason, const std::string& novelty,
+                      const std::vector<graph::Memory>& inputs) {
+  const graph::Graph& traced = plan.traced();
+  ExplainedGraph& report = explanation_.graphs.emplace_back(ExplainedGraph{
+      direction == Direction::backward, traced.nodes.size(), std::string(reason), detail::host.source_line(), novelty,
+      plan.stages()});
+  for (const graph::ValueId value : plan.cut().kept)
+    report.saved.emplace_back(describe(traced, value), traced.bytes(value));
+  for (const graph::NodeId id : plan.cut().recomputed) {
+    int64_t bytes = 0;
+    for (const graph::Window& result : traced.nodes[id].results)
+      bytes += result.value != graph::kNone ? traced.bytes(result.value) : 0;
+    report.recomputed.emplace_back(describe(traced, traced.nodes[id]), bytes);
+  }
+  for (const codegen::Launch* launch : plan.launches()) {
+    std::string listing = to_string(launch->program());
+    if (std::ranges::find(report.kernels, listing) == report.kernels.end())
+      report.kernels.push_back(std::move(listing));
+  }
+  draw(plan, inputs);
+}
+
+std::string Explainer::vertex(graph::ValueId value) const {
+  return fmt::format("g{}v{}", explanation_.graphs.size() - 1, value);
+}
+
+void Explainer::draw(const Plan& plan, const std::vector<graph::Memory>& inputs) {
+  const graph::Graph& traced = plan.traced();
+  std::string edges, &dot = explanation_.dot;
+  dot += fmt::format("  subgraph cluster{0} {{\n    label=\"graph {0}: {1}\";\n", explanation_.graphs.size() - 1,
+                     explanation_.graphs.back().is_backward ? "backward" : "forward");
+  std::vector<std::string> vertices(traced.values.size());
+  for (graph::ValueId id = 0; id < std::ssize(traced.values); ++id) {
+    const graph::Value& value = traced.values[id];
+    if (value.kind == graph::Value::Kind::scalar) continue;
+    const auto earlier =
+        value.kind == graph::Value::Kind::input
+            ? left_behind_.find(&inputs[value.source].storage->root())
+            : left_behind_.end();
+    const graph::NodeId producer = plan.producers()[id];
+    const bool kept = std::ranges::binary_search(plan.cut().kept, id);
+    vertices[id] = earlier != left_behind_.end() ? earlier->second.second : vertex(id);
+    if (earlier != left_behind_.end()) continue;
+    dot += fmt::format(
+        "    {} [label=\"{}\\n{}{}\", style={}];\n", vertices[id],
+        producer != graph::kNone ? traced.nodes[producer].op->public_name() : "input", describe(traced, id),
+        kept ? fmt::format("\\nsaved: {} bytes", traced.bytes(id)) : "",
+        kept ? "filled"
+        : std::ranges::binary_search(plan.cut().recomputed, producer)
+            ? "dashed"
+            : "solid");
+    if (producer == graph::kNone) continue;
+    traced.for_each_needed(traced.nodes[producer], [&](graph::ValueId read) {
+      if (!vertices[read].empty()) edges += fmt::format("  {} -> {};\n", vertices[read], vertices[id]);
+    });
+  }
+  dot += "  }\n" + edges;
+}
+
+void Explainer::end(const Plan& plan, graph::Frame& frame) {
+  for (graph::ValueId id = 0; id < std::ssize(plan.traced().values); ++id) {
+    const graph::Value& value = plan.graph().values[id];
+    if (!value.escapes) continue;
+    const Ref<Storage>& storage = frame.memory(id).storage;
+    if (value.kind == graph::Value::Kind::made || !left_behind_.contains(&storage->root()))
+      left_behind_[&storage->root()] = {storage, vertex(id)};
+  }
+}
+
+Explanation Explainer::take() {
+  left_behind_.clear();
+  ran_backward = false;
+  explanation_.dot = "digraph joint {\n  node [shape=box, fillcolor=orange];\n" + explanation_.dot + "}\n";
+  return std::exchange(explanation_, {});
+}
+
+}  // namespace pullback::capture

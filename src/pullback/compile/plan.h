@@ -1,0 +1,57 @@
+// A trace after every pass, ready to run.
+#pragma once
+
+#include "pullback/codegen/launch.h"
+#include "pullback/graph/frame.h"
+#include "pullback/graph/partition.h"
+#include "pullback/graph/schedule.h"
+
+namespace pullback::capture {
+
+enum class Effort : uint8_t {
+  interpret,  ///< No pass runs, and each node calls its own kernel.
+  these_sizes,
+  any_sizes,  ///< The machine code will also serve other sizes.
+};
+
+/// The name of a pass, and the program as it left it.
+using Stage = std::pair<std::string, std::string>;
+
+/// It never changes, so threads may share it.
+class Plan {
+ public:
+  /// If `listed`, it keeps the text of each stage.
+  Plan(graph::Graph traced, graph::Cut cut, Effort effort, bool listed);
+
+  /// The graph as it was recorded, to which the cut refers.
+  const graph::Graph& traced() const { return traced_; }
+  const graph::Cut& cut() const { return cut_; }
+  /// The graph that runs. Its first values are those of the traced one.
+  const graph::Graph& graph() const { return graph_; }
+  const std::vector<graph::NodeId>& producers() const { return producers_; }
+  /// For each traced value, how many saved windows and recomputed nodes read it.
+  const std::vector<int32_t>& backward_readers() const { return backward_readers_; }
+
+  const std::vector<Stage>& stages() const { return stages_; }
+  /// One for each step that runs generated code.
+  std::vector<const codegen::Launch*> launches() const;
+
+  /// Afterwards the frame holds the values that escape and those that the cut keeps.
+  void run(graph::Frame& frame, std::span<const std::string> lines) const;
+
+ private:
+  void optimize(bool listed);
+  void run_steps(graph::Frame& frame, std::span<const std::string> lines) const;
+
+  graph::Graph traced_;
+  graph::Cut cut_;
+  graph::Graph graph_;
+  graph::Schedule schedule_;
+  std::vector<std::optional<codegen::Launch>> launches_;
+  std::vector<graph::NodeId> producers_;
+  std::vector<int32_t> backward_readers_;
+  std::vector<Stage> stages_;
+  bool is_long_ = false;
+};
+
+}  // namespace pullback::capture
