@@ -1,8 +1,10 @@
 // The `pullback` program: its flags, and how errors reach the user.
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <cmath>
 #include <csignal>
 #include <cstdio>
+#include <functional>
 #include <random>
 
 #include "apps/generate/command.h"
@@ -18,15 +20,26 @@ namespace {
 constexpr int kFailureStatus = 1;
 constexpr int kUsageStatus = 2;
 
-/// Unlike CLI::Range, it refuses NaN.
-CLI::Validator within(double least, double most) {
-  const auto complaint = [=](const std::string& text) {
-    const double value = std::strtod(text.c_str(), nullptr);
-    return !text.empty() && value >= least && value <= most
-               ? std::string()
-               : fmt::format("'{}' is not a number from {} to {}", text, least, most);
+struct NumberRange {
+  double least;
+  double most;
+  bool whole;
+};
+
+/// Reads every number alike, where CLI11 would take an integer's 010 for octal, refuse its 1e3, and let NaN through.
+CLI::Option* add_number(CLI::App& command, const std::string& flag, NumberRange range,
+                        const std::function<void(double)>& store, std::string_view help) {
+  const auto read = [=](const std::string& text) {
+    char* end = nullptr;
+    const double value = std::strtod(text.c_str(), &end);
+    const bool fits = value >= range.least && value <= range.most && (!range.whole || value == std::floor(value));
+    if (text.empty() || *end != '\0' || !fits) {
+      throw CLI::ValidationError(flag, fmt::format("'{}' is not a {}number from {} to {}", text,
+                                                   range.whole ? "whole " : "", range.least, range.most));
+    }
+    store(value);
   };
-  return {complaint, ""};
+  return command.add_option_function<std::string>(flag, read, std::string(help))->type_name(range.whole ? "N" : "X");
 }
 
 /// An empty path, as an unset shell variable gives, must not pass for a flag that was left out.
@@ -35,8 +48,13 @@ CLI::Validator not_empty() {
 }
 
 void add_train_flags(CLI::App& command, TrainRequest& request) {
+  // CLI11 splits a value like [a,b] if the option takes any number of them, so this one has a limit.
+  constexpr int kMostTextFiles = 1 << 20;
   command.add_option("--text", request.text_files, "Text files, read as one (default: Pullback's own manual)")
-      ->type_name("FILE")
+      ->expected(1, kMostTextFiles)
+      ->allow_extra_args(false)
+      ->take_all()
+      ->option_text("FILE ...")
       ->check(not_empty());
   command.add_option("--init", request.init, "Fine-tune this Hugging Face GPT-2 folder")
       ->type_name("FOLDER")
@@ -44,30 +62,27 @@ void add_train_flags(CLI::App& command, TrainRequest& request) {
   command.add_option("--out", request.out, "Where the model goes (default: the next out/run-N)")
       ->type_name("FOLDER")
       ->check(not_empty());
-  command.add_flag("--resume", request.resume, "Continue the run in --out (default: the latest)");
-  command.add_flag("--overwrite", request.overwrite, "Let a new run replace the one in --out");
+  auto* resume = command.add_flag("--resume", request.resume, "Continue the run in --out (default: the latest)");
+  command.add_flag("--overwrite", request.overwrite, "Delete the run in --out, and start a new one")->excludes(resume);
 
   constexpr std::array kHeadings = {"Model", "Training", "May change on --resume"};
   const SettingValues defaults = values_of(resolve_settings({}, nullptr));
   for (const Setting& setting : all_settings()) {
     const std::string name(setting.name);
-    const auto store = [&request, name](const double& value) { request.settings[name] = value; };
-    command.add_option_function<double>("--" + name, store, std::string(setting.help))
-        ->check(within(setting.least, setting.most))
-        ->type_name(setting.is_whole() ? "N" : "X")
+    const auto store = [&request, name](double value) { request.settings[name] = value; };
+    add_number(command, "--" + name, {setting.least, setting.most, setting.is_whole()}, store, setting.help)
         ->default_str(defaults.contains(name) ? fmt::format("{}", defaults.at(name)) : "")
         ->group(kHeadings.at(static_cast<size_t>(setting.group)));
   }
 }
 
 void add_generate_flags(CLI::App& command, GenerateRequest& request) {
-  const auto add_number = [&]<class T>(const char* flag, T& value, double most, const char* help) {
-    return command.add_option(flag, value, help)
-        ->check(within(0, most))
-        ->type_name(std::is_integral_v<T> ? "N" : "X")
-        ->capture_default_str();
+  const auto add_field = [&]<class T>(const char* flag, T& field, double most, const char* help) {
+    const auto store = [&field](double value) { field = static_cast<T>(value); };
+    return add_number(command, flag, {0, most, std::is_integral_v<T>}, store, help)
+        ->default_str(fmt::format("{}", field));
   };
-  command.add_option("model,--model", request.model, "A GPT-2 folder (default: the latest out/run-N)")
+  command.add_option("model,--model", request.model, "A GPT-2 folder (default: the latest out/run-N with weights)")
       ->type_name("FOLDER")
       ->check(not_empty());
   auto* prompt = command.add_option("--prompt", request.prompt, "The text to continue");
@@ -75,16 +90,14 @@ void add_generate_flags(CLI::App& command, GenerateRequest& request) {
       ->type_name("FILE")
       ->check(not_empty())
       ->excludes(prompt);
-  add_number("--tokens", request.tokens, 1e15, "The most tokens to add");
-  add_number("--temperature", request.sampling.temperature, 1e6, "Divides the logits; 0 takes the likeliest token");
-  add_number("--top-k", request.sampling.top_k, 1e9, "Draw from this many of the likeliest tokens; 0 for all");
-  add_number("--seed", request.sampling.seed, 1e15, "Seed of the draws (default: a new one each time)")
-      ->default_str("");
-  command.add_option_function<int>("--threads", set_num_threads, "Threads (default: one for each core)")
-      ->check(within(1, 1024))
-      ->type_name("N");
+  add_field("--tokens", request.tokens, 1e15, "The most tokens to add");
+  add_field("--temperature", request.sampling.temperature, 1e6, "Divides the logits; 0 takes the likeliest token");
+  add_field("--top-k", request.sampling.top_k, 1e9, "Draw from this many of the likeliest tokens; 0 for all");
+  add_field("--seed", request.sampling.seed, 1e15, "Seed of the draws (default: a new one each time)")->default_str("");
+  const auto use_threads = [](double count) { set_num_threads(static_cast<int>(count)); };
+  add_number(command, "--threads", {1, 1024, true}, use_threads, "Threads (default: one for each core)");
   auto* json = command.add_flag("--json", request.json, "Print a line of JSON for each token, the prompt's included");
-  add_number("--logits", request.logits, 1e9, "Add this many of the largest logits to each line")->needs(json);
+  add_field("--logits", request.logits, 1e9, "Add this many of the largest logits to each line")->needs(json);
 }
 
 int report_error(std::string_view message, int status) {
@@ -100,10 +113,15 @@ int run_program(int argc, char** argv) {
   program.require_subcommand(0, 1);
   program.option_defaults()->take_last();
 
+  // Hidden flags with which the Python command learns what model a command line names, and says where it put that.
+  bool print_model = false;
+  std::filesystem::path fetched_model;
+  program.add_flag("--print-model", print_model)->group("");
+  program.add_option("--fetched-model", fetched_model)->group("");
+
   TrainRequest training;
   auto* train = program.add_subcommand("train", "Train a byte-level GPT-2, or fine-tune a pretrained one");
   add_train_flags(*train, training);
-  train->get_option("--text")->take_all();
   GenerateRequest generation{.sampling = {.seed = std::random_device()()}};
   auto* generate = program.add_subcommand("generate", "Continue a text with a model");
   add_generate_flags(*generate, generation);
@@ -116,12 +134,19 @@ int run_program(int argc, char** argv) {
     return report_error(fmt::format("{}; see --help", error.what()), kUsageStatus);
   }
 
+  std::filesystem::path& model = train->parsed() ? training.init : generation.model;
+  if (!fetched_model.empty()) model = fetched_model;
+  if (print_model) {
+    print(model.native());
+    return 0;
+  }
   if (train->parsed()) {
+    std::signal(SIGPIPE, SIG_IGN);  // Ctrl-C also ends the reader of a pipe, and the run has yet to save.
     const int signal = run_train(training);
     return signal == 0 ? 0 : 128 + signal;
   }
   if (generate->parsed()) {
-    if (generation.model.empty()) generation.model = latest_default_folder();
+    if (generation.model.empty()) generation.model = latest_default_model();
     run_generate(generation);
   } else {
     print(program.help());
@@ -137,6 +162,8 @@ int main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes then fails a write, as a full disk does.
   try {
     return apps::run_program(argc, argv);
+  } catch (const apps::UsageError& error) {
+    return apps::report_error(error.what(), apps::kUsageStatus);
   } catch (const std::bad_alloc&) {
     return apps::report_error("out of memory", apps::kFailureStatus);
   } catch (const std::exception& error) {

@@ -20,6 +20,12 @@ void print(std::string_view text) {
   }
 }
 
+void inform(std::string_view text) {
+  if (text.empty()) return;
+  std::fwrite(text.data(), 1, text.size(), stdout);
+  std::fflush(stdout);
+}
+
 std::optional<int> terminal_width() {
   const char* kind = std::getenv("TERM");
   winsize size{};

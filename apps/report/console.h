@@ -11,6 +11,9 @@ namespace pullback::apps {
 /// Writes and flushes, or throws IoError.
 void print(std::string_view text);
 
+/// Writes and flushes, or drops the text: a report that nobody can read is no reason to lose the work that it is about.
+void inform(std::string_view text);
+
 /// The columns of the terminal, unless standard output goes elsewhere or the terminal cannot redraw a line.
 std::optional<int> terminal_width();
 

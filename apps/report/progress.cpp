@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdio>
 
 #include "apps/report/console.h"
 
@@ -35,9 +34,7 @@ std::string format_progress(const ProgressStatus& status, std::optional<int> col
 }
 
 Progress::~Progress() {
-  if (bar_.empty()) return;
-  std::fputc('\n', stdout);
-  std::fflush(stdout);
+  if (!bar_.empty()) inform("\n");
 }
 
 void Progress::update(int64_t step, const UpdateRecord& record) {
@@ -60,14 +57,14 @@ void Progress::update(int64_t step, const UpdateRecord& record) {
        .seconds_left = seconds_per_step * (steps_ - step)},
       columns);
   if (columns) bar_ = line;
-  print(columns ? fmt::format("{}{}", kEraseLine, line) : line + '\n');
+  inform(columns ? fmt::format("{}{}", kEraseLine, line) : line + '\n');
   shown_ = now;
   pending_steps_ = 0;
   pending_loss_ = pending_seconds_per_token_ = 0;
 }
 
 void Progress::note(std::string_view line) {
-  print(fmt::format("{}{}\n{}", bar_.empty() ? "" : kEraseLine, line, bar_));
+  inform(fmt::format("{}{}\n{}", bar_.empty() ? "" : kEraseLine, line, bar_));
 }
 
 }  // namespace pullback::apps

@@ -47,15 +47,15 @@ void prepare_folder(RunFolder& folder, const RunPlan& plan) {
 
 void announce(const RunPlan& plan, const Gpt2& model, const RunFolder& folder) {
   const TrainSettings& settings = plan.settings;
-  print(fmt::format("model: {} layers, {} heads, width {}, {} parameters\n", settings.layers, settings.heads,
-                    settings.width, with_commas(model.parameter_count())));
-  print(fmt::format("text: {} tokens to train on, {} held out{}\n", with_commas(plan.corpus.training_tokens()),
-                    with_commas(plan.corpus.held_out_tokens()),
-                    plan.record.text_files.empty() ? " (Pullback's manual; name your own with --text)" : ""));
-  print(fmt::format("run: {} steps of {} tokens on {} thread{}, into {}\n", with_commas(settings.steps),
-                    with_commas(settings.accumulate * settings.batch * settings.context), settings.threads,
-                    settings.threads == 1 ? "" : "s", printable(folder.path().native())));
-  if (plan.checkpoint) print(fmt::format("resuming after step {}\n", *plan.checkpoint));
+  inform(fmt::format("model: {} layers, {} heads, width {}, {} parameters\n", settings.layers, settings.heads,
+                     settings.width, with_commas(model.parameter_count())));
+  inform(fmt::format("text: {} tokens to train on, {} held out{}\n", with_commas(plan.corpus.training_tokens()),
+                     with_commas(plan.corpus.held_out_tokens()),
+                     plan.record.text_files.empty() ? " (Pullback's manual; name your own with --text)" : ""));
+  inform(fmt::format("run: {} steps of {} tokens on {} thread{}, into {}\n", with_commas(settings.steps),
+                     with_commas(settings.accumulate * settings.batch * settings.context), settings.threads,
+                     settings.threads == 1 ? "" : "s", printable(folder.path().native())));
+  if (plan.checkpoint) inform(fmt::format("resuming after step {}\n", *plan.checkpoint));
 }
 
 void print_sample(Gpt2& model, const RunPlan& plan) {
@@ -68,7 +68,7 @@ void print_sample(Gpt2& model, const RunPlan& plan) {
     if (!token) break;
     bytes += plan.description.tokenizer.decode(*token);
   }
-  print(fmt::format("\nsample:\n{}\n\n", printable(bytes)));
+  inform(fmt::format("\nsample:\n{}\n\n", printable(bytes)));
 }
 
 }  // namespace
@@ -87,16 +87,17 @@ int run_train(const TrainRequest& request) {
 
   prepare_folder(folder, plan);
   announce(plan, model, folder);
+  if (request.resume && !plan.checkpoint) inform("no checkpoint; starting from step 0\n");
   const RunOutcome outcome = train_until_done(
       trainer, settings, folder, {.checkpoint = plan.checkpoint, .pretrained = !plan.record.init.empty()});
   const std::string where = printable(folder.path().native());
   if (outcome.signal != 0) {
-    print(fmt::format("stopped and saved after step {}; continue with --resume --out {}\n", outcome.step, where));
+    inform(fmt::format("stopped and saved after step {}; continue with --resume --out {}\n", outcome.step, where));
     return outcome.signal;
   }
   print_sample(model, plan);
-  print(fmt::format("saved in {}: the model, log.jsonl and loss.svg\n", where));
-  print(fmt::format("validation loss: {:.4f}\n", *outcome.validation_loss));
+  inform(fmt::format("saved in {}: the model, log.jsonl and loss.svg\n", where));
+  inform(fmt::format("validation loss: {:.4f}\n", *outcome.validation_loss));
   return 0;
 }
 

@@ -5,8 +5,9 @@
 
 namespace pullback::apps {
 
-/// While one lives, SIGINT and SIGTERM are noted instead of ending the process. One that comes a second or more after
-/// the first does end it; sooner, it is taken for the same request, which `timeout` for one delivers twice.
+/// While one lives, SIGINT, SIGTERM and SIGHUP are noted instead of ending the process. One that comes a second or more
+/// after the first does end it; sooner, it is taken for the same request, which `timeout` for one delivers twice.
+/// SIGHUP stays ignored if it is, as under `nohup`.
 class InterruptGuard {
  public:
   InterruptGuard();
@@ -20,6 +21,7 @@ class InterruptGuard {
  private:
   struct sigaction previous_interrupt_{};
   struct sigaction previous_terminate_{};
+  struct sigaction previous_hangup_{};
 };
 
 }  // namespace pullback::apps

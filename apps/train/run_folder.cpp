@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <charconv>
+#include <limits>
 #include <string_view>
 #include <system_error>
 #include <utility>
 
 #include "apps/gpt2/file_names.h"
+#include "apps/report/step_log.h"
 #include "apps/tokenizer/tokenizer_files.h"
 #include "apps/train/run_record.h"
 #include "pullback/base/error.h"
@@ -27,11 +29,12 @@ std::optional<int64_t> number_in(std::string_view name, std::string_view prefix,
 
 fs::path default_folder(int64_t number) { return fmt::format("out/run-{}", number); }
 
-/// 0 if there is no default folder.
-int64_t highest_run_number() {
+/// Among the default folders, or only those `with_weights`. 0 if there is none.
+int64_t highest_run_number(bool with_weights = false) {
   int64_t highest = 0;
   std::error_code missing;
   for (const fs::path& entry : fs::directory_iterator(default_folder(0).parent_path(), missing)) {
+    if (std::error_code unreadable; with_weights && !fs::exists(entry / kWeightsFileName, unreadable)) continue;
     highest = std::max(highest, number_in(entry.filename().native(), "run-", "").value_or(0));
   }
   return highest;
@@ -41,18 +44,55 @@ std::optional<int64_t> optimizer_step(const fs::path& file) {
   return number_in(file.filename().native(), "optimizer-", ".safetensors");
 }
 
-/// Whether a run writes a file of this name.
+bool is_tokenizer_file(const fs::path& file) {
+  return std::ranges::count(kTokenizerFileNames, file.filename().native()) > 0;
+}
+
+/// Whether some run writes a file of this name.
 bool belongs_to_run(const RunFolder& folder, const fs::path& file) {
   const std::string name = file.filename();
-  return name == kConfigFileName || name == kWeightsFileName || std::ranges::count(kTokenizerFileNames, name) > 0 ||
+  return name == kConfigFileName || name == kWeightsFileName || is_tokenizer_file(file) ||
          file == folder.record_file() || file == folder.log_file() || file == folder.curve_file() ||
          optimizer_step(file);
 }
 
-bool create_folder(const fs::path& path) {
-  std::error_code error;
-  const bool created = fs::create_directories(path, error);
-  if (error) fail<IoError>("cannot create the folder {}: {}", path.native(), error.message());
+std::vector<std::string> written_tokenizer_files(const RunFolder& folder) {
+  return read_run_record(folder.record_file()).value_or(RunRecord()).tokenizer_files;
+}
+
+[[noreturn]] void refuse_to_replace(const fs::path& file) {
+  fail<ValueError>("{} is not from `pullback train` and would be lost; choose another --out", file.native());
+}
+
+/// Whether the folder shows that a checkpoint was completed, with or without its weights. The curve is drawn only after
+/// one. The optimizer's file precedes the weights, so it counts only if training went on past its step.
+bool completed_checkpoint(const RunFolder& folder) {
+  if (folder.has_checkpoint() || fs::exists(folder.curve_file())) return true;
+  const std::vector<StepRecord> log = read_step_log(folder.log_file(), std::numeric_limits<int64_t>::max());
+  for (const fs::path& file : fs::directory_iterator(folder.path())) {
+    if (const auto step = optimizer_step(file); step && !log.empty() && *step < log.back().step) return true;
+  }
+  return false;
+}
+
+void remove_if_empty(std::span<const fs::path> outermost_first) {
+  std::error_code not_empty;
+  for (size_t i = outermost_first.size(); i > 0; --i) fs::remove(outermost_first[i - 1], not_empty);
+}
+
+/// Returns the folders along `path` that were missing.
+std::vector<fs::path> create_folders(const fs::path& path) {
+  std::vector<fs::path> created;
+  fs::path folder;
+  for (const fs::path& part : path) {
+    folder /= part;
+    std::error_code error;
+    if (fs::create_directory(folder, error)) created.push_back(folder);
+    if (!error) continue;
+    remove_if_empty(created);
+    if (error == std::errc::file_exists) error = std::make_error_code(std::errc::not_a_directory);
+    fail<IoError>("cannot create the folder {}: {}", path.native(), error.message());
+  }
   return created;
 }
 
@@ -66,16 +106,19 @@ fs::path latest_default_folder() {
   return default_folder(number);
 }
 
+fs::path latest_default_model() {
+  const int64_t number = highest_run_number(/*with_weights=*/true);
+  check<ValueError>(number > 0, "no folder was named, and no out/run-N here has weights; `pullback train` makes one");
+  return default_folder(number);
+}
+
 RunFolder::RunFolder(fs::path path)
-    : path_(std::move(path)), created_(create_folder(path_)), lock_(path_, io::File::Mode::read) {
+    : path_(std::move(path)), created_(create_folders(path_)), lock_(path_, io::File::Mode::read) {
   check<IoError>(
       lock_.try_lock(), "another process is training in {}; stop it, or choose another --out", path_.native());
 }
 
-RunFolder::~RunFolder() {
-  std::error_code not_empty;
-  if (created_) fs::remove(path_, not_empty);
-}
+RunFolder::~RunFolder() { remove_if_empty(created_); }
 
 fs::path RunFolder::optimizer_file(int64_t step) const { return path_ / fmt::format("optimizer-{}.safetensors", step); }
 
@@ -83,24 +126,41 @@ bool RunFolder::has_checkpoint() const { return fs::exists(path_ / kWeightsFileN
 
 void RunFolder::check_free(bool overwrite) const {
   if (read_run_record(record_file())) {
+    if (overwrite) return;
+    check_weights_remain();
     check<ValueError>(
-        overwrite || !has_checkpoint(),
+        !has_checkpoint(),
         "{} holds an earlier run; continue it with --resume, replace it with --overwrite, or choose "
         "another --out",
         path_.native());
     return;
   }
   for (const fs::path& file : fs::directory_iterator(path_)) {
-    if (belongs_to_run(*this, file)) {
-      fail<ValueError>("{} is not from `pullback train` and would be lost; choose another --out", file.native());
-    }
+    if (belongs_to_run(*this, file)) refuse_to_replace(file);
+  }
+}
+
+void RunFolder::check_weights_remain() const {
+  check<ValueError>(
+      has_checkpoint() || !completed_checkpoint(*this),
+      "the run in {} saved a checkpoint, but its {} is missing; put that back, or start a new run with "
+      "--overwrite",
+      path_.native(), kWeightsFileName);
+}
+
+void RunFolder::check_may_write(std::span<const std::string> tokenizer_files) const {
+  const std::vector<std::string> written = written_tokenizer_files(*this);
+  for (const std::string& name : tokenizer_files) {
+    if (fs::exists(path_ / name) && std::ranges::count(written, name) == 0) refuse_to_replace(path_ / name);
   }
 }
 
 void RunFolder::clear() {
+  const std::vector<std::string> written = written_tokenizer_files(*this);
   // The weights go first: without them, whatever a crash leaves is no checkpoint.
   fs::remove(path_ / kWeightsFileName);
   for (const fs::path& file : fs::directory_iterator(path_)) {
+    if (is_tokenizer_file(file) && std::ranges::count(written, file.filename().native()) == 0) continue;
     if (belongs_to_run(*this, file) && file != record_file()) fs::remove(file);
   }
 }

@@ -4,6 +4,9 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <span>
+#include <string>
+#include <vector>
 
 #include "pullback/io/file.h"
 
@@ -15,10 +18,13 @@ std::filesystem::path next_default_folder();
 /// The out/run-N of highest N. Throws if there is none.
 std::filesystem::path latest_default_folder();
 
+/// The out/run-N of highest N that has weights. Throws if there is none.
+std::filesystem::path latest_default_model();
+
 /// Holds the folder for this process alone. It never touches a file that a run did not write.
 class RunFolder {
  public:
-  /// Creates the folder if need be. One that it created and that stays empty is removed again.
+  /// Creates the folder and its parents if need be. Those that it created and that stay empty are removed again.
   explicit RunFolder(std::filesystem::path path);
   ~RunFolder();
 
@@ -33,6 +39,12 @@ class RunFolder {
   /// Throws if a new run would destroy files that no run wrote or, unless it may `overwrite` that, a checkpoint.
   void check_free(bool overwrite) const;
 
+  /// Throws if the folder's run completed a checkpoint whose weights are gone, since starting over would lose the rest.
+  void check_weights_remain() const;
+
+  /// Throws if one of these tokenizer files exists, and the folder's run did not write it.
+  void check_may_write(std::span<const std::string> tokenizer_files) const;
+
   /// Removes an earlier run, all but its record, which marks the folder as a run's until the next one replaces it.
   void clear();
 
@@ -41,7 +53,7 @@ class RunFolder {
 
  private:
   std::filesystem::path path_;
-  bool created_;
+  std::vector<std::filesystem::path> created_;  ///< Outermost first.
   io::File lock_;
 };
 

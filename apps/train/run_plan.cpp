@@ -57,7 +57,7 @@ RunPlan plan_run(const TrainRequest& request, const RunFolder& folder) {
   if (!started) {
     // With its flags, a run that was killed before it wrote anything can start over.
     check<ValueError>(
-        !request.resume || !request.text_files.empty() || !request.init.empty() || !request.settings.empty(),
+        !request.resume || !request.text_files.empty() || !request.init.empty() || defines_run(request.settings),
         "{} holds no run to resume; leave out --resume to start one", folder.path().native());
     folder.check_free(request.overwrite);
   }
@@ -65,6 +65,7 @@ RunPlan plan_run(const TrainRequest& request, const RunFolder& folder) {
       started ? resumed_record(*started, request)
               : RunRecord{.text_files = request.text_files, .init = request.init, .settings = request.settings};
   const auto checkpoint = started ? checkpoint_step(folder) : std::nullopt;
+  if (started) folder.check_weights_remain();
 
   const std::string text = read_training_text(record.text_files);
   record.text_fingerprint = fingerprint(text);
@@ -82,6 +83,11 @@ RunPlan plan_run(const TrainRequest& request, const RunFolder& folder) {
   record.settings = values_of(settings);
   ModelDescription description = existing ? std::move(*existing) : describe_new_model(settings);
   if (settings.dropout) description.config.set_dropout(*settings.dropout);
+  if (!checkpoint) {
+    record.tokenizer_files.clear();
+    for (const auto& [name, contents] : description.tokenizer_files.contents) record.tokenizer_files.push_back(name);
+    folder.check_may_write(record.tokenizer_files);
+  }
 
   Corpus corpus(description.encode(text), settings.held_out, settings.context);
   return {std::move(record), settings, std::move(description), std::move(corpus), checkpoint};

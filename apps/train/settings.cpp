@@ -44,7 +44,7 @@ void apply_values(const SettingValues& values, TrainSettings& settings) {
     if (found == values.end()) continue;
     const double value = found->second;
     const bool fits = value >= setting.least && value <= setting.most;
-    check<ValueError>(
+    check<UsageError>(
         fits && (!setting.is_whole() || value == std::floor(value)), "--{} is {}, but must be a {}number from {} to {}",
         setting.name, value, setting.is_whole() ? "whole " : "", setting.least, setting.most);
     std::visit([&](auto member) { settings.*member = value; }, setting.member);
@@ -99,11 +99,19 @@ TrainSettings resolve_settings(const SettingValues& given, const Gpt2Config* pre
   if (!given.contains("min-lr")) settings.min_lr = settings.lr / 10;
 
   if (pretrained != nullptr) check_fits_pretrained(settings, *pretrained);
-  check<ValueError>(settings.width % settings.heads == 0,
+  check<UsageError>(settings.width % settings.heads == 0,
                     "--width is {}, but must be a multiple of --heads, which is {}", settings.width, settings.heads);
-  check<ValueError>(settings.min_lr <= settings.lr, "--min-lr is {}, but must be at most --lr, which is {}",
+  check<UsageError>(settings.min_lr <= settings.lr, "--min-lr is {}, but must be at most --lr, which is {}",
                     settings.min_lr, settings.lr);
+  check<UsageError>(settings.warmup <= settings.steps, "--warmup is {}, but must be at most --steps, which is {}",
+                    settings.warmup, settings.steps);
   return settings;
+}
+
+bool defines_run(const SettingValues& values) {
+  return std::ranges::any_of(kSettings, [&](const Setting& setting) {
+    return setting.group != Setting::Group::adjustable && values.contains(setting.name);
+  });
 }
 
 SettingValues resumed_values(SettingValues started, const SettingValues& given) {

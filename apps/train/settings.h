@@ -11,8 +11,14 @@
 #include <variant>
 
 #include "apps/gpt2/config.h"
+#include "pullback/base/error.h"
 
 namespace pullback::apps {
+
+/// Settings that are out of range or contradict each other, which makes a bad command line.
+struct UsageError : ValueError {
+  using ValueError::ValueError;
+};
 
 struct TrainSettings {
   int64_t layers = 4;
@@ -55,7 +61,7 @@ struct Setting {
   Group group;  ///< Only the adjustable settings may differ when a run resumes.
   std::string_view help;
 
-  bool is_whole() const { return member.index() == 0; }
+  bool is_whole() const { return std::holds_alternative<int64_t TrainSettings::*>(member); }
 };
 
 std::span<const Setting> all_settings();
@@ -64,6 +70,9 @@ SettingValues values_of(const TrainSettings& settings);
 
 /// Checks `given`, and fills in the defaults for a new model or, if there is one, for fine-tuning `pretrained`.
 TrainSettings resolve_settings(const SettingValues& given, const Gpt2Config* pretrained);
+
+/// Whether any of `values` shapes the model or its training, as the adjustable settings do not.
+bool defines_run(const SettingValues& values);
 
 /// The values with which a run continues. Throws if `given` conflicts with those that it `started` with.
 SettingValues resumed_values(SettingValues started, const SettingValues& given);

@@ -24,17 +24,17 @@ def succeed(*args, **options):
     return result.stdout.decode()
 
 
-def refuse(*args, **options):
+def refuse(*args, status=1, **options):
     """Returns the error, which must be one line."""
     result = subprocess.run(command(*args), check=False, capture_output=True, timeout=300, **options)
-    assert result.returncode in (1, 2), result
+    assert result.returncode == status, result
     (line,) = result.stderr.decode().splitlines()
     assert line.startswith("pullback: error: ")
     return line
 
 
-def start(*args):
-    return subprocess.Popen(command(*args), stdout=subprocess.PIPE, text=True)
+def start(*args, **options):
+    return subprocess.Popen(command(*args), stdout=subprocess.PIPE, text=True, **options)
 
 
 def wait_for_step(process, folder, step):

@@ -3,7 +3,7 @@
 import struct
 
 import pytest
-from cli_support import TINY, edit_json, refuse, weights_of
+from cli_support import TINY, edit_json, refuse, succeed, weights_of
 
 
 @pytest.mark.parametrize(
@@ -21,7 +21,7 @@ from cli_support import TINY, edit_json, refuse, weights_of
 def test_bad_text(tmp_path, contents, cause):
     if contents is not None:
         (tmp_path / "text").write_bytes(contents)
-    assert cause in refuse("train", "--text", tmp_path / "text", *TINY, "--out", tmp_path / "out")
+    assert cause in refuse("train", "--text", tmp_path / "text", *TINY, "--out", tmp_path / "out/a/b/")
     assert not (tmp_path / "out").exists()
 
 
@@ -34,29 +34,58 @@ def test_bad_text(tmp_path, contents, cause):
         (("--lr", "nan"), "--lr"),
         (("--lr", "fast"), "--lr"),
         (("--min-lr", 1), "at most --lr"),
-        (("--width", 65536, "--layers", 1000), "GB of memory"),
-        (("--held-out", 1e-6), "validation needs"),
+        (("--steps", 5, "--warmup", 6), "at most --steps"),
+        (("--resume", "--overwrite"), "excludes"),
         (("--out", ""), "the path is empty"),
-        (("--out", "/dev/null/model"), "cannot create the folder"),
-        (("--init", "./absent"), "no such folder"),
         (("--epochs", 3), "--epochs"),
     ],
 )
 def test_bad_training_flags(text, tmp_path, flags, cause):
-    assert cause in refuse("train", "--text", text, *flags, cwd=tmp_path)
-
-
-def test_nothing_to_resume_or_sample(tmp_path):
-    assert "no run to resume" in refuse("train", "--resume", "--out", tmp_path)
-    assert "no out/run-N" in refuse("generate", cwd=tmp_path)
+    assert cause in refuse("train", "--text", text, *flags, status=2, cwd=tmp_path)
+    assert not any(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(
     ("flags", "cause"),
-    [(("--temperature", -1), "--temperature"), (("--logits", 3), "--json"), (("--prompt", b"\xff"), "not valid UTF-8")],
+    [
+        (("--width", 65536, "--layers", 1000), "GB of memory"),
+        (("--held-out", 1e-6), "validation needs"),
+        (("--out", "/dev/null/model"), "cannot create the folder"),
+        (("--out", "a/b/" + "c" * 300), "cannot create the folder"),
+        (("--init", "./absent"), "no such folder"),
+    ],
 )
-def test_bad_sampling_flags(trained, flags, cause):
-    assert cause in refuse("generate", trained, *flags)
+def test_runs_that_cannot_start(text, tmp_path, flags, cause):
+    assert cause in refuse("train", "--text", text, *flags, cwd=tmp_path)
+    assert not any(tmp_path.iterdir())
+
+
+def test_nothing_to_resume_or_sample(tmp_path):
+    assert "no run to resume" in refuse("train", "--resume", "--out", tmp_path)
+    assert "no run to resume" in refuse("train", "--resume", "--threads", 1, "--out", tmp_path / "typo")
+    assert "no out/run-N" in refuse("generate", cwd=tmp_path)
+
+
+def test_a_failed_run_does_not_hide_the_latest_model(text, tmp_path):
+    succeed("train", "--text", text, *TINY, "--steps", 1, cwd=tmp_path)
+    refuse("train", "--text", text, *TINY, "--lr", 1e38, cwd=tmp_path)
+    assert (tmp_path / "out/run-2").exists()
+    assert succeed("generate", "--seed", 0, cwd=tmp_path) == succeed("generate", tmp_path / "out/run-1", "--seed", 0)
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "cause"),
+    [
+        (("--temperature", -1), 2, "--temperature"),
+        (("--tokens", 1.5), 2, "whole number"),
+        (("--tokens", "3x"), 2, "whole number"),
+        (("--logits", 3), 2, "--json"),
+        (("./extra",), 2, "not expected: ./extra"),
+        (("--prompt", b"\xff"), 1, "not valid UTF-8"),
+    ],
+)
+def test_bad_sampling_flags(trained, flags, status, cause):
+    assert cause in refuse("generate", trained, *flags, status=status)
 
 
 @pytest.mark.parametrize(

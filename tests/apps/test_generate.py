@@ -1,5 +1,9 @@
 """What `pullback generate` samples."""
 
+import os
+import shutil
+
+import pytest
 from cli_support import TINY, edit_json, succeed, tokens_of
 
 
@@ -38,3 +42,23 @@ def test_random_bytes_come_out_as_valid_utf8(text, tmp_path):
 def test_stops_at_any_end_token(model):
     edit_json(model / "config.json", eos_token_id=[0, ord(" ")])
     assert succeed("generate", model, "--prompt", "A sail", "--temperature", 0) == "A sailor\n"
+
+
+@pytest.mark.parametrize("ten", ["010", "1e1"])
+def test_numbers_are_decimal(trained, ten):
+    assert len(tokens_of(trained, "--tokens", ten)) == 10
+
+
+def test_a_cached_hub_model_is_found_beside_a_folder_named_like_its_owner(trained, text, tmp_path):
+    pytest.importorskip("huggingface_hub")
+    if "PULLBACK_PROGRAM" in os.environ:
+        pytest.skip("only the Python command knows the hub")
+    repository, revision = tmp_path / "cache/models--org--name", "0" * 40
+    shutil.copytree(trained, repository / "snapshots" / revision)
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text(revision)
+    options = {"cwd": tmp_path, "env": os.environ | {"HF_HUB_CACHE": str(tmp_path / "cache"), "HF_HUB_OFFLINE": "1"}}
+    train = ("train", "--init", "org/name", "--text", text, *TINY, "--steps", 1, "--out", "org/tuned")
+    succeed(*train, **options)
+    assert "resuming after step 1" in succeed(*train, "--resume", **options)
+    assert succeed("generate", "org/name", "--seed", 0, **options) == succeed("generate", trained, "--seed", 0)

@@ -3,6 +3,7 @@
 import resource
 import shutil
 import signal
+from functools import partial
 
 import pytest
 from cli_support import TINY, contents_of, edit_json, log_of, refuse, start, succeed, wait_for_step, weights_of
@@ -52,15 +53,64 @@ def test_survives_being_killed_again_and_again(flags, uninterrupted, tmp_path):
 
 
 def test_resumes_from_before_the_first_checkpoint(flags, uninterrupted, tmp_path):
-    stop_at(2, signal.SIGKILL, tmp_path, *flags)
-    (tmp_path / "model.safetensors").unlink()
-    succeed("train", "--resume", "--save-every", 0, "--out", tmp_path)
+    with start("train", *flags, "--save-every", 0, "--out", tmp_path) as process:
+        wait_for_step(process, tmp_path, 2)
+        process.kill()
+    assert "no checkpoint; starting from step 0\n" in succeed("train", "--resume", "--out", tmp_path)
     assert_same_run(tmp_path, uninterrupted)
 
 
-@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM])
+def test_half_of_a_first_checkpoint_is_no_checkpoint(stopped):
+    (stopped / "model.safetensors").unlink()
+    (stopped / "loss.svg").unlink()
+    assert "no checkpoint; starting" in succeed("train", "--resume", "--save-every", 0, "--out", stopped)
+
+
+def test_resuming_an_empty_folder_says_that_it_starts_afresh(text, tmp_path):
+    assert "no checkpoint; starting" in succeed(
+        "train", "--resume", "--text", text, *TINY, "--steps", 1, "--out", tmp_path
+    )
+
+
+@pytest.mark.parametrize("evidence", ["curve", "log"])
+def test_refuses_to_start_over_when_the_weights_were_moved(stopped, text, evidence):
+    (stopped / "model.safetensors").unlink()
+    if evidence == "log":
+        (stopped / "loss.svg").unlink()
+        next(stopped.glob("optimizer-*")).rename(stopped / "optimizer-1.safetensors")
+    before = contents_of(stopped)
+    new_run = ("train", "--text", text, *TINY, "--steps", 1, "--out", stopped)
+    assert "model.safetensors is missing" in refuse("train", "--resume", "--out", stopped)
+    assert "model.safetensors is missing" in refuse(*new_run)
+    assert contents_of(stopped) == before
+    succeed(*new_run, "--overwrite")
+
+
+def test_ctrl_c_saves_when_the_reader_of_the_output_is_gone(flags, tmp_path):
+    with start("train", *flags, "--steps", 10**8, "--eval-every", 1, "--save-every", 0, "--out", tmp_path) as process:
+        wait_for_step(process, tmp_path, 1)
+        process.stdout.close()
+        wait_for_step(process, tmp_path, (tmp_path / "log.jsonl").read_text().count("\n") + 3)
+        process.send_signal(signal.SIGINT)
+    assert process.returncode == 128 + signal.SIGINT
+    assert (tmp_path / f"optimizer-{log_of(tmp_path)[-1]['step']}.safetensors").exists()
+    assert weights_of(tmp_path)
+
+
+def test_a_hangup_stays_ignored_under_nohup(flags, tmp_path):
+    nohup = partial(signal.signal, signal.SIGHUP, signal.SIG_IGN)
+    with start("train", *flags, "--steps", 10**8, "--out", tmp_path, preexec_fn=nohup) as process:
+        wait_for_step(process, tmp_path, 1)
+        process.send_signal(signal.SIGHUP)
+        process.terminate()
+        process.communicate()
+    assert process.returncode == 128 + signal.SIGTERM
+
+
+@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_saves_the_step_that_it_interrupts(flags, uninterrupted, tmp_path, signal_number):
-    with start("train", *flags, "--save-every", 0, "--out", tmp_path) as process:
+    heed_hangups = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)  # The tests may run under nohup.
+    with start("train", *flags, "--save-every", 0, "--out", tmp_path, preexec_fn=heed_hangups) as process:
         wait_for_step(process, tmp_path, 6)
         process.send_signal(signal_number)
         output = process.communicate()[0]
@@ -159,3 +209,26 @@ def test_never_destroys_a_model_unasked(model, text):
     assert (model / "notes.txt").exists()
     (model / "run.json").unlink()
     assert "is not from `pullback train`" in refuse(*train, "--overwrite")
+
+
+def test_overwriting_takes_only_the_tokenizer_files_that_the_run_wrote(model, text, tmp_path):
+    out = tmp_path / "out"
+    train = ("train", "--text", text, *TINY, "--steps", 1, "--out", out, "--overwrite")
+    (model / "special_tokens_map.json").write_text("{}")
+    succeed(*train, "--init", model)
+    assert (out / "special_tokens_map.json").exists()
+    succeed(*train)
+    assert not (out / "special_tokens_map.json").exists()
+
+    mine = {"merges.txt": b"mine", "vocab.json": b"{ }", "special_tokens_map.json": b"{ }"}
+    for name, contents in mine.items():
+        (out / name).write_bytes(contents)
+    succeed("train", "--resume", "--out", out)
+    succeed(*train)
+    assert "special_tokens_map.json is not from `pullback train`" in refuse(*train, "--init", model)
+    assert mine.items() <= contents_of(out).items()
+
+
+def test_overwrites_a_run_whose_record_lists_no_tokenizer_files(model, text):
+    edit_json(model / "run.json", tokenizer_files=None)
+    succeed("train", "--text", text, *TINY, "--steps", 1, "--out", model, "--overwrite")

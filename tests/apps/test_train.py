@@ -83,3 +83,8 @@ def test_windows_text_in_two_files_trains_like_its_clean_form(text, tmp_path, en
 
 def test_prints_its_version():
     assert re.fullmatch(r"pullback \d+\.\d+\.\d+\n", succeed("--version"))
+
+
+def test_brackets_and_commas_are_part_of_a_file_name(text, tmp_path):
+    (tmp_path / "[a,b]").write_bytes(text.read_bytes())
+    succeed("train", "--text", "[a,b]", "[a,b]", *TINY, "--steps", 1, cwd=tmp_path)

@@ -1,7 +1,7 @@
 """Models from the Hugging Face hub."""
 
+import os
 import re
-from pathlib import Path
 
 from .error import CommandError
 
@@ -20,8 +20,11 @@ _FILES = [
 
 def as_folder(model: str) -> str:
     """Fetches a hub name into the hub's cache and returns its folder. A path is returned as it is."""
-    if not _HUB_NAME.fullmatch(model) or _is_meant_as_path(Path(model)):
+    if not _HUB_NAME.fullmatch(model) or os.path.lexists(model):
         return model
+    owner = model.partition("/")[0]
+    # A missing `out/run-9` beside an existing `out` may be a slip, and its name should not leave the machine.
+    cache_only = os.path.lexists(owner)
     try:
         from huggingface_hub import snapshot_download  # noqa: PLC0415 (optional, and slow to import)
     except ImportError:
@@ -29,12 +32,12 @@ def as_folder(model: str) -> str:
             f"{model} is not a folder, and fetching it from the hub needs `pip install huggingface_hub`"
         ) from None
     try:
-        return snapshot_download(model, allow_patterns=_FILES)
+        return snapshot_download(model, allow_patterns=_FILES, local_files_only=cache_only)
     except Exception as error:  # noqa: BLE001 (the hub's errors and its HTTP client's share no narrower base)
+        if cache_only:
+            raise CommandError(
+                f"{model} is not a folder, and the hub was not asked for it because ./{owner} exists; "
+                f"if it is a hub name, run `hf download {model}` first"
+            ) from None
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise CommandError(f"{model} is not a folder, and fetching it from the hub failed: {cause}") from None
-
-
-def _is_meant_as_path(path: Path) -> bool:
-    """A missing `out/run-9` beside an existing `out` is a slip, and its name should not leave the machine."""
-    return Path(path.parts[0]).exists()

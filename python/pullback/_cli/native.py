@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 from pathlib import Path
 from typing import NoReturn
 
@@ -9,38 +10,24 @@ from . import hub
 from .error import CommandError
 
 _PROGRAM = Path(__file__).parents[1] / "bin" / "pullback"
-_MODEL_OPTION = {"train": "--init", "generate": "--model"}
-_GENERATE_SWITCHES = {"--json"}
 
 
 def exec_native(command: str, arguments: list[str]) -> NoReturn:
     """Replaces this process, so that signals and the exit status are the program's own."""
-    if {"-h", "--help"}.isdisjoint(arguments):
-        arguments = _with_local_model(command, arguments)
-    # Python ignores these, and the program would inherit that.
-    for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored, signal.SIG_DFL)
     try:
-        os.execv(_PROGRAM, ["pullback", command, *arguments])
+        model = _model_named_in(command, arguments)
+        folder = hub.as_folder(model)
+        fetched = [] if folder == model else ["--fetched-model", folder]
+        # Python ignores these, and the program would inherit that.
+        for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(ignored, signal.SIG_DFL)
+        os.execv(_PROGRAM, ["pullback", *fetched, command, *arguments])
     except OSError as error:
         raise CommandError(f"cannot start {_PROGRAM}: {error.strerror}") from None
 
 
-def _with_local_model(command: str, arguments: list[str]) -> list[str]:
-    """The arguments, with a model's hub name replaced by its folder."""
-    model_option = _MODEL_OPTION[command]
-    result = []
-    awaiting = None  # The option whose value comes next.
-    for argument in arguments:
-        if awaiting:
-            result.append(hub.as_folder(argument) if awaiting == model_option else argument)
-            awaiting = None
-        elif argument.startswith("-"):
-            option, equals, value = argument.partition("=")
-            result.append(f"{option}={hub.as_folder(value)}" if equals and option == model_option else argument)
-            # Only generate takes its model by position, so only there must other options' values be told from it.
-            takes_value = option not in _GENERATE_SWITCHES if command == "generate" else option == model_option
-            awaiting = option if takes_value and not equals else None
-        else:
-            result.append(hub.as_folder(argument) if command == "generate" else argument)
-    return result
+def _model_named_in(command: str, arguments: list[str]) -> str:
+    """Asks the program, which alone knows its flags. Empty if there is none, or the line is bad or asks for help."""
+    probe = subprocess.run([_PROGRAM, "--print-model", command, *arguments], capture_output=True, check=False)
+    # A help text ends with a newline, and a model's name does not.
+    return "" if probe.returncode != 0 or probe.stdout.endswith(b"\n") else os.fsdecode(probe.stdout)

@@ -1,4 +1,4 @@
-"""The command line's own handling, with stand-ins for the native program and the hub."""
+"""The command line's own handling, with stand-ins for the hub and for starting the native program."""
 
 import os
 import signal
@@ -30,7 +30,7 @@ def command(monkeypatch, tmp_path, capsys):
 
 @pytest.fixture
 def hub(monkeypatch):
-    stand_in = SimpleNamespace(snapshot_download=lambda name, allow_patterns: f"/cache/{name}")
+    stand_in = SimpleNamespace(snapshot_download=lambda name, **_: f"/cache/{name}")
     monkeypatch.setitem(sys.modules, "huggingface_hub", stand_in)
     return stand_in
 
@@ -52,27 +52,42 @@ def test_a_malformed_command_line_gives_one_line(command, line, cause):
 
 
 @pytest.mark.parametrize(
-    ("line", "started"),
+    ("line", "name"),
     [
-        ("train --resume --init org/name --out x", "train --resume --init /cache/org/name --out x"),
-        ("train --text a b --init=name", "train --text a b --init=/cache/name"),
-        ("generate --prompt hello --json name", "generate --prompt hello --json /cache/name"),
-        ("generate --seed=1 name --prompt --model", "generate --seed=1 /cache/name --prompt --model"),
-        ("generate --model org/name", "generate --model /cache/org/name"),
+        ("train --resume --init org/name --out x", "org/name"),
+        ("train --text a b --init=name", "name"),
+        ("generate --prompt hello --json name", "name"),
+        ("generate --seed=1 name --prompt --model", "name"),
+        ("generate --prompt --help name", "name"),
+        ("generate --model org/name", "org/name"),
     ],
 )
-def test_a_hub_name_becomes_a_folder(command, hub, line, started):
-    assert command(line).started == started
+def test_a_hub_name_becomes_a_folder(command, hub, line, name):
+    assert command(line).started == f"--fetched-model /cache/{name} {line}"
 
 
-@pytest.mark.parametrize("model", ["out", "out/gone", "./gone", "/gone", "a/b/c", "org/name --help"])
-def test_paths_and_requests_for_help_fetch_nothing(command, hub, tmp_path, model):
+def test_a_name_under_a_local_folder_is_sought_only_in_the_cache(command, hub, tmp_path):
+    def from_cache(name, allow_patterns, local_files_only):
+        if local_files_only and name != "org/name":
+            raise OSError("not cached")
+        return f"/cache/{name}"
+
+    hub.snapshot_download = from_cache
+    (tmp_path / "org").mkdir()
+    assert command("generate org/name").started == "--fetched-model /cache/org/name generate org/name"
+    slip = command("generate org/gone")
+    assert (slip.status, slip.started) == (1, "")
+    assert "hf download org/gone" in slip.errors
+
+
+@pytest.mark.parametrize("model", ["out", "./gone", "/gone", "a/b/c", "org/name --help", "out hello", "name --bad"])
+def test_paths_bad_lines_and_requests_for_help_fetch_nothing(command, hub, tmp_path, model):
     (tmp_path / "out").mkdir()
     assert command(f"generate {model}").started == f"generate {model}"
 
 
 def test_a_failed_fetch_gives_one_line(command, hub):
-    def refuse(name, allow_patterns):
+    def refuse(name, **_):
         raise OSError("no such repository\nand much more")
 
     hub.snapshot_download = refuse
