@@ -17,6 +17,9 @@ sources = $(shell find $(wildcard $(1)) -name __pycache__ -prune -o -print)
 PACKAGE_SOURCES := $(call sources,CMakeLists.txt pyproject.toml README.md apps bindings cmake docs python src)
 CXX_FILES := $(filter %.h %.cpp,$(call sources,apps bindings examples src tests))
 
+# Tests neither depend on nor fill the user's own cache of kernels.
+test sanitize: export PULLBACK_CACHE_DIR = $(CURDIR)/build/cache
+
 .PHONY: train install test lint format sanitize clean
 .NOTPARALLEL:
 

@@ -109,7 +109,7 @@ bool ParsedArgs::convert(const Param& param, nb::handle value, Arg& arg) {
     case ParamType::written: return convert_tensors(value, arg);
     case ParamType::scalar:
     case ParamType::real: return store(as_number(value), arg);
-    case ParamType::integer:
+    case ParamType::integer: return store(as_symbolic_size(value), arg) || store(as_integer(value), arg);
     case ParamType::axis: return store(as_integer(value), arg);
     case ParamType::integers:
     case ParamType::axes:
@@ -135,7 +135,12 @@ bool ParsedArgs::convert_tensor(const Param& param, nb::handle value, Arg& arg) 
     arg = tensor_in(value);
     return true;
   }
-  const std::optional<Scalar> number = param.type == ParamType::operand ? as_number(value) : std::nullopt;
+  if (param.type != ParamType::operand) return false;
+  if (const std::optional<SymInt> size = as_symbolic_size(value)) {
+    arg = keep_number(*size);
+    return true;
+  }
+  const std::optional<Scalar> number = as_number(value);
   if (number) arg = keep_number(*number);
   return number.has_value();
 }
@@ -153,17 +158,17 @@ bool ParsedArgs::convert_integers(ListRef<PyObject*> items, Arg& arg) {
   integer_lists_.reserve(param_count_);
   Shape& list = integer_lists_.emplace_back();
   for (PyObject* item : items) {
-    const std::optional<int64_t> integer = as_integer(item);
-    if (!integer) return false;
-    list.push_back(*integer);
+    const std::optional<SymInt> size = as_size(item);
+    if (!size) return false;
+    list.push_back(*size);
   }
   arg = list;
   return true;
 }
 
-Arg ParsedArgs::keep_number(Scalar number) {
+Arg ParsedArgs::keep_number(const Operand& number) {
   numbers_.reserve(param_count_);
-  return numbers_.emplace_back(*Operand(number));
+  return numbers_.emplace_back(*number);
 }
 
 nb::object to_python(const Arg& arg) {

@@ -34,7 +34,7 @@ class ParsedArgs {
   bool convert_tensor(const Param& param, nb::handle value, Arg& arg);
   bool convert_tensors(nb::handle value, Arg& arg);
   bool convert_integers(ListRef<PyObject*> items, Arg& arg);
-  Arg keep_number(Scalar number);
+  Arg keep_number(const Operand& number);
 
   // The arguments point into these, which are reserved for the whole call before they are used.
   size_t param_count_ = 0;

@@ -43,11 +43,16 @@ inline const Tensor& tensor_in(nb::handle object) { return reinterpret_cast<Tens
 nb::object wrap(Tensor tensor, PyTypeObject* type = registered.tensor);
 
 nb::object to_python(Scalar value);
+/// An int, or a SymInt.
+nb::object size_to_python(SymInt size);
 nb::object to_size(ShapeRef shape);
 nb::tuple to_tuple(TensorList tensors);
 
 // Each returns nothing if the object is not of the kind, and throws if it is but its value is unusable.
 std::optional<int64_t> as_integer(nb::handle object);
+std::optional<SymInt> as_symbolic_size(nb::handle object);
+/// Either of those.
+std::optional<SymInt> as_size(nb::handle object);
 std::optional<Scalar> as_number(nb::handle object);
 std::optional<Device> as_device(nb::handle object);
 
@@ -101,5 +106,7 @@ void bind_functions(nb::module_& module);
 void bind_subclasses(nb::module_& module);
 void bind_transforms(nb::module_& module);
 void bind_compiler(nb::module_& module);
+void bind_sizes(nb::module_& module);
+void bind_export(nb::module_& module);
 
 }  // namespace pullback::python

@@ -10,6 +10,7 @@ using Subscripts = SmallVector<Subscript, 4>;
 
 std::optional<SymInt> slice_bound(nb::handle bound) {
   if (bound.is_none()) return std::nullopt;
+  if (const std::optional<SymInt> size = as_symbolic_size(bound)) return size;
   // Python clamps a bound that is too large for the machine, and so does this.
   const Py_ssize_t value = PyNumber_AsSsize_t(bound.ptr(), nullptr);
   if (value == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
@@ -23,7 +24,7 @@ Subscript parse_subscript(nb::handle item) {
                              tensor.dtype() != DType::uint8 && kind_of(tensor.dtype()) == DTypeKind::integer;
     return is_position ? Subscript(SymInt(tensor.item<int64_t>())) : Subscript(tensor);
   }
-  if (const std::optional<int64_t> position = as_integer(item)) return SymInt(*position);
+  if (const std::optional<SymInt> position = as_size(item)) return *position;
   if (PySlice_Check(item.ptr())) {
     const auto* range = reinterpret_cast<PySliceObject*>(item.ptr());
     return Slice{slice_bound(range->start), slice_bound(range->stop), slice_bound(range->step).value_or(1)};

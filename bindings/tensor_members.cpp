@@ -81,7 +81,9 @@ void add_methods(nb::handle type) {
   const auto dim = nb::arg("dim") = nb::none();
   add_method(
       type, "size",
-      [](const Tensor& t, std::optional<int64_t> axis) { return axis ? nb::int_(t.size(*axis)) : to_size(t.shape()); },
+      [](const Tensor& t, std::optional<int64_t> axis) {
+        return axis ? size_to_python(t.shape(*axis)) : to_size(t.shape());
+      },
       dim);
   add_method(
       type, "stride",
@@ -90,7 +92,7 @@ void add_methods(nb::handle type) {
       },
       dim);
   add_method(type, "dim", [](const Tensor& t) { return t.dim(); });
-  add_method(type, "numel", [](const Tensor& t) { return t.numel(); });
+  add_method(type, "numel", [](const Tensor& t) { return size_to_python(t.sym_numel()); });
   add_method(type, "storage_offset", [](const Tensor& t) { return t.geometry().offset.value(); });
   add_method(type, "is_floating_point", [](const Tensor& t) { return t.is_floating_point(); });
   add_method(type, "is_inference", [](const Tensor& t) { return t.is_inference(); });

@@ -23,7 +23,7 @@ nb::object to_python(Scalar value) {
 nb::object to_size(ShapeRef shape) {
   auto* type = reinterpret_cast<PyTypeObject*>(registered.size.ptr());
   nb::object size = checked(type->tp_alloc(type, std::ssize(shape)));
-  for (size_t i = 0; i < shape.size(); ++i) PyTuple_SET_ITEM(size.ptr(), i, nb::int_(shape[i].value()).release().ptr());
+  for (size_t i = 0; i < shape.size(); ++i) PyTuple_SET_ITEM(size.ptr(), i, size_to_python(shape[i]).release().ptr());
   return size;
 }
 

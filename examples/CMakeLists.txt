@@ -4,5 +4,7 @@ foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)
   add_executable(example_${name} ${source})
   target_link_libraries(example_${name} PRIVATE Pullback::pullback)
-  add_test(NAME example_${name} COMMAND example_${name})
+  if(NOT name STREQUAL train_exported) # The Python tests run this one, on a file that they export.
+    add_test(NAME example_${name} COMMAND example_${name})
+  endif()
 endforeach()

@@ -21,6 +21,7 @@ ROWS = [
     {"compile"},
     {"nn"},
     {"optim", "io"},
+    {"export"},
     {"distributed"},
 ]
 ROW_OF = {folder: number for number, row in enumerate(ROWS) for folder in row}

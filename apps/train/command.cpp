@@ -81,7 +81,7 @@ int run_train(const TrainRequest& request) {
   const TrainSettings& settings = plan.settings;
   set_num_threads(static_cast<int>(settings.threads));
   Gpt2 model = starting_model(plan, folder);
-  Trainer trainer(model, plan.corpus, settings);
+  Trainer trainer(model, plan.corpus, settings, request.compile);
   if (plan.checkpoint && plan.checkpoint < settings.steps)
     restore_optimizer(folder, *plan.checkpoint, trainer.optimizer());
 

@@ -15,6 +15,7 @@ struct TrainRequest {
   std::filesystem::path out;
   bool resume = false;
   bool overwrite = false;
+  bool compile = false;
   SettingValues settings;
 };
 

@@ -32,12 +32,22 @@ void seed_step(int64_t seed, int64_t step) {
   default_generator().set_state({.seed = static_cast<uint64_t>(seed), .offset = static_cast<uint64_t>(step) << 32});
 }
 
-Trainer::Trainer(Gpt2& model, const Corpus& corpus, const TrainSettings& settings)
+Trainer::Trainer(Gpt2& model, const Corpus& corpus, const TrainSettings& settings, bool compile)
     : model_(model),
       corpus_(corpus),
       settings_(settings),
       parameters_(model.parameters()),
-      optimizer_(make_optimizer(parameters_, settings.weight_decay)) {}
+      optimizer_(make_optimizer(parameters_, settings.weight_decay)) {
+  if (compile) compiler_.emplace(CompileOptions{.fullgraph = true});
+}
+
+void Trainer::run(FunctionRef<void()> work) const {
+  if (compiler_) {
+    compiler_->run(work);
+  } else {
+    work();
+  }
+}
 
 UpdateRecord Trainer::update(int64_t step) {
   const auto started = std::chrono::steady_clock::now();
@@ -49,7 +59,8 @@ UpdateRecord Trainer::update(int64_t step) {
   const Batch batch = corpus_.draw(settings_.accumulate * settings_.batch);
   for (int64_t part = 0; part < settings_.accumulate; ++part) {
     const auto rows = [&](const Tensor& all) { return all.narrow(0, part * settings_.batch, settings_.batch); };
-    const Tensor loss = model_.loss(rows(batch.inputs), rows(batch.targets)) / settings_.accumulate;
+    Tensor loss;
+    run([&] { loss = model_.loss(rows(batch.inputs), rows(batch.targets)) / settings_.accumulate; });
     record.loss += finite_value(loss, "loss");
     loss.backward();
   }

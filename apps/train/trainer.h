@@ -24,7 +24,7 @@ void seed_step(int64_t seed, int64_t step);
 /// Its arguments must outlive it.
 class Trainer {
  public:
-  Trainer(Gpt2& model, const Corpus& corpus, const TrainSettings& settings);
+  Trainer(Gpt2& model, const Corpus& corpus, const TrainSettings& settings, bool compile);
 
   const Gpt2& model() const { return model_; }
   optim::Optimizer& optimizer() { return optimizer_; }
@@ -39,11 +39,14 @@ class Trainer {
   void check_sound();
 
  private:
+  /// Runs work compiled, if that was asked for.
+  void run(FunctionRef<void()> work) const;
   Gpt2& model_;
   const Corpus& corpus_;
   const TrainSettings& settings_;
   std::vector<Tensor> parameters_;
   optim::AdamW optimizer_;
+  std::optional<Compiler> compiler_;
 };
 
 }  // namespace pullback::apps

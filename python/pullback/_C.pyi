@@ -8,6 +8,8 @@ from ._dtypes import layout as _layout
 
 __version__: str
 _disabled_torch_function_impl: Any
+_compiler: Any
+_export: Any
 _register_constants: Any
 _register_disabled_torch_function: Any
 _register_tensor: Any

@@ -14,6 +14,7 @@ from . import (
     amp,
     autograd,
     compiler,
+    export,
     func,
     linalg,
     nn,
@@ -26,6 +27,7 @@ from . import (
 from . import _ops as ops
 from ._C import (
     OutOfMemoryError,
+    SymInt,
     __version__,
     can_cast,
     get_default_dtype,

@@ -15,6 +15,7 @@
 #include "pullback/core/layers.h"
 #include "pullback/core/tensor.h"
 #include "pullback/core/thread_state.h"
+#include "pullback/export/export.h"
 #include "pullback/io/file.h"
 #include "pullback/io/safetensors.h"
 #include "pullback/nn/clip_grad.h"

@@ -4,7 +4,7 @@
 #include "apps/report/loss_curve.h"
 #include "apps/report/progress.h"
 #include "apps/report/step_log.h"
-#include "io/scratch_folder.h"
+#include "support/scratch_folder.h"
 
 namespace pullback::apps {
 namespace {

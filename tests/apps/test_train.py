@@ -88,3 +88,11 @@ def test_prints_its_version():
 def test_brackets_and_commas_are_part_of_a_file_name(text, tmp_path):
     (tmp_path / "[a,b]").write_bytes(text.read_bytes())
     succeed("train", "--text", "[a,b]", "[a,b]", *TINY, "--steps", 1, cwd=tmp_path)
+
+
+def test_compiled_training_takes_the_same_steps(text, tmp_path):
+    flags = ("train", "--text", text, *TINY, "--steps", 10, "--accumulate", 2, "--dropout", 0.1)
+    succeed(*flags, "--out", tmp_path / "eager")
+    succeed(*flags, "--out", tmp_path / "compiled", "--compile")
+    eager, compiled = ([record["loss"] for record in log_of(tmp_path / name)] for name in ("eager", "compiled"))
+    assert compiled == pytest.approx(eager, rel=1e-5)

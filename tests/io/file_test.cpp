@@ -6,9 +6,9 @@
 #include <iterator>
 #include <thread>
 
-#include "io/scratch_folder.h"
 #include "pullback/base/error.h"
 #include "support/error_message.h"
+#include "support/scratch_folder.h"
 
 namespace pullback::io {
 namespace {

@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
-#include "io/scratch_folder.h"
 #include "pullback/pullback.h"
 #include "support/error_message.h"
+#include "support/scratch_folder.h"
 
 namespace pullback::io {
 namespace {

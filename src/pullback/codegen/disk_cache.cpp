@@ -10,6 +10,8 @@
 #include <tuple>
 #include <vector>
 
+#include "pullback/base/hash.h"
+
 namespace pullback::codegen {
 namespace {
 
@@ -33,12 +35,6 @@ bool make_private_folder(const fs::path& folder) {
 }
 
 }  // namespace
-
-uint64_t stable_hash(std::string_view bytes) {
-  uint64_t hash = 0xcbf29ce484222325;
-  for (const char byte : bytes) hash = (hash ^ static_cast<uint8_t>(byte)) * 0x100000001b3;
-  return hash;
-}
 
 DiskCache::DiskCache(fs::path folder, uintmax_t limit) : folder_(std::move(folder)), limit_(limit) {
   if (!folder_.empty() && !make_private_folder(folder_)) folder_.clear();

@@ -35,7 +35,4 @@ class DiskCache {
   uintmax_t room_ = 0;  ///< What may be stored before the folder is measured again.
 };
 
-/// FNV-1a, which is the same in every process.
-uint64_t stable_hash(std::string_view bytes);
-
 }  // namespace pullback::codegen

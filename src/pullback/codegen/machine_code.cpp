@@ -7,6 +7,7 @@
 #include <optional>
 #include <unordered_map>
 
+#include "pullback/base/hash.h"
 #include "pullback/codegen/disk_cache.h"
 #include "pullback/codegen/llvm.h"
 #include "pullback/kernels/pointwise.h"

@@ -77,7 +77,7 @@ void Crossing::recompute(const graph::Node& node) {
           "{} cannot be recomputed for backward, because the default dtype has changed", node.op->public_name());
     entries_[value].memory = {results[i].impl()->storage};
   }
-  std::vector<ValueId> read;
+  Pending read;
   graph.for_each_needed(node, [&](ValueId value) { read.push_back(value); });
   drop_readers(std::move(read));
 }
@@ -87,7 +87,7 @@ Tensor Crossing::read(size_t index) {
   const auto locked = lock();
   const graph::Graph& graph = plan_->traced();
   const graph::Window& window = graph.saved[index];
-  for (SmallVector<ValueId, 16> wanted{window.value}; !wanted.empty();) {
+  for (Pending wanted{window.value}; !wanted.empty();) {
     if (entries_[wanted.back()].is_present()) {
       wanted.pop_back();
       continue;
@@ -103,7 +103,7 @@ Tensor Crossing::read(size_t index) {
   return checked_memory(window.value).tensor(window.geometry, graph.values[window.value].dtype);
 }
 
-void Crossing::drop_readers(std::vector<ValueId> values) {
+void Crossing::drop_readers(Pending values) {
   const graph::Graph& graph = plan_->traced();
   const auto is_unread = [&](const graph::Window& result) {
     return result.value == graph::kNone || entries_[result.value].readers == 0;

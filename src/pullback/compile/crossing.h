@@ -22,6 +22,8 @@ class Crossing final : public RefCounted {
   void release(size_t index);
 
  private:
+  using Pending = SmallVector<graph::ValueId, 16>;
+
   struct Entry {
     graph::Memory memory;
     Ref<autograd::Packed> packed;
@@ -35,7 +37,7 @@ class Crossing final : public RefCounted {
   const graph::Memory& checked_memory(graph::ValueId value);
   void unpack(graph::ValueId value);
   void recompute(const graph::Node& node);
-  void drop_readers(std::vector<graph::ValueId> values);
+  void drop_readers(Pending values);
 
   std::shared_ptr<const Plan> plan_;
   std::vector<Scalar> scalars_;

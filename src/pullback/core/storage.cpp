@@ -32,8 +32,8 @@ void Storage::fulfil(Storage& donor) {
 
 void Storage::check_kept_promise() const {
   check(!capture().promised,
-        "this tensor has no values: the compiled code that was to compute it has failed, or is still being captured "
-        "on another thread");
+        "this tensor has no values: it is being exported, or the compiled code that was to compute it has failed or is "
+        "still being captured on another thread");
 }
 
 Ref<Storage> Storage::with_own_version(uint32_t version) {

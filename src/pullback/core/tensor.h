@@ -142,7 +142,8 @@ class Operand {
  public:
   Operand(const Tensor& tensor) : tensor_(&tensor) {}
   Operand(Scalar number);
-  Operand(SymInt size) : Operand(Scalar(size.value())) {}
+  /// A symbolic size stays so, as a tensor that an op makes.
+  Operand(SymInt size);
   template <class T>
     requires std::is_arithmetic_v<T>
   Operand(T number) : Operand(Scalar(number)) {}

@@ -35,4 +35,8 @@ class BoundArgs {
   SmallVector<Arg, 8> args_;
 };
 
+/// A call as text, with the given names for its tensors.
+std::string describe_call(const Op& op, bool in_place, std::span<const Argument> arguments,
+                          std::span<const std::string> tensors);
+
 }  // namespace pullback::graph

@@ -23,19 +23,6 @@ std::string window_text(const Graph& graph, const Window& window) {
   return fmt::format("{}{{{}{}{}}}", name, part.shape, steps, offset == 0 ? "" : fmt::format(" at {}", offset));
 }
 
-std::string setting_text(const Argument& argument) {
-  if (argument.scalar != kNone) return fmt::format("s{}", argument.scalar);
-  switch (argument.kind) {
-    case Arg::Kind::sizes: return to_string(argument.sizes);
-    case Arg::Kind::text: return fmt::format("{:?}", argument.text);
-    case Arg::Kind::dtype: return std::string(to_string(argument.plain.as<DType>()));
-    case Arg::Kind::boolean: return argument.plain.as<bool>() ? "true" : "false";
-    case Arg::Kind::integer:
-    case Arg::Kind::size: return to_string(argument.plain.as<SymInt>());
-    default: return {};
-  }
-}
-
 }  // namespace
 
 std::string describe(const Graph& graph, ValueId value) {
@@ -43,28 +30,16 @@ std::string describe(const Graph& graph, ValueId value) {
 }
 
 std::string describe(const Graph& graph, const Node& node) {
-  std::vector<std::string> results, arguments;
+  std::vector<std::string> results, inputs;
   for (const Window& result : node.results) {
     if (result.value == kNone) continue;
     const Value& value = graph.values[result.value];
     const bool whole = value.previous == kNone && !value.in_pieces;
     results.push_back(whole ? describe(graph, result.value) : window_text(graph, result));
   }
-  auto input = node.inputs.begin();
-  for (size_t i = 0; i < node.arguments.size(); ++i) {
-    const Argument& argument = node.arguments[i];
-    std::vector<std::string> tensors;
-    while (tensors.size() < argument.tensor_count) tensors.push_back(window_text(graph, *input++));
-    if (argument.kind == Arg::Kind::tensor) {
-      arguments.push_back(tensors[0]);
-    } else if (argument.kind == Arg::Kind::tensors) {
-      arguments.push_back(fmt::format("[{}]", fmt::join(tensors, ", ")));
-    } else if (const std::string setting = setting_text(argument); !setting.empty()) {
-      arguments.push_back(fmt::format("{}={}", node.op->params()[i].name, setting));
-    }
-  }
-  return fmt::format("{} = {}{}({})", fmt::join(results, ", "), node.op->public_name(), node.in_place ? "_" : "",
-                     fmt::join(arguments, ", "));
+  for (const Window& input : node.inputs) inputs.push_back(window_text(graph, input));
+  return fmt::format(
+      "{} = {}", fmt::join(results, ", "), describe_call(*node.op, node.in_place, node.arguments, inputs));
 }
 
 std::string to_string(const Graph& graph) {

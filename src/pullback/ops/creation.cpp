@@ -49,6 +49,11 @@ const Op iota_op =
           for (int64_t i = 0; i < count; ++i) numbers[i] = i;
         });
 
+const Op size_op =
+    primitive("_size", "int size")
+        .shape([] { return TensorMeta{{}, DType::int64}; })
+        .kernel([](const Tensor& out, int64_t size) { *out.data<int64_t>() = size; });
+
 Tensor filled(const Tensor& model, ShapeRef shape, std::optional<Scalar> value, TensorOptions options,
               MemoryFormat format = MemoryFormat::contiguous) {
   const DType dtype = options.dtype.value_or(model.defined() ? model.dtype() : default_dtype());
@@ -65,6 +70,13 @@ Tensor like_with(const Tensor& model, MaybeDType dtype, MaybeDevice device, std:
 template <int value>
 Tensor new_with(const Tensor& model, ShapeRef shape, MaybeDType dtype, MaybeDevice device) {
   return filled(model, shape, value, {dtype, device});
+}
+
+/// `arange` between sizes, which may be symbolic.
+Tensor counted(SymInt start, SymInt end, TensorOptions options) {
+  check(start <= end, "arange: cannot go from {} to {} in steps of 1", start, end);
+  const Tensor numbers = arange(end - start, {.device = options.device});
+  return (start.identity() == 0 ? numbers : numbers + start).to(options.dtype.value_or(DType::int64));
 }
 
 constexpr std::string_view kSized = "Shape... size, " PULLBACK_OPTIONS;
@@ -101,6 +113,10 @@ const Op creation_composites[] = {
               [](const Tensor& model, ShapeRef shape, Scalar value, MaybeDType t, MaybeDevice d) {
                 return filled(model, shape, value, {t, d});
               }),
+    composite("arange", "int end, " PULLBACK_OPTIONS,
+              [](SymInt end, MaybeDType t, MaybeDevice d) { return counted(0, end, {t, d}); }),
+    composite("arange", "int start, int end, " PULLBACK_OPTIONS,
+              [](SymInt start, SymInt end, MaybeDType t, MaybeDevice d) { return counted(start, end, {t, d}); }),
     composite("arange", "Scalar end, " PULLBACK_OPTIONS,
               [](Scalar end, MaybeDType t, MaybeDevice d) { return arange(0, end, 1, {t, d}); }),
     composite("arange", "Scalar start, Scalar end, Scalar step=1, " PULLBACK_OPTIONS,
@@ -118,6 +134,9 @@ const Op creation_composites[] = {
 };
 
 }  // namespace
+
+Operand::Operand(SymInt size)
+    : number_(size.is_symbolic() ? size_op(size) : *Operand(size.value())), tensor_(&number_) {}
 
 Tensor empty(ShapeRef shape, TensorOptions options) { return filled({}, shape, {}, options); }
 Tensor zeros(ShapeRef shape, TensorOptions options) { return filled({}, shape, 0, options); }

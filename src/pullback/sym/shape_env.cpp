@@ -24,15 +24,6 @@ std::string_view spelling(SymOp op) {
   }
 }
 
-SymInt compute(SymOp op, SymInt a, SymInt b) {
-  switch (op) {
-    case SymOp::add: return a + b;
-    case SymOp::subtract: return a - b;
-    case SymOp::multiply: return a * b;
-    default: return a / b;
-  }
-}
-
 /// a / b, when b is visibly a factor of a.
 std::optional<SymInt> cancel(SymInt a, SymInt b) {
   if (same(a, b)) return 1;
@@ -75,6 +66,15 @@ std::optional<SymInt> simplify(SymOp op, SymInt a, SymInt b) {
 
 }  // namespace
 
+SymInt apply(SymOp op, SymInt a, SymInt b) {
+  switch (op) {
+    case SymOp::add: return a + b;
+    case SymOp::subtract: return a - b;
+    case SymOp::multiply: return a * b;
+    default: check<ValueError>(!same(b, 0), "the size {} is divided by zero", a); return a / b;
+  }
+}
+
 SymInt SymInt::combine(SymOp op, SymInt a, SymInt b) {
   check(!plain(a, b), "size overflow: {} {} {} does not fit in 64 bits", a, spelling(op), b);
   const std::optional<SymInt> simpler = simplify(op, a, b);
@@ -110,8 +110,8 @@ SymInt ShapeEnv::intern(SymOp op, SymInt left, SymInt right) {
   // The bound follows from the operands' bounds where the result grows with each symbolic operand.
   const bool monotonic = op == SymOp::add || op == SymOp::multiply || !right.is_symbolic();
   const bool bounded = monotonic && least_of(left) >= 0 && least_of(right) >= 0;
-  const int64_t least = bounded ? compute(op, least_of(left), least_of(right)).value() : -1;
-  const int64_t example = compute(op, example_of(left), example_of(right)).value();
+  const int64_t least = bounded ? apply(op, least_of(left), least_of(right)).value() : -1;
+  const int64_t example = apply(op, example_of(left), example_of(right)).value();
   const SymInt made(expressions_.emplace_back(SymExpr{this, op, left, right, example, least, {}}));
   return interned_.emplace(key, made).first->second;
 }
@@ -123,7 +123,7 @@ bool ShapeEnv::decide(SymOp op, SymInt left, SymInt right) {
   };
   const bool certain = always_above(right, left, 1) || always_above(left, right, op == SymOp::equal ? 1 : 0);
   const auto is_this = [&](const ShapeGuard& g) { return g.op == op && same(g.left, left) && same(g.right, right); };
-  if (!certain && std::ranges::none_of(guards_, is_this)) guards_.push_back({op, left, right, holds});
+  if (guarding_ && !certain && std::ranges::none_of(guards_, is_this)) guards_.push_back({op, left, right, holds});
   return holds;
 }
 

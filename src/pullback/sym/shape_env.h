@@ -7,6 +7,7 @@
 #include <tuple>
 #include <vector>
 
+#include "pullback/base/scoped.h"
 #include "pullback/sym/sym_int.h"
 
 namespace pullback {
@@ -33,8 +34,16 @@ struct ShapeGuard {
 
 std::string to_string(const ShapeGuard& guard);
 
+/// The result of an arithmetic `op`. Throws for a division by zero.
+SymInt apply(SymOp op, SymInt a, SymInt b);
+
 class ShapeEnv {
  public:
+  /// Within its scope, comparisons leave no guards.
+  struct Unguarded : Scoped<bool> {
+    explicit Unguarded(ShapeEnv& env) : Scoped(env.guarding_, false) {}
+  };
+
   ShapeEnv() = default;
   ShapeEnv(const ShapeEnv&) = delete;
   ShapeEnv& operator=(const ShapeEnv&) = delete;
@@ -52,6 +61,7 @@ class ShapeEnv {
   std::deque<SymExpr> expressions_;
   std::map<std::tuple<SymOp, int64_t, int64_t>, SymInt> interned_;
   std::vector<ShapeGuard> guards_;
+  bool guarding_ = true;
 };
 
 }  // namespace pullback

@@ -1,0 +1,59 @@
+// Stand-alone programs with their weights: made from a function or a module, saved, and run without its code.
+#pragma once
+
+#include <filesystem>
+
+#include "pullback/export/program.h"
+#include "pullback/nn/module.h"
+
+namespace pullback {
+
+/// A tensor that a program holds. A parameter that is frozen does not require a gradient.
+struct StoredTensor {
+  enum class Role : uint8_t { parameter, buffer, constant };
+
+  std::string name;
+  Tensor tensor;
+  Role role = Role::parameter;
+};
+
+/// It does what the traced code did in the mode that that was in, whatever `train` and `eval` say.
+class ExportedModule : public nn::Module {
+ public:
+  ExportedModule(std::shared_ptr<const exported::Program> program, std::vector<StoredTensor> tensors)
+      : program_(std::move(program)), tensors_(std::move(tensors)) {}
+
+  /// A damaged file, or one of a later version, is an IoError. A program is code: load only files that you trust.
+  static ExportedModule load(const std::filesystem::path& path);
+  /// Replaces the file atomically, with the tensors' present values.
+  void save(const std::filesystem::path& path) const;
+
+  Tensors operator()(TensorList inputs) const;
+
+  const exported::Program& program() const { return *program_; }
+  const std::vector<StoredTensor>& tensors() const { return tensors_; }
+
+ private:
+  nn::Members members() const override;
+
+  std::shared_ptr<const exported::Program> program_;
+  std::vector<StoredTensor> tensors_;
+};
+
+/// An axis of an input whose size may vary. Axes with the same name have the same size.
+struct DynamicAxis {
+  size_t input;
+  int64_t axis;
+  std::string name;
+  bool may_be_fixed = false;  ///< Whether code that works for one size only fixes it, instead of being refused.
+};
+
+/// Runs `function` once, on tensors like the examples that have no values. Any other tensor that it uses is stored:
+/// under its name if it is among `known`, or else as a constant. The result shares them.
+///
+/// It refuses what a list of ops cannot hold: reading a value, custom functions, gradient hooks, and tensors that are
+/// sparse or of a subclass. Branches on dynamic sizes become conditions on the inputs.
+ExportedModule export_function(FunctionRef<Tensors(TensorList)> function, TensorList examples,
+                               const std::vector<StoredTensor>& known = {}, const std::vector<DynamicAxis>& axes = {});
+
+}  // namespace pullback

@@ -1,0 +1,117 @@
+#include "pullback/export/program.h"
+
+#include <fmt/format.h>
+
+#include "pullback/core/thread_state.h"
+
+namespace pullback::exported {
+namespace {
+
+/// The numbers that a program's symbols have in one call.
+class SizeValues {
+ public:
+  void bind(size_t position, const Program::Input& input, const Tensor& tensor) {
+    check(tensor.defined(), "input {} of the exported program is missing", position);
+    bool fits = tensor.dtype() == input.dtype && tensor.shape().size() == input.shape.size();
+    for (size_t axis = 0; fits && axis < input.shape.size(); ++axis) {
+      const SymInt size = input.shape[axis], actual = tensor.shape()[axis];
+      fits = size.is_symbolic() ? actual > 0 && symbols_.try_emplace(size.identity(), actual).first->second == actual
+                                : size == actual;
+    }
+    check(fits,
+          "input {} of the exported program must be {} of shape {}, with no named size 0 and each the same wherever it "
+          "appears, but is {} of shape {}",
+          position, input.dtype, input.shape, tensor.dtype(), tensor.shape());
+  }
+
+  SymInt of(SymInt size) const {
+    if (!size.is_symbolic()) return size;
+    const SymExpr& expression = size.expression();
+    return expression.op == SymOp::symbol
+               ? symbols_.at(size.identity())
+               : apply(expression.op, of(expression.left), of(expression.right));
+  }
+
+  void check_guard(const ShapeGuard& guard) const {
+    const SymInt left = of(guard.left), right = of(guard.right);
+    check((guard.op == SymOp::equal ? left == right : left < right) == guard.holds,
+          "the program was exported for sizes with {}, but here the two sides are {} and {}", guard, left, right);
+  }
+
+ private:
+  std::map<int64_t, SymInt> symbols_;
+};
+
+std::vector<graph::Argument> arguments_for_call(const Instruction& instruction, const SizeValues& sizes) {
+  std::vector<graph::Argument> arguments = instruction.arguments;
+  const Generator::State draw = instruction.op->is_random ? default_generator().next() : Generator::State();
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    graph::Argument& argument = arguments[i];
+    for (SymInt& size : argument.sizes) size = sizes.of(size);
+    if (argument.kind == Arg::Kind::size) argument.plain = sizes.of(argument.plain.as<SymInt>());
+    if (!instruction.op->is_random) continue;
+    const std::string_view name = instruction.op->params()[i].name;
+    if (name == "seed" || name == "offset")
+      argument.plain = static_cast<int64_t>(name == "seed" ? draw.seed : draw.offset);
+  }
+  return arguments;
+}
+
+}  // namespace
+
+Tensors Program::run(TensorList given, TensorList stored_tensors) const {
+  check(
+      given.size() == inputs.size(), "the exported program takes {} tensors, but got {}", inputs.size(), given.size());
+  check(stored_tensors.size() == stored.size(), "the exported program has {} stored tensors, but got {}", stored.size(),
+        stored_tensors.size());
+  SizeValues sizes;
+  for (size_t i = 0; i < inputs.size(); ++i) sizes.bind(i, inputs[i], given[i]);
+  for (const ShapeGuard& guard : guards) sizes.check_guard(guard);
+
+  std::vector<Tensor> values(value_count);
+  for (size_t i = 0; i < inputs.size(); ++i) values[inputs[i].value] = given[i].contiguous();
+  for (size_t i = 0; i < stored.size(); ++i) values[stored[i]] = stored_tensors[i];
+  for (const auto& [value, number] : numbers) values[value] = *Operand(number);
+  std::vector<int32_t> readers(value_count);
+  for (const Instruction& instruction : instructions) {
+    for (const int32_t operand : instruction.operands) ++readers[operand];
+  }
+  for (const int32_t output : outputs) ++readers[output];
+
+  for (const Instruction& instruction : instructions) {
+    Tensors operands;
+    for (const int32_t value : instruction.operands)
+      operands.push_back(--readers[value] == 0 ? std::move(values[value]) : values[value]);
+    const std::vector<graph::Argument> arguments = arguments_for_call(instruction, sizes);
+    const GradMode mode(is_grad_enabled() && instruction.grad_enabled);
+    Tensors results = dispatch({*instruction.op, graph::BoundArgs(arguments, operands, {}), instruction.in_place});
+    check(instruction.in_place || results.size() == instruction.results.size(),
+          "{} was exported with {} results, but has {} for these sizes", instruction.op->public_name(),
+          instruction.results.size(), results.size());
+    for (size_t i = 0; i < instruction.results.size(); ++i) {
+      const int32_t value = instruction.results[i];
+      if (value != graph::kNone && readers[value] > 0) values[value] = std::move(results[i]);
+    }
+  }
+  Tensors results;
+  for (const int32_t output : outputs) results.push_back(values[output]);
+  return results;
+}
+
+std::string to_string(const Program& program) {
+  std::string text;
+  for (const Program::Input& input : program.inputs)
+    text += fmt::format("input v{}: {}{}\n", input.value, input.dtype, input.shape);
+  for (const ShapeGuard& guard : program.guards) text += fmt::format("assume {}\n", guard);
+  if (!program.stored.empty()) text += fmt::format("stored v{}\n", fmt::join(program.stored, ", v"));
+  for (const auto& [value, number] : program.numbers) text += fmt::format("v{} = {}\n", value, number.to<double>());
+  for (const Instruction& instruction : program.instructions) {
+    std::vector<std::string> names;
+    for (const int32_t operand : instruction.operands) names.push_back(fmt::format("v{}", operand));
+    if (!instruction.results.empty()) text += fmt::format("v{} = ", fmt::join(instruction.results, ", v"));
+    text += graph::describe_call(*instruction.op, instruction.in_place, instruction.arguments, names) + "\n";
+  }
+  return text + fmt::format("return v{}\n", fmt::join(program.outputs, ", v"));
+}
+
+}  // namespace pullback::exported

@@ -1,0 +1,49 @@
+// A function of tensors as a list of op calls, whose sizes may be symbolic.
+#pragma once
+
+#include <memory>
+
+#include "pullback/graph/argument.h"
+#include "pullback/sym/shape_env.h"
+
+namespace pullback::exported {
+
+/// Unlike a node of the compiler's graph, this is a call as autograd sees it: views and writes are ops too. Running it
+/// goes down the whole dispatch chain, so a program can be differentiated, batched and compiled.
+struct Instruction {
+  const Op* op;
+  std::vector<graph::Argument> arguments;
+  std::vector<int32_t> operands;  ///< A value for each tensor among the arguments.
+  std::vector<int32_t> results;   ///< None where a result is omitted. In place, there are none.
+  bool in_place;
+  bool grad_enabled;
+};
+
+/// Its values are numbered from 0, and each is set once: as an input, a stored tensor, a number or a result.
+struct Program {
+  struct Input {
+    int32_t value;
+    DType dtype;
+    Shape shape;  ///< Numbers and symbols.
+  };
+
+  std::shared_ptr<ShapeEnv> sizes;
+  std::vector<ShapeGuard> guards;  ///< What the traced code took to be true of the sizes.
+  int32_t value_count = 0;
+  std::vector<Input> inputs;
+  std::vector<int32_t> stored;  ///< The weights, buffers and constants.
+  std::vector<std::pair<int32_t, Scalar>> numbers;
+  std::vector<Instruction> instructions;
+  std::vector<int32_t> outputs;
+
+  /// Checks the inputs against their description and the guards. Random ops draw anew from the default generator.
+  Tensors run(TensorList given, TensorList stored_tensors) const;
+};
+
+std::string to_string(const Program& program);
+
+// JSON text. A program that does not hold together is a ValueError.
+std::string to_json(const Program& program);
+Program program_from_json(std::string_view text);
+
+}  // namespace pullback::exported

@@ -1,0 +1,212 @@
+// Programs as JSON. A size is a number, a symbol's name, or [operator, left, right]. An argument is [kind, value].
+#include <charconv>
+#include <nlohmann/json.hpp>
+
+#include "pullback/export/program.h"
+
+namespace pullback::exported {
+namespace {
+
+using Json = nlohmann::json;
+using Kind = Arg::Kind;
+
+// Files name everything, so that no enum's order is part of the format. Each list is in its enum's order.
+constexpr std::array<std::string_view, 7> kOperatorNames = {"symbol", "+", "-", "*", "/", "==", "<"};
+constexpr std::array<std::string_view, 12> kKindNames = {
+    "none", "tensor", "tensors", "bool", "int", "float", "size", "sizes", "text", "dtype", "device", "format"};
+constexpr std::array<std::string_view, 2> kDeviceNames = {"cpu", "meta"};
+constexpr std::array<std::string_view, 4> kFormatNames = {
+    "preserve", "contiguous", "channels_last", "channels_last_3d"};
+constexpr int kDeepestSize = 200;
+
+template <class Enum>
+Enum named(const auto& names, const Json& name) {
+  const auto found = std::ranges::find(names, name.get<std::string>());
+  check<ValueError>(found != names.end(), "the program has the unknown name '{}'", name.get<std::string>());
+  return static_cast<Enum>(found - names.begin());
+}
+
+DType dtype_named(const Json& name) {
+  std::array<std::string_view, kAllDTypes.size()> names;
+  std::ranges::transform(kAllDTypes, names.begin(), [](DType dtype) { return to_string(dtype); });
+  return named<DType>(names, name);
+}
+
+Json size_json(SymInt size) {
+  if (!size.is_symbolic()) return size.value();
+  const SymExpr& e = size.expression();
+  if (e.op == SymOp::symbol) return e.name;
+  return Json::array({kOperatorNames[static_cast<size_t>(e.op)], size_json(e.left), size_json(e.right)});
+}
+
+Json shape_json(const Shape& shape) {
+  Json list = Json::array();
+  for (const SymInt size : shape) list.push_back(size_json(size));
+  return list;
+}
+
+Json argument_json(const graph::Argument& argument) {
+  const Arg& plain = argument.plain;
+  const auto value = [&]() -> Json {
+    switch (argument.kind) {
+      case Kind::tensors: return argument.tensor_count;
+      case Kind::boolean: return plain.as<bool>();
+      case Kind::integer: return plain.as<int64_t>();
+      case Kind::real: return fmt::format("{}", plain.as<double>());  // JSON has no infinity.
+      case Kind::size: return size_json(plain.as<SymInt>());
+      case Kind::sizes: return shape_json(argument.sizes);
+      case Kind::text: return argument.text;
+      case Kind::dtype: return to_string(plain.as<DType>());
+      case Kind::device: return kDeviceNames[plain.as<size_t>()];
+      case Kind::format: return kFormatNames[plain.as<size_t>()];
+      default: return nullptr;
+    }
+  };
+  return Json::array({kKindNames.at(static_cast<size_t>(argument.kind)), value()});
+}
+
+class ProgramReader {
+ public:
+  Program read(const Json& json) {
+    program_.sizes = std::make_shared<ShapeEnv>();
+    for (const auto& [name, example] : json.at("symbols").items())
+      symbols_[name] = program_.sizes->symbol(name, example.get<int64_t>());
+    for (const Json& input : json.at("inputs")) {
+      program_.inputs.push_back(
+          {define(input.at("value")), dtype_named(input.at("dtype")), read_shape(input.at("shape"))});
+    }
+    for (const Json& guard : json.at("guards")) {
+      program_.guards.push_back({named<SymOp>(kOperatorNames, guard.at(0)), read_size(guard.at(1)),
+                                 read_size(guard.at(2)), guard.at(3).get<bool>()});
+    }
+    for (const Json& value : json.at("stored")) program_.stored.push_back(define(value));
+    for (const Json& number : json.at("numbers"))
+      program_.numbers.emplace_back(define(number.at(0)), read_argument(number.at(1)).plain.as<Scalar>());
+    for (const Json& instruction : json.at("instructions")) read_instruction(instruction);
+    for (const Json& value : json.at("outputs")) program_.outputs.push_back(use(value));
+    return std::move(program_);
+  }
+
+ private:
+  /// Values are numbered anew, so the file's numbers cannot ask for memory.
+  int32_t define(const Json& value) {
+    if (value == graph::kNone) return graph::kNone;
+    check<ValueError>(
+        values_.try_emplace(value.get<int64_t>(), program_.value_count).second, "the program sets a value twice");
+    return program_.value_count++;
+  }
+
+  int32_t use(const Json& value) const {
+    const auto found = values_.find(value.get<int64_t>());
+    check<ValueError>(found != values_.end(), "the program uses a value that it has not set");
+    return found->second;
+  }
+
+  SymInt read_size(const Json& size, int depth = 0) const {
+    if (size.is_number()) return size.get<int64_t>();
+    if (size.is_string()) {
+      check<ValueError>(
+          symbols_.contains(size.get<std::string>()), "the program has the unknown size '{}'", size.get<std::string>());
+      return symbols_.at(size.get<std::string>());
+    }
+    check<ValueError>(depth < kDeepestSize, "the program has a size that is nested more than {} deep", kDeepestSize);
+    return apply(
+        named<SymOp>(kOperatorNames, size.at(0)), read_size(size.at(1), depth + 1), read_size(size.at(2), depth + 1));
+  }
+
+  Shape read_shape(const Json& list) const {
+    Shape shape;
+    for (const Json& size : list) shape.push_back(read_size(size));
+    return shape;
+  }
+
+  static double read_real(const std::string& text) {
+    double real = 0;
+    check<ValueError>(std::from_chars(text.data(), text.data() + text.size(), real).ec == std::errc(),
+                      "the program has '{}' for a number", text);
+    return real;
+  }
+
+  graph::Argument read_argument(const Json& json) const {
+    const Json& value = json.at(1);
+    switch (named<Kind>(kKindNames, json.at(0))) {
+      case Kind::tensor: return {Kind::tensor, 1};
+      case Kind::tensors: return {Kind::tensors, value.get<uint32_t>()};
+      case Kind::boolean: return graph::Argument(value.get<bool>());
+      case Kind::integer: return graph::Argument(value.get<int64_t>());
+      case Kind::real: return graph::Argument(read_real(value.get<std::string>()));
+      case Kind::size: return graph::Argument(read_size(value));
+      case Kind::sizes: return graph::Argument(read_shape(value));
+      case Kind::text: return graph::Argument(std::string_view(value.get<std::string>()));
+      case Kind::dtype: return graph::Argument(dtype_named(value));
+      case Kind::device: return graph::Argument(named<Device>(kDeviceNames, value));
+      case Kind::format: return graph::Argument(named<MemoryFormat>(kFormatNames, value));
+      default: return graph::Argument(Arg());
+    }
+  }
+
+  void read_instruction(const Json& json) {
+    Instruction instruction{.in_place = json.at("in_place").get<bool>(), .grad_enabled = json.at("grad").get<bool>()};
+    size_t tensors = 0;
+    for (const Json& argument : json.at("arguments"))
+      tensors += instruction.arguments.emplace_back(read_argument(argument)).tensor_count;
+    const auto name = json.at("op").get<std::string>();
+    const auto op = std::ranges::find_if(Op::all(), [&](const Op* each) {
+      return each->name == name && !each->is_composite() && each->params().size() == instruction.arguments.size();
+    });
+    check<ValueError>(
+        op != Op::all().end(), "the program uses the op '{}', which this version of Pullback lacks", name);
+    instruction.op = *op;
+    for (const Json& value : json.at("operands")) instruction.operands.push_back(use(value));
+    check<ValueError>(
+        tensors == instruction.operands.size(), "the program gives '{}' the wrong number of tensors", name);
+    for (const Json& value : json.at("results")) instruction.results.push_back(define(value));
+    program_.instructions.push_back(std::move(instruction));
+  }
+
+  Program program_;
+  std::map<std::string, SymInt> symbols_;
+  std::map<int64_t, int32_t> values_;
+};
+
+}  // namespace
+
+std::string to_json(const Program& program) {
+  Json json{{"symbols", Json::object()}, {"stored", program.stored}, {"outputs", program.outputs}};
+  for (const char* list : {"inputs", "guards", "numbers", "instructions"}) json[list] = Json::array();
+  for (const Program::Input& input : program.inputs) {
+    json["inputs"].push_back(
+        {{"value", input.value}, {"dtype", to_string(input.dtype)}, {"shape", shape_json(input.shape)}});
+    for (const SymInt size : input.shape) {
+      if (size.is_symbolic()) json["symbols"][size.expression().name] = size.expression().example;
+    }
+  }
+  for (const auto& [op, left, right, holds] : program.guards) {
+    json["guards"].push_back(
+        Json::array({kOperatorNames[static_cast<size_t>(op)], size_json(left), size_json(right), holds}));
+  }
+  for (const auto& [value, number] : program.numbers)
+    json["numbers"].push_back(Json::array({value, argument_json(graph::Argument(number))}));
+  for (const Instruction& instruction : program.instructions) {
+    Json arguments = Json::array();
+    for (const graph::Argument& argument : instruction.arguments) arguments.push_back(argument_json(argument));
+    json["instructions"].push_back(
+        {{"op", instruction.op->name},
+         {"arguments", arguments},
+         {"operands", instruction.operands},
+         {"results", instruction.results},
+         {"in_place", instruction.in_place},
+         {"grad", instruction.grad_enabled}});
+  }
+  return json.dump();
+}
+
+Program program_from_json(std::string_view text) {
+  try {
+    return ProgramReader().read(Json::parse(text));
+  } catch (const Json::exception& error) {
+    fail<ValueError>("the program is malformed: {}", error.what());
+  }
+}
+
+}  // namespace pullback::exported

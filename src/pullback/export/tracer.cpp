@@ -1,0 +1,189 @@
+// Makes a program by running a function on tensors that have symbolic sizes and no values.
+#include <mutex>
+#include <set>
+
+#include "pullback/autograd/history.h"
+#include "pullback/autograd/node.h"
+#include "pullback/compile/compile.h"
+#include "pullback/core/layers.h"
+#include "pullback/export/export.h"
+
+namespace pullback {
+namespace {
+
+/// The traced code may keep a size or a tensor, so an environment that it has seen is never freed.
+std::shared_ptr<ShapeEnv> lasting_environment() {
+  static std::mutex mutex;
+  static auto& environments = *new std::vector<std::shared_ptr<ShapeEnv>>;
+  const std::scoped_lock lock(mutex);
+  return environments.emplace_back(std::make_shared<ShapeEnv>());
+}
+
+Tensor without_values(const Shape& shape, const Shape& strides, DType dtype) {
+  Ref<Storage> storage = Storage::promise(SIZE_MAX / 2);
+  storage->capture().watchers = 1;
+  Geometry geometry{shape, strides.empty() ? contiguous_strides(shape) : strides, 0};
+  return Tensor(make_ref<detail::TensorImpl>(std::move(storage), std::move(geometry), dtype, Device::cpu));
+}
+
+/// Refuses the parts of a backward graph that are the user's own code.
+void check_only_ops(TensorList outputs) {
+  std::vector<const autograd::Node*> pending;
+  std::set<const autograd::Node*> seen{nullptr};
+  for (const Tensor& output : outputs) pending.push_back(autograd::gradient_edge(output).node.get());
+  while (!pending.empty()) {
+    const autograd::Node* node = pending.back();
+    pending.pop_back();
+    if (!seen.insert(node).second || node->is_accumulator()) continue;
+    check<NotImplementedError>(node->context() == nullptr,
+                               "export: {} belongs to a custom function, whose code cannot be exported", node->name());
+    check<NotImplementedError>(node->extras() == nullptr || node->extras()->hooks.empty(),
+                               "export: the gradient hook at {} cannot be exported", node->name());
+    for (const autograd::Edge& edge : node->edges()) pending.push_back(edge.node.get());
+  }
+}
+
+class ExportTracer final : public Mode {
+ public:
+  ExportTracer(const std::vector<StoredTensor>& known, const std::vector<DynamicAxis>& axes) : axes_(axes) {
+    program_->sizes = lasting_environment();
+    for (const StoredTensor& each : known) {
+      if (!values_.contains(each.tensor.impl())) store(each);
+    }
+  }
+
+  /// A floating input has a history, so that whatever happens to its gradient shows in the backward graph.
+  Tensor add_input(const Tensor& example) {
+    Shape shape = example.shape().copy();
+    for (const DynamicAxis& each : axes_) {
+      if (each.input == program_->inputs.size())
+        shape[wrap_axis(each.axis, example.dim())] = size_for(each, example.size(each.axis));
+    }
+    Tensor input = without_values(shape, {}, example.dtype());
+    if (input.is_floating_point()) {
+      const Scoped unrecorded(recording_, false);
+      input = input.requires_grad_().clone();
+    }
+    program_->inputs.push_back({define(input), example.dtype(), shape});
+    return input;
+  }
+
+  Tensors dispatch(const Call& call) override {
+    if (!any_tensor(call.args, [](size_t, const Tensor& t) { return !t.impl()->is_number; }) && call.op.is_pointwise)
+      return detail::evaluate(call);
+    exported::Instruction instruction{.op = &call.op, .in_place = call.in_place, .grad_enabled = is_grad_enabled()};
+    for (const Arg& arg : recording_ ? call.args : Args()) {
+      instruction.arguments.emplace_back(arg);
+      for (const Tensor& tensor : arg.tensors()) instruction.operands.push_back(value_of(tensor));
+    }
+    Tensors results = predict(call);
+    if (!recording_) return results;
+    for (const Tensor& result : call.in_place ? TensorList() : TensorList(results)) {
+      instruction.results.push_back(result.defined() ? define(result) : graph::kNone);
+    }
+    program_->instructions.push_back(std::move(instruction));
+    return results;
+  }
+
+  ExportedModule finish(TensorList outputs) {
+    check<TypeError>(
+        !outputs.empty() && std::ranges::all_of(outputs, &Tensor::defined), "export: the function must return tensors");
+    check_only_ops(outputs);
+    for (const Tensor& output : outputs) program_->outputs.push_back(value_of(output));
+    program_->guards = program_->sizes->guards();
+    for (const auto& [op, left, right, holds] : program_->guards) {
+      if (op != SymOp::equal || !holds || left.is_symbolic() == right.is_symbolic()) continue;
+      const std::string name = to_string(left.is_symbolic() ? left : right);
+      const auto is_broken = [&](const DynamicAxis& each) { return each.name == name && !each.may_be_fixed; };
+      check<NotImplementedError>(
+          std::ranges::none_of(axes_, is_broken),
+          "export: the size '{}' is dynamic, but the code works only if it is {}", name,
+          left.is_symbolic() ? right : left);
+    }
+    return {program_, std::move(stored_)};
+  }
+
+ private:
+  SymInt size_for(const DynamicAxis& axis, int64_t example) {
+    if (axis.may_be_fixed && example < 2) return example;
+    if (!symbols_.contains(axis.name)) symbols_[axis.name] = program_->sizes->symbol(axis.name, example);
+    const SymInt size = symbols_[axis.name];
+    check<ValueError>(size.expression().example == example, "export: the size '{}' is both {} and {} in the examples",
+                      axis.name, size.expression().example, example);
+    return size;
+  }
+
+  /// An op's own rules run again whenever the program does, so what they assume of the sizes is no condition.
+  Tensors predict(const Call& call) {
+    const ShapeEnv::Unguarded unguarded(*program_->sizes);
+    if (call.op.is_view()) return detail::evaluate(call);
+    Tensors results;
+    for (const TensorMeta& meta : call.op.shape_rule(call)) {
+      check<NotImplementedError>(
+          !meta.is_number, "export: the code reads the value of a tensor, as item() and a branch on one do");
+      results.push_back(call.in_place  ? call.input(0)
+                        : meta.omitted ? Tensor()
+                                       : without_values(meta.shape, meta.strides, meta.dtype));
+    }
+    return results;
+  }
+
+  int32_t define(const Tensor& tensor) {
+    values_[tensor.impl()] = {tensor, program_->value_count};
+    return program_->value_count++;
+  }
+
+  int32_t store(StoredTensor stored) {
+    check<NotImplementedError>(
+        !stored.tensor.impl()->wrapper && stored.tensor.device() == Device::cpu &&
+            !stored.tensor.impl()->storage->capture().promised,
+        "export: '{}' is not a plain CPU tensor with values", stored.name);
+    program_->stored.push_back(define(stored.tensor));
+    stored_.push_back(std::move(stored));
+    return program_->stored.back();
+  }
+
+  int32_t value_of(const Tensor& tensor) {
+    if (const auto known = values_.find(tensor.impl()); known != values_.end()) return known->second.second;
+    if (const std::optional<Scalar> number = detail::number_in(tensor))
+      return program_->numbers.emplace_back(define(tensor), *number).first;
+    // Autograd makes aliases of what it saves without an op.
+    for (const auto& [impl, entry] : values_) {
+      const Geometry &own = tensor.geometry(), &other = impl->geometry;
+      const ShapeEnv::Unguarded unguarded(*program_->sizes);
+      if (impl->storage == tensor.impl()->storage && impl->storage->capture().promised && own.shape == other.shape &&
+          own.strides == other.strides && own.offset == other.offset)
+        return entry.second;
+    }
+    return store({fmt::format("_constant{}", stored_.size()), tensor, StoredTensor::Role::constant});
+  }
+
+  const std::vector<DynamicAxis>& axes_;
+  std::shared_ptr<exported::Program> program_ = std::make_shared<exported::Program>();
+  std::vector<StoredTensor> stored_;
+  std::map<std::string, SymInt> symbols_;
+  std::map<const detail::TensorImpl*, std::pair<Tensor, int32_t>> values_;
+  bool recording_ = true;
+};
+
+}  // namespace
+
+ExportedModule export_function(FunctionRef<Tensors(TensorList)> function, TensorList examples,
+                               const std::vector<StoredTensor>& known, const std::vector<DynamicAxis>& axes) {
+  for (const DynamicAxis& each : axes) {
+    check<ValueError>(each.input < examples.size(), "export: the size '{}' is of input {}, but there are {}", each.name,
+                      each.input, examples.size());
+  }
+  std::optional<ExportedModule> module;
+  compiler::run_eagerly([&] {
+    const InferenceMode differentiable(false);
+    ExportTracer tracer(known, axes);
+    const ModeScope scope(tracer);
+    Tensors inputs;
+    for (const Tensor& example : examples) inputs.push_back(tracer.add_input(example));
+    module = tracer.finish(function(inputs));
+  });
+  return std::move(*module);
+}
+
+}  // namespace pullback

@@ -1,0 +1,111 @@
+"""Exported programs: what they keep, and what they refuse."""
+
+import pytest
+
+import pullback
+import pullback.nn.functional as F
+from pullback import nn
+from pullback.export import Dim, export, load, save
+from pullback.testing import assert_close
+
+
+class Transformer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.token, self.position = nn.Embedding(11, 8), nn.Embedding(20, 8)
+        self.norm, self.qkv, self.head = nn.LayerNorm(8), nn.Linear(8, 24), nn.Linear(8, 11, bias=False)
+        self.head.weight = self.token.weight
+        self.register_buffer("calls", pullback.zeros(()))
+        self.register_buffer("angles", pullback.randn(20, 4))
+
+    def forward(self, tokens, targets):
+        batch, length = tokens.shape
+        x = self.token(tokens) + self.position(pullback.arange(length))
+        q, k, v = (t.view(batch, length, 2, -1).transpose(1, 2) for t in self.qkv(self.norm(x)).split(8, dim=2))
+        q = q * self.angles[:length].cos() + pullback.cat(q.chunk(2, -1)[::-1], -1)
+        x = x + F.scaled_dot_product_attention(q, k, v, is_causal=True).transpose(1, 2).reshape(batch, length, -1)
+        with pullback.no_grad():
+            self.calls += batch
+        logits = self.head(F.dropout(x, 0.1, self.training))
+        return F.cross_entropy(logits.view(batch * length, -1), targets.flatten()), logits[:, -1] / x.mean(1).norm()
+
+
+class Function(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.forward = function
+
+
+@pytest.mark.parametrize("wrap", [lambda module: module, pullback.compile])
+def test_a_saved_transformer_trains_as_the_original_at_every_size(wrap, tmp_path):
+    model = Transformer()
+    sizes = {0: Dim("batch"), 1: Dim("length")}
+    example = pullback.randint(11, (2, 3, 5)).unbind()
+    save(export(model, example, dynamic_shapes={"tokens": sizes, "targets": sizes}), tmp_path / "file")
+    loaded = wrap(load(tmp_path / "file").module())
+    for batch in range(1, 10):
+        for length in range(1, 20):
+            outcomes = []
+            for module in (model, loaded):
+                pullback.manual_seed(length)
+                results = module(*pullback.randint(11, (2, batch, length)))
+                grads = pullback.autograd.grad(results[0] + results[1].sum(), dict(module.named_parameters()))
+                outcomes.append((results, grads, module.calls))
+            assert_close(*outcomes, rtol=1e-4, atol=1e-4)
+
+
+def test_a_branch_on_a_size_becomes_a_condition():
+    module = Function(lambda x: x * 2 if x.shape[0] > 4 else x)
+    loaded = export(module, pullback.ones(6), dynamic_shapes=[{0: Dim("n")}]).module()
+    assert loaded(pullback.ones(5)).tolist() == [2] * 5
+    with pytest.raises(RuntimeError, match="4 < n"):
+        loaded(pullback.ones(3))
+
+
+def test_an_automatic_size_may_be_fixed():
+    loaded = export(Function(lambda x: x / len(x)), pullback.ones(4, 3), dynamic_shapes=[[Dim.AUTO, Dim.AUTO]]).module()
+    assert loaded(pullback.ones(4, 1)).tolist() == [[0.25]] * 4
+    with pytest.raises(RuntimeError, match="input0_axis0 == 4"):
+        loaded(pullback.ones(5, 3))
+
+
+class Double(pullback.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x * 2
+
+
+def hooked(x):
+    y = x + 1
+    y.register_hook(print)
+    return y
+
+
+@pytest.mark.parametrize(
+    ("function", "reason"),
+    [
+        (lambda x: x if x.sum() > 0 else -x, "reads the value"),
+        (lambda x: x[x > 0], "reads the value"),
+        (lambda x: pullback.tensor(x.tolist()), "being exported"),
+        (Double.apply, "DoubleBackward"),
+        (hooked, "gradient hook"),
+        (lambda x: x / len(x), "'n' is dynamic, but the code works only if it is 4"),
+        (lambda x: (x, "text"), "returns a str"),
+    ],
+)
+def test_what_cannot_be_exported_is_refused_by_name(function, reason):
+    with pytest.raises(RuntimeError, match=reason):
+        export(Function(function), pullback.ones(4), dynamic_shapes=[{0: Dim("n")}])
+
+
+def test_a_module_that_keeps_a_result_is_refused_and_left_usable():
+    class Remembers(nn.Module):
+        def forward(self, x):
+            self.last = x * 2
+            return self.last
+
+    module = Remembers()
+    module(pullback.ones(2))
+    with pytest.raises(NotImplementedError, match="'last'"):
+        export(module, pullback.ones(2))
+    assert module.last.tolist() == [2, 2]
