@@ -1,0 +1,48 @@
+// A pipeline schedule is data: what each rank does, in order.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace pullback::pipelining {
+
+enum class Pass : uint8_t {
+  forward,
+  backward,     ///< The whole of it.
+  input_half,   ///< The gradients of the stage's inputs, which the stage before it waits for.
+  weight_half,  ///< The rest, which nothing waits for.
+};
+
+struct Action {
+  int stage;
+  Pass pass;
+  int microbatch;
+
+  friend bool operator==(const Action&, const Action&) = default;
+};
+
+/// As in a CSV file: the stage, F, B, I or W, and the microbatch.
+std::string to_string(const Action& action);
+
+/// Transfers are implied. A pass sends its results when it ends and never waits for them to be received.
+struct Schedule {
+  int stages = 0;
+  int microbatches = 0;
+  std::vector<std::vector<Action>> ranks;
+
+  /// The rank that has the stage's actions.
+  int rank_of(int stage) const;
+};
+
+/// When an action ran, or would run, in seconds.
+struct TimedAction {
+  Action action;
+  double start;
+  double end;
+};
+
+/// For each rank.
+using Timeline = std::vector<std::vector<TimedAction>>;
+
+}  // namespace pullback::pipelining
