@@ -25,6 +25,15 @@ TEST(LayerNorm, DividesByTheRootOfVariancePlusEps) {
   EXPECT_TRUE(allclose(LayerNorm({2}, {.eps = 3})(tensor({1.0F, 3.0F})), tensor({-0.5F, 0.5F})));
 }
 
+TEST(Conv2d, SumsEachWindowAndCountsEachTapsUses) {
+  const Conv2d layer(1, 1, 2, {.window = {.stride = {2}, .padding = {1}}, .bias = false});
+  init::constant_(layer.weight, 1);
+  const Tensor output = layer(ones({1, 1, 3, 3}));
+  EXPECT_EQ(output.to_vector<float>(), (std::vector<float>{1, 2, 2, 4}));
+  output.sum().backward();
+  EXPECT_EQ(layer.weight.grad().to_vector<float>(), (std::vector<float>{1, 2, 2, 4}));
+}
+
 TEST(Dropout, ActsOnlyInTraining) {
   manual_seed(0);
   Dropout drop(0.75);

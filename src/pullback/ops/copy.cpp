@@ -7,6 +7,7 @@
 #include "pullback/ops/creation.h"
 #include "pullback/ops/factory.h"
 #include "pullback/ops/reshape.h"
+#include "pullback/ops/spatial.h"
 
 namespace pullback {
 namespace {
@@ -135,11 +136,7 @@ Shape strides_for(const Tensor& model, MemoryFormat format) {
   const int64_t rank = format == MemoryFormat::channels_last ? 4 : 5;
   check(model.dim() == rank, "required rank {} tensor to use this channels_last format, got shape {}", rank,
         model.shape());
-  Shape order = model.shape().copy();
-  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  Shape strides = contiguous_strides(order);
-  std::rotate(strides.begin() + 1, strides.end() - 1, strides.end());
-  return strides;
+  return spatial_strides(model.shape(), true);
 }
 
 bool is_contiguous(const Tensor& input, MemoryFormat format) {

@@ -1,6 +1,4 @@
 // Products through oneDNN's matmul primitive, in versions 2.6 and 3.
-#include <omp.h>
-
 #include <array>
 #include <map>
 #include <oneapi/dnnl/dnnl.hpp>
@@ -9,23 +7,12 @@
 
 #include "pullback/base/parallel.h"
 #include "pullback/kernels/gemm/backends.h"
+#include "pullback/kernels/onednn_threads.h"
 
 namespace pullback::kernels {
 namespace {
 
 constexpr size_t kMostCachedMatmuls = 256;
-
-/// oneDNN asks OpenMP how many threads to use, both when it makes a primitive and when it runs one.
-class OpenMpThreadsGuard {
- public:
-  explicit OpenMpThreadsGuard(int threads) { omp_set_num_threads(threads); }
-  OpenMpThreadsGuard(const OpenMpThreadsGuard&) = delete;
-  OpenMpThreadsGuard& operator=(const OpenMpThreadsGuard&) = delete;
-  ~OpenMpThreadsGuard() { omp_set_num_threads(previous_); }
-
- private:
-  int previous_ = omp_get_max_threads();
-};
 
 /// Whether the matrix is row-major or column-major, with lines that do not overlap.
 bool has_dense_lines(const Matrix<const float>& matrix, int64_t rows, int64_t columns) {

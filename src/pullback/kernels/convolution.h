@@ -1,0 +1,46 @@
+// Convolutions and their two transposes. `T` is float or double.
+#pragma once
+
+#include <array>
+#include <compare>
+#include <cstdint>
+
+namespace pullback::kernels {
+
+/// Output `o` meets tap `k` at input `o * stride + k * dilation - padding`. Positions outside the input hold zeros.
+struct ConvolutionAxis {
+  int64_t input = 1;
+  int64_t output = 1;
+  int64_t taps = 1;
+  int64_t stride = 1;
+  int64_t padding = 0;
+  int64_t dilation = 1;
+
+  auto operator<=>(const ConvolutionAxis&) const = default;
+};
+
+/// The input is [batch, groups * inputs, positions...], the output [batch, groups * outputs, positions...] and the
+/// weight [groups * outputs, inputs, taps...]. All three are dense, and no size is 0.
+struct Convolution {
+  int64_t batch;
+  int64_t groups;
+  int64_t inputs;
+  int64_t outputs;
+  bool channels_last;  ///< Whether the second axis of all three is innermost in memory.
+  int64_t rank;        ///< How many of the last `axes` are in use. The others keep their defaults.
+  std::array<ConvolutionAxis, 3> axes = {};
+
+  auto operator<=>(const Convolution&) const = default;
+};
+
+/// `bias` is null, or has one value for each output channel.
+template <class T>
+void convolve(const Convolution& problem, T* output, const T* input, const T* weight, const T* bias);
+
+template <class T>
+void convolve_to_input(const Convolution& problem, T* input, const T* output, const T* weight);
+
+template <class T>
+void convolve_to_weight(const Convolution& problem, T* weight, const T* output, const T* input);
+
+}  // namespace pullback::kernels

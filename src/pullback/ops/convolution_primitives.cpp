@@ -1,0 +1,151 @@
+#include "pullback/ops/convolution_primitives.h"
+
+#include <cstring>
+
+#include "pullback/core/kernel_support.h"
+#include "pullback/core/op_builder.h"
+#include "pullback/kernels/convolution.h"
+#include "pullback/ops/arithmetic.h"
+#include "pullback/ops/reshape.h"
+#include "pullback/ops/spatial.h"
+
+namespace pullback::detail {
+namespace {
+
+bool convolves_channels_last(const Tensor& a, const Tensor& b) {
+  return a.dim() > 3 && (has_channels_last(a) || has_channels_last(b));
+}
+
+constexpr auto kConvolutionShape = [](const Tensor& a, const Tensor& b, ShapeRef shape) {
+  return TensorMeta{shape.copy(), a.dtype(), spatial_strides(shape, convolves_channels_last(a, b))};
+};
+
+kernels::Convolution convolution_problem(
+    const Tensor& output, const Tensor& input, const Tensor& weight, bool channels_last, IntList stride,
+    IntList padding, IntList dilation, int64_t groups) {
+  kernels::Convolution p{
+      input.size(0), groups, weight.size(1), weight.size(0) / groups, channels_last, input.dim() - 2};
+  for (int64_t i = 0; i < p.rank; ++i) {
+    p.axes[p.axes.size() - p.rank + i] = {
+        input.size(2 + i), output.size(2 + i), weight.size(2 + i), stride[i], padding[i], dilation[i]};
+  }
+  return p;
+}
+
+/// Calls `kernel(channels_last, result, a, b)` with dense data in the layout of the result, unless a tensor is empty.
+template <class Kernel>
+void run_convolution(const Tensor& result, const Tensor& a, const Tensor& b, const Kernel& kernel) {
+  if (result.numel() == 0) return;
+  if (a.numel() == 0 || b.numel() == 0) {
+    std::memset(result.data_ptr(), 0, result.numel() * item_size(result.dtype()));
+    return;
+  }
+  const bool channels_last = convolves_channels_last(a, b);
+  const Tensor dense_a = packed_spatial(a, channels_last), dense_b = packed_spatial(b, channels_last);
+  visit_float_or_double(result.dtype(), [&]<class T>(T) {
+    kernel(channels_last, result.data<T>(), dense_a.data<T>(), dense_b.data<T>());
+  });
+}
+
+void convolution_kernel(const Tensor& output, const Tensor& input, const Tensor& weight, IntList stride,
+                        IntList padding, IntList dilation, int64_t groups, const Tensor& bias) {
+  run_convolution(output, input, weight, [&]<class T>(bool channels_last, T* y, const T* x, const T* w) {
+    kernels::convolve<T>(convolution_problem(output, input, weight, channels_last, stride, padding, dilation, groups),
+                         y, x, w, data_or_null<T>(packed(bias)));
+  });
+}
+
+/// The gradient of the operand at `position`, from `op` with the settings of the call that is differentiated.
+Tensor convolve_back(const Derivation& c, size_t position, const Op& op, const Tensor& a, const Tensor& b) {
+  return op(a, b, c.shape(position), c.arg<IntList>(3), c.arg<IntList>(4), c.arg<IntList>(5), c.arg<int64_t>(6));
+}
+
+Tensor convolution_input_grad(const Derivation& c) {
+  return convolve_back(c, 0, convolution_input_op, c.grad(), c.input(1));
+}
+Tensor convolution_weight_grad(const Derivation& c) {
+  return convolve_back(c, 1, convolution_weight_op, c.grad(), c.input(0));
+}
+
+/// The samples of `vmap` become more groups. The parameters name the axis along which the groups of each tensor lie.
+template <int64_t First, int64_t Second, int64_t Result>
+Tensors convolve_as_groups(const BatchedCall& b) {
+  const Args args = b.call.args;
+  const auto merged = [](const Tensor& tensor, int64_t axis) {
+    return movedim(tensor, 0, axis).flatten(axis, axis + 1);
+  };
+  Shape shape = args[2].as<ShapeRef>().copy();
+  const SymInt channels = shape[Result];
+  shape[Result] *= b.size;
+  const Tensor whole = b.call.op(merged(b.call.input(0), First), merged(b.call.input(1), Second), shape, args[3],
+                                 args[4], args[5], args[6].as<int64_t>() * std::max<int64_t>(b.size.value(), 1));
+  return {movedim(unflatten(whole, Result, {b.size, channels}), Result, 0)};
+}
+
+}  // namespace
+
+const Op convolution_op =
+    primitive("_convolution",
+              "Tensor input, Tensor weight, Shape size, int[] stride, int[] padding, int[] dilation, int groups")
+        .shape(kConvolutionShape)
+        .kernel([](const Tensor& output, const Tensor& input, const Tensor& weight, ShapeRef, IntList stride,
+                   IntList padding, IntList dilation, int64_t groups) {
+          convolution_kernel(output, input, weight, stride, padding, dilation, groups, {});
+        })
+        .pullback(0, reads(1), convolution_input_grad)
+        .pullback(1, reads(0), convolution_weight_grad)
+        .forward(Forward::multilinear)
+        .batching(convolve_as_groups<1, 0, 1>);
+
+const Op biased_convolution_op =
+    primitive("_biased_convolution",
+              "Tensor input, Tensor weight, Shape size, int[] stride, int[] padding, int[] dilation, int groups, "
+              "Tensor bias")
+        .when([](const Tensor& input) { return input.sym_numel() != 0; })
+        .shape(kConvolutionShape)
+        .kernel([](const Tensor& output, const Tensor& input, const Tensor& weight, ShapeRef, IntList stride,
+                   IntList padding, IntList dilation, int64_t groups, const Tensor& bias) {
+          convolution_kernel(output, input, weight, stride, padding, dilation, groups, bias);
+        })
+        .decomposition([](const Tensor& input, const Tensor& weight, ShapeRef shape, IntList stride, IntList padding,
+                          IntList dilation, int64_t groups, const Tensor& bias) {
+          return convolution_op(input, weight, shape, stride, padding, dilation, groups) +
+                 along_channels(bias, input.dim());
+        })
+        .pullback(0, reads(1), convolution_input_grad)
+        .pullback(1, reads(0), convolution_weight_grad)
+        .pullback(7, reads(), [](const Derivation& c) { return c.grad().sum(axes_beside_channels(c.grad().dim())); });
+
+const Op convolution_input_op =
+    primitive("_convolution_input",
+              "Tensor output, Tensor weight, Shape size, int[] stride, int[] padding, int[] dilation, int groups")
+        .shape(kConvolutionShape)
+        .kernel([](const Tensor& input, const Tensor& output, const Tensor& weight, ShapeRef, IntList stride,
+                   IntList padding, IntList dilation, int64_t groups) {
+          run_convolution(input, output, weight, [&]<class T>(bool channels_last, T* x, const T* y, const T* w) {
+            kernels::convolve_to_input(
+                convolution_problem(output, input, weight, channels_last, stride, padding, dilation, groups), x, y, w);
+          });
+        })
+        .pullback(0, reads(1), [](auto& c) { return convolve_back(c, 0, convolution_op, c.grad(), c.input(1)); })
+        .pullback(1, reads(0), [](auto& c) { return convolve_back(c, 1, convolution_weight_op, c.input(0), c.grad()); })
+        .forward(Forward::multilinear)
+        .batching(convolve_as_groups<1, 0, 1>);
+
+const Op convolution_weight_op =
+    primitive("_convolution_weight",
+              "Tensor output, Tensor input, Shape size, int[] stride, int[] padding, int[] dilation, int groups")
+        .shape(kConvolutionShape)
+        .kernel([](const Tensor& weight, const Tensor& output, const Tensor& input, ShapeRef, IntList stride,
+                   IntList padding, IntList dilation, int64_t groups) {
+          run_convolution(weight, output, input, [&]<class T>(bool channels_last, T* w, const T* y, const T* x) {
+            kernels::convolve_to_weight(
+                convolution_problem(output, input, weight, channels_last, stride, padding, dilation, groups), w, y, x);
+          });
+        })
+        .pullback(0, reads(1), [](auto& c) { return convolve_back(c, 0, convolution_op, c.input(1), c.grad()); })
+        .pullback(1, reads(0), [](auto& c) { return convolve_back(c, 1, convolution_input_op, c.input(0), c.grad()); })
+        .forward(Forward::multilinear)
+        .batching(convolve_as_groups<1, 1, 0>);
+
+}  // namespace pullback::detail
