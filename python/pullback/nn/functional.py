@@ -1,18 +1,32 @@
 """Layers and losses as functions. Where the signatures agree, a name here is the op itself, with no Python between."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from .._C import ops as _ops
 from .._dtypes import dtype
 from .._tensor import Tensor
 from ..overrides import _overridable
 
+_Sizes = int | Iterable[int]
+
+adaptive_avg_pool1d = _ops.adaptive_avg_pool1d
+avg_pool1d = _ops.avg_pool1d
+avg_pool2d = _ops.avg_pool2d
+batch_norm = _ops.batch_norm
+conv1d = _ops.conv1d
+conv2d = _ops.conv2d
+conv3d = _ops.conv3d
+conv_transpose1d = _ops.conv_transpose1d
+conv_transpose2d = _ops.conv_transpose2d
+conv_transpose3d = _ops.conv_transpose3d
 cross_entropy = _ops.cross_entropy
 gelu = _ops.gelu
 l1_loss = _ops.l1_loss
 layer_norm = _ops.layer_norm
 leaky_relu_ = _ops.leaky_relu_
 linear = _ops.linear
+max_pool1d_with_indices = _ops.max_pool1d_with_indices
+max_pool2d_with_indices = _ops.max_pool2d_with_indices
 mse_loss = _ops.mse_loss
 nll_loss = _ops.nll_loss
 one_hot = _ops.one_hot
@@ -81,3 +95,39 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
     if mode != "constant":
         raise NotImplementedError(f"pad: Pullback supports only mode='constant', got {mode!r}")
     return _ops.constant_pad_nd(input, pad, 0 if value is None else value)
+
+
+@_overridable
+def max_pool1d(
+    input: Tensor,
+    kernel_size: _Sizes,
+    stride: _Sizes | None = None,
+    padding: _Sizes = 0,
+    dilation: _Sizes = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Tensor | tuple[Tensor, Tensor]:
+    both = _ops.max_pool1d_with_indices(input, kernel_size, stride, padding, dilation, ceil_mode)
+    return both if return_indices else both[0]
+
+
+@_overridable
+def max_pool2d(
+    input: Tensor,
+    kernel_size: _Sizes,
+    stride: _Sizes | None = None,
+    padding: _Sizes = 0,
+    dilation: _Sizes = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Tensor | tuple[Tensor, Tensor]:
+    both = _ops.max_pool2d_with_indices(input, kernel_size, stride, padding, dilation, ceil_mode)
+    return both if return_indices else both[0]
+
+
+@_overridable
+def adaptive_avg_pool2d(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
+    """None in `output_size` keeps the input's size."""
+    if isinstance(output_size, Sequence):
+        output_size = [input.size(i - len(output_size)) if n is None else n for i, n in enumerate(output_size)]
+    return _ops.adaptive_avg_pool2d(input, output_size)

@@ -144,7 +144,7 @@ def function_named(lib, name):
 
 
 # PyTorch has functions of these names with other parameters than its layers have.
-_LAYERS_FIRST = ("dropout", "embedding", "layer_norm")
+_LAYERS_FIRST = ("batch_norm", "dropout", "embedding", "layer_norm", "max_pool1d", "max_pool2d")
 
 
 @dataclass(frozen=True)

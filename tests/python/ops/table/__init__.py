@@ -5,9 +5,9 @@ import pytest
 import pullback
 
 from ..rows import Input
-from . import creation, indexing, layers, pointwise, products, reductions, shapes
+from . import creation, indexing, layers, pointwise, products, reductions, shapes, spatial
 
-FAMILIES = (creation, indexing, layers, pointwise, products, reductions, shapes)
+FAMILIES = (creation, indexing, layers, pointwise, products, reductions, shapes, spatial)
 CASES = [case for family in FAMILIES for row in family.ROWS for case in row]
 
 

@@ -1,0 +1,176 @@
+"""Convolutions and their transposes."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import ClassVar
+
+from ..._C import ops as _ops
+from ..._dtypes import device, dtype
+from ..._tensor import Tensor
+from .. import functional as F
+from .. import init
+from ..parameter import Parameter
+from ._spatial import Sizes, for_each_axis
+from .module import Module
+
+
+class _ConvNd(Module):
+    _axes: ClassVar[int]
+    _function: ClassVar[Callable[..., Tensor]]
+    transposed: ClassVar[bool] = False
+    bias: Parameter | None
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: str | Sizes = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: device | str | None = None,
+        dtype: dtype | None = None,
+    ) -> None:
+        super().__init__()
+        self.in_channels = in_channels
+        self.out_channels = out_channels
+        self.kernel_size = for_each_axis(kernel_size, self._axes)
+        self.stride = for_each_axis(stride, self._axes)
+        self.padding = padding if isinstance(padding, str) else for_each_axis(padding, self._axes)
+        self.dilation = for_each_axis(dilation, self._axes)
+        self.output_padding = (0,) * self._axes
+        self.groups = groups
+        self.padding_mode = padding_mode
+        self._check_settings()
+        whole, split = (in_channels, out_channels) if self.transposed else (out_channels, in_channels)
+        self.weight = Parameter(_ops.empty(whole, split // groups, *self.kernel_size, device=device, dtype=dtype))
+        self.register_parameter(
+            "bias", Parameter(_ops.empty(out_channels, device=device, dtype=dtype)) if bias else None
+        )
+        self.reset_parameters()
+
+    def _check_settings(self) -> None:
+        name = type(self).__name__
+        if self.groups <= 0 or self.in_channels % self.groups or self.out_channels % self.groups:
+            raise ValueError(
+                f"{name}: cannot split {self.in_channels} in_channels and {self.out_channels} out_channels into "
+                f"{self.groups} groups"
+            )
+        if isinstance(self.padding, str) and (self.transposed or self.padding not in ("same", "valid")):
+            allowed = "numbers" if self.transposed else "'same', 'valid' or numbers"
+            raise ValueError(f"{name}: padding must be {allowed}, got {self.padding!r}")
+        if self.padding == "same" and any(step != 1 for step in self.stride):
+            raise ValueError(f"{name}: padding='same' is not supported for strided convolutions")
+        if self.padding_mode != "zeros":
+            known = self.padding_mode in ("reflect", "replicate", "circular") and not self.transposed
+            error = NotImplementedError if known else ValueError
+            raise error(f"{name}: Pullback supports only padding_mode='zeros', got {self.padding_mode!r}")
+
+    def reset_parameters(self) -> None:
+        fan_in = math.prod(self.weight.shape[1:])
+        bound = 1 / math.sqrt(fan_in) if fan_in else 0
+        init.uniform_(self.weight, -bound, bound)
+        if self.bias is not None:
+            init.uniform_(self.bias, -bound, bound)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return type(self)._function(
+            input, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups
+        )
+
+    def extra_repr(self) -> str:
+        zeros, ones = (0,) * self._axes, (1,) * self._axes
+        defaults = {"padding": zeros, "dilation": ones, "output_padding": zeros, "groups": 1}
+        parts = [f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}, stride={self.stride}"]
+        parts += [f"{name}={getattr(self, name)}" for name, usual in defaults.items() if getattr(self, name) != usual]
+        return ", ".join(parts + ["bias=False"] * (self.bias is None))
+
+
+class _ConvTransposeNd(_ConvNd):
+    transposed = True
+    padding: tuple[int, ...]
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Sizes = 1,
+        padding_mode: str = "zeros",
+        device: device | str | None = None,
+        dtype: dtype | None = None,
+    ) -> None:
+        super().__init__(
+            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, bias, padding_mode, device, dtype
+        )
+        self.output_padding = for_each_axis(output_padding, self._axes)
+
+    def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        """`output_size`, with or without the batch and channels, takes the place of `output_padding`."""
+        extra = self.output_padding if output_size is None else self._padding_to_reach(input, output_size)
+        return type(self)._function(
+            input, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation
+        )
+
+    def _padding_to_reach(self, input: Tensor, output_size: Sequence[int]) -> tuple[int, ...]:
+        name, axes = type(self).__name__, self._axes
+        if len(output_size) not in (axes, input.dim()):
+            raise ValueError(f"{name}: output_size must have {axes} or {input.dim()} sizes, got {list(output_size)}")
+        settings = input.shape[-axes:], self.kernel_size, self.stride, self.padding, self.dilation
+        least = [(n - 1) * s + (k - 1) * d + 1 - 2 * p for n, k, s, p, d in zip(*settings, strict=True)]
+        extra = tuple(wanted - size for wanted, size in zip(output_size[-axes:], least, strict=True))
+        if not all(0 <= amount < step for amount, step in zip(extra, self.stride, strict=True)):
+            raise ValueError(
+                f"{name}: output_size must be {least} plus less than the stride {self.stride}, got {list(output_size)}"
+            )
+        return extra
+
+
+class Conv1d(_ConvNd):
+    """Slides learned filters over [batch, channels, length]."""
+
+    _axes = 1
+    _function = F.conv1d
+
+
+class Conv2d(_ConvNd):
+    """Slides learned filters over [batch, channels, height, width]."""
+
+    _axes = 2
+    _function = F.conv2d
+
+
+class Conv3d(_ConvNd):
+    """Slides learned filters over [batch, channels, depth, height, width]."""
+
+    _axes = 3
+    _function = F.conv3d
+
+
+class ConvTranspose1d(_ConvTransposeNd):
+    """The transpose of `Conv1d`, whose stride makes the output larger."""
+
+    _axes = 1
+    _function = F.conv_transpose1d
+
+
+class ConvTranspose2d(_ConvTransposeNd):
+    """The transpose of `Conv2d`, whose stride makes the output larger."""
+
+    _axes = 2
+    _function = F.conv_transpose2d
+
+
+class ConvTranspose3d(_ConvTransposeNd):
+    """The transpose of `Conv3d`, whose stride makes the output larger."""
+
+    _axes = 3
+    _function = F.conv_transpose3d
