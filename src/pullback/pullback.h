@@ -19,6 +19,7 @@
 #include "pullback/io/file.h"
 #include "pullback/io/safetensors.h"
 #include "pullback/nn/clip_grad.h"
+#include "pullback/nn/convolution.h"
 #include "pullback/nn/init.h"
 #include "pullback/nn/layers.h"
 #include "pullback/nn/sequential.h"

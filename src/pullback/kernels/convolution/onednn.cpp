@@ -78,9 +78,9 @@ typename Primitive::primitive_desc choose_convolution(
 }
 
 /// An operand in the layout that the primitive chose, which is the caller's memory unless the two layouts differ.
-class StagedOperand {
+class ReorderedOperand {
  public:
-  StagedOperand(const MemoryLayout& held, const MemoryLayout& chosen, bool is_result, const dnnl::engine& engine)
+  ReorderedOperand(const MemoryLayout& held, const MemoryLayout& chosen, bool is_result, const dnnl::engine& engine)
       : held_(held, engine, DNNL_MEMORY_NONE), chosen_(chosen, engine, DNNL_MEMORY_NONE), bytes_(chosen.get_size()) {
     if (held != chosen) reorder_ = is_result ? dnnl::reorder(chosen_, held_) : dnnl::reorder(held_, chosen_);
   }
@@ -173,7 +173,7 @@ class PreparedConvolution {
   }
 
   dnnl::primitive primitive_;
-  std::vector<StagedOperand> operands_;
+  std::vector<ReorderedOperand> operands_;
   std::unordered_map<int, dnnl::memory> arguments_;
 };
 
