@@ -36,6 +36,8 @@ bool refuse(std::string* reason, fmt::format_string<const Values&...> format, co
 
 }  // namespace
 
+constinit thread_local Device default_device = Device::cpu;
+
 bool ParsedArgs::parse(const Op& op, PythonArgs given, std::string* reason) {
   const std::vector<Param>& params = op.params();
   param_count_ = params.size();
@@ -79,6 +81,11 @@ bool ParsedArgs::parse(const Op& op, PythonArgs given, std::string* reason) {
     if (!fallback) return refuse(reason, "missing required argument '{}'", params[i].name);
     args_[i] =
         params[i].type == ParamType::operand && !fallback->is_none() ? keep_number(fallback->as<Scalar>()) : *fallback;
+  }
+  if (default_device != Device::cpu && params[0].type > ParamType::written) [[unlikely]] {
+    for (size_t i = 0; i < params.size(); ++i) {
+      if (params[i].type == ParamType::device && args_[i].is_none()) args_[i] = default_device;
+    }
   }
   return true;
 }

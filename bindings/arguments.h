@@ -44,7 +44,14 @@ class ParsedArgs {
   SmallVector<Tensors, 8> tensor_lists_;
 };
 
-/// The inverse, for handlers written in Python.
+/// What factories use on this thread if they are given no device.
+extern constinit thread_local Device default_device;
+
+/// As in PyTorch, a plain tensor of several elements does not mix with a DTensor, though the library would take it as
+/// replicated: in a script it is more often a local tensor by mistake.
+void refuse_mixed_operands(const Op& op, Args args);
+
+/// The inverse of parsing, for handlers written in Python.
 nb::object to_python(const Arg& arg);
 
 }  // namespace pullback::python

@@ -169,6 +169,7 @@ nb::object try_call(nb::handle callable, PythonArgs args) {
   for (const auto& [op, in_place] : overloads.list) {
     ParsedArgs parsed;
     if (!parsed.parse(*op, args) || (in_place && parsed.args()[0].as<Tensor>().impl()->is_number)) continue;
+    if (registered.dtensor != nullptr) refuse_mixed_operands(*op, parsed.args());
     return finish_call(overloads, *op, dispatch({*op, parsed.args(), in_place}), parsed);
   }
   return {};

@@ -24,6 +24,11 @@ void warn_in_python(const std::string& message) {
   if (PyErr_WarnEx(PyExc_UserWarning, message.c_str(), 1) != 0) throw nb::python_error();
 }
 
+void check_python_signals() {
+  const nb::gil_scoped_acquire acquired;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
 std::string python_stack_trace() {
   return nb::cast<std::string>(nb::str("").attr("join")(nb::module_::import_("traceback").attr("format_stack")()));
 }
@@ -76,13 +81,13 @@ NB_MODULE(_C, module) {
   using namespace pullback::python;
   // The registered objects are immortal by design, and keep some of the module's alive.
   nb::set_leak_warnings(false);
-  pullback::detail::host = {
-      run_without_gil, hold_python_object, warn_in_python, python_stack_trace, python_source_line};
+  pullback::detail::host = {run_without_gil,      hold_python_object, warn_in_python,
+                            check_python_signals, python_stack_trace, python_source_line};
   module.attr("__version__") = PULLBACK_VERSION;
   module.def("_register_constants", register_constants);
   module.def("_register_tensor", register_tensor);
   for (const auto bind : {bind_errors, bind_settings, bind_tensor, bind_ops, bind_data, bind_graph, bind_functions,
-                          bind_subclasses, bind_transforms, bind_compiler, bind_sizes, bind_export}) {
+                          bind_subclasses, bind_transforms, bind_compiler, bind_sizes, bind_export, bind_distributed}) {
     bind(module);
   }
 }

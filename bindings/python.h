@@ -15,6 +15,7 @@ namespace nb = nanobind;
 struct Registered {
   PyTypeObject* tensor_base = nullptr;
   PyTypeObject* tensor = nullptr;
+  PyTypeObject* dtensor = nullptr;  ///< Null until a program imports it.
   nb::handle size;
   nb::handle device;
   std::array<nb::handle, kAllDTypes.size()> dtypes;
@@ -108,5 +109,6 @@ void bind_transforms(nb::module_& module);
 void bind_compiler(nb::module_& module);
 void bind_sizes(nb::module_& module);
 void bind_export(nb::module_& module);
+void bind_distributed(nb::module_& module);
 
 }  // namespace pullback::python

@@ -1,4 +1,5 @@
 // Modes, threads, memory and random state.
+#include "arguments.h"
 #include "casters.h"
 #include "pullback/autograd/anomaly.h"
 #include "pullback/autograd/forward_mode.h"
@@ -28,6 +29,8 @@ void bind_settings(nb::module_& module) {
 
   module.def("get_default_dtype", default_dtype);
   module.def("set_default_dtype", set_default_dtype);
+  module.def("get_default_device", [] { return default_device; });
+  module.def("_exchange_default_device", [](Device device) { return std::exchange(default_device, device); });
   module.def("promote_types", promote_types);
   module.def("can_cast", can_cast);
   module.def("get_num_threads", num_threads);

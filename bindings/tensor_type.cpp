@@ -5,6 +5,7 @@
 
 #include "casters.h"
 #include "pullback/autograd/function.h"
+#include "pullback/distributed/dtensor.h"
 
 namespace pullback::python {
 namespace {
@@ -69,6 +70,7 @@ nb::object wrap(Tensor tensor, PyTypeObject* type) {
   if (!tensor.defined()) return nb::none();
   pullback::detail::TensorImpl& impl = *tensor.impl();
   if (impl.twin != nullptr) return nb::borrow(static_cast<PyObject*>(impl.twin));
+  if (impl.wrapper && distributed::is_dtensor(tensor)) type = registered.dtensor;
   nb::object object = checked(type->tp_alloc(type, 0));
   std::construct_at(&object_of(object.ptr()).tensor, std::move(tensor));
   impl.twin = object.ptr();

@@ -10,6 +10,12 @@ if(NOT LLVM_C_INCLUDE_DIR)
   message(FATAL_ERROR "Pullback needs the headers of LLVM 19. On Debian: apt-get install llvm-19-dev")
 endif()
 
+# The same goes for Open MPI, which is loaded when a job has several ranks.
+find_path(OPEN_MPI_INCLUDE_DIR mpi.h PATH_SUFFIXES openmpi HINTS /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/openmpi/include)
+if(NOT OPEN_MPI_INCLUDE_DIR)
+  message(FATAL_ERROR "Pullback needs the headers of Open MPI. On Debian: apt-get install libopenmpi-dev")
+endif()
+
 # Everything below `core`: it works on raw memory and knows nothing of Tensor.
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS pullback/base/*.cpp pullback/kernels/*.cpp)
 add_library(pullback_kernels OBJECT ${kernel_sources})
@@ -23,7 +29,7 @@ add_library(Pullback::pullback ALIAS pullback)
 target_compile_features(pullback PUBLIC cxx_std_20)
 target_compile_definitions(pullback PUBLIC PULLBACK_VERSION="${PROJECT_VERSION}")
 target_include_directories(pullback PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_include_directories(pullback SYSTEM PRIVATE ${LLVM_C_INCLUDE_DIR})
+target_include_directories(pullback SYSTEM PRIVATE ${LLVM_C_INCLUDE_DIR} ${OPEN_MPI_INCLUDE_DIR})
 target_link_libraries(pullback
   PUBLIC fmt::fmt
   PRIVATE OpenMP::OpenMP_CXX pullback::dnnl pullback::hwy nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})

@@ -9,6 +9,7 @@ from ._dtypes import layout as _layout
 __version__: str
 _disabled_torch_function_impl: Any
 _compiler: Any
+_distributed: Any
 _export: Any
 _register_constants: Any
 _register_disabled_torch_function: Any

@@ -1,5 +1,6 @@
 """Pullback: a training stack for CPUs, with PyTorch's API."""
 
+import importlib as _importlib
 import math as _math
 from typing import Any as _Any
 
@@ -30,6 +31,7 @@ from ._C import (
     SymInt,
     __version__,
     can_cast,
+    get_default_device,
     get_default_dtype,
     get_num_threads,
     is_anomaly_check_nan_enabled,
@@ -64,6 +66,7 @@ from ._dtypes import (
     layout,
     memory_format,
     preserve_format,
+    set_default_device,
     sparse_coo,
     strided,
     uint8,
@@ -111,7 +114,13 @@ def _export_ops() -> None:
                 setattr(Tensor, alias + suffix, getattr(Tensor, name + suffix))
 
 
+# Subpackages that most programs do without are imported when they are first named.
+_LAZY = {"distributed", "multiprocessing"}
+
+
 def __getattr__(name: str) -> _Any:
+    if name in _LAZY:
+        return _importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"this is Pullback {__version__}, which has no attribute {name!r} yet")
 
 

@@ -21,8 +21,7 @@ def tensor(
     made: Tensor = (
         _C.ops._to(data.detach(), dtype, copy=True) if isinstance(data, Tensor) else _C._from_data(data, dtype)
     )
-    if device is not None:
-        made = made.to(device)
+    made = made.to(_C.get_default_device() if device is None and not isinstance(data, Tensor) else device)
     return made.requires_grad_() if requires_grad else made
 
 

@@ -2,6 +2,7 @@
 
 import builtins
 import math
+import threading
 from typing import Any, SupportsIndex, overload
 
 from . import _C
@@ -65,6 +66,14 @@ class device:
             raise RuntimeError(f"Pullback runs on the CPU: the device {self} is not available")
         return _DEVICES[self.type]
 
+    def __enter__(self) -> "device":
+        """Within the block, factories make their tensors here unless they are told otherwise."""
+        _outer_devices.stack.append(_C._exchange_default_device(self._available()))
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        _C._exchange_default_device(_outer_devices.stack.pop())
+
     def __str__(self) -> str:
         return self.type if self.index is None else f"{self.type}:{self.index}"
 
@@ -76,6 +85,18 @@ class device:
 
     def __hash__(self) -> int:
         return hash((self.type, self.index))
+
+
+class _OuterDevices(threading.local):
+    def __init__(self) -> None:
+        self.stack: list[device] = []
+
+
+_outer_devices = _OuterDevices()
+
+
+def set_default_device(place: str | device | None) -> None:
+    _C._exchange_default_device(device(place or "cpu")._available())
 
 
 class Size(tuple[int, ...]):

@@ -8,17 +8,27 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
-from . import alias
+from . import alias, ranks
 from .error import CommandError
 
 _HELP = """\
-usage: pullback run SCRIPT [ARGS...]
-       pullback run -m MODULE [ARGS...]
+usage: pullback run [OPTIONS] SCRIPT [ARGS...]
+       pullback run [OPTIONS] -m MODULE [ARGS...]
 
-Runs a Python program with `torch` and every `torch.*` import resolving to Pullback."""
+Runs a Python program with `torch` and every `torch.*` import resolving to Pullback.
+
+options:
+  --nproc-per-node N  Start N ranks on each host; `auto` or `cpu` starts one for each core
+  --hosts A,B,...     The hosts, which mpirun reaches by ssh (default: this one)
+  --hostfile FILE     The same, from a file in Open MPI's format
+
+torchrun's other options are accepted, with hyphens or underscores."""
 
 
 def run(arguments: list[str]) -> None:
+    options, arguments = ranks.split_options(arguments)
+    if arguments and arguments[0] not in ("-h", "--help"):
+        ranks.start(options, arguments)
     match arguments:
         case ["-h" | "--help", *_]:
             print(_HELP)
@@ -26,8 +36,6 @@ def run(arguments: list[str]) -> None:
             raise CommandError("run needs a script, or -m and a module", status=2)
         case ["-m", module, *rest]:
             _run_module(module, ["-m", *rest], Path.cwd())
-        case [option, *_] if option.startswith("-"):
-            raise CommandError(f"run has no option {option}; a program's own options go after its name", status=2)
         case [folder_or_zip, *_] if pkgutil.get_importer(folder_or_zip):
             _run_module("__main__", arguments, Path(folder_or_zip).absolute())
         case [script, *_]:

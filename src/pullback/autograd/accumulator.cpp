@@ -12,6 +12,7 @@ namespace {
 using pullback::detail::GradSlot;
 
 Tensor first_grad(const Tensor& owner, const Tensor& gradient) {
+  if (complete_subclass_of(owner) != nullptr && !gradient.impl()->wrapper) return empty_like(owner).copy_(gradient);
   if (gradient.impl()->wrapper || owner.impl()->wrapper) return gradient.clone();
   const Geometry& own = owner.geometry();
   const bool row_major = owner.is_contiguous() || !is_dense(own.shape, own.strides);

@@ -1,5 +1,6 @@
 #include "pullback/autograd/gradient_check.h"
 
+#include "pullback/core/layers.h"
 #include "pullback/ops/creation.h"
 #include "pullback/ops/reduction.h"
 
@@ -17,6 +18,8 @@ void conform(const ValueMeta& value, Tensor& grad, const Refuse& refuse) {
     if (!broadcasts_to(value.shape, grad.shape())) refuse("shape", value.shape, grad.shape());
     grad = sum_to_size(grad, value.shape);
   }
+  if (const Subclass* subclass = complete_subclass_of(grad); subclass != nullptr && !value.is_subclass)
+    grad = subclass->to_plain(grad);
   if (grad.dtype() != value.dtype) grad = grad.to(value.dtype);
   if (on_wrong_device(value, grad)) {
     if (grad.dim() > 0 || grad.device() == Device::meta) refuse("device", value.device, grad.device());

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
 #include <exception>
 
 #include "pullback/base/error.h"
@@ -18,7 +19,9 @@ std::atomic<int>& thread_setting() {
   static std::atomic<int> threads = [] {
     // libgomp's pool does not survive a fork, and a child that waited for it would hang. One thread needs no pool.
     pthread_atfork(nullptr, nullptr, [] { thread_setting() = 1; });
-    return omp_get_max_threads();
+    // The ranks on a machine share its cores.
+    const char* ranks = std::getenv("OMP_NUM_THREADS") == nullptr ? std::getenv("OMPI_COMM_WORLD_LOCAL_SIZE") : nullptr;
+    return std::max(omp_get_max_threads() / std::max(ranks != nullptr ? std::atoi(ranks) : 1, 1), 1);
   }();
   return threads;
 }

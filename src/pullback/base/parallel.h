@@ -7,7 +7,8 @@
 
 namespace pullback {
 
-/// The number of threads that kernels use. It starts as OMP_NUM_THREADS, or else the number of usable cores.
+/// The number of threads that kernels use. It starts as OMP_NUM_THREADS, or else the number of usable cores, divided
+/// among a job's ranks.
 int num_threads();
 void set_num_threads(int count);
 

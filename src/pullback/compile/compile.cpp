@@ -71,6 +71,12 @@ void run_eagerly(FunctionRef<void()> function) {
   function();
 }
 
+void outside_capture(std::string_view reason, FunctionRef<void()> function) {
+  if (Capture* capture = Capture::current()) capture->flush(reason);
+  const Scoped suspended(detail::thread_state.recorder, nullptr);
+  function();
+}
+
 void mark_dynamic(const Tensor& tensor) { tensor.impl()->storage->capture().sizes_vary = true; }
 
 Stance set_stance(Stance stance) { return capture::global_settings.stance.exchange(stance); }

@@ -79,6 +79,9 @@ void graph_break();
 /// A graph break, after which `function` runs eagerly.
 void run_eagerly(FunctionRef<void()> function);
 
+/// The same for the library's own needs, which `fullgraph` allows.
+void outside_capture(std::string_view reason, FunctionRef<void()> function);
+
 /// Makes the compiled functions that read this tensor's memory serve any sizes from their first call on.
 void mark_dynamic(const Tensor& tensor);
 

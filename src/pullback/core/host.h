@@ -16,6 +16,8 @@ struct Host {
   void (*warn)(const std::string& message) = [](const std::string& message) {
     std::fprintf(stderr, "%s\n", message.c_str());
   };
+  /// Called now and then within `run_unlocked`, during a long wait. It throws if the user has interrupted the program.
+  void (*check_signals)() = nullptr;
   /// The user's call stack, for anomaly mode. Null means the native one.
   std::string (*stack_trace)() = nullptr;
   /// The file and line of the user's code that is running, if that is known.

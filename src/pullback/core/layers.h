@@ -1,6 +1,8 @@
 // The interfaces of the layers that a call passes, from the top: transform levels, autograd, modes, subclasses.
 #pragma once
 
+#include <typeinfo>
+
 #include "pullback/core/op.h"
 #include "pullback/core/thread_state.h"
 
@@ -64,7 +66,21 @@ class Subclass : public Wrapper {
   /// Handles a call in which this is the first subclass among the arguments, or returns nothing to let the next try.
   /// The results of a view op must be new tensors.
   virtual std::optional<Tensors> dispatch(const Call& call) = 0;
+
+  /// Whether it stands for an ordinary dense value: it takes every primitive, plain tensors mix with it, and `to_plain`
+  /// gives that value, with its history.
+  virtual bool is_complete() const { return false; }
+  virtual Tensor to_plain(const Tensor& self) const { return self; }
 };
+
+/// The tensor's state if that `is_complete`; otherwise null.
+inline const Subclass* complete_subclass_of(const Tensor& tensor) {
+  const auto* subclass =
+      tensor.impl()->wrapper_kind == Wrapper::subclass
+          ? static_cast<const Subclass*>(tensor.impl()->wrapper.get())
+          : nullptr;
+  return subclass != nullptr && subclass->is_complete() ? subclass : nullptr;
+}
 
 /// A tensor with the given metadata whose ops go to `subclass`.
 Tensor make_subclass_tensor(Ref<Subclass> subclass, Geometry geometry, DType dtype, Device device,
@@ -73,7 +89,13 @@ Tensor make_subclass_tensor(Ref<Subclass> subclass, Geometry geometry, DType dty
 /// The tensor's state if it is a `T`; otherwise null.
 template <std::derived_from<Subclass> T>
 T* subclass_of(const Tensor& tensor) {
-  return tensor.impl()->wrapper_kind == Wrapper::subclass ? dynamic_cast<T*>(tensor.impl()->wrapper.get()) : nullptr;
+  if (tensor.impl()->wrapper_kind != Wrapper::subclass) return nullptr;
+  auto* subclass = static_cast<Subclass*>(tensor.impl()->wrapper.get());
+  if constexpr (std::is_final_v<T>) {
+    return typeid(*subclass) == typeid(T) ? static_cast<T*>(subclass) : nullptr;
+  } else {
+    return dynamic_cast<T*>(subclass);
+  }
 }
 
 namespace detail {

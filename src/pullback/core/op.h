@@ -35,6 +35,15 @@ struct OpDefinition {
   bool is_pointwise = false;
   bool is_random = false;
 
+  /// Which axes of the tensors can be cut alike, as in "...mk,...kn->...mn". `_` is an axis that is needed whole, `~~~`
+  /// any number of those, and `+` marks an operand that is added to a sum. Pointwise ops, and those with `Axis`
+  /// parameters, need none.
+  std::string (*axes)(Args) = nullptr;
+  /// The same results from ops that need no axis whole, for operands that are sharded along such an axis.
+  Tensors (*spread_form)(Args) = nullptr;
+  /// Masks of arguments in which it is linear together, beyond what `forward` says.
+  SmallVector<uint32_t, 2> linear_sets;
+
   KernelForm form;
   bool first_is_model = false;  ///< The kernel reads no element of the first argument.
   bool checks_values = false;   ///< The kernel may throw, so it must run even if nothing uses its results.

@@ -141,6 +141,23 @@ class OpBuilder {
   }
   OpBuilder& random() { return set(op_.is_random, true).batching(Batching::leading); }
 
+  /// `(arguments...) -> text`.
+  template <class Rule>
+  OpBuilder& axes(Rule /*rule*/) {
+    op_.axes = [](Args args) { return std::string(detail::call_unboxed(+Rule{}, args)); };
+    return *this;
+  }
+  template <class Rule>
+  OpBuilder& spread_form(Rule /*rule*/) {
+    op_.spread_form = [](Args args) { return detail::as_list<Tensors>(detail::call_unboxed(+Rule{}, args)); };
+    return *this;
+  }
+  template <class... Positions>
+  OpBuilder& linear_in(Positions... positions) {
+    op_.linear_sets.push_back(reads(positions...).bits);
+    return *this;
+  }
+
   OpBuilder& form(KernelForm::Kind kind, uint8_t variant = 0) { return set(op_.form, {kind, variant}); }
   OpBuilder& first_is_model() { return set(op_.first_is_model, true); }
   OpBuilder& checks_values() { return set(op_.checks_values, true); }

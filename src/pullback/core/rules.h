@@ -92,7 +92,7 @@ enum class Batching : uint8_t {
   custom,
 };
 
-/// What a kernel does, in terms that the compiler can fuse.
+/// What an op does, in terms that the compiler can fuse and DTensor can shard.
 struct KernelForm {
   enum Kind : uint8_t {
     opaque,
@@ -102,6 +102,7 @@ struct KernelForm {
     reduce,   ///< (input, axes, ...) with `variant` as the `kernels::Reduction`.
     join,     ///< (tensors, axis, ...) laid end to end.
     product,  ///< (input, matrix) or (input, matrix, bias, whether the matrix is transposed).
+    reshape,  ///< A view of the same elements in the same order.
   };
 
   Kind kind = opaque;

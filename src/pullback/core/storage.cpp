@@ -30,10 +30,22 @@ void Storage::fulfil(Storage& donor) {
   capture_.promised = false;
 }
 
+void Storage::give_up_memory() {
+  deallocate(std::exchange(data_, nullptr), bytes_);
+  capture_.promised = true;
+  ++capture_.watchers;
+}
+
+void Storage::regain_memory() {
+  data_ = static_cast<std::byte*>(allocate(bytes_));
+  capture_.promised = false;
+  --capture_.watchers;
+}
+
 void Storage::check_kept_promise() const {
   check(!capture().promised,
-        "this tensor has no values: it is being exported, or the compiled code that was to compute it has failed or is "
-        "still being captured on another thread");
+        "this tensor has no values: it is being exported, or is a sharded parameter outside its module, or the "
+        "compiled code that was to compute it has failed or is still being captured on another thread");
 }
 
 Ref<Storage> Storage::with_own_version(uint32_t version) {

@@ -43,6 +43,11 @@ class Storage final : public RefCounted {
   /// Takes away the memory of `donor`, which has as many bytes.
   void fulfil(Storage& donor);
 
+  /// Frees the memory, while the tensors over it remain and raise when read. `regain_memory` gives it new, unset
+  /// memory.
+  void give_up_memory();
+  void regain_memory();
+
   /// Throws if the memory is still to come.
   void check_kept_promise() const;
 

@@ -12,7 +12,9 @@ namespace {
 using namespace detail;
 
 const Op neg_op =
-    pointwise<scalar::Neg, Promotion::numeric>("neg", kUnary).pullback(0, reads(), [](auto& c) { return -c.grad(); });
+    pointwise<scalar::Neg, Promotion::numeric>("neg", kUnary).linear_in(0).pullback(0, reads(), [](auto& c) {
+      return -c.grad();
+    });
 
 const Op abs_op =
     pointwise<scalar::Abs>("abs", kUnary).pullback(0, reads(0), [](auto& c) { return c.grad() * sign(c.input(0)); });
@@ -28,26 +30,34 @@ const Op reciprocal_op = pointwise<scalar::Reciprocal>("reciprocal", kUnary).pul
 });
 
 const Op add_op =
-    pointwise<scalar::Add>("add", kBinary).pullback(0, reads(), pass_gradient).pullback(1, reads(), pass_gradient);
+    pointwise<scalar::Add>("add", kBinary)
+        .linear_in(0, 1)
+        .pullback(0, reads(), pass_gradient)
+        .pullback(1, reads(), pass_gradient);
 
 const Op add_scaled_op =
     pointwise<scalar::AddScaled>("add", "Operand input, Operand other, *, Operand alpha")
+        .linear_in(0, 1)
         .pullback(0, reads(), pass_gradient)
         .pullback(1, reads(2), [](auto& c) { return c.grad() * c.input(2); })
         .pullback(2, reads(1), [](auto& c) { return c.grad() * c.input(1); });
 
 const Op sub_op =
     pointwise<scalar::Sub, Promotion::numeric>("sub", kBinary)
+        .linear_in(0, 1)
         .pullback(0, reads(), pass_gradient)
         .pullback(1, reads(), [](auto& c) { return -c.grad(); });
 
 const Op mul_op =
     pointwise<scalar::Mul>("mul", kBinary)
+        .linear_in(0)
+        .linear_in(1)
         .pullback(0, reads(1), [](auto& c) { return c.grad() * c.input(1); })
         .pullback(1, reads(0), [](auto& c) { return c.grad() * c.input(0); });
 
 const Op div_op =
     pointwise<scalar::Div>("div", kBinary)
+        .linear_in(0)
         .pullback(0, reads(1), [](auto& c) { return c.grad() / c.input(1); })
         .pullback(1, reads(0, 1), [](auto& c) { return -c.grad() * (c.input(0) / c.input(1) / c.input(1)); });
 

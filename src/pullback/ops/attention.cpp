@@ -90,7 +90,8 @@ const Op attention_backward_op =
           if (wanted[1] != 0) grads[1] = matmul(matrix_transpose(scores_grad), query);
           if (wanted[2] != 0) grads[2] = matmul(matrix_transpose(weights), grad);
           return grads;
-        });
+        })
+        .axes([] { return "bh__,bh__,bh__,bh__,bh__,bh__,bh_->bh__"; });
 
 const Op attention_op =
     primitive("_attention", "Tensor query, Tensor key, Tensor value, Tensor? mask, bool causal, float scale")
@@ -111,6 +112,7 @@ const Op attention_op =
           const Tensor scores = attention_scores(query, key, mask, causal, scale);
           return Tensors{matmul(attention_weights(scores), value), logsumexp(scores.detach(), -1)};
         })
+        .axes([] { return "bh__->bh__,bh_"; })
         .differentiable_results(1)
         .joint_pullback({0, 1, 2}, reads(0, 1, 2, 3, result(0), result(1)), [](const Derivation& c) {
           return attention_backward_op.results(

@@ -143,6 +143,7 @@ Tensor zeros(ShapeRef shape, TensorOptions options) { return filled({}, shape, 0
 Tensor ones(ShapeRef shape, TensorOptions options) { return filled({}, shape, 1, options); }
 Tensor zeros_like(const Tensor& model, TensorOptions options) { return full_like(model, 0, options); }
 Tensor ones_like(const Tensor& model, TensorOptions options) { return full_like(model, 1, options); }
+Tensor new_zeros(const Tensor& model, ShapeRef shape) { return filled(model, shape, 0, {}); }
 Tensor expanded_zeros(ShapeRef shape, TensorOptions options) { return zeros({}, options).expand(shape); }
 
 Tensor empty_strided(ShapeRef shape, ShapeRef strides, TensorOptions options) {

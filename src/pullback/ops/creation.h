@@ -17,6 +17,8 @@ Tensor empty_like(const Tensor& model, TensorOptions options = {}, MemoryFormat 
 Tensor full_like(const Tensor& model, Scalar value, TensorOptions options = {},
                  MemoryFormat format = MemoryFormat::preserve);
 Tensor zeros_like(const Tensor& model, TensorOptions options = {});
+/// With the dtype and device of `model`, and of its kind if it is a subclass.
+Tensor new_zeros(const Tensor& model, ShapeRef shape);
 Tensor ones_like(const Tensor& model, TensorOptions options = {});
 
 /// Zeros that take no memory, because every stride is 0. They cannot be written to.

@@ -69,6 +69,15 @@ Tensors batch_indexed(const BatchedCall& b) {
   return {movedim(dispatch(b.call.with(batched))[0], first, 0)};
 }
 
+/// The patterns of the indexed tensor, and of what the indices read from it, given that of the indices.
+std::pair<std::string, std::string> indexing_axes(const Tensor& input, TensorList indices, int64_t first,
+                                                  std::string_view common) {
+  std::string whole;
+  for (int64_t axis = 0; axis < input.dim(); ++axis) whole += static_cast<char>('a' + axis);
+  return {std::string(whole).replace(first, indices.size(), indices.size(), '_'),
+          whole.replace(first, indices.size(), common)};
+}
+
 extern const Op index_op;
 
 // `values` has the indexed shape.
@@ -90,6 +99,11 @@ const Op index_put_op =
                   })
         .pullback(
             4, reads(1), [](const Derivation& c) { return index(c.grad(), c.arg<TensorList>(1), c.arg<int64_t>(2)); })
+        .axes([](const Tensor& input, TensorList indices, int64_t first, bool, const Tensor&, bool accumulate) {
+          // Writes that replace depend on their order, so only those that add can be shared out.
+          const auto [whole, part] = indexing_axes(input, indices, first, accumulate ? "..." : "~~~");
+          return fmt::format("+{0},{1},{2}->{0}", whole, accumulate ? "..." : "~~~", part);
+        })
         .checks_values()
         .forward(Forward::linear)
         .batching(batch_indexed)
@@ -103,6 +117,10 @@ OpBuilder index_reader(std::string_view name, std::string_view signature) {
       .kernel([](const Tensor& out, const Tensor& input, TensorList indices, int64_t first, bool from_end) {
         const IndexedWalk walk(input, indices, first, out.dim());
         kernels::gather(extents(out), strided(out), strided(input, walk.strides), walk.indices(from_end));
+      })
+      .axes([](const Tensor& input, TensorList indices, int64_t first) {
+        const auto [whole, part] = indexing_axes(input, indices, first, "...");
+        return fmt::format("{},...->{}", whole, part);
       })
       .checks_values()
       .forward(Forward::linear);

@@ -12,13 +12,20 @@ using namespace detail;
 
 // In this file's helpers and primitives the classes lie along the last axis, and the targets have the other axes.
 
+/// The targets, with 0 for those that are ignored. A bad one is an IndexError, as it is in the fused kernel.
+Tensor valid_classes(const Tensor& scores, const Tensor& targets, int64_t ignored) {
+  const Tensor classes = arange(scores.shape(-1), {.device = scores.device()});
+  return index_select(classes, 0, where(eq(targets, ignored), 0, targets).flatten()).view(targets.shape());
+}
+
 /// Each target's entry, or 0 where it is ignored.
 Tensor entry_of_target(const Tensor& scores, const Tensor& targets, int64_t ignored) {
-  const Tensor skipped = eq(targets, ignored);
-  // Looking a target up among the classes makes a bad one an IndexError, as it is in the fused kernel.
-  const Tensor classes = arange(scores.shape(-1), {.device = scores.device()});
-  const Tensor chosen = index_select(classes, 0, where(skipped, 0, targets).flatten()).view(targets.shape());
-  return where(skipped, 0, gather(scores, -1, chosen.unsqueeze(-1)).squeeze(-1));
+  return where(
+      eq(targets, ignored), 0, gather(scores, -1, valid_classes(scores, targets, ignored).unsqueeze(-1)).squeeze(-1));
+}
+
+Tensor target_flags(const Tensor& scores, const Tensor& targets) {
+  return eq(targets.unsqueeze(-1), arange(scores.shape(-1), {.device = scores.device()}));
 }
 
 const Op cross_entropy_backward_op =
@@ -33,8 +40,13 @@ const Op cross_entropy_backward_op =
           });
         })
         .decomposition([](const Tensor& grad, const Tensor& logits, const Tensor& targets, int64_t ignored) {
-          const Tensor is_target = eq(targets.unsqueeze(-1), arange(logits.shape(-1), {.device = logits.device()}));
-          return (softmax(logits, -1) - is_target.to(logits.dtype())) *
+          return (softmax(logits, -1) - target_flags(logits, targets).to(logits.dtype())) *
+                 where(eq(targets, ignored), 0, grad).unsqueeze(-1);
+        })
+        .axes([] { return "...,..._,...->..._"; })
+        .spread_form([](const Tensor& grad, const Tensor& logits, const Tensor& targets, int64_t ignored,
+                        const Tensor& log_sums) {
+          return (exp(logits - log_sums.unsqueeze(-1)) - target_flags(logits, targets).to(logits.dtype())) *
                  where(eq(targets, ignored), 0, grad).unsqueeze(-1);
         })
         .batching(Batching::leading);
@@ -53,6 +65,13 @@ const Op cross_entropy_op =
         })
         .decomposition([](const Tensor& logits, const Tensor& targets, int64_t ignored) {
           return Tensors{entry_of_target(-log_softmax(logits, -1), targets, ignored), logsumexp(logits.detach(), -1)};
+        })
+        .axes([] { return "..._,...->..."; })
+        .spread_form([](const Tensor& logits, const Tensor& targets, int64_t ignored) {
+          const Tensor log_sums = logsumexp(logits, -1);
+          const Tensor entries =
+              where(target_flags(logits, valid_classes(logits, targets, ignored)), logits, 0).sum(-1);
+          return Tensors{where(eq(targets, ignored), 0, log_sums - entries), log_sums};
         })
         .checks_values()
         .differentiable_results(1)

@@ -54,7 +54,8 @@ const Op layer_norm_backward_op =
           if (for_weight) grads[1] = sum_to_size(grad * x.values, grad.shape(-1));
           if (for_bias) grads[2] = sum_to_size(alias(grad), grad.shape(-1));
           return grads;
-        });
+        })
+        .axes([] { return "..._,..._,_,..._->..._,_"; });
 
 const Op layer_norm_op =
     primitive("_layer_norm", "Tensor input, Tensor? weight, Tensor? bias, float eps")
@@ -75,6 +76,7 @@ const Op layer_norm_op =
           const Tensor scaled = weight.defined() ? x.values * weight : x.values;
           return Tensors{bias.defined() ? scaled + bias : scaled, x.mean.detach(), x.inverse_deviation.detach()};
         })
+        .axes([] { return "..._,_->..._"; })
         .differentiable_results(1)
         .joint_pullback({0, 1, 2}, reads(0, 1, result(1), result(2)), [](const Derivation& c) {
           return layer_norm_backward_op.results(

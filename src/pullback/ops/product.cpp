@@ -87,6 +87,7 @@ const Op matmul_op =
                     if (c.shape(1).size() == 2) return matmul_op(as_rows(c.input(0)).t(), as_rows(c.grad()));
                     return matmul_op(matrix_transpose(c.input(0)), c.grad());
                   })
+        .axes([] { return "...mk,...kn->...mn"; })
         .forward(Forward::multilinear)
         .batching(Batching::broadcast);
 
@@ -110,6 +111,11 @@ const Op linear_op =
           });
         })
         .form(KernelForm::product)
+        .axes([](const Tensor&, const Tensor&, const Tensor&, bool transposed) {
+          return transposed ? "...k,nk,+n->...n" : "...k,kn,+n->...n";
+        })
+        .linear_in(0, 2)
+        .linear_in(1, 2)
         .decomposition([](const Tensor& input, const Tensor& weight, const Tensor& bias, bool transposed) {
           const Tensor product = matmul(input, transposed ? weight.t() : weight);
           return bias.defined() ? product + bias : product;

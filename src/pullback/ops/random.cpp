@@ -1,6 +1,7 @@
 #include "pullback/ops/random.h"
 
 #include "pullback/core/kernel_support.h"
+#include "pullback/core/layers.h"
 #include "pullback/core/op_builder.h"
 #include "pullback/core/thread_state.h"
 #include "pullback/kernels/random.h"
@@ -94,7 +95,8 @@ Tensor random_sized(ShapeRef shape, MaybeDType dtype, MaybeDevice device, Genera
 
 template <auto factory>
 Tensor random_like(const Tensor& model, MaybeDType dtype, MaybeDevice device, Generator* generator) {
-  return factory(model.shape(), {dtype.value_or(model.dtype()), device.value_or(model.device())}, generator);
+  Tensor drawn = factory(model.shape(), {dtype.value_or(model.dtype()), device.value_or(model.device())}, generator);
+  return complete_subclass_of(model) != nullptr ? empty_like(model, drawn.options()).copy_(drawn) : drawn;
 }
 
 #define PULLBACK_RANDOM_OPTIONS PULLBACK_OPTIONS ", Generator? generator=None"

@@ -14,6 +14,8 @@ Ints identity_order(int64_t rank) {
   return order;
 }
 
+constexpr auto kSameAxes = [] { return "...->..."; };
+
 const Op view_op =
     primitive("_view", "Tensor input, Shape size")
         .view([](const Tensor& input, ShapeRef shape) {
@@ -25,6 +27,7 @@ const Op view_op =
                 old.shape, old.strides, shape);
           return Geometry{shape.copy(), std::move(*strides), old.offset};
         })
+        .form(KernelForm::reshape)
         .pullback(0, reads(), [](auto& c) { return reshape(c.grad(), c.shape(0)); })
         .tangent([](const Derivation& c) { return reshape(c.grad(), c.arg<ShapeRef>(1)); });
 
@@ -37,6 +40,15 @@ const Op permute_op =
             moved.strides[i] = input.geometry().strides[axes[i]];
           }
           return moved;
+        })
+        .axes([](const Tensor&, IntList axes) {
+          const auto letter = [](int64_t axis) { return static_cast<char>('a' + axis); };
+          std::string before, after;
+          for (int64_t i = 0; i < std::ssize(axes); ++i) {
+            before += letter(i);
+            after += letter(axes[i]);
+          }
+          return before + "->" + after;
         })
         .pullback(0, reads(),
                   [](const Derivation& c) {
@@ -61,15 +73,20 @@ const Op expand_op =
           }
           return grown;
         })
+        .axes(kSameAxes)
         .pullback(0, reads(), [](auto& c) { return c.grad(); });
 
 const Op alias_op =
     primitive("_alias", "Tensor input")
         .view([](const Tensor& input) { return input.geometry(); })
+        .axes(kSameAxes)
         .pullback(0, reads(), [](auto& c) { return c.grad(); });
 
 const Op detach_op =
-    primitive("detach", "Tensor input").view([](const Tensor& input) { return input.geometry(); }).detaches();
+    primitive("detach", "Tensor input")
+        .view([](const Tensor& input) { return input.geometry(); })
+        .axes(kSameAxes)
+        .detaches();
 
 /// `shape` with its -1 replaced by the size that gives `count` elements.
 Shape infer_sizes(ShapeRef shape, SymInt count) {

@@ -24,6 +24,7 @@ const Op softmax_backward_op =
         .decomposition([](const Tensor& grad, const Tensor& result, bool log) {
           return log ? grad - exp(result) * grad.sum(-1, true) : result * (grad - (grad * result).sum(-1, true));
         })
+        .axes([] { return "..._->..._"; })
         .batching(Batching::leading);
 
 const Op softmax_op =
@@ -40,6 +41,7 @@ const Op softmax_op =
           if (c.arg<bool>(1)) return c.grad() - (c.grad() * exp(c.result())).sum(-1, true);
           return softmax_backward_op(c.grad(), c.result(), false);
         })
+        .axes([] { return "..._->..._"; })
         .batching(Batching::leading);
 
 Tensor softmax_along(const Tensor& input, int64_t axis, std::optional<DType> dtype, bool log) {

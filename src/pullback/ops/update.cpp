@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "pullback/core/kernel_support.h"
+#include "pullback/core/layers.h"
 #include "pullback/core/op_builder.h"
 #include "pullback/core/thread_state.h"
 #include "pullback/kernels/adam.h"
@@ -86,7 +87,9 @@ const Op adam_op =
               if (list.empty()) continue;
               const bool alike = (list[i].is_contiguous() && weights[i].is_contiguous()) ||
                                  list[i].geometry().strides == layout.strides;
-              if (!alike || list[i].dtype() != weights[i].dtype() || list[i].impl()->wrapper) return false;
+              if (!alike || list[i].dtype() != weights[i].dtype() ||
+                  (list[i].impl()->wrapper && complete_subclass_of(list[i]) == nullptr))
+                return false;
             }
           }
           return true;
@@ -165,7 +168,13 @@ void adagrad_update(const Tensor& weight, const Tensor& grad, const Tensor& step
 Tensor joint_norm(TensorList tensors, double order) {
   if (tensors.empty()) return zeros({});
   Tensors norms;
-  for (const Tensor& tensor : tensors) norms.push_back(vector_norm(tensor, order));
+  for (const Tensor& tensor : tensors) {
+    // Sharded tensors may be on different meshes. Each is reduced once, before anything that is not linear.
+    const bool squares = order == 2 && complete_subclass_of(tensor) != nullptr;
+    Tensor norm = squares ? sum_of_squares(tensor, {}, false) : vector_norm(tensor, order);
+    if (const Subclass* subclass = complete_subclass_of(norm)) norm = subclass->to_plain(norm);
+    norms.push_back(squares ? sqrt(norm) : norm);
+  }
   return vector_norm(stack(norms), order);
 }
 
@@ -174,7 +183,7 @@ Tensor clip_by_norm_(TensorList grads, double max_norm, double order) {
   Tensor total = joint_norm(grads, order);
   const Tensor factor = clamp_max(max_norm / (total + 1e-6), 1);
   for (const Tensor& grad : grads) grad *= factor;
-  return total;
+  return !grads.empty() && complete_subclass_of(grads[0]) != nullptr ? total + new_zeros(grads[0], {}) : total;
 }
 
 }  // namespace pullback

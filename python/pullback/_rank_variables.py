@@ -1,0 +1,21 @@
+"""torchrun's environment variables, from those of the launcher that has really started this process."""
+
+import os
+
+_SOURCES = {
+    "RANK": ("OMPI_COMM_WORLD_RANK", "SLURM_PROCID"),
+    "WORLD_SIZE": ("OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"),
+    "LOCAL_RANK": ("OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID"),
+    "LOCAL_WORLD_SIZE": ("OMPI_COMM_WORLD_LOCAL_SIZE", "SLURM_NTASKS_PER_NODE"),
+}
+ADDRESS = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "29500"}
+
+
+def export() -> None:
+    """Call it only in a process that mpirun or srun has started."""
+    launcher = 0 if "OMPI_COMM_WORLD_SIZE" in os.environ else 1
+    for name, sources in _SOURCES.items():
+        if sources[launcher] in os.environ:
+            os.environ[name] = os.environ[sources[launcher]]
+    for name, value in ADDRESS.items():
+        os.environ.setdefault(name, value)

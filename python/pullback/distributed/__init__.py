@@ -1,0 +1,71 @@
+"""Process groups, and communication among their ranks."""
+
+import importlib
+from typing import Any
+
+from ._collectives import (
+    P2POp,
+    ReduceOp,
+    Work,
+    all_gather,
+    all_gather_into_tensor,
+    all_reduce,
+    all_to_all,
+    all_to_all_single,
+    barrier,
+    batch_isend_irecv,
+    broadcast,
+    gather,
+    irecv,
+    isend,
+    monitored_barrier,
+    recv,
+    reduce,
+    reduce_scatter,
+    reduce_scatter_tensor,
+    scatter,
+    send,
+)
+from ._groups import (
+    Backend,
+    DebugLevel,
+    GroupMember,
+    ProcessGroup,
+    destroy_process_group,
+    get_backend,
+    get_debug_level,
+    get_default_backend_for_device,
+    get_global_rank,
+    get_group_rank,
+    get_process_group_ranks,
+    get_rank,
+    get_world_size,
+    group,
+    init_process_group,
+    is_available,
+    is_gloo_available,
+    is_initialized,
+    is_mpi_available,
+    is_nccl_available,
+    is_torchelastic_launched,
+    new_group,
+    new_subgroups,
+    set_debug_level,
+)
+from ._objects import (
+    all_gather_object,
+    broadcast_object_list,
+    gather_object,
+    recv_object_list,
+    scatter_object_list,
+    send_object_list,
+)
+from .device_mesh import DeviceMesh, init_device_mesh
+
+all_gather_single, reduce_scatter_single = all_gather_into_tensor, reduce_scatter_tensor
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("checkpoint", "fsdp", "pipelining", "tensor"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"this is Pullback, which has no attribute distributed.{name}")

@@ -1,0 +1,210 @@
+"""The default process group and its subgroups."""
+
+import enum
+import multiprocessing
+import os
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+from urllib.parse import parse_qs, urlsplit
+
+from .. import _rank_variables
+from .._C import _distributed
+from . import _adoption
+
+_DEFAULT_TIMEOUT = timedelta(minutes=30)
+
+
+class Backend(enum.StrEnum):
+    """`gloo` and `mpi` are two names for the one back end."""
+
+    GLOO = "gloo"
+    MPI = "mpi"
+    NCCL = "nccl"
+
+
+class ProcessGroup:
+    def __init__(self, native: Any) -> None:
+        self._native = native
+
+    def rank(self) -> int:
+        return self._native.rank()
+
+    def size(self) -> int:
+        return self._native.size()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ProcessGroup) and self._native.handle() == other._native.handle()
+
+    def __hash__(self) -> int:
+        return self._native.handle()
+
+    def __deepcopy__(self, memo: object) -> "ProcessGroup":
+        return self
+
+
+class GroupMember:
+    WORLD: ProcessGroup | None = None
+    NON_GROUP_MEMBER: Any = -100
+    _backend = Backend.GLOO
+
+
+group = GroupMember
+
+
+def init_process_group(
+    backend: str | None = None,
+    init_method: str | None = None,
+    timeout: timedelta | None = None,
+    world_size: int = -1,
+    rank: int = -1,
+    store: Any = None,
+    group_name: str = "",
+    pg_options: Any = None,
+    device_id: Any = None,
+) -> None:
+    """Joins the job that started this process. MPI does the rendezvous, so no address or store is contacted."""
+    if is_initialized():
+        raise ValueError("trying to initialize the default process group twice")
+    name = _cpu_backend(backend)
+    query = parse_qs(urlsplit(init_method or "").query)
+    launched = _distributed.is_launched()
+    if launched:
+        _rank_variables.export()
+    if world_size < 0:
+        world_size = int(query.get("world_size", [os.environ.get("WORLD_SIZE", "1")])[0])
+    if rank < 0:
+        rank = int(query.get("rank", [os.environ.get("RANK", "0")])[0])
+    timeout = timeout or _DEFAULT_TIMEOUT
+    if not launched and 0 <= rank < world_size > 1 and multiprocessing.parent_process() is not None:
+        _adoption.join_siblings(rank, world_size, f"{init_method} {os.environ.get('MASTER_PORT')}", timeout)
+    world = _distributed.Group.world()
+    if (rank, world_size) != (world.rank(), world.size()):
+        raise RuntimeError(
+            f"init_process_group was asked for rank {rank} of {world_size}, but this process is rank {world.rank()} "
+            f"of {world.size()}. Start the program with `pullback run --nproc-per-node {world_size} SCRIPT`"
+        )
+    world.set_timeout(timeout)
+    GroupMember.WORLD, GroupMember._backend = ProcessGroup(world), name
+
+
+def _cpu_backend(backend: str | None) -> Backend:
+    for entry in str(backend or "gloo").lower().split(","):
+        if (name := entry.removeprefix("cpu:")) in (Backend.GLOO, Backend.MPI):
+            return Backend(name)
+    raise ValueError(f"Pullback runs on the CPU, where the back end is 'gloo' or 'mpi', not {backend!r}")
+
+
+def destroy_process_group(group: ProcessGroup | None = None) -> None:
+    """MPI stays up until the process ends, so the default group can be made again."""
+    native_group(None)
+    if group in (None, GroupMember.WORLD):
+        GroupMember.WORLD = None
+
+
+def native_group(group: ProcessGroup | None) -> Any:
+    if group is None and (group := GroupMember.WORLD) is None:
+        raise ValueError("Default process group has not been initialized; call init_process_group first")
+    if not isinstance(group, ProcessGroup):
+        raise ValueError(f"expected a process group that this rank is part of, got {group!r}")
+    return group._native
+
+
+def is_outsider(group: ProcessGroup | None) -> bool:
+    return group is GroupMember.NON_GROUP_MEMBER
+
+
+def new_group(
+    ranks: Sequence[int] | None = None,
+    timeout: timedelta | None = None,
+    backend: str | None = None,
+    pg_options: Any = None,
+    use_local_synchronization: bool = False,
+    group_desc: str | None = None,
+    device_id: Any = None,
+) -> Any:
+    """Every rank must call it, in the same order. A rank that is left out gets `GroupMember.NON_GROUP_MEMBER`."""
+    if use_local_synchronization:
+        raise NotImplementedError("every rank must call new_group: use_local_synchronization is not supported")
+    _cpu_backend(backend)
+    world = native_group(None)
+    native = _distributed.Group(world.ranks() if ranks is None else sorted(ranks))
+    if timeout is not None:
+        native.set_timeout(timeout)
+    return ProcessGroup(native) if native.rank() >= 0 else GroupMember.NON_GROUP_MEMBER
+
+
+def new_subgroups(group_size: int, group: ProcessGroup | None = None, **options: Any) -> tuple[Any, list[Any]]:
+    """Cuts a group into runs of consecutive ranks. Returns this rank's, and all of them."""
+    ranks = get_process_group_ranks(group)
+    if group_size <= 0 or len(ranks) % group_size:
+        raise ValueError(f"{len(ranks)} ranks cannot be cut into groups of {group_size}")
+    parts = [new_group(ranks[i : i + group_size], **options) for i in range(0, len(ranks), group_size)]
+    return parts[get_rank(group) // group_size], parts
+
+
+def get_rank(group: ProcessGroup | None = None) -> int:
+    return -1 if is_outsider(group) else native_group(group).rank()
+
+
+def get_world_size(group: ProcessGroup | None = None) -> int:
+    return -1 if is_outsider(group) else native_group(group).size()
+
+
+def get_process_group_ranks(group: ProcessGroup | None) -> list[int]:
+    return native_group(group).ranks()
+
+
+def get_group_rank(group: ProcessGroup | None, global_rank: int) -> int:
+    return native_group(group).rank_of(global_rank)
+
+
+def get_global_rank(group: ProcessGroup | None, group_rank: int) -> int:
+    ranks = get_process_group_ranks(group)
+    if not 0 <= group_rank < len(ranks):
+        raise ValueError(f"a group of {len(ranks)} has no rank {group_rank}")
+    return ranks[group_rank]
+
+
+def get_backend(group: ProcessGroup | None = None) -> Backend:
+    native_group(group)
+    return GroupMember._backend
+
+
+def get_default_backend_for_device(device: Any) -> str:
+    return "gloo" if str(device).startswith("cpu") else "nccl"
+
+
+def is_initialized() -> bool:
+    return GroupMember.WORLD is not None
+
+
+def is_available() -> bool:
+    return True
+
+
+is_gloo_available = is_mpi_available = is_available
+
+
+def is_nccl_available() -> bool:
+    return False
+
+
+def is_torchelastic_launched() -> bool:
+    return _distributed.is_launched()
+
+
+class DebugLevel(enum.Enum):
+    """At DETAIL, collectives are compared between ranks, and gradients that are declared replicated are verified."""
+
+    OFF = 0
+    INFO = 1
+    DETAIL = 2
+
+
+def get_debug_level() -> DebugLevel:
+    return DebugLevel.DETAIL if _distributed.is_debug_enabled() else DebugLevel.OFF
+
+
+def set_debug_level(level: DebugLevel) -> None:
+    _distributed.set_debug_enabled(level is DebugLevel.DETAIL)

@@ -1,0 +1,3 @@
+"""The older name of `distributed.tensor`."""
+
+from .tensor import *  # noqa: F403

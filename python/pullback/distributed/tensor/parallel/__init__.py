@@ -1,0 +1,57 @@
+"""Tensor parallelism: styles that cut a module's weights across a mesh with one dim."""
+
+import warnings
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+
+from ....nn import Module
+from ...device_mesh import DeviceMesh, _mesh_or_current
+from ..experimental import implicit_replication
+from .style import (
+    ColwiseParallel,
+    ParallelStyle,
+    PrepareModuleInput,
+    PrepareModuleInputOutput,
+    PrepareModuleOutput,
+    RowwiseParallel,
+    SequenceParallel,
+)
+
+__all__ = [
+    "ColwiseParallel",
+    "ParallelStyle",
+    "PrepareModuleInput",
+    "PrepareModuleInputOutput",
+    "PrepareModuleOutput",
+    "RowwiseParallel",
+    "SequenceParallel",
+    "loss_parallel",
+    "parallelize_module",
+]
+
+# A loss never gathers logits that are sharded by class, so all that is left for this to do is to admit plain labels.
+loss_parallel = implicit_replication
+
+
+def parallelize_module(
+    module: Module,
+    device_mesh: DeviceMesh | None = None,
+    parallelize_plan: ParallelStyle | Mapping[str, ParallelStyle] | None = None,
+    *,
+    src_data_rank: int | None = 0,
+) -> Module:
+    """Applies a style to the module, or styles to the descendants whose paths match, with wildcards. It works in place."""
+    mesh = _mesh_or_current(device_mesh)
+    if mesh.ndim != 1:
+        raise ValueError(f"tensor parallelism takes a mesh with one dim, such as mesh['tp'], but this has {mesh.ndim}")
+    plan = {"": parallelize_plan} if isinstance(parallelize_plan, ParallelStyle) else parallelize_plan or {}
+    for path, style in plan.items():
+        found = [module]
+        for pattern in path.split(".") if path else ():
+            found = [child for part in found for name, child in part.named_children() if fnmatchcase(name, pattern)]
+        if not found:
+            warnings.warn(f"parallelize_module: no submodule matches {path!r}", stacklevel=2)
+        style.src_data_rank = src_data_rank
+        for part in found:
+            style._apply(part, mesh)
+    return module

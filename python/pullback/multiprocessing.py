@@ -1,0 +1,112 @@
+"""Python's `multiprocessing`, and `spawn`, which runs a function in several processes."""
+
+import multiprocessing
+import multiprocessing.connection
+import signal
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from multiprocessing import *  # noqa: F403
+from typing import Any
+
+from ._C import _distributed
+
+_GRACE_SECONDS = 5
+
+
+class ProcessException(Exception):  # noqa: N818
+    def __init__(self, message: str, error_index: int, pid: int) -> None:
+        super().__init__(message)
+        self.error_index, self.pid = error_index, pid
+
+
+class ProcessRaisedException(ProcessException):
+    """A process has raised. The message has its traceback."""
+
+
+class ProcessExitedException(ProcessException):
+    """A process has been killed, or has exited with a status other than 0."""
+
+    exit_code: int
+
+
+def _run(function: Callable[..., object], index: int, args: Sequence[Any], errors: Any) -> None:
+    _distributed.end_with_launcher()
+    try:
+        function(index, *args)
+    except KeyboardInterrupt:
+        pass
+    except Exception:  # noqa: BLE001 (the parent raises it)
+        errors.send(traceback.format_exc())
+        sys.exit(1)
+
+
+class ProcessContext:
+    def __init__(self, processes: list[Any], errors: list[Any]) -> None:
+        self.processes, self._errors = processes, errors
+
+    def pids(self) -> list[int]:
+        return [process.pid for process in self.processes]
+
+    def join(self, timeout: float | None = None) -> bool:
+        """Waits for some process to end, and says whether all have. If one has failed, it ends the rest and raises."""
+        running = [i for i, process in enumerate(self.processes) if process.exitcode is None]
+        if running and not any(process.exitcode for process in self.processes):
+            events = [self.processes[i].sentinel for i in running] + [self._errors[i] for i in running]
+            multiprocessing.connection.wait(events, timeout)
+        for index in range(len(self.processes)):
+            if error := self._failure_of(index):
+                self._end_all()
+                raise error
+        return all(process.exitcode is not None for process in self.processes)
+
+    def _failure_of(self, index: int) -> ProcessException | None:
+        process = self.processes[index]
+        if self._errors[index].poll():
+            try:
+                report = self._errors[index].recv()
+                return ProcessRaisedException(f"process {index} has raised:\n{report}", index, process.pid)
+            except EOFError:
+                process.join()
+        if not (code := process.exitcode):
+            return None
+        how = f"exit code {code}" if code > 0 else f"signal {signal.Signals(-code).name}"
+        error = ProcessExitedException(f"process {index} terminated with {how}", index, process.pid)
+        error.exit_code = code
+        return error
+
+    def _end_all(self) -> None:
+        for process in self.processes:
+            process.terminate()
+        for process in self.processes:
+            process.join(_GRACE_SECONDS)
+            process.kill()
+            process.join()
+
+
+def start_processes(
+    fn: Callable[..., object],
+    args: Sequence[Any] = (),
+    nprocs: int = 1,
+    join: bool = True,
+    daemon: bool = False,
+    start_method: str = "spawn",
+) -> ProcessContext | None:
+    """Calls `fn(i, *args)` in each of `nprocs` new processes, which can then make a process group."""
+    context: Any = multiprocessing.get_context(start_method)
+    processes, errors = [], []
+    for index in range(nprocs):
+        reader, writer = context.Pipe(duplex=False)
+        processes.append(context.Process(target=_run, args=(fn, index, args, writer), daemon=daemon))
+        processes[-1].start()
+        writer.close()
+        errors.append(reader)
+    started = ProcessContext(processes, errors)
+    if not join:
+        return started
+    while not started.join():
+        pass
+    return None
+
+
+spawn = start_processes

@@ -1,0 +1,5 @@
+"""Data parallelism over processes."""
+
+from .distributed import DistributedDataParallel
+
+__all__ = ["DistributedDataParallel"]

@@ -1,0 +1,147 @@
+#include "pullback/comm/transport.h"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <bit>
+#include <cstdlib>
+
+#define OMPI_SKIP_MPICXX
+#include <mpi.h>
+
+#include "pullback/base/error.h"
+
+namespace pullback::comm {
+namespace {
+
+void* mpi_symbol(const char* name) {
+  static void* const library = [] {
+    // Open MPI's plug-ins find its symbols only if they are global.
+    void* found = dlopen("libmpi.so.40", RTLD_NOW | RTLD_GLOBAL);
+    if (found == nullptr) {
+      fail("several ranks need Open MPI, which could not be loaded ({}). On Debian: apt-get install openmpi-bin",
+           dlerror());
+    }
+    return found;
+  }();
+  void* address = dlsym(library, name);
+  check(address != nullptr, "the MPI library has no {}", name);
+  return address;
+}
+
+/// The header gives the type, and the loaded library the address.
+#define PULLBACK_MPI(name) reinterpret_cast<decltype(&MPI_##name)>(mpi_symbol("MPI_" #name))
+
+void check_mpi(int code) {
+  if (code == MPI_SUCCESS) return;
+  std::string text(MPI_MAX_ERROR_STRING, '\0');
+  int length = 0;
+  PULLBACK_MPI(Error_string)(code, text.data(), &length);
+  fail("MPI has failed: {}", text.substr(0, length));
+}
+
+struct Mpi {
+  Mpi() {
+    int started = 0, threading = MPI_THREAD_SERIALIZED;
+    PULLBACK_MPI(Initialized)(&started);
+    started_here = started == 0;
+    if (started_here) check_mpi(PULLBACK_MPI(Init_thread)(nullptr, nullptr, MPI_THREAD_SERIALIZED, &threading));
+    check(threading >= MPI_THREAD_SERIALIZED, "this MPI cannot be used from several threads");
+    auto* const everyone = static_cast<MPI_Comm>(mpi_symbol("ompi_mpi_comm_world"));
+    int* largest_tag = nullptr;
+    int found = 0;
+    check_mpi(PULLBACK_MPI(Comm_get_attr)(everyone, MPI_TAG_UB, static_cast<void*>(&largest_tag), &found));
+    tag_bits = std::bit_width(static_cast<unsigned>(*largest_tag) + 1) - 1;
+    // A communicator of its own keeps Pullback's tags apart from those of any other user of MPI.
+    check_mpi(PULLBACK_MPI(Comm_dup)(everyone, &world));
+    check_mpi(
+        PULLBACK_MPI(Comm_set_errhandler)(world, static_cast<MPI_Errhandler>(mpi_symbol("ompi_mpi_errors_return"))));
+    check_mpi(PULLBACK_MPI(Comm_rank)(world, &rank));
+    check_mpi(PULLBACK_MPI(Comm_size)(world, &size));
+  }
+
+  decltype(&MPI_Isend) send = PULLBACK_MPI(Isend);
+  decltype(&MPI_Irecv) receive = PULLBACK_MPI(Irecv);
+  decltype(&MPI_Test) test = PULLBACK_MPI(Test);
+  decltype(&MPI_Get_count) count = PULLBACK_MPI(Get_count);
+  MPI_Datatype byte = static_cast<MPI_Datatype>(mpi_symbol("ompi_mpi_byte"));
+  MPI_Comm world{};
+  pid_t process = getpid();
+  bool started_here = false;
+  int rank = 0;
+  int size = 1;
+  int tag_bits = 0;
+};
+
+void (*before_mpi_ends)() = nullptr;
+
+const Mpi& mpi() {
+  static const Mpi& state = *[] {
+    const auto* made = new Mpi;
+    on_exit(
+        [](int status, void*) {
+          if (status != 0 || mpi().process != getpid()) return;
+          if (before_mpi_ends != nullptr) before_mpi_ends();
+          if (mpi().started_here) PULLBACK_MPI(Finalize)();
+        },
+        nullptr);
+    return made;
+  }();
+  return state;
+}
+
+const Mpi& mpi_for_messages() {
+  check(mpi().process == getpid(), "a forked child of a rank cannot communicate");
+  return mpi();
+}
+
+}  // namespace
+
+bool is_launched() {
+  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+    if (const char* size = std::getenv(name)) return std::string_view(size) != "1";
+  }
+  return false;
+}
+
+int world_rank() { return is_launched() ? mpi().rank : 0; }
+int world_size() { return is_launched() ? mpi().size : 1; }
+int tag_bits() { return is_launched() ? mpi().tag_bits : 31; }
+
+void finish_at_exit(void (*before_end)()) { before_mpi_ends = before_end; }
+
+Message Message::send(int rank, int tag, const std::byte* data, size_t bytes) {
+  const Mpi& m = mpi_for_messages();
+  Message message(rank, bytes, false);
+  check_mpi(m.send(
+      data, static_cast<int>(bytes), m.byte, rank, tag, m.world, reinterpret_cast<MPI_Request*>(&message.request_)));
+  return message;
+}
+
+Message Message::receive(int rank, int tag, std::byte* data, size_t bytes) {
+  const Mpi& m = mpi_for_messages();
+  Message message(rank, bytes, true);
+  check_mpi(m.receive(data, static_cast<int>(bytes), m.byte, rank == kAnyRank ? MPI_ANY_SOURCE : rank, tag, m.world,
+                      reinterpret_cast<MPI_Request*>(&message.request_)));
+  return message;
+}
+
+std::optional<Message::Outcome> Message::test() {
+  int ended = 0, received = 0;
+  MPI_Status status{};
+  const int code = mpi().test(reinterpret_cast<MPI_Request*>(&request_), &ended, &status);
+  if (code == MPI_ERR_TRUNCATE) return Outcome{rank_, std::nullopt};
+  check_mpi(code);
+  if (ended == 0) return std::nullopt;
+  if (!is_receive_) return Outcome{rank_, bytes_};
+  check_mpi(mpi().count(&status, mpi().byte, &received));
+  return Outcome{status.MPI_SOURCE, received};
+}
+
+void Message::cancel() {
+  if (is_receive_) PULLBACK_MPI(Cancel)(reinterpret_cast<MPI_Request*>(&request_));
+}
+
+#undef PULLBACK_MPI
+
+}  // namespace pullback::comm

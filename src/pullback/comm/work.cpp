@@ -1,0 +1,204 @@
+#include "pullback/comm/work.h"
+
+#include <fmt/format.h>
+#include <signal.h>
+
+#include <algorithm>
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <set>
+#include <thread>
+#include <utility>
+
+#include "pullback/base/error.h"
+
+namespace pullback::comm {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+struct Work::State {
+  Operation operation;
+  size_t rounds_started = 0;
+  std::vector<Message> messages = {};
+  std::exception_ptr error = {};
+  int source = kAnyRank;
+  std::atomic<bool> ended = false;
+  std::atomic<bool> failed = false;  ///< Its remaining messages may never end, and keep its memory until they do.
+};
+
+namespace {
+
+using State = Work::State;
+
+template <class Start>
+void start_in_parts(const Transfer& transfer, std::vector<Message>& messages, const Start& start) {
+  size_t done = 0;
+  do {
+    const size_t bytes = std::min(transfer.bytes - done, kLargestMessage);
+    messages.push_back(start(transfer.data + done, bytes));
+    done += bytes;
+  } while (done < transfer.bytes);
+}
+
+void fail_operation(State& state, std::exception_ptr error) {
+  if (state.failed) return;
+  state.error = std::move(error);
+  for (Message& message : state.messages) message.cancel();
+  state.failed = true;
+}
+
+void test_messages(State& state) {
+  std::optional<std::string> mismatch;
+  std::erase_if(state.messages, [&](Message& message) {
+    const std::optional<Message::Outcome> outcome = message.test();
+    if (!outcome) return false;
+    if (message.rank() == kAnyRank) state.source = outcome->rank;
+    if (outcome->bytes != message.bytes()) {
+      mismatch = fmt::format(
+          "{}: rank {} has sent {} bytes where rank {} expects {}. Their shapes, dtypes or order of calls differ",
+          state.operation.name, outcome->rank, outcome->bytes ? std::to_string(*outcome->bytes) : "more", world_rank(),
+          message.bytes());
+    }
+    return true;
+  });
+  if (mismatch) throw Error(*mismatch);
+}
+
+/// Does all that can be done without waiting.
+void advance(State& state) {
+  std::vector<Round>& rounds = state.operation.rounds;
+  try {
+    for (test_messages(state); state.messages.empty() && !state.failed; test_messages(state)) {
+      if (state.rounds_started > 0 && rounds[state.rounds_started - 1].then) rounds[state.rounds_started - 1].then();
+      if (state.rounds_started == rounds.size()) break;
+      const Round& round = rounds[state.rounds_started++];
+      for (const Transfer& each : round.receives) {
+        start_in_parts(each, state.messages, [&](std::byte* data, size_t bytes) {
+          return Message::receive(each.rank, round.tag, data, bytes);
+        });
+      }
+      for (const Transfer& each : round.sends) {
+        start_in_parts(each, state.messages, [&](std::byte* data, size_t bytes) {
+          return Message::send(each.rank, round.tag, data, bytes);
+        });
+      }
+    }
+  } catch (...) {
+    fail_operation(state, std::current_exception());
+  }
+  state.ended = state.messages.empty();
+}
+
+class Progress {
+ public:
+  /// Never destroyed: its thread runs until the process ends.
+  static Progress& instance() {
+    static Progress& progress = *new Progress;
+    return progress;
+  }
+
+  void start(const std::shared_ptr<State>& state) {
+    const std::scoped_lock lock(mutex_);
+    advance(*state);
+    if (state->ended) return;
+    running_.push_back(state);
+    if (!std::exchange(has_thread_, true)) start_thread();
+    if (std::exchange(thread_sleeps_, false)) has_work_.notify_one();
+  }
+
+  /// Returns whether any operation is left that can still succeed.
+  bool poll() {
+    std::vector<std::shared_ptr<State>> ended;  // Freeing memory can run the host's code, so not under the lock.
+    const std::scoped_lock lock(mutex_);
+    for (const auto& state : running_) {
+      advance(*state);
+      if (state->ended) ended.push_back(state);
+    }
+    std::erase_if(running_, [](const auto& state) { return state->ended.load(); });
+    return std::ranges::any_of(running_, [](const auto& state) { return !state->failed; });
+  }
+
+  void give_up(State& state) {
+    const std::scoped_lock lock(mutex_);
+    if (state.ended) return;
+    std::set<int> awaited;
+    for (const Message& message : state.messages) awaited.insert(message.rank());
+    const std::string whom = awaited.contains(kAnyRank) ? "any rank" : fmt::format("rank {}", fmt::join(awaited, ", "));
+    fail_operation(state, std::make_exception_ptr(Error(fmt::format(
+                              "{} on rank {} has timed out after {:g} s, waiting for {}", state.operation.name,
+                              world_rank(), state.operation.timeout.count(), whom))));
+  }
+
+  std::atomic<int> waiters = 0;
+
+ private:
+  void start_thread() {
+    finish_at_exit([] {
+      // What was sent without being waited for still gets a chance to arrive. The lock then keeps the thread out of
+      // MPI.
+      for (const auto deadline = Clock::now() + 10s; instance().poll() && Clock::now() < deadline;)
+        std::this_thread::yield();
+      instance().mutex_.lock();
+    });
+    std::thread([this] {
+      sigset_t all;
+      sigfillset(&all);
+      pthread_sigmask(SIG_BLOCK, &all, nullptr);
+      for (;;) {
+        // It shares its cores with the computation, so it looks in only now and then.
+        std::this_thread::sleep_for(200us);
+        if (waiters > 0 || poll()) continue;
+        std::unique_lock lock(mutex_);
+        thread_sleeps_ = std::ranges::all_of(running_, [](const auto& state) { return state->failed.load(); });
+        has_work_.wait(lock, [this] { return !thread_sleeps_; });
+      }
+    }).detach();
+  }
+
+  std::mutex mutex_;
+  std::condition_variable has_work_;
+  std::vector<std::shared_ptr<State>> running_;
+  bool has_thread_ = false;
+  bool thread_sleeps_ = false;
+};
+
+}  // namespace
+
+Work::Work(Operation operation) : state_(std::make_shared<State>(std::move(operation))) {
+  Progress::instance().start(state_);
+}
+
+bool Work::is_completed() const {
+  if (state_ && !state_->ended) Progress::instance().poll();
+  return !state_ || state_->ended || state_->failed;
+}
+
+int Work::source() const { return state_ ? state_->source : kAnyRank; }
+
+void Work::wait(void (*now_and_then)()) const {
+  if (!state_) return;
+  Progress& progress = Progress::instance();
+  const std::unique_ptr<std::atomic<int>, void (*)(std::atomic<int>*)> waiting(
+      &progress.waiters, [](auto* count) { --*count; });
+  ++progress.waiters;
+  const auto started = Clock::now();
+  for (auto checked = started; !is_completed();) {
+    const auto now = Clock::now();
+    if (now - started > state_->operation.timeout) progress.give_up(*state_);
+    if (now - checked > 50ms && now_and_then != nullptr) {
+      checked = now;
+      now_and_then();
+    }
+    // A long wait is for a rank that is busy, and perhaps on this very core.
+    if (now - started < 100ms) {
+      std::this_thread::yield();
+    } else {
+      std::this_thread::sleep_for(20us);
+    }
+  }
+  if (state_->failed) std::rethrow_exception(state_->error);
+}
+
+}  // namespace pullback::comm

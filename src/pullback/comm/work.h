@@ -1,0 +1,59 @@
+// Communication that goes on in the background.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "pullback/comm/transport.h"
+
+namespace pullback::comm {
+
+struct Transfer {
+  int rank;  ///< In the world. Never this one's own.
+  std::byte* data;
+  size_t bytes;
+};
+
+/// Transfers that run together. A round starts when the one before it has ended.
+struct Round {
+  int tag;
+  std::vector<Transfer> sends = {};
+  std::vector<Transfer> receives = {};
+  std::function<void()> then = {};  ///< Runs after them, on any thread. It must not communicate.
+};
+
+struct Operation {
+  std::string_view name;  ///< For errors. It must last.
+  std::chrono::duration<double> timeout;
+  std::vector<Round> rounds;
+  std::shared_ptr<void> memory;  ///< Keeps that of the transfers alive.
+};
+
+/// A handle on a running operation, which goes on if the handle is dropped. One that is made empty is complete.
+///
+/// MPI moves nothing unless it is called. So whoever waits drives all operations, and while nobody does, a thread
+/// polls.
+class Work {
+ public:
+  Work() = default;
+  explicit Work(Operation operation);
+
+  bool is_completed() const;
+
+  /// Throws if the operation has failed, or if this wait outlasts its timeout. It calls `now_and_then` every few dozen
+  /// milliseconds, which may throw too.
+  void wait(void (*now_and_then)() = nullptr) const;
+
+  /// Where the last message that it has received came from.
+  int source() const;
+
+  struct State;
+
+ private:
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace pullback::comm

@@ -1,0 +1,198 @@
+#include "pullback/distributed/checkpoint.h"
+
+#include <nlohmann/json.hpp>
+
+#include "pullback/core/thread_state.h"
+#include "pullback/distributed/dtensor_state.h"
+#include "pullback/io/file.h"
+
+namespace pullback::distributed {
+namespace {
+
+namespace fs = std::filesystem;
+using Json = nlohmann::json;
+
+constexpr std::string_view kIndexName = "checkpoint.json";
+constexpr std::string_view kCheckpointFormat = "pullback-checkpoint";
+constexpr int kCheckpointVersion = 1;
+
+std::string part_file(int64_t generation, int64_t rank) {
+  return fmt::format("part-{}-of-rank-{}.safetensors", generation, rank);
+}
+
+/// Where a tensor's local elements are in the whole.
+struct LocalPart {
+  explicit LocalPart(const Tensor& tensor) : offsets(tensor.dim()) {
+    if (!is_dtensor(tensor)) return;
+    placements = placements_of(tensor);
+    for (Placement& each : placements) each = each.kind == Placement::partial ? Replicate() : each;
+    for (int64_t axis = 0; axis < tensor.dim(); ++axis)
+      offsets[axis] = local_range(mesh_of(tensor), placements, axis, tensor.size(axis)).first;
+  }
+
+  Placements placements;
+  std::vector<int64_t> offsets;
+};
+
+std::vector<int64_t> sizes_of(const Tensor& tensor) { return {tensor.sizes().begin(), tensor.sizes().end()}; }
+
+/// Runs `step`, and throws on every rank if it has thrown on any.
+void on_all_or_none(Group group, FunctionRef<void()> step) {
+  std::string error;
+  try {
+    step();
+  } catch (const std::exception& caught) {
+    error = fmt::format("rank {} could not save the checkpoint: {}", Group::world().rank(), caught.what());
+  }
+  for (const std::string& each : all_gather_bytes(error, group)) check<IoError>(each.empty(), "{}", each);
+}
+
+/// A number that no file in the folder has yet.
+int64_t next_generation(const fs::path& folder) {
+  int64_t next = 0;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with("part-"))
+      next = std::max<int64_t>(next, std::strtoll(name.c_str() + 5, nullptr, 10) % (INT64_MAX - 1) + 1);
+  }
+  return next;
+}
+
+void remove_other_generations(const fs::path& folder, int64_t generation) {
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    const std::string name = io::Replacement::target_of(entry.path()).value_or(entry.path()).filename();
+    const bool is_part =
+        name.starts_with("part-") && name.find("-of-rank-") != std::string::npos && name.ends_with(".safetensors");
+    if (is_part && !name.starts_with(fmt::format("part-{}-", generation))) fs::remove(entry.path(), ignored);
+  }
+}
+
+/// The index of a checkpoint, from what each rank offers.
+Json merge_offers(const std::vector<std::string>& offers) {
+  Json index{{"format", kCheckpointFormat},
+             {"version", kCheckpointVersion},
+             {"values", Json::object()},
+             {"tensors", Json::object()}};
+  for (size_t rank = 0; rank < offers.size(); ++rank) {
+    const Json offer = Json::parse(offers[rank]);
+    if (rank == 0) index["generation"] = offer["generation"];
+    for (const auto& [name, value] : offer["values"].items()) index["values"].emplace(name, value);
+    for (const auto& [name, own] : offer["tensors"].items()) {
+      Json& entry = *index["tensors"].emplace(name, Json{{"shape", own["shape"]}, {"parts", Json::array()}}).first;
+      check<ValueError>(
+          entry["shape"] == own["shape"], "the ranks have tensors of different shapes under the name '{}'", name);
+      const auto is_same = [&](const Json& part) { return part["offsets"] == own["offsets"]; };
+      if (!own["empty"] && std::ranges::none_of(entry["parts"], is_same))
+        entry["parts"].push_back({{"rank", rank}, {"offsets", own["offsets"]}, {"shape", own["local"]}});
+    }
+  }
+  return index;
+}
+
+/// The positions that a saved part and a local one share, in each of them; nothing if there are none.
+std::optional<std::array<std::vector<Range>, 2>> overlap(const Json& part, const Tensor& target) {
+  const LocalPart own(target);
+  const Tensor local = detail::part_of(target);
+  std::array<std::vector<Range>, 2> ranges;
+  for (int64_t axis = 0; axis < target.dim(); ++axis) {
+    const int64_t saved = part.at("offsets").at(axis), length = part.at("shape").at(axis),
+                  first = std::max(saved, own.offsets[axis]);
+    check<IoError>(saved >= 0 && length >= 0 && saved <= target.size(axis) - length, "a part lies outside its tensor");
+    const int64_t shared = std::min(saved + length, own.offsets[axis] + local.size(axis)) - first;
+    if (shared <= 0) return std::nullopt;
+    ranges[0].push_back({first - saved, shared});
+    ranges[1].push_back({first - own.offsets[axis], shared});
+  }
+  return ranges;
+}
+
+Tensor narrowed(Tensor tensor, const std::vector<Range>& ranges) {
+  for (size_t axis = 0; axis < ranges.size(); ++axis)
+    tensor = tensor.narrow(static_cast<int64_t>(axis), ranges[axis].first, ranges[axis].length);
+  return tensor;
+}
+
+void fill_from_parts(const fs::path& folder, const Json& index, const StateDict& tensors) {
+  std::map<std::string, std::vector<std::pair<std::string, std::array<std::vector<Range>, 2>>>> needs;
+  for (const auto& [name, target] : tensors) {
+    check<ValueError>(
+        index.at("tensors").contains(name), "the checkpoint in {} has no tensor '{}'", folder.string(), name);
+    const Json& entry = index["tensors"][name];
+    check<ValueError>(entry.at("shape") == sizes_of(target), "'{}' has the shape {} in the checkpoint, but {} here",
+                      name, entry["shape"].dump(), target.shape());
+    check<ValueError>(!is_dtensor(target) || LocalPart(target).placements == placements_of(target),
+                      "'{}' is partial, and cannot be loaded into", name);
+    int64_t covered = 0;
+    for (const Json& part : entry.at("parts")) {
+      auto ranges = overlap(part, target);
+      if (!ranges) continue;
+      covered += narrowed(detail::part_of(target), (*ranges)[1]).numel();
+      needs[part_file(index.at("generation"), part.at("rank"))].emplace_back(name, std::move(*ranges));
+    }
+    check<IoError>(
+        covered == detail::part_of(target).numel(), "the checkpoint in {} lacks a part of '{}'", folder.string(), name);
+  }
+  for (const auto& [file, wanted] : needs) io::load_safetensors_metadata(folder / file);
+  for (const auto& [file, wanted] : needs) {
+    const StateDict parts = io::load_safetensors(folder / file).tensors;
+    for (const auto& [name, ranges] : wanted) {
+      check<IoError>(parts.contains(name), "{} lacks its part of '{}'", (folder / file).string(), name);
+      narrowed(detail::part_of(tensors.at(name)), ranges[1]).copy_(narrowed(parts.at(name), ranges[0]));
+    }
+  }
+}
+
+}  // namespace
+
+void save_checkpoint(const fs::path& folder, const StateDict& tensors, const io::Metadata& values, Group group) {
+  const NoGrad no_grad;
+  Json offer{{"values", values}, {"tensors", Json::object()}};
+  StateDict parts;
+  for (const auto& [name, tensor] : tensors) {
+    const LocalPart own(tensor);
+    const Tensor& local = parts[name] =
+        is_dtensor(tensor) ? detail::part_of(tensor, mesh_of(tensor), own.placements) : tensor;
+    offer["tensors"][name] = {
+        {"shape", sizes_of(tensor)},
+        {"offsets", own.offsets},
+        {"local", sizes_of(local)},
+        {"empty", local.numel() == 0}};
+  }
+  on_all_or_none(group, [&] {
+    if (group.rank() != 0) return;
+    fs::create_directories(folder);
+    offer["generation"] = next_generation(folder);
+  });
+  const Json index = merge_offers(all_gather_bytes(offer.dump(), group));
+  std::erase_if(parts, [&](const auto& entry) {
+    return std::ranges::none_of(
+        index["tensors"][entry.first]["parts"], [&](const Json& part) { return part["rank"] == group.rank(); });
+  });
+  on_all_or_none(group, [&] {
+    if (!parts.empty()) io::save_safetensors(folder / part_file(index["generation"], group.rank()), parts);
+  });
+  on_all_or_none(group, [&] {
+    if (group.rank() != 0) return;
+    io::replace_file(folder / kIndexName, index.dump());
+    remove_other_generations(folder, index["generation"]);
+  });
+}
+
+io::Metadata load_checkpoint(const fs::path& folder, const StateDict& tensors) {
+  const NoGrad no_grad;
+  const fs::path path = folder / kIndexName;
+  try {
+    const Json index = Json::parse(io::read_file(path));
+    check<IoError>(index.at("format") == kCheckpointFormat, "{} is not the index of a checkpoint", path.string());
+    check<IoError>(
+        index.at("version") == kCheckpointVersion, "{} has version {}, but this Pullback reads only version {}",
+        path.string(), index["version"].dump(), kCheckpointVersion);
+    fill_from_parts(folder, index, tensors);
+    return index.at("values").get<io::Metadata>();
+  } catch (const Json::exception& error) {
+    fail<IoError>("{} is damaged: {}", path.string(), error.what());
+  }
+}
+
+}  // namespace pullback::distributed

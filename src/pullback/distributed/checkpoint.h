@@ -1,0 +1,23 @@
+// Checkpoints that every rank writes its own part of, and that load under any mesh, placements and number of ranks.
+//
+// The folder has checkpoint.json, which lists the parts, and a safetensors file for each rank that wrote any. The ranks
+// must all see it. Replacing that one file commits a checkpoint, so a job that is killed leaves the earlier one whole.
+#pragma once
+
+#include <filesystem>
+
+#include "pullback/distributed/dtensor.h"
+#include "pullback/io/safetensors.h"
+
+namespace pullback::distributed {
+
+/// Ranks may have different names. What several have under one name is taken from the first of them. If any rank fails,
+/// all throw.
+void save_checkpoint(const std::filesystem::path& folder, const StateDict& tensors, const io::Metadata& values = {},
+                     Group group = Group::world());
+
+/// Fills the tensors in place, and returns all the values. It does not communicate. It changes nothing if a name is
+/// missing or a shape differs.
+io::Metadata load_checkpoint(const std::filesystem::path& folder, const StateDict& tensors);
+
+}  // namespace pullback::distributed

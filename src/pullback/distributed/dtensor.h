@@ -1,0 +1,39 @@
+// Tensors that are spread over a mesh. They are ordinary `Tensor`s with the whole shape, and every op works on them. A
+// plain tensor among their operands counts as replicated. All ranks of the mesh must run the same ops.
+#pragma once
+
+#include "pullback/base/function_ref.h"
+#include "pullback/distributed/placement.h"
+
+namespace pullback::distributed {
+
+bool is_dtensor(const Tensor& tensor);
+const Mesh& mesh_of(const Tensor& dtensor);
+const Placements& placements_of(const Tensor& dtensor);
+
+/// A leaf with the value that the tensor has on the first rank of the mesh. With `from_first` false, each rank takes
+/// its part from its own tensor.
+Tensor distribute_tensor(const Tensor& tensor, const Mesh& mesh, PlacementList placements = {}, bool from_first = true);
+
+/// One of which each rank makes only its own part, with `make(its shape)`.
+Tensor make_dtensor(ShapeRef shape, const Mesh& mesh, PlacementList placements, FunctionRef<Tensor(ShapeRef)> make);
+
+// Each of the following can be differentiated any number of times. `grad_placements` states how the gradient of the
+// local tensor lies. By default it lies as the value does, except that the gradient of a partial value is replicated.
+
+/// Shares the memory of `local`. Without a `shape`, all shards must be equally large.
+Tensor from_local(const Tensor& local, const Mesh& mesh, PlacementList placements = {},
+                  std::optional<ShapeRef> shape = {}, PlacementList grad_placements = {});
+
+/// Shares the DTensor's memory. If each rank uses a replica on data of its own, its gradient is `Partial()`.
+Tensor to_local(const Tensor& dtensor, PlacementList grad_placements = {});
+
+Tensor redistribute(const Tensor& dtensor, PlacementList placements);
+
+/// The whole value, as a plain tensor.
+Tensor full_tensor(const Tensor& dtensor, PlacementList grad_placements = {});
+
+/// Text that draws which ranks have which part of a vector or a matrix.
+std::string draw_sharding(const Tensor& dtensor);
+
+}  // namespace pullback::distributed

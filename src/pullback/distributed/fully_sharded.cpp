@@ -1,0 +1,247 @@
+#include "pullback/distributed/fully_sharded.h"
+
+#include "pullback/autograd/engine.h"
+#include "pullback/autograd/history.h"
+#include "pullback/autograd/hooks.h"
+#include "pullback/compile/compile.h"
+#include "pullback/distributed/dtensor_state.h"
+#include "pullback/ops/arithmetic.h"
+#include "pullback/ops/copy.h"
+#include "pullback/ops/creation.h"
+
+namespace pullback::distributed {
+namespace {
+
+using detail::part_of;
+
+constexpr std::string_view kShardingBreak = "sharded parameters are gathered or released";
+
+/// The unit whose gradients are on their way. Only one is at a time, as each holds its whole gradients until then.
+thread_local std::weak_ptr<ShardedUnit> reducing_unit;
+
+Tensor whole_for(const Tensor& shard, const Mesh& mesh) {
+  const Mesh& all = mesh_of(shard);
+  const int own_dims = all.dims() - mesh.dims();
+  if (own_dims == 0) return empty(shard.shape(), shard.options());
+  Ints dims;
+  for (int dim = 0; dim < own_dims; ++dim) dims.push_back(dim);
+  return make_dtensor(shard.shape(), all.sub_mesh(dims), PlacementList(placements_of(shard)).first(own_dims),
+                      [&](ShapeRef shape) { return empty(shape, shard.options()); });
+}
+
+/// Calls `hook` when the gradient of a computed tensor is complete.
+void on_gradient(const Tensor& tensor, std::function<void()> hook) {
+  autograd::detail::register_tensor_hook(
+      tensor, {.moment = autograd::Hook::Moment::gradient, .call = [hook = std::move(hook)](TensorList, TensorList) {
+                 hook();
+                 return Tensors();
+               }});
+}
+
+}  // namespace
+
+Tensor shard_parameter(const Tensor& parameter, const Mesh& mesh) {
+  check<ValueError>(parameter.dim() > 0, "a parameter without axes cannot be sharded; give it the shape [1]");
+  std::vector<Group> groups;
+  std::vector<std::string> names;
+  const auto add_dims = [&](const Mesh& from) {
+    for (int dim = 0; dim < from.dims(); ++dim) groups.push_back(from.group(dim));
+    names.insert(names.end(), from.names().begin(), from.names().end());
+  };
+  Placements placements = is_dtensor(parameter) ? placements_of(parameter) : Placements();
+  if (is_dtensor(parameter)) add_dims(mesh_of(parameter));
+  add_dims(mesh);
+  Placements added(mesh.dims());
+  added.back() = Shard(0);
+  placements.append(added.begin(), added.end());
+  if (names.size() != groups.size()) names.clear();
+
+  const NoGrad no_grad;
+  const Tensor local = clone(
+      part_of(part_of(parameter), mesh, checked_placements(added, mesh, parameter.dim())), MemoryFormat::contiguous);
+  const Mesh all = is_dtensor(parameter) ? Mesh::of_groups(groups, names) : mesh;
+  return detail::wrap_local(local, parameter.shape(), all, placements).requires_grad_(parameter.requires_grad());
+}
+
+ShardedUnit::ShardedUnit(TensorList shards, Tensors wholes, Mesh mesh)
+    : shards_(shards.begin(), shards.end()),
+      wholes_(std::move(wholes)),
+      mesh_(std::move(mesh)),
+      group_(mesh_.group(-1)),
+      gathered_(std::in_place) {
+  release();
+}
+
+std::shared_ptr<ShardedUnit> ShardedUnit::over(TensorList parameters, const Mesh& mesh) {
+  Tensors shards;
+  for (const Tensor& parameter : parameters) {
+    const Tensor whole = whole_for(shards.emplace_back(shard_parameter(parameter, mesh)), mesh);
+    parameter.impl()->take_elements_of(*whole.impl());
+  }
+  return std::shared_ptr<ShardedUnit>(new ShardedUnit(shards, {parameters.begin(), parameters.end()}, mesh));
+}
+
+std::shared_ptr<ShardedUnit> ShardedUnit::of_shards(TensorList shards, const Mesh& mesh) {
+  const InferenceMode lasting(false);
+  Tensors wholes;
+  compiler::outside_capture(kShardingBreak, [&] {
+    for (const Tensor& shard : shards) {
+      check(shard.device() == Device::cpu,
+            "sharded parameters are still on the meta device; call to_empty() and initialise them");
+      wholes.push_back(whole_for(shard, mesh).requires_grad_(shard.requires_grad()));
+    }
+  });
+  return std::shared_ptr<ShardedUnit>(new ShardedUnit(shards, std::move(wholes), mesh));
+}
+
+Tensors ShardedUnit::pieces_of(const Tensor& whole) const {
+  const NoGrad no_grad;
+  Tensors pieces;
+  for (int member = 0; member < group_.size(); ++member) {
+    const Range rows = shard_of({0, whole.size(0)}, group_.size(), member);
+    pieces.push_back(whole.narrow(0, rows.first, rows.length));
+  }
+  return pieces;
+}
+
+void ShardedUnit::gather() {
+  std::vector<uint32_t> versions;
+  for (const Tensor& shard : shards_) versions.push_back(shard.impl()->storage->version());
+  if (gathered_ == versions) return;
+  Collective call{Collective::all_gather, group_};
+  for (size_t i = 0; i < shards_.size(); ++i) {
+    if (!gathered_) wholes_[i].impl()->storage->regain_memory();
+    const Tensors pieces = pieces_of(part_of(wholes_[i]));
+    call.outputs.append(pieces.begin(), pieces.end());
+    call.inputs.push_back(part_of(shards_[i]));
+  }
+  gathered_.emplace();
+  wait(start(call));
+  gathered_ = std::move(versions);
+}
+
+void ShardedUnit::release() {
+  if (!std::exchange(gathered_, std::nullopt)) return;
+  compiler::outside_capture(kShardingBreak, [&] {
+    for (const Tensor& whole : wholes_) whole.impl()->storage->give_up_memory();
+  });
+}
+
+void ShardedUnit::set_in_use(bool in_use) const {
+  if (on_use) on_use(in_use);
+}
+
+void ShardedUnit::before_forward() {
+  for (size_t i = 0; i < shards_.size(); ++i) wholes_[i].requires_grad_(shards_[i].requires_grad());
+  gather();
+  set_in_use(true);
+}
+
+void ShardedUnit::after_forward(TensorList inputs, TensorList outputs) {
+  // A checkpoint runs the forward pass again, within the backward pass.
+  if (!backward_.expired()) return;
+  set_in_use(false);
+  const auto is_computed = [](const Tensor& tensor) { return tensor.requires_grad() && !tensor.is_leaf(); };
+  const auto self = shared_from_this();
+  for (const Tensor& output : outputs) {
+    if (is_computed(output)) on_gradient(output, [self] { self->before_backward(); });
+  }
+  const bool has_backward = std::ranges::any_of(outputs, is_computed);
+  if (syncing_ && (release_after_forward || !has_backward)) release();
+
+  // Later nodes run first, so all of this part's have run when the newest node before it has its gradient.
+  const Tensor* newest = nullptr;
+  for (const Tensor& input : inputs) {
+    if (is_computed(input) && (newest == nullptr || input.grad_fn()->sequence() > newest->grad_fn()->sequence()))
+      newest = &input;
+  }
+  if (has_backward && newest != nullptr) on_gradient(*newest, [self] { self->after_backward(); });
+}
+
+Tensors ShardedUnit::run(TensorList inputs, FunctionRef<Tensors()> forward) {
+  before_forward();
+  Tensors outputs;
+  try {
+    outputs = forward();
+  } catch (...) {
+    after_forward(inputs, {});
+    throw;
+  }
+  after_forward(inputs, outputs);
+  return outputs;
+}
+
+void ShardedUnit::before_backward() {
+  if (!backward_.expired()) return;
+  const auto pass = std::make_shared<char>();
+  backward_ = pass;
+  autograd::BackwardPass::current()->queue_callback([self = shared_from_this(), pass] {
+    self->after_backward();
+    self->finish_reduction();
+  });
+  gather();
+  set_in_use(true);
+}
+
+void ShardedUnit::after_backward() {
+  if (backward_.expired()) return;
+  backward_.reset();
+  set_in_use(false);
+  if (!syncing_) return;
+  release();
+  start_reduction();
+}
+
+void ShardedUnit::synchronize() {
+  release();
+  start_reduction();
+  finish_reduction();
+}
+
+void ShardedUnit::start_reduction() {
+  if (const auto earlier = std::exchange(reducing_unit, weak_from_this()).lock()) earlier->finish_reduction();
+  const NoGrad no_grad;
+  Reduction reduction;
+  Collective call{.kind = Collective::reduce_scatter, .group = group_, .op = ReduceOp::avg};
+  std::vector<float> uses;
+  for (size_t i = 0; i < wholes_.size(); ++i) {
+    const Tensor& whole = wholes_[i];
+    if (!whole.requires_grad()) continue;
+    Tensor grad = whole.grad();
+    whole.set_grad({});
+    uses.push_back(grad.defined() ? 1 : 0);
+    check<NotImplementedError>(
+        !grad.defined() || grad.layout() == Layout::strided, "sharded parameters do not support sparse gradients");
+    if (is_dtensor(grad)) grad = part_of(grad, mesh_of(whole), placements_of(whole));
+    const Tensors pieces = pieces_of(grad.defined() ? grad : zeros(part_of(whole).shape(), whole.options()));
+    call.inputs.append(pieces.begin(), pieces.end());
+    call.outputs.push_back(reduction.grads.emplace_back(empty_like(part_of(shards_[i]))));
+    reduction.parameters.push_back(i);
+  }
+  if (uses.empty()) return;
+  call.inputs.resize(call.inputs.size() + group_.size(), tensor(uses));
+  call.outputs.push_back(reduction.uses = tensor(uses));
+  reduction.work = start(call);
+  reduction_ = std::move(reduction);
+}
+
+void ShardedUnit::finish_reduction() {
+  if (!reduction_) return;
+  const Reduction reduction = *std::exchange(reduction_, std::nullopt);
+  wait(reduction.work);
+  for (int dim = 0; dim + 1 < mesh_.dims(); ++dim) {
+    Collective call{
+        .kind = Collective::all_reduce, .group = mesh_.group(dim), .outputs = reduction.grads, .op = ReduceOp::avg};
+    call.outputs.push_back(reduction.uses);
+    wait(start(call));
+  }
+  const NoGrad no_grad;
+  for (size_t i = 0; i < reduction.grads.size(); ++i) {
+    if (reduction.uses.data<float>()[i] == 0) continue;
+    const Tensor& shard = shards_[reduction.parameters[i]];
+    const Tensor grad = detail::wrap_local(reduction.grads[i], shard.shape(), mesh_of(shard), placements_of(shard));
+    shard.set_grad(shard.grad().defined() ? shard.grad() += grad : grad);
+  }
+}
+
+}  // namespace pullback::distributed

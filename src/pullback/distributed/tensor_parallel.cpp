@@ -1,0 +1,40 @@
+#include "pullback/distributed/tensor_parallel.h"
+
+#include "pullback/ops/ops.h"
+
+namespace pullback::distributed {
+
+Tensor enter_region(const Tensor& input, const Mesh& mesh, Placement given, Placement wanted) {
+  return redistribute(is_dtensor(input) ? input : from_local(input, mesh, given), wanted);
+}
+
+Tensor column_parallel_linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
+  return to_local(
+      redistribute(linear(enter_region(input, mesh_of(weight), Replicate(), Replicate()), weight, bias), Shard(-1)));
+}
+
+Tensor row_parallel_linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
+  Shape whole = input.shape().copy();
+  if (!whole.empty()) whole.back() = weight.shape(-1);
+  return full_tensor(
+      linear(is_dtensor(input) ? input : from_local(input, mesh_of(weight), Shard(-1), whole), weight, bias));
+}
+
+Tensor row_parallel_embedding(const Tensor& ids, const Tensor& table, std::optional<int64_t> padding_index) {
+  const Mesh& mesh = mesh_of(table);
+  check<ValueError>(table.dim() == 2 && placements_of(table) == Placements{Shard(0)},
+                    "row_parallel_embedding: the table must be a matrix that is Shard(0)");
+  const auto [first, rows] = local_range(mesh, Shard(0), 0, table.size(0));
+  // Looking the ids up among all the rows refuses those that no rank has.
+  const Tensor known = index_select(arange(table.shape(0)), 0, ids.flatten()).view(ids.shape());
+  const Tensor is_mine = logical_and(ge(known, first), lt(known, first + rows));
+  if (padding_index) {
+    *padding_index += (*padding_index < 0 ? table.size(0) : 0) - first;
+    if (*padding_index < 0 || *padding_index >= rows) padding_index.reset();
+  }
+  const Tensor own = rows > 0 ? to_local(table) : constant_pad(to_local(table), {0, 0, 0, 1}, 0);
+  const Tensor found = embedding(where(is_mine, known - first, 0), own, padding_index, false);
+  return from_local(where(is_mine.unsqueeze(-1), found, 0), mesh, Partial());
+}
+
+}  // namespace pullback::distributed
