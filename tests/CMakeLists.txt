@@ -12,7 +12,8 @@ function(pullback_add_tests name library)
 endfunction()
 
 pullback_add_tests(kernel_tests pullback_kernels base kernels)
-pullback_add_tests(library_tests pullback sym core autograd transforms sparse graph codegen compile io nn optim export)
+pullback_add_tests(library_tests pullback
+  sym core autograd transforms sparse graph codegen compile io nn optim export distributed)
 set_target_properties(library_tests PROPERTIES UNITY_BUILD ON)
 if(PULLBACK_APPS)
   pullback_add_tests(app_tests pullback_apps apps)

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace pullback::pipelining {
@@ -13,6 +14,9 @@ enum class Pass : uint8_t {
   input_half,   ///< The gradients of the stage's inputs, which the stage before it waits for.
   weight_half,  ///< The rest, which nothing waits for.
 };
+
+/// In the order of `Pass`.
+inline constexpr std::string_view kPassLetters = "FBIW";
 
 struct Action {
   int stage;
