@@ -10,7 +10,8 @@ add_custom_command(
   DEPENDS ${documents} ${embed_text}
   VERBATIM)
 
-file(GLOB sources CONFIGURE_DEPENDS generate/*.cpp gpt2/*.cpp report/*.cpp text/*.cpp tokenizer/*.cpp train/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS
+  generate/*.cpp gpt2/*.cpp report/*.cpp schedule/*.cpp text/*.cpp tokenizer/*.cpp train/*.cpp)
 add_library(pullback_apps STATIC ${sources} builtin_text.cpp)
 target_include_directories(pullback_apps PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(pullback_apps PUBLIC pullback PRIVATE nlohmann_json::nlohmann_json pullback::pcre2-8)

@@ -9,10 +9,12 @@
 
 #include "apps/generate/command.h"
 #include "apps/report/console.h"
+#include "apps/schedule/command.h"
 #include "apps/train/command.h"
 #include "apps/train/run_folder.h"
 #include "pullback/base/error.h"
 #include "pullback/base/parallel.h"
+#include "pullback/distributed/pipelining/placement.h"
 
 namespace pullback::apps {
 namespace {
@@ -101,6 +103,41 @@ void add_generate_flags(CLI::App& command, GenerateRequest& request) {
   add_field("--logits", request.logits, 1e9, "Add this many of the largest logits to each line")->needs(json);
 }
 
+void add_schedule_flags(CLI::App& command, ScheduleRequest& request) {
+  const auto add_count = [&](const char* flag, auto& field, double most, const char* help) {
+    const auto store = [&field](double value) { field = static_cast<int>(value); };
+    return add_number(command, flag, {1, most, true}, store, help);
+  };
+  const auto add_cost = [&](const char* flag, double& field, const char* help) {
+    const auto store = [&field](double value) { field = value; };
+    add_number(command, flag, {0, 1e12, false}, store, help)->default_str(fmt::format("{}", field));
+  };
+  const auto add_file = [&](const char* flag, std::filesystem::path& path, const char* help) {
+    command.add_option(flag, path, help)->type_name("FILE")->check(not_empty());
+  };
+  add_count("--ranks", request.ranks, pipelining::kMostRanks, "Ranks in the pipeline (default: 4)");
+  add_count("--microbatches", request.microbatches, pipelining::kMostForwardPasses,
+            "Microbatches in a step (default: twice the ranks)");
+  add_count("--stages-per-rank", request.looped_stages_per_rank, 1024, "For the interleaved and looped schedules")
+      ->default_str(fmt::format("{}", request.looped_stages_per_rank));
+  add_cost("--forward", request.per_rank.forward, "A rank's time for the forward pass of a microbatch, in any unit");
+  add_cost("--input", request.per_rank.input_half, "Its time for the input half of the backward pass");
+  add_cost("--weight", request.per_rank.weight_half, "Its time for the weight half");
+  add_cost("--transfer", request.transfer, "The time from one rank to the next");
+  add_cost("--weight-memory", request.per_rank.memory_after_input_half,
+           "The share of a microbatch's activations that the weight half needs");
+  const auto set_limit = [&request](double limit) { request.memory_limit = limit; };
+  add_number(command, "--memory-limit", {1, 1e12, false}, set_limit,
+             "How many microbatches' activations fit on a rank (default: the ranks)");
+  add_file("--csv", request.csv, "Compare your own schedule too; it sets the ranks and microbatches");
+  command
+      .add_option("--schedule", request.chosen, "The one to draw or save (default: --csv, or the fastest that fits)")
+      ->option_text("NAME")
+      ->transform(CLI::IsMember(comparable_schedules(), CLI::ignore_case));
+  add_file("--svg", request.svg, "Draw its timeline");
+  add_file("--save-csv", request.save_csv, "Save its actions");
+}
+
 int report_error(std::string_view message, int status) {
   std::string line = printable(message);
   std::ranges::replace(line, '\n', ' ');
@@ -126,6 +163,9 @@ int run_program(int argc, char** argv) {
   GenerateRequest generation{.sampling = {.seed = std::random_device()()}};
   auto* generate = program.add_subcommand("generate", "Continue a text with a model");
   add_generate_flags(*generate, generation);
+  ScheduleRequest scheduling;
+  auto* schedule = program.add_subcommand("schedule", "Compare pipeline schedules, and draw one");
+  add_schedule_flags(*schedule, scheduling);
 
   try {
     program.parse(argc, argv);
@@ -149,6 +189,8 @@ int run_program(int argc, char** argv) {
   if (generate->parsed()) {
     if (generation.model.empty()) generation.model = latest_default_model();
     run_generate(generation);
+  } else if (schedule->parsed()) {
+    run_schedule(scheduling);
   } else {
     print(program.help());
   }

@@ -13,6 +13,7 @@ usage: pullback COMMAND [ARGS...]
 commands:
   train      Train a byte-level GPT-2, or fine-tune a pretrained one
   generate   Continue a text with a model
+  schedule   Compare pipeline schedules, and draw one
   run        Run a Python program with `torch` resolving to Pullback
 
 options:
@@ -26,14 +27,15 @@ def main() -> int:
         match sys.argv[1:]:
             case ["run", *arguments]:
                 run(arguments)
-            case ["train" | "generate" as command, *arguments]:
+            case ["train" | "generate" | "schedule" as command, *arguments]:
                 exec_native(command, arguments)
             case ["--version", *_]:
                 print(f"pullback {__version__}")
             case [] | ["-h" | "--help", *_]:
                 print(_HELP)
             case [unknown, *_]:
-                raise CommandError(f"unknown command {unknown!r}; the commands are train, generate and run", status=2)
+                commands = "train, generate, schedule and run"
+                raise CommandError(f"unknown command {unknown!r}; the commands are {commands}", status=2)
     except CommandError as error:
         print(f"pullback: error: {error}", file=sys.stderr)
         return error.status
