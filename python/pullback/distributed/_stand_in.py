@@ -5,12 +5,13 @@ import os
 import socket
 import sys
 import time
+from pathlib import Path
 
 
 def main(address: str, first_sibling: str) -> None:
     connection = socket.socket(socket.AF_UNIX)
     while connection.connect_ex(f"\0{address}-{os.environ['OMPI_COMM_WORLD_RANK']}") != 0:
-        if not os.path.exists(f"/proc/{first_sibling}"):
+        if not Path("/proc", first_sibling).exists():
             sys.exit(1)
         time.sleep(0.01)
     place = {name: value for name, value in os.environ.items() if name.startswith(("OMPI_", "PMIX_", "ORTE_"))}

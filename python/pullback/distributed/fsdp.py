@@ -52,7 +52,7 @@ def _place(slots: list[_Slot], shards: list[Tensor], wholes: list[Tensor], in_us
 
 
 class _Unit:
-    """The parameters that one call of `fully_shard` has taken. Their modules hold the whole ones only while they run."""
+    """The parameters that one call of `fully_shard` has taken. Modules hold the whole ones only while they run."""
 
     def __init__(self, slots: list[_Slot], mesh: DeviceMesh, reshard: bool | None) -> None:
         self.slots, self.mesh, self.reshard = slots, mesh, reshard

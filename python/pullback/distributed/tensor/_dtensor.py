@@ -57,7 +57,7 @@ class DTensor(Tensor):
         return made
 
     def to_local(self, *, grad_placements: Placements = None) -> Tensor:
-        """This rank's part, in the same memory. A replica that each rank uses on its own data has a `Partial` gradient."""
+        """This rank's part, in the same memory. A replica used on each rank's own data has a `Partial` gradient."""
         return _distributed.to_local(self, grad_placements or ())
 
     def full_tensor(self, *, grad_placements: Placements = None) -> Tensor:
@@ -88,7 +88,8 @@ class DTensor(Tensor):
 
     def __repr__(self, *, tensor_contents: str | None = None) -> str:
         """It does not communicate, so one rank may print alone."""
-        return f"DTensor(local_tensor={self._local_tensor!r}, device_mesh={self.device_mesh}, placements={self.placements})"
+        where = f"device_mesh={self.device_mesh}, placements={self.placements}"
+        return f"DTensor(local_tensor={self._local_tensor!r}, {where})"
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         raise TypeError("a DTensor cannot be pickled; save it with distributed.checkpoint, or save its full_tensor()")

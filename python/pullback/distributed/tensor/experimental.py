@@ -34,7 +34,7 @@ def local_map(
 ) -> Callable[..., Any]:
     """A function that gives `func` the local parts of its DTensor arguments, and makes DTensors of the results.
 
-    Each option has an entry for each leaf of the positional arguments or of the result; None stands for any other value.
+    Each option has an entry for each leaf of the positional arguments or of the result; None stands for a non-tensor.
     """
     if func is None:
         return lambda function: local_map(

@@ -40,7 +40,7 @@ def parallelize_module(
     *,
     src_data_rank: int | None = 0,
 ) -> Module:
-    """Applies a style to the module, or styles to the descendants whose paths match, with wildcards. It works in place."""
+    """Applies, in place, a style to the module, or styles to the descendants whose paths match, with wildcards."""
     mesh = _mesh_or_current(device_mesh)
     if mesh.ndim != 1:
         raise ValueError(f"tensor parallelism takes a mesh with one dim, such as mesh['tp'], but this has {mesh.ndim}")
