@@ -32,6 +32,10 @@ test: .venv/installed-with-tests .venv/test-requirements
 	ctest --test-dir build --output-on-failure --no-tests=error
 	$(BIN)/python -m pytest -q
 	CONFORMANCE_EXPECT=pullback $(BIN)/python -m pullback run -m pytest -q tests/conformance
+	for ranks in 2 3 4; do \
+		timeout 600 $(BIN)/python -m pullback run --nproc-per-node $$ranks -m pytest -qx -p no:cacheprovider \
+			tests/conformance/dtensor tests/conformance/pipelining tests/conformance/ranks || exit; \
+	done
 
 lint: .venv/installed-with-tests .venv/lint-requirements | packages-lint
 	$(BIN)/python tools/check_includes.py src/pullback

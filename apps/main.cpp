@@ -11,6 +11,7 @@
 #include "apps/report/console.h"
 #include "apps/schedule/command.h"
 #include "apps/train/command.h"
+#include "apps/train/launcher.h"
 #include "apps/train/run_folder.h"
 #include "pullback/base/error.h"
 #include "pullback/base/parallel.h"
@@ -49,6 +50,29 @@ CLI::Validator not_empty() {
   return {[](const std::string& path) { return std::string(path.empty() ? "the path is empty" : ""); }, ""};
 }
 
+void add_parallel_flags(CLI::App& command, Parallelism& parallelism) {
+  const std::string group = "Several ranks (may change on --resume)";
+  const auto add_count = [&](const char* flag, auto& field, const char* help) {
+    const auto store = [&field](double value) { field = static_cast<int>(value); };
+    add_number(command, flag, {1, 1 << 16, true}, store, help)->group(group);
+  };
+  add_count("--data-parallel", parallelism.data, "Replicas that share each batch");
+  command.add_flag("--shard", parallelism.shard, "Each replica keeps only a shard of the weights and their state")
+      ->group(group);
+  add_count("--tensor-parallel", parallelism.tensor, "Ranks that share each block's heads and hidden units");
+  add_count("--pipeline-parallel", parallelism.pipeline, "Ranks that each run some of the blocks");
+  add_count(
+      "--microbatches", parallelism.microbatches, "Pieces of a replica's batch (default: 2 for each pipeline rank)");
+  command.add_option("--schedule", parallelism.schedule, "A name from `pullback schedule`, auto, or a CSV file")
+      ->option_text("NAME [1f1b]")
+      ->check(not_empty())
+      ->group(group);
+  command.add_option("--timeline", parallelism.timeline, "Draw the last step in NAME.svg, and NAME.json for Perfetto")
+      ->type_name("NAME")
+      ->check(not_empty())
+      ->group(group);
+}
+
 void add_train_flags(CLI::App& command, TrainRequest& request) {
   // CLI11 splits a value like [a,b] if the option takes any number of them, so this one has a limit.
   constexpr int kMostTextFiles = 1 << 20;
@@ -77,6 +101,7 @@ void add_train_flags(CLI::App& command, TrainRequest& request) {
         ->default_str(defaults.contains(name) ? fmt::format("{}", defaults.at(name)) : "")
         ->group(kHeadings.at(static_cast<size_t>(setting.group)));
   }
+  add_parallel_flags(command, request.parallelism);
 }
 
 void add_generate_flags(CLI::App& command, GenerateRequest& request) {
@@ -183,6 +208,11 @@ int run_program(int argc, char** argv) {
   }
   if (train->parsed()) {
     std::signal(SIGPIPE, SIG_IGN);  // Ctrl-C also ends the reader of a pipe, and the run has yet to save.
+    if (comm::is_launched()) {
+      comm::end_with_launcher();
+    } else if (training.parallelism.ranks() > 1) {
+      return run_ranks(training.parallelism.ranks(), std::span(argv, argc).subspan(1));
+    }
     const int signal = run_train(training);
     return signal == 0 ? 0 : 128 + signal;
   }

@@ -23,6 +23,7 @@ void bind_export(nb::module_& parent) {
       .def_static("load", ExportedModule::load)
       .def("save", &ExportedModule::save)
       .def("tensors", &ExportedModule::tensors)
+      .def_rw("signature", &ExportedModule::signature)
       .def("text", [](const ExportedModule& self) { return to_string(self.program()); })
       .def("run", [](const ExportedModule& self, const Tensors& inputs, const Tensors& stored) {
         for (size_t i = 0; i < std::min(stored.size(), self.tensors().size()); ++i) {
@@ -39,6 +40,12 @@ void bind_export(nb::module_& parent) {
     return export_function([&](TensorList inputs) { return nb::cast<Tensors>(function(to_tuple(inputs))); },
                            all_defined(examples), known, axes);
   });
+  module.def("export_stages", [](nb::handle function, const Tensors& examples, const std::vector<StoredTensor>& known,
+                                 const std::vector<DynamicAxis>& axes) {
+    return export_stages([&](TensorList inputs) { return nb::cast<Tensors>(function(to_tuple(inputs))); },
+                         all_defined(examples), known, axes);
+  });
+  module.def("end_stage", end_stage);
 }
 
 }  // namespace pullback::python

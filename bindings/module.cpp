@@ -86,8 +86,9 @@ NB_MODULE(_C, module) {
   module.attr("__version__") = PULLBACK_VERSION;
   module.def("_register_constants", register_constants);
   module.def("_register_tensor", register_tensor);
-  for (const auto bind : {bind_errors, bind_settings, bind_tensor, bind_ops, bind_data, bind_graph, bind_functions,
-                          bind_subclasses, bind_transforms, bind_compiler, bind_sizes, bind_export, bind_distributed}) {
+  for (const auto bind :
+       {bind_errors, bind_settings, bind_tensor, bind_ops, bind_data, bind_graph, bind_functions, bind_subclasses,
+        bind_transforms, bind_compiler, bind_sizes, bind_export, bind_distributed, bind_pipelining}) {
     bind(module);
   }
 }

@@ -110,5 +110,6 @@ void bind_compiler(nb::module_& module);
 void bind_sizes(nb::module_& module);
 void bind_export(nb::module_& module);
 void bind_distributed(nb::module_& module);
+void bind_pipelining(nb::module_& module);
 
 }  // namespace pullback::python

@@ -4,7 +4,8 @@ foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)
   add_executable(example_${name} ${source})
   target_link_libraries(example_${name} PRIVATE Pullback::pullback)
-  if(NOT name STREQUAL train_exported) # The Python tests run this one, on a file that they export.
+  # The Python tests run these: the first on a file that they export, and the others on two ranks.
+  if(NOT name MATCHES "^(train_exported|sharded|pipeline)$")
     add_test(NAME example_${name} COMMAND example_${name})
   endif()
 endforeach()

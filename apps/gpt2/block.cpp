@@ -4,9 +4,17 @@
 
 namespace pullback::apps {
 
+Tensor Projection::operator()(const Tensor& input) const {
+  using namespace distributed;
+  if (!is_dtensor(weight)) return affine(input, weight, bias);
+  const Mesh& mesh = mesh_of(weight);
+  if (placements_of(weight)[0] == Shard(1)) return to_local(affine(from_local(input, mesh), weight, bias));
+  return full_tensor(matmul(from_local(input, mesh, Shard(-1)), weight)) + bias;
+}
+
 Block::Block(const Gpt2Config& config, int64_t layer)
-    : heads_(config.heads),
-      score_scale_((config.scale_by_head_width ? std::sqrt(static_cast<double>(heads_) / config.width) : 1) /
+    : head_width_(config.width / config.heads),
+      score_scale_((config.scale_by_head_width ? std::sqrt(static_cast<double>(config.heads) / config.width) : 1) /
                    (config.scale_by_layer ? layer + 1 : 1)),
       attention_dropout_(config.attention_dropout),
       activation_(config.activation),
@@ -34,8 +42,8 @@ Tensor Block::operator()(const Tensor& x, LayerCache* cache) const {
 }
 
 Tensor Block::attend(const Tensor& x, LayerCache* cache) const {
-  Tensors parts = split(query_key_value_(x), x.shape(2), 2);
-  for (Tensor& part : parts) part = part.view({x.shape(0), x.shape(1), heads_, -1}).transpose(1, 2);
+  Tensors parts = chunk(query_key_value_(x), 3, 2);
+  for (Tensor& part : parts) part = part.view({x.shape(0), x.shape(1), -1, head_width_}).transpose(1, 2);
   const Tensor& query = parts[0];
   Tensor& key = parts[1];
   Tensor& value = parts[2];
@@ -51,7 +59,7 @@ Tensor Block::attend(const Tensor& x, LayerCache* cache) const {
   const Tensor mixed = scaled_dot_product_attention(
       query, key, value,
       {.dropout = is_training() ? attention_dropout_ : 0, .causal = !follows, .scale = score_scale_});
-  return attention_out_(mixed.transpose(1, 2).reshape(x.shape()));
+  return attention_out_(mixed.transpose(1, 2).flatten(2));
 }
 
 Tensor Block::feed_forward(const Tensor& x) const {

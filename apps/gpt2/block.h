@@ -17,7 +17,8 @@ struct Projection : nn::Module {
   Projection(int64_t inputs, int64_t outputs)
       : weight(empty({inputs, outputs}, kUnallocated).requires_grad_()),
         bias(empty({outputs}, kUnallocated).requires_grad_()) {}
-  Tensor operator()(const Tensor& input) const { return affine(input, weight, bias); }
+  /// If the weight is cut by columns, it gives this rank's columns; if by rows, it takes them.
+  Tensor operator()(const Tensor& input) const;
   nn::Members members() const override { return {{"weight", weight}, {"bias", bias}}; }
 
   Tensor weight;
@@ -36,7 +37,7 @@ class Block : public nn::Module {
   Tensor attend(const Tensor& x, LayerCache* cache) const;
   Tensor feed_forward(const Tensor& x) const;
 
-  int64_t heads_;
+  int64_t head_width_;
   double score_scale_;
   double attention_dropout_;
   Activation activation_;

@@ -41,21 +41,18 @@ int64_t Gpt2::parameter_count() const {
   return count;
 }
 
-Tensor Gpt2::features(const Tensor& tokens, KeyValueCache* cache) const {
-  const int64_t first = cache != nullptr ? cache->length() : 0;
-  Tensor x = dropout_(tokens_(tokens) + positions_(arange(first, first + tokens.size(1))));
-  for (size_t i = 0; i < blocks_.size(); ++i) x = blocks_[i](x, cache != nullptr ? &cache->layer(i) : nullptr);
-  return norm_(x);
+Tensor Gpt2::embed(const Tensor& tokens, int64_t first) const {
+  return dropout_(tokens_(tokens) + positions_(arange(first, first + tokens.size(1))));
 }
 
-Tensor Gpt2::logits(const Tensor& features) const { return linear(features, head_.defined() ? head_ : tokens_.weight); }
-
-Tensor Gpt2::loss(const Tensor& tokens, const Tensor& targets) const {
-  return cross_entropy(logits(features(tokens, nullptr)).flatten(0, 1), targets.flatten());
+Tensor Gpt2::logits(const Tensor& features) const {
+  return linear(norm_(features), head_.defined() ? head_ : tokens_.weight);
 }
 
 Tensor Gpt2::next_logits(const Tensor& tokens, KeyValueCache& cache) const {
-  return logits(features(tokens.unsqueeze(0), &cache).select(1, -1))[0];
+  Tensor x = embed(tokens.unsqueeze(0), cache.length());
+  for (size_t i = 0; i < blocks_.size(); ++i) x = blocks_[i](x, &cache.layer(i));
+  return logits(x.select(1, -1))[0];
 }
 
 }  // namespace pullback::apps

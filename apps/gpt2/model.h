@@ -16,8 +16,10 @@ class Gpt2 : public nn::Module {
   /// Draws the weights of an untrained model.
   void initialise();
 
-  /// The mean cross-entropy of `targets` given `tokens`, both [batch, length].
-  Tensor loss(const Tensor& tokens, const Tensor& targets) const;
+  // The parts of a forward pass, in order. `tokens` is [batch, length], and starts at position `first`.
+  Tensor embed(const Tensor& tokens, int64_t first = 0) const;
+  const Block& block(size_t index) const { return blocks_[index]; }
+  Tensor logits(const Tensor& features) const;
 
   /// The logits of the token after `tokens`, a vector that follows what is in the `cache` and is added to it.
   Tensor next_logits(const Tensor& tokens, KeyValueCache& cache) const;
@@ -27,9 +29,6 @@ class Gpt2 : public nn::Module {
   nn::Members members() const override;
 
  private:
-  Tensor features(const Tensor& tokens, KeyValueCache* cache) const;
-  Tensor logits(const Tensor& features) const;
-
   Gpt2Config config_;
   nn::Embedding tokens_;
   nn::Embedding positions_;

@@ -29,12 +29,13 @@ std::optional<int64_t> checkpoint_step(const RunFolder& folder) {
   return step;
 }
 
-void save_checkpoint(RunFolder& folder, int64_t step, const nn::Module& model, const optim::Optimizer* optimizer) {
+void save_checkpoint(RunFolder& folder, int64_t step, const StateDict& weights,
+                     const std::optional<StateDict>& optimizer) {
   const io::Metadata metadata = {
       {"format", "pt"}, {kCheckpointVersionKey, kCheckpointVersion}, {"step", std::to_string(step)}};
   try {
-    if (optimizer != nullptr) io::save_safetensors(folder.optimizer_file(step), optimizer->state_dict(), metadata);
-    io::save_safetensors(folder.path() / kWeightsFileName, model.state_dict(), metadata);
+    if (optimizer) io::save_safetensors(folder.optimizer_file(step), *optimizer, metadata);
+    io::save_safetensors(folder.path() / kWeightsFileName, weights, metadata);
   } catch (const IoError&) {
     // On a full disk, the half that was written holds room that the user needs. The folder says which half that is.
     folder.remove_leftovers(checkpoint_step(folder));
@@ -43,10 +44,10 @@ void save_checkpoint(RunFolder& folder, int64_t step, const nn::Module& model, c
   folder.remove_leftovers(step);
 }
 
-void restore_optimizer(const RunFolder& folder, int64_t step, optim::Optimizer& optimizer) {
+void restore_optimizer(const RunFolder& folder, int64_t step, Trainer& trainer) {
   const std::filesystem::path path = folder.optimizer_file(step);
   try {
-    optimizer.load_state_dict(io::load_safetensors(path).tensors);
+    trainer.restore_optimizer(io::load_safetensors(path).tensors);
   } catch (const ValueError& error) {
     fail<ValueError>("{} does not fit the model: {}", path.native(), error.what());
   }

@@ -9,7 +9,7 @@
 #include <optional>
 
 #include "apps/train/run_folder.h"
-#include "pullback/pullback.h"
+#include "apps/train/trainer.h"
 
 namespace pullback::apps {
 
@@ -17,8 +17,9 @@ namespace pullback::apps {
 std::optional<int64_t> checkpoint_step(const RunFolder& folder);
 
 /// A run that is complete needs no `optimizer`, whose state is twice the size of the model.
-void save_checkpoint(RunFolder& folder, int64_t step, const nn::Module& model, const optim::Optimizer* optimizer);
+void save_checkpoint(RunFolder& folder, int64_t step, const StateDict& weights,
+                     const std::optional<StateDict>& optimizer);
 
-void restore_optimizer(const RunFolder& folder, int64_t step, optim::Optimizer& optimizer);
+void restore_optimizer(const RunFolder& folder, int64_t step, Trainer& trainer);
 
 }  // namespace pullback::apps

@@ -45,16 +45,18 @@ void prepare_folder(RunFolder& folder, const RunPlan& plan) {
   if (!plan.checkpoint) write_description(folder.path(), plan.description);
 }
 
-void announce(const RunPlan& plan, const Gpt2& model, const RunFolder& folder) {
+void announce(const RunPlan& plan, const Gpt2& model, const RunFolder& folder, int64_t ranks) {
   const TrainSettings& settings = plan.settings;
   inform(fmt::format("model: {} layers, {} heads, width {}, {} parameters\n", settings.layers, settings.heads,
                      settings.width, with_commas(model.parameter_count())));
   inform(fmt::format("text: {} tokens to train on, {} held out{}\n", with_commas(plan.corpus.training_tokens()),
                      with_commas(plan.corpus.held_out_tokens()),
                      plan.record.text_files.empty() ? " (Pullback's manual; name your own with --text)" : ""));
-  inform(fmt::format("run: {} steps of {} tokens on {} thread{}, into {}\n", with_commas(settings.steps),
-                     with_commas(settings.accumulate * settings.batch * settings.context), settings.threads,
-                     settings.threads == 1 ? "" : "s", printable(folder.path().native())));
+  inform(fmt::format(
+      "run: {} steps of {} tokens on {}{} thread{}, into {}\n", with_commas(settings.steps),
+      with_commas(settings.accumulate * settings.batch * settings.context),
+      ranks > 1 ? fmt::format("{} ranks of ", ranks) : "", num_threads(), num_threads() == 1 ? "" : "s",
+      printable(folder.path().native())));
   if (plan.checkpoint) inform(fmt::format("resuming after step {}\n", *plan.checkpoint));
 }
 
@@ -71,34 +73,82 @@ void print_sample(Gpt2& model, const RunPlan& plan) {
   inform(fmt::format("\nsample:\n{}\n\n", printable(bytes)));
 }
 
-}  // namespace
+void draw_last_step(const pipelining::Executor& pipeline, const Parallelism& parallelism) {
+  const pipelining::Timeline timeline = pipeline.timeline();
+  const double predicted = simulate(pipeline.schedule(), pipeline.measured_costs()).step_time;
+  if (!is_lead()) return;
+  const std::string stem = parallelism.timeline;
+  io::replace_file(stem + ".svg", pipelining::to_svg(timeline, parallelism.schedule));
+  io::replace_file(stem + ".json", pipelining::to_perfetto(timeline));
+  inform(fmt::format(
+      "the last step's passes took {:.1f} ms, and the simulator predicts {:.1f} ms; see {}.svg and .json\n",
+      1e3 * pipelining::duration_of(timeline), 1e3 * predicted, printable(stem)));
+}
 
-int run_train(const TrainRequest& request) {
-  RunFolder folder(!request.out.empty() ? request.out
-                   : request.resume     ? latest_default_folder()
-                                        : next_default_folder());
-  const RunPlan plan = plan_run(request, folder);
+/// Until then the other ranks wait, so that a bad request is reported once.
+void release_other_ranks(const RunFolder& folder) { distributed::broadcast_bytes(folder.path().native(), 0); }
+
+int train_as_planned(const TrainRequest& request, const RunPlan& plan, RunFolder& folder) {
   const TrainSettings& settings = plan.settings;
-  set_num_threads(static_cast<int>(settings.threads));
+  const bool is_alone = request.parallelism.ranks() == 1;
+  const bool takes_share = !is_alone && !request.settings.contains("threads");
+  set_num_threads(
+      static_cast<int>(takes_share ? std::min<int64_t>(settings.threads, num_threads()) : settings.threads));
   Gpt2 model = starting_model(plan, folder);
-  Trainer trainer(model, plan.corpus, settings, request.compile);
-  if (plan.checkpoint && plan.checkpoint < settings.steps)
-    restore_optimizer(folder, *plan.checkpoint, trainer.optimizer());
+  // One rank alone finds a damaged optimizer file before it writes anything.
+  const auto open_folder = [&] {
+    prepare_folder(folder, plan);
+    release_other_ranks(folder);
+  };
+  if (!is_alone && is_lead()) open_folder();
+  Trainer trainer(model, plan.corpus, settings, request.parallelism, request.compile);
+  if (plan.checkpoint && plan.checkpoint < settings.steps) restore_optimizer(folder, *plan.checkpoint, trainer);
+  if (is_alone) open_folder();
 
-  prepare_folder(folder, plan);
-  announce(plan, model, folder);
+  announce(plan, model, folder, request.parallelism.ranks());
   if (request.resume && !plan.checkpoint) inform("no checkpoint; starting from step 0\n");
   const RunOutcome outcome = train_until_done(
       trainer, settings, folder, {.checkpoint = plan.checkpoint, .pretrained = !plan.record.init.empty()});
+  if (!request.parallelism.timeline.empty() && outcome.step > plan.checkpoint.value_or(0))
+    draw_last_step(trainer.pipeline(), request.parallelism);
+  if (!is_lead()) return 0;
+
   const std::string where = printable(folder.path().native());
   if (outcome.signal != 0) {
     inform(fmt::format("stopped and saved after step {}; continue with --resume --out {}\n", outcome.step, where));
     return outcome.signal;
   }
+  if (!is_alone || request.parallelism.shard) load_weights(folder.path(), model);
   print_sample(model, plan);
   inform(fmt::format("saved in {}: the model, log.jsonl and loss.svg\n", where));
   inform(fmt::format("validation loss: {:.4f}\n", *outcome.validation_loss));
   return 0;
+}
+
+/// To any rank but the lead, every run is one that it resumes, in silence.
+int follow_lead(const TrainRequest& given) {
+  check<IoError>(std::freopen("/dev/null", "w", stdout) != nullptr, "cannot open /dev/null");
+  RunFolder folder(distributed::broadcast_bytes({}, 0), false);
+  const TrainRequest request{
+      .resume = true, .compile = given.compile, .settings = given.settings, .parallelism = given.parallelism};
+  try {
+    return train_as_planned(request, plan_run(request, folder), folder);
+  } catch (const Diverged&) {
+    return 0;  // The lead reports it, and so ends the job.
+  }
+}
+
+}  // namespace
+
+int run_train(const TrainRequest& request) {
+  const int ranks = distributed::Group::world().size();
+  if (!is_lead()) return follow_lead(request);
+  check<UsageError>(ranks == request.parallelism.ranks(), "the launcher has started {} ranks, but the flags ask for {}",
+                    ranks, request.parallelism.ranks());
+  RunFolder folder(!request.out.empty() ? request.out
+                   : request.resume     ? latest_default_folder()
+                                        : next_default_folder());
+  return train_as_planned(request, plan_run(request, folder), folder);
 }
 
 }  // namespace pullback::apps

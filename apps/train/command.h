@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "apps/train/settings.h"
+#include "apps/train/parallelism.h"
 
 namespace pullback::apps {
 
@@ -17,6 +17,7 @@ struct TrainRequest {
   bool overwrite = false;
   bool compile = false;
   SettingValues settings;
+  Parallelism parallelism;
 };
 
 /// Returns 0 once the run is complete, or the signal that stopped it once its checkpoint is saved.

@@ -32,6 +32,7 @@ InterruptGuard::InterruptGuard() {
   action.sa_flags = SA_RESTART;
   ::sigaction(SIGINT, &action, &previous_interrupt_);
   ::sigaction(SIGTERM, &action, &previous_terminate_);
+  ::sigaction(kStopRequest, &action, &previous_request_);
   ::sigaction(SIGHUP, nullptr, &previous_hangup_);
   if (previous_hangup_.sa_handler != SIG_IGN) ::sigaction(SIGHUP, &action, nullptr);
 }
@@ -40,6 +41,7 @@ InterruptGuard::~InterruptGuard() {
   ::sigaction(SIGINT, &previous_interrupt_, nullptr);
   ::sigaction(SIGTERM, &previous_terminate_, nullptr);
   ::sigaction(SIGHUP, &previous_hangup_, nullptr);
+  ::sigaction(kStopRequest, &previous_request_, nullptr);
 }
 
 int InterruptGuard::signal() const { return first_signal; }

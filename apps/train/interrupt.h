@@ -5,9 +5,12 @@
 
 namespace pullback::apps {
 
-/// While one lives, SIGINT, SIGTERM and SIGHUP are noted instead of ending the process. One that comes a second or more
-/// after the first does end it; sooner, it is taken for the same request, which `timeout` for one delivers twice.
-/// SIGHUP stays ignored if it is, as under `nohup`.
+/// The signal that asks ranks to stop, which mpirun passes on without ending them.
+inline constexpr int kStopRequest = SIGUSR1;
+
+/// While one lives, that, SIGINT, SIGTERM and SIGHUP are noted instead of ending the process. One that comes a second
+/// or more after the first does end it; sooner, it is taken for the same request, which `timeout` for one delivers
+/// twice. SIGHUP stays ignored if it is, as under `nohup`.
 class InterruptGuard {
  public:
   InterruptGuard();
@@ -22,6 +25,7 @@ class InterruptGuard {
   struct sigaction previous_interrupt_{};
   struct sigaction previous_terminate_{};
   struct sigaction previous_hangup_{};
+  struct sigaction previous_request_{};
 };
 
 }  // namespace pullback::apps

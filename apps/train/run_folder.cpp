@@ -112,10 +112,10 @@ fs::path latest_default_model() {
   return default_folder(number);
 }
 
-RunFolder::RunFolder(fs::path path)
+RunFolder::RunFolder(fs::path path, bool lock)
     : path_(std::move(path)), created_(create_folders(path_)), lock_(path_, io::File::Mode::read) {
   check<IoError>(
-      lock_.try_lock(), "another process is training in {}; stop it, or choose another --out", path_.native());
+      !lock || lock_.try_lock(), "another process is training in {}; stop it, or choose another --out", path_.native());
 }
 
 RunFolder::~RunFolder() { remove_if_empty(created_); }

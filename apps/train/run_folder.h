@@ -25,7 +25,8 @@ std::filesystem::path latest_default_model();
 class RunFolder {
  public:
   /// Creates the folder and its parents if need be. Those that it created and that stay empty are removed again.
-  explicit RunFolder(std::filesystem::path path);
+  /// The other ranks of a run, which only read it, do not `lock` it.
+  explicit RunFolder(std::filesystem::path path, bool lock = true);
   ~RunFolder();
 
   const std::filesystem::path& path() const { return path_; }

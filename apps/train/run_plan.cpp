@@ -83,6 +83,7 @@ RunPlan plan_run(const TrainRequest& request, const RunFolder& folder) {
   record.settings = values_of(settings);
   ModelDescription description = existing ? std::move(*existing) : describe_new_model(settings);
   if (settings.dropout) description.config.set_dropout(*settings.dropout);
+  request.parallelism.check_fits(description.config, settings);
   if (!checkpoint) {
     record.tokenizer_files.clear();
     for (const auto& [name, contents] : description.tokenizer_files.contents) record.tokenizer_files.push_back(name);

@@ -9,14 +9,14 @@
 namespace pullback::apps {
 namespace {
 
+/// By then, compiling and first allocations are over.
+constexpr int64_t kUpdatesBeforeTuning = 3;
+
 /// Decay would pull the gains of layer norms towards 0, so only matrices get it.
-optim::AdamW make_optimizer(const std::vector<Tensor>& parameters, double weight_decay) {
-  std::vector<Tensor> matrices;
-  std::vector<Tensor> vectors;
-  for (const Tensor& parameter : parameters) (parameter.dim() > 1 ? matrices : vectors).push_back(parameter);
+optim::AdamW make_optimizer(const ModelShare& share, double weight_decay) {
   constexpr double kBeta2 = 0.99;
-  optim::AdamW optimizer(matrices, {.beta2 = kBeta2, .weight_decay = weight_decay});
-  optimizer.add_group(vectors, {.beta2 = kBeta2, .weight_decay = 0});
+  optim::AdamW optimizer(share.parameters(true), {.beta2 = kBeta2, .weight_decay = weight_decay});
+  optimizer.add_group(share.parameters(false), {.beta2 = kBeta2, .weight_decay = 0});
   return optimizer;
 }
 
@@ -28,71 +28,115 @@ double finite_value(const Tensor& scalar, std::string_view what) {
 
 }  // namespace
 
-void seed_step(int64_t seed, int64_t step) {
-  default_generator().set_state({.seed = static_cast<uint64_t>(seed), .offset = static_cast<uint64_t>(step) << 32});
+void seed_step(int64_t seed, int64_t step, int stream) {
+  // A seed is below 2^50.
+  default_generator().set_state({.seed = static_cast<uint64_t>(seed) | static_cast<uint64_t>(stream) << 50,
+                                 .offset = static_cast<uint64_t>(step) << 32});
 }
 
-Trainer::Trainer(Gpt2& model, const Corpus& corpus, const TrainSettings& settings, bool compile)
+Trainer::Trainer(Gpt2& model, const Corpus& corpus, const TrainSettings& settings, const Parallelism& parallelism,
+                 bool compile)
     : model_(model),
       corpus_(corpus),
       settings_(settings),
-      parameters_(model.parameters()),
-      optimizer_(make_optimizer(parameters_, settings.weight_decay)) {
+      parallelism_(parallelism),
+      first_schedule_(parallelism.first_schedule(settings)),
+      share_(model, parallelism, first_schedule_),
+      optimizer_(make_optimizer(share_, settings.weight_decay)),
+      pipeline_(first_schedule_, own_stages(), share_.mesh()["pipeline"].group()) {
   if (compile) compiler_.emplace(CompileOptions{.fullgraph = true});
 }
 
-void Trainer::run(FunctionRef<void()> work) const {
-  if (compiler_) {
-    compiler_->run(work);
-  } else {
-    work();
+std::vector<pipelining::Stage> Trainer::own_stages() {
+  std::vector<pipelining::Stage> stages;
+  for (int stage = 0; stage < first_schedule_.stages; ++stage) {
+    if (first_schedule_.rank_of(stage) != share_.mesh()["pipeline"].coordinate(0)) continue;
+    stages.push_back(
+        {stage, [this, stage](TensorList inputs, int microbatch) { return forward(stage, inputs, microbatch); }});
   }
+  // With one pass in a step there is nothing to hold back, and gradients can travel while it goes on.
+  if (first_schedule_.stages * first_schedule_.microbatches > 1) stages[0].syncs = share_.syncs();
+  return stages;
+}
+
+// The rows are dealt to every microbatch of every replica. Averaging over replicas then makes a sum of their shares.
+Tensors Trainer::forward(int stage, TensorList inputs, int microbatch) const {
+  const int64_t rows = batch_.inputs.size(0), pieces = int64_t{parallelism_.data} * first_schedule_.microbatches;
+  const int64_t piece = int64_t{share_.mesh()["data"].coordinate(0)} * first_schedule_.microbatches + microbatch;
+  const int64_t first = rows * piece / pieces, count = rows * (piece + 1) / pieces - first;
+  // The last held-out batch may leave a piece empty, which still has to take part.
+  const auto own_rows = [&](const Tensor& all) { return all.narrow(0, first, std::max<int64_t>(count, 1)); };
+  const double weight = static_cast<double>(count * parallelism_.data) /
+                        static_cast<double>(rows * (is_grad_enabled() ? settings_.accumulate : 1));
+  Tensor x;
+  const auto pass = [&] {
+    x = share_.forward(stage, stage == 0 ? own_rows(batch_.inputs) : inputs[0]);
+    if (stage == first_schedule_.stages - 1)
+      x = cross_entropy(x.flatten(0, 1), own_rows(batch_.targets).flatten()) * weight;
+  };
+  if (compiler_ && is_grad_enabled()) {
+    compiler_->run(pass);
+  } else {
+    pass();
+  }
+  return {x};
+}
+
+double Trainer::total_of(const std::vector<Tensors>& losses, std::string_view what) const {
+  const Tensor total = zeros({}, {DType::float64});
+  for (const Tensors& loss : losses) total += loss[0];
+  distributed::all_reduce(total);
+  return finite_value(total, what) / (parallelism_.data * parallelism_.tensor);
 }
 
 UpdateRecord Trainer::update(int64_t step) {
   const auto started = std::chrono::steady_clock::now();
+  if (updates_++ == kUpdatesBeforeTuning && parallelism_.schedule == kAutomaticSchedule)
+    pipeline_.tune(parallelism_.pipeline, pipelining::Placement::one_per_rank);
   if (!model_.is_training()) model_.train();
   seed_step(settings_.seed, step);
   UpdateRecord record{.learning_rate = settings_.learning_rate(step)};
 
   // One draw for all the parts, so that the data depends on --batch times --accumulate and not on how that is split.
-  const Batch batch = corpus_.draw(settings_.accumulate * settings_.batch);
+  const Batch all = corpus_.draw(settings_.accumulate * settings_.batch);
+  if (const int stream = distributed::Group::world().rank() / parallelism_.tensor; parallelism_.ranks() > 1)
+    seed_step(settings_.seed, step, stream + 1);
   for (int64_t part = 0; part < settings_.accumulate; ++part) {
-    const auto rows = [&](const Tensor& all) { return all.narrow(0, part * settings_.batch, settings_.batch); };
-    Tensor loss;
-    run([&] { loss = model_.loss(rows(batch.inputs), rows(batch.targets)) / settings_.accumulate; });
-    record.loss += finite_value(loss, "loss");
-    loss.backward();
+    const auto rows = [&](const Tensor& both) { return both.narrow(0, part * settings_.batch, settings_.batch); };
+    batch_ = {rows(all.inputs), rows(all.targets)};
+    record.loss += total_of(pipeline_.step(false), "loss");
   }
-  const double most_norm = settings_.clip > 0 ? settings_.clip : INFINITY;
-  record.gradient_norm = finite_value(nn::clip_grad_norm_(parameters_, most_norm), "gradient");
+  record.gradient_norm =
+      finite_value(share_.finish_gradients(settings_.clip > 0 ? settings_.clip : INFINITY), "gradient");
   optimizer_.set_lr(record.learning_rate);
   optimizer_.step();
   optimizer_.zero_grad();
 
   const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - started;
-  record.tokens_per_second = batch.inputs.numel() / seconds.count();
+  record.tokens_per_second = all.inputs.numel() / seconds.count();
   return record;
 }
 
 std::optional<double> Trainer::validate(int64_t batches, FunctionRef<bool()> cancelled) {
-  const NoGrad no_grad;
   model_.eval();
   const std::vector<int64_t> starts = corpus_.held_out_starts(batches * settings_.batch);
   double total = 0;
   for (std::span rest(starts); !rest.empty();) {
     if (cancelled()) return std::nullopt;
     const size_t count = std::min<size_t>(settings_.batch, rest.size());
-    const Batch batch = corpus_.held_out_batch(rest.first(count));
-    total += finite_value(model_.loss(batch.inputs, batch.targets), "validation loss") * count;
+    batch_ = corpus_.held_out_batch(rest.first(count));
+    total += total_of(pipeline_.evaluate(), "validation loss") * count;
     rest = rest.subspan(count);
   }
   return total / starts.size();
 }
 
-void Trainer::check_sound() {
+StateDict Trainer::sound_weights() {
   validate(1, [] { return false; });
-  if (const auto name = find_non_finite(model_.state_dict())) fail<Diverged>("{} became NaN or infinite", *name);
+  StateDict weights = share_.gather_weights();
+  const std::string name = distributed::broadcast_bytes(find_non_finite(weights).value_or(""), 0);
+  check<Diverged>(name.empty(), "{} became NaN or infinite", name);
+  return weights;
 }
 
 }  // namespace pullback::apps

@@ -24,17 +24,20 @@ class TrainingLoop {
         progress_(step_, settings.steps) {}
 
   RunOutcome run() {
-    StepLog log(folder_.log_file(), records_so_far());
+    std::vector<StepRecord> records = records_so_far();
+    std::optional<double> validation_loss = records.empty() ? std::nullopt : records.back().validation_loss;
+    if (is_lead()) log_.emplace(folder_.log_file(), std::move(records));
     while (step_ < settings_.steps && !interrupted()) {
       ++step_;
       const UpdateRecord update = trainer_.update(step_);
       progress_.update(step_, update);
-      log.append({step_, update, validate_if_due()});
-      if (is_multiple(settings_.save_every)) save(log);
+      validation_loss = validate_if_due();
+      if (log_) log_->append({step_, update, validation_loss});
+      if (is_multiple(settings_.save_every)) save();
     }
-    save(log);
-    const bool complete = step_ == settings_.steps && !log.records().empty() && log.records().back().validation_loss;
-    return {step_, complete ? 0 : interrupts_.signal(), complete ? log.records().back().validation_loss : std::nullopt};
+    save();
+    const bool complete = step_ == settings_.steps && validation_loss;
+    return {step_, complete ? 0 : signal_, complete ? validation_loss : std::nullopt};
   }
 
   int64_t step() const { return step_; }
@@ -44,7 +47,13 @@ class TrainingLoop {
   }
 
  private:
-  bool interrupted() const { return interrupts_.signal() != 0; }
+  /// A signal reaches the ranks at different times, but they must stop at the same point.
+  bool interrupted() {
+    const Tensor signal = full({}, interrupts_.signal());
+    distributed::all_reduce(signal, distributed::ReduceOp::max);
+    signal_ = static_cast<int>(signal.item<int64_t>());
+    return signal_ != 0;
+  }
   bool is_multiple(int64_t period) const { return period > 0 && step_ % period == 0; }
 
   /// The log up to this step, with its validation added if that has not run yet or was interrupted.
@@ -68,14 +77,19 @@ class TrainingLoop {
     return loss;
   }
 
-  void save(StepLog& log) {
+  void save() {
     if (saved_ != step_) {
-      trainer_.check_sound();
-      log.sync();
-      save_checkpoint(folder_, step_, trainer_.model(), step_ < settings_.steps ? &trainer_.optimizer() : nullptr);
+      const StateDict weights = trainer_.sound_weights();
+      const auto optimizer = step_ < settings_.steps ? std::optional(trainer_.optimizer_state()) : std::nullopt;
+      if (log_) {
+        log_->sync();
+        save_checkpoint(folder_, step_, weights, optimizer);
+      }
       saved_ = step_;
     }
-    io::replace_file(folder_.curve_file(), draw_loss_curve(log.records(), settings_.steps, folder_.path().native()));
+    if (log_)
+      io::replace_file(
+          folder_.curve_file(), draw_loss_curve(log_->records(), settings_.steps, folder_.path().native()));
   }
 
   Trainer& trainer_;
@@ -86,6 +100,8 @@ class TrainingLoop {
   int64_t step_;
   Progress progress_;
   InterruptGuard interrupts_;
+  int signal_ = 0;
+  std::optional<StepLog> log_;  ///< Only the lead writes.
 };
 
 }  // namespace

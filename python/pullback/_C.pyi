@@ -11,6 +11,7 @@ _disabled_torch_function_impl: Any
 _compiler: Any
 _distributed: Any
 _export: Any
+_pipelining: Any
 _register_constants: Any
 _register_disabled_torch_function: Any
 _register_tensor: Any

@@ -35,7 +35,7 @@ class Generator:
         return state
 
     def set_state(self, new_state: Tensor) -> Self:
-        if new_state.dtype is not _dtypes.uint8 or new_state.shape != (17,) or new_state[0] != _STATE_VERSION:
+        if new_state.dtype is not _dtypes.uint8 or new_state.shape != (17,) or new_state.tolist()[0] != _STATE_VERSION:
             raise RuntimeError("set_state: expected a state made by Pullback's get_state")
         data = bytes(new_state.tolist())
         self._native.state = (int.from_bytes(data[1:9], "little"), int.from_bytes(data[9:], "little"))

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
@@ -21,3 +23,22 @@ def test_a_model_exported_from_python_trains_in_cpp(tmp_path):
     program = EXAMPLES.parent / "build" / "examples" / "example_train_exported"
     lines = subprocess.run([program, file], check=True, capture_output=True, text=True).stdout.splitlines()
     assert float(lines[-1].split()[-1]) < 0.1 * float(lines[0].split()[-1])
+
+
+def output_on_two_ranks(name):
+    in_python = [sys.executable, "-m", "pullback", "run", "--nproc-per-node", "2", EXAMPLES / name]
+    command = (
+        in_python if name.endswith(".py") else [EXAMPLES.parent / "build" / "examples" / f"example_{Path(name).stem}"]
+    )
+    return subprocess.run(command, check=True, capture_output=True, text=True, timeout=60).stdout.splitlines()
+
+
+def test_sharded_examples_find_the_matrix():
+    assert output_on_two_ranks("sharded.py") == [str([float(value) for value in range(8)])]
+    assert float(output_on_two_ranks("sharded.cpp")[-1].split()[-1]) < 1e-4
+
+
+@pytest.mark.parametrize("name", ["pipeline.py", "pipeline.cpp"])
+def test_pipeline_examples_learn(name):
+    losses = [float(line.split()[-1]) for line in output_on_two_ranks(name)]
+    assert losses[-1] < 0.3 * losses[0]

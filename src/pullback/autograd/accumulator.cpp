@@ -51,7 +51,11 @@ void detail::accumulate(GradSlot& slot, const Tensor& owner, const Tensor& gradi
   std::unique_lock lock(slot.grad_mutex, std::try_to_lock);
   if (!lock) pullback::detail::host.run_unlocked([&] { lock.lock(); });
   const Tensor old(slot.grad);
-  if (!old.defined()) {
+  // Compiled code that has failed leaves a gradient that will never have values.
+  const auto is_lost = [](const pullback::detail::CaptureState& state) {
+    return state.promised && state.promiser == nullptr;
+  };
+  if (!old.defined() || is_lost(old.impl()->storage->capture())) {
     slot.grad = first_grad(owner, gradient).impl_ref();
   } else if (is_grad_enabled() || (old.layout() != Layout::strided && gradient.layout() == Layout::strided)) {
     slot.grad = (old + gradient).impl_ref();

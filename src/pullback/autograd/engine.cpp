@@ -8,6 +8,7 @@
 #include "pullback/autograd/history.h"
 #include "pullback/autograd/hooks.h"
 #include "pullback/autograd/plan.h"
+#include "pullback/autograd/split_backward.h"
 #include "pullback/core/thread_state.h"
 #include "pullback/ops/arithmetic.h"
 #include "pullback/ops/autocast.h"
@@ -16,6 +17,7 @@
 namespace pullback::autograd {
 namespace {
 
+using detail::Deferred;
 using detail::Plan;
 
 constinit std::atomic<uint64_t> passes_started = 0;
@@ -39,6 +41,14 @@ void add_gradient(Tensor& sum, Tensor&& term) {
   }
 }
 
+Tensors conform_seeds(ListRef<Edge> roots, TensorList seeds) {
+  check(seeds.empty() || seeds.size() == roots.size(), "got {} tensors and {} gradients", roots.size(), seeds.size());
+  Tensors starts;
+  for (size_t i = 0; i < roots.size(); ++i)
+    starts.push_back(detail::conform_seed(meta_of(roots[i]), i, seeds.empty() ? Tensor() : seeds[i]));
+  return starts;
+}
+
 class Engine final : public BackwardPass {
  public:
   /// If `accumulate`, gradients go to `grad` fields. Otherwise those of the targets are captured.
@@ -49,15 +59,27 @@ class Engine final : public BackwardPass {
         grad_mode_(options.create_graph),
         innermost_(innermost_pass, this) {}
 
-  /// A pass that meets compiled code is captured as a whole.
-  void run(ListRef<Edge> roots, TensorList seeds) {
+  /// If there is a place for the `deferred`, the edges that lead to no target are left there instead of being dropped.
+  void run(ListRef<Edge> roots, TensorList seeds, Deferred* deferred = nullptr) {
+    deferred_ = deferred;
+    with_capture(nullptr, [&] {
+      start(roots, seeds);
+      finish();
+    });
+  }
+
+  /// Goes on where another pass has stopped. This one's roots must be all the edges that that has left.
+  void resume(Deferred& work) {
     const auto compiled =
-        std::ranges::find_if(plan_.steps, [](const Plan::Step& s) { return s.node->site() != nullptr; });
-    if (compiled == plan_.steps.end()) {
-      walk(roots, seeds);
-    } else {
-      compiled->node->site()->capture_backward([&] { walk(roots, seeds); });
-    }
+        std::ranges::find_if(work.branches, [](const auto& each) { return each.node->site() != nullptr; });
+    with_capture(compiled != work.branches.end() ? compiled->node->site() : nullptr, [&] {
+      start(work.roots, std::exchange(work.seeds, {}));
+      for (Deferred::Branch& branch : work.branches) {
+        run_branch(branch);
+        drain();
+      }
+      finish();
+    });
   }
 
   Tensor captured(const Edge& target) const {
@@ -74,18 +96,39 @@ class Engine final : public BackwardPass {
   }
 
  private:
-  void walk(ListRef<Edge> roots, TensorList seeds) {
-    check(seeds.empty() || seeds.size() == roots.size(), "got {} tensors and {} gradients", roots.size(), seeds.size());
-    Tensors starts;
-    for (size_t i = 0; i < roots.size(); ++i)
-      starts.push_back(detail::conform_seed(meta_of(roots[i]), i, seeds.empty() ? Tensor() : seeds[i]));
-    for (size_t i = 0; i < roots.size(); ++i)
-      deliver(plan_.destination_of(roots[i]), roots[i].index, std::move(starts[i]));
+  /// A pass that meets compiled code is captured as a whole.
+  void with_capture(pullback::detail::CaptureSite* site, FunctionRef<void()> pass) const {
+    for (auto step = plan_.steps.begin(); site == nullptr && step != plan_.steps.end(); ++step)
+      site = step->node->site();
+    if (site != nullptr) {
+      site->capture_backward(pass);
+    } else {
+      pass();
+    }
+  }
+
+  void start(ListRef<Edge> roots, TensorList seeds) {
+    Tensors starts = conform_seeds(roots, seeds);
+    for (size_t i = 0; i < roots.size(); ++i) {
+      const uint32_t destination = plan_.destination_of(roots[i]);
+      if (destination == Plan::kNone && deferred_ != nullptr) {
+        deferred_->roots.push_back(roots[i]);
+        deferred_->seeds.push_back(starts[i]);
+      }
+      deliver(destination, roots[i].index, std::move(starts[i]));
+    }
+  }
+
+  void drain() {
     while (!ready_.empty()) {
       const uint32_t step = ready_.top().second;
       ready_.pop();
       visit(plan_.steps[step]);
     }
+  }
+
+  void finish() {
+    drain();
     // A callback may queue more.
     for (size_t done = 0; done < callbacks_.size();) std::exchange(callbacks_[done++], nullptr)();
   }
@@ -113,17 +156,37 @@ class Engine final : public BackwardPass {
 
     const uint32_t* destinations = plan_.destinations.data() + step.first_edge;
     Tensors made = run_node(node, destinations, grads);
+    const bool is_needed_later = deferred_ != nullptr && defer(node, destinations, grads);
     grads.clear();
-    if (!retain_graph_) node.release_saved();
+    if (!retain_graph_ && !is_needed_later) node.release_saved();
     for (size_t i = 0; i < made.size(); ++i) deliver(destinations[i], node.edges()[i].index, std::move(made[i]));
   }
 
-  static Tensors run_node(Node& node, const uint32_t* destinations, Tensors& grads) {
+  bool defer(Node& node, const uint32_t* destinations, const Tensors& grads) {
+    SmallVector<bool, 4> left;
+    for (size_t i = 0; i < node.edges().size(); ++i)
+      left.push_back(node.edges()[i].node && destinations[i] == Plan::kNone);
+    if (std::ranges::count(left, true) == 0) return false;
+    deferred_->branches.push_back({Ref(&node), grads, std::move(left)});
+    return true;
+  }
+
+  void run_branch(Deferred::Branch& branch) {
+    Node& node = *branch.node;
+    SmallVector<uint32_t, 4> destinations;
     SmallVector<bool, 8> wanted;
-    for (size_t i = 0; i < node.edges().size(); ++i) wanted.push_back(destinations[i] != Plan::kNone);
-    if (node.extras() != nullptr) detail::run_node_hooks(node, Hook::Moment::before_node, grads);
-    // A leaf may take over a gradient that nothing else holds, but later hooks have yet to see this one.
-    const Tensors received = node.extras() != nullptr && has_hook(node, Hook::Moment::after_node) ? grads : Tensors();
+    for (size_t i = 0; i < node.edges().size(); ++i) {
+      destinations.push_back(branch.edges[i] ? plan_.destination_of(node.edges()[i]) : Plan::kNone);
+      wanted.push_back(destinations[i] != Plan::kNone);
+    }
+    Tensors made;
+    if (std::ranges::count(wanted, true) > 0) made = checked_gradients(node, branch.grads, wanted);
+    branch.grads.clear();
+    node.release_saved();
+    for (size_t i = 0; i < made.size(); ++i) deliver(destinations[i], node.edges()[i].index, std::move(made[i]));
+  }
+
+  static Tensors checked_gradients(Node& node, Tensors& grads, EdgeMask wanted) {
     Tensors made = anomaly_detection().enabled ? detail::run_watched(node, grads, wanted) : node.run(grads, wanted);
     for (size_t i = 0; i < made.size(); ++i) {
       if (!wanted[i]) {
@@ -132,6 +195,16 @@ class Engine final : public BackwardPass {
         detail::conform_gradient(node, i, made[i]);
       }
     }
+    return made;
+  }
+
+  static Tensors run_node(Node& node, const uint32_t* destinations, Tensors& grads) {
+    SmallVector<bool, 8> wanted;
+    for (size_t i = 0; i < node.edges().size(); ++i) wanted.push_back(destinations[i] != Plan::kNone);
+    if (node.extras() != nullptr) detail::run_node_hooks(node, Hook::Moment::before_node, grads);
+    // A leaf may take over a gradient that nothing else holds, but later hooks have yet to see this one.
+    const Tensors received = node.extras() != nullptr && has_hook(node, Hook::Moment::after_node) ? grads : Tensors();
+    Tensors made = checked_gradients(node, grads, wanted);
     if (!received.empty()) detail::run_node_hooks(node, Hook::Moment::after_node, made, received);
     return made;
   }
@@ -153,6 +226,7 @@ class Engine final : public BackwardPass {
   Plan plan_;
   bool accumulate_;
   bool retain_graph_;
+  Deferred* deferred_ = nullptr;
   GradMode grad_mode_;
   Autocast no_autocast_{std::nullopt};
   Scoped<BackwardPass*> innermost_;
@@ -198,6 +272,35 @@ Tensors grad_between(ListRef<Edge> outputs, ListRef<Edge> inputs, TensorList see
   Tensors grads;
   for (const Edge& input : inputs) grads.push_back(engine.captured(input));
   return grads;
+}
+
+InputHalf backward_input_half(ListRef<Edge> outputs, TensorList seeds, ListRef<Edge> inputs) {
+  std::vector<Edge> targets;
+  std::ranges::copy_if(
+      inputs, std::back_inserter(targets), [](const Edge& input) { return static_cast<bool>(input.node); });
+  Deferred work;
+  Tensors grads(inputs.size());
+  if (targets.empty()) {
+    work = {.roots = {outputs.begin(), outputs.end()}, .seeds = conform_seeds(outputs, seeds)};
+  } else {
+    Engine engine(outputs, targets, false, {});
+    engine.run(outputs, seeds, &work);
+    for (size_t i = 0; i < inputs.size(); ++i) grads[i] = inputs[i].node ? engine.captured(inputs[i]) : Tensor();
+  }
+  return {std::move(grads), WeightHalf(std::move(work))};
+}
+
+void WeightHalf::run(TensorList weights) {
+  check(work_.has_value(), "the weight half of this backward pass has already run");
+  const std::vector<Edge> targets = edges_for(weights, "weights");
+  Deferred work = *std::exchange(work_, std::nullopt);
+  std::vector<Edge> roots = work.roots;
+  for (const Deferred::Branch& branch : work.branches) {
+    for (size_t i = 0; i < branch.edges.size(); ++i) {
+      if (branch.edges[i]) roots.push_back(branch.node->edges()[i]);
+    }
+  }
+  Engine(roots, targets, true, {}).resume(work);
 }
 
 void backward(TensorList outputs, TensorList seeds, TensorList inputs, BackwardOptions options) {

@@ -162,7 +162,7 @@ std::string BlockText::compute(const Instruction& instruction, DType operand_typ
     case Opcode::call: return call(instruction, x);
     default: break;
   }
-  // No flag lets LLVM fuse a product with a sum: equal expressions must give equal bits, as they do in eager mode.
+  // No flag lets LLVM fuse a product with a sum: equal expressions must give equal bits in every loop.
   const std::string_view name = mnemonic(instruction.opcode, floating);
   return x.size() == 1 ? intrinsic(name, operand_type, x[0]) : let("{} {} {}, {}", name, from, x[0], x[1]);
 }

@@ -73,7 +73,8 @@ void advance(State& state) {
     for (test_messages(state); state.messages.empty() && !state.failed; test_messages(state)) {
       if (state.rounds_started > 0 && rounds[state.rounds_started - 1].then) rounds[state.rounds_started - 1].then();
       if (state.rounds_started == rounds.size()) break;
-      const Round& round = rounds[state.rounds_started++];
+      Round& round = rounds[state.rounds_started++];
+      if (round.late_receives) round.receives = round.late_receives();
       for (const Transfer& each : round.receives) {
         start_in_parts(each, state.messages, [&](std::byte* data, size_t bytes) {
           return Message::receive(each.rank, round.tag, data, bytes);

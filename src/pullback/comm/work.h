@@ -22,7 +22,9 @@ struct Round {
   int tag;
   std::vector<Transfer> sends = {};
   std::vector<Transfer> receives = {};
-  std::function<void()> then = {};  ///< Runs after them, on any thread. It must not communicate.
+  // These two run on any thread, and must not communicate.
+  std::function<void()> then = {};                            ///< After the transfers.
+  std::function<std::vector<Transfer>()> late_receives = {};  ///< Gives `receives` that depend on earlier rounds.
 };
 
 struct Operation {

@@ -31,7 +31,7 @@ class Capture final : public detail::Recorder, autograd::SavedTensorHooks {
   detail::CaptureSite& site() override { return *site_; }
 
  private:
-  Ref<autograd::Packed> pack(const Tensor& tensor) override { return segment_->save(tensor); }
+  Ref<autograd::Packed> pack(const Tensor& tensor) override { return segment_->save(tensor, !has_outer()); }
   bool takes(const Tensor& tensor, bool for_user) const override;
   bool is_internal() const override { return true; }
 

@@ -9,7 +9,7 @@ namespace {
 
 using graph::ValueId;
 
-constexpr std::string_view kSaver = "compiled code";
+constexpr std::string_view kSaver = "compiled code, which under min_cut may recompute other values from it,";
 
 }  // namespace
 
@@ -124,17 +124,25 @@ void Crossing::release(size_t index) {
   drop_readers({plan_->traced().saved[index].value});
 }
 
-Slot::Slot(const Tensor& tensor)
+Slot::Slot(const Tensor& tensor, bool follows_leaf)
     : storage_(tensor.impl()->storage),
       geometry_(tensor.geometry()),
       dtype_(tensor.dtype()),
-      version_(storage_->version()) {}
+      version_(storage_->version()) {
+  if (!follows_leaf || !tensor.requires_grad() || !tensor.is_leaf()) return;
+  leaf_ = tensor.impl()->grad_slot;
+  leaf_storage_ = storage_;
+}
 
 Slot::~Slot() {
   if (crossing_) crossing_->release(index_);
 }
 
 Tensor Slot::unpack() {
+  if (leaf_) {
+    const Tensor leaf(leaf_->find_owner());
+    if (leaf.defined() && leaf.impl()->storage != leaf_storage_) return Tensor(leaf.impl()->alias());
+  }
   if (crossing_) return crossing_->read(index_);
   check(static_cast<bool>(storage_), "the compiled code that saved this tensor for backward has failed");
   Tensor tensor = graph::Memory{storage_}.tensor(geometry_, dtype_);

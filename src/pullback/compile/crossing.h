@@ -48,7 +48,8 @@ class Crossing final : public RefCounted {
 /// One saved tensor. Until its segment has run it is the tensor's memory, which does not count as a use of it.
 class Slot final : public autograd::Packed {
  public:
-  explicit Slot(const Tensor& tensor);
+  /// If it `follows_leaf`, it sees other elements that the tensor is given through `data`, as a saved leaf does.
+  Slot(const Tensor& tensor, bool follows_leaf);
   ~Slot() override;
 
   Tensor unpack() override;
@@ -70,6 +71,8 @@ class Slot final : public autograd::Packed {
   Geometry geometry_;
   DType dtype_;
   uint32_t version_;
+  Ref<detail::GradSlot> leaf_;
+  Ref<Storage> leaf_storage_;
   Ref<Crossing> crossing_;
   size_t index_ = 0;
 };

@@ -162,9 +162,9 @@ Tensors Segment::record(const Call& call, TensorMetas& metas) {
   return results;
 }
 
-Ref<Slot> Segment::save(const Tensor& tensor) {
+Ref<Slot> Segment::save(const Tensor& tensor, bool follows_leaf) {
   if (!touches(*tensor.impl()->storage)) tensor.impl()->storage->check_kept_promise();
-  return slots_.emplace_back(make_ref<Slot>(tensor));
+  return slots_.emplace_back(make_ref<Slot>(tensor, follows_leaf));
 }
 
 void Segment::seal() {
@@ -189,18 +189,39 @@ void Segment::seal() {
   }
 }
 
+void Segment::fulfil(Watched& placeholder, Ref<Storage>& made) {
+  detail::CaptureState& state = placeholder.storage->capture();
+  state.promiser = nullptr;
+  --state.watchers;
+  placeholder.storage->fulfil(*made);
+  made = std::move(placeholder.storage);
+}
+
+// State that the failed call has made, such as an optimizer's, is left as it was before its first update, so that one
+// bad batch does not spoil all later calls.
+void Segment::salvage_fills(const Plan& plan) {
+  const graph::Graph& graph = plan.traced();
+  graph::Frame frame(graph, inputs_, trace_.scalars);
+  for (Watched& each : watched_) {
+    if (!each.storage) continue;
+    const graph::Node& first = graph.nodes[plan.producers()[graph.values[each.value].memory]];
+    if (first.op->form.kind != KernelForm::fill) continue;
+    frame.run(first);
+    fulfil(each, frame.memory(each.value).storage);
+  }
+}
+
 graph::Frame Segment::run(const std::shared_ptr<const Plan>& plan,
                           const FunctionRef<Ref<autograd::Packed>(const Tensor&)>* pack) {
   graph::Frame frame(plan->graph(), inputs_, trace_.scalars);
-  plan->run(frame, trace_.lines);
+  try {
+    plan->run(frame, trace_.lines);
+  } catch (const Error&) {
+    salvage_fills(*plan);
+    throw;
+  }
   for (Watched& each : watched_) {
-    if (!each.storage) continue;
-    detail::CaptureState& state = each.storage->capture();
-    state.promiser = nullptr;
-    --state.watchers;
-    Ref<Storage>& made = frame.memory(each.value).storage;
-    each.storage->fulfil(*made);
-    made = std::move(each.storage);
+    if (each.storage) fulfil(each, frame.memory(each.value).storage);
   }
   if (!slots_.empty()) {
     const auto crossing = make_ref<Crossing>(plan, frame, trace_.scalars, pack);

@@ -29,7 +29,7 @@ class Segment {
   /// it is small enough to copy.
   static bool can_defer(const Call& call);
   Tensors record(const Call& call, TensorMetas& metas);
-  Ref<Slot> save(const Tensor& tensor);
+  Ref<Slot> save(const Tensor& tensor, bool follows_leaf);
 
   /// Ends the trace with what the tape has saved and what is still alive.
   void seal();
@@ -57,6 +57,8 @@ class Segment {
   bool can_replace(const Call& call, const TensorMeta& meta) const;
   void record_write(const Tensor& target, bool replaces);
   void record_placeholder(const Tensor& result);
+  static void fulfil(Watched& placeholder, Ref<Storage>& made);
+  void salvage_fills(const Plan& plan);
 
   const detail::Recorder& recorder_;
   Trace trace_;

@@ -140,7 +140,7 @@ void ShardedUnit::before_forward() {
 void ShardedUnit::after_forward(TensorList inputs, TensorList outputs) {
   // A checkpoint runs the forward pass again, within the backward pass.
   if (!backward_.expired()) return;
-  set_in_use(false);
+  if (syncing_) set_in_use(false);
   const auto is_computed = [](const Tensor& tensor) { return tensor.requires_grad() && !tensor.is_leaf(); };
   const auto self = shared_from_this();
   for (const Tensor& output : outputs) {
@@ -186,13 +186,14 @@ void ShardedUnit::before_backward() {
 void ShardedUnit::after_backward() {
   if (backward_.expired()) return;
   backward_.reset();
-  set_in_use(false);
   if (!syncing_) return;
+  set_in_use(false);
   release();
   start_reduction();
 }
 
 void ShardedUnit::synchronize() {
+  set_in_use(false);
   release();
   start_reduction();
   finish_reduction();

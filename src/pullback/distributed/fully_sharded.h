@@ -35,7 +35,7 @@ class ShardedUnit final : public GradientSync, public std::enable_shared_from_th
   void before_forward();
   void after_forward(TensorList inputs, TensorList outputs);
 
-  /// While it is off, the parameters also stay whole.
+  /// While it is off, the parameters also stay whole and in use.
   bool set_syncing(bool syncing) override { return std::exchange(syncing_, syncing); }
   void synchronize() override;
 

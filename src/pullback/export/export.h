@@ -33,6 +33,9 @@ class ExportedModule : public nn::Module {
   const exported::Program& program() const { return *program_; }
   const std::vector<StoredTensor>& tensors() const { return tensors_; }
 
+  /// For the host language, which notes here how its arguments and results are nested. It is saved with the program.
+  std::string signature;
+
  private:
   nn::Members members() const override;
 
@@ -55,5 +58,14 @@ struct DynamicAxis {
 /// sparse or of a subclass. Branches on dynamic sizes become conditions on the inputs.
 ExportedModule export_function(FunctionRef<Tensors(TensorList)> function, TensorList examples,
                                const std::vector<StoredTensor>& known = {}, const std::vector<DynamicAxis>& axes = {});
+
+/// The same, cut wherever the function calls `end_stage`. Each stage takes the results of the one before it, and holds
+/// the tensors that it uses. A weight that several use belongs to the first, and is passed on like an activation.
+std::vector<ExportedModule> export_stages(
+    FunctionRef<Tensors(TensorList)> function, TensorList examples, const std::vector<StoredTensor>& known = {},
+    const std::vector<DynamicAxis>& axes = {});
+
+/// It does nothing unless it is being exported.
+void end_stage();
 
 }  // namespace pullback

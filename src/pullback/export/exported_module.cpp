@@ -14,7 +14,7 @@ constexpr std::array<std::string_view, 3> kRoleNames = {"parameter", "buffer", "
 
 /// Ops trust their arguments, so damage to the program must not go unnoticed, nor a tensor of another shape.
 std::string program_checksum(const io::Metadata& metadata, const StateDict& tensors) {
-  std::string covered = metadata.at("program") + metadata.at("stored");
+  std::string covered = metadata.at("program") + metadata.at("stored") + metadata.at("signature");
   for (const auto& [name, tensor] : tensors) {
     covered += fmt::format("{}:{}{}", name, tensor.dtype(), tensor.shape());
   }
@@ -49,7 +49,8 @@ void ExportedModule::save(const std::filesystem::path& path) const {
       {"format", std::string(kProgramFormat)},
       {"version", std::string(kProgramVersion)},
       {"program", to_json(*program_)},
-      {"stored", stored.dump()}};
+      {"stored", stored.dump()},
+      {"signature", signature}};
   metadata["checksum"] = program_checksum(metadata, state);
   io::save_safetensors(path, state, metadata);
 }
@@ -61,7 +62,7 @@ ExportedModule ExportedModule::load(const std::filesystem::path& path) {
   check<IoError>(metadata["version"] == kProgramVersion,
                  "{} is an exported program of version {}, but this Pullback reads only version {}", file,
                  metadata["version"], kProgramVersion);
-  check<IoError>(metadata.contains("program") && metadata.contains("stored") &&
+  check<IoError>(metadata.contains("program") && metadata.contains("stored") && metadata.contains("signature") &&
                      metadata["checksum"] == program_checksum(metadata, state),
                  "{} is damaged: its program does not match its checksum", file);
   try {
@@ -74,7 +75,10 @@ ExportedModule ExportedModule::load(const std::filesystem::path& path) {
       tensors.push_back(
           {name, state[name].requires_grad_(entry.at("trained").get<bool>()), static_cast<StoredTensor::Role>(role)});
     }
-    return {std::make_shared<exported::Program>(exported::program_from_json(metadata["program"])), std::move(tensors)};
+    ExportedModule module(
+        std::make_shared<exported::Program>(exported::program_from_json(metadata["program"])), std::move(tensors));
+    module.signature = metadata["signature"];
+    return module;
   } catch (const nlohmann::json::exception& error) {
     fail<IoError>("{}: {}", file, error.what());
   } catch (const ValueError& error) {

@@ -69,7 +69,11 @@ Tensors Program::run(TensorList given, TensorList stored_tensors) const {
   for (const ShapeGuard& guard : guards) sizes.check_guard(guard);
 
   std::vector<Tensor> values(value_count);
-  for (size_t i = 0; i < inputs.size(); ++i) values[inputs[i].value] = given[i].contiguous();
+  SmallVector<std::pair<Tensor, uint32_t>, 4> dense;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Tensor& input = values[inputs[i].value] = given[i].contiguous();
+    dense.emplace_back(input, input.impl()->storage->version());
+  }
   for (size_t i = 0; i < stored.size(); ++i) values[stored[i]] = stored_tensors[i];
   for (const auto& [value, number] : numbers) values[value] = *Operand(number);
   std::vector<int32_t> readers(value_count);
@@ -92,6 +96,10 @@ Tensors Program::run(TensorList given, TensorList stored_tensors) const {
       const int32_t value = instruction.results[i];
       if (value != graph::kNone && readers[value] > 0) values[value] = std::move(results[i]);
     }
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const auto& [input, version] = dense[i];
+    if (!input.is_same(given[i]) && input.impl()->storage->version() != version) given[i].copy_(input);
   }
   Tensors results;
   for (const int32_t output : outputs) results.push_back(values[output]);

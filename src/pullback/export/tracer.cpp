@@ -5,8 +5,9 @@
 #include "pullback/autograd/history.h"
 #include "pullback/autograd/node.h"
 #include "pullback/compile/compile.h"
+#include "pullback/core/generator.h"
 #include "pullback/core/layers.h"
-#include "pullback/export/export.h"
+#include "pullback/export/stages.h"
 
 namespace pullback {
 namespace {
@@ -76,6 +77,7 @@ class ExportTracer final : public Mode {
       instruction.arguments.emplace_back(arg);
       for (const Tensor& tensor : arg.tensors()) instruction.operands.push_back(value_of(tensor));
     }
+    check_repeatable(call);
     Tensors results = predict(call);
     if (!recording_) return results;
     for (const Tensor& result : call.in_place ? TensorList() : TensorList(results)) {
@@ -103,7 +105,28 @@ class ExportTracer final : public Mode {
     return {program_, std::move(stored_)};
   }
 
+  void end_stage() { cuts_.push_back(program_->instructions.size()); }
+
+  std::vector<ExportedModule> finish_in_stages(TensorList outputs) {
+    const ExportedModule whole = finish(outputs);
+    std::vector<Tensor> tensors(program_->value_count);
+    for (const auto& [impl, entry] : values_) tensors[entry.second] = entry.first;
+    return exported::cut_into_stages(whole, tensors, cuts_);
+  }
+
  private:
+  void check_repeatable(const Call& call) {
+    check<NotImplementedError>(
+        !call.in_place || !unnamed_.contains(call.input(0).impl()->storage.get()),
+        "export: {}_ writes to a tensor that is neither an input, a parameter nor a buffer, and would do so in every "
+        "call; clone it first",
+        call.op.public_name());
+    if (!call.op.is_random) return;
+    const uint64_t drawn = default_generator().state().offset;
+    check<NotImplementedError>(std::exchange(drawn_, drawn) != drawn,
+                               "export: {} draws from a generator other than the default one", call.op.public_name());
+  }
+
   SymInt size_for(const DynamicAxis& axis, int64_t example) {
     if (axis.may_be_fixed && example < 2) return example;
     if (!symbols_.contains(axis.name)) symbols_[axis.name] = program_->sizes->symbol(axis.name, example);
@@ -155,6 +178,7 @@ class ExportTracer final : public Mode {
           own.strides == other.strides && own.offset == other.offset)
         return entry.second;
     }
+    unnamed_.insert(tensor.impl()->storage.get());
     return store({fmt::format("_constant{}", stored_.size()), tensor, StoredTensor::Role::constant});
   }
 
@@ -163,27 +187,49 @@ class ExportTracer final : public Mode {
   std::vector<StoredTensor> stored_;
   std::map<std::string, SymInt> symbols_;
   std::map<const detail::TensorImpl*, std::pair<Tensor, int32_t>> values_;
+  std::set<const Storage*> unnamed_;
+  std::vector<size_t> cuts_;
+  uint64_t drawn_ = default_generator().state().offset;
   bool recording_ = true;
 };
 
-}  // namespace
-
-ExportedModule export_function(FunctionRef<Tensors(TensorList)> function, TensorList examples,
-                               const std::vector<StoredTensor>& known, const std::vector<DynamicAxis>& axes) {
+template <class Result>
+Result trace_program(FunctionRef<Tensors(TensorList)> function, TensorList examples,
+                     const std::vector<StoredTensor>& known, const std::vector<DynamicAxis>& axes,
+                     Result (ExportTracer::*finish)(TensorList)) {
   for (const DynamicAxis& each : axes) {
     check<ValueError>(each.input < examples.size(), "export: the size '{}' is of input {}, but there are {}", each.name,
                       each.input, examples.size());
   }
-  std::optional<ExportedModule> module;
+  std::optional<Result> result;
   compiler::run_eagerly([&] {
     const InferenceMode differentiable(false);
     ExportTracer tracer(known, axes);
     const ModeScope scope(tracer);
     Tensors inputs;
     for (const Tensor& example : examples) inputs.push_back(tracer.add_input(example));
-    module = tracer.finish(function(inputs));
+    result = (tracer.*finish)(function(inputs));
   });
-  return std::move(*module);
+  return std::move(*result);
+}
+
+}  // namespace
+
+ExportedModule export_function(FunctionRef<Tensors(TensorList)> function, TensorList examples,
+                               const std::vector<StoredTensor>& known, const std::vector<DynamicAxis>& axes) {
+  return trace_program(function, examples, known, axes, &ExportTracer::finish);
+}
+
+std::vector<ExportedModule> export_stages(
+    FunctionRef<Tensors(TensorList)> function, TensorList examples, const std::vector<StoredTensor>& known,
+    const std::vector<DynamicAxis>& axes) {
+  return trace_program(function, examples, known, axes, &ExportTracer::finish_in_stages);
+}
+
+void end_stage() {
+  for (Mode* mode = detail::thread_state.mode; mode != nullptr; mode = mode->outer) {
+    if (auto* tracer = dynamic_cast<ExportTracer*>(mode)) tracer->end_stage();
+  }
 }
 
 }  // namespace pullback

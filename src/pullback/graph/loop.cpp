@@ -91,6 +91,10 @@ bool is_fusable(const Graph& graph, const Node& node) {
   if (node.can_fail() || (kind != KernelForm::formula && kind != KernelForm::convert && kind != KernelForm::reduce)) {
     return false;
   }
+  if (kind == KernelForm::reduce && graph.values[node.results[0].value].dtype == DType::boolean &&
+      graph.values[node.inputs.back().value].dtype != DType::boolean) {
+    return false;
+  }
   // LLVM leaves it undefined which integer a float out of range becomes.
   const DType source = kind == KernelForm::formula ? node.operand_dtype : graph.values[node.inputs.back().value].dtype;
   return !is_floating(source) || kind_of(graph.values[node.results[0].value].dtype) != DTypeKind::integer;

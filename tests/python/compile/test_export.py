@@ -109,3 +109,48 @@ def test_a_module_that_keeps_a_result_is_refused_and_left_usable():
     with pytest.raises(NotImplementedError, match="'last'"):
         export(module, pullback.ones(2))
     assert module.last.tolist() == [2, 2]
+
+
+def module_of(forward, **attributes):
+    module = type("Custom", (nn.Module,), {"forward": forward})()
+    for name, value in attributes.items():
+        setattr(module, name, value)
+    return module
+
+
+def test_the_structure_of_arguments_and_results_survives_saving(tmp_path):
+    a, b = pullback.randn(2, 3)
+    module = module_of(lambda _, a, b, gain: {"difference": (a - b) * gain, "rest": [None, a + b]})
+    save(export(module, (), {"a": a, "b": b, "gain": 2}), tmp_path / "program")
+    loaded = load(tmp_path / "program").module()
+    assert_close(loaded(gain=2, b=b, a=a), module(a, b, 2))
+    with pytest.raises(ValueError, match=r"\['fixed', 2\] where this call has \['fixed', 3\]"):
+        loaded(a=a, b=b, gain=3)
+
+
+def test_a_write_reaches_an_input_with_other_strides():
+    x = pullback.zeros(3, 2).t()
+    export(module_of(lambda _, x: x.add_(1) * 2), (pullback.zeros(2, 3),)).module()(x)
+    assert x.sum() == 6
+
+
+def test_the_state_has_the_keys_of_the_original():
+    model = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
+    model[1].weight = model[0].weight
+    model.register_buffer("scratch", pullback.ones(1), persistent=False)
+    assert export(model, (pullback.ones(2),)).state_dict.keys() == model.state_dict().keys()
+
+
+@pytest.mark.parametrize(
+    ("forward", "cause"),
+    [
+        (lambda _, x: pullback.tensor([0.0]).add_(x.sum()), "would do so in every call"),
+        (lambda _, x: x + pullback.rand(2, generator=pullback.Generator()), "other than the default"),
+        (lambda self, x: x + self.cache.setdefault("k", pullback.arange(2.0)), "assigns a tensor to 'k'"),
+    ],
+)
+def test_hidden_state_is_refused_and_the_module_stays_usable(forward, cause):
+    module = module_of(forward, cache={})
+    with pytest.raises(NotImplementedError, match=cause):
+        export(module, (pullback.ones(2),))
+    assert module(pullback.ones(2)).isfinite().all()

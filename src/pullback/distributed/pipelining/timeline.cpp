@@ -140,6 +140,8 @@ std::string svg_time_axis(const TimeSpan& span, int y) {
 
 }  // namespace
 
+double duration_of(const Timeline& timeline) { return span_of(timeline).length; }
+
 std::string to_svg(const Timeline& timeline, std::string_view title) {
   const TimeSpan span = span_of(timeline);
   const int rows = static_cast<int>(std::min<size_t>(timeline.size(), kMostRows));

@@ -1,0 +1,46 @@
+"""The module that runs an exported program."""
+
+import json
+from typing import Any
+
+from .. import _C, nn
+from .._tensor import Tensor
+from ._signature import Signature, flatten, tensors_in, unflatten
+
+_Role = _C._export.Role
+
+
+class Runner(nn.Module):
+    def __init__(self, native: Any) -> None:
+        super().__init__()
+        self._native = native
+        self._signature = Signature(**json.loads(native.signature or "{}"))
+        self._places = []
+        for stored in native.tensors():
+            tensor = stored.tensor.detach()
+            if stored.role == _Role.parameter:
+                tensor = nn.Parameter(tensor, stored.tensor.requires_grad)
+            aliases = [alias for alias, name in self._signature.aliases.items() if name == stored.name]
+            places = [self._hold(path, tensor, stored.role) for path in (stored.name, *aliases)]
+            self._places.append(places[0])
+
+    def _hold(self, path: str, tensor: Any, role: Any) -> tuple[nn.Module, str]:
+        *steps, name = path.split(".")
+        owner: nn.Module = self
+        for step in steps:
+            if step not in owner._modules:
+                owner.add_module(step, nn.Module())
+            owner = getattr(owner, step)
+        if role == _Role.parameter:
+            owner.register_parameter(name, tensor)
+        else:
+            owner.register_buffer(name, tensor, persistent=role == _Role.buffer)
+        return owner, name
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        inputs, outputs = self._signature.inputs, self._signature.outputs
+        given = tensors_in((args, kwargs)) if inputs is None else list(flatten((args, kwargs), inputs))
+        results: tuple[Tensor, ...] = self._native.run(given, [getattr(*place) for place in self._places])
+        if outputs is not None:
+            return unflatten(iter(results), outputs)
+        return results[0] if len(results) == 1 else results

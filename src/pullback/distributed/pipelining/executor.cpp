@@ -1,0 +1,117 @@
+#include "pullback/distributed/pipelining/executor.h"
+
+#include <fmt/format.h>
+
+#include <cstring>
+#include <set>
+
+#include "pullback/core/thread_state.h"
+#include "pullback/distributed/pipelining/rank_run.h"
+#include "pullback/distributed/pipelining/replay.h"
+#include "pullback/distributed/pipelining/search.h"
+#include "pullback/distributed/pipelining/verify.h"
+
+namespace pullback::pipelining {
+namespace {
+
+/// Turns data parallelism off for one scope.
+class HeldBack {
+ public:
+  explicit HeldBack(const std::vector<Stage>& stages) {
+    for (const Stage& stage : stages) {
+      for (distributed::GradientSync* sync : stage.syncs) {
+        if (sync->set_syncing(false)) syncs_.push_back(sync);
+      }
+    }
+  }
+  HeldBack(const HeldBack&) = delete;
+  HeldBack& operator=(const HeldBack&) = delete;
+  ~HeldBack() {
+    for (distributed::GradientSync* sync : syncs_) sync->set_syncing(true);
+  }
+
+  void synchronize() const {
+    for (distributed::GradientSync* sync : syncs_) sync->synchronize();
+  }
+
+ private:
+  std::vector<distributed::GradientSync*> syncs_;
+};
+
+/// The shortest time from a pass on one rank to the one on another that needs its result.
+double least_transfer(const Timeline& timeline, int stages) {
+  std::map<std::tuple<int, bool, int>, std::pair<const void*, double>> ends;
+  for (const auto& rank : timeline) {
+    for (const auto& [action, start, end] : rank) {
+      if (action.pass != Pass::weight_half)
+        ends[{action.stage, action.pass == Pass::forward, action.microbatch}] = {&rank, end};
+    }
+  }
+  std::optional<double> least;
+  for (const auto& rank : timeline) {
+    for (const auto& [action, start, end] : rank) {
+      const std::optional<int> source = source_of(action, stages);
+      if (!source) continue;
+      const auto [sender, sent] = ends.at({*source, action.pass == Pass::forward, action.microbatch});
+      if (sender != &rank) least = std::min(least.value_or(start - sent), start - sent);
+    }
+  }
+  return std::max(least.value_or(0), 0.0);
+}
+
+}  // namespace
+
+Executor::Executor(Schedule schedule, std::vector<Stage> stages, distributed::Group group)
+    : schedule_(std::move(schedule)), stages_(std::move(stages)), group_(group) {
+  verify(schedule_);
+  check<ValueError>(group.is_member() && std::ssize(schedule_.ranks) == group.size(),
+                    "the schedule is for {} ranks, but this rank's group has {}", schedule_.ranks.size(), group.size());
+  std::set<int> wanted;
+  std::multiset<int> given;
+  for (const Action& action : schedule_.ranks[group.rank()]) wanted.insert(action.stage);
+  for (const Stage& stage : stages_) given.insert(stage.index);
+  check<ValueError>(std::ranges::equal(wanted, given), "the schedule gives rank {} the stages [{}], but it has [{}]",
+                    group.rank(), fmt::to_string(fmt::join(wanted, ", ")), fmt::to_string(fmt::join(given, ", ")));
+}
+
+std::vector<Tensors> Executor::step(bool mean) {
+  check(is_grad_enabled(), "a pipeline's training step needs grad mode; without gradients, evaluate it instead");
+  check<ValueError>(!is_forward_only(schedule_), "a schedule without backward passes can only evaluate");
+  const HeldBack held(stages_);
+  detail::RankRun run(schedule_, stages_, group_, mean ? 1.0 / schedule_.microbatches : 1);
+  times_ = run.run();
+  held.synchronize();
+  return std::move(run.results);
+}
+
+std::vector<Tensors> Executor::evaluate() {
+  const NoGrad no_grad;
+  const Schedule forward = forward_only(schedule_);
+  detail::RankRun run(forward, stages_, group_, std::nullopt);
+  run.run();
+  return std::move(run.results);
+}
+
+Timeline Executor::timeline() const {
+  check(!times_.empty(), "the pipeline has not taken a step yet");
+  const std::string_view mine(reinterpret_cast<const char*>(times_.data()), times_.size() * sizeof(TimedAction));
+  Timeline timeline;
+  for (const std::string& bytes : distributed::all_gather_bytes(mine, group_))
+    std::memcpy(timeline.emplace_back(bytes.size() / sizeof(TimedAction)).data(), bytes.data(), bytes.size());
+  return timeline;
+}
+
+Costs Executor::measured_costs() const {
+  const Timeline measured = timeline();
+  return costs_from(measured, least_transfer(measured, schedule_.stages));
+}
+
+void Executor::tune(double memory_limit, Placement placement) {
+  for (int stage = 0; stage < schedule_.stages; ++stage) {
+    check<ValueError>(schedule_.rank_of(stage) == rank_of(stage, placement, group_.size()),
+                      "that placement would move stage {} to another rank", stage);
+  }
+  schedule_ = automatic_schedule(group_.size(), schedule_.microbatches, measured_costs(), memory_limit, placement);
+}
+
+}  // namespace pullback::pipelining

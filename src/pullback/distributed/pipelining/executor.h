@@ -1,0 +1,57 @@
+// Runs a schedule on this rank's stages.
+#pragma once
+
+#include <functional>
+
+#include "pullback/core/tensor.h"
+#include "pullback/distributed/gradient_sync.h"
+#include "pullback/distributed/group.h"
+#include "pullback/distributed/pipelining/costs.h"
+#include "pullback/distributed/pipelining/placement.h"
+
+namespace pullback::pipelining {
+
+struct Stage {
+  int index;
+  /// Gets the outputs of the stage before it, which may have any shapes and dtypes each time. The first stage gets
+  /// none, and finds its data by the microbatch's number. In training, the last returns that microbatch's loss alone.
+  std::function<Tensors(TensorList inputs, int microbatch)> forward;
+  /// Its data parallelism, which is held back until the end of each step.
+  std::vector<distributed::GradientSync*> syncs = {};
+};
+
+///     Executor pipeline(make_schedule("zb-h1", ranks, 8), {{rank, forward}});
+///     const std::vector<Tensors> losses = pipeline.step();
+///
+/// Every rank of the group must make the same calls with the same schedule.
+class Executor {
+ public:
+  /// Verifies the schedule, and that `stages` are those that it gives to this rank of the group.
+  Executor(Schedule schedule, std::vector<Stage> stages, distributed::Group group = distributed::Group::world());
+
+  // Both return the last stage's results for each microbatch, detached, and nothing on the ranks without that stage.
+
+  /// Adds to each weight's `grad` the gradient of the losses' mean, or else of their sum.
+  std::vector<Tensors> step(bool mean = true);
+  /// The forward passes alone, without gradients.
+  std::vector<Tensors> evaluate();
+
+  const Schedule& schedule() const { return schedule_; }
+
+  // The following communicate, and are about the latest `step`.
+
+  /// When each rank's passes ran.
+  Timeline timeline() const;
+  Costs measured_costs() const;
+  /// Changes to the automatic schedule for the measured costs. The limit counts the microbatches whose activations fit
+  /// on a rank. Measure with a schedule that splits the backward pass.
+  void tune(double memory_limit, Placement placement);
+
+ private:
+  Schedule schedule_;
+  std::vector<Stage> stages_;
+  distributed::Group group_;
+  std::vector<TimedAction> times_;
+};
+
+}  // namespace pullback::pipelining

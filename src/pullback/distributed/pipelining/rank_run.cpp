@@ -1,0 +1,126 @@
+#include "pullback/distributed/pipelining/rank_run.h"
+
+#include "pullback/autograd/history.h"
+#include "pullback/distributed/pipelining/replay.h"
+#include "pullback/ops/creation.h"
+
+namespace pullback::pipelining::detail {
+namespace {
+
+/// The parcels that may come in early. Each that is awaited costs time whenever MPI is polled.
+constexpr size_t kParcelsAhead = 3;
+
+/// The clocks of different hosts agree only on this one.
+double wall_seconds() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+/// The same value as no leaf, so that a stage may write to its input as it could within a whole model.
+Tensor writable(const Tensor& leaf) {
+  if (!leaf.defined() || !leaf.requires_grad()) return leaf;
+  Tensor value = autograd::detail::without_history(leaf);
+  autograd::detail::set_history(value, autograd::gradient_edge(leaf));
+  return value;
+}
+
+}  // namespace
+
+RankRun::RankRun(const Schedule& schedule, const std::vector<Stage>& stages, distributed::Group group,
+                 std::optional<double> seed)
+    : schedule_(schedule),
+      actions_(schedule.ranks[group.rank()]),
+      stages_(stages),
+      group_(group),
+      seed_(seed),
+      owners_(schedule.stages) {
+  for (int rank = 0; rank < group.size(); ++rank) {
+    for (const Action& action : schedule.ranks[rank]) owners_[action.stage] = rank;
+  }
+  if (owners_.back() == group.rank()) results.resize(schedule.microbatches);
+}
+
+std::vector<TimedAction> RankRun::run() {
+  std::vector<TimedAction> times;
+  for (const Action& action : actions_) {
+    expect_next_parcels();
+    Tensors given = take_input(action);
+    const double start = wall_seconds();
+    const Tensors made = perform(action, std::move(given));
+    times.push_back({action, start, wall_seconds()});
+    pass_on(action, made);
+  }
+  for (const comm::Work& work : outgoing_) distributed::wait(work);
+  return times;
+}
+
+Tensors RankRun::perform(const Action& action, Tensors given) {
+  if (action.pass == Pass::forward) return forward(action, std::move(given));
+  const std::pair key(action.stage, action.microbatch);
+  InFlight flight = std::move(in_flight_.extract(key).mapped());
+  if (action.pass == Pass::weight_half) {
+    flight.rest->run();
+    return {};
+  }
+  if (flight.seed.defined()) given = {flight.seed};
+  if (action.pass == Pass::backward) return flight.outputs->backward(given, flight.inputs);
+  // The first stage has no inputs, so this only sets its work aside.
+  autograd::InputHalf half = flight.outputs->backward_input(given, flight.inputs);
+  in_flight_[key].rest = std::move(half.rest);
+  return std::move(half.grads);
+}
+
+Tensors RankRun::forward(const Action& action, Tensors inputs) {
+  Tensors values;
+  for (const Tensor& input : inputs) values.push_back(writable(input));
+  Tensors outputs = std::ranges::find(stages_, action.stage, &Stage::index)->forward(values, action.microbatch);
+  const bool is_last = action.stage == schedule_.stages - 1;
+  if (is_last) {
+    for (const Tensor& output : outputs)
+      results[action.microbatch].push_back(output.defined() ? output.detach() : output);
+  }
+  if (!seed_) return outputs;
+  check<ValueError>(!is_last || (outputs.size() == 1 && outputs[0].defined() && outputs[0].sym_numel() == 1),
+                    "the last stage of a pipeline must end in a loss, which is one tensor of one element");
+  in_flight_[{action.stage, action.microbatch}] = {
+      std::move(inputs), StageOutputs(outputs), is_last ? full_like(outputs[0], *seed_) : Tensor()};
+  return outputs;
+}
+
+int64_t RankRun::number_of(int stage, Pass pass, int microbatch) const {
+  return (int64_t{microbatch} * schedule_.stages + stage) * 2 + (pass == Pass::forward ? 0 : 1);
+}
+
+void RankRun::expect_next_parcels() {
+  while (expected_ < actions_.size() && incoming_.size() < kParcelsAhead) {
+    const Action& action = actions_[expected_++];
+    if (const std::optional<int> source = source_of(action, schedule_.stages); is_remote(source))
+      incoming_.emplace_back(Route{group_, owners_[*source], number_of(action.stage, action.pass, action.microbatch)});
+  }
+}
+
+Tensors RankRun::take_input(const Action& action) {
+  const std::optional<int> source = source_of(action, schedule_.stages);
+  if (!source) return {};
+  if (!is_remote(source))
+    return std::move(handed_over_.extract(number_of(action.stage, action.pass, action.microbatch)).mapped());
+  Tensors tensors = incoming_.front().take();
+  incoming_.pop_front();
+  return tensors;
+}
+
+void RankRun::pass_on(const Action& action, TensorList tensors) {
+  const int stage = action.stage + (action.pass == Pass::forward ? 1 : -1);
+  if (action.pass == Pass::weight_half || stage < 0 || stage == schedule_.stages) return;
+  const int64_t number = number_of(stage, action.pass, action.microbatch);
+  if (!is_remote(stage)) {
+    Tensors& leaves = handed_over_[number];
+    for (const Tensor& tensor : tensors)
+      leaves.push_back(tensor.defined() ? tensor.detach().requires_grad_(tensor.requires_grad()) : tensor);
+    return;
+  }
+  // A send that has ended gives up its memory here, or throws if it has failed.
+  std::erase_if(outgoing_, [](const comm::Work& work) { return work.is_completed() && (work.wait(), true); });
+  outgoing_.push_back(send_parcel({group_, owners_[stage], number}, tensors));
+}
+
+}  // namespace pullback::pipelining::detail

@@ -1,0 +1,56 @@
+// One rank's way through one step.
+#pragma once
+
+#include <deque>
+
+#include "pullback/distributed/pipelining/backward.h"
+#include "pullback/distributed/pipelining/executor.h"
+#include "pullback/distributed/pipelining/parcel.h"
+
+namespace pullback::pipelining::detail {
+
+class RankRun {
+ public:
+  /// `seed` is the gradient of each loss; there is none in evaluation.
+  RankRun(const Schedule& schedule, const std::vector<Stage>& stages, distributed::Group group,
+          std::optional<double> seed);
+
+  /// Returns when each pass ran, not counting the wait for its input.
+  std::vector<TimedAction> run();
+
+  /// The last stage's, for each microbatch.
+  std::vector<Tensors> results;
+
+ private:
+  /// A microbatch between its passes through a stage.
+  struct InFlight {
+    Tensors inputs;
+    std::optional<StageOutputs> outputs;
+    Tensor seed;
+    std::optional<autograd::WeightHalf> rest;
+  };
+
+  Tensors perform(const Action& action, Tensors given);
+  Tensors forward(const Action& action, Tensors inputs);
+
+  /// The number of the parcel that a pass takes.
+  int64_t number_of(int stage, Pass pass, int microbatch) const;
+  bool is_remote(std::optional<int> stage) const { return stage && owners_[*stage] != group_.rank(); }
+  void expect_next_parcels();
+  Tensors take_input(const Action& action);
+  void pass_on(const Action& action, TensorList tensors);
+
+  const Schedule& schedule_;
+  const std::vector<Action>& actions_;
+  const std::vector<Stage>& stages_;
+  distributed::Group group_;
+  std::optional<double> seed_;
+  std::vector<int> owners_;
+  std::map<std::pair<int, int>, InFlight> in_flight_;
+  std::map<int64_t, Tensors> handed_over_;  ///< Between this rank's own stages.
+  std::deque<IncomingParcel> incoming_;     ///< In the order of the actions that take them.
+  size_t expected_ = 0;                     ///< The actions whose parcels have been asked for.
+  std::vector<comm::Work> outgoing_;
+};
+
+}  // namespace pullback::pipelining::detail

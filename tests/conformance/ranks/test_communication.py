@@ -1,0 +1,77 @@
+"""Collectives beyond the common cases, and the debug setting."""
+
+import pytest
+import torch
+import torch.distributed as dist
+from dtensor_support import P, R, S0, S1, close, grid, mesh, rank, spread  # noqa: F401
+from torch.distributed.tensor.debug import visualize_sharding
+
+DTYPES = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64, torch.float16, torch.bfloat16, torch.float32, torch.float64]
+
+
+@pytest.fixture
+def debug(world):
+    dist.set_debug_level(dist.DebugLevel.DETAIL)
+    yield
+    dist.set_debug_level(dist.DebugLevel.OFF)
+
+
+@pytest.mark.ranks(3)
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("length", [0, 5, 300_001])
+def test_all_reduce_takes_every_dtype_length_and_stride(rank, dtype, length):
+    base = (torch.arange(2 * length) % 7).to(dtype)
+    mine = (base * (rank + 1))[::2]
+    dist.all_reduce(mine)
+    assert torch.equal(mine, base[::2] * 6)
+
+
+@pytest.mark.ranks(2)
+def test_a_message_above_two_gibibytes(rank):
+    message = torch.empty(2**31 + 8, dtype=torch.uint8)
+    marks = [0, 2**30 - 1, 2**30, 2**31 - 1, 2**31, 2**31 + 7]
+    if rank == 0:
+        for value, position in enumerate(marks, 1):
+            message[position] = value
+    dist.broadcast(message, 0)
+    found = [message[position].item() for position in marks]
+    del message
+    torch.release_cached_memory()
+    assert found == [1, 2, 3, 4, 5, 6]
+
+
+@pytest.mark.ranks(3)
+def test_objects_are_gathered_scattered_and_sent(rank):
+    gathered, dealt, got = [None] * 3, [None], [None, None]
+    dist.gather_object({"r": rank}, gathered if rank == 1 else None, dst=1)
+    dist.scatter_object_list(dealt, ["a", "bb", "ccc"] if rank == 2 else None, src=2)
+    if rank == 0:
+        dist.send_object_list(["x", (1, 2)], dst=2)
+    if rank == 2:
+        assert dist.recv_object_list(got) == 0 and got == ["x", (1, 2)]
+    assert dealt == ["abc"[rank] * (rank + 1)]
+    assert rank != 1 or gathered == [{"r": r} for r in range(3)]
+
+
+@pytest.mark.ranks(2)
+def test_debug_mode_reports_collectives_that_differ(rank, debug):
+    with pytest.raises(RuntimeError, match=r"rank 0 calls all_reduce.*\[2, 3\].*rank 1 calls all_reduce.*\[3, 2\]"):
+        dist.all_reduce(torch.ones((2, 3) if rank == 0 else (3, 2)))
+    with pytest.raises(RuntimeError, match="rank 0 calls barrier.*rank 1 calls broadcast"):
+        dist.barrier() if rank == 0 else dist.broadcast(torch.ones(1), 0)
+
+
+@pytest.mark.ranks(2)
+def test_debug_mode_finds_a_gradient_that_is_not_replicated(mesh, rank, debug):
+    weight = spread(torch.ones(3), mesh, R).requires_grad_()
+    with pytest.raises(RuntimeError, match=r"to_local\(\) at .*test_communication.py:\d+.*Partial"):
+        (weight.to_local() * (rank + 1)).sum().backward()
+    (weight.to_local(grad_placements=[P]) * (rank + 1)).sum().backward()
+    close(weight.grad.full_tensor(), torch.full((3,), 3.0))
+
+
+@pytest.mark.ranks(4)
+def test_the_picture_of_a_sharding_is_printed_once(grid, rank, capsys):
+    visualize_sharding(spread(torch.ones(4, 6), grid, [S0, S1]))
+    picture = capsys.readouterr().out
+    assert all(str(each) in picture for each in range(4)) if rank == 0 else not picture

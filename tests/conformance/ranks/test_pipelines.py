@@ -1,0 +1,92 @@
+"""Schedules that PyTorch lacks, and pipelines over sharded stages."""
+
+import json
+
+import pytest
+import torch
+import torch.distributed as dist
+import torch.nn.functional as F
+from dtensor_support import shared_dir, whole  # noqa: F401
+from pipelining_support import WIDTH, Part, Pipeline, batch, linear, mlp, randn
+from torch import nn
+from torch.distributed import pipelining
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
+from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
+from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
+
+
+def with_schedule(world, make):
+    run = Pipeline(world, "1F1B")
+    run.schedule = make(pipelining.PipelineStage(run.parts[world[0]], world[0], world[1]))
+    return run
+
+
+@pytest.mark.ranks(3)
+@pytest.mark.parametrize("name", ["ZBH1", "ZBH2", "Automatic"])
+def test_further_schedules_match_one_process(world, name):
+    run = with_schedule(world, lambda stage: pipelining.schedules.get_schedule_class(name)(stage, 4, F.mse_loss))
+    run.check_steps(*(batch(8) for _ in range(4)))
+
+
+@pytest.mark.ranks(2)
+def test_a_schedule_from_a_file_runs_and_is_drawn(world, tmp_path, shared_dir):
+    (tmp_path / "own.csv").write_text("0F0,0F1,0F2,0F3,0B1,0B0,0B3,0B2\n1F0,1F1,1I1,1I0,1F2,1F3,1W0,1B3,1B2,1W1\n")
+    run = with_schedule(world, lambda stage: pipelining.ScheduleFromCSV(stage, tmp_path / "own.csv", F.mse_loss))
+    run.check_steps(batch(8))
+    run.schedule.save_timeline(f"{shared_dir}/step.svg", f"{shared_dir}/step.json")
+    dist.barrier()
+    with open(f"{shared_dir}/step.json") as trace:
+        assert sum(event["ph"] == "X" for event in json.load(trace)["traceEvents"]) == 18
+
+
+@pytest.mark.ranks(2)
+def test_a_stage_may_write_to_its_input(world):
+    make_part = lambda i, n: nn.Sequential(nn.ReLU(inplace=i > 0), linear())
+    Pipeline(world, "ZBVZeroBubble", make_part).check_steps(batch(8))
+
+
+@pytest.mark.ranks(4)
+@pytest.mark.parametrize("schedule", ["1F1B", "ZBVZeroBubble"])
+@pytest.mark.parametrize("kind", ["sharded", "sharded_checkpoint", "tensor", "tensor_compiled", "dtensors_between"])
+def test_stages_on_a_second_mesh_dim(world, schedule, kind):
+    mesh = init_device_mesh("cpu", (2, 2), mesh_dim_names=("pp", "other"))
+    other = mesh["other"]
+
+    def make_part(index, count):
+        if kind == "sharded_checkpoint":
+            return Part(lambda m, x: checkpoint(lambda x: (x @ m.w).tanh(), x, use_reentrant=False), w=nn.Parameter(randn(WIDTH, WIDTH)))
+        return mlp()
+
+    def wrap(part):
+        if kind.startswith("sharded"):
+            return fully_shard(part, mesh=other)
+        plan = {"0": ColwiseParallel(), "2": RowwiseParallel(use_local_output=kind != "dtensors_between")}
+        parallelize_module(part, other, plan)
+        return torch.compile(part) if kind == "tensor_compiled" else part
+
+    loss_fn = lambda output, target: F.mse_loss(whole(output), target)
+    run = Pipeline((mesh.get_local_rank("pp"), 2), schedule, make_part, loss_fn=loss_fn, group=mesh.get_group("pp"), wrap=wrap)
+    for data in batch(16), batch(16):
+        run.step(*(t.chunk(2)[other.get_local_rank()] if kind.startswith("sharded") else t for t in data))
+        run.reference_step(*data)
+    for i in run.owned:
+        assert_close([whole(p.grad) for p in run.parts[i].parameters()], [p.grad for p in run.reference[i].parameters()])
+
+
+@pytest.mark.ranks(2)
+def test_a_traced_model_with_tied_weights_gets_their_whole_gradient(world):
+    def forward(m, tokens):
+        hidden = m.body(m.table(tokens).flatten(0, 1))
+        return F.linear(hidden, m.table.weight).view(tokens.shape[0], tokens.shape[1], -1)
+
+    model = Part(forward, table=nn.Embedding(7, WIDTH).double(), body=mlp())
+    tokens, target = torch.randint(7, (8, 5)), randn(8, 5, 7)
+    (expected,) = torch.autograd.grad(F.mse_loss(model(tokens), target), model.table.weight)
+    pipe = pipelining.pipeline(model, (tokens[:4, :3],), split_spec={"body.2": pipelining.SplitPoint.BEGINNING})
+    stage = pipe.build_stage(world[0], "cpu")
+    schedule = pipelining.ScheduleZBH1(stage, 4, F.mse_loss)
+    schedule.step(tokens) if stage.is_first else schedule.step(target=target)
+    if stage.is_first:
+        assert_close(stage.submod.table.weight.grad, expected)

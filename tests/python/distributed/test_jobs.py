@@ -1,0 +1,126 @@
+"""How jobs start, fail and end."""
+
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import pytest
+
+PRELUDE = """\
+import datetime, os, signal, sys, time
+import torch, torch.distributed as dist
+def say(*words): sys.stdout.write(" ".join(map(str, words)) + "\\n"); sys.stdout.flush()
+"""
+JOINED = 'dist.init_process_group("gloo"); rank = dist.get_rank(); say(os.getpid()); dist.barrier()\n'
+
+
+@pytest.fixture
+def command(tmp_path):
+    def make(source, *options):
+        script = tmp_path / "job.py"
+        script.write_text(PRELUDE + textwrap.dedent(source))
+        return [sys.executable, "-m", "pullback", "run", *options, str(script)]
+
+    return make
+
+
+def finish(command, **options):
+    return subprocess.run(command, capture_output=True, text=True, timeout=60, check=False, **options)
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+def assert_all_end(pids):
+    deadline = time.monotonic() + 20
+    while any(map(is_running, pids)):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_ranks_get_torchruns_variables_and_a_share_of_the_cores(command):
+    source = 'say(*(os.environ[name] for name in ("RANK", "LOCAL_RANK", "WORLD_SIZE")), torch.get_num_threads())'
+    environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+    result = finish(command(source, "--standalone", "--nproc_per_node=3", "--nnodes", "1"), env=environment)
+    threads = max(1, len(os.sched_getaffinity(0)) // 3)
+    assert sorted(result.stdout.splitlines()) == [f"{rank} {rank} 3 {threads}" for rank in range(3)]
+
+
+def test_plain_mpirun_works(command):
+    launcher = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "plm", "isolated", "-n", "2"]
+    source = 'dist.init_process_group("mpi"); x = torch.ones(1); dist.all_reduce(x); say(x.item())'
+    assert finish(launcher + command(source)).stdout.split() == ["2.0", "2.0"]
+
+
+def test_one_process_needs_no_launcher_and_more_are_refused(command):
+    assert finish(command("dist.init_process_group(); dist.barrier(); say(dist.get_world_size())")).stdout == "1\n"
+    error = finish(command('dist.init_process_group("gloo", rank=0, world_size=2)')).stderr
+    assert "pullback run --nproc-per-node 2" in error
+
+
+@pytest.mark.parametrize("method", ["spawn", "fork"])
+def test_processes_from_multiprocessing_form_a_group(command, method):
+    source = f"""
+        import torch.multiprocessing as mp
+        def work(rank, size, results):
+            dist.init_process_group("gloo", rank=rank, world_size=size)
+            x = torch.tensor([rank + 1.0])
+            dist.all_reduce(x)
+            results.put((rank, x.item()))
+            dist.destroy_process_group()
+        if __name__ == "__main__":
+            for size in 2, 3:
+                results = mp.get_context("{method}").SimpleQueue()
+                mp.start_processes(work, (size, results), size, start_method="{method}")
+                say(sorted(results.get() for _ in range(size)))
+    """
+    result = finish(command(source))
+    assert (result.stdout, result.stderr) == ("[(0, 3.0), (1, 3.0)]\n[(0, 6.0), (1, 6.0), (2, 6.0)]\n", "")
+
+
+def test_spawn_raises_the_error_of_a_rank(command):
+    source = """
+        def work(rank):
+            dist.init_process_group("gloo", rank=rank, world_size=2)
+            1 / (1 - rank)
+            dist.barrier()
+        if __name__ == "__main__":
+            torch.multiprocessing.spawn(work, nprocs=2)
+    """
+    error = finish(command(source)).stderr
+    assert "process 1 has raised" in error and "ZeroDivisionError" in error
+
+
+@pytest.mark.parametrize("failure", ["raise KeyError('mine')", "os.kill(os.getpid(), signal.SIGKILL)"])
+def test_a_failing_rank_ends_the_job(command, failure):
+    result = finish(command(f"{JOINED}if rank == 1: {failure}\ndist.barrier()", "--nproc-per-node", "3"))
+    assert result.returncode != 0
+    assert result.stderr.rstrip().endswith("KeyError: 'mine'") if "raise" in failure else "signal 9" in result.stderr
+    assert_all_end(result.stdout.split())
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_ending_the_launcher_leaves_no_rank(command, stop):
+    source = JOINED + "dist.recv(torch.ones(1), 1 - rank)"
+    with subprocess.Popen(command(source, "--nproc-per-node", "2"), stdout=subprocess.PIPE, text=True) as job:
+        pids = [job.stdout.readline().strip() for _ in range(2)]
+        job.send_signal(stop)
+        assert job.wait(30) != 0
+    assert_all_end(pids)
+
+
+def test_a_collective_that_a_peer_never_joins_times_out(command):
+    source = """
+        dist.init_process_group("gloo", timeout=datetime.timedelta(seconds=0.3))
+        time.sleep(50) if dist.get_rank() == 1 else dist.all_reduce(torch.ones(1))
+    """
+    error = finish(command(source, "--nproc-per-node", "2")).stderr
+    assert "all_reduce on rank 0 has timed out after 0.3 s, waiting for rank 1" in error
