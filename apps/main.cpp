@@ -90,7 +90,9 @@ void add_train_flags(CLI::App& command, TrainRequest& request) {
       ->check(not_empty());
   auto* resume = command.add_flag("--resume", request.resume, "Continue the run in --out (default: the latest)");
   command.add_flag("--overwrite", request.overwrite, "Delete the run in --out, and start a new one")->excludes(resume);
-  command.add_flag("--compile", request.compile, "Compile the forward and backward passes, which saves memory");
+  command.add_flag("--compile", request.mode.compile, "Compile the forward and backward passes, which saves memory");
+
+  command.add_flag("--bf16", request.mode.bf16, "Compute products in bfloat16; the weights stay float32");
 
   constexpr std::array kHeadings = {"Model", "Training", "May change on --resume"};
   const SettingValues defaults = values_of(resolve_settings({}, nullptr));

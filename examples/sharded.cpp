@@ -13,7 +13,7 @@ int main(int /*argc*/, char** argv) {
   const pb::Tensor targets = pb::matmul(rows, pb::arange(8.0).view({4, 2}));
 
   const pb::Tensor weight = dist::distribute_tensor(pb::zeros({4, 2}), mesh, dist::Shard(0)).requires_grad_();
-  pb::optim::SGD optimizer(weight, {.lr = 0.2});
+  pb::optim::Sgd optimizer(weight, {.lr = 0.2});
   pb::Tensor loss;
   for (int step = 0; step < 100; ++step) {
     // Each rank's gradient of the whole matrix is only a term, so backward reduces and scatters it.

@@ -101,7 +101,7 @@ int train_as_planned(const TrainRequest& request, const RunPlan& plan, RunFolder
     release_other_ranks(folder);
   };
   if (!is_alone && is_lead()) open_folder();
-  Trainer trainer(model, plan.corpus, settings, request.parallelism, request.compile);
+  Trainer trainer(model, plan.corpus, settings, request.parallelism, request.mode);
   if (plan.checkpoint && plan.checkpoint < settings.steps) restore_optimizer(folder, *plan.checkpoint, trainer);
   if (is_alone) open_folder();
 
@@ -130,7 +130,7 @@ int follow_lead(const TrainRequest& given) {
   check<IoError>(std::freopen("/dev/null", "w", stdout) != nullptr, "cannot open /dev/null");
   RunFolder folder(distributed::broadcast_bytes({}, 0), false);
   const TrainRequest request{
-      .resume = true, .compile = given.compile, .settings = given.settings, .parallelism = given.parallelism};
+      .resume = true, .mode = given.mode, .settings = given.settings, .parallelism = given.parallelism};
   try {
     return train_as_planned(request, plan_run(request, folder), folder);
   } catch (const Diverged&) {

@@ -15,7 +15,7 @@ struct TrainRequest {
   std::filesystem::path out;
   bool resume = false;
   bool overwrite = false;
-  bool compile = false;
+  PassMode mode;
   SettingValues settings;
   Parallelism parallelism;
 };

@@ -48,6 +48,12 @@ struct TrainSettings {
   double learning_rate(int64_t step) const;
 };
 
+/// How the forward and backward passes are computed. A run does not record it.
+struct PassMode {
+  bool compile = false;
+  bool bf16 = false;
+};
+
 /// Values by the name of their flag. Every whole number within a setting's limits is exact as a double.
 using SettingValues = std::map<std::string, double, std::less<>>;
 

@@ -35,7 +35,7 @@ void seed_step(int64_t seed, int64_t step, int stream) {
 }
 
 Trainer::Trainer(Gpt2& model, const Corpus& corpus, const TrainSettings& settings, const Parallelism& parallelism,
-                 bool compile)
+                 PassMode mode)
     : model_(model),
       corpus_(corpus),
       settings_(settings),
@@ -44,7 +44,8 @@ Trainer::Trainer(Gpt2& model, const Corpus& corpus, const TrainSettings& setting
       share_(model, parallelism, first_schedule_),
       optimizer_(make_optimizer(share_, settings.weight_decay)),
       pipeline_(first_schedule_, own_stages(), share_.mesh()["pipeline"].group()) {
-  if (compile) compiler_.emplace(CompileOptions{.fullgraph = true});
+  if (mode.bf16) autocast_ = DType::bfloat16;
+  if (mode.compile) compiler_.emplace(CompileOptions{.fullgraph = true});
 }
 
 std::vector<pipelining::Stage> Trainer::own_stages() {
@@ -70,6 +71,7 @@ Tensors Trainer::forward(int stage, TensorList inputs, int microbatch) const {
                         static_cast<double>(rows * (is_grad_enabled() ? settings_.accumulate : 1));
   Tensor x;
   const auto pass = [&] {
+    const Autocast precision(autocast_);
     x = share_.forward(stage, stage == 0 ? own_rows(batch_.inputs) : inputs[0]);
     if (stage == first_schedule_.stages - 1)
       x = cross_entropy(x.flatten(0, 1), own_rows(batch_.targets).flatten()) * weight;

@@ -24,7 +24,7 @@ void seed_step(int64_t seed, int64_t step, int stream = 0);
 class Trainer {
  public:
   Trainer(Gpt2& model, const Corpus& corpus, const TrainSettings& settings, const Parallelism& parallelism,
-          bool compile);
+          PassMode mode);
   Trainer(const Trainer&) = delete;
   Trainer& operator=(const Trainer&) = delete;
 
@@ -56,6 +56,7 @@ class Trainer {
   ModelShare share_;
   optim::AdamW optimizer_;
   pipelining::Executor pipeline_;
+  std::optional<DType> autocast_;
   std::optional<Compiler> compiler_;
   Batch batch_;  ///< What all ranks together are working on.
   int64_t updates_ = 0;

@@ -10,6 +10,7 @@ __version__: str
 _disabled_torch_function_impl: Any
 _compiler: Any
 _distributed: Any
+_exchange_default_device: Any
 _export: Any
 _pipelining: Any
 _register_constants: Any

@@ -31,7 +31,7 @@ class Generator:
     def get_state(self) -> Tensor:
         """A version byte, then the seed and the count as little-endian 64-bit numbers."""
         data = [_STATE_VERSION, *b"".join(number.to_bytes(8, "little") for number in self._native.state)]
-        state: Tensor = _C._from_data(data, _dtypes.uint8)
+        state: Tensor = _C._from_buffer(bytearray(data))
         return state
 
     def set_state(self, new_state: Tensor) -> Self:

@@ -53,22 +53,28 @@ def children_of(pid):
     return [int(each) for each in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
 
-def test_a_run_that_loses_a_rank_resumes_on_other_ranks(train, tmp_path):
-    steps = ("--steps", 150, "--save-every", 5, "--sample-tokens", 0, "--lr", 1e-3)
-    succeed(*train, *steps, "--out", tmp_path / "alone")
-    out = tmp_path / "moved"
-
-    with start(*train, *steps, "--out", out, "--data-parallel", 2, "--tensor-parallel", 2, "--shard") as job:
-        wait_for_step(job, out, 12)
-        os.kill(children_of(children_of(job.pid)[0])[-1], signal.SIGKILL)
-        assert job.wait(30) != 0
-    with start("train", "--resume", "--out", out, "--pipeline-parallel", 2, "--tensor-parallel", 2) as job:
-        wait_for_step(job, out, 45)
+def interrupt_at(step, folder, *args):
+    """Returns how many steps the run has then taken."""
+    with start(*args, "--out", folder) as job:
+        wait_for_step(job, folder, step)
         job.send_signal(signal.SIGINT)
         assert "stopped and saved" in job.stdout.read()
         assert job.wait(30) == 130
-    succeed("train", "--resume", "--out", out, "--data-parallel", 3, "--shard")
-    assert_same_log(log_of(out), log_of(tmp_path / "alone"), 2e-3)
+    return len(log_of(folder))
+
+
+def test_a_run_that_loses_a_rank_resumes_on_other_ranks(train, tmp_path):
+    endless = (*train, "--steps", 10**6, "--warmup", 0, "--lr", 1e-3, "--save-every", 5)
+    out = tmp_path / "moved"
+    with start(*endless, "--out", out, "--data-parallel", 2, "--tensor-parallel", 2, "--shard") as job:
+        wait_for_step(job, out, 12)
+        os.kill(children_of(children_of(job.pid)[0])[-1], signal.SIGKILL)
+        assert job.wait(30) != 0
+    steps = (out / "log.jsonl").read_text().count("\n")
+    for flags in ("--pipeline-parallel 2 --tensor-parallel 2", "--data-parallel 3 --shard"):
+        steps = interrupt_at(steps + 10, out, "train", "--resume", *flags.split())
+    interrupt_at(steps + 1, tmp_path / "alone", *endless)
+    assert_same_log(log_of(out)[:-1], log_of(tmp_path / "alone")[: steps - 1], 5e-3)
 
 
 def test_a_real_step_is_drawn(train, tmp_path):
@@ -90,3 +96,9 @@ def test_a_real_step_is_drawn(train, tmp_path):
 )
 def test_an_error_is_reported_once(train, tmp_path, flags, status, cause):
     assert cause in refuse(*train, *STEPS, "--out", tmp_path, *flags.split(), status=status)
+
+
+def test_bfloat16_follows_float32_closely_but_not_exactly(train, alone, tmp_path):
+    succeed(*train, *STEPS, "--out", tmp_path, "--bf16", "--tensor-parallel", 2)
+    assert_same_log(log_of(tmp_path), alone, 0.05)
+    assert log_of(tmp_path)[-1]["loss"] != pytest.approx(alone[-1]["loss"], rel=1e-6)

@@ -25,7 +25,8 @@ _VALUED = {"nproc-per-node", "hosts", "hostfile", "nnodes", "master-addr", "mast
 
 def split_options(arguments: list[str]) -> tuple[dict[str, str], list[str]]:
     """The options before the program's name, and the rest."""
-    options, rest = {}, list(arguments)
+    options: dict[str, str] = {}
+    rest = list(arguments)
     while rest and rest[0].startswith("-") and rest[0] not in ("-m", "-h", "--help"):
         word = rest.pop(0)
         spelling, equals, value = word.partition("=")

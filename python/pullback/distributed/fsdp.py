@@ -146,11 +146,9 @@ def fully_shard(
     their whole parameters between the forward and the backward pass.
     """
     if isinstance(module, Sequence) and not isinstance(module, Module):
-        options = {"reshard_after_forward": reshard_after_forward, "ignored_params": ignored_params}
-        return [
-            fully_shard(each, mesh=mesh, shard_placement_fn=shard_placement_fn, mp_policy=mp_policy, **options)
-            for each in module
-        ]  # type: ignore[arg-type]
+        options: dict[str, Any] = {"mesh": mesh, "reshard_after_forward": reshard_after_forward, "mp_policy": mp_policy}
+        options |= {"shard_placement_fn": shard_placement_fn, "ignored_params": ignored_params}
+        return [fully_shard(each, **options) for each in module]
     if shard_placement_fn is not None or (mp_policy and (mp_policy.param_dtype or mp_policy.output_dtype)):
         raise NotImplementedError("fully_shard supports neither shard_placement_fn nor mixed precision; use autocast")
     if isinstance(module, FSDPModule):
@@ -160,7 +158,7 @@ def fully_shard(
     for parameters, name in slots:
         parameters[name] = _shard_of(parameters[name], mesh)
     unit = _Unit(slots, mesh, None if reshard_after_forward is None else bool(reshard_after_forward))
-    module.__class__ = _sharded_class(type(module))
+    module.__class__ = _sharded_class(module.__class__)
     module._fsdp_unit = unit
     for each in module._units():
         each.is_root = each is unit

@@ -32,10 +32,9 @@ std::string find_mpirun() {
 std::vector<std::string> launch_command(const LaunchOptions& options, const std::vector<std::string>& program) {
   check<ValueError>(options.ranks_per_host >= 1 && options.ranks_per_host <= kMostRanksPerHost,
                     "the ranks on a host must number from 1 to {}, got {}", kMostRanksPerHost, options.ranks_per_host);
-  // Ranks stay unbound, and each takes its share of the cores for its threads. Without mpirun's own report, the error
-  // of the rank that fails is all that shows.
-  std::vector<std::string> command{
-      find_mpirun(), "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--quiet"};
+  // Ranks stay unbound, and each takes its share of the cores for its threads.
+  std::vector<std::string> command{find_mpirun(), "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"};
+  if (options.quiet) command.emplace_back("--quiet");
   const auto add = [&](std::initializer_list<std::string> words) { command.insert(command.end(), words); };
   if (options.hosts.empty() && options.host_file.empty()) {
     // Open MPI 4 otherwise insists on finding ssh, and spends a quarter of a second looking for network cards.

@@ -103,7 +103,8 @@ def test_spawn_raises_the_error_of_a_rank(command):
 def test_a_failing_rank_ends_the_job(command, failure):
     result = finish(command(f"{JOINED}if rank == 1: {failure}\ndist.barrier()", "--nproc-per-node", "3"))
     assert result.returncode != 0
-    assert result.stderr.rstrip().endswith("KeyError: 'mine'") if "raise" in failure else "signal 9" in result.stderr
+    assert ("KeyError: 'mine'" if "raise" in failure else "signal 9") in result.stderr
+    assert result.stderr.count("Traceback") == ("raise" in failure)
     assert_all_end(result.stdout.split())
 
 

@@ -28,9 +28,10 @@ class _Batch:
 
 def _forward(stage: PipelineStage, batch: _Batch, inputs: Sequence[Tensor], microbatch: int) -> Sequence[Tensor | None]:
     output = stage.submod(*(batch.args[microbatch] if stage.is_first else inputs), **batch.kwargs[microbatch])
+    results: Sequence[Tensor | None]
     if stage.is_last:
         if batch.outputs is not None:
-            batch.outputs[microbatch] = tree_map_only(Tensor, Tensor.detach, output)
+            batch.outputs[microbatch] = tree_map_only(Tensor, lambda each: each.detach(), output)
         results = () if batch.loss_of is None else (batch.loss_of(output, microbatch),)
     else:
         results = output if isinstance(output, list | tuple) else (output,)

@@ -86,7 +86,7 @@ class DTensor(Tensor):
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec else repr(self)
 
-    def __repr__(self, *, tensor_contents: str | None = None) -> str:
+    def __repr__(self, *, tensor_contents: str | None = None) -> str:  # type: ignore[override]
         """It does not communicate, so one rank may print alone."""
         where = f"device_mesh={self.device_mesh}, placements={self.placements}"
         return f"DTensor(local_tensor={self._local_tensor!r}, {where})"

@@ -7,7 +7,7 @@ from ..._C import _distributed
 _Kind, _ReduceOp = _distributed.PlacementKind, _distributed.ReduceOp
 
 
-class Placement(_distributed.Placement):  # type: ignore[misc, name-defined]
+class Placement(_distributed.Placement):  # type: ignore[misc]
     def is_shard(self, dim: int | None = None) -> bool:
         return isinstance(self, Shard) and dim in (None, self.dim)
 
