@@ -99,6 +99,31 @@ void write_in_place(const Call& call, const Mesh& mesh, const Strategy& strategy
   if (state != nullptr && state->is_copied_view()) state->write_back(target);
 }
 
+/// The commonest call needs no strategy: a pointwise op on numbers and on DTensors that all lie as `model` does.
+bool lie_alike(const Call& call, const DTensorState& model) {
+  if (!call.op.is_pointwise || std::ranges::count(model.placements, Placement::partial, &Placement::kind) > 0)
+    return false;
+  const Tensor* first = nullptr;
+  return !any_tensor(call.args, [&](size_t, const Tensor& tensor) {
+    if (tensor.impl()->is_number) return false;
+    const DTensorState* state = state_of(tensor);
+    first = first != nullptr ? first : &tensor;
+    return state == nullptr || state->is_copied_view() || state->placements != model.placements ||
+           !(state->mesh == model.mesh) || tensor.shape() != first->shape() || !tensor.is_contiguous();
+  });
+}
+
+Tensors run_on_parts(const Call& call, const DTensorState& model) {
+  ShapeRef shape;
+  const MappedArgs args(call.args, [&](size_t, const Tensor& tensor) {
+    if (!tensor.impl()->is_number) shape = tensor.shape();
+    return part_of(tensor);
+  });
+  Tensors results = pullback::dispatch(call.with(args));
+  if (call.in_place) return {};
+  return {wrap_local(std::move(results[0]), shape, model.mesh, model.placements)};
+}
+
 /// Whether the op has a form in other ops that would spare it gathering an axis that it needs whole.
 bool prefers_spread_form(const Call& call, const AxisLabels& labels) {
   const AxisLabels::Operand* operand = labels.operands.begin();
@@ -115,6 +140,7 @@ bool prefers_spread_form(const Call& call, const AxisLabels& labels) {
 
 std::optional<Tensors> DTensorState::dispatch(const Call& call) {
   if (call.op.writes_arguments()) return update_lists(call);
+  if (lie_alike(call, *this)) return run_on_parts(call, *this);
   check_one_mesh(call, mesh);
   Geometries wholes = whole_results(call);
   SmallVector<Shape, 1> shapes;

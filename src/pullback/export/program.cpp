@@ -115,6 +115,7 @@ std::string to_string(const Program& program) {
   for (const auto& [value, number] : program.numbers) text += fmt::format("v{} = {}\n", value, number.to<double>());
   for (const Instruction& instruction : program.instructions) {
     std::vector<std::string> names;
+    names.reserve(instruction.operands.size());
     for (const int32_t operand : instruction.operands) names.push_back(fmt::format("v{}", operand));
     if (!instruction.results.empty()) text += fmt::format("v{} = ", fmt::join(instruction.results, ", v"));
     text += graph::describe_call(*instruction.op, instruction.in_place, instruction.arguments, names) + "\n";

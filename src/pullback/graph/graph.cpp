@@ -51,6 +51,7 @@ std::vector<bool> Graph::overwritten() const {
 
 void verify(const Graph& graph) {
   std::vector<bool> readable;
+  readable.reserve(graph.values.size());
   for (const Value& value : graph.values) readable.push_back(value.kind != Value::Kind::made);
   for (const Node& node : graph.nodes) {
     const std::string_view name = node.op->public_name();

@@ -72,6 +72,7 @@ void forward_scalars(Graph& graph) {
 
 void remove_dead_nodes(Graph& graph) {
   std::vector<bool> needed;
+  needed.reserve(graph.values.size());
   for (const Value& value : graph.values) needed.push_back(value.escapes);
   const auto is_needed = [&](const Window& result) { return result.value != kNone && needed[result.value]; };
   std::vector<Node> live;
