@@ -125,18 +125,6 @@ nb::object to_list(const Tensor& tensor) {
   return tensor.dtype() == DType::boolean ? to_nested_list<bool>(tensor) : to_nested_list<int64_t>(tensor);
 }
 
-/// Tells compiled code, for as long as it lives, that an array shares a tensor's memory.
-class Exposure {
- public:
-  explicit Exposure(const Tensor& tensor) : storage_(tensor.impl()->storage) { ++storage_->capture().exposures; }
-  Exposure(const Exposure&) = delete;
-  Exposure& operator=(const Exposure&) = delete;
-  ~Exposure() { --storage_->capture().exposures; }
-
- private:
-  Ref<Storage> storage_;
-};
-
 void bind_sparse(nb::module_ module) {
   module.def("coo_tensor", [](const Tensor& indices, const Tensor& values, const std::vector<int64_t>& shape) {
     return sparse::coo_tensor(indices, values, shape);
@@ -163,7 +151,6 @@ Tensor tensor_from_data(nb::handle data, std::optional<DType> dtype) {
 
 void bind_data(nb::module_& module) {
   module.def("_from_buffer", from_buffer);
-  nb::class_<Exposure>(module, "_Exposure").def(nb::init<const Tensor&>());
   module.def("_to_list", to_list);
   module.def(
       "_from_data",

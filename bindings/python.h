@@ -101,6 +101,8 @@ void bind_errors(nb::module_& module);
 void bind_tensor(nb::module_& module);
 void bind_ops(nb::module_& module);
 void bind_data(nb::module_& module);
+void bind_sharing(nb::module_& module);
+void bind_profiler(nb::module_& module);
 void bind_settings(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_functions(nb::module_& module);

@@ -16,6 +16,8 @@ _pipelining: Any
 _register_constants: Any
 _register_disabled_torch_function: Any
 _register_tensor: Any
+DispatchKey: Any
+DispatchKeySet: Any
 DisableTorchFunction: Any
 DisableTorchFunctionSubclass: Any
 ops: Any

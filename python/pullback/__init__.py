@@ -9,9 +9,12 @@ from ._tensor import Tensor  # isort: skip
 
 from . import (
     _C,
+    _dtypes,
     _dynamo,
     _functorch,
     _inductor,
+    _legacy_types,
+    _missing,
     amp,
     autograd,
     compiler,
@@ -22,6 +25,7 @@ from . import (
     optim,
     overrides,
     random,
+    storage,
     testing,
     utils,
 )
@@ -71,11 +75,25 @@ from ._dtypes import (
     strided,
     uint8,
 )
-from .amp import autocast, get_autocast_dtype, is_autocast_enabled
+from ._interchange import asarray, from_dlpack, frombuffer, to_dlpack
+from ._legacy_types import set_default_tensor_type, typename
+from ._printing import set_printoptions
+from ._settings import (
+    are_deterministic_algorithms_enabled,
+    get_float32_matmul_precision,
+    get_num_interop_threads,
+    is_deterministic_algorithms_warn_only_enabled,
+    set_float32_matmul_precision,
+    set_flush_denormal,
+    set_num_interop_threads,
+    use_deterministic_algorithms,
+)
+from .amp import GradScaler, autocast, get_autocast_dtype, is_autocast_enabled
 from .autograd import enable_grad, inference_mode, no_grad, set_grad_enabled
 from .compiler import compile, explain
 from .func import vmap
 from .random import Generator, default_generator, get_rng_state, initial_seed, manual_seed, seed, set_rng_state
+from .storage import TypedStorage, UntypedStorage
 from .utils import checkpoint as _checkpoint
 
 short, int, long = int16, int32, int64
@@ -114,14 +132,15 @@ def _export_ops() -> None:
                 setattr(Tensor, alias + suffix, getattr(Tensor, name + suffix))
 
 
-# Subpackages that most programs do without are imported when they are first named.
-_LAZY = {"distributed", "multiprocessing"}
-
-
 def __getattr__(name: str) -> _Any:
-    if name in _LAZY:
-        return _importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"this is Pullback {__version__}, which has no attribute {name!r} yet")
+    """`save` and `load` are imported when they are first named. `_missing` does the same for subpackages."""
+    if name in ("load", "save"):
+        return getattr(_importlib.import_module(".serialization", __name__), name)
+    raise AttributeError(name)
 
 
+globals().update({kind.__name__: kind for kind in _legacy_types.TYPES.values()})
+globals().update({kind.__name__: kind for kind in storage.TYPED.values()})
+globals().update(_dtypes.UNSUPPORTED)
+_missing.cover_loaded_modules()
 _export_ops()

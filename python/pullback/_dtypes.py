@@ -5,7 +5,7 @@ import math
 import threading
 from typing import Any, SupportsIndex, overload
 
-from . import _C
+from . import _C, _unsupported
 
 
 class _Constant:
@@ -36,6 +36,15 @@ class dtype(_Constant):
         self.is_signed = name not in ("bool", "uint8")
 
 
+class unsupported_dtype(dtype):
+    """A dtype that libraries name in their tables, and that no tensor can have."""
+
+    def __init__(self, name: str, itemsize: int) -> None:
+        super().__init__(name, itemsize)
+        self.is_complex = name.startswith("complex")
+        self.is_signed = "uint" not in name
+
+
 class layout(_Constant):
     """Whether a tensor is dense or sparse."""
 
@@ -54,8 +63,8 @@ class device:
     __module__ = "pullback"
     _KNOWN = ("cpu", "meta", "cuda", "mps", "xpu", "xla", "hpu", "mtia")
 
-    def __init__(self, type: "str | device", index: int | None = None) -> None:
-        name, colon, number = str(type).partition(":")
+    def __init__(self, type: "str | int | device", index: int | None = None) -> None:
+        name, colon, number = (f"cuda:{type}" if isinstance(type, int) else str(type)).partition(":")
         if name not in self._KNOWN or (colon and not number.isdecimal()):
             raise RuntimeError(f"invalid device string {str(type)!r}: expected one of {', '.join(self._KNOWN)}")
         self.type = name
@@ -85,6 +94,9 @@ class device:
 
     def __hash__(self) -> int:
         return hash((self.type, self.index))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return device, (self.type,) if self.index is None else (self.type, self.index)
 
 
 class _OuterDevices(threading.local):
@@ -118,6 +130,9 @@ class Size(tuple[int, ...]):
     def __add__(self, other: Any) -> "Size":
         return Size(tuple.__add__(self, other))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Size, (tuple(self),)
+
     def __repr__(self) -> str:
         return f"torch.Size({list(self)})"
 
@@ -132,6 +147,22 @@ float16 = dtype("float16", 2)
 bfloat16 = dtype("bfloat16", 2)
 float32 = dtype("float32", 4)
 float64 = dtype("float64", 8)
+
+# As in `FloatTensor` and `FloatStorage`.
+TYPE_NAMES = {
+    bool: "Bool",
+    uint8: "Byte",
+    int8: "Char",
+    int16: "Short",
+    int32: "Int",
+    int64: "Long",
+    float16: "Half",
+    bfloat16: "BFloat16",
+    float32: "Float",
+    float64: "Double",
+}
+
+UNSUPPORTED = {name: unsupported_dtype(name, size) for name, size in _unsupported.DTYPES.items()}
 
 strided = layout("strided")
 sparse_coo = layout("sparse_coo")
@@ -160,12 +191,15 @@ class finfo:
         type = type or _C.get_default_dtype()
         if not type.is_floating_point:
             raise TypeError(f"finfo requires a floating point dtype, got {type}; use iinfo")
-        fraction = {float16: 10, bfloat16: 7, float32: 23, float64: 52}[type]
+        fractions = {"float8_e5m2": 2, "float8_e4m3fn": 3, "float16": 10, "bfloat16": 7, "float32": 23, "float64": 52}
+        if (fraction := fractions.get(type._name)) is None:
+            raise NotImplementedError(f"finfo: Pullback does not support {type}")
         self.dtype = type._name
         self.bits = 8 * type.itemsize
         top = 2 ** (self.bits - fraction - 2) - 1
         self.eps = 2.0**-fraction
-        self.max = (2 - self.eps) * 2.0**top
+        # A "fn" type has no infinity: its highest exponent holds numbers too, and one NaN.
+        self.max = (2 - 2 * self.eps) * 2.0 ** (top + 1) if self.dtype.endswith("fn") else (2 - self.eps) * 2.0**top
         self.min = -self.max
         self.tiny = self.smallest_normal = 2.0 ** (1 - top)
         self.resolution = 10.0 ** -int(fraction * math.log10(2))

@@ -1,5 +1,6 @@
 """The `__torch_dispatch__` protocol, and `ops.aten`: the ops as subclasses and modes see them, below autograd."""
 
+import enum
 import functools
 from typing import Any
 
@@ -43,6 +44,16 @@ class _Aten:
 
 
 aten = _Aten()
+
+
+# Libraries describe their compiled ops with these when they are imported. Nothing here dispatches by them.
+_C.DispatchKey = enum.Flag("DispatchKey", "CPU CUDA Meta Autograd AutocastCPU AutocastCUDA AutocastXPU AutocastMPS")
+_C.DispatchKeySet = _C.DispatchKey
+
+
+def load_library(path: str) -> None:
+    """Libraries such as torchvision take this error to mean that they must do without their compiled ops."""
+    raise OSError(f"cannot load {path}: it is compiled against PyTorch, and this is Pullback")
 
 
 def _handles_dispatch(value: Any) -> bool:

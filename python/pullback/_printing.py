@@ -2,21 +2,40 @@
 
 import math
 from collections.abc import Callable, Iterator
+from types import SimpleNamespace
 from typing import Any
 
 from . import _C, _dtypes
 
-_SUMMARY_THRESHOLD = 1000
-_EDGE_ITEMS = 3
-_LINE_WIDTH = 80
+_DEFAULTS = {"precision": 4, "threshold": 1000, "edgeitems": 3, "linewidth": 80}
+_PROFILES: dict[str, dict[str, Any]] = {
+    "default": _DEFAULTS,
+    "short": _DEFAULTS | {"precision": 2, "edgeitems": 2},
+    "full": _DEFAULTS | {"threshold": math.inf},
+}
+_options = SimpleNamespace(**_DEFAULTS, sci_mode=None)
+
+
+def set_printoptions(
+    precision: int | None = None,
+    threshold: float | None = None,
+    edgeitems: int | None = None,
+    linewidth: int | None = None,
+    profile: str | None = None,
+    sci_mode: bool | None = None,
+) -> None:
+    """A tensor of more than `threshold` elements shows `edgeitems` at each end of each axis."""
+    given = {"precision": precision, "threshold": threshold, "edgeitems": edgeitems, "linewidth": linewidth}
+    vars(_options).update(_PROFILES.get(profile or "", {}), sci_mode=sci_mode)
+    vars(_options).update({name: value for name, value in given.items() if value is not None})
 
 
 def _shown(tensor: Any, summarize: bool) -> Any:
     """Nested lists of the values to print, with an Ellipsis where some are left out."""
     if not summarize or tensor.dim() == 0:
         return tensor.tolist()
-    count = len(tensor)
-    kept = range(count) if count <= 2 * _EDGE_ITEMS else [*range(_EDGE_ITEMS), None, *range(count - _EDGE_ITEMS, count)]
+    count, edge = len(tensor), _options.edgeitems
+    kept = range(count) if count <= 2 * edge else [*range(edge), None, *range(count - edge, count)]
     return [... if i is None else _shown(tensor[i], True) for i in kept]
 
 
@@ -36,7 +55,9 @@ def _number_format(numbers: list[Any]) -> tuple[Callable[[Any], str], int]:
     largest, smallest = max(map(abs, telling), default=1), min(map(abs, telling), default=1)
     whole = all(number.is_integer() for number in telling)
     scientific = largest / smallest > 1000 or largest > 1e8 or smallest < 1e-4
-    spec = ".4e" if scientific else "#.0f" if whole else ".4f"
+    if _options.sci_mode is not None:
+        scientific = _options.sci_mode
+    spec = f".{_options.precision}e" if scientific else "#.0f" if whole else f".{_options.precision}f"
     return lambda number: format(number, spec), max((len(format(number, spec)) for number in telling), default=1)
 
 
@@ -48,15 +69,15 @@ def _layout(nested: Any, rank: int, indent: int, text: Callable[[Any], str], wid
         rows = ("..." if row is ... else _layout(row, rank - 1, indent + 1, text, width) for row in nested)
         return "[" + ("," + "\n" * (rank - 1) + margin).join(rows) + "]"
     items = [" ..." if item is ... else text(item).rjust(width) for item in nested]
-    per_line = max(1, (_LINE_WIDTH - indent) // (width + 2))
+    per_line = max(1, (_options.linewidth - indent) // (width + 2))
     return "[" + (",\n" + margin).join(", ".join(items[i : i + per_line]) for i in range(0, len(items), per_line)) + "]"
 
 
 def _elements(tensor: Any, indent: int) -> str:
     if tensor.numel() == 0:
         return "[]"
-    nested = _shown(tensor.detach(), tensor.numel() > _SUMMARY_THRESHOLD)
-    return _layout(nested, tensor.dim(), indent, *_number_format(list(_numbers(nested))))
+    nested = _shown(tensor.detach(), tensor.numel() > _options.threshold)
+    return _layout(nested, tensor.dim(), indent, *_number_format(list(_numbers(nested)) or [0]))
 
 
 def describe(tensor: Any, name: str, contents: str | None = None) -> str:
@@ -84,6 +105,6 @@ def describe(tensor: Any, name: str, contents: str | None = None) -> str:
         notes.append("requires_grad=True" if tensor.is_leaf else f"grad_fn=<{type(tensor.grad_fn).__name__}>")
     text = f"{name}({body}"
     for note in notes:
-        too_long = len(text.rpartition("\n")[2]) + len(note) + 4 > _LINE_WIDTH
+        too_long = len(text.rpartition("\n")[2]) + len(note) + 4 > _options.linewidth
         text += f",\n{' ' * indent}{note}" if too_long else f", {note}"
     return text + ")"

@@ -1,10 +1,10 @@
 """Tensor's conversions: to other dtypes and devices, to Python's values, and to and from sparse form."""
 
-import copy
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from . import _C, _dtypes
+from . import _C, _dtypes, _legacy_types
+from ._tensor_memory import Memory
 from .overrides import _overridable
 
 if TYPE_CHECKING:
@@ -15,30 +15,8 @@ def _cast_to(dtype: _dtypes.dtype) -> Callable[..., "Tensor"]:
     return lambda self, memory_format=None: _C.ops._to(self, dtype, None, memory_format)
 
 
-class _ArrayOver:
-    """Shows NumPy a tensor's memory, and keeps it alive."""
-
-    def __init__(self, tensor: Any) -> None:
-        dtype = tensor.dtype
-        kind = "b" if dtype is _dtypes.bool else "f" if dtype.is_floating_point else "i" if dtype.is_signed else "u"
-        self.tensor = tensor.detach()
-        self.__array_interface__ = {
-            "version": 3,
-            "data": (tensor.data_ptr(), False),
-            "typestr": f"={kind}{dtype.itemsize}",
-            "shape": tuple(tensor.shape),
-            "strides": tuple(stride * dtype.itemsize for stride in tensor.stride()),
-        }
-        self.exposure = _C._Exposure(tensor)
-
-
-def _rebuild(cls: Any, data: Any, dtype: _dtypes.dtype, requires_grad: bool) -> Any:
-    return _C._as_type(cls, _C._from_data(data, dtype), False).requires_grad_(requires_grad)
-
-
-class Conversions(_C.TensorBase):
+class Conversions(Memory):
     __slots__ = ()
-    __array_priority__ = 1000
 
     @_overridable
     def to(
@@ -62,27 +40,28 @@ class Conversions(_C.TensorBase):
         converted: Tensor = _C.ops._to(self, dtype, device, memory_format, flags[1] if len(flags) > 1 else copy)
         return converted
 
-    def cpu(self) -> "Tensor":
-        return self.to("cpu")
+    def cpu(self, memory_format: _dtypes.memory_format | None = None) -> "Tensor":
+        return self.to("cpu", memory_format=memory_format)
+
+    def cuda(self, *args: Any, **kwargs: Any) -> "Tensor":
+        return self.to("cuda")
+
+    def get_device(self) -> int:
+        return -1
+
+    def type(self, dtype: Any = None, non_blocking: bool = False) -> Any:
+        """Converts to a dtype or a type such as `FloatTensor`. Without one, gives the name of the tensor's type."""
+        if dtype is not None:
+            return self.to(_legacy_types.dtype_of(dtype))
+        place = "sparse." if self.is_sparse else "meta." if self.is_meta else ""
+        return f"torch.{place}{_legacy_types.TYPES[self.dtype].__name__}"
+
+    def new(self, *args: Any, device: Any = None) -> "Tensor":
+        """A tensor of this dtype, from data or from sizes."""
+        return _legacy_types.construct(self.dtype, args, device or self.device)
 
     def tolist(self) -> Any:
         return _C._to_list(self)
-
-    def numpy(self, *, force: bool = False) -> Any:
-        """An array over the tensor's own memory."""
-        import numpy  # noqa: PLC0415 - it would double the time that importing the package takes
-
-        if self.requires_grad and _C.is_grad_enabled() and not force:
-            raise RuntimeError("Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead.")
-        if self.dtype is _dtypes.bfloat16 or self.device.type != "cpu" or self.is_sparse:
-            raise TypeError(
-                f"NumPy cannot hold a {self.layout} tensor of {self.dtype} on {self.device}; convert it first"
-            )
-        return numpy.asarray(_ArrayOver(self))
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        array = self.numpy()
-        return array.astype(dtype or array.dtype, copy=copy is True)
 
     def __float__(self) -> float:
         return float(self.item())
@@ -109,18 +88,6 @@ class Conversions(_C.TensorBase):
 
     def __contains__(self, element: Any) -> bool:
         return bool(self.eq(element).any())
-
-    def __deepcopy__(self, memo: dict[Any, Any]) -> Any:
-        if not self.is_leaf:
-            raise RuntimeError("Only Tensors created explicitly by the user (graph leaves) support deepcopy")
-        made = memo[id(self)] = _C._as_type(type(self), self.detach().clone(), False).requires_grad_(self.requires_grad)
-        made.grad = copy.deepcopy(self.grad, memo)
-        vars(made).update(copy.deepcopy(vars(self), memo))
-        return made
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        exact = self.detach().to(_dtypes.float32 if self.dtype is _dtypes.bfloat16 else self.dtype)
-        return _rebuild, (type(self), exact.numpy(), self.dtype, self.requires_grad), vars(self) or None
 
     @property
     def is_sparse(self) -> bool:

@@ -6,7 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _C, _dtypes
+from ._grad_scaler import GradScaler
 from .autograd.grad_mode import _Switch
+
+__all__ = ["GradScaler", "autocast", "custom_bwd", "custom_fwd", "is_autocast_available"]
 
 
 class autocast(_Switch):
@@ -37,6 +40,10 @@ class autocast(_Switch):
         if self.on_cpu:
             _C._exchange_autocast(self._earlier[0])
             self._earlier = self._earlier[1:]
+
+
+def is_autocast_available(device_type: str) -> bool:
+    return device_type != "meta"
 
 
 def is_autocast_enabled(device_type: str = "cuda") -> bool:

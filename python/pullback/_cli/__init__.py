@@ -2,7 +2,7 @@
 
 import sys
 
-from .. import __version__
+from .._C import __version__
 from .error import CommandError
 from .native import exec_native
 from .run import run

@@ -10,16 +10,19 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from .. import _missing, _unsupported, torch_version
+
 
 def install() -> None:
     """Aliases the package in this interpreter, and in those that `multiprocessing` starts from it."""
+    vars(sys.modules["pullback"])["__version__"] = torch_version.__version__
     _alias_loaded_modules()
     sys.meta_path.insert(0, _Importer())
     _extend_to_children()
 
 
 def _real_name(alias: str) -> str:
-    return "pullback" + alias.removeprefix("torch")
+    return "pullback._legacy_func" if alias == "functorch" else "pullback" + alias.removeprefix("torch")
 
 
 def _alias_loaded_modules() -> None:
@@ -28,28 +31,40 @@ def _alias_loaded_modules() -> None:
     for name, module in list(sys.modules.items()):
         if name.partition(".")[0] == "pullback":
             sys.modules["torch" + name.removeprefix("pullback")] = module
+    _missing.cover_loaded_modules()
+
+
+def _exists(real: str) -> bool:
+    """Whether the package has this module, loaded or not."""
+    is_in_package = getattr(sys.modules.get(real.rpartition(".")[0]), "__path__", None)
+    return real in sys.modules or bool(is_in_package and importlib.util.find_spec(real))
 
 
 class _Importer(MetaPathFinder, Loader):
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if fullname.partition(".")[0] != "torch":
+        if fullname.partition(".")[0] not in ("torch", "functorch"):
             return None
         real = _real_name(fullname)
-        if real in sys.modules or importlib.util.find_spec(real):
+        if _exists(real) or _unsupported.has_module(real):
             return ModuleSpec(fullname, self)
         # A library that only probes for a module expects None; an import deserves the reason.
         if sys._getframe(2).f_code is importlib.util.find_spec.__code__:
             return None
-        raise ModuleNotFoundError(
-            f"No module named {fullname!r}: `torch` is Pullback here, which does not provide it", name=fullname
-        )
+        raise ModuleNotFoundError(f"No module named {fullname!r}: {_missing.WHERE}", name=fullname)
+
+    def find_distributions(self, context: Any = None) -> list[Any]:
+        """What `importlib.metadata` knows about `torch`."""
+        from ._distribution import Torch  # noqa: PLC0415 - few programs ask, and its imports are slow
+
+        return [Torch()] if (getattr(context, "name", None) or "torch").lower() == "torch" else []
 
     def exec_module(self, module: ModuleType) -> None:
         # An import yields whatever `sys.modules` holds afterwards, so the blank `module` is dropped and the real one
         # keeps its own name and spec.
-        importlib.import_module(_real_name(module.__name__))
+        real = _real_name(module.__name__)
+        sys.modules[module.__name__] = importlib.import_module(real) if _exists(real) else _unsupported.stand_in(real)
         _alias_loaded_modules()
 
 

@@ -8,6 +8,7 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
+from .. import _missing
 from . import alias, ranks
 from .error import CommandError
 
@@ -81,6 +82,7 @@ def _become_program(argv: list[str], folder: Path) -> ModuleType:
 
 def _hide_launcher_frames(error: BaseException) -> None:
     """Leaves the report and the exit status to the interpreter, but starts the traceback below the caller."""
+    _missing.annotate(error)
     report = sys.excepthook
     trace = error.__traceback__.tb_next if error.__traceback__ else None
     sys.excepthook = lambda kind, value, _: report(kind, value.with_traceback(trace), trace)

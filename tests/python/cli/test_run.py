@@ -57,7 +57,7 @@ def test_torch_names_the_very_same_modules(run_source):
         import torch.absent
     """)
     assert (status, output) == (1, "aliased\n"), errors
-    assert "ModuleNotFoundError: No module named 'torch.absent': `torch` is Pullback" in errors
+    assert "ModuleNotFoundError: No module named 'torch.absent': this is Pullback" in errors
 
 
 def test_child_interpreters_inherit_the_alias(run_source):

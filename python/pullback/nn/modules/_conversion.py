@@ -36,10 +36,16 @@ class Conversion(Tree):
 
     def type(self, dst_type: dtype) -> Self:
         """Converts every tensor, integer ones too."""
-        return self._apply(lambda tensor: tensor.to(dst_type))
+        return self._apply(lambda tensor: tensor.type(dst_type))
 
     def cpu(self) -> Self:
         return self.to("cpu")
+
+    def cuda(self, device: Any = None) -> Self:
+        return self.to("cuda")
+
+    def share_memory(self) -> Self:
+        return self._apply(lambda tensor: tensor.share_memory_())
 
     def float(self) -> Self:
         return self.to(float32)

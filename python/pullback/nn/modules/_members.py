@@ -19,8 +19,9 @@ class Members:
 
     _parameters: dict[str, Parameter | None]
     _buffers: dict[str, Tensor | None]
-    _modules: dict[str, Module | None]
     _non_persistent_buffers_set: set[str]
+    if TYPE_CHECKING:  # `typing.get_type_hints` on a subclass must be able to resolve every name.
+        _modules: dict[str, Module | None]
 
     def __init__(self) -> None:
         vars(self).update({kind: Registry(self) for kind in _REGISTRIES}, _non_persistent_buffers_set=set())

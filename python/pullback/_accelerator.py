@@ -1,0 +1,31 @@
+"""What `cuda`, `mps` and `xpu` answer on a machine that has no such device."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+
+def is_available(*args: Any, **kwargs: Any) -> bool:
+    return False
+
+
+def device_count() -> int:
+    return 0
+
+
+def do_nothing(*args: Any, **kwargs: Any) -> None:
+    """Applies to each device, of which there are none."""
+
+
+def no_bytes(device: Any = None) -> int:
+    return 0
+
+
+def refuse(*args: Any, **kwargs: Any) -> NoReturn:
+    raise RuntimeError("Pullback runs on the CPU: no accelerator is available")
+
+
+@contextlib.contextmanager
+def unchanged(*args: Any, **kwargs: Any) -> Iterator[None]:
+    """A block with settings that apply to nothing."""
+    yield

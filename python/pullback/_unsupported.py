@@ -1,0 +1,87 @@
+"""Names that libraries import, subclass or test against, and that Pullback does not support.
+
+Each is a class that has no instances, and raises when it is called. A name that the package defines hides its entry.
+"""
+
+import importlib
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, NoReturn
+
+# For each module below `torch`, its names.
+NAMES = {
+    "": "ScriptFunction ScriptModule SymBool SymFloat",
+    "_custom_ops": "",
+    "_dynamo.utils": "is_compile_supported",
+    "_dynamo._trace_wrapped_higher_order_op": "TransformGetItemToIndex",
+    "_subclasses": "FakeTensor FakeTensorMode",
+    "_subclasses.fake_tensor": "FakeTensor FakeTensorMode",
+    "ao.quantization": "DeQuantStub QuantStub",
+    "cuda": "CUDAGraph Event Stream StreamContext graph stream "
+    "BoolTensor ByteTensor DoubleTensor FloatTensor HalfTensor IntTensor LongTensor",
+    "distributed._functional_collectives": "all_to_all_single_autograd wait_tensor",
+    "distributed.fsdp": "CPUOffloadPolicy FullyShardedDataParallel",
+    "distributed.tensor._utils": "compute_local_shape_and_global_offset",
+    "distributed.tensor.placement_types": "_StridedShard",
+    "fx": "Graph GraphModule Node Proxy Tracer symbolic_trace",
+    "fx.graph_module": "_CodeOnlyModule _USER_PRESERVED_ATTRIBUTES_KEY _copy_attr",
+    "hub": "list load",
+    "jit": "ScriptFunction load save",
+    "nn.attention.flex_attention": "AuxRequest BlockMask _DEFAULT_SPARSE_BLOCK_SIZE create_block_mask flex_attention",
+    "onnx": "export",
+    "onnx.symbolic_opset11": "",
+    "utils._pytree": "_dict_flatten_with_keys",
+}
+
+# Functions and decorators that only tell one of those features about a program, and so have nothing to do.
+_INERT = {"fx": "wrap", "onnx": "register_custom_op_symbolic", "onnx.symbolic_helper": "parse_args"}
+
+# Older paths of modules that the package has.
+_MOVED = {"distributed._composable.fsdp": "distributed.fsdp"}
+
+# Dtypes that no tensor can have, with their sizes in bytes.
+DTYPES = {
+    **dict.fromkeys(["float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu"], 1),
+    **dict.fromkeys(["float4_e2m1fn_x2", "qint8", "quint8"], 1),
+    "uint16": 2,
+    "uint32": 4,
+    "uint64": 8,
+    "complex32": 4,
+    "complex64": 8,
+    "complex128": 16,
+}
+
+
+class Unsupported(type):
+    def __call__(cls, *args: Any, **kwargs: Any) -> NoReturn:
+        name = next(base for base in reversed(cls.__mro__) if isinstance(base, Unsupported))
+        raise NotImplementedError(
+            f"torch{name.__module__.removeprefix('pullback')}.{name.__name__} is not supported: this is Pullback, and "
+            "docs/coverage.md in its repository lists what it covers"
+        )
+
+
+def _inert(*args: Any, **kwargs: Any) -> Any:
+    return args[0] if len(args) == 1 and callable(args[0]) else _inert
+
+
+def has_module(full: str) -> bool:
+    path = full.partition(".")[2]
+    return any(f"{module}.".startswith(f"{path}.") for module in NAMES | _INERT | _MOVED)
+
+
+def stand_in(full: str) -> Any:
+    """A module or a class for `pullback.a.b`, or None if it is not listed."""
+    parent, _, name = full.rpartition(".")
+    if name in NAMES.get(parent.partition(".")[2], "").split():
+        return Unsupported(name, (), {"__module__": parent})
+    if name in _INERT.get(parent.partition(".")[2], "").split():
+        return _inert
+    if moved := _MOVED.get(full.partition(".")[2]):
+        return importlib.import_module(f"pullback.{moved}")
+    if not has_module(full):
+        return None
+    module = ModuleType(full, "Pullback does not support this module.")
+    vars(module).update(__path__=[], __spec__=ModuleSpec(full, None, is_package=True))
+    return sys.modules.setdefault(full, module)

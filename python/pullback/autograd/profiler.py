@@ -1,0 +1,19 @@
+"""The older spelling of `profiler`."""
+
+from typing import Any
+
+from .. import profiler
+from ..profiler import record_function
+
+__all__ = ["profile", "record_function"]
+
+
+class profile(profiler.profile):
+    def __init__(self, enabled: bool = True, *, record_shapes: bool = False, **ignored: Any) -> None:
+        action = profiler.ProfilerAction.RECORD if enabled else profiler.ProfilerAction.NONE
+        super().__init__(schedule=lambda step: action, record_shapes=record_shapes)
+
+    def table(self, *args: Any, **kwargs: Any) -> str:
+        return self.events().table(*args, **kwargs)
+
+    __str__ = table

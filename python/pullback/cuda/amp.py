@@ -1,0 +1,17 @@
+"""The older spelling of `amp` for CUDA, where it changes nothing."""
+
+import functools
+
+from .. import _dtypes, amp
+
+custom_fwd = functools.partial(amp.custom_fwd, device_type="cuda")
+custom_bwd = functools.partial(amp.custom_bwd, device_type="cuda")
+
+
+class autocast(amp.autocast):
+    def __init__(self, enabled: bool = True, dtype: _dtypes.dtype | None = None, cache_enabled: bool = True) -> None:
+        super().__init__("cuda", dtype, enabled)
+
+
+class GradScaler(amp.GradScaler):
+    __init__ = functools.partialmethod(amp.GradScaler.__init__, "cuda")

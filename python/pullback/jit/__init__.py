@@ -1,0 +1,37 @@
+"""TorchScript's annotations. Scripting and tracing return the Python code itself, which computes the same values."""
+
+from typing import Any, Final, TypeVar
+
+from .. import nn
+
+__all__ = ["Final", "ScriptModule", "annotate", "export", "ignore", "is_scripting", "is_tracing", "script", "trace"]
+
+_T = TypeVar("_T")
+
+
+class ScriptModule(nn.Module):
+    """A module like any other."""
+
+
+def script(obj: _T, *args: Any, **kwargs: Any) -> _T:
+    return obj
+
+
+trace = script_method = _script_if_tracing = _overload_method = _overload = script_if_tracing = export = unused = (
+    interface
+) = script
+
+
+def ignore(drop: Any = False, **kwargs: Any) -> Any:
+    return drop if callable(drop) else script
+
+
+def annotate(the_type: Any, the_value: _T) -> _T:
+    return the_value
+
+
+def is_scripting() -> bool:
+    return False
+
+
+is_tracing = is_scripting

@@ -1,0 +1,104 @@
+"""`save` and `load`, in the format of PyTorch's `.pt` files."""
+
+import contextlib
+import io
+import os
+import pickle
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from .._utils import _get_layout
+from . import _archive, _legacy
+from ._globals import add_safe_globals, clear_safe_globals, get_safe_globals, safe_globals
+from ._pickling import Reader, dumps
+
+__all__ = ["add_safe_globals", "clear_safe_globals", "get_safe_globals", "load", "safe_globals", "save"]
+
+DEFAULT_PROTOCOL = 2
+FileLike = str | os.PathLike[str] | IO[bytes]
+
+
+def save(
+    obj: object,
+    f: FileLike,
+    pickle_module: Any = pickle,
+    pickle_protocol: int = DEFAULT_PROTOCOL,
+    _use_new_zipfile_serialization: bool = True,
+) -> None:
+    """Writes anything that can be pickled, always as a zip archive. Tensors that share memory still do when loaded.
+
+    A path is replaced in one step, so a failure leaves the earlier file as it was.
+    """
+    data, storages = dumps(obj, pickle_module, pickle_protocol)
+    if isinstance(f, str | os.PathLike):
+        with _replacing(Path(f)) as file:
+            _archive.write(file, data, storages)
+    elif hasattr(f, "write"):
+        _archive.write(f, data, storages)
+    else:
+        raise AttributeError(f"save: expected a path or a file with a `write` method, got {type(f).__name__}")
+
+
+@contextlib.contextmanager
+def _replacing(path: Path) -> Iterator[IO[bytes]]:
+    if path.exists() and not path.is_file():
+        with path.open("wb") as file:
+            yield file
+        return
+    path = path.resolve()
+    if not path.parent.is_dir():
+        raise RuntimeError(f"save: Parent directory {path.parent} does not exist")
+    partial = path.with_name(f".{path.name[:50]}.{os.urandom(6).hex()}.tmp")
+    try:
+        with partial.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, partial)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def load(
+    f: FileLike,
+    map_location: Any = None,
+    pickle_module: Any = None,
+    *,
+    weights_only: bool | None = None,
+    mmap: bool | None = None,
+    **pickle_load_args: Any,
+) -> Any:
+    """Reads what `save` or PyTorch wrote. Tensors go to the CPU, wherever they were, unless `map_location` says "meta".
+
+    weights_only: builds only tensors, plain containers and the `safe_globals`. If False, the file may run any code.
+    mmap: reads each part of the file when it is first used.
+    """
+    if weights_only and pickle_module is not None:
+        raise RuntimeError("load: a pickle_module cannot be restricted, so it needs weights_only=False")
+    trusted = pickle_module is not None if weights_only is None else not weights_only
+    reader = Reader(trusted, pickle_module or pickle, map_location, {"encoding": "utf-8", **pickle_load_args})
+    if isinstance(f, str | os.PathLike):
+        with Path(f).open("rb") as file:
+            return _read(file, reader, bool(mmap))
+    if mmap:
+        raise ValueError("load: mmap=True needs a path")
+    if not hasattr(f, "read"):
+        raise AttributeError(f"load: expected a path or a file with a `read` method, got {type(f).__name__}")
+    return _read(f if getattr(f, "seekable", bool)() else io.BytesIO(f.read()), reader, False)
+
+
+def _read(file: IO[bytes], reader: Reader, mapped: bool) -> Any:
+    position = file.tell()
+    start = file.read(32)
+    file.seek(position)
+    if not start:
+        raise EOFError("load: the file is empty")
+    if start.startswith(b"PK"):
+        return _archive.read(file, reader, mapped)
+    if _legacy.MAGIC in start:
+        return _legacy.read(file, reader)
+    raise pickle.UnpicklingError(f"load: this is not a file that `save` wrote: it starts with {start[:16]!r}")

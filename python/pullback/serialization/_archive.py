@@ -1,0 +1,91 @@
+"""The zip archive of a `.pt` file: one folder that holds a pickle, and an entry for each storage."""
+
+import contextlib
+import io
+import mmap
+import struct
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import IO
+
+from .. import _C
+from ..storage import UntypedStorage
+from ._pickling import Reader
+
+_ALIGNMENT = 64
+_LOCAL_HEADER_BYTES = 30
+_ZIP64_FIELD_BYTES = 20
+_PIECE_BYTES = 1 << 22
+
+
+def write(file: IO[bytes], pickled: bytes, storages: Sequence[UntypedStorage]) -> None:
+    with zipfile.ZipFile(file, "w") as archive:
+        _write_entry(archive, "data.pkl", memoryview(pickled))
+        _write_entry(archive, "byteorder", memoryview(b"little"))
+        for key, storage in enumerate(storages):
+            _write_entry(archive, f"data/{key}", storage._buffer())
+        _write_entry(archive, "version", memoryview(b"3\n"))
+
+
+def _write_entry(archive: zipfile.ZipFile, name: str, data: memoryview) -> None:
+    entry = zipfile.ZipInfo(f"archive/{name}")
+    large = len(data) >= 1 << 30
+    # An extra field pads the local header, so that mapped data is aligned.
+    start = archive.start_dir + _LOCAL_HEADER_BYTES + len(entry.filename) + 4 + large * _ZIP64_FIELD_BYTES
+    padding = -start % _ALIGNMENT
+    entry.extra = b"FB" + struct.pack("<H", padding) + bytes(padding)
+    with archive.open(entry, "w", force_zip64=large) as stream:
+        stream.write(data)
+    entry.extra = b""
+
+
+@contextlib.contextmanager
+def _reporting_damage() -> Iterator[None]:
+    try:
+        yield
+    except (zipfile.BadZipFile, zlib.error, struct.error, EOFError, KeyError, ValueError, NotImplementedError) as error:
+        raise RuntimeError(f"load: the file is damaged, cut short or no `.pt` archive: {error}") from None
+
+
+def read(file: IO[bytes], reader: Reader, mapped: bool) -> object:
+    with _reporting_damage():
+        archive = zipfile.ZipFile(file)
+        names = archive.namelist()
+        folder = names[0].partition("/")[0] if names else ""
+        pickled = archive.read(f"{folder}/data.pkl")
+        order = archive.read(f"{folder}/byteorder") if f"{folder}/byteorder" in names else b"little"
+    if f"{folder}/constants.pkl" in names:
+        raise RuntimeError("load: this is a TorchScript archive, which Pullback does not support")
+    if order != b"little":
+        raise RuntimeError(f"load: the byte order of the file is {order!r}, and only little-endian is supported")
+    memory = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)) if mapped else None
+
+    def fetch(kind: type[UntypedStorage], key: str, count: int) -> UntypedStorage:
+        with _reporting_damage():
+            entry = archive.getinfo(f"{folder}/data/{key}")
+            if entry.file_size != count * kind.dtype.itemsize:
+                raise ValueError(f"storage {key} has {entry.file_size} bytes for {count} elements of {kind.dtype}")
+            if memory is not None and entry.compress_type == zipfile.ZIP_STORED and count > 0:
+                return _mapped_entry(memory, entry, kind)
+            return _copied_entry(archive, entry, kind(count))
+
+    with archive:
+        return reader.load(io.BytesIO(pickled), fetch)
+
+
+def _mapped_entry(memory: memoryview, entry: zipfile.ZipInfo, kind: type[UntypedStorage]) -> UntypedStorage:
+    # Only the local header tells the lengths of its name and extra field.
+    start = entry.header_offset + _LOCAL_HEADER_BYTES
+    start += sum(struct.unpack_from("<HH", memory, start - 4))
+    if start + entry.file_size > len(memory):
+        raise EOFError(f"{entry.filename} ends early")
+    return kind._of(_C._from_buffer(memory[start : start + entry.file_size]).view(kind.dtype))
+
+
+def _copied_entry(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, storage: UntypedStorage) -> UntypedStorage:
+    target = storage._buffer()
+    with archive.open(entry) as stream:
+        for start in range(0, len(target), _PIECE_BYTES):
+            target[start : start + _PIECE_BYTES] = stream.read(_PIECE_BYTES)
+    return storage

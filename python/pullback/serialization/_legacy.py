@@ -1,0 +1,39 @@
+"""Reads the format that PyTorch wrote before 1.6: five pickles, and then each storage after its count of elements."""
+
+import dataclasses
+import io
+from typing import IO, Any
+
+from ..storage import UntypedStorage
+from ._pickling import Reader
+
+MAGIC = 0x1950A86A20F9469CFC6C.to_bytes(10, "little")
+
+
+def read(file: IO[bytes], reader: Reader) -> Any:
+    storages: dict[str, UntypedStorage] = {}
+
+    def reserve(kind: type[UntypedStorage], key: str, count: int) -> UntypedStorage:
+        storages[key] = kind(count)
+        storages[key]._elements().zero_()
+        return storages[key]
+
+    restricted = dataclasses.replace(reader, trusted=False)
+    for _ in ("magic number", "version", "facts about the system"):
+        restricted.load(file, reserve)
+    # The elements come after the pickle, which needs them, and only the pickle knows their dtypes.
+    start = file.tell()
+    dataclasses.replace(reader, map_location=None).load(file, reserve)
+    keys = restricted.load(file, reserve)
+    if not isinstance(keys, list) or set(keys) != set(storages):
+        raise RuntimeError("load: the file is damaged: its list of storages does not fit its tensors")
+    for key in keys:
+        count, data = int.from_bytes(file.read(8), "little"), file.read(storages[key].nbytes())
+        if count != len(storages[key]) or len(data) != storages[key].nbytes():
+            raise RuntimeError(f"load: the file is damaged or cut short at storage {key}")
+        storages[key]._buffer()[:] = data
+    end = file.tell()
+    file.seek(start)
+    value = reader.load(file, lambda kind, key, count: storages[key])
+    file.seek(end, io.SEEK_SET)
+    return value

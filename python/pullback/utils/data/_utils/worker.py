@@ -1,0 +1,117 @@
+"""What makes batches: in the program's own process, or as the main function of a worker."""
+
+import collections
+import dataclasses
+import os
+import pickle
+import queue
+import random
+import signal
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from .... import _C
+from ....random import manual_seed
+from ..dataset import IterableDataset, fetch_all
+from ..sampler import in_batches
+
+# The loader sends (RESTART, None) before an epoch, (FETCH, indices) for each batch and (STOP, None). A worker answers
+# each FETCH, in order, with (BATCH, batch), (FAILED, (type, traceback)) or, when its stream has ended, (DRY, None).
+RESTART, FETCH, STOP, BATCH, FAILED, DRY = range(6)
+
+
+@dataclasses.dataclass
+class Recipe:
+    dataset: Any
+    collate: Callable[[Any], Any]
+    batched: bool
+    batch_size: int | None
+    drop_last: bool
+
+    def fetch(self, indices: Any) -> Any:
+        return self.collate(fetch_all(self.dataset, indices) if self.batched else self.dataset[indices])
+
+    def stream(self) -> Iterator[Any]:
+        samples = in_batches(self.dataset, self.batch_size, self.drop_last) if self.batch_size else self.dataset
+        return map(self.collate, samples)
+
+
+@dataclasses.dataclass(frozen=True)
+class WorkerInfo:
+    id: int
+    num_workers: int
+    seed: int
+    dataset: Any
+
+
+_this_worker: list[WorkerInfo] = []
+
+
+def get_worker_info() -> WorkerInfo | None:
+    """None outside a worker."""
+    return _this_worker[-1] if _this_worker else None
+
+
+def _failure(error: Exception) -> bytes:
+    try:
+        return pickle.dumps((FAILED, (type(error), traceback.format_exc())))
+    except (pickle.PicklingError, AttributeError):
+        return pickle.dumps((FAILED, (RuntimeError, traceback.format_exc())))
+
+
+def _requests(connection: Any) -> Iterator[tuple[int, Any]]:
+    """Ends once told to stop, even with work in hand, or once the parent has died."""
+    parent = os.getppid()
+    waiting: collections.deque[tuple[int, Any]] = collections.deque()
+    while os.getppid() == parent:
+        try:
+            while connection.poll(0 if waiting else 1):
+                waiting.append(connection.recv())
+                if waiting[-1][0] == STOP:
+                    return
+        except (EOFError, OSError):
+            return
+        if waiting:
+            yield waiting.popleft()
+
+
+def _send_each(answers: "queue.SimpleQueue[bytes]", connection: Any) -> None:
+    try:
+        while True:
+            connection.send_bytes(answers.get())
+    except OSError:
+        return
+
+
+def serve(connection: Any, recipe: Recipe, info: WorkerInfo, initialise: Callable[[int], object] | None) -> None:
+    # Ctrl-C reaches the whole process group, and is for the loader's process to handle.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    _C.set_num_threads(1)
+    _this_worker.append(info)
+    manual_seed(info.seed)
+    random.seed(info.seed)
+    np.random.seed(np.random.SeedSequence(info.seed).generate_state(4))
+    # Sending blocks until the loader wants the batch, and the next should be made meanwhile.
+    answers: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=_send_each, args=(answers, connection), daemon=True).start()
+    stream = None
+    for request, indices in _requests(connection):
+        if request == RESTART:
+            stream = None
+            continue
+        try:
+            if initialise is not None:
+                initialise(info.id)
+                initialise = None
+            if isinstance(recipe.dataset, IterableDataset):
+                stream = stream or recipe.stream()
+                answer = next(((BATCH, batch) for batch in stream), (DRY, None))
+            else:
+                answer = (BATCH, recipe.fetch(indices))
+            answers.put(pickle.dumps(answer, pickle.HIGHEST_PROTOCOL))
+        except Exception as error:  # noqa: BLE001 (the loader raises it)
+            answers.put(_failure(error))

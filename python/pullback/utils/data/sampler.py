@@ -1,0 +1,136 @@
+"""Orders in which to visit a dataset."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from typing import Any, Generic, TypeVar
+
+from ... import _C, _dtypes
+from ..._creation import as_tensor
+from ...random import Generator
+
+_T_co = TypeVar("_T_co", covariant=True)
+
+
+def _check_count(name: str, value: Any) -> None:
+    if not isinstance(value, int) or isinstance(value, bool) or value <= 0:
+        raise ValueError(f"{name} should be a positive integer value, but got {name}={value!r}")
+
+
+def _permutation(count: int, generator: Generator | None) -> list[int]:
+    return _C.ops.randperm(count, generator=generator, device="cpu").tolist()
+
+
+class Sampler(Generic[_T_co]):
+    """A subclass defines `__iter__`, which gives indices, and usually `__len__`."""
+
+    def __init__(self, data_source: Any = None) -> None:
+        pass
+
+    def __iter__(self) -> Iterator[_T_co]:
+        raise NotImplementedError(f"{type(self).__name__} does not define __iter__")
+
+
+class SequentialSampler(Sampler[int]):
+    def __init__(self, data_source: Sized) -> None:
+        self.data_source = data_source
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(range(len(self.data_source)))
+
+    def __len__(self) -> int:
+        return len(self.data_source)
+
+
+class RandomSampler(Sampler[int]):
+    """Without `replacement`, no index comes again before all have come."""
+
+    def __init__(
+        self,
+        data_source: Sized,
+        replacement: bool = False,
+        num_samples: int | None = None,
+        generator: Generator | None = None,
+    ) -> None:
+        self.data_source, self.replacement, self.generator = data_source, replacement, generator
+        self._num_samples = num_samples
+        if not isinstance(replacement, bool):
+            raise TypeError(f"replacement should be a boolean value, but got replacement={replacement!r}")
+        _check_count("num_samples", self.num_samples)
+
+    @property
+    def num_samples(self) -> int:
+        return len(self.data_source) if self._num_samples is None else self._num_samples
+
+    def __iter__(self) -> Iterator[int]:
+        # In rounds, because programs ask for an endless stream with a huge `num_samples`.
+        size, left = len(self.data_source), self.num_samples
+        if size == 0 and left > 0:
+            raise ValueError(f"RandomSampler: cannot draw {left} samples from an empty dataset")
+        while left > 0:
+            if self.replacement:
+                indices = _C.ops.randint(size, (min(left, 4096),), generator=self.generator, device="cpu").tolist()
+            else:
+                indices = _permutation(size, self.generator)[:left]
+            left -= len(indices)
+            yield from indices
+
+    def __len__(self) -> int:
+        return self.num_samples
+
+
+class SubsetRandomSampler(Sampler[int]):
+    def __init__(self, indices: Sequence[int], generator: Generator | None = None) -> None:
+        self.indices, self.generator = indices, generator
+
+    def __iter__(self) -> Iterator[int]:
+        return (self.indices[i] for i in _permutation(len(self.indices), self.generator))
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+
+class WeightedRandomSampler(Sampler[int]):
+    """Draws each index with a probability in proportion to its weight."""
+
+    def __init__(
+        self, weights: Any, num_samples: int, replacement: bool = True, generator: Generator | None = None
+    ) -> None:
+        _check_count("num_samples", num_samples)
+        self.weights = as_tensor(weights, _dtypes.float64)
+        if self.weights.dim() != 1:
+            raise ValueError(f"weights should be a 1d sequence, but have the shape {tuple(self.weights.shape)}")
+        self.num_samples, self.replacement, self.generator = num_samples, replacement, generator
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.weights.multinomial(self.num_samples, self.replacement, generator=self.generator).tolist())
+
+    def __len__(self) -> int:
+        return self.num_samples
+
+
+def in_batches(items: Iterable[Any], size: int, drop_last: bool) -> Iterator[list[Any]]:
+    stream = iter(items)
+    while len(batch := list(itertools.islice(stream, size))) == size:
+        yield batch
+    if batch and not drop_last:
+        yield batch
+
+
+def batch_count(items: int, size: int, drop_last: bool) -> int:
+    return items // size if drop_last else -(-items // size)
+
+
+class BatchSampler(Sampler[list[int]]):
+    """The indices of another sampler, in lists."""
+
+    def __init__(self, sampler: Any, batch_size: int, drop_last: bool) -> None:
+        _check_count("batch_size", batch_size)
+        if not isinstance(drop_last, bool):
+            raise ValueError(f"drop_last should be a boolean value, but got drop_last={drop_last!r}")
+        self.sampler, self.batch_size, self.drop_last = sampler, batch_size, drop_last
+
+    def __iter__(self) -> Iterator[list[int]]:
+        return in_batches(self.sampler, self.batch_size, self.drop_last)
+
+    def __len__(self) -> int:
+        return batch_count(len(self.sampler), self.batch_size, self.drop_last)

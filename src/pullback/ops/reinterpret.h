@@ -1,0 +1,29 @@
+// The memory of a tensor, read as other elements. Gradients do not pass through any of this.
+#pragma once
+
+#include "pullback/core/op.h"
+
+namespace pullback {
+
+/// The same bytes as elements of `dtype`. The last axis grows or shrinks by the ratio of the item sizes.
+Tensor reinterpret(const Tensor& input, DType dtype);
+
+namespace detail {
+
+/// A new leaf over any part of the storage of `tensor`. `geometry` counts elements of `dtype`, and is checked.
+Tensor over_storage(const Tensor& tensor, DType dtype, Geometry geometry);
+
+/// Keeps a tensor's memory alive, and tells compiled code that something may use it without an op.
+class Exposure {
+ public:
+  explicit Exposure(const Tensor& tensor) : storage_(tensor.impl()->storage) { ++storage_->capture().exposures; }
+  Exposure(const Exposure&) = delete;
+  Exposure& operator=(const Exposure&) = delete;
+  ~Exposure() { --storage_->capture().exposures; }
+
+ private:
+  Ref<Storage> storage_;
+};
+
+}  // namespace detail
+}  // namespace pullback

@@ -1,0 +1,68 @@
+"""The profiler, the benchmark timer and TensorBoard's files."""
+
+import itertools
+import json
+
+import pytest
+from side_by_side import agrees
+
+import pullback
+from pullback import profiler
+from pullback.utils import benchmark
+
+
+def test_the_profiler_accounts_for_ops_labels_and_the_backward_pass(tmp_path):
+    weight = pullback.ones(64, 64, requires_grad=True)
+    with profiler.profile(record_shapes=True) as recorded:
+        with profiler.record_function("forward"):
+            loss = pullback.ones(8, 64).mm(weight).sum()
+        loss.backward()
+    rows = {row.key: row for row in recorded.key_averages()}
+    assert rows["aten::matmul"].count == 2 and rows["aten::matmul"].cpu_memory_usage == 4 * (8 * 64 + 64 * 64)
+    assert rows["forward"].cpu_memory_usage == 4 * (2 * 8 * 64 + 1) and rows["forward"].self_cpu_memory_usage == 0
+    assert 0 < rows["forward"].self_cpu_time_total < rows["forward"].cpu_time_total
+    table = recorded.key_averages(group_by_input_shape=True).table(sort_by="self_cpu_memory_usage", row_limit=1)
+    assert "16.00 KB" in table and "[[64, 8], [8, 64]]" in table and "forward" not in table
+    recorded.export_chrome_trace(tmp_path / "trace.json")
+    trace = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    outer, inner = (next(span for span in trace if span["name"] == name) for name in ("forward", "aten::matmul"))
+    assert outer["ts"] <= inner["ts"] <= inner["ts"] + inner["dur"] <= outer["ts"] + outer["dur"]
+
+
+def test_a_schedule_picks_the_steps():
+    settings = {"skip_first": 1, "wait": 1, "warmup": 1, "active": 2, "repeat": 2}
+    agrees(lambda lib: [lib.profiler.schedule(**settings)(step).name for step in range(12)])
+    seen = []
+    with profiler.profile(
+        schedule=profiler.schedule(**settings), on_trace_ready=lambda p: seen.append([e.name for e in p.events()])
+    ) as recorded:
+        for step in range(12):
+            with profiler.record_function(str(step)):
+                pass
+            recorded.step()
+    assert seen == [["3", "4"], ["7", "8"]]
+
+
+def test_a_timer_reports_the_time_of_one_run():
+    clock = itertools.count(step=0.25)
+    timer = benchmark.Timer("torch.ones(n)", globals={"n": 2}, timer=lambda: next(clock), label="ones")
+    once, blocks = timer.timeit(5), timer.blocked_autorange(min_run_time=1)
+    assert once.times == [pytest.approx(0.05)] and "50.00 ms" in repr(once)
+    assert blocks.raw_times == [0.25] * 4 and blocks.iqr == 0
+    assert "250.0" in str(benchmark.Compare([blocks]))
+
+
+def test_tensorboard_reads_the_log(tmp_path):
+    accumulator = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    with pullback.utils.tensorboard.SummaryWriter(tmp_path) as writer:
+        for step in range(3):
+            writer.add_scalar("loss", pullback.tensor(step / 2, requires_grad=True), step * 200)
+        writer.add_histogram("weights", pullback.arange(10.0), 1, bins=2)
+        writer.add_images("samples", pullback.rand(9, 3, 4, 5), 1)
+        writer.add_text("note", "héllo", 1)
+    log = accumulator.EventAccumulator(str(tmp_path)).Reload()
+    assert [(event.step, event.value) for event in log.Scalars("loss")] == [(0, 0), (200, 0.5), (400, 1)]
+    histogram, image = log.Histograms("weights")[0].histogram_value, log.Images("samples")[0]
+    assert (histogram.sum, histogram.bucket_limit, histogram.bucket) == (45, [0, 4.5, 9], [0, 5, 5])
+    assert (image.height, image.width) == (8, 40) and image.encoded_image_string.startswith(b"\x89PNG")
+    assert log.Tensors("note/text_summary")[0].tensor_proto.string_val == ["héllo".encode()]
