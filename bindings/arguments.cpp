@@ -142,7 +142,7 @@ bool ParsedArgs::convert_tensor(const Param& param, nb::handle value, Arg& arg) 
     arg = tensor_in(value);
     return true;
   }
-  if (param.type != ParamType::operand) return false;
+  if (param.type != ParamType::operand && !takes_numbers) return false;
   if (const std::optional<SymInt> size = as_symbolic_size(value)) {
     arg = keep_number(*size);
     return true;

@@ -24,6 +24,9 @@ class ParsedArgs {
 
   Args args() const { return args_; }
 
+  /// Set before parsing: a number may stand for any tensor.
+  bool takes_numbers = false;
+
   // Keywords that no signature lists.
   nb::handle out;
   bool requires_grad = false;

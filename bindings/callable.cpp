@@ -33,8 +33,29 @@ const Overloads& overloads_of(nb::handle callable) {
   return *reinterpret_cast<CallableObject*>(callable.ptr())->overloads;
 }
 
+/// Refuses the destinations that PyTorch's kernels could not write to, so that a program means the same on both.
+void check_destination(const Op& op, Args args, const Tensor& target, const Tensor& result) {
+  const auto is_among = [&](ListRef<std::string_view> names) { return names.contains(op.name); };
+  const bool exact = is_among({"amax", "amin", "aminmax", "gather", "index_select", "multinomial"});
+  check(exact ? result.dtype() == target.dtype() : can_cast(result.dtype(), target.dtype()),
+        "{}: result type {} can't be cast to the desired output type {}", op.name, result.dtype(), target.dtype());
+  for (int64_t axis = 0; target.sym_numel() > 0 && axis < target.dim(); ++axis) {
+    check(target.shape(axis) == 1 || target.geometry().strides[axis] != 0,
+          "{}: more than one element of out refers to a single memory location", op.name);
+  }
+  if (!is_among({"cat", "gather", "index_select", "kthvalue", "masked_select", "take"})) return;
+  const auto overlaps = [&](size_t, const Tensor& input) {
+    const Geometry &read = input.geometry(), &written = target.geometry();
+    return input.is_same(target) ||
+           (input.impl()->storage == target.impl()->storage && input.is_contiguous() && target.is_contiguous() &&
+            std::max(read.offset, written.offset) <
+                std::min(read.offset + input.sym_numel(), written.offset + result.sym_numel()));
+  };
+  check(!any_tensor(args, overlaps), "{}: out shares memory with an input; clone() one of them first", op.name);
+}
+
 /// `out=`: resizes each destination to fit, and copies.
-void write_to_out(const Op& op, TensorList results, nb::handle out) {
+void write_to_out(const Op& op, Args args, TensorList results, nb::handle out) {
   Tensors targets;
   check<TypeError>((is_tensor(out) ? nb::try_cast(nb::make_tuple(out), targets) : nb::try_cast(out, targets)) &&
                        targets.size() == results.size(),
@@ -45,8 +66,7 @@ void write_to_out(const Op& op, TensorList results, nb::handle out) {
           "{}(): functions with out=... arguments don't support automatic differentiation, but one of the arguments "
           "requires grad",
           op.name);
-    check(can_cast(result.dtype(), target.dtype()), "{}: result type {} can't be cast to the desired output type {}",
-          op.name, result.dtype(), target.dtype());
+    check_destination(op, args, target, result);
     if (target.shape() != result.shape()) autograd::set_data(target, empty(result.shape(), target.options()));
     target.copy_(result);
   }
@@ -54,7 +74,7 @@ void write_to_out(const Op& op, TensorList results, nb::handle out) {
 
 nb::object finish_call(const Overloads& overloads, const Op& op, Tensors results, const ParsedArgs& parsed) {
   if (parsed.out) {
-    write_to_out(op, results, parsed.out);
+    write_to_out(op, parsed.args(), results, parsed.out);
     return nb::borrow(parsed.out);
   }
   if (!op.returns_tuple && results.size() == 1) {
@@ -168,6 +188,7 @@ nb::object try_call(nb::handle callable, PythonArgs args) {
   const Overloads& overloads = overloads_of(callable);
   for (const auto& [op, in_place] : overloads.list) {
     ParsedArgs parsed;
+    parsed.takes_numbers = overloads.returns_numbers && op->is_pointwise;
     if (!parsed.parse(*op, args) || (in_place && parsed.args()[0].as<Tensor>().impl()->is_number)) continue;
     if (registered.dtensor != nullptr) refuse_mixed_operands(*op, parsed.args());
     return finish_call(overloads, *op, dispatch({*op, parsed.args(), in_place}), parsed);

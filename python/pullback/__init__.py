@@ -9,10 +9,12 @@ from ._tensor import Tensor  # isort: skip
 
 from . import (
     _C,
+    _aliases,
     _dtypes,
     _dynamo,
     _functorch,
     _inductor,
+    _layer_functions,
     _legacy_types,
     _missing,
     amp,
@@ -100,37 +102,6 @@ short, int, long = int16, int32, int64
 half, float, double = float16, float32, float64
 e, inf, nan, pi = _math.e, _math.inf, _math.nan, _math.pi
 
-allclose = Tensor.allclose
-equal = Tensor.equal
-is_floating_point = Tensor.is_floating_point
-nonzero = Tensor.nonzero
-numel = Tensor.numel
-
-_ALIASES = {
-    "absolute": "abs",
-    "clip": "clamp",
-    "concat": "cat",
-    "divide": "div",
-    "multiply": "mul",
-    "negative": "neg",
-    "subtract": "sub",
-    "swapaxes": "transpose",
-    "true_divide": "div",
-    "broadcast_to": "expand",
-}
-
-
-def _export_ops() -> None:
-    """Every op is a function of the package, except for the layers and the in-place forms."""
-    for name, op in vars(_C.ops).items():
-        if not name.startswith("_") and not name.endswith("_") and name not in _C._layer_names:
-            globals().setdefault(name, op)
-    for alias, name in _ALIASES.items():
-        globals()[alias] = globals()[name]
-        for suffix in ("", "_"):
-            if hasattr(Tensor, name + suffix):
-                setattr(Tensor, alias + suffix, getattr(Tensor, name + suffix))
-
 
 def __getattr__(name: str) -> _Any:
     """`save` and `load` are imported when they are first named. `_missing` does the same for subpackages."""
@@ -142,5 +113,7 @@ def __getattr__(name: str) -> _Any:
 globals().update({kind.__name__: kind for kind in _legacy_types.TYPES.values()})
 globals().update({kind.__name__: kind for kind in storage.TYPED.values()})
 globals().update(_dtypes.UNSUPPORTED)
+globals().update(_layer_functions.FUNCTIONS)
 _missing.cover_loaded_modules()
-_export_ops()
+_aliases.add_methods()
+globals().update({name: op for name, op in _aliases.functions().items() if name not in globals()})

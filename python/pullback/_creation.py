@@ -7,6 +7,14 @@ from . import _C, _dtypes
 from ._tensor import Tensor
 from .overrides import _overridable
 
+_WIDER = {"H": "int32", "I": "int64"}
+
+
+def _representable(data: Any) -> Any:
+    """NumPy's unsigned types above uint8 have no dtype here, so such an array is copied to a wider, signed one."""
+    wider = _WIDER.get(data.dtype.char) if hasattr(data, "__array_interface__") and hasattr(data, "astype") else None
+    return data if wider is None else data.astype(wider)
+
 
 @_overridable
 def tensor(
@@ -19,17 +27,19 @@ def tensor(
 ) -> Tensor:
     """A new leaf that holds a copy of a number, nested lists, an array or a tensor."""
     made: Tensor = (
-        _C.ops._to(data.detach(), dtype, copy=True) if isinstance(data, Tensor) else _C._from_data(data, dtype)
+        _C.ops._to(data.detach(), dtype, copy=True)
+        if isinstance(data, Tensor)
+        else _C._from_data(_representable(data), dtype)
     )
     made = made.to(_C.get_default_device() if device is None and not isinstance(data, Tensor) else device)
     return made.requires_grad_() if requires_grad else made
 
 
 def from_numpy(array: Any) -> Tensor:
-    """A tensor over the array's own memory."""
+    """A tensor over the array's own memory, or over a copy if it holds uint16 or uint32."""
     if not hasattr(array, "__array_interface__") or not hasattr(array, "base") or isinstance(array, float):
         raise TypeError(f"expected np.ndarray (got {type(array).__name__})")
-    shared: Tensor = _C._from_buffer(array)
+    shared: Tensor = _C._from_buffer(_representable(array))
     return shared
 
 

@@ -27,6 +27,15 @@ def _in_place_form(view: str) -> Callable[..., "Tensor"]:
     return method
 
 
+def _operator(name: str, reflected: bool = False) -> Callable[["Tensor", Any], Any]:
+    def method(self: "Tensor", other: Any) -> Any:
+        if not isinstance(other, Tensor) and not hasattr(other, "__index__"):
+            return NotImplemented
+        return getattr(_C.ops, name)(*((other, self) if reflected else (self, other)))
+
+    return method
+
+
 class Tensor(Conversions):
     """An array of numbers of one dtype, which can record the ops that it takes part in for differentiation."""
 
@@ -146,7 +155,36 @@ class Tensor(Conversions):
 
     @property
     def mT(self) -> "Tensor":
-        return self.transpose(-2, -1)
+        return self.transpose(-2, -1) if self.dim() > 0 else self
+
+    @property
+    def H(self) -> "Tensor":
+        if self.dim() not in (0, 2):
+            raise RuntimeError(f"tensor.H is only supported on matrices, got shape {list(self.shape)}")
+        return self.T
+
+    def adjoint(self) -> "Tensor":
+        return self.mT
+
+    mH = mT  # noqa: N815
+
+    def conj(self) -> Self:
+        return self
+
+    resolve_conj = resolve_neg = conj
+    real = property(conj)
+
+    def is_conj(self) -> bool:
+        return False
+
+    def is_signed(self) -> bool:
+        return self.dtype.is_signed
+
+    def is_nonzero(self) -> bool:
+        return bool(self)
+
+    def ndimension(self) -> int:
+        return self.dim()
 
     def nelement(self) -> int:
         return self.numel()
@@ -172,8 +210,38 @@ class Tensor(Conversions):
 
     squeeze_ = _in_place_form("squeeze")
     unsqueeze_ = _in_place_form("unsqueeze")
-    transpose_ = _in_place_form("transpose")
+    transpose_ = swapaxes_ = swapdims_ = _in_place_form("transpose")
     t_ = _in_place_form("t")
+
+    def resize_(self, *size: Any, memory_format: _dtypes.memory_format | None = None) -> Self:
+        """Takes another shape over the memory from its first element on. If that is too small, it moves."""
+        model = _C.ops.empty(*size, device="meta").contiguous(memory_format)
+        if model.shape == self.shape and memory_format is None:
+            return self
+        if self.requires_grad:
+            raise RuntimeError("cannot resize variables that require grad")
+        room = self.untyped_storage().nbytes() // self.element_size() - self.storage_offset()
+        memory = self.as_strided((room,), (1,))
+        if room < model.numel():
+            memory = _C.ops.cat([memory, self.new_empty(model.numel() - room)])
+        self.data = memory.as_strided(model.shape, model.stride())
+        return self
+
+    def resize_as_(self, other: "Tensor", *, memory_format: _dtypes.memory_format | None = None) -> Self:
+        return self.resize_(other.shape, memory_format=memory_format)
+
+    def polygamma(self, n: int) -> "Tensor":
+        return _C.ops.polygamma(n, self)
+
+    __lshift__ = _operator("bitwise_left_shift")
+    __rshift__ = _operator("bitwise_right_shift")
+    __ilshift__ = _operator("bitwise_left_shift_")
+    __irshift__ = _operator("bitwise_right_shift_")
+    __rlshift__ = _operator("bitwise_left_shift", reflected=True)
+    __rrshift__ = _operator("bitwise_right_shift", reflected=True)
+
+    def __reversed__(self) -> "Tensor":
+        return self.flip(0)
 
     def __pos__(self) -> Self:
         return self

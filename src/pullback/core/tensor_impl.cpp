@@ -20,9 +20,7 @@ TensorImpl::TensorImpl(Ref<Storage> storage, Geometry&& geometry, DType dtype, D
       contiguous(is_contiguous(geometry.shape, geometry.strides)),
       storage(std::move(storage)),
       geometry(std::move(geometry)),
-      numel(element_count(this->geometry.shape)) {
-  check(this->geometry.shape.size() <= kMostAxes, "a tensor has at most {} dimensions", kMostAxes);
-}
+      numel(element_count(this->geometry.shape)) {}
 
 TensorImpl::~TensorImpl() {
   if (!grad_slot) return;

@@ -1,6 +1,7 @@
 #include "pullback/ops/arithmetic.h"
 
 #include "pullback/ops/comparison.h"
+#include "pullback/ops/copy.h"
 #include "pullback/ops/creation.h"
 #include "pullback/ops/pointwise.h"
 #include "pullback/ops/selection.h"
@@ -21,9 +22,10 @@ const Op abs_op =
 
 const Op sign_op = pointwise<scalar::Sign>("sign", kUnary).pullback(0, reads(), zero_gradient);
 
-const Op square_op = pointwise<scalar::Square>("square", kUnary).pullback(0, reads(0), [](auto& c) {
-  return c.grad() * c.input(0) * 2;
-});
+const Op square_op =
+    pointwise<scalar::Square, Promotion::counting>("square", kUnary).pullback(0, reads(0), [](auto& c) {
+      return c.grad() * c.input(0) * 2;
+    });
 
 const Op reciprocal_op = pointwise<scalar::Reciprocal>("reciprocal", kUnary).pullback(0, reads(result()), [](auto& c) {
   return -c.grad() * square(c.result());
@@ -97,9 +99,25 @@ const Op lerp_op =
         .pullback(1, reads(2), [](auto& c) { return c.grad() * c.input(2); })
         .pullback(2, reads(0, 1), [](auto& c) { return c.grad() * (c.input(1) - c.input(0)); });
 
+Tensor float_power(const Tensor& input, const Tensor& exponent) {
+  return pow(to(input, {.dtype = DType::float64}, MemoryFormat::preserve, true), exponent.to(DType::float64));
+}
+
+Tensor unary_plus(const Tensor& input) {
+  check(input.dtype() != DType::boolean, "positive: bool tensors are not supported");
+  return input;
+}
+
 const Op arithmetic_composites[] = {
     composite<sub>("sub", "Operand input, Operand other, *, Scalar alpha").in_place(),
-    composite<pow>("pow", "Operand input, Operand exponent").in_place(),
+    composite("rsub", "Tensor input, Operand other, *, Scalar alpha=1",
+              [](const Tensor& input, const Tensor& other, Scalar alpha) { return sub(other, input, alpha); }),
+    composite<pow>("pow", "Tensor input, Operand exponent").in_place(),
+    composite<pow>("pow", "Operand input, Tensor exponent"),
+    composite<float_power>("float_power", "Tensor input, Operand exponent"),
+    composite<float_power>("float_power", "Operand input, Tensor exponent"),
+    composite<unary_plus>("positive", kUnary),
+    composite<sign>("sgn", kUnary).in_place(),
 };
 
 bool is_one(Scalar number) { return number.to<double>() == 1; }

@@ -12,7 +12,7 @@ namespace {
 using namespace detail;
 
 template <class Formula>
-OpBuilder predicate(std::string_view name, std::string_view signature = kBinary) {
+OpBuilder predicate(std::string_view name, std::string_view signature = kTensorFirst) {
   return pointwise<Formula, Promotion::predicate>(name, signature);
 }
 
@@ -22,17 +22,20 @@ const Op lt_op = predicate<scalar::Less>("lt");
 const Op le_op = predicate<scalar::LessEqual>("le");
 const Op gt_op = predicate<scalar::Greater>("gt");
 const Op ge_op = predicate<scalar::GreaterEqual>("ge");
-const Op logical_and_op = predicate<scalar::LogicalAnd>("logical_and");
-const Op logical_or_op = predicate<scalar::LogicalOr>("logical_or");
-const Op logical_xor_op = predicate<scalar::LogicalXor>("logical_xor");
+const Op logical_and_op = predicate<scalar::LogicalAnd>("logical_and", kTwoTensors);
+const Op logical_or_op = predicate<scalar::LogicalOr>("logical_or", kTwoTensors);
+const Op logical_xor_op = predicate<scalar::LogicalXor>("logical_xor", kTwoTensors);
 const Op logical_not_op = predicate<scalar::LogicalNot>("logical_not", kUnary);
 
-const Op bitwise_and_op = pointwise<scalar::BitwiseAnd, Promotion::integral>("bitwise_and", kBinary);
-const Op bitwise_or_op = pointwise<scalar::BitwiseOr, Promotion::integral>("bitwise_or", kBinary);
-const Op bitwise_xor_op = pointwise<scalar::BitwiseXor, Promotion::integral>("bitwise_xor", kBinary);
+const Op bitwise_and_op = pointwise<scalar::BitwiseAnd, Promotion::integral>("bitwise_and", kTensorFirst);
+const Op bitwise_or_op = pointwise<scalar::BitwiseOr, Promotion::integral>("bitwise_or", kTensorFirst);
+const Op bitwise_xor_op = pointwise<scalar::BitwiseXor, Promotion::integral>("bitwise_xor", kTensorFirst);
 const Op bitwise_not_op = pointwise<scalar::BitwiseNot, Promotion::integral>("_bitwise_not", kUnary);
 
 const Op comparison_composites[] = {
+    composite<bitwise_and>("bitwise_and", kTensorSecond),
+    composite<bitwise_or>("bitwise_or", kTensorSecond),
+    composite<bitwise_xor>("bitwise_xor", kTensorSecond),
     composite<bitwise_not>("bitwise_not", kUnary).in_place(),
     composite<isnan>("isnan", kUnary),
     composite<isinf>("isinf", kUnary),

@@ -101,6 +101,11 @@ const Op copy_composites[] = {
               [](const Tensor& input, const Tensor& other) { return to(input, other.options()); }),
     composite("fill_", "Tensor input, Operand value",
               [](const Tensor& input, const Tensor& value) { return input.fill_(value); }),
+    composite("fill", "Tensor input, Operand value",
+              [](const Tensor& input, const Tensor& value) {
+                check(value.dim() == 0, "fill: the value must have no dimensions, got shape {}", value.shape());
+                return copy(input, value);
+              }),
     composite("zero_", "Tensor input", [](const Tensor& input) { return input.zero_(); }),
 };
 

@@ -9,7 +9,9 @@
 #include "pullback/ops/comparison.h"
 #include "pullback/ops/copy.h"
 #include "pullback/ops/factory.h"
+#include "pullback/ops/join.h"
 #include "pullback/ops/selection.h"
+#include "pullback/ops/window.h"
 
 namespace pullback {
 namespace {
@@ -79,6 +81,24 @@ Tensor counted(SymInt start, SymInt end, TensorOptions options) {
   return (start.identity() == 0 ? numbers : numbers + start).to(options.dtype.value_or(DType::int64));
 }
 
+Tensor logspace(double start, double end, SymInt steps, double base, MaybeDType dtype, MaybeDevice device) {
+  const bool whole = dtype && !is_floating(*dtype);
+  const Tensor exponents =
+      linspace(whole ? std::trunc(start) : start, whole ? std::trunc(end) : end, steps, {DType::float64, device});
+  return pow(base, exponents).to(dtype.value_or(default_dtype()));
+}
+
+/// `order` lists the axes from the outermost in memory to the innermost.
+Tensor empty_permuted(ShapeRef shape, IntList order, MaybeDType dtype, MaybeDevice device) {
+  check(order.size() == shape.size() && (order.empty() || std::ranges::min(order) >= 0),
+        "empty_permuted: the layout {} does not fit shape {}", ShapeRef(order), shape);
+  const Ints axes = wrap_axes(order, std::ssize(shape), "empty_permuted");
+  Shape strides(shape.size(), 1);
+  for (size_t i = axes.size(); i > 1; --i)
+    strides[axes[i - 2]] = strides[axes[i - 1]] * std::max<SymInt>(shape[axes[i - 1]], 1);
+  return empty_strided(shape, strides, {dtype, device});
+}
+
 constexpr std::string_view kSized = "Shape... size, " PULLBACK_OPTIONS;
 constexpr std::string_view kLike = "Tensor input, " PULLBACK_OPTIONS ", MemoryFormat? memory_format=None";
 constexpr std::string_view kNew = "Tensor input, Shape... size, " PULLBACK_OPTIONS;
@@ -127,6 +147,14 @@ const Op creation_composites[] = {
               [](double start, double end, SymInt steps, MaybeDType t, MaybeDevice d) {
                 return linspace(start, end, steps, {t, d});
               }),
+    composite<logspace>("logspace", "float start, float end, int steps, float base=10.0, " PULLBACK_OPTIONS),
+    composite<empty_permuted>("empty_permuted", "int[] size, int[] physical_layout, " PULLBACK_OPTIONS),
+    composite("new_empty_strided", "Tensor input, int[] size, int[] stride, " PULLBACK_OPTIONS,
+              [](const Tensor& model, ShapeRef shape, ShapeRef strides, MaybeDType t, MaybeDevice d) {
+                return empty_strided(shape, strides, {t.value_or(model.dtype()), d.value_or(model.device())});
+              }),
+    composite("scalar_tensor", "Scalar s, " PULLBACK_OPTIONS,
+              [](Scalar value, MaybeDType t, MaybeDevice d) { return filled({}, {}, value, {t, d}); }),
     composite("eye", "int n, int? m=None, " PULLBACK_OPTIONS,
               [](SymInt rows, std::optional<SymInt> columns, MaybeDType t, MaybeDevice d) {
                 return eye(rows, columns, {t, d});
@@ -169,6 +197,9 @@ Tensor arange(SymInt count, TensorOptions options) {
 
 Tensor arange(Scalar start, Scalar end, Scalar step, TensorOptions options) {
   const bool real = is_floating(promote_types(start.dtype(), promote_types(end.dtype(), step.dtype())));
+  const auto is_in_range = [](Scalar bound) { return std::abs(bound.to<double>()) < 0x1p63; };
+  if (real && options.dtype == DType::int64 && is_in_range(start) && is_in_range(end) && is_in_range(step))
+    return arange(start.to<int64_t>(), end.to<int64_t>(), step.to<int64_t>(), options);
   const long double first = real ? start.to<double>() : start.to<long double>();
   const long double steps = real ? (end.to<double>() - start.to<double>()) / step.to<double>()
                                  : (end.to<long double>() - first) / step.to<long double>();
@@ -188,16 +219,23 @@ Tensor linspace(double start, double end, SymInt steps, TensorOptions options) {
     end = std::trunc(end);
   }
   const Tensor i = arange(steps, {DType::float64, options.device});
-  const double step = steps > 1 ? (end - start) / static_cast<double>(steps.value() - 1) : 0;
+  // Rounding where PyTorch does puts a value that lies on a point, such as a histogram's edge, on the same side of it.
+  const auto rounded = [narrow = options.dtype.value_or(default_dtype()) == DType::float32](double x) {
+    return narrow && std::abs(x) < 0x1p127 ? static_cast<float>(x) : x;
+  };
+  start = rounded(start);
+  end = rounded(end);
+  const double step = steps > 1 ? rounded(rounded(end - start) / static_cast<double>(steps.value() - 1)) : 0;
   // Each half is counted from its own end, so both ends are exact.
   const Tensor values = where(lt(i, (steps + 1) / 2), start + i * step, end - (steps - 1 - i) * step);
   return values.to(options.dtype.value_or(default_dtype()));
 }
 
 Tensor eye(SymInt rows, std::optional<SymInt> columns, TensorOptions options) {
-  const TensorOptions integers{.device = options.device};
-  return eq(arange(rows, integers).unsqueeze(1), arange(columns.value_or(rows), integers))
-      .to(options.dtype.value_or(default_dtype()));
+  const SymInt width = columns.value_or(rows), side = std::min(rows, width);
+  check(side >= 0, "eye: the sizes must not be negative, got {} and {}", rows, width);
+  const Tensor identity = diag_embed(ones({}, options).expand(side));
+  return rows == width ? identity : constant_pad(identity, {0, width - side, 0, rows - side});
 }
 
 Tensor copy_of_memory(const void* data, DType dtype, size_t count) {

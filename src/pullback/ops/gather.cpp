@@ -93,6 +93,7 @@ Tensor scatter_values(const Tensor& input, int64_t axis, const Tensor& index, co
   check(is_number || source.dtype() == input.dtype(), "scatter: the input is {}, but the source {}", input.dtype(),
         source.dtype());
   return along_axis(input, axis, [&](const Tensor& x, int64_t along) {
+    if (index.sym_numel() == 0 && index.dim() != x.dim()) return x.clone();
     const Tensor positions = checked_index(x, along, index, "scatter");
     Tensor values = source.dim() == 0 ? as_element_of(x, source).expand(positions.shape()) : source;
     check(values.dim() == x.dim(), "scatter: a source of shape {} does not fit an index of shape {}", source.shape(),
@@ -117,6 +118,8 @@ const Op gather_composites[] = {
 Tensor gather(const Tensor& input, int64_t axis, const Tensor& index) {
   const Tensor source = input.dim() == 0 ? input.unsqueeze(0) : input;
   axis = wrap_axis(axis, input.dim());
+  if (index.sym_numel() == 0 && (index.dim() != source.dim() || index.dtype() != DType::int64))
+    return source.narrow(0, 0, 0).clone().view(index.shape());
   const Tensor values = gather_op(source, axis, checked_index(source, axis, index, "gather"));
   return index.dim() == 0 ? values.squeeze(0) : values;
 }

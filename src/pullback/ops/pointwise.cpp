@@ -54,6 +54,7 @@ void check_coefficient(DType coefficient, DType scaled, std::string_view op) {
 DType operand_dtype(const Call& call, Promotion promotion) {
   const Args operands = call.args.first(call.args.size() - (has_coefficient(call) ? 1 : 0));
   const DType common = result_type(operands);
+  if (promotion == Promotion::counting && common == DType::boolean) return DType::int64;
   const DType dtype = promotion == Promotion::floating && !is_floating(common) ? default_dtype() : common;
   return is_floating(dtype) && all_numbers(operands) ? DType::float64 : dtype;
 }

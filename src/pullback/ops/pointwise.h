@@ -15,6 +15,7 @@ namespace detail {
 /// How a pointwise op's result dtype follows from the `result_type` of its operands.
 enum class Promotion : uint8_t {
   common,     ///< It is that.
+  counting,   ///< It is that, except that bool becomes int64.
   numeric,    ///< It is that, and bool operands are refused.
   integral,   ///< It is that, and floats are refused.
   floating,   ///< Integers become the default floating dtype.
@@ -52,6 +53,10 @@ OpBuilder pointwise(std::string_view name, std::string_view signature) {
 
 inline constexpr std::string_view kUnary = "Tensor input";
 inline constexpr std::string_view kBinary = "Operand input, Operand other";
+// Where Python may not give a number. The op's function may, and so may a handler that passes a call on.
+inline constexpr std::string_view kTensorFirst = "Tensor input, Operand other";
+inline constexpr std::string_view kTensorSecond = "Operand input, Tensor other";
+inline constexpr std::string_view kTwoTensors = "Tensor input, Tensor other";
 
 /// The pullbacks of the identity, and of a function that is constant between its steps.
 Tensor pass_gradient(const Derivation& c);

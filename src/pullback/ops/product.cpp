@@ -5,7 +5,10 @@
 #include "pullback/kernels/gemm.h"
 #include "pullback/ops/arithmetic.h"
 #include "pullback/ops/autocast.h"
+#include "pullback/ops/composing.h"
+#include "pullback/ops/factory.h"
 #include "pullback/ops/pointwise.h"
+#include "pullback/ops/reduction.h"
 #include "pullback/ops/reshape.h"
 
 namespace pullback {
@@ -153,6 +156,56 @@ Tensor mv(const Tensor& matrix, const Tensor& vector) {
   return matmul(matrix, vector);
 }
 
+/// beta * input + alpha * product. With beta = 0 the input is ignored, even if it holds NaN. For integers, PyTorch
+/// truncates the factors.
+Tensor add_product(std::string_view op, const Tensor& input, const Tensor& product, Scalar beta, Scalar alpha) {
+  check(broadcasts_to(input.shape(), product.shape()),
+        "{}: an input of shape {} does not broadcast to the product's {}", op, input.shape(), product.shape());
+  if (!product.is_floating_point()) {
+    for (Scalar* factor : {&beta, &alpha}) {
+      check_fits(*factor, DType::int64);
+      *factor = factor->to<int64_t>();
+    }
+  }
+  const auto scaled = [](const Tensor& term, Scalar factor) {
+    return factor.to<double>() == 1 ? term : (term * factor).to(term.dtype());
+  };
+  const bool ignored = beta.to<double>() == 0;
+  return ignored ? with_zero_gradient(scaled(product, alpha), input) : scaled(input, beta) + scaled(product, alpha);
+}
+
+Tensor baddbmm(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, Scalar alpha) {
+  if (is_autocasting()) return in_half(baddbmm, input, a, b, beta, alpha);
+  return add_product("baddbmm", input, bmm(a, b), beta, alpha);
+}
+
+Tensor addbmm(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, Scalar alpha) {
+  if (is_autocasting()) return in_half(addbmm, input, a, b, beta, alpha);
+  return add_product("addbmm", input, sum(bmm(a, b), 0, false, a.dtype()), beta, alpha);
+}
+
+/// Multiplies the cheapest pair of neighbours first.
+Tensor multi_dot(TensorList tensors) {
+  check(tensors.size() >= 2, "multi_dot: expected at least 2 tensors, got {}", tensors.size());
+  Tensors chain(tensors.begin(), tensors.end());
+  for (const Tensor& each : chain) {
+    const bool at_end = &each == chain.begin() || &each == &chain.back();
+    check(each.dim() == 2 || (each.dim() == 1 && at_end), "multi_dot: expected a matrix, got shape {}", each.shape());
+  }
+  const auto cost = [&](size_t i) {
+    return chain[i].sym_numel() * (chain[i + 1].dim() == 2 ? chain[i + 1].shape(1) : 1);
+  };
+  while (chain.size() > 1) {
+    size_t best = 0;
+    for (size_t i = 1; i + 1 < chain.size(); ++i) best = cost(i) < cost(best) ? i : best;
+    chain[best] = matmul(chain[best], chain[best + 1]);
+    chain.erase(chain.begin() + best + 1);
+  }
+  return chain[0];
+}
+
+#define PULLBACK_SCALES ", *, Scalar beta=1, Scalar alpha=1"
+
 const Op product_composites[] = {
     composite<matmul>("matmul", "Tensor input, Tensor other"),
     composite<mm>("mm", "Tensor input, Tensor mat2"),
@@ -161,7 +214,22 @@ const Op product_composites[] = {
     composite<dot>("dot", "Tensor input, Tensor tensor"),
     composite<outer>("outer", "Tensor input, Tensor vec2"),
     composite<linear>("linear", "Tensor input, Tensor weight, Tensor? bias=None").layer(),
-    composite<addmm>("addmm", "Tensor input, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1").in_place(),
+    composite<addmm>("addmm", "Tensor input, Tensor mat1, Tensor mat2" PULLBACK_SCALES).in_place(),
+    composite<baddbmm>("baddbmm", "Tensor input, Tensor batch1, Tensor batch2" PULLBACK_SCALES).in_place(),
+    composite<addbmm>("addbmm", "Tensor input, Tensor batch1, Tensor batch2" PULLBACK_SCALES).in_place(),
+    composite("addmv", "Tensor input, Tensor mat, Tensor vec" PULLBACK_SCALES,
+              [](const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, Scalar alpha) {
+                return add_product("addmv", input, mv(a, b), beta, alpha);
+              })
+        .in_place(),
+    composite("addr", "Tensor input, Tensor vec1, Tensor vec2" PULLBACK_SCALES,
+              [](const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, Scalar alpha) {
+                check_coefficient(promote_types(beta.dtype(), alpha.dtype()), a.dtype(), "addr");
+                return add_product("addr", input, outer(a, b), beta, alpha);
+              })
+        .in_place(),
+    composite<dot>("vdot", "Tensor input, Tensor other"),
+    composite<multi_dot>("_linalg_multi_dot", "Tensor[] tensors"),
 };
 
 }  // namespace

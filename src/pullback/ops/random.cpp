@@ -5,6 +5,7 @@
 #include "pullback/core/op_builder.h"
 #include "pullback/core/thread_state.h"
 #include "pullback/kernels/random.h"
+#include "pullback/ops/composing.h"
 #include "pullback/ops/factory.h"
 #include "pullback/ops/ops.h"
 
@@ -47,19 +48,6 @@ const Op bernoulli_op =
           kernels::random_bernoulli({seed, offset}, probability, out.numel(), out.data<bool>());
         });
 
-// An op, because under vmap and on the meta device there is no single value to read.
-const Op require_op =
-    primitive("_require", "Tensor conditions, str message")
-        .shape([](const Tensor& conditions) { return TensorMeta{conditions.shape().copy(), DType::boolean}; })
-        .kernel([](const Tensor& out, const Tensor& conditions, std::string_view message) {
-          copy_elements(out, conditions);
-          check(std::ranges::all_of(std::span(out.data<bool>(), out.numel()), std::identity()), "{}", message);
-        })
-        .checks_values()
-        .batching(Batching::leading);
-
-void require_all(const Tensor& conditions, std::string_view message) { require_op(conditions, message); }
-
 template <class... Extra>
 Tensor draw(const Op& op, ShapeRef shape, DType dtype, MaybeDevice device, Generator* generator, Extra... extra) {
   const Generator::State key = (generator != nullptr ? *generator : default_generator()).next();
@@ -75,17 +63,6 @@ Tensor draw_reals(const Op& op, ShapeRef shape, TensorOptions options, Generator
 
 Tensor draw_flags(const Tensor& model, double probability, Generator* generator) {
   return draw(bernoulli_op, model.shape(), DType::boolean, model.device(), generator, probability);
-}
-
-/// For each target, the first position along the last axis at which `totals` exceeds it.
-Tensor first_above(const Tensor& totals, const Tensor& targets) {
-  const int64_t count = totals.size(-1);
-  Tensor position = zeros_like(targets, {.dtype = DType::int64});
-  for (auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(count))); step > 0; step /= 2) {
-    const Tensor passed = le(gather(totals, -1, clamp_max(position + (step - 1), count - 1)), targets);
-    position = add(position, passed, step);
-  }
-  return clamp_max(position, count - 1);
 }
 
 template <auto factory>
@@ -158,7 +135,8 @@ Tensor randperm(SymInt count, TensorOptions options, Generator* generator) {
 Tensor bernoulli(const Tensor& probabilities, Generator* generator) {
   require_all(logical_and(ge(probabilities, 0), le(probabilities, 1)), "bernoulli: each probability must be in [0, 1]");
   const TensorOptions options{compute_dtype(probabilities.dtype()), probabilities.device()};
-  return lt(rand(probabilities.shape(), options, generator), probabilities).to(probabilities.dtype());
+  const Tensor flags = lt(rand(probabilities.shape(), options, generator), probabilities);
+  return with_zero_gradient(flags.to(probabilities.dtype()), probabilities);
 }
 
 Tensor multinomial(const Tensor& weights, int64_t samples, bool replacement, Generator* generator) {
@@ -168,6 +146,7 @@ Tensor multinomial(const Tensor& weights, int64_t samples, bool replacement, Gen
   check(samples > 0 && (replacement || samples <= weights.shape(-1)),
         "multinomial: cannot draw {} samples from {} categories{}", samples, weights.shape(-1),
         replacement ? "" : " without replacement");
+  check(weights.shape(-1) <= 1 << 24, "multinomial: the number of categories cannot exceed 2^24");
   const Tensor wide = weights.detach().to(DType::float64);
   const Tensor total = wide.sum(-1, true);
   require_all(logical_and(ge(amin(wide, -1, true), 0), logical_and(gt(total, 0), isfinite(total))),
@@ -179,7 +158,8 @@ Tensor multinomial(const Tensor& weights, int64_t samples, bool replacement, Gen
   Shape shape = wide.shape().copy();
   shape.back() = samples;
   const Tensor totals = cumsum(wide, -1);
-  return first_above(totals, rand(shape, wide.options(), generator) * totals.narrow(-1, -1, 1));
+  const Tensor targets = rand(shape, wide.options(), generator) * totals.narrow(-1, -1, 1);
+  return searchsorted(trimmed(totals, -1, 0, 1), targets, true);
 }
 
 Tensor dropout(const Tensor& input, double probability, bool training) {

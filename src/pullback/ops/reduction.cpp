@@ -59,7 +59,11 @@ Tensor sum_alike(const Derivation& c, const Tensor& terms) {
 
 const Op sum_of_squares_op =
     reduction<Reduction::sum_of_squares>("_sum_of_squares")
-        .pullback(0, reads(0), [](auto& c) { return c.input(0) * with_kept_axes(c, c.grad() * 2, c.shape(0)); })
+        .pullback(0, reads(0),
+                  [](const Derivation& c) {
+                    const Tensor& input = c.input(0);
+                    return input * with_kept_axes(c, (c.grad() * 2).to(compute_dtype(input.dtype())), c.shape(0));
+                  })
         .tangent([](auto& c) { return sum_alike(c, c.grad() * c.input(0)) * 2; });
 
 /// Each element's share of an extreme: one over the number of ties where it is attained, and otherwise 0.
@@ -142,7 +146,15 @@ constexpr std::string_view kOverAxes = "Tensor input, int[]? dim=None, bool keep
 const Op reduction_composites[] = {
     composite<sum>("sum", kAccumulating),
     composite<prod>("prod", kAccumulating),
-    composite<sum_to_size>("sum_to_size", "Tensor input, Shape... size"),
+    composite(
+        "sum_to_size", "Tensor input, Shape... size",
+        [](const Tensor& input, ShapeRef shape) { return shape.empty() ? sum(input) : sum_to_size(input, shape); }),
+    composite("aminmax", "Tensor input, *, int? dim=None, bool keepdim=False",
+              [](const Tensor& input, std::optional<int64_t> axis, bool keepdim) {
+                const IntList axes = axis ? IntList(*axis) : IntList();
+                return std::pair(amin(input, axes, keepdim), amax(input, axes, keepdim));
+              })
+        .result_names("min max"),
     composite<amax>("amax", kOverAxes),
     composite<amin>("amin", kOverAxes),
     composite("max", "Tensor input", [](const Tensor& input) { return amax(input); }),
@@ -157,6 +169,7 @@ const Op reduction_composites[] = {
 }  // namespace
 
 Ints detail::reduced_axes(const Tensor& input, IntList axes, std::string_view op) {
+  check(input.shape().size() <= kMostAxes, "{}: only tensors with up to {} dims are supported", op, kMostAxes);
   const Ints named = wrap_axes(axes, input.dim(), op);
   Ints reduced;
   for (int64_t axis = 0; axis < input.dim(); ++axis) {
@@ -185,8 +198,9 @@ Tensor sum_to_size(const Tensor& input, ShapeRef shape) {
   return total.shape() == shape ? total : total.view(shape);
 }
 
-Tensor sum_of_squares(const Tensor& input, IntList axes, bool keepdim) {
-  return sum_of_squares_op(input, reduced_axes(input, axes, "sum_of_squares"), keepdim, accumulator_dtype(input, {}));
+Tensor sum_of_squares(const Tensor& input, IntList axes, bool keepdim, std::optional<DType> dtype) {
+  return sum_of_squares_op(
+      input, reduced_axes(input, axes, "sum_of_squares"), keepdim, accumulator_dtype(input, dtype));
 }
 
 Tensor amax(const Tensor& input, IntList axes, bool keepdim) {

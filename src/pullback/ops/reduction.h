@@ -11,7 +11,7 @@ Tensor prod(const Tensor& input, IntList axes = {}, bool keepdim = false, std::o
 /// Undoes a broadcast from `shape`.
 Tensor sum_to_size(const Tensor& input, ShapeRef shape);
 /// In one pass, without the squares ever being stored.
-Tensor sum_of_squares(const Tensor& input, IntList axes = {}, bool keepdim = false);
+Tensor sum_of_squares(const Tensor& input, IntList axes = {}, bool keepdim = false, std::optional<DType> dtype = {});
 
 /// Ties share the gradient equally.
 Tensor amax(const Tensor& input, IntList axes = {}, bool keepdim = false);

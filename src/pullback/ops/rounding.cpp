@@ -1,5 +1,7 @@
 #include "pullback/ops/rounding.h"
 
+#include <cmath>
+
 #include "pullback/ops/arithmetic.h"
 #include "pullback/ops/pointwise.h"
 
@@ -24,14 +26,14 @@ const Op trunc_divide_op =
         .pullback(1, reads(), zero_gradient);
 
 const Op remainder_op =
-    pointwise<scalar::Remainder>("remainder", kBinary)
+    pointwise<scalar::Remainder>("remainder", kTensorFirst)
         .pullback(0, reads(), pass_gradient)
         .pullback(1, reads(0, 1), [](auto& c) { return -c.grad() * floor_divide(c.input(0), c.input(1)); });
 
 const Op fmod_op =
-    pointwise<scalar::Fmod>("fmod", kBinary).pullback(0, reads(), pass_gradient).pullback(1, reads(0, 1), [](auto& c) {
-      return -c.grad() * trunc_divide(c.input(0), c.input(1));
-    });
+    pointwise<scalar::Fmod>("fmod", kTensorFirst)
+        .pullback(0, reads(), pass_gradient)
+        .pullback(1, reads(0, 1), [](auto& c) { return -c.grad() * trunc_divide(c.input(0), c.input(1)); });
 
 Tensor div_rounded(const Operand& input, const Operand& other, std::optional<std::string_view> mode) {
   if (!mode) return div(input, other);
@@ -39,8 +41,19 @@ Tensor div_rounded(const Operand& input, const Operand& other, std::optional<std
   return mode == "floor" ? floor_divide(input, other) : trunc_divide(input, other);
 }
 
-const Op div_rounded_op =
-    composite<div_rounded>("div", "Operand input, Operand other, *, str? rounding_mode").in_place();
+Tensor round_to_decimals(const Tensor& input, int64_t decimals) {
+  check<NotImplementedError>(input.is_floating_point(), "round: decimals are not implemented for {}", input.dtype());
+  const Tensor wide = input.to(compute_dtype(input.dtype()));
+  const double scale = std::pow(10.0, std::abs(static_cast<double>(decimals)));
+  return (decimals < 0 ? round(wide / scale) * scale : round(wide * scale) / scale).to(input.dtype());
+}
+
+const Op rounding_composites[] = {
+    composite<div_rounded>("div", "Operand input, Operand other, *, str? rounding_mode").in_place(),
+    composite<remainder>("remainder", kTensorSecond),
+    composite<round_to_decimals>("round", "Tensor input, *, int decimals").in_place(),
+    composite("frac", kUnary, [](const Tensor& input) { return input - trunc(input); }).in_place(),
+};
 
 }  // namespace
 

@@ -24,12 +24,12 @@ Tensor winners_share(const Derivation& c) {
 }
 
 const Op maximum_op =
-    pointwise<scalar::Maximum>("maximum", kBinary)
+    pointwise<scalar::Maximum>("maximum", kTwoTensors)
         .pullback(0, reads(0, 1), winners_share<lt, 0>)
         .pullback(1, reads(0, 1), winners_share<lt, 1>);
 
 const Op minimum_op =
-    pointwise<scalar::Minimum>("minimum", kBinary)
+    pointwise<scalar::Minimum>("minimum", kTwoTensors)
         .pullback(0, reads(0, 1), winners_share<gt, 0>)
         .pullback(1, reads(0, 1), winners_share<gt, 1>);
 
@@ -65,7 +65,21 @@ Tensor diagonal_numbers(const Tensor& input, std::string_view op) {
   return arange(input.shape(-1), options) - arange(input.shape(-2), options).unsqueeze(1);
 }
 
+/// A number wins over NaN.
+template <auto wins>
+Tensor choose_number(const Tensor& a, const Tensor& b) {
+  return where(logical_or(wins(a, b), isnan(b)), a, b);
+}
+
+Tensor heaviside(const Tensor& input, const Tensor& at_zero) {
+  check(input.dtype() == at_zero.dtype(), "heaviside: {} did not match {}", input.dtype(), at_zero.dtype());
+  return where(eq(input, 0), at_zero, gt(input, 0).to(input.dtype()));
+}
+
 const Op selection_composites[] = {
+    composite<choose_number<ge>>("fmax", kTwoTensors),
+    composite<choose_number<le>>("fmin", kTwoTensors),
+    composite<heaviside>("heaviside", "Tensor input, Tensor values").in_place(),
     composite<where>("where", "Tensor condition, Operand input, Operand other"),
     composite<masked_fill>("masked_fill", "Tensor input, Tensor mask, Operand value").in_place(),
     composite<clamp>("clamp", "Tensor input, Operand? min=None, Operand? max=None").in_place(),

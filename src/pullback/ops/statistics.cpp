@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "pullback/core/op_builder.h"
+#include "pullback/ops/composing.h"
 #include "pullback/ops/ops.h"
 
 namespace pullback {
@@ -28,22 +29,29 @@ Tensor flat_at_zero_pow(const Tensor& base, double power) {
 
 Tensor wide_variance(const Tensor& input, IntList axes, double correction, bool keepdim, std::string_view op) {
   const Tensor wide = widened(input, op);
-  const double freedom = static_cast<double>(reduced_count(input, axes, op).value()) - correction;
-  return sum_of_squares(wide - mean(wide, axes, true), axes, keepdim) / std::max(freedom, 0.0);
+  const Tensor squares = sum_of_squares(wide - mean(wide, axes, true), axes, keepdim);
+  const SymInt count = reduced_count(input, axes, op);
+  if (count.is_symbolic()) return squares / clamp_min(Operand(count)->to(DType::float64) - correction, 0);
+  return squares / std::max(static_cast<double>(count.value()) - correction, 0.0);
+}
+
+template <auto deviation>
+detail::TensorPair with_mean(const Tensor& input, IntList axes, double correction, bool keepdim) {
+  return {deviation(input, axes, correction, keepdim), mean(input, axes, keepdim)};
 }
 
 template <auto statistic>
-Tensor with_correction(const Tensor& input, IntList axes, std::optional<double> correction, bool keepdim) {
+auto with_correction(const Tensor& input, IntList axes, std::optional<double> correction, bool keepdim) {
   return statistic(input, axes, correction.value_or(1), keepdim);
 }
 
 template <auto statistic>
-Tensor with_unbiased(const Tensor& input, IntList axes, bool unbiased, bool keepdim) {
+auto with_unbiased(const Tensor& input, IntList axes, bool unbiased, bool keepdim) {
   return statistic(input, axes, unbiased ? 1 : 0, keepdim);
 }
 
 template <auto statistic>
-Tensor of_everything(const Tensor& input, bool unbiased) {
+auto of_everything(const Tensor& input, bool unbiased) {
   return with_unbiased<statistic>(input, {}, unbiased, false);
 }
 
@@ -56,17 +64,35 @@ Tensor named_norm(const Tensor& input, std::string_view name, IntList axes, bool
   return vector_norm(input, 2, axes, keepdim, dtype);
 }
 
+Tensor nansum(const Tensor& input, IntList axes, bool keepdim, std::optional<DType> dtype) {
+  return sum(where(isnan(input), false, input), axes, keepdim, dtype);
+}
+
+Tensor nanmean(const Tensor& input, IntList axes, bool keepdim, std::optional<DType> dtype) {
+  const Tensor total = nansum(widened(input.to(dtype.value_or(input.dtype())), "nanmean"), axes, keepdim, {});
+  return (total / sum(eq(input, input), axes, keepdim)).to(dtype.value_or(input.dtype()));
+}
+
+constexpr std::string_view kAveraging = "Tensor input, int[]? dim=None, bool keepdim=False, *, DType? dtype=None";
 constexpr std::string_view kCorrected = "Tensor input, int[]? dim=None, *, float? correction=None, bool keepdim=False";
 constexpr std::string_view kUnbiased = "Tensor input, int[]? dim, bool unbiased, bool keepdim=False";
 
 const Op statistics_composites[] = {
-    composite<mean>("mean", "Tensor input, int[]? dim=None, bool keepdim=False, *, DType? dtype=None"),
+    composite<mean>("mean", kAveraging),
+    composite<nanmean>("nanmean", kAveraging),
+    composite<nansum>("nansum", kAveraging),
     composite<with_correction<var>>("var", kCorrected),
     composite<with_unbiased<var>>("var", kUnbiased),
     composite<of_everything<var>>("var", "Tensor input, bool unbiased"),
     composite<with_correction<stddev>>("std", kCorrected),
     composite<with_unbiased<stddev>>("std", kUnbiased),
     composite<of_everything<stddev>>("std", "Tensor input, bool unbiased"),
+    composite<with_correction<with_mean<var>>>("var_mean", kCorrected),
+    composite<with_unbiased<with_mean<var>>>("var_mean", kUnbiased),
+    composite<of_everything<with_mean<var>>>("var_mean", "Tensor input, bool unbiased"),
+    composite<with_correction<with_mean<stddev>>>("std_mean", kCorrected),
+    composite<with_unbiased<with_mean<stddev>>>("std_mean", kUnbiased),
+    composite<of_everything<with_mean<stddev>>>("std_mean", "Tensor input, bool unbiased"),
     composite<vector_norm>(
         "_vector_norm", "Tensor x, float ord=2, int[]? dim=None, bool keepdim=False, *, DType? dtype=None"),
     composite<norm>("norm", "Tensor input, float? p=None, int[]? dim=None, bool keepdim=False, *, DType? dtype=None"),
@@ -93,9 +119,10 @@ Tensor stddev(const Tensor& input, IntList axes, double correction, bool keepdim
 Tensor vector_norm(const Tensor& input, double order, IntList axes, bool keepdim, std::optional<DType> dtype) {
   const DType result = dtype.value_or(input.dtype());
   const Tensor wide = widened(input.to(result), "vector_norm");
-  if (order == 2) return flat_at_zero_pow(sum_of_squares(wide, axes, keepdim), 0.5).to(result);
+  // The squares of float32 can overflow or vanish where their root would not.
+  if (order == 2) return flat_at_zero_pow(sum_of_squares(wide, axes, keepdim, DType::float64), 0.5).to(result);
   if (order == 1) return sum(abs(wide), axes, keepdim, result);
-  if (order == 0) return sum(ne(wide, 0), axes, keepdim, result);
+  if (order == 0) return sum(abs(sign(where(isnan(wide), 1, wide))), axes, keepdim, result);
   if (std::isinf(order)) return (order > 0 ? amax : amin)(abs(wide), axes, keepdim).to(result);
   return flat_at_zero_pow(sum(flat_at_zero_pow(abs(wide), order), axes, keepdim), 1 / order).to(result);
 }

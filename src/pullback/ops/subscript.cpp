@@ -21,7 +21,15 @@ struct Selection {
   int64_t first = 0;
 };
 
-Selection apply_views(const Tensor& input, ListRef<Subscript> subscripts) {
+/// A copy of a slice whose step is negative.
+Tensor reversed_slice(const Tensor& input, int64_t axis, const Slice& range) {
+  const auto mirrored = [](std::optional<SymInt> bound) { return bound ? std::optional(-1 - *bound) : bound; };
+  const Tensor backwards = -1 - arange(input.shape(axis), {.device = input.device()});
+  return index(input, slice(backwards, 0, mirrored(range.start), mirrored(range.end), -range.step), axis);
+}
+
+/// Only where it `may_copy` can a step be negative.
+Selection apply_views(const Tensor& input, ListRef<Subscript> subscripts, bool may_copy = false) {
   int64_t unnamed = input.dim();
   for (const Subscript& subscript : subscripts) unnamed -= axes_consumed(subscript);
   check<IndexError>(unnamed >= 0, "too many indices for tensor of dimension {}", input.dim());
@@ -38,8 +46,11 @@ Selection apply_views(const Tensor& input, ListRef<Subscript> subscripts) {
     if (const auto* position = std::get_if<SymInt>(&subscript)) {
       view = select(view, axis, *position);
     } else if (const auto* range = std::get_if<Slice>(&subscript)) {
-      if (range->start || range->end || range->step != 1)
+      if (may_copy && range->step < 0) {
+        view = reversed_slice(view, axis, *range);
+      } else if (range->start || range->end || range->step != 1) {
         view = slice(view, axis, range->start, range->end, range->step);
+      }
       ++axis;
     } else if (std::holds_alternative<NewAxis>(subscript)) {
       view = view.unsqueeze(axis++);
@@ -81,18 +92,27 @@ Selection apply_masks(const Tensor& input, TensorList indices) {
   return apply_views(input, std::vector<Subscript>(indices.begin(), indices.end()));
 }
 
+/// One value under one mask needs no positions, so it also works where the mask's contents cannot be read.
+bool fills_mask(const Tensor& input, TensorList indices, const Tensor& value) {
+  return indices.size() == 1 && indices[0].dtype() == DType::boolean && indices[0].shape() == input.shape() &&
+         value.dim() == 0;
+}
+
 constexpr std::string_view kIndexPut = "Tensor input, Tensor[] indices, Tensor values, bool accumulate=False";
 
 // By name, these take masks among their indices, as subscripts do.
 const Op subscript_composites[] = {
     composite("index_put", kIndexPut,
               [](const Tensor& input, TensorList indices, const Tensor& values, bool accumulate) {
+                if (!accumulate && fills_mask(input, indices, values)) return masked_fill(input, indices[0], values);
                 const Selection chosen = apply_masks(input, indices);
                 const Tensor result = index_put(chosen.view, chosen.indices, values, accumulate);
                 return result.dim() == input.dim() ? result : result.view(input.shape());
               }),
     composite("index_put_", kIndexPut,
               [](const Tensor& input, TensorList indices, const Tensor& values, bool accumulate) {
+                if (!accumulate && fills_mask(input, indices, values))
+                  return input.copy_(masked_fill(input, indices[0], values));
                 const Selection chosen = apply_masks(input, indices);
                 index_put_(chosen.view, chosen.indices, values, accumulate);
                 return input;
@@ -102,15 +122,14 @@ const Op subscript_composites[] = {
 }  // namespace
 
 Tensor get_item(const Tensor& input, ListRef<Subscript> subscripts) {
-  const Selection chosen = apply_views(input, subscripts);
+  const Selection chosen = apply_views(input, subscripts, true);
   if (!chosen.indices.empty()) return index(chosen.view, chosen.indices, chosen.first);
   return chosen.view.is_same(input) ? alias(input) : chosen.view;
 }
 
 void set_item(const Tensor& input, ListRef<Subscript> subscripts, const Operand& value) {
-  // One value under one mask needs no positions, so it also works where the mask's contents cannot be read.
   if (const auto* mask = subscripts.size() == 1 ? std::get_if<Tensor>(&subscripts[0]) : nullptr;
-      mask != nullptr && mask->dtype() == DType::boolean && mask->shape() == input.shape() && value->dim() == 0) {
+      mask != nullptr && fills_mask(input, *mask, *value)) {
     input.copy_(masked_fill(input, *mask, value));
     return;
   }

@@ -1,9 +1,11 @@
 #include "pullback/ops/transcendental.h"
 
+#include <cmath>
 #include <numbers>
 
 #include "pullback/ops/arithmetic.h"
 #include "pullback/ops/comparison.h"
+#include "pullback/ops/each_element.h"
 #include "pullback/ops/pointwise.h"
 #include "pullback/ops/selection.h"
 
@@ -85,6 +87,16 @@ const Op cosh_op =
 const Op erf_op = pointwise<scalar::Erf>("erf", kUnary).pullback(0, reads(0), [](auto& c) {
   return c.grad() * (2 * std::numbers::inv_sqrtpi * exp(-square(c.input(0))));
 });
+
+const Op hypot_op =
+    each_element<[](double x, double y) { return std::hypot(x, y); }>("hypot", kTwoTensors)
+        .pullback(0, reads(0, result()), [](auto& c) { return c.grad() * (c.input(0) / c.result()); })
+        .pullback(1, reads(1, result()), [](auto& c) { return c.grad() * (c.input(1) / c.result()); });
+
+const Op angle_composites[] = {
+    composite("deg2rad", kUnary, [](const Tensor& input) { return input * (std::numbers::pi / 180); }).in_place(),
+    composite("rad2deg", kUnary, [](const Tensor& input) { return input * (180 / std::numbers::pi); }).in_place(),
+};
 
 }  // namespace
 

@@ -105,11 +105,18 @@ Geometry diagonal_of(const Geometry& whole, int64_t offset, int64_t rows, int64_
   return line;
 }
 
+Tensor diagonal_scatter(const Tensor& input, const Tensor& values, int64_t offset, int64_t rows, int64_t columns) {
+  check(input.dim() >= 2, "diagonal_scatter: the input must have at least 2 dimensions, got shape {}", input.shape());
+  const Ints axes = wrap_axes({rows, columns}, input.dim(), "diagonal_scatter");
+  const Shape strides = contiguous_strides(input.shape());
+  const Geometry line = diagonal_of({input.shape().copy(), strides, 0}, offset, axes[0], axes[1]);
+  check(values.shape() == line.shape, "diagonal_scatter: the source has shape {}, but the diagonal {}", values.shape(),
+        line.shape);
+  return write_window_op(input, strides, line.shape, line.strides, line.offset, values);
+}
+
 Tensor on_diagonal(const Tensor& values, ShapeRef shape, int64_t offset, int64_t rows, int64_t columns) {
-  const Shape strides = contiguous_strides(shape);
-  const Geometry line = diagonal_of({shape.copy(), strides, 0}, offset, rows, columns);
-  return write_window_op(
-      expanded_zeros(shape, values.options()), strides, line.shape, line.strides, line.offset, values);
+  return diagonal_scatter(expanded_zeros(shape, values.options()), values, offset, rows, columns);
 }
 
 const Op diagonal_op =
@@ -126,7 +133,48 @@ Tensor diag(const Tensor& input, int64_t offset) {
   return input.dim() == 1 ? diag_embed(input, offset) : diagonal(input, offset).clone();
 }
 
+const Op unfold_op =
+    primitive("_unfold", "Tensor input, Axis dim, int size, int step")
+        .view([](const Tensor& input, int64_t axis, SymInt size, SymInt step) {
+          Geometry windows = input.geometry();
+          windows.shape.push_back(size);
+          windows.strides.push_back(input.geometry().strides[axis]);
+          windows.shape[axis] = (input.shape(axis) - size) / step + 1;
+          if (windows.shape[axis] > 1) windows.strides[axis] *= step;
+          return windows;
+        })
+        .axes([](const Tensor& input, int64_t axis) {
+          std::string letters;
+          for (int64_t each = 0; each < input.dim(); ++each)
+            letters += each == axis ? '_' : static_cast<char>('a' + each);
+          return fmt::format("{0}->{0}_", letters);
+        })
+        .pullback(0, reads(), [](const Derivation& c) {
+          const auto axis = c.arg<int64_t>(1);
+          const Tensor places = arange(c.shape(0)[axis], {.device = c.grad().device()});
+          return index_put(
+              expanded_zeros(c.shape(0), c.grad().options()),
+              unfold_axis(places, 0, c.arg<SymInt>(2), c.arg<SymInt>(3)), movedim(c.grad(), -1, axis + 1), true, axis);
+        });
+
+/// With `wrap`, the diagonal of a tall matrix starts again after a row is skipped.
+Tensor fill_diagonal(const Tensor& input, Scalar value, bool wrap) {
+  check(input.dim() >= 2, "fill_diagonal_: the input must have at least 2 dimensions, got shape {}", input.shape());
+  check(input.dim() == 2 || std::ranges::count(input.shape(), input.shape(0)) == input.dim(),
+        "fill_diagonal_: all dimensions must have one size, got shape {}", input.shape());
+  for (SymInt row = 0; row < input.shape(0); row += input.shape(1) + 1) {
+    Tensor line = slice(input, 0, row, {});
+    while (line.dim() > 1) line = diagonal(line);
+    line.fill_(value);
+    if (!wrap) break;
+  }
+  return input;
+}
+
 const Op window_composites[] = {
+    composite<fill_diagonal>("fill_diagonal_", "Tensor input, Scalar fill_value, bool wrap=False"),
+    composite<unfold_axis>("unfold", "Tensor input, int dimension, int size, int step"),
+    composite<diagonal_scatter>("diagonal_scatter", "Tensor input, Tensor src, int offset=0, int dim1=0, int dim2=1"),
     composite<as_strided>("as_strided", "Tensor input, int[] size, int[] stride, int? storage_offset=None"),
     composite<diagonal>("diagonal", "Tensor input, int offset=0, int dim1=0, int dim2=1"),
     composite<diag_embed>("diag_embed", "Tensor input, int offset=0, int dim1=-2, int dim2=-1"),
@@ -195,6 +243,14 @@ Tensor as_strided(const Tensor& input, ShapeRef shape, ShapeRef strides, std::op
         "as_strided: expected as many strides as sizes and nothing negative, got {}, {} and offset {}", shape, strides,
         offset.value_or(0));
   return as_strided_op(input, shape, strides, offset.value_or(own.offset), own.strides, own.offset);
+}
+
+Tensor unfold_axis(const Tensor& input, int64_t axis, SymInt size, SymInt step) {
+  axis = wrap_axis(axis, input.dim());
+  if (input.dim() == 0) return unfold_axis(input.unsqueeze(0), 0, size, step).select(0, 0);
+  check(size >= 0 && size <= input.shape(axis) && step > 0,
+        "unfold: windows of size {} and step {} do not fit dimension {} of shape {}", size, step, axis, input.shape());
+  return unfold_op(input, axis, size, step);
 }
 
 Tensor diagonal(const Tensor& input, int64_t offset, int64_t axis1, int64_t axis2) {

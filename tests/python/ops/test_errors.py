@@ -21,7 +21,7 @@ x.split(0); x.split([1, 2]); s.split(1); x.chunk(0); s.chunk(1); s.unbind(); x.u
 x.diagonal(0, 1, 1); v.diagonal(); x[None].diag(); x.as_strided((9,), (1,)); x.as_strided((2,), (-1,))
 m.cat([]); m.cat([x, v]); m.cat([s, s]); m.cat([x, x.t()]); m.cat([x], 2); m.stack([]); m.stack([x, v]); m.stack([x], 3)
 F.pad(x, (1,)); F.pad(v, (1, 1, 1, 1)); F.pad(x, (-4, 0)); x.copy_(x.t()); x.fill_(v); i.byte().fill_(300); x.item()
-x[2]; x[0, 0, 0]; x[::-1]; x[::0]; x[i + 1]; x[i - 3]; x[v]; x[v > 0]; x[0.5]; x[i, m.arange(3)]; s[0]; e[i]
+x[2]; x[0, 0, 0]; x[::0]; x[i + 1]; x[i - 3]; x[v]; x[v > 0]; x[0.5]; x[i, m.arange(3)]; s[0]; e[i]
 x.__setitem__(0, x); x.__setitem__(i, x.t()); x.__setitem__(i + 1, 0); x.__setitem__(i, x.double())
 x.gather(1, i); x.gather(1, x); x.gather(1, i[None] + 2); x.gather(1, i[None] - 1); x.gather(2, i[None])
 x.scatter(1, i[None] + 2, 1.0); x.scatter(1, i[None], x.double()); x.scatter(1, i[None], x[:, :1])
@@ -38,6 +38,13 @@ F.scaled_dot_product_attention(x, x.t(), x); F.scaled_dot_product_attention(x, x
 m.zeros(-1); m.zeros(2.5); m.full((1,), 300, dtype=m.int8); m.arange(0, 1, 0); m.arange(1, 0); m.arange(m.inf)
 m.linspace(0, 1, -1); m.eye(-1); m.rand(2, dtype=m.int64); m.randint(1, 1, (2,)); m.randperm(-1); x.uniform_(1, 0)
 x.normal_(0, -1); x.bernoulli_(2.0); (x + 1).bernoulli(); (-x).multinomial(1); x.multinomial(4); x.multinomial(0)
+m.eq(2, x); x.maximum(1); m.pow(2, 3); m.cat([x], out=x); m.gather(x, 0, i[None], out=m.empty(1, 2).double())
+x.unfold(1, 4, 1); x.unfold(1, 1, 0); x.unfold(2, 1, 1); x.roll((1, 1), 0); x.tensor_split(0); x.hsplit(2); v.rot90()
+m.einsum('ij,ij', x); m.einsum('i', x); m.einsum('ii', x); m.einsum('ij->k', x); m.einsum('i1', x); m.inner(x, v[:2])
+m.einsum('ij,jk', x, x); m.tensordot(x, x, 1); m.tensordot(x, x, 3); m.meshgrid(x, indexing='ij'); v[:2].cross(v[:2], 0)
+x.take(i + 6); x.masked_scatter(x > 0, v); x.masked_select(x); x.index_fill(0, i + 1, 0); v.repeat_interleave(-1)
+v.repeat_interleave(i); x.scatter_reduce(0, i[None], x, 'no'); x.kthvalue(4); e.median(0); x.quantile(2.0); x.cumprod(2)
+(i - 1).bincount(); x.histc(0); m.searchsorted(x, v); x.polygamma(-1); x.exponential_(0); m.poisson(-x); m.normal(x, -x)
 m.randperm(300, dtype=m.int8); m.empty(2**40, 2**40); x + x.to('meta'); x.to('meta').cpu(); x.to('meta').sum().item()
 """
 

@@ -5,9 +5,37 @@ import pytest
 import pullback
 
 from ..rows import Input
-from . import creation, indexing, layers, pointwise, products, reductions, shapes, spatial
+from . import (
+    arranging,
+    composed_layers,
+    creation,
+    indexing,
+    layers,
+    losses,
+    pointwise,
+    products,
+    reductions,
+    shapes,
+    spatial,
+    special,
+    statistics,
+)
 
-FAMILIES = (creation, indexing, layers, pointwise, products, reductions, shapes, spatial)
+FAMILIES = (
+    arranging,
+    composed_layers,
+    creation,
+    indexing,
+    layers,
+    losses,
+    pointwise,
+    products,
+    reductions,
+    shapes,
+    spatial,
+    special,
+    statistics,
+)
 CASES = [case for family in FAMILIES for row in family.ROWS for case in row]
 
 

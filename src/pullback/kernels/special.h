@@ -1,0 +1,31 @@
+// Special functions of one number, in float64. Outside its domain, each gives NaN.
+#pragma once
+
+namespace pullback::kernels {
+
+double erfinv(double y);
+/// exp(x²) erfc(x).
+double erfcx(double x);
+/// The quantile, and the logarithm of the distribution function, of the standard normal distribution.
+double ndtri(double p);
+double log_ndtr(double x);
+
+/// Unlike `std::lgamma`, it writes no global sign.
+double log_gamma(double x);
+/// The `order`th derivative of digamma.
+double polygamma(double order, double x);
+/// The regularised incomplete gamma functions P and Q = 1 - P.
+double lower_gamma(double a, double x);
+double upper_gamma(double a, double x);
+/// How fast the quantile `x` of Gamma(a, 1) moves with `a`.
+double gamma_quantile_slope(double a, double x);
+
+/// The modified Bessel functions of the first kind.
+double bessel_i0(double x);
+double bessel_i1(double x);
+
+// Rejection takes an unknown number of random bits, so each draw has a stream of its own, seeded by `uniform`.
+double draw_gamma(double shape, double uniform);
+double draw_poisson(double rate, double uniform);
+
+}  // namespace pullback::kernels

@@ -1,0 +1,117 @@
+// Pointwise ops on how a number is stored: its sign, exponent, neighbours, special values and bits.
+#include <cmath>
+#include <numeric>
+
+#include "pullback/ops/composing.h"
+#include "pullback/ops/each_element.h"
+#include "pullback/ops/ops.h"
+
+namespace pullback {
+namespace {
+
+using namespace detail;
+
+struct FloatFormat {
+  int digits;
+  int least_exponent;  ///< Of the smallest number above 0.
+  double largest;
+};
+
+constexpr FloatFormat float_format(DType dtype) {
+  if (dtype == DType::float16) return {11, -24, 0x1.ffcp15};
+  if (dtype == DType::bfloat16) return {8, -133, 0x1.fep127};
+  if (dtype == DType::float32) return {24, -149, std::numeric_limits<float>::max()};
+  return {53, -1074, std::numeric_limits<double>::max()};
+}
+
+double neighbour(double from, double towards, FloatFormat format) {
+  const double nudged = std::nextafter(from, towards);
+  if (from == towards || !std::isfinite(nudged)) return nudged;
+  if (std::isinf(from)) return std::copysign(format.largest, from);
+  const int spacing = nudged == 0 ? format.least_exponent : std::ilogb(nudged) - format.digits + 1;
+  return from + std::copysign(std::ldexp(1.0, std::max(spacing, format.least_exponent)), towards - from);
+}
+
+template <DType dtype>
+double neighbour_in(double from, double towards) {
+  return neighbour(from, towards, float_format(dtype));
+}
+
+// In the order of the floating dtypes.
+constexpr std::array kNeighbourIn = {
+    neighbour_in<DType::float16>, neighbour_in<DType::bfloat16>, neighbour_in<DType::float32>,
+    neighbour_in<DType::float64>};
+
+const Op nextafter_op =
+    mapping("nextafter", kTwoTensors,
+            [](const Call& call, TensorList out) {
+              const size_t format = static_cast<size_t>(out[0].dtype()) - static_cast<size_t>(DType::float16);
+              map_elements(call, out[0], kNeighbourIn[format]);
+            })
+        .pullback(0, reads(), pass_gradient)
+        .pullback(1, reads(), zero_gradient);
+
+const Op copysign_op =
+    each_element<[](double x, double y) { return std::copysign(x, y); }>("copysign", kTensorFirst)
+        .pullback(0, reads(0, result()), [](auto& c) { return c.grad() * (sign(c.input(0)) * sign(c.result())); })
+        .pullback(1, reads(), zero_gradient);
+
+double binary_exponent(double x) { return x == 0 || !std::isfinite(x) ? 0 : std::logb(x) + 1; }
+double binary_mantissa(double x) { return std::ldexp(x, -static_cast<int>(binary_exponent(x))); }
+
+const Op exponent_op = each_element<binary_exponent>("_exponent");
+
+const Op mantissa_op = each_element<binary_mantissa>("_mantissa").pullback(0, reads(0), [](auto& c) {
+  return c.grad() / pow(2, exponent_op(c.input(0)));
+});
+
+bool shifts_all_out(int64_t count) { return count < 0 || count > 63; }
+int64_t shifted_left(int64_t x, int64_t count) { return shifts_all_out(count) ? 0 : x << count; }
+int64_t shifted_right(int64_t x, int64_t count) { return x >> (shifts_all_out(count) ? 63 : count); }
+
+uint64_t unsigned_abs(int64_t x) { return x < 0 ? -static_cast<uint64_t>(x) : x; }
+int64_t common_divisor(int64_t a, int64_t b) {
+  return static_cast<int64_t>(std::gcd(unsigned_abs(a), unsigned_abs(b)));
+}
+
+const Op left_shift_op = each_element<shifted_left, Promotion::integral>("bitwise_left_shift", kTensorFirst);
+const Op right_shift_op = each_element<shifted_right, Promotion::integral>("bitwise_right_shift", kTensorFirst);
+const Op gcd_op = each_element<common_divisor, Promotion::integral>("gcd", kTwoTensors);
+
+Tensor nan_to_num(const Tensor& input, std::optional<double> nan, std::optional<double> high,
+                  std::optional<double> low) {
+  if (!input.is_floating_point()) return input.clone();
+  const double largest = float_format(input.dtype()).largest;
+  const Tensor bounded = where(eq(input, -kInf), low.value_or(-largest), input);
+  return where(isnan(input), nan.value_or(0), where(eq(input, kInf), high.value_or(largest), bounded));
+}
+
+const Op representation_composites[] = {
+    composite("signbit", kUnary, [](const Tensor& x) { return lt(copysign_op(Operand(1), x.detach()), 0); }),
+    composite("isposinf", kUnary, [](const Tensor& x) { return eq(x, kInf); }),
+    composite("isneginf", kUnary, [](const Tensor& x) { return eq(x, -kInf); }),
+    composite<nan_to_num>("nan_to_num", "Tensor input, float? nan=None, float? posinf=None, float? neginf=None")
+        .in_place(),
+    composite("frexp", kUnary,
+              [](const Tensor& x) {
+                check(x.is_floating_point(), "frexp: the input must have a floating point dtype, got {}", x.dtype());
+                return TensorPair{mantissa_op(x), exponent_op(x).to(DType::int32)};
+              })
+        .result_names("mantissa exponent"),
+    composite("ldexp", kTwoTensors,
+              [](const Tensor& input, const Tensor& other) {
+                const auto [x, exponent] = as_floating(input, other);
+                return (x.to(DType::float64) * pow(2, exponent.to(DType::float64))).to(x.dtype());
+              })
+        .in_place(),
+    composite("bitwise_left_shift", kTensorSecond,
+              [](const Tensor& x, const Tensor& count) { return left_shift_op(x, count); }),
+    composite("bitwise_right_shift", kTensorSecond,
+              [](const Tensor& x, const Tensor& count) { return right_shift_op(x, count); }),
+    composite("lcm", kTwoTensors,
+              [](const Tensor& a, const Tensor& b) { return abs(trunc_divide(a, clamp_min(gcd_op(a, b), 1)) * b); })
+        .in_place(),
+};
+
+}  // namespace
+}  // namespace pullback

@@ -1,0 +1,136 @@
+#include "pullback/ops/sampling.h"
+
+#include <cmath>
+#include <numbers>
+
+#include "pullback/kernels/special.h"
+#include "pullback/ops/composing.h"
+#include "pullback/ops/each_element.h"
+#include "pullback/ops/factory.h"
+#include "pullback/ops/ops.h"
+
+namespace pullback {
+namespace {
+
+using namespace detail;
+
+Tensor refuse_second_derivative(const Derivation& /*c*/) {
+  fail<NotImplementedError>("a draw from a gamma distribution has no second derivative");
+}
+
+const Op gamma_slope_op =
+    each_element<kernels::gamma_quantile_slope>("_gamma_quantile_slope", kTwoTensors)
+        .pullback(0, reads(), refuse_second_derivative)
+        .pullback(1, reads(), refuse_second_derivative);
+
+// These are pure functions of a parameter and a uniform draw.
+const Op poisson_op =
+    each_element<kernels::draw_poisson>("_draw_poisson", kTwoTensors).pullback(0, reads(), zero_gradient);
+
+const Op gamma_op =
+    each_element<kernels::draw_gamma>("_draw_gamma", kTwoTensors).pullback(0, reads(0, result()), [](auto& c) {
+      return c.grad() * gamma_slope_op(c.input(0), c.result());
+    });
+
+void check_holds_reals(const Tensor& tensor, std::string_view op) {
+  check<NotImplementedError>(tensor.is_floating_point(), "{}: not implemented for {}", op, tensor.dtype());
+}
+
+/// Float64 draws strictly between 0 and 1, one for each element of `model`.
+Tensor open_uniform(const Tensor& model, Generator* generator) {
+  return clamp_min(rand(model.shape(), {DType::float64, model.device()}, generator), 0x1p-54);
+}
+
+Tensor cauchy_(const Tensor& target, double median, double sigma, Generator* generator) {
+  check_holds_reals(target, "cauchy_");
+  check(sigma > 0, "cauchy_: expected sigma > 0, got {}", sigma);
+  return target.copy_(median + sigma * tan(std::numbers::pi * (open_uniform(target, generator) - 0.5)));
+}
+
+Tensor geometric_(const Tensor& target, double p, Generator* generator) {
+  check(p > 0 && p < 1, "geometric_: p must be in (0, 1), got {}", p);
+  return target.copy_(ceil(log(open_uniform(target, generator)) / std::log1p(-p)));
+}
+
+Tensor log_normal_(const Tensor& target, double mean, double std, Generator* generator) {
+  check_holds_reals(target, "log_normal_");
+  check(std > 0, "log_normal_: expected std > 0, got {}", std);
+  return target.copy_(exp(mean + std * randn(target.shape(), {DType::float64, target.device()}, generator)));
+}
+
+/// Without an upper bound, it draws from all the whole numbers from `low` that the dtype holds exactly.
+Tensor random_between(const Tensor& target, int64_t low, std::optional<int64_t> high, Generator* generator) {
+  constexpr auto kBounds = std::to_array<int64_t>(
+      {2, 1 << 8, 1 << 7, 1 << 15, 1LL << 31, INT64_MAX, (1 << 11) + 1, (1 << 8) + 1, (1 << 24) + 1, (1LL << 53) + 1});
+  static_assert(kBounds.size() == kAllDTypes.size());
+  const int64_t bound = high.value_or(kBounds[static_cast<size_t>(target.dtype())]);
+  return target.copy_(randint(low, bound, target.shape(), target.options(), generator));
+}
+
+Tensor randint_like(const Tensor& model, int64_t low, int64_t high, MaybeDType dtype, MaybeDevice device,
+                    Generator* generator) {
+  return randint(low, high, model.shape(), {dtype.value_or(model.dtype()), device.value_or(model.device())}, generator);
+}
+
+#define PULLBACK_GENERATOR ", *, Generator? generator=None"
+
+const Op sampling_composites[] = {
+    composite<normal>("normal", "Tensor mean, Operand std=1.0" PULLBACK_GENERATOR),
+    composite<normal>("normal", "Operand mean, Tensor std" PULLBACK_GENERATOR),
+    composite("normal", "float mean, float std, Shape size, " PULLBACK_OPTIONS ", Generator? generator=None",
+              [](double mean, double std, ShapeRef shape, MaybeDType t, MaybeDevice d, Generator* g) {
+                check(std >= 0, "normal: expected std >= 0, got {}", std);
+                return randn(shape, {t, d}, g) * std + mean;
+              }),
+    composite<poisson>("poisson", "Tensor input, Generator? generator=None"),
+    composite<standard_gamma>("_standard_gamma", "Tensor input, Generator? generator=None"),
+    composite<exponential_>("exponential_", "Tensor input, float lambd=1.0" PULLBACK_GENERATOR),
+    composite<cauchy_>("cauchy_", "Tensor input, float median=0.0, float sigma=1.0" PULLBACK_GENERATOR),
+    composite<geometric_>("geometric_", "Tensor input, float p" PULLBACK_GENERATOR),
+    composite<log_normal_>("log_normal_", "Tensor input, float mean=1.0, float std=2.0" PULLBACK_GENERATOR),
+    composite<random_between>("random_", "Tensor input, int from, int? to" PULLBACK_GENERATOR),
+    composite("random_", "Tensor input, int? to=None" PULLBACK_GENERATOR,
+              [](const Tensor& x, std::optional<int64_t> high, Generator* g) { return random_between(x, 0, high, g); }),
+    composite<randint_like>(
+        "randint_like", "Tensor input, int low, int high, " PULLBACK_OPTIONS ", Generator? generator=None"),
+    composite("randint_like", "Tensor input, int high, " PULLBACK_OPTIONS ", Generator? generator=None",
+              [](const Tensor& model, int64_t high, MaybeDType t, MaybeDevice d, Generator* g) {
+                return randint_like(model, 0, high, t, d, g);
+              }),
+};
+
+}  // namespace
+
+Tensor normal(const Operand& mean, const Operand& std, Generator* generator) {
+  const auto [centres, spreads] = as_floating(*mean, *std);
+  require_all(ge(spreads, 0), "normal: expected all elements of std >= 0");
+  Shape shape = centres.shape().copy();
+  broadcast_into(shape, spreads.shape(), "normal");
+  const Tensor noise = randn(shape, (mean->impl()->is_number ? spreads : centres).options(), generator);
+  return with_zero_gradient(with_zero_gradient(centres.detach() + spreads.detach() * noise, centres), spreads);
+}
+
+Tensor poisson(const Tensor& rates, Generator* generator) {
+  check_holds_reals(rates, "poisson");
+  require_all(ge(rates, 0), "poisson: the rates must not be negative");
+  return poisson_op(rates, open_uniform(rates, generator)).to(rates.dtype());
+}
+
+Tensor standard_gamma(const Tensor& shapes, Generator* generator) {
+  check_holds_reals(shapes, "standard_gamma");
+  // A draw that underflows stays positive, so that it has a logarithm.
+  const double least =
+      shapes.dtype() == DType::float64 ? 0x1p-1022
+      : shapes.dtype() == DType::float16
+          ? 0x1p-14
+          : 0x1p-126;
+  return clamp_min(gamma_op(shapes, open_uniform(shapes, generator)), least).to(shapes.dtype());
+}
+
+const Tensor& exponential_(const Tensor& target, double rate, Generator* generator) {
+  check_holds_reals(target, "exponential_");
+  check(rate > 0, "exponential_: expected lambda > 0, got {}", rate);
+  return target.copy_(log(open_uniform(target, generator)) / -rate);
+}
+
+}  // namespace pullback

@@ -1,0 +1,16 @@
+// Draws from distributions that are built on the uniform and the normal one. A null generator means the default one.
+#pragma once
+
+#include "pullback/core/generator.h"
+#include "pullback/core/tensor.h"
+
+namespace pullback {
+
+/// One draw for each pair of a mean and a deviation. Its gradient in both is zero.
+Tensor normal(const Operand& mean, const Operand& std, Generator* generator = nullptr);
+Tensor poisson(const Tensor& rates, Generator* generator = nullptr);
+/// Gamma(shape, 1). The gradient is that of the quantile which was drawn.
+Tensor standard_gamma(const Tensor& shapes, Generator* generator = nullptr);
+const Tensor& exponential_(const Tensor& target, double rate = 1, Generator* generator = nullptr);
+
+}  // namespace pullback

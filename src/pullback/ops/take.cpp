@@ -1,0 +1,172 @@
+#include "pullback/ops/take.h"
+
+#include "pullback/core/op_builder.h"
+#include "pullback/ops/along_axis.h"
+#include "pullback/ops/composing.h"
+#include "pullback/ops/factory.h"
+#include "pullback/ops/ops.h"
+
+namespace pullback {
+namespace {
+
+using namespace detail;
+
+void check_mask(const Tensor& mask, std::string_view op) {
+  check(mask.dtype() == DType::boolean, "{}: the mask must be a bool tensor, got {}", op, mask.dtype());
+}
+
+Tensor put_flat(const Tensor& input, const Tensor& positions, const Tensor& source, bool accumulate) {
+  check<IndexError>(positions.sym_numel() == source.sym_numel(), "put: got {} positions for {} values",
+                    positions.sym_numel(), source.sym_numel());
+  return index_put(input.flatten(), positions.flatten(), source.flatten(), accumulate).view(input.shape());
+}
+
+/// The source of `index_copy`, once it is known to hold one slice for each position.
+Tensor checked_slices(const Tensor& input, int64_t axis, const Tensor& positions, const Tensor& source) {
+  Shape shape = input.shape().copy();
+  shape[axis] = positions.sym_numel();
+  const Tensor slices = source.dim() == 0 ? source.unsqueeze(0) : source;
+  check(positions.dim() <= 1 && slices.shape() == shape,
+        "index_copy: a source of shape {} does not fit an index of shape {} in dimension {} of {}", source.shape(),
+        positions.shape(), axis, input.shape());
+  return slices;
+}
+
+/// It writes only the slices, because this is how caches are updated.
+Tensor index_copy_in_place(const Tensor& input, int64_t axis, const Tensor& positions, const Tensor& source) {
+  const Tensor target = input.dim() == 0 ? input.unsqueeze(0) : input;
+  axis = wrap_axis(axis, input.dim());
+  index_put_(target, positions.flatten(), checked_slices(target, axis, positions, source), false, axis);
+  return input;
+}
+
+/// Each position `i`, `counts[i]` times.
+Tensor repeated_positions(const Tensor& counts, std::optional<SymInt> total) {
+  check(counts.dim() == 1 && kind_of(counts.dtype()) == DTypeKind::integer,
+        "repeat_interleave: the repeats must be a vector of integers, got {} of shape {}", counts.dtype(),
+        counts.shape());
+  require_all(ge(counts, 0), "repeat_interleave: repeats can not be negative");
+  if (total) require_all(eq(counts.sum(), *total), "repeat_interleave: output_size is not the sum of the repeats");
+  const Tensor places = arange(total ? *total : counts.sum().item<int64_t>(), {.device = counts.device()});
+  return searchsorted(cumsum(counts, 0), places, true).to(counts.dtype());
+}
+
+Tensor repeat_each(const Tensor& input, const Tensor& counts, std::optional<int64_t> axis,
+                   std::optional<SymInt> total) {
+  if (!axis) return repeat_each(input.flatten(), counts, 0, total);
+  return index_select(input, *axis, repeated_positions(counts.expand(input.shape(*axis)), total));
+}
+
+Tensor nonzero_static(const Tensor& input, SymInt count, int64_t filler) {
+  check(count >= 0, "nonzero_static: the size must not be negative, got {}", count);
+  const Tensor rows = nonzero(input);
+  return constant_pad(rows, {0, 0, 0, count - rows.shape(0)}, filler);
+}
+
+Tensors unravel_index(const Tensor& positions, IntList shape) {
+  check<TypeError>(kind_of(positions.dtype()) == DTypeKind::integer,
+                   "unravel_index: the indices must be integers, got {}", positions.dtype());
+  Tensors coordinates(shape.size());
+  Tensor rest = positions.to(DType::int64);
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    check<ValueError>(shape[axis] >= 0, "unravel_index: the shape must not be negative, got {}", ShapeRef(shape));
+    coordinates[axis] = remainder(rest, shape[axis]);
+    rest = floor_divide(rest, shape[axis]);
+  }
+  return coordinates;
+}
+
+Tensor combinations(const Tensor& input, int64_t length, bool with_replacement) {
+  check(input.dim() == 1 && length >= 0, "combinations: cannot choose {} from shape {}", length, input.shape());
+  if (length == 0) return new_zeros(input, {0});
+  const Tensor choices = arange(input.shape(0));
+  Tensor rows = choices.unsqueeze(1);
+  while (rows.shape(1) < length) {
+    const Tensors longer = unbind(nonzero((with_replacement ? le : lt)(rows.narrow(1, -1, 1), choices)), 1);
+    rows = cat({index(rows, longer[0]), longer[1].unsqueeze(1)}, 1);
+  }
+  return index(input, rows);
+}
+
+constexpr std::string_view kIndexCopy = "Tensor input, int dim, Tensor index, Tensor source";
+
+const Op take_composites[] = {
+    composite("take", "Tensor input, Tensor index",
+              [](const Tensor& input, const Tensor& positions) { return index(input.flatten(), positions); }),
+    composite<put_flat>("put", "Tensor input, Tensor index, Tensor source, bool accumulate=False").in_place(),
+    composite<take_along_dim>("take_along_dim", "Tensor input, Tensor indices, int? dim=None"),
+    composite<masked_select>("masked_select", "Tensor input, Tensor mask"),
+    composite<masked_scatter>("masked_scatter", "Tensor input, Tensor mask, Tensor source").in_place(),
+    composite<index_fill>("index_fill", "Tensor input, int dim, Tensor index, Operand value").in_place(),
+    composite<index_copy>("index_copy", kIndexCopy),
+    composite<index_copy_in_place>("index_copy_", kIndexCopy),
+    composite<repeat_each>(
+        "repeat_interleave", "Tensor input, Tensor repeats, int? dim=None, *, int? output_size=None"),
+    composite<repeat_interleave>(
+        "repeat_interleave", "Tensor input, int repeats, int? dim=None, *, int? output_size=None"),
+    composite<repeated_positions>("repeat_interleave", "Tensor repeats, *, int? output_size=None"),
+    composite<nonzero>("argwhere", "Tensor input"),
+    composite<nonzero_static>("nonzero_static", "Tensor input, *, int size, int fill_value=-1"),
+    composite<unravel_index>("unravel_index", "Tensor indices, int[] shape"),
+    composite<combinations>("combinations", "Tensor input, int r=2, bool with_replacement=False"),
+};
+
+}  // namespace
+
+Tensor take_along_dim(const Tensor& input, const Tensor& positions, std::optional<int64_t> axis) {
+  if (!axis) return take_along_dim(input.flatten(), positions.flatten(), 0);
+  check(input.dim() == positions.dim(), "take_along_dim: the input of shape {} and the indices of {} differ in rank",
+        input.shape(), positions.shape());
+  const SymInt size = input.shape(*axis);
+  const int64_t along = wrap_axis(*axis, input.dim());
+  Shape wanted = input.shape().copy();
+  wanted[along] = 1;
+  broadcast_into(wanted, positions.shape(), "take_along_dim");
+  Shape whole = wanted;
+  whole[along] = size;
+  return gather(input.expand(whole), along, where(lt(positions, 0), positions + size, positions).expand(wanted));
+}
+
+Tensor masked_select(const Tensor& input, const Tensor& mask) {
+  check_mask(mask, "masked_select");
+  const Tensors spread = broadcast_tensors({input, mask});
+  return index(spread[0].flatten(), nonzero(spread[1].flatten()).flatten());
+}
+
+Tensor masked_scatter(const Tensor& input, const Tensor& mask, const Tensor& source) {
+  check_mask(mask, "masked_scatter");
+  check(input.dtype() == source.dtype(), "masked_scatter: the input is {}, but the source {}", input.dtype(),
+        source.dtype());
+  const Tensor flags = broadcast_tensors({input, mask})[1];
+  require_all(
+      le(flags.sum(), source.sym_numel()), "masked_scatter: the source has fewer elements than the mask selects");
+  const Tensor turns = cumsum(flags.flatten(), 0).view(flags.shape());
+  return where(mask, index(constant_pad(source.flatten(), {1, 0}), clamp_max(turns, source.sym_numel())), input);
+}
+
+Tensor index_fill(const Tensor& input, int64_t axis, const Tensor& positions, const Operand& value) {
+  check(positions.dim() <= 1, "index_fill: the index must be a vector, got shape {}", positions.shape());
+  return along_axis(input, axis, [&](const Tensor& x, int64_t along) {
+    const TensorOptions flags{DType::boolean, x.device()};
+    const Tensor chosen = index_put(expanded_zeros(x.shape(along), flags), positions, ones({}, flags));
+    return masked_fill(x, laid_along(chosen, along, x.dim()), value);
+  });
+}
+
+Tensor index_copy(const Tensor& input, int64_t axis, const Tensor& positions, const Tensor& source) {
+  return along_axis(input, axis, [&](const Tensor& x, int64_t along) {
+    return index_put(x, positions.flatten(), checked_slices(x, along, positions, source), false, along);
+  });
+}
+
+Tensor repeat_interleave(const Tensor& input, SymInt count, std::optional<int64_t> axis) {
+  if (!axis) return repeat_interleave(input.flatten(), count, 0);
+  check(count >= 0, "repeat_interleave: repeats can not be negative, got {}", count);
+  const int64_t along = wrap_axis(*axis, input.dim());
+  const Tensor spaced = input.unsqueeze(along + 1);
+  Shape shape = spaced.shape().copy();
+  shape[along + 1] = count;
+  return clone(spaced.expand(shape), MemoryFormat::contiguous).flatten(along, along + 1);
+}
+
+}  // namespace pullback
