@@ -17,6 +17,7 @@ def _cast_to(dtype: _dtypes.dtype) -> Callable[..., "Tensor"]:
 
 class Conversions(Memory):
     __slots__ = ()
+    is_xpu = is_mps = is_xla = is_quantized = is_nested = is_mkldnn = is_sparse_csr = False
 
     @_overridable
     def to(

@@ -34,8 +34,13 @@ NAMES = {
     "utils._pytree": "_dict_flatten_with_keys",
 }
 
-# Functions and decorators that only tell one of those features about a program, and so have nothing to do.
-_INERT = {"fx": "wrap", "onnx": "register_custom_op_symbolic", "onnx.symbolic_helper": "parse_args"}
+# Functions and decorators that only tell a feature that Pullback lacks about a program, and so have nothing to do.
+_INERT = {
+    "_C": "_log_api_usage_once",
+    "fx": "wrap",
+    "onnx": "register_custom_op_symbolic",
+    "onnx.symbolic_helper": "parse_args",
+}
 
 # Older paths of modules that the package has.
 _MOVED = {"distributed._composable.fsdp": "distributed.fsdp"}

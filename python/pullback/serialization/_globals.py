@@ -47,7 +47,7 @@ def _latin1(text: str, encoding: str) -> bytes:
 @functools.cache
 def _always_safe() -> dict[str, Any]:
     values = [
-        *(collections.OrderedDict, collections.Counter, set, frozenset, complex, bytes, bytearray),
+        *(collections.OrderedDict, collections.Counter, dict, set, frozenset, complex, bytes, bytearray),
         *(Tensor, nn.Parameter, _dtypes.Size, _dtypes.device, TorchVersion, _utils._get_layout),
         *(storage.UntypedStorage, *storage.TYPED.values(), *_legacy_types.TYPES.values()),
         *(value for value in vars(_dtypes).values() if isinstance(value, _dtypes.dtype)),

@@ -5,6 +5,10 @@ from typing import Any, Self
 from .. import _C, _ops
 
 
+def is_traceable_wrapper_subclass(value: Any) -> bool:
+    return hasattr(type(value), "__tensor_flatten__") and hasattr(type(value), "__tensor_unflatten__")
+
+
 class TorchDispatchMode:
     """Within `with`, sees every primitive and fused op on this thread, those of backward passes too."""
 
