@@ -1,17 +1,20 @@
 """Modules, their parameters, and the functions that layers are made of."""
 
-import importlib
-from typing import Any
-
 from . import functional, init, modules, parameter, utils
+from ._data_parallel import DataParallel
+from .functional._loss import LinearCrossEntropyOptions
 from .modules import *  # noqa: F403
-from .parameter import Buffer, Parameter
+from .parameter import Buffer, Parameter, UninitializedParameter
 
-__all__ = ["Buffer", "Parameter", "functional", "init", "parameter", "utils"]
+__all__ = [
+    "Buffer",
+    "DataParallel",
+    "LinearCrossEntropyOptions",
+    "Parameter",
+    "UninitializedParameter",
+    "functional",
+    "init",
+    "parameter",
+    "utils",
+]
 __all__ += modules.__all__
-
-
-def __getattr__(name: str) -> Any:
-    if name == "parallel":
-        return importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"this is Pullback, which has no attribute nn.{name} yet")

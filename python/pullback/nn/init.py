@@ -3,6 +3,7 @@
 import math
 
 from .._C import ops as _ops
+from .._dtypes import float64
 from .._tensor import Tensor
 from ..autograd import no_grad
 from ..random import Generator
@@ -51,6 +52,66 @@ def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Gene
         return tensor.normal_(mean, std, generator=generator)
 
 
+def trunc_normal_(
+    tensor: Tensor,
+    mean: float = 0.0,
+    std: float = 1.0,
+    a: float = -2.0,
+    b: float = 2.0,
+    generator: Generator | None = None,
+) -> Tensor:
+    """Normal draws that lie between `a` and `b`, by inverting the distribution function."""
+    if not (std > 0 and a <= b):
+        raise ValueError(f"trunc_normal_: expected std > 0 and a <= b, got {std=}, {a=} and {b=}")
+    width = std * math.sqrt(2)
+    with no_grad():
+        draws = tensor.new_empty(tensor.shape, dtype=float64)
+        draws.uniform_(math.erf((a - mean) / width), math.erf((b - mean) / width), generator=generator)
+        return tensor.copy_((draws.erfinv() * width + mean).clamp(a, b))
+
+
+def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
+    """Orthonormal rows or columns, whichever are fewer, with all axes but the first flattened."""
+    if tensor.dim() < 2:
+        raise ValueError(f"orthogonal_: expected two or more axes, got shape {list(tensor.shape)}")
+    rows, columns = tensor.shape[0], math.prod(tensor.shape[1:])
+    with no_grad():
+        basis = normal_(tensor.new_empty(sorted((rows, columns)), dtype=float64), generator=generator)
+        _orthonormalize_(basis)
+        return tensor.copy_(gain * (basis if rows <= columns else basis.t()).reshape(tensor.shape))
+
+
+def _orthonormalize_(rows: Tensor) -> None:
+    """Gram-Schmidt by halves, so that matrix products do the work. A second projection removes the first's error."""
+    if len(rows) <= 1:
+        rows.div_(rows.norm())
+        return
+    done, rest = rows[: len(rows) // 2], rows[len(rows) // 2 :]
+    _orthonormalize_(done)
+    for _ in range(2):
+        rest.sub_(rest @ done.t() @ done)
+    _orthonormalize_(rest)
+
+
+def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
+    """The filters with which a convolution passes on as many channels of each group as it can."""
+    if tensor.dim() not in (3, 4, 5) or tensor.shape[0] % groups:
+        raise ValueError(f"dirac_: shape {list(tensor.shape)} is not that of a convolution in {groups} group(s)")
+    centre = zeros_(tensor).detach()[(..., *(taps // 2 for taps in tensor.shape[2:]))]
+    for group in centre.chunk(groups):
+        eye_(group)
+    return tensor
+
+
+def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Generator | None = None) -> Tensor:
+    """Normal draws, with that fraction of each column zero."""
+    if tensor.dim() != 2:
+        raise ValueError(f"sparse_: expected a matrix, got shape {list(tensor.shape)}")
+    order = _ops.rand(tensor.shape, device=tensor.device, generator=generator).argsort(0)
+    with no_grad():
+        return normal_(tensor, 0, std, generator).masked_fill_(order < math.ceil(sparsity * len(tensor)), 0)
+
+
 def xavier_uniform_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
     return _uniform_with_deviation(tensor, _xavier_deviation(tensor, gain), generator)
 
@@ -87,17 +148,32 @@ def _fans(weight: Tensor) -> dict[str, int]:
     return {"fan_in": max(1, inputs * math.prod(window)), "fan_out": max(1, outputs * math.prod(window))}
 
 
+def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:
+    fans = _fans(tensor)
+    return fans["fan_in"], fans["fan_out"]
+
+
+def _calculate_correct_fan(tensor: Tensor, mode: str) -> int:
+    fan = _fans(tensor).get(mode.lower())
+    if fan is None:
+        raise ValueError(f"init: mode must be 'fan_in' or 'fan_out', got {mode!r}")
+    return fan
+
+
 def _xavier_deviation(weight: Tensor, gain: float) -> float:
     return gain * math.sqrt(2 / sum(_fans(weight).values()))
 
 
 def _kaiming_deviation(weight: Tensor, slope: float, mode: str, nonlinearity: str) -> float:
-    fan = _fans(weight).get(mode.lower())
-    if fan is None:
-        raise ValueError(f"init: mode must be 'fan_in' or 'fan_out', got {mode!r}")
-    return calculate_gain(nonlinearity, slope) / math.sqrt(fan)
+    return calculate_gain(nonlinearity, slope) / math.sqrt(_calculate_correct_fan(weight, mode))
 
 
 def _uniform_with_deviation(weight: Tensor, deviation: float, generator: Generator | None) -> Tensor:
     bound = math.sqrt(3) * deviation
     return uniform_(weight, -bound, bound, generator)
+
+
+# The spellings of older programs.
+constant, normal, uniform, orthogonal = constant_, normal_, uniform_, orthogonal_
+xavier_normal, xavier_uniform = xavier_normal_, xavier_uniform_
+kaiming_normal, kaiming_uniform = kaiming_normal_, kaiming_uniform_

@@ -62,3 +62,21 @@ class Buffer(Tensor, metaclass=_MarkedInstances):
         leaf = _ops.empty(0) if data is None else data.detach().requires_grad_(data.requires_grad)
         vars(leaf).update({cls._mark: True, "persistent": persistent})
         return cast("Self", leaf)
+
+
+class UninitializedParameter(Parameter):
+    """A parameter whose shape is not yet known. It keeps its identity when it gets one, so optimizers may hold it."""
+
+    def __new__(cls, requires_grad: bool = True, device: Any = None, dtype: Any = None) -> Self:
+        return cast("Self", Tensor._make_subclass(cls, _ops.empty(0, device=device, dtype=dtype), requires_grad))
+
+    def materialize(self, shape: Any, device: Any = None, dtype: Any = None) -> None:
+        self.data = _ops.empty(shape, device=device or self.device, dtype=dtype or self.dtype)
+        self.__class__ = Parameter  # type: ignore[assignment]
+
+    def __repr__(self) -> str:  # type: ignore[override]
+        return "<UninitializedParameter>"
+
+
+def is_lazy(param: object) -> bool:
+    return isinstance(param, UninitializedParameter)

@@ -2,7 +2,16 @@
 
 from typing import Any
 
-_NON_NEGATIVE = ("lr", "lr_decay", "eps", "momentum", "weight_decay", "initial_accumulator_value")
+_NON_NEGATIVE = (
+    "lr",
+    "lr_decay",
+    "eps",
+    "momentum",
+    "weight_decay",
+    "initial_accumulator_value",
+    "alpha",
+    "momentum_decay",
+)
 _UNSUPPORTED = ("capturable", "differentiable")
 
 

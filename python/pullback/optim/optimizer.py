@@ -9,12 +9,21 @@ from .._gradients import clear_gradients
 from .._tensor import Tensor
 from ..autograd import enable_grad
 from ..utils._pytree import tree_map
+from ._hooks import Hooks, _with_step_hooks, register_optimizer_step_post_hook, register_optimizer_step_pre_hook
+
+__all__ = ["Optimizer", "ParamsT", "register_optimizer_step_post_hook", "register_optimizer_step_pre_hook", "required"]
 
 ParamsT = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[dict[str, Any]]
 _Group = dict[str, Any]
 
+# State that is one number for a parameter, with its first value.
+NUMBERS = {"step": 0, "mu_product": 1}
 
-class Optimizer:
+# The default of a setting that each group must give.
+required = object()
+
+
+class Optimizer(Hooks):
     """Parameters in groups that each have their own settings, and state for each parameter.
 
     `params` holds tensors, (name, tensor) pairs, or groups: dictionaries with those under "params", beside the settings
@@ -32,6 +41,11 @@ class Optimizer:
             raise ValueError("the optimizer got an empty parameter list")
         for group in entries if isinstance(entries[0], dict) else [{"params": entries}]:
             self.add_param_group(group)
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "step" in vars(cls):
+            cls.step = _with_step_hooks(cls.step)  # type: ignore[method-assign]
 
     def add_param_group(self, param_group: _Group) -> None:
         if not isinstance(param_group, dict):
@@ -52,13 +66,15 @@ class Optimizer:
             raise ValueError("a parameter appears in more than one parameter group")
         param_group["params"] = entries
         for name, default in self.defaults.items():
-            param_group.setdefault(name, default)
+            if param_group.setdefault(name, default) is required:
+                raise ValueError(f"a parameter group did not give the required setting {name!r}")
         self.param_groups.append(param_group)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         for group in self.param_groups:
             clear_gradients(group["params"], set_to_none)
 
+    @_with_step_hooks
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Updates each parameter that has a gradient. `closure` computes them first, and its result is returned."""
         loss = None
@@ -74,8 +90,9 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """The groups and the state, with each parameter replaced by its position. Tensors are shared, not copied."""
+        self._run_hooks("save_pre")
         positions = {parameter: i for i, parameter in enumerate(self._all_parameters())}
-        return {
+        gathered = {
             "state": {positions[key] if isinstance(key, Tensor) else key: value for key, value in self.state.items()},
             "param_groups": [
                 {name: value for name, value in group.items() if name != "params"}
@@ -83,9 +100,11 @@ class Optimizer:
                 for group in self.param_groups
             ],
         }
+        return self._rewritten("save_post", gathered)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Copies the settings and state of an optimizer whose groups had as many parameters."""
+        state_dict = self._rewritten("load_pre", dict(state_dict))
         saved_groups = copy.deepcopy(state_dict["param_groups"])
         saved_sizes, sizes = ([len(group["params"]) for group in side] for side in (saved_groups, self.param_groups))
         if saved_sizes != sizes:
@@ -98,11 +117,12 @@ class Optimizer:
                 state[parameters[key]] = _copied_for(parameters[key], saved)
             else:
                 state[key] = copy.deepcopy(saved)
-        self.state = state
-        self.param_groups = [
+        groups = [
             {**group, **saved, "params": group["params"]}
             for group, saved in zip(self.param_groups, saved_groups, strict=True)
         ]
+        self.__setstate__({"state": state, "param_groups": groups})
+        self._run_hooks("load_post")
 
     def _all_parameters(self) -> list[Tensor]:
         return [parameter for group in self.param_groups for parameter in group["params"]]
@@ -116,7 +136,7 @@ class Optimizer:
 
 
 def _copied_for(parameter: Tensor, state: dict[str, Any]) -> dict[str, Any]:
-    """Floating state takes the parameter's dtype, except the step count, which half precision could not hold."""
+    """Floating state takes the parameter's dtype, except the `NUMBERS`, which half precision could not hold."""
 
     def converted(value: Any) -> Any:
         if not isinstance(value, Tensor):
@@ -125,5 +145,5 @@ def _copied_for(parameter: Tensor, state: dict[str, Any]) -> dict[str, Any]:
         return value.detach().to(parameter.device, dtype, copy=True)
 
     return {
-        name: copy.deepcopy(value) if name == "step" else tree_map(converted, value) for name, value in state.items()
+        name: copy.deepcopy(value) if name in NUMBERS else tree_map(converted, value) for name, value in state.items()
     }

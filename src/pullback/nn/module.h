@@ -14,9 +14,16 @@ namespace pullback::nn {
 
 class Module;
 
-/// Names a module's parameter, child or vector of children. An undefined tensor stands for no parameter.
+/// State that is saved and loaded, but not trained.
+struct Buffer : Tensor {
+  Buffer() = default;
+  Buffer(Tensor tensor) : Tensor(std::move(tensor)) {}
+};
+
+/// Names a module's parameter, buffer, child or vector of children. An undefined tensor stands for none.
 struct Member {
   Member(std::string name, const Tensor& parameter) : name(std::move(name)), part(&parameter) {}
+  Member(std::string name, const Buffer& buffer) : name(std::move(name)), part(&buffer) {}
   Member(std::string name, const Module& child) : name(std::move(name)), part(&child) {}
   template <std::derived_from<Module> Child>
   Member(std::string name, const std::vector<Child>& children) : name(std::move(name)), part(std::vector<Member>()) {
@@ -25,7 +32,7 @@ struct Member {
   }
 
   std::string name;
-  std::variant<const Tensor*, const Module*, std::vector<Member>> part;
+  std::variant<const Tensor*, const Buffer*, const Module*, std::vector<Member>> part;
 };
 
 using Members = std::vector<Member>;
@@ -54,7 +61,7 @@ class Module {
   std::vector<std::pair<std::string, Tensor>> named_parameters() const;
   std::vector<Tensor> parameters() const;
 
-  /// The parameters under all their names, detached but not copied.
+  /// The parameters and buffers under all their names, detached but not copied.
   StateDict state_dict() const;
   /// Changes nothing unless the names and shapes are just those of `state_dict`. Shared parameters stay shared.
   void load_state_dict(const StateDict& state, const LoadOptions& options = {});
@@ -72,12 +79,11 @@ class Module {
   virtual Members members() const = 0;
 
  private:
-  using ParameterVisitor = FunctionRef<void(const std::string&, const Tensor&)>;
+  using TensorVisitor = FunctionRef<void(const std::string&, const Tensor&, bool is_parameter)>;
   using ChildVisitor = FunctionRef<void(const Module&)>;
 
-  static void walk(const Members& members, const std::string& prefix, ParameterVisitor on_parameter,
-                   ChildVisitor on_child);
-  void for_each_parameter(ParameterVisitor visit) const;
+  static void walk(const Members& members, const std::string& prefix, TensorVisitor on_tensor, ChildVisitor on_child);
+  void for_each_tensor(TensorVisitor visit) const;
 
   bool training_ = true;
 };

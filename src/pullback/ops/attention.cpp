@@ -138,6 +138,17 @@ Tensor repeat_heads(const Tensor& shared, const Tensor& query) {
   return shared.unsqueeze(-3).expand(shape).flatten(-4, -3);
 }
 
+double score_scale(const Tensor& query, const AttentionOptions& options) {
+  return options.scale ? *options.scale : 1 / std::sqrt(std::max<double>(query.size(-1), 1));
+}
+
+Tensor additive_mask(const Tensor& mask, DType dtype) {
+  if (!mask.defined()) return mask;
+  check(kind_of(mask.dtype()) != DTypeKind::integer,
+        "scaled_dot_product_attention: the mask must be bool or floating, got {}", mask.dtype());
+  return (mask.is_floating_point() ? mask : where(mask, 0.0, kBlocked)).to(dtype);
+}
+
 Tensor attention_by_name(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask,
                          double dropout, bool causal, std::optional<double> scale, bool grouped) {
   return scaled_dot_product_attention(
@@ -166,17 +177,9 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
         "{}: query {}, key {} and value {} do not fit together", kName, query.shape(), key.shape(), value.shape());
   const DType compute = compute_dtype(query.dtype());
   const Tensor q = query.to(compute), k = key.to(compute), v = value.to(compute);
-  const double scale = options.scale ? *options.scale : 1 / std::sqrt(std::max<double>(query.size(-1), 1));
-  Tensor mask = options.mask;
-  if (mask.defined()) {
-    check(kind_of(mask.dtype()) != DTypeKind::integer, "{}: the mask must be bool or floating, got {}", kName,
-          mask.dtype());
-    mask = (mask.is_floating_point() ? mask : where(mask, 0.0, kBlocked)).to(compute);
-  }
-  if (options.dropout != 0) {
-    const Tensor weights = attention_weights(attention_scores(q, k, mask, options.causal, scale));
-    return matmul(dropout(weights, options.dropout), v).to(query.dtype());
-  }
+  if (options.dropout != 0) return matmul(attention_probabilities(q, k, options), v).to(query.dtype());
+  const double scale = score_scale(query, options);
+  Tensor mask = additive_mask(options.mask, compute);
 
   Shape batch;
   for (const Tensor* each : {&q, &k, &v}) broadcast_into(batch, each->shape().first(each->dim() - 2), kName);
@@ -186,6 +189,15 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   if (batch.size() == 2) return result;
   for (const SymInt size : {q.shape(-2), v.shape(-1)}) batch.push_back(size);
   return result.reshape(batch).contiguous();
+}
+
+Tensor attention_probabilities(const Tensor& query, const Tensor& key, const AttentionOptions& options) {
+  if (is_autocasting()) return in_half(attention_probabilities, query, key, options);
+  const DType compute = compute_dtype(query.dtype());
+  const Tensor mask = additive_mask(options.mask, compute);
+  const Tensor scores =
+      attention_scores(query.to(compute), key.to(compute), mask, options.causal, score_scale(query, options));
+  return dropout(mask.defined() ? attention_weights(scores) : softmax(scores, -1), options.dropout).to(query.dtype());
 }
 
 }  // namespace pullback

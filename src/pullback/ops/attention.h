@@ -18,4 +18,7 @@ struct AttentionOptions {
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options = {});
 
+/// The weights, [..., queries, keys], with which attention mixes the values. A query that sees no key gets zeros.
+Tensor attention_probabilities(const Tensor& query, const Tensor& key, const AttentionOptions& options = {});
+
 }  // namespace pullback

@@ -123,6 +123,7 @@ const Op batch_norm_composite =
 Tensor batch_norm(const Tensor& input, const Tensor& running_mean, const Tensor& running_var, const Tensor& weight,
                   const Tensor& bias, bool training, const Operand& momentum, double eps) {
   check<NotImplementedError>(input.is_floating_point(), "batch_norm: not implemented for {}", input.dtype());
+  if (input.dim() == 1 && input.shape(0) == 0) return input.clone();
   check<IndexError>(input.dim() >= 2, "batch_norm: expected an input of [batch, channels, ...], got {}", input.shape());
   check<ValueError>(
       training ? eps > 0 : eps >= 0, "batch_norm: eps must be positive in training, and never negative, got {}", eps);

@@ -35,8 +35,8 @@ class ConvOperands {
         check(other->dtype() == dtype_, "{}: all operands must have the same dtype, got {} and {}", op, dtype_,
               other->dtype());
     }
-    check<NotImplementedError>(x.is_floating_point(), "{}: not implemented for {}", op, dtype_);
-    const DType compute = compute_dtype(dtype_);
+    check<NotImplementedError>(dtype_ != DType::boolean, "{}: not implemented for {}", op, dtype_);
+    const DType compute = is_floating(dtype_) ? compute_dtype(dtype_) : DType::float64;
     input = (batched_ ? x : x.unsqueeze(0)).to(compute);
     weight = w.to(compute);
     if (b.defined()) bias = b.to(compute);

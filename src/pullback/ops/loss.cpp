@@ -3,6 +3,7 @@
 #include "pullback/core/kernel_support.h"
 #include "pullback/core/op_builder.h"
 #include "pullback/kernels/softmax.h"
+#include "pullback/ops/layer_support.h"
 #include "pullback/ops/ops.h"
 
 namespace pullback {
@@ -81,16 +82,10 @@ const Op cross_entropy_op =
                   })
         .batching(Batching::leading);
 
-Tensor reduce_losses(const Tensor& losses, std::string_view reduction) {
-  if (reduction == "none") return losses;
-  check<ValueError>(reduction == "mean" || reduction == "sum", "{} is not a valid value for reduction", reduction);
-  return reduction == "mean" ? losses.mean() : losses.sum();
-}
-
 /// The mean is over the targets that count, each with its weight.
 Tensor reduce_class_losses(const Tensor& losses, const Tensor& weights, const Tensor& targets,
                            const ClassLossOptions& options) {
-  if (options.reduction != "mean") return reduce_losses(losses, options.reduction);
+  if (options.reduction != "mean") return reduced_loss(losses, options.reduction);
   return losses.sum() / (weights.defined() ? weights : ne(targets, options.ignore_index)).sum();
 }
 
@@ -148,8 +143,6 @@ const Op loss_composites[] = {
     composite<nll_loss_by_name>(
         "nll_loss", "Tensor input, Tensor target, Tensor? weight=None, *, int ignore_index=-100, str reduction='mean'")
         .layer(),
-    composite<mse_loss>("mse_loss", "Tensor input, Tensor target, *, str reduction='mean'").layer(),
-    composite<l1_loss>("l1_loss", "Tensor input, Tensor target, *, str reduction='mean'").layer(),
 };
 
 }  // namespace
@@ -161,8 +154,9 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target, const ClassLoss
   const Tensor scores = classes_last(logits, options, "cross_entropy");
   const auto uniform = [&] { return smoothing / static_cast<double>(scores.size(-1)); };
   if (target.is_floating_point() && target.shape() == logits.shape()) {
+    check(options.ignore_index < 0, "cross_entropy: ignore_index does not apply to a target of probabilities");
     const Tensor probabilities = classes_last(target, options, "cross_entropy") * (1 - smoothing) + uniform();
-    return reduce_losses(loss_against(scores, probabilities, options.weight), options.reduction).to(logits.dtype());
+    return reduced_loss(loss_against(scores, probabilities, options.weight), options.reduction).to(logits.dtype());
   }
   const Tensor targets = checked_targets(scores, target, "cross_entropy");
   const Tensor weights = target_weights(scores, targets, options);
@@ -187,11 +181,11 @@ Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target, const Cla
 
 Tensor mse_loss(const Tensor& input, const Tensor& target, std::string_view reduction) {
   if (is_autocasting()) return in_float32(mse_loss, input, target, reduction);
-  return reduce_losses(square(input - target), reduction);
+  return reduced_loss(square(input - target), reduction);
 }
 Tensor l1_loss(const Tensor& input, const Tensor& target, std::string_view reduction) {
   if (is_autocasting()) return in_float32(l1_loss, input, target, reduction);
-  return reduce_losses(abs(input - target), reduction);
+  return reduced_loss(abs(input - target), reduction);
 }
 
 }  // namespace pullback

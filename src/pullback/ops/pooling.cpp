@@ -2,6 +2,7 @@
 
 #include "pullback/core/op_builder.h"
 #include "pullback/ops/gather.h"
+#include "pullback/ops/layer_support.h"
 #include "pullback/ops/pooling_primitives.h"
 #include "pullback/ops/reshape.h"
 #include "pullback/ops/spatial.h"
@@ -61,10 +62,9 @@ class PoolInput {
 
   Tensor averaged(ShapeRef size, IntList kernel = {}, IntList stride = {}, IntList padding = {},
                   bool counts_padding = false, int64_t divisor = 0) const {
-    check<NotImplementedError>(planes.is_floating_point(), "{}: not implemented for {}", op_, planes.dtype());
-    const Tensor wide = planes.to(compute_dtype(planes.dtype()));
-    return restored(
-        avg_pool_op(wide, size, kernel, stride, padding, counts_padding, divisor, false).to(planes.dtype()));
+    return restored(averaged_in_floats(op_, planes, [&](const Tensor& wide) {
+      return avg_pool_op(wide, size, kernel, stride, padding, counts_padding, divisor, false);
+    }));
   }
 
   Tensor planes;
@@ -144,6 +144,7 @@ Tensor avg_pool2d(const Tensor& input, IntList kernel, const AvgPoolOptions& opt
 
 Tensor adaptive_avg_pool1d(const Tensor& input, IntList size) {
   const PoolInput in("adaptive_avg_pool1d", 1, input);
+  check(size.size() == 1, "adaptive_avg_pool1d: output_size must be one number, got {}", ShapeRef(size));
   const int64_t width = in.setting(size, 0, "output_size")[1];
   return width == 1 ? input.mean(-1, true) : in.averaged({1, width});
 }

@@ -103,10 +103,3 @@ def test_first_weights():
 def test_bad_settings_are_refused():
     fails_alike(lambda lib: lib.nn.Dropout(1.5), "between 0 and 1")
     fails_alike(lambda lib: lib.nn.Embedding(3, 2, padding_idx=3), "padding_idx 3")
-
-
-def test_unsupported_options_say_so():
-    with pytest.raises(NotImplementedError, match="max_norm"):
-        nn.Embedding(3, 2, max_norm=1.0)(pullback.tensor([0]))
-    with pytest.raises(NotImplementedError, match="reflect"):
-        nn.functional.pad(pullback.ones(1, 3), (1, 1), mode="reflect")

@@ -146,7 +146,5 @@ def test_misuse_fails_as_in_the_oracle(scenario, message):
 
 
 def test_what_is_unsupported_says_so():
-    with pytest.raises(NotImplementedError, match="padding_mode"):
-        nn.Conv2d(1, 1, 3, padding_mode="reflect")
     with pytest.raises(RuntimeError, match="only padding"):
         nn.MaxPool1d(2, padding=1, dilation=3)(pullback.ones(1, 2))

@@ -11,6 +11,7 @@ from .table import CASES, each_case, has_in_place_form
 
 # PyTorch has no such functions, so these are compared with it through the optimizers that call them.
 UPDATE_RULES = {"adagrad_update", "adam_update", "clip_by_norm", "joint_norm", "sgd_update", "sparse_adam_update"}
+UPDATE_RULES |= {f"{name}_update" for name in ("adadelta", "adamax", "muon", "nadam", "radam", "rmsprop")}
 
 
 def test_every_op_has_a_row():

@@ -15,6 +15,12 @@ DENSE = [
     ("AdamW", {"weight_decay": 0.3, "maximize": True}),
     ("Adagrad", {}),
     ("Adagrad", {"lr_decay": 0.3, "weight_decay": 0.1, "initial_accumulator_value": 0.5, "maximize": True}),
+    ("RMSprop", {}),
+    ("RMSprop", {"momentum": 0.5, "centered": True, "weight_decay": 0.1, "maximize": True}),
+    ("Adadelta", {"rho": 0.8, "weight_decay": 0.1}),
+    ("Adamax", {"weight_decay": 0.1, "maximize": True}),
+    ("NAdam", {"weight_decay": 0.1, "decoupled_weight_decay": True}),
+    ("RAdam", {"weight_decay": 0.1, "betas": (0.5, 0.9)}),
 ]
 SPARSE = [
     ("SGD", {}),

@@ -24,9 +24,11 @@ class Conversion(Tree):
                 raise TypeError(f"Module.to: the dtype must be floating, got {wanted}")
 
         def convert(tensor: Tensor) -> Tensor:
+            # A memory format applies only to the weights of convolutions.
+            options = {key: value for key, value in kwargs.items() if key != "memory_format" or tensor.dim() in (4, 5)}
             if tensor.is_floating_point():
-                return tensor.to(*args, **kwargs)
-            return tensor.to(tensor.new_empty(0).to(*args, **kwargs).device)
+                return tensor.to(*args, **options)
+            return tensor.to(tensor.new_empty((0,) * max(tensor.dim(), 1)).to(*args, **options).device)
 
         return self._apply(convert)
 

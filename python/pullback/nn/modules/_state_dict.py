@@ -1,15 +1,33 @@
 """Saving and loading a module's state."""
 
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ..._tensor import Tensor
 from ...autograd import no_grad
+from ...utils.hooks import RemovableHandle
 from ..parameter import Parameter
 from ._members import Members
 
 _EXTRA_STATE = "_extra_state"
+_Hook = Callable[..., Any]
+_HOOK_TABLES = (
+    "_state_dict_pre_hooks",
+    "_state_dict_hooks",
+    "_load_state_dict_pre_hooks",
+    "_load_state_dict_post_hooks",
+)
+
+
+class _WithoutModule:
+    """Calls a hook with all but its first argument. Unlike a closure, it can be pickled."""
+
+    def __init__(self, hook: _Hook) -> None:
+        self.hook = hook
+
+    def __call__(self, module: object, *args: Any) -> Any:
+        return self.hook(*args)
 
 
 class IncompatibleKeys(NamedTuple):
@@ -29,16 +47,60 @@ class State(Members):
     overriding `_save_to_state_dict` and `_load_from_state_dict`.
     """
 
+    _version = 1
+
+    def __init__(self) -> None:
+        super().__init__()
+        vars(self).update({table: OrderedDict() for table in _HOOK_TABLES})
+
+    def register_state_dict_pre_hook(self, hook: _Hook) -> RemovableHandle:
+        """`hook(module, prefix, keep_vars)` runs before the module is saved."""
+        return self._add_state_hook("_state_dict_pre_hooks", hook)
+
+    def register_state_dict_post_hook(self, hook: _Hook) -> RemovableHandle:
+        """`hook(module, state_dict, prefix, local_metadata)` may change the dictionary in place."""
+        return self._add_state_hook("_state_dict_hooks", hook)
+
+    _register_state_dict_hook = register_state_dict_post_hook
+
+    def register_load_state_dict_pre_hook(self, hook: _Hook) -> RemovableHandle:
+        """`hook` gets the module and then the arguments of `_load_from_state_dict`, and may change the dictionary."""
+        return self._add_state_hook("_load_state_dict_pre_hooks", hook)
+
+    def _register_load_state_dict_pre_hook(self, hook: _Hook, with_module: bool = False) -> RemovableHandle:
+        return self.register_load_state_dict_pre_hook(hook if with_module else _WithoutModule(hook))
+
+    def register_load_state_dict_post_hook(self, hook: _Hook) -> RemovableHandle:
+        """`hook(module, incompatible_keys)` may change the two lists of keys in place."""
+        return self._add_state_hook("_load_state_dict_post_hooks", hook)
+
+    def _add_state_hook(self, table: str, hook: _Hook) -> RemovableHandle:
+        hooks = vars(self).setdefault(table, OrderedDict())
+        handle = RemovableHandle(hooks)
+        hooks[handle.id] = hook
+        return handle
+
+    def _state_hooks(self, table: str) -> list[_Hook]:
+        return list(vars(self).get(table, {}).values())
+
     def state_dict(
         self, destination: dict[str, Any] | None = None, prefix: str = "", keep_vars: bool = False
     ) -> dict[str, Any]:
         """The tensors share memory with the module's, and are detached unless `keep_vars` is set."""
         if destination is None:
             destination = OrderedDict()
+            vars(destination)["_metadata"] = OrderedDict()
+        metadata = {"version": self._version}
+        getattr(destination, "_metadata", {})[prefix[:-1]] = metadata
+        for hook in self._state_hooks("_state_dict_pre_hooks"):
+            hook(self, prefix, keep_vars)
         self._save_to_state_dict(destination, prefix, keep_vars)
         for name, child in self._modules.items():
             if child is not None:
                 child.state_dict(destination=destination, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
+        for hook in self._state_hooks("_state_dict_hooks"):
+            if (replacement := hook(self, destination, prefix, metadata)) is not None:
+                destination = replacement
         return destination
 
     def load_state_dict(
@@ -51,12 +113,14 @@ class State(Members):
         errors: list[str] = []
 
         def load(module: State, state: dict[str, Any], prefix: str) -> None:
-            options = {"assign_to_params_buffers": assign}
+            options = {**getattr(state_dict, "_metadata", {}).get(prefix[:-1], {}), "assign_to_params_buffers": assign}
             module._load_from_state_dict(state, prefix, options, True, *keys, errors)
             for name, child in module._modules.items():
                 if child is not None:
                     inner = f"{prefix}{name}."
                     load(child, {key: value for key, value in state.items() if key.startswith(inner)}, inner)
+            for hook in module._state_hooks("_load_state_dict_post_hooks"):
+                hook(module, keys)
 
         load(self, dict(state_dict), "")
         if strict:
@@ -90,6 +154,8 @@ class State(Members):
         error_msgs: list[str],
     ) -> None:
         """Loads this module's own state, without its children's, and appends what is wrong to the three lists."""
+        for hook in self._state_hooks("_load_state_dict_pre_hooks"):
+            hook(self, state_dict, prefix, local_metadata, strict, missing_keys, unexpected_keys, error_msgs)
         own = dict(self._own_state())
         names = [*own, _EXTRA_STATE] if hasattr(type(self), "set_extra_state") else list(own)
         for name in names:

@@ -1,6 +1,6 @@
 """Batch normalization."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from ..._C import ops as _ops
 from ..._dtypes import device, dtype, float64, int64
@@ -11,13 +11,10 @@ from ..parameter import Parameter
 from .module import Module
 
 
-class _BatchNorm(Module):
-    """Gives each channel zero mean and unit variance, then scales and shifts it.
+class _NormBase(Module):
+    """The parameters and running statistics of a normalization of channels."""
 
-    Training uses the batch's statistics, and moves the running ones towards them by `momentum`; with None those are the
-    plain mean over all batches. Evaluation uses the running statistics, if they are tracked.
-    """
-
+    _version = 2
     _ranks: ClassVar[tuple[int, ...]]
     weight: Parameter | None
     bias: Parameter | None
@@ -67,10 +64,34 @@ class _BatchNorm(Module):
         if self.bias is not None:
             init.zeros_(self.bias)
 
+    def _load_from_state_dict(
+        self, state_dict: dict[str, Any], prefix: str, local_metadata: dict[str, Any], *args: Any, **kwargs: Any
+    ) -> None:
+        """State from before version 2, or without a version, may lack the count."""
+        if local_metadata.get("version", 1) < 2 and (count := self.num_batches_tracked) is not None:
+            state_dict.setdefault(
+                prefix + "num_batches_tracked", _ops.zeros((), dtype=int64) if count.is_meta else count
+            )
+        super()._load_from_state_dict(state_dict, prefix, local_metadata, *args, **kwargs)
+
     def _check_input_dim(self, input: Tensor) -> None:
         if input.dim() not in self._ranks:
             ranks = " or ".join(f"{rank}D" for rank in self._ranks)
             raise ValueError(f"{type(self).__name__}: expected {ranks} input, got shape {list(input.shape)}")
+
+    def extra_repr(self) -> str:
+        return (
+            f"{self.num_features}, eps={self.eps}, momentum={self.momentum}, affine={self.affine}, "
+            f"bias={self.bias is not None}, track_running_stats={self.track_running_stats}"
+        )
+
+
+class _BatchNorm(_NormBase):
+    """Gives each channel zero mean and unit variance, then scales and shifts it.
+
+    Training uses the batch's statistics, and moves the running ones towards them by `momentum`; with None those are the
+    plain mean over all batches. Evaluation uses the running statistics, if they are tracked.
+    """
 
     def forward(self, input: Tensor) -> Tensor:
         self._check_input_dim(input)
@@ -85,12 +106,6 @@ class _BatchNorm(Module):
                 momentum = self.num_batches_tracked.to(float64).reciprocal()
         from_batch = self.training or mean is None
         return F.batch_norm(input, mean, variance, self.weight, self.bias, from_batch, momentum, self.eps)
-
-    def extra_repr(self) -> str:
-        return (
-            f"{self.num_features}, eps={self.eps}, momentum={self.momentum}, affine={self.affine}, "
-            f"bias={self.bias is not None}, track_running_stats={self.track_running_stats}"
-        )
 
 
 class BatchNorm1d(_BatchNorm):

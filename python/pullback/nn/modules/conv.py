@@ -64,10 +64,9 @@ class _ConvNd(Module):
             raise ValueError(f"{name}: padding must be {allowed}, got {self.padding!r}")
         if self.padding == "same" and any(step != 1 for step in self.stride):
             raise ValueError(f"{name}: padding='same' is not supported for strided convolutions")
-        if self.padding_mode != "zeros":
-            known = self.padding_mode in ("reflect", "replicate", "circular") and not self.transposed
-            error = NotImplementedError if known else ValueError
-            raise error(f"{name}: Pullback supports only padding_mode='zeros', got {self.padding_mode!r}")
+        modes = ["zeros"] if self.transposed else ["zeros", "reflect", "replicate", "circular"]
+        if self.padding_mode not in modes:
+            raise ValueError(f"{name}: padding_mode must be one of {modes}, got {self.padding_mode!r}")
 
     def reset_parameters(self) -> None:
         fan_in = math.prod(self.weight.shape[1:])
@@ -77,16 +76,26 @@ class _ConvNd(Module):
             init.uniform_(self.bias, -bound, bound)
 
     def forward(self, input: Tensor) -> Tensor:
-        return type(self)._function(
-            input, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups
-        )
+        return self._conv_forward(input, self.weight, self.bias)
+
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        padding = self.padding
+        if self.padding_mode != "zeros" and padding != "valid":
+            if isinstance(padding, str):
+                totals = [gap * (taps - 1) for gap, taps in zip(self.dilation, self.kernel_size, strict=True)]
+            else:
+                totals = [2 * margin for margin in padding]
+            widths = [width for total in reversed(totals) for width in (total // 2, total - total // 2)]
+            input, padding = F.pad(input, widths, self.padding_mode), (0,)
+        return type(self)._function(input, weight, bias, self.stride, padding, self.dilation, self.groups)
 
     def extra_repr(self) -> str:
         zeros, ones = (0,) * self._axes, (1,) * self._axes
         defaults = {"padding": zeros, "dilation": ones, "output_padding": zeros, "groups": 1}
         parts = [f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}, stride={self.stride}"]
         parts += [f"{name}={getattr(self, name)}" for name, usual in defaults.items() if getattr(self, name) != usual]
-        return ", ".join(parts + ["bias=False"] * (self.bias is None))
+        parts += ["bias=False"] * (self.bias is None)
+        return ", ".join(parts + [f"padding_mode={self.padding_mode}"] * (self.padding_mode != "zeros"))
 
 
 class _ConvTransposeNd(_ConvNd):

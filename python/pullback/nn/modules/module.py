@@ -16,7 +16,7 @@ from ._hooks import (
     register_module_full_backward_hook,
     register_module_full_backward_pre_hook,
 )
-from ._state_dict import State
+from ._state_dict import _EXTRA_STATE, State
 
 __all__ = [
     "Module",
@@ -25,6 +25,8 @@ __all__ = [
     "register_module_full_backward_hook",
     "register_module_full_backward_pre_hook",
 ]
+
+_EXTRA_STATE_KEY_SUFFIX = _EXTRA_STATE
 
 
 def _missing_forward(self: Module, *args: Any, **kwargs: Any) -> Any:

@@ -11,7 +11,7 @@ from ..parameter import Parameter
 from .module import Module
 
 
-class Embedding(Module):
+class _Table(Module):
     """A table with one row for each id.
 
     Row `padding_idx` starts as zeros and gets no gradient. With `sparse`, the gradient holds only the rows that were
@@ -54,15 +54,19 @@ class Embedding(Module):
 
     @classmethod
     def from_pretrained(cls, embeddings: Tensor, freeze: bool = True, *args: Any, **kwargs: Any) -> Self:
-        """A table that shares the matrix `embeddings`. Further arguments are the constructor's from `padding_idx`."""
+        """A table that shares the matrix `embeddings`. Further arguments are the constructor's after its sizes."""
         rows, width = embeddings.shape
-        kwargs.update(_weight=embeddings, _freeze=freeze)
-        return cls(rows, width, *args, **kwargs)
+        kwargs.update(_weight=embeddings)
+        return cls(rows, width, *args, **kwargs).requires_grad_(not freeze)
 
     def reset_parameters(self) -> None:
         init.normal_(self.weight)
         if self.padding_idx is not None:
             init.zeros_(self.weight.detach()[self.padding_idx])
+
+
+class Embedding(_Table):
+    """Looks up the row of each id."""
 
     def forward(self, input: Tensor) -> Tensor:
         return F.embedding(
@@ -72,3 +76,37 @@ class Embedding(Module):
     def extra_repr(self) -> str:
         padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
         return f"{self.num_embeddings}, {self.embedding_dim}{padding}{', sparse=True' if self.sparse else ''}"
+
+
+class EmbeddingBag(_Table):
+    """The sum, mean or maximum of the rows of each bag of ids."""
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        mode: str = "mean",
+        sparse: bool = False,
+        _weight: Tensor | None = None,
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+        device: device | str | None = None,
+        dtype: dtype | None = None,
+    ) -> None:
+        look_up = padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse
+        super().__init__(num_embeddings, embedding_dim, *look_up, _weight, False, device, dtype)
+        self.mode = mode
+        self.include_last_offset = include_last_offset
+
+    def forward(self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None) -> Tensor:
+        settings = self.max_norm, self.norm_type, self.scale_grad_by_freq, self.mode, self.sparse
+        return F.embedding_bag(
+            input, self.weight, offsets, *settings, per_sample_weights, self.include_last_offset, self.padding_idx
+        )
+
+    def extra_repr(self) -> str:
+        padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
+        return f"{self.num_embeddings}, {self.embedding_dim}, mode={self.mode!r}{padding}"

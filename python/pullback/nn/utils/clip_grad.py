@@ -24,6 +24,14 @@ def clip_grad_norm_(
     return _ops._clip_by_norm_(grads, float(max_norm), order)
 
 
+def get_total_norm(
+    tensors: Tensor | Iterable[Tensor], norm_type: float = 2.0, *, foreach: bool | None = None
+) -> Tensor:
+    """The norm of all the tensors' elements together."""
+    with no_grad():
+        return _ops._joint_norm([tensors] if isinstance(tensors, Tensor) else list(tensors), float(norm_type))
+
+
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float, foreach: bool | None = None) -> None:
     """Clamps each element of each gradient to [-clip_value, clip_value]."""
     with no_grad():

@@ -2,7 +2,7 @@
 
 from ..rows import INTEGERS, S, positive, row, strided, t
 
-NO_INTEGERS = {"without": [*INTEGERS, "bool"], "because": "Pullback convolves and averages only floats"}
+NO_INTEGERS = {"without": [*INTEGERS[1:], "bool"], "because": "PyTorch overflows on narrow integers"}
 
 
 def small(*shape, make=t):

@@ -1,0 +1,88 @@
+"""Probability distributions: samples, densities and divergences."""
+
+import re
+import sys
+import types
+from importlib.machinery import ModuleSpec
+
+from . import constraints, kl, transforms, utils
+from ._composed import Independent, LogNormal, MixtureSameFamily, TransformedDistribution
+from ._discrete import (
+    Bernoulli,
+    Binomial,
+    Categorical,
+    Geometric,
+    Multinomial,
+    OneHotCategorical,
+    OneHotCategoricalStraightThrough,
+    Poisson,
+)
+from ._gamma import Beta, Chi2, Dirichlet, Exponential, Gamma, StudentT
+from ._location_scale import Cauchy, Gumbel, Laplace, Normal, Uniform
+from ._multivariate_normal import MultivariateNormal
+from .distribution import Distribution
+from .kl import kl_divergence, register_kl
+from .transforms import (
+    AffineTransform,
+    ComposeTransform,
+    ExpTransform,
+    SigmoidTransform,
+    SoftplusTransform,
+    TanhTransform,
+    Transform,
+)
+
+__all__ = [
+    "AffineTransform",
+    "Bernoulli",
+    "Beta",
+    "Binomial",
+    "Categorical",
+    "Cauchy",
+    "Chi2",
+    "ComposeTransform",
+    "Dirichlet",
+    "Distribution",
+    "ExpTransform",
+    "Exponential",
+    "Gamma",
+    "Geometric",
+    "Gumbel",
+    "Independent",
+    "Laplace",
+    "LogNormal",
+    "MixtureSameFamily",
+    "Multinomial",
+    "MultivariateNormal",
+    "Normal",
+    "OneHotCategorical",
+    "OneHotCategoricalStraightThrough",
+    "Poisson",
+    "SigmoidTransform",
+    "SoftplusTransform",
+    "StudentT",
+    "TanhTransform",
+    "Transform",
+    "TransformedDistribution",
+    "Uniform",
+    "constraints",
+    "kl",
+    "kl_divergence",
+    "register_kl",
+    "transforms",
+    "utils",
+]
+
+
+def _add_import_paths() -> None:
+    """PyTorch has a module for each distribution, as in `from torch.distributions.normal import Normal`."""
+    for name in __all__:
+        kind = globals()[name]
+        if isinstance(kind, type) and Distribution in kind.__mro__[1:]:
+            path = "studentT" if kind is StudentT else re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()
+            module = globals()[path] = types.ModuleType(f"{__name__}.{path}")
+            vars(module).update({name: kind}, __spec__=ModuleSpec(module.__name__, None))
+            sys.modules[module.__name__] = module
+
+
+_add_import_paths()

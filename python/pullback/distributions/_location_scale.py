@@ -1,0 +1,166 @@
+"""Distributions of numbers that are a shifted and scaled standard one."""
+
+import math
+
+from .._C import ops as _ops
+from .._tensor import Tensor
+from . import constraints
+from .distribution import Distribution, Shape
+from .utils import (
+    clamp_probs,
+)
+
+_EULER = 0.5772156649015329
+
+
+class _LocationScale(Distribution):
+    arg_constraints = {"loc": constraints.real, "scale": constraints.positive}
+    support = constraints.real
+    has_rsample = True
+    loc: Tensor
+    scale: Tensor
+
+    def __init__(self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None) -> None:
+        self._init_with(validate_args, loc=loc, scale=scale)
+
+    def _standardized(self, value: Tensor) -> Tensor:
+        return (value - self.loc) / self.scale
+
+    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+        return self.icdf(clamp_probs(self._uniform(sample_shape, self.loc)))
+
+    @property
+    def mean(self) -> Tensor:
+        return self.loc
+
+    @property
+    def mode(self) -> Tensor:
+        return self.loc
+
+
+class Normal(_LocationScale):
+    @property
+    def variance(self) -> Tensor:
+        return self.scale.square()
+
+    @property
+    def stddev(self) -> Tensor:
+        return self.scale
+
+    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+        return self.loc + self.scale * self._noise(_ops.randn, sample_shape, self.loc)
+
+    def _log_prob(self, value: Tensor) -> Tensor:
+        return -0.5 * self._standardized(value).square() - self.scale.log() - 0.5 * math.log(2 * math.pi)
+
+    def cdf(self, value: Tensor) -> Tensor:
+        return 0.5 * (self._standardized(value) / -math.sqrt(2)).erfc()
+
+    def icdf(self, value: Tensor) -> Tensor:
+        return self.loc + self.scale * math.sqrt(2) * (2 * value - 1).erfinv()
+
+    def entropy(self) -> Tensor:
+        return self.scale.log() + 0.5 * math.log(2 * math.pi * math.e)
+
+
+class Laplace(_LocationScale):
+    @property
+    def variance(self) -> Tensor:
+        return 2 * self.scale.square()
+
+    def _log_prob(self, value: Tensor) -> Tensor:
+        return -self._standardized(value).abs() - (2 * self.scale).log()
+
+    def cdf(self, value: Tensor) -> Tensor:
+        z = self._standardized(value)
+        return 0.5 - 0.5 * z.sign() * (-z.abs()).expm1()
+
+    def icdf(self, value: Tensor) -> Tensor:
+        return self.loc - self.scale * (value - 0.5).sign() * (-(2 * value - 1).abs()).log1p()
+
+    def entropy(self) -> Tensor:
+        return 1 + (2 * self.scale).log()
+
+
+class Cauchy(_LocationScale):
+    @property
+    def mean(self) -> Tensor:
+        return _ops.full_like(self.loc, math.nan)
+
+    @property
+    def variance(self) -> Tensor:
+        return _ops.full_like(self.loc, math.inf)
+
+    def _log_prob(self, value: Tensor) -> Tensor:
+        return -self._standardized(value).square().log1p() - (math.pi * self.scale).log()
+
+    def cdf(self, value: Tensor) -> Tensor:
+        return self._standardized(value).atan() / math.pi + 0.5
+
+    def icdf(self, value: Tensor) -> Tensor:
+        return self.loc + self.scale * (math.pi * (value - 0.5)).tan()
+
+    def entropy(self) -> Tensor:
+        return (4 * math.pi * self.scale).log()
+
+
+class Gumbel(_LocationScale):
+    @property
+    def mean(self) -> Tensor:
+        return self.loc + _EULER * self.scale
+
+    @property
+    def variance(self) -> Tensor:
+        return (math.pi * self.scale).square() / 6
+
+    def _log_prob(self, value: Tensor) -> Tensor:
+        z = self._standardized(value)
+        return -z - (-z).exp() - self.scale.log()
+
+    def cdf(self, value: Tensor) -> Tensor:
+        return (-(-self._standardized(value)).exp()).exp()
+
+    def icdf(self, value: Tensor) -> Tensor:
+        return self.loc - self.scale * (-value.log()).log()
+
+    def entropy(self) -> Tensor:
+        return self.scale.log() + 1 + _EULER
+
+
+class Uniform(Distribution):
+    arg_constraints = {"low": constraints.real, "high": constraints.real}
+    has_rsample = True
+    low: Tensor
+    high: Tensor
+
+    def __init__(self, low: Tensor | float, high: Tensor | float, validate_args: bool | None = None) -> None:
+        self._init_with(validate_args, low=low, high=high)
+        if self._validate_args:
+            self._require(constraints.greater_than(self.low), self.high, "parameter high")
+
+    @property
+    def support(self) -> constraints.Constraint:
+        return constraints.interval(self.low, self.high)
+
+    @property
+    def mean(self) -> Tensor:
+        return (self.low + self.high) / 2
+
+    @property
+    def variance(self) -> Tensor:
+        return (self.high - self.low).square() / 12
+
+    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+        return self.icdf(self._uniform(sample_shape, self.low))
+
+    def _log_prob(self, value: Tensor) -> Tensor:
+        return ((value >= self.low) & (value < self.high)).to(self.low.dtype).log() - self.entropy()
+
+    def cdf(self, value: Tensor) -> Tensor:
+        return ((value - self.low) / (self.high - self.low)).clamp(0, 1)
+
+    def icdf(self, value: Tensor) -> Tensor:
+        return self.low + value * (self.high - self.low)
+
+    def entropy(self) -> Tensor:
+        return (self.high - self.low).log()

@@ -1,0 +1,149 @@
+"""The base class of distributions."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any, Self
+
+from .._C import ops as _ops
+from .._dtypes import Size
+from .._tensor import Tensor
+from ..autograd import no_grad
+from .constraints import Constraint
+from .utils import broadcast_all
+
+Shape = Sequence[int]
+
+
+class Distribution:
+    """A batch of distributions. A sample has the shape `sample_shape + batch_shape + event_shape`."""
+
+    has_rsample = False
+    has_enumerate_support = False
+    arg_constraints: dict[str, Constraint] = {}
+    support: Any = None
+    _validate_args = __debug__
+
+    def __init__(self, batch_shape: Shape = (), event_shape: Shape = (), validate_args: bool | None = None) -> None:
+        self._batch_shape = Size(batch_shape)
+        self._event_shape = Size(event_shape)
+        if validate_args is not None:
+            self._validate_args = validate_args
+        for name, value in self._given().items() if self._validate_args else ():
+            self._require(self.arg_constraints[name], value, f"parameter {name}")
+
+    def _init_with(self, validate_args: bool | None, **parameters: Tensor | float) -> None:
+        """For distributions of numbers, whose parameters broadcast to the batch."""
+        tensors = broadcast_all(*parameters.values())
+        vars(self).update(zip(parameters, tensors, strict=True))
+        Distribution.__init__(self, tensors[0].shape, (), validate_args)
+
+    @staticmethod
+    def set_default_validate_args(value: bool) -> None:
+        Distribution._validate_args = value
+
+    def _given(self) -> dict[str, Tensor]:
+        return {name: vars(self)[name] for name in self.arg_constraints if name in vars(self)}
+
+    def _require(self, constraint: Constraint, value: Tensor, what: str) -> None:
+        if not constraint.check(value).all():
+            raise ValueError(
+                f"Expected {what} of {type(self).__name__} to satisfy the constraint {constraint}, "
+                f"but found invalid values:\n{value}"
+            )
+
+    def _validate_sample(self, value: Tensor) -> None:
+        if not self._validate_args:
+            return
+        if not isinstance(value, Tensor):
+            raise ValueError(f"the value must be a Tensor, got {type(value).__name__}")
+        shape, events = self._extended_shape(), len(self.event_shape)
+        broadcasts = all(a == b or 1 in (a, b) for a, b in zip(value.shape[::-1], shape[::-1], strict=False))
+        if not broadcasts or value.shape[value.dim() - events :] != self.event_shape:
+            raise ValueError(f"a value of shape {list(value.shape)} does not fit samples of shape {list(shape)}")
+        if self.support is not None:
+            self._require(self.support, value, "the value")
+
+    @property
+    def batch_shape(self) -> Size:
+        return self._batch_shape
+
+    @property
+    def event_shape(self) -> Size:
+        return self._event_shape
+
+    def _extended_shape(self, sample_shape: Shape = ()) -> Size:
+        return Size((*sample_shape, *self._batch_shape, *self._event_shape))
+
+    def _noise(self, draw: Any, sample_shape: Shape, like: Tensor) -> Tensor:
+        return draw(self._extended_shape(sample_shape), dtype=like.dtype, device=like.device)
+
+    def _uniform(self, sample_shape: Shape, like: Tensor) -> Tensor:
+        return self._noise(_ops.rand, sample_shape, like)
+
+    def expand(self, batch_shape: Shape) -> Self:
+        """Every tensor that a distribution holds starts with its batch axes, and is expanded without a copy."""
+        wider = copy.copy(self)
+        for name, value in vars(self).items():
+            if isinstance(value, Tensor):
+                vars(wider)[name] = value.expand((*batch_shape, *value.shape[len(self._batch_shape) :]))
+            elif isinstance(value, Distribution):
+                vars(wider)[name] = value.expand((*batch_shape, *value.batch_shape[len(self._batch_shape) :]))
+        wider._batch_shape = Size(batch_shape)
+        return wider
+
+    def sample(self, sample_shape: Shape = ()) -> Tensor:
+        with no_grad():
+            return self.rsample(sample_shape)
+
+    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+        """A sample that is differentiable in the parameters."""
+        raise self._lacks("rsample")
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        self._validate_sample(value)
+        return self._log_prob(value)
+
+    def _log_prob(self, value: Tensor) -> Tensor:
+        raise self._lacks("log_prob")
+
+    def cdf(self, value: Tensor) -> Tensor:
+        raise self._lacks("cdf")
+
+    def icdf(self, value: Tensor) -> Tensor:
+        raise self._lacks("icdf")
+
+    def entropy(self) -> Tensor:
+        raise self._lacks("entropy")
+
+    def perplexity(self) -> Tensor:
+        return self.entropy().exp()
+
+    def enumerate_support(self, expand: bool = True) -> Tensor:
+        raise self._lacks("enumerate_support")
+
+    def _enumerated(self, values: Tensor, expand: bool) -> Tensor:
+        spread = values.view(-1, *(1,) * len(self._batch_shape), *self._event_shape)
+        return spread.expand(self._extended_shape([-1])) if expand else spread
+
+    @property
+    def mean(self) -> Tensor:
+        raise self._lacks("mean")
+
+    @property
+    def mode(self) -> Tensor:
+        raise self._lacks("mode")
+
+    @property
+    def variance(self) -> Tensor:
+        raise self._lacks("variance")
+
+    @property
+    def stddev(self) -> Tensor:
+        return self.variance.sqrt()
+
+    def _lacks(self, name: str) -> NotImplementedError:
+        return NotImplementedError(f"{type(self).__name__} does not implement {name}")
+
+    def __repr__(self) -> str:
+        shown = (f"{name}: {value if value.numel() == 1 else value.shape}" for name, value in self._given().items())
+        return f"{type(self).__name__}({', '.join(shown)})"

@@ -1,0 +1,121 @@
+"""Kullback-Leibler divergences in closed form."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from .._tensor import Tensor
+from ._composed import Independent, LogNormal
+from ._discrete import Bernoulli, Categorical, Geometric, OneHotCategorical, Poisson
+from ._gamma import Beta, Dirichlet, Exponential, Gamma, _log_beta
+from ._location_scale import Laplace, Normal, Uniform
+from ._multivariate_normal import MultivariateNormal, _inverse_of_lower
+from .distribution import Distribution
+from .utils import _sum_rightmost
+
+_Rule = TypeVar("_Rule", bound=Callable[[Any, Any], Tensor])
+_rules: dict[tuple[type, type], Callable[[Any, Any], Tensor]] = {}
+
+
+def register_kl(type_p: type, type_q: type) -> Callable[[_Rule], _Rule]:
+    def register(rule: _Rule) -> _Rule:
+        _rules[type_p, type_q] = rule
+        return rule
+
+    return register
+
+
+def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
+    """The mean of log p - log q under p, by the rule for the nearest base classes."""
+    for first in type(p).__mro__:
+        for second in type(q).__mro__:
+            if (first, second) in _rules:
+                return _rules[first, second](p, q)
+    raise NotImplementedError(
+        f"No KL(p || q) is implemented for p type {type(p).__name__} and q type {type(q).__name__}"
+    )
+
+
+@register_kl(Normal, Normal)
+def _normal(p: Normal, q: Normal) -> Tensor:
+    ratio = p.scale / q.scale
+    return (ratio.square() + q._standardized(p.loc).square() - 1) / 2 - ratio.log()
+
+
+@register_kl(LogNormal, LogNormal)
+def _log_normal(p: LogNormal, q: LogNormal) -> Tensor:
+    return _normal(p.base_dist, q.base_dist)
+
+
+@register_kl(Laplace, Laplace)
+def _laplace(p: Laplace, q: Laplace) -> Tensor:
+    ratio, gap = p.scale / q.scale, (p.loc - q.loc).abs()
+    return ratio * (-gap / p.scale).exp() + gap / q.scale - ratio.log() - 1
+
+
+@register_kl(Uniform, Uniform)
+def _uniform(p: Uniform, q: Uniform) -> Tensor:
+    return (q.entropy() - p.entropy()).masked_fill((q.low > p.low) | (q.high < p.high), math.inf)
+
+
+@register_kl(Exponential, Exponential)
+def _exponential(p: Exponential, q: Exponential) -> Tensor:
+    ratio = q.rate / p.rate
+    return ratio - ratio.log() - 1
+
+
+@register_kl(Gamma, Gamma)
+def _gamma(p: Gamma, q: Gamma) -> Tensor:
+    a, b = p.concentration, q.concentration
+    return (a - b) * a.digamma() - a.lgamma() + b.lgamma() + b * (p.rate / q.rate).log() + a * (q.rate / p.rate - 1)
+
+
+@register_kl(Dirichlet, Dirichlet)
+def _dirichlet(p: Dirichlet, q: Dirichlet) -> Tensor:
+    gaps = (p.concentration - q.concentration) * p._mean_logs()
+    return _log_beta(q.concentration) - _log_beta(p.concentration) + gaps.sum(-1)
+
+
+@register_kl(Beta, Beta)
+def _beta(p: Beta, q: Beta) -> Tensor:
+    return _dirichlet(p._dirichlet, q._dirichlet)
+
+
+@register_kl(Bernoulli, Bernoulli)
+def _bernoulli(p: Bernoulli, q: Bernoulli) -> Tensor:
+    impossible = (q.probs.eq(0) & (p.probs > 0)) | (q.probs.eq(1) & (p.probs < 1))
+    return (-p.entropy() - q._log_outcomes(p.probs, 1 - p.probs)).masked_fill(impossible, math.inf)
+
+
+@register_kl(Geometric, Geometric)
+def _geometric(p: Geometric, q: Geometric) -> Tensor:
+    return -p.entropy() - q._log_outcomes(1, p.mean)
+
+
+@register_kl(Poisson, Poisson)
+def _poisson(p: Poisson, q: Poisson) -> Tensor:
+    return p.rate.xlogy(p.rate) - p.rate.xlogy(q.rate) + q.rate - p.rate
+
+
+@register_kl(Categorical, Categorical)
+def _categorical(p: Categorical, q: Categorical) -> Tensor:
+    gaps = (p.logits - q.logits).where(p.probs > 0, 0)
+    return (p.probs * gaps).masked_fill(q.probs.eq(0) & (p.probs > 0), math.inf).sum(-1)
+
+
+@register_kl(OneHotCategorical, OneHotCategorical)
+def _one_hot(p: OneHotCategorical, q: OneHotCategorical) -> Tensor:
+    return _categorical(p._categorical, q._categorical)
+
+
+@register_kl(MultivariateNormal, MultivariateNormal)
+def _multivariate_normal(p: MultivariateNormal, q: MultivariateNormal) -> Tensor:
+    spread = (_inverse_of_lower(q._root) @ p._root).square().sum((-2, -1))
+    return spread / 2 - q._log_prob(p.loc) - p.entropy()
+
+
+@register_kl(Independent, Independent)
+def _independent(p: Independent, q: Independent) -> Tensor:
+    if p.reinterpreted_batch_ndims != q.reinterpreted_batch_ndims:
+        raise NotImplementedError("kl_divergence: both must reinterpret as many axes")
+    return _sum_rightmost(kl_divergence(p.base_dist, q.base_dist), p.reinterpreted_batch_ndims)

@@ -1,0 +1,203 @@
+"""Invertible functions, with the logarithms of their Jacobians' determinants."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from .._C import ops as _ops
+from .._dtypes import Size
+from .._tensor import Tensor
+from ..nn import functional as F
+from . import constraints
+from .utils import _sum_rightmost, broadcast_all, probs_to_logits
+
+
+class Transform:
+    """A subclass defines `_call`, `_inverse` and `log_abs_det_jacobian`.
+
+    With `cache_size=1` it remembers its last call, so that inverting that result is exact.
+    """
+
+    domain: constraints.Constraint = constraints.real
+    codomain: constraints.Constraint = constraints.real
+    bijective = False
+    sign: Any
+
+    def __init__(self, cache_size: int = 0) -> None:
+        super().__init__()
+        if cache_size not in (0, 1):
+            raise ValueError(f"cache_size must be 0 or 1, got {cache_size}")
+        self._cache_size = cache_size
+        self._last: tuple[Any, Any] = None, None
+
+    @property
+    def event_dim(self) -> int:
+        return self.domain.event_dim
+
+    @property
+    def inv(self) -> "Transform":
+        return _Inverse(self)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self._remembered(x, self._last[1] if x is self._last[0] else self._call(x))[1]
+
+    def _inv_call(self, y: Tensor) -> Tensor:
+        return self._remembered(self._last[0] if y is self._last[1] else self._inverse(y), y)[0]
+
+    def _remembered(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        if self._cache_size:
+            self._last = x, y
+        return x, y
+
+    def _call(self, x: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def forward_shape(self, shape: Size) -> Size:
+        return shape
+
+
+class _Inverse(Transform):
+    def __init__(self, forward: Transform) -> None:
+        super().__init__()
+        self._forward = forward
+        self.domain, self.codomain, self.bijective = forward.codomain, forward.domain, forward.bijective
+        self.sign = getattr(forward, "sign", None)
+
+    def _call(self, x: Tensor) -> Tensor:
+        return self._forward._inv_call(x)
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return self._forward(y)
+
+    def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
+        return -self._forward.log_abs_det_jacobian(y, x)
+
+
+class ComposeTransform(Transform):
+    def __init__(self, parts: Sequence[Transform], cache_size: int = 0) -> None:
+        super().__init__(cache_size)
+        self.parts = list(parts)
+        self.bijective = all(part.bijective for part in parts)
+        if parts:
+            events = max(part.event_dim for part in parts)
+            self.domain = constraints.independent(parts[0].domain, events - parts[0].event_dim)
+            self.codomain = constraints.independent(parts[-1].codomain, events - parts[-1].event_dim)
+
+    @property
+    def sign(self) -> Any:
+        return math.prod(part.sign for part in self.parts)
+
+    def _call(self, x: Tensor) -> Tensor:
+        for part in self.parts:
+            x = part(x)
+        return x
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        for part in reversed(self.parts):
+            y = part.inv(y)
+        return y
+
+    def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
+        total = _sum_rightmost(_ops.zeros_like(x), self.event_dim)
+        for i, part in enumerate(self.parts, 1):
+            after = y if i == len(self.parts) else part(x)
+            total = total + _sum_rightmost(part.log_abs_det_jacobian(x, after), self.event_dim - part.event_dim)
+            x = after
+        return total
+
+    def forward_shape(self, shape: Size) -> Size:
+        for part in self.parts:
+            shape = part.forward_shape(shape)
+        return shape
+
+
+class AffineTransform(Transform):
+    bijective = True
+
+    def __init__(self, loc: Tensor | float, scale: Tensor | float, event_dim: int = 0, cache_size: int = 0) -> None:
+        super().__init__(cache_size)
+        self.loc = loc
+        self.scale = scale
+        self.domain = self.codomain = constraints.independent(constraints.real, event_dim)
+
+    @property
+    def sign(self) -> Any:
+        return self.scale.sign() if isinstance(self.scale, Tensor) else math.copysign(1, self.scale)
+
+    def _call(self, x: Tensor) -> Tensor:
+        return x * self.scale + self.loc
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return (y - self.loc) / self.scale
+
+    def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
+        return _sum_rightmost(broadcast_all(y, self.scale)[1].abs().log(), self.event_dim)
+
+    def forward_shape(self, shape: Size) -> Size:
+        return broadcast_all(_ops.empty(()).expand(shape), self.loc, self.scale)[0].shape
+
+
+class ExpTransform(Transform):
+    codomain = constraints.positive
+    bijective = True
+    sign = 1
+
+    def _call(self, x: Tensor) -> Tensor:
+        return x.exp()
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return y.log()
+
+    def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
+        return x
+
+
+class SigmoidTransform(Transform):
+    codomain = constraints.unit_interval
+    bijective = True
+    sign = 1
+
+    def _call(self, x: Tensor) -> Tensor:
+        return x.sigmoid()
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return probs_to_logits(y, is_binary=True)
+
+    def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
+        return F.logsigmoid(x) + F.logsigmoid(-x)
+
+
+class TanhTransform(Transform):
+    codomain = constraints.interval(-1.0, 1.0)
+    bijective = True
+    sign = 1
+
+    def _call(self, x: Tensor) -> Tensor:
+        return x.tanh()
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return y.atanh()
+
+    def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
+        return math.log(4) + F.logsigmoid(2 * x) + F.logsigmoid(-2 * x)
+
+
+class SoftplusTransform(Transform):
+    codomain = constraints.positive
+    bijective = True
+    sign = 1
+
+    def _call(self, x: Tensor) -> Tensor:
+        return F.softplus(x)
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return y + (-(-y).expm1()).log()
+
+    def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
+        return F.logsigmoid(x)

@@ -1,0 +1,45 @@
+"""What the distributions share."""
+
+import functools
+
+from .._C import get_default_dtype
+from .._creation import as_tensor
+from .._dtypes import finfo
+from .._functions import broadcast_tensors
+from .._tensor import Tensor
+
+lazy_property = functools.cached_property
+
+
+def broadcast_all(*values: Tensor | float) -> tuple[Tensor, ...]:
+    """Numbers take the dtype and device of the first tensor."""
+    model = next((value for value in values if isinstance(value, Tensor)), None)
+    dtype, device = (get_default_dtype(), None) if model is None else (model.dtype, model.device)
+    if not dtype.is_floating_point:
+        dtype = get_default_dtype()
+    return broadcast_tensors(
+        *(each if isinstance(each, Tensor) else as_tensor(each, dtype=dtype, device=device) for each in values)
+    )
+
+
+def clamp_probs(probs: Tensor) -> Tensor:
+    eps = finfo(probs.dtype).eps
+    return probs.clamp(eps, 1 - eps)
+
+
+def probs_to_logits(probs: Tensor, is_binary: bool = False) -> Tensor:
+    inside = clamp_probs(probs)
+    return inside.log() - (-inside).log1p() if is_binary else inside.log()
+
+
+def logits_to_probs(logits: Tensor, is_binary: bool = False) -> Tensor:
+    return logits.sigmoid() if is_binary else logits.softmax(-1)
+
+
+def _sum_rightmost(value: Tensor, dim: int) -> Tensor:
+    return value.sum(tuple(range(-dim, 0))) if dim else value
+
+
+def _positive(value: Tensor) -> Tensor:
+    """Lifts what has rounded to zero."""
+    return value.clamp(min=finfo(value.dtype).tiny)

@@ -1,0 +1,120 @@
+"""Layers that take the size of their input from their first call, or from a state that they load."""
+
+from typing import Any, ClassVar
+
+from ..._tensor import Tensor
+from ..parameter import UninitializedParameter
+from .batchnorm import BatchNorm1d, BatchNorm2d, BatchNorm3d, _BatchNorm
+from .conv import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d, _ConvNd
+from .linear import Linear
+from .module import Module
+
+
+class _Lazy(Module):
+    """Takes the arguments of its last base class but the first, and turns into that class once it has the size."""
+
+    _size_name: ClassVar[str]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(0, *args, **kwargs)  # type: ignore[call-arg]
+        self._arguments = args, kwargs
+        for name, parameter in list(self.named_parameters()):
+            self._parameters[name] = UninitializedParameter(device=parameter.device, dtype=parameter.dtype)
+
+    def has_uninitialized_params(self) -> bool:
+        return True
+
+    def _size_of_input(self, input: Tensor) -> int:
+        raise NotImplementedError
+
+    def _size_of_state(self, state: dict[str, Any], prefix: str) -> int | None:
+        weight = state.get(prefix + "weight")
+        return None if weight is None else weight.shape[1]
+
+    def _grow(self, size: int) -> None:
+        kind: Any = next(
+            base for base in type(self).__mro__ if issubclass(base, Module) and not issubclass(base, _Lazy)
+        )
+        args, kwargs = vars(self).pop("_arguments")
+        model = kind(size, *args, **kwargs)
+        for name, value in model.named_parameters():
+            getattr(self, name).materialize(value.shape)
+            getattr(self, name).detach().copy_(value.detach())
+        for name, value in model.named_buffers():
+            setattr(self, name, value.to(getattr(self, name)))
+        setattr(self, self._size_name, size)
+        self.__class__ = kind
+
+    def forward(self, input: Tensor, *args: Any, **kwargs: Any) -> Any:
+        self._grow(self._size_of_input(input))
+        return self.forward(input, *args, **kwargs)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
+        if size := self._size_of_state(state_dict, prefix):
+            self._grow(size)
+        Module._load_from_state_dict(self, state_dict, prefix, *args, **kwargs)
+
+
+class LazyLinear(_Lazy, Linear):
+    _size_name = "in_features"
+
+    def _size_of_input(self, input: Tensor) -> int:
+        return input.shape[-1]
+
+
+class _LazyConv(_Lazy, _ConvNd):
+    _size_name = "in_channels"
+
+    def _size_of_input(self, input: Tensor) -> int:
+        return input.size(-1 - self._axes)
+
+    def _size_of_state(self, state: dict[str, Any], prefix: str) -> int | None:
+        if (weight := state.get(prefix + "weight")) is None:
+            return None
+        return weight.shape[0] if self.transposed else weight.shape[1] * self.groups
+
+
+class _LazyBatchNorm(_Lazy, _BatchNorm):
+    _size_name = "num_features"
+
+    def _size_of_input(self, input: Tensor) -> int:
+        return input.size(1)
+
+    def _size_of_state(self, state: dict[str, Any], prefix: str) -> int | None:
+        return next((len(state[prefix + name]) for name in ("weight", "running_mean") if prefix + name in state), None)
+
+
+class LazyConv1d(_LazyConv, Conv1d):
+    pass
+
+
+class LazyConv2d(_LazyConv, Conv2d):
+    pass
+
+
+class LazyConv3d(_LazyConv, Conv3d):
+    pass
+
+
+class LazyConvTranspose1d(_LazyConv, ConvTranspose1d):
+    pass
+
+
+class LazyConvTranspose2d(_LazyConv, ConvTranspose2d):
+    pass
+
+
+class LazyConvTranspose3d(_LazyConv, ConvTranspose3d):
+    pass
+
+
+class LazyBatchNorm1d(_LazyBatchNorm, BatchNorm1d):
+    pass
+
+
+class LazyBatchNorm2d(_LazyBatchNorm, BatchNorm2d):
+    pass
+
+
+class LazyBatchNorm3d(_LazyBatchNorm, BatchNorm3d):
+    pass

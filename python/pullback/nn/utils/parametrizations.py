@@ -1,0 +1,96 @@
+"""Ready-made parametrizations of a weight."""
+
+from typing import Any, TypeVar
+
+from ..._C import ops as _ops
+from ..._tensor import Tensor
+from ...autograd import no_grad
+from .. import functional as F
+from ..modules.module import Module
+from .parametrize import register_parametrization
+
+_M = TypeVar("_M", bound=Module)
+
+
+class _WeightNorm(Module):
+    def __init__(self, dim: int | None = 0) -> None:
+        super().__init__()
+        self.dim = -1 if dim is None else dim
+
+    def forward(self, weight_g: Tensor, weight_v: Tensor) -> Tensor:
+        return _ops._weight_norm(weight_v, weight_g, self.dim)
+
+    def right_inverse(self, weight: Tensor) -> tuple[Tensor, Tensor]:
+        return _ops.norm_except_dim(weight, 2, self.dim), weight
+
+
+class _OlderKeys:
+    """Lets a module load the state that `nn.utils.weight_norm` saves."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __call__(self, module: Module, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        for i, suffix in enumerate("gv"):
+            if (key := f"{prefix}{self.name}_{suffix}") in state:
+                state[f"{prefix}parametrizations.{self.name}.original{i}"] = state.pop(key)
+
+
+def weight_norm(module: _M, name: str = "weight", dim: int | None = 0) -> _M:
+    """Learns the norms of the weight's slices along `dim` apart from their directions."""
+    register_parametrization(module, name, _WeightNorm(dim), unsafe=True)
+    module.register_load_state_dict_pre_hook(_OlderKeys(name))
+    return module
+
+
+def _as_matrix(weight: Tensor, dim: int) -> Tensor:
+    return weight.movedim(dim, 0).reshape(weight.shape[dim], -1)
+
+
+def _singular_guesses(matrix: Tensor, eps: float) -> list[Tensor]:
+    return [
+        F.normalize(_ops.randn(size, dtype=matrix.dtype, device=matrix.device), dim=0, eps=eps) for size in matrix.shape
+    ]
+
+
+def _largest_singular_value(matrix: Tensor, left: Tensor, right: Tensor, iterations: int, eps: float) -> Tensor:
+    """First improves the two singular vectors in place by power iteration, beginning with `left`."""
+    with no_grad():
+        for _ in range(iterations):
+            left.copy_(F.normalize(matrix @ right, dim=0, eps=eps))
+            right.copy_(F.normalize(left @ matrix, dim=0, eps=eps))
+    # Copies, as another call may come before the backward pass of this one.
+    return left.clone() @ (matrix @ right.clone())
+
+
+def _output_axis(module: Module, dim: int | None) -> int:
+    return int(getattr(module, "transposed", False)) if dim is None else dim
+
+
+class _SpectralNorm(Module):
+    def __init__(self, weight: Tensor, n_power_iterations: int, dim: int, eps: float) -> None:
+        super().__init__()
+        self.n_power_iterations = n_power_iterations
+        self.dim = dim
+        self.eps = eps
+        if weight.dim() > 1:
+            matrix = _as_matrix(weight.detach(), dim)
+            for name, guess in zip(("_u", "_v"), _singular_guesses(matrix, eps), strict=True):
+                self.register_buffer(name, guess)
+            _largest_singular_value(matrix, self._u, self._v, 15, eps)
+
+    def forward(self, weight: Tensor) -> Tensor:
+        if weight.dim() == 1:
+            return F.normalize(weight, dim=0, eps=self.eps)
+        iterations = self.n_power_iterations if self.training else 0
+        return weight / _largest_singular_value(_as_matrix(weight, self.dim), self._u, self._v, iterations, self.eps)
+
+
+def spectral_norm(
+    module: _M, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, dim: int | None = None
+) -> _M:
+    """Divides the weight by an estimate of its largest singular value, which improves at each use in training."""
+    if n_power_iterations <= 0:
+        raise ValueError(f"spectral_norm: n_power_iterations must be positive, got {n_power_iterations}")
+    norm = _SpectralNorm(getattr(module, name), n_power_iterations, _output_axis(module, dim), eps)
+    return register_parametrization(module, name, norm)

@@ -1,0 +1,151 @@
+#include "pullback/ops/channel_norm.h"
+
+#include "pullback/core/op_builder.h"
+#include "pullback/ops/layer_support.h"
+#include "pullback/ops/ops.h"
+#include "pullback/ops/spatial.h"
+
+namespace pullback {
+namespace {
+
+using namespace detail;
+
+Tensor scaled_and_shifted(const Tensor& x, const Tensor& weight, const Tensor& bias, std::string_view op) {
+  const auto prepared = [&](const Tensor& vector) {
+    check(vector.shape() == x.shape(1), "{}: the weight and bias must have shape [{}], got {}", op, x.shape(1),
+          vector.shape());
+    return along_channels(vector.to(x.dtype()), x.dim());
+  };
+  const Tensor scaled = weight.defined() ? x * prepared(weight) : x;
+  return bias.defined() ? scaled + prepared(bias) : scaled;
+}
+
+/// [batch, groups, the rest].
+Tensor in_channel_groups(const Tensor& x, SymInt groups) {
+  return x.reshape({x.shape(0), groups, groups == 0 ? 0 : element_count(x.shape().from(1)) / groups});
+}
+
+/// A normalised tensor with the mean and the inverse deviation that its input had over `axes`.
+Tensors with_moments(const Tensor& normalized, const Tensor& input, IntList axes, bool keepdim, double eps) {
+  const Tensor x = input.to(compute_dtype(input.dtype()));
+  const Tensor centre = x.mean(axes, true), variance = square(x - centre).mean(axes, keepdim);
+  return {normalized, centre.reshape(variance.shape()).to(input.dtype()), rsqrt(variance + eps).to(input.dtype())};
+}
+
+Tensors native_layer_norm(const Tensor& input, ShapeRef shape, const Tensor& weight, const Tensor& bias, double eps) {
+  const Tensor normalized = layer_norm(input, shape, weight, bias, eps);
+  Ints axes;
+  for (int64_t axis = -std::ssize(shape); axis < 0; ++axis) axes.push_back(axis);
+  return with_moments(normalized, input.detach(), axes, true, eps);
+}
+
+Tensors native_group_norm(const Tensor& input, const Tensor& weight, const Tensor& bias, SymInt batch, SymInt channels,
+                          SymInt positions, int64_t groups, double eps) {
+  const Tensor normalized = group_norm(input.reshape({batch, channels, positions}), groups, weight, bias, eps);
+  return with_moments(normalized.reshape(input.shape()), in_channel_groups(input, groups), 2, false, eps);
+}
+
+Tensors native_batch_norm(const Tensor& input, const Tensor& weight, const Tensor& bias, const Tensor& running_mean,
+                          const Tensor& running_var, bool training, double momentum, double eps) {
+  const Tensor normalized = batch_norm(input, running_mean, running_var, weight, bias, training, momentum, eps);
+  if (!training) return {normalized, empty({0}, input.options()), empty({0}, input.options())};
+  return with_moments(normalized, input.detach(), axes_beside_channels(input.dim()), false, eps);
+}
+
+const Op channel_norm_composites[] = {
+    composite<rms_norm>("rms_norm", "Tensor input, int[] normalized_shape, Tensor? weight=None, float? eps=None")
+        .layer(),
+    composite<group_norm>(
+        "group_norm", "Tensor input, int num_groups, Tensor? weight=None, Tensor? bias=None, float eps=1e-05")
+        .layer(),
+    composite<instance_norm>("instance_norm",
+                             "Tensor input, Tensor? running_mean=None, Tensor? running_var=None, Tensor? weight=None, "
+                             "Tensor? bias=None, bool use_input_stats=True, float momentum=0.1, float eps=1e-05")
+        .layer(),
+    composite<local_response_norm>(
+        "local_response_norm", "Tensor input, int size, float alpha=0.0001, float beta=0.75, float k=1.0")
+        .layer(),
+    composite<weight_norm>("_weight_norm", "Tensor v, Tensor g, int dim=0"),
+    composite<norm_except_dim>("norm_except_dim", "Tensor v, float pow=2, int dim=0"),
+    composite<native_layer_norm>(
+        "native_layer_norm", "Tensor input, int[] normalized_shape, Tensor? weight, Tensor? bias, float eps")
+        .layer(),
+    composite<native_group_norm>(
+        "native_group_norm", "Tensor input, Tensor? weight, Tensor? bias, int N, int C, int HxW, int group, float eps")
+        .layer(),
+    composite<native_batch_norm>(
+        "native_batch_norm",
+        "Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? "
+        "running_var, bool training, float momentum, float eps")
+        .layer(),
+};
+
+}  // namespace
+
+Tensor rms_norm(const Tensor& input, ShapeRef normalized_shape, const Tensor& weight, std::optional<double> eps) {
+  const int64_t count = std::ssize(normalized_shape);
+  check(count > 0 && count <= input.dim() && input.shape().last(count) == normalized_shape,
+        "rms_norm: an input of shape {} does not end in the normalized_shape {}", input.shape(), normalized_shape);
+  if (weight.defined())
+    check(weight.shape() == normalized_shape, "rms_norm: the weight must have shape {}, got {}", normalized_shape,
+          weight.shape());
+  Ints axes;
+  for (int64_t axis = -count; axis < 0; ++axis) axes.push_back(axis);
+  return in_full_precision("rms_norm", input, [&](const Tensor& x) {
+    const double least =
+        x.dtype() == DType::float64 ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon();
+    const Tensor unit = x * rsqrt(square(x).mean(axes, true) + eps.value_or(least));
+    return weight.defined() ? unit * weight : unit;
+  });
+}
+
+Tensor group_norm(const Tensor& input, int64_t groups, const Tensor& weight, const Tensor& bias, double eps) {
+  check(input.dim() >= 2 && groups > 0 && input.shape(1) % groups == 0,
+        "group_norm: cannot split the channels of shape {} into {} groups", input.shape(), groups);
+  return in_full_precision("group_norm", input, [&](const Tensor& x) {
+    const Tensor grouped = in_channel_groups(x, groups);
+    return scaled_and_shifted(
+        layer_norm(grouped, grouped.shape(2), {}, {}, eps).reshape(x.shape()), weight, bias, "group_norm");
+  });
+}
+
+Tensor instance_norm(const Tensor& input, const Tensor& running_mean, const Tensor& running_var, const Tensor& weight,
+                     const Tensor& bias, bool use_input_stats, double momentum, double eps) {
+  if (!use_input_stats) return batch_norm(input, running_mean, running_var, weight, bias, false, momentum, eps);
+  check<ValueError>(input.dim() > 2 && element_count(input.shape().from(2)) != 1,
+                    "instance_norm: expected more than 1 spatial element when training, got shape {}", input.shape());
+  Tensor result = group_norm(input, std::max<int64_t>(input.size(1), 1), weight, bias, eps);
+  for (const Tensor* running : {&running_mean, &running_var}) {
+    if (!running->defined() || input.sym_numel() == 0) continue;
+    check(running->shape() == input.shape(1), "instance_norm: a running statistic must have shape [{}], got {}",
+          input.shape(1), running->shape());
+    const NoGrad unrecorded;
+    const Tensor x = input.detach().flatten(2).to(compute_dtype(input.dtype()));
+    running->copy_(lerp(running->to(x.dtype()), (running == &running_mean ? x.mean(2) : var(x, 2)).mean(0), momentum));
+  }
+  return result;
+}
+
+Tensor local_response_norm(const Tensor& input, int64_t size, double alpha, double beta, double k) {
+  check<ValueError>(input.dim() >= 3 && size > 0,
+                    "local_response_norm: expected 3 or more dimensions and a positive size, got shape {} and {}",
+                    input.shape(), size);
+  if (input.sym_numel() == 0) return input;
+  const Tensor squares = constant_pad(square(input).flatten(2), {0, 0, size / 2, (size - 1) / 2});
+  return input / pow(k + alpha * avg_pool2d(squares, {size, 1}, {.stride = {1}}).reshape(input.shape()), beta);
+}
+
+Tensor norm_except_dim(const Tensor& input, double order, int64_t axis) {
+  if (axis == -1) return vector_norm(input, order);
+  Ints others;
+  for (int64_t other = 0; other < input.dim(); ++other) {
+    if (other != wrap_axis(axis, input.dim())) others.push_back(other);
+  }
+  return others.empty() ? abs(input) : vector_norm(input, order, others, true);
+}
+
+Tensor weight_norm(const Tensor& direction, const Tensor& magnitude, int64_t axis) {
+  return direction * (magnitude / norm_except_dim(direction, 2, axis));
+}
+
+}  // namespace pullback

@@ -1,0 +1,245 @@
+#include "pullback/ops/interpolation.h"
+
+#include <cmath>
+#include <numbers>
+
+#include "pullback/core/op_builder.h"
+#include "pullback/ops/layer_support.h"
+#include "pullback/ops/ops.h"
+
+namespace pullback {
+namespace {
+
+using namespace detail;
+
+/// Keys' cubic kernel at a distance of up to 1, and of 1 to 2.
+template <class T>
+T cubic_near(const T& x, double a) {
+  return ((a + 2) * x - (a + 3)) * x * x + 1;
+}
+template <class T>
+T cubic_far(const T& x, double a) {
+  return a * (((x - 5) * x + 8) * x - 4);
+}
+
+constexpr double kCubicSharpness = -0.75;
+
+/// One axis of a resize.
+struct Resampling {
+  int64_t inputs;
+  int64_t outputs;
+  double step;  ///< Inputs for each output.
+};
+
+Tensor nearest_along(const Tensor& x, int64_t axis, const Resampling& line, double offset) {
+  if (const int64_t copies = line.outputs / line.inputs;
+      copies > 1 && copies * line.inputs == line.outputs && line.step == 1 / static_cast<double>(copies)) {
+    // Repeating each element is a strided copy, and its gradient a sum.
+    Shape shape = x.shape().copy();
+    shape.insert(shape.begin() + axis + 1, copies);
+    return x.unsqueeze(axis + 1).expand(shape).contiguous().flatten(axis, axis + 1);
+  }
+  std::vector<int64_t> sources(line.outputs);
+  for (int64_t i = 0; i < line.outputs; ++i) {
+    // In float32, which decides the ties as PyTorch does.
+    const float place = static_cast<float>(static_cast<double>(i) + offset) * static_cast<float>(line.step);
+    sources[i] = static_cast<int64_t>(std::min<double>(place, static_cast<double>(line.inputs - 1)));
+  }
+  return index_select(x, axis, tensor(sources).to(x.device()));
+}
+
+/// The weight at `distance` of the filter that reaches `radius` elements: linear, cubic or Lanczos'.
+double filter_weight(int64_t radius, double distance, bool antialias) {
+  if (distance >= static_cast<double>(radius)) return 0;
+  if (radius == 1) return 1 - distance;
+  const double a = antialias ? -0.5 : kCubicSharpness, angle = std::numbers::pi * distance;
+  if (radius == 2) return distance <= 1 ? cubic_near(distance, a) : cubic_far(distance, a);
+  return distance == 0 ? 1 : 3 * std::sin(angle) * std::sin(angle / 3) / (angle * angle);
+}
+
+/// Taps beyond an end read the last element or, with antialiasing, are left out.
+Tensor filtered_along(const Tensor& x, int64_t axis, const Resampling& line, int64_t radius,
+                      const InterpolateOptions& options) {
+  const double stretch = options.antialias ? std::max(line.step, 1.0) : 1;
+  const auto reach = static_cast<int64_t>(std::ceil(static_cast<double>(radius) * stretch));
+  const double shift = options.align_corners && !options.antialias ? 0 : 0.5;
+  std::vector<int64_t> sources;
+  std::vector<double> weights;
+  for (int64_t i = 0; i < line.outputs; ++i) {
+    const double centre = (static_cast<double>(i) + shift) * line.step - shift;
+    const auto base = static_cast<int64_t>(std::floor(centre));
+    for (int64_t tap = base - reach + 1; tap <= base + reach; ++tap) {
+      sources.push_back(std::clamp<int64_t>(tap, 0, line.inputs - 1));
+      const bool dropped = options.antialias && sources.back() != tap;
+      weights.push_back(
+          dropped ? 0
+                  : filter_weight(radius, std::abs(static_cast<double>(tap) - centre) / stretch, options.antialias));
+    }
+  }
+  Shape spread(x.dim() - axis, 1);
+  spread[0] = line.outputs;
+  const Tensor where_from = tensor(sources).view({line.outputs, -1}).to(x.device());
+  Tensor shares = tensor(weights).view({line.outputs, -1});
+  shares = (shares / shares.sum(1, true)).to(x.dtype()).to(x.device());
+  Tensor total;
+  for (int64_t tap = 0; tap < 2 * reach; ++tap) {
+    const Tensor term = index_select(x, axis, where_from.select(1, tap)) * shares.select(1, tap).reshape(spread);
+    total = total.defined() ? total + term : term;
+  }
+  return total;
+}
+
+/// How `grid_sample` treats one axis of its input.
+struct SampledAxis {
+  double size;
+  std::string_view padding;
+  bool align_corners;
+
+  Tensor place_of(const Tensor& coordinate) const {
+    return align_corners ? (coordinate + 1) / 2 * (size - 1) : ((coordinate + 1) * size - 1) / 2;
+  }
+
+  Tensor brought_inside(Tensor place) const {
+    if (padding == "zeros") return place;
+    if (const double span = align_corners ? size - 1 : size; padding == "reflection" && span > 0) {
+      const double edge = align_corners ? 0 : -0.5;
+      const Tensor phase = fmod(abs(place - edge), 2 * span);
+      place = where(lt(phase, span), phase, 2 * span - phase) + edge;
+    }
+    return hardtanh(place, 0.0, size - 1);
+  }
+
+  /// Positions and weights, each with a new first axis of taps.
+  std::pair<Tensor, Tensor> taps(const Tensor& coordinate, std::string_view mode) const {
+    const Tensor place = mode == "bicubic" ? place_of(coordinate) : brought_inside(place_of(coordinate));
+    const Tensor base = mode == "nearest" ? round(place.detach()) : floor(place.detach()), t = place - base;
+    Tensor at, weights;
+    if (mode == "nearest") {
+      at = base.unsqueeze(0);
+      weights = (floor(t * 0) + 1).unsqueeze(0);  // Ties the result to the grid, whose gradient is then zero.
+    } else if (mode == "bilinear") {
+      at = stack({base, base + 1});
+      weights = stack({1 - t, t});
+    } else {
+      constexpr double a = kCubicSharpness;
+      at = brought_inside(stack({base - 1, base, base + 1, base + 2}));
+      weights = stack({cubic_far(t + 1, a), cubic_near(t, a), cubic_near(1 - t, a), cubic_far(2 - t, a)});
+    }
+    const Tensor inside = logical_and(ge(at, 0), lt(at, size));
+    return {where(inside, at, 0).to(DType::int64), where(inside, weights, 0)};
+  }
+};
+
+Tensor interpolate_by_name(const Tensor& input, IntList size, std::string_view mode, bool align_corners, bool antialias,
+                           std::optional<double> first, std::optional<double> second, std::optional<double> third) {
+  InterpolateOptions options{mode, align_corners, antialias};
+  for (const std::optional<double>& scale : {first, second, third}) {
+    if (scale) options.scales.push_back(*scale);
+  }
+  return interpolate(input, size, options);
+}
+
+const Op interpolation_composites[] = {
+    composite<interpolate_by_name>(
+        "interpolate",
+        "Tensor input, int[] size, str mode, bool align_corners, bool antialias, float? "
+        "scale0=None, float? scale1=None, float? scale2=None")
+        .layer(),
+    composite<grid_sample>("grid_sample", "Tensor input, Tensor grid, str mode, str padding_mode, bool align_corners")
+        .layer(),
+    composite<affine_grid>("affine_grid", "Tensor theta, int[] size, bool align_corners").layer(),
+};
+
+}  // namespace
+
+Tensor interpolate(const Tensor& input, IntList size, const InterpolateOptions& options) {
+  const std::string_view mode = options.mode;
+  const int64_t axes = input.dim() - 2;
+  const bool nearest = mode == "nearest" || mode == "nearest-exact";
+  const int64_t radius = mode == "lanczos" ? 3 : mode == "bicubic" ? 2 : 1;
+  const bool fits =
+      nearest || mode == "area" ||
+      mode == (axes == 1   ? "linear"
+               : axes == 2 ? "bilinear"
+                           : "trilinear") ||
+      (axes == 2 && radius > 1);
+  check<NotImplementedError>(
+      axes >= 1 && axes <= 3 && fits, "interpolate: mode '{}' does not apply to shape {}", mode, input.shape());
+  check<ValueError>(
+      std::ssize(size) == axes && (options.scales.empty() || options.scales.size() == size.size()),
+      "interpolate: shape {} has {} spatial axes, but the size is {}", input.shape(), axes, ShapeRef(size));
+  check<ValueError>(
+      options.antialias ? axes == 2 && !nearest && mode != "area" : radius < 3,
+      "interpolate: antialias is optional in modes bilinear and bicubic, needed in lanczos, and refused in others");
+  check(std::ranges::min(size) > 0 && !input.shape().from(1).contains(0) &&
+            std::ranges::all_of(options.scales, [](double scale) { return scale > 0; }),
+        "interpolate: sizes and scales must be greater than 0, got {} and {}", input.shape(), ShapeRef(size));
+  if (mode == "area")
+    return (axes == 1 ? adaptive_avg_pool1d : axes == 2 ? adaptive_avg_pool2d : adaptive_avg_pool3d)(input, size);
+  check<NotImplementedError>(
+      input.is_floating_point() || input.dtype() == DType::uint8, "interpolate: not implemented for {}", input.dtype());
+
+  Tensor x = nearest ? input : input.to(input.dtype() == DType::float64 ? DType::float64 : DType::float32);
+  for (int64_t i = axes - 1; i >= 0; --i) {
+    const auto from = static_cast<double>(input.size(2 + i)), to = static_cast<double>(size[i]);
+    const double ratio = options.scales.empty() ? from / to : 1 / options.scales[i];
+    const Resampling line{
+        input.size(2 + i), size[i],
+        !options.align_corners ? ratio
+        : to > 1               ? (from - 1) / (to - 1)
+                               : 0};
+    x = nearest ? nearest_along(x, 2 + i, line, mode == "nearest" ? 0 : 0.5)
+                : filtered_along(x, 2 + i, line, radius, options);
+  }
+  return (nearest || input.is_floating_point() ? x : clamp(round(x), 0, 255)).to(input.dtype());
+}
+
+Tensor grid_sample(const Tensor& input, const Tensor& grid, std::string_view mode, std::string_view padding,
+                   bool align_corners) {
+  if (is_autocasting()) return in_float32(grid_sample, input, grid, mode, padding, align_corners);
+  const int64_t axes = input.dim() - 2;
+  check<ValueError>(mode == "bilinear" || mode == "nearest" || mode == "bicubic",
+                    "grid_sample: the mode must be 'bilinear', 'nearest' or 'bicubic', got '{}'", mode);
+  check<ValueError>(padding == "zeros" || padding == "border" || padding == "reflection",
+                    "grid_sample: the padding_mode must be 'zeros', 'border' or 'reflection', got '{}'", padding);
+  check((axes == 2 || (axes == 3 && mode != "bicubic")) && grid.dim() == input.dim() &&
+            grid.shape(0) == input.shape(0) && grid.shape(-1) == axes && !input.shape().from(2).contains(0),
+        "grid_sample: the input {} and the grid {} do not fit together in mode '{}'", input.shape(), grid.shape(),
+        mode);
+  check(grid.dtype() == input.dtype(), "grid_sample: the input is {}, but the grid is {}", input.dtype(), grid.dtype());
+  return in_full_precision("grid_sample", input, [&](const Tensor& x) {
+    const Tensor points = grid.to(x.dtype()).flatten(1, -2), flat = x.flatten(2);
+    Tensor positions, weights;  // [taps, batch, points]
+    for (int64_t i = 0; i < axes; ++i) {
+      const SampledAxis axis{static_cast<double>(x.size(2 + i)), padding, align_corners};
+      const auto [at, shares] = axis.taps(points.select(2, axes - 1 - i), mode);
+      positions = i == 0 ? at : (positions.unsqueeze(1) * x.shape(2 + i) + at).flatten(0, 1);
+      weights = i == 0 ? shares : (weights.unsqueeze(1) * shares).flatten(0, 1);
+    }
+    const Tensors shares = unbind(weights.unsqueeze(2));
+    Tensor total;
+    for (int64_t tap = 0; tap < positions.size(0); ++tap) {
+      const Tensor term = gather(flat, 2, positions[tap].unsqueeze(1).expand({-1, x.shape(1), -1})) * shares[tap];
+      total = total.defined() ? total + term : term;
+    }
+    return total.reshape(leading_sizes_and(x, 2, grid.shape().from(1).first(axes)));
+  });
+}
+
+Tensor affine_grid(const Tensor& theta, ShapeRef size, bool align_corners) {
+  const int64_t axes = std::ssize(size) - 2;
+  check<ValueError>((axes == 2 || axes == 3) && theta.is_floating_point() &&
+                        theta.shape() == Shape{size[0], axes, axes + 1} && std::ranges::min(size) > 0,
+                    "affine_grid: a {} theta of shape {} does not fit the size {}", theta.dtype(), theta.shape(), size);
+  Tensors coordinates;
+  for (int64_t i = 0; i < axes; ++i) {
+    Shape line(i + 1, 1);
+    line[0] = size[size.size() - 1 - i];
+    const double end = align_corners && line[0] > 1 ? 1 : 1 - 1 / static_cast<double>(line[0].value());
+    coordinates.push_back(linspace(-end, end, line[0], theta.options()).view(line).expand(size.from(2)));
+  }
+  coordinates.push_back(ones(size.from(2), theta.options()));
+  return unflatten(matmul(stack(coordinates, -1).flatten(0, -2), matrix_transpose(theta)), 1, size.from(2));
+}
+
+}  // namespace pullback

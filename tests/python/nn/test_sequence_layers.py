@@ -1,0 +1,106 @@
+"""Recurrent layers, packed sequences, attention and Transformers, against the oracle."""
+
+import pytest
+from side_by_side import agrees, fails_alike, seeded, values
+
+import pullback
+
+
+def with_gradients(lib, module, results, *inputs):
+    leaves = [leaf for leaf in lib.utils._pytree.tree_leaves(results) if leaf is not None and leaf.is_floating_point()]
+    total = sum(leaf.sin().sum() for leaf in leaves)
+    return repr(module), list(module.state_dict()), results, lib.autograd.grad(total, [*inputs, *module.parameters()])
+
+
+RECURRENT = [
+    ("RNN", {"nonlinearity": "relu"}),
+    ("GRU", {"num_layers": 2, "bidirectional": True, "batch_first": True}),
+    ("LSTM", {"bias": False}),
+    ("LSTM", {"num_layers": 2, "bidirectional": True, "batch_first": True}),
+    ("LSTM", {"num_layers": 2, "proj_size": 2}),
+]
+
+
+@pytest.mark.parametrize(("name", "settings"), RECURRENT)
+@pytest.mark.parametrize("form", ["batch", "single", "packed"])
+def test_recurrent_layers_continue_from_a_state(name, settings, form):
+    def scenario(lib):
+        layer, x = seeded(lib, getattr(lib.nn, name)(3, 5, **settings)), values(lib, 4, 4, 3).requires_grad_()
+        packed = lib.nn.utils.rnn.pack_padded_sequence(x, [2, 4, 1, 3], enforce_sorted=False)
+        given = {"batch": x, "single": x[0], "packed": packed}[form]
+        output, state = layer(given, layer(given)[1])
+        if form == "packed":
+            output = lib.nn.utils.rnn.pad_packed_sequence(output, True, -1.0, 5)
+        return with_gradients(lib, layer, (output, state), x)
+
+    agrees(scenario)
+
+
+@pytest.mark.parametrize("name", ["RNNCell", "GRUCell", "LSTMCell"])
+@pytest.mark.parametrize("shape", [(2, 3), (3,)])
+def test_cells(name, shape):
+    def scenario(lib):
+        cell, x = seeded(lib, getattr(lib.nn, name)(3, 4)), values(lib, *shape)
+        return with_gradients(lib, cell, cell(x, cell(x)))
+
+    agrees(scenario)
+
+
+def test_an_lstm_gives_per_sample_gradients():
+    layer, x = seeded(pullback, pullback.nn.LSTM(2, 3)), values(pullback, 3, 4, 2)
+    gradient = pullback.func.grad(lambda sequence: layer(sequence)[0].sum())
+    assert pullback.vmap(gradient)(x).allclose(pullback.stack([gradient(sequence) for sequence in x]))
+
+
+def test_padding_and_packing_sequences():
+    def scenario(lib):
+        rnn, sequences = lib.nn.utils.rnn, [values(lib, length, 2) for length in (2, 3, 1)]
+        packed = rnn.pack_sequence(sequences, enforce_sorted=False)
+        return (
+            rnn.pad_sequence(sequences),
+            rnn.pad_sequence(sequences, True, 7.0, "left"),
+            packed,
+            rnn.unpack_sequence(packed),
+        )
+
+    agrees(scenario)
+
+
+@pytest.mark.parametrize("need_weights", [True, False])
+@pytest.mark.parametrize("settings", [{}, {"kdim": 3, "vdim": 3, "add_bias_kv": True, "add_zero_attn": True}])
+def test_multihead_attention_with_both_masks(need_weights, settings):
+    def scenario(lib):
+        layer = seeded(lib, lib.nn.MultiheadAttention(4, 2, batch_first=True, **settings))
+        query, key = values(lib, 2, 3, 4), values(lib, 2, 5, layer.kdim, seed=1)
+        padding, mask = lib.arange(5) >= lib.tensor([[5], [2]]), lib.ones(3, 5, dtype=lib.bool).triu(2)
+        return with_gradients(lib, layer, layer(query, key, key, padding, need_weights, mask))
+
+    agrees(scenario)
+
+
+@pytest.mark.filterwarnings("ignore:enable_nested_tensor")
+@pytest.mark.parametrize("settings", [{}, {"norm_first": True, "activation": "gelu", "bias": False}])
+def test_transformer(settings):
+    def scenario(lib):
+        model = seeded(lib, lib.nn.Transformer(4, 2, 2, 1, 6, 0.0, **settings))
+        causal = model.generate_square_subsequent_mask(3, dtype=lib.float64)
+        padding = lib.arange(5) >= lib.tensor([[5], [2]])
+        masks = {"src_key_padding_mask": padding, "memory_key_padding_mask": padding, "tgt_is_causal": True}
+        return with_gradients(lib, model, model(values(lib, 5, 2, 4), values(lib, 3, 2, 4), tgt_mask=causal, **masks))
+
+    agrees(scenario)
+
+
+@pytest.mark.parametrize(
+    ("scenario", "message"),
+    [
+        (lambda lib: lib.nn.LSTM(3, 4)(lib.ones(2, 1, 5)), "Expected 3, got 5"),
+        (lambda lib: lib.nn.LSTM(3, 4)(lib.ones(0, 1, 3)), "at least one step"),
+        (lambda lib: lib.nn.GRU(3, 4)(lib.ones(2, 1, 3), lib.ones(1, 2, 4)), "hidden size"),
+        (lambda lib: lib.nn.GRU(3, 4, proj_size=2), "proj_size"),
+        (lambda lib: lib.nn.utils.rnn.pack_padded_sequence(lib.ones(3, 2), [1, 2]), "sorted"),
+        (lambda lib: lib.nn.MultiheadAttention(4, 2)(*[lib.ones(3, 4)] * 3, attn_mask=lib.ones(2, 2)), "attn_mask"),
+    ],
+)
+def test_bad_input_is_refused(scenario, message):
+    fails_alike(scenario, message)
