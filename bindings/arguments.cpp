@@ -38,6 +38,13 @@ bool refuse(std::string* reason, fmt::format_string<const Values&...> format, co
 
 constinit thread_local Device default_device = Device::cpu;
 
+std::optional<DType> as_dtype(nb::handle object) {
+  if (const auto known = as_constant<DType>(object, registered.dtypes)) return known;
+  if (object.is(&PyFloat_Type)) return DType::float64;
+  if (object.is(&PyLong_Type)) return DType::int64;
+  return object.is(&PyBool_Type) ? std::optional(DType::boolean) : std::nullopt;
+}
+
 bool ParsedArgs::parse(const Op& op, PythonArgs given, std::string* reason) {
   const std::vector<Param>& params = op.params();
   param_count_ = params.size();
@@ -126,7 +133,7 @@ bool ParsedArgs::convert(const Param& param, nb::handle value, Arg& arg) {
       return store(PyBool_Check(value.ptr()) ? std::optional(value.is(Py_True)) : std::nullopt, arg);
     case ParamType::text:
       return store(PyUnicode_Check(value.ptr()) ? std::optional(text_of(value)) : std::nullopt, arg);
-    case ParamType::dtype: return store(as_constant<DType>(value, registered.dtypes), arg);
+    case ParamType::dtype: return store(as_dtype(value), arg);
     case ParamType::device: return store(as_device(value), arg);
     case ParamType::format: return store(as_constant<MemoryFormat>(value, registered.formats), arg);
     case ParamType::generator: break;

@@ -50,6 +50,9 @@ class ParsedArgs {
 /// What factories use on this thread if they are given no device.
 extern constinit thread_local Device default_device;
 
+/// Also takes Python's `float`, `int` and `bool`.
+std::optional<DType> as_dtype(nb::handle object);
+
 /// As in PyTorch, a plain tensor of several elements does not mix with a DTensor, though the library would take it as
 /// replicated: in a script it is more often a local tensor by mistake.
 void refuse_mixed_operands(const Op& op, Args args);

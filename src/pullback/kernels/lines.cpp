@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <functional>
 #include <limits>
 #include <type_traits>
 
@@ -42,6 +43,22 @@ void for_each_line(Extents shape, int64_t axis, const Strided& out, const Stride
 template <class Visitor>
 void visit_widest(DType dtype, const Visitor& visitor) {
   is_floating(dtype) ? visitor(double{}) : visitor(int64_t{});
+}
+
+template <class Combine>
+void accumulate_lines(Extents shape, int64_t axis, const Strided& out, const Strided& input, int identity,
+                      Combine combine) {
+  visit_widest(input.dtype, [&]<class T>(T) {
+    const Converter convert = converter(out.dtype, dtype_of<T>);
+    for_each_line<T>(shape, axis, out, input, 8, [&](std::span<T> values, int64_t offset) {
+      std::conditional_t<std::is_integral_v<T>, uint64_t, T> total = identity;  // Integers wrap on overflow.
+      for (T& value : values) {
+        total = combine(total, value);
+        value = static_cast<T>(total);
+      }
+      convert(1, shape[axis], {element_at(out, offset), 0, out.strides[axis]}, {values.data(), 0, 1});
+    });
+  });
 }
 
 template <bool Largest, class T>
@@ -99,15 +116,22 @@ void arg_extreme(bool largest, Extents shape, int64_t axis, const Strided& posit
 }
 
 void cumulative_sum(Extents shape, int64_t axis, const Strided& out, const Strided& input) {
+  accumulate_lines(shape, axis, out, input, 0, std::plus());
+}
+
+void cumulative_product(Extents shape, int64_t axis, const Strided& out, const Strided& input) {
+  accumulate_lines(shape, axis, out, input, 1, std::multiplies());
+}
+
+void arg_select(Extents shape, int64_t axis, const Strided& ranks, const Strided& input) {
   visit_widest(input.dtype, [&]<class T>(T) {
-    const Converter convert = converter(out.dtype, dtype_of<T>);
-    for_each_line<T>(shape, axis, out, input, 8, [&](std::span<T> values, int64_t offset) {
-      std::conditional_t<std::is_integral_v<T>, uint64_t, T> total = 0;  // Integers wrap on overflow.
-      for (T& value : values) {
-        total += value;
-        value = static_cast<T>(total);
-      }
-      convert(1, shape[axis], {element_at(out, offset), 0, out.strides[axis]}, {values.data(), 0, 1});
+    for_each_line<T>(shape, axis, ranks, input, 16, [&](std::span<T> values, int64_t offset) {
+      const Scratch<SortEntry> entries(shape[axis]);
+      for (int64_t i = 0; i < shape[axis]; ++i) entries[i] = {sort_key(values[i]), i};
+      int64_t& rank = static_cast<int64_t*>(ranks.data)[offset];
+      rank = std::clamp<int64_t>(rank, 0, shape[axis] - 1);
+      std::nth_element(entries.data(), entries.data() + rank, entries.data() + shape[axis]);
+      rank = entries[rank].position;
     });
   });
 }

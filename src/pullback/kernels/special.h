@@ -4,6 +4,8 @@
 namespace pullback::kernels {
 
 double erfinv(double y);
+/// Several times faster, and as accurate as float32 for a `y` that float32 holds.
+double rough_erfinv(double y);
 /// exp(x²) erfc(x).
 double erfcx(double x);
 /// The quantile, and the logarithm of the distribution function, of the standard normal distribution.

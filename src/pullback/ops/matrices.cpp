@@ -57,7 +57,8 @@ Tensor matrix_power(const Tensor& input, int64_t exponent) {
   check(input.dim() >= 2 && input.shape(-1) == input.shape(-2), "matrix_power: expected square matrices, got shape {}",
         input.shape());
   check<NotImplementedError>(exponent >= 0, "matrix_power: a negative power needs an inverse, which is not supported");
-  if (exponent == 0) return with_zero_gradient(eye(input.shape(-1), {}, input.options()), input);
+  if (exponent == 0)
+    return with_zero_gradient(eye(input.shape(-1), {}, input.options()).expand(input.shape()).clone(), input);
   if (exponent == 1) return input.clone();
   const Tensor even = matrix_power(matmul(input, input), exponent / 2);
   return exponent % 2 == 0 ? even : matmul(even, input);

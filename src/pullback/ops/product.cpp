@@ -224,8 +224,9 @@ const Op product_composites[] = {
         .in_place(),
     composite("addr", "Tensor input, Tensor vec1, Tensor vec2" PULLBACK_SCALES,
               [](const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, Scalar alpha) {
-                check_coefficient(promote_types(beta.dtype(), alpha.dtype()), a.dtype(), "addr");
-                return add_product("addr", input, outer(a, b), beta, alpha);
+                const DType dtype = result_type({input, a, b});
+                check_coefficient(promote_types(beta.dtype(), alpha.dtype()), dtype, "addr");
+                return add_product("addr", input.to(dtype), outer(a.to(dtype), b), beta, alpha);
               })
         .in_place(),
     composite<dot>("vdot", "Tensor input, Tensor other"),

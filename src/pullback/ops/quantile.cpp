@@ -1,5 +1,7 @@
 // Order statistics: the element of a given rank, medians, quantiles and the mode.
+#include "pullback/core/kernel_support.h"
 #include "pullback/core/op_builder.h"
+#include "pullback/kernels/lines.h"
 #include "pullback/ops/along_axis.h"
 #include "pullback/ops/composing.h"
 #include "pullback/ops/ops.h"
@@ -9,13 +11,26 @@ namespace {
 
 using namespace detail;
 
-/// One element of each line. `rank_in(sorted lines, axis)` says which, with size 1 along the axis.
+// The position in each line of the element of a rank, without a sort. `ranks` is shaped like the result.
+const Op arg_select_op =
+    primitive("_arg_select", "Tensor input, Axis dim, Tensor ranks")
+        .shape([](const Tensor& input, int64_t axis) {
+          TensorMeta meta{input.shape().copy(), DType::int64};
+          meta.shape[axis] = 1;
+          return meta;
+        })
+        .kernel([](const Tensor& out, const Tensor& input, int64_t axis, const Tensor& ranks) {
+          copy_elements(out, ranks);
+          kernels::arg_select(extents(input), axis, strided(out), strided(input));
+        })
+        .batching(Batching::leading);
+
+/// One element of each line. `find(lines, axis)` gives its position, with size 1 along the axis.
 ValuesAndIndices ranked(const Tensor& input, int64_t axis, bool keepdim, std::string_view op,
-                        FunctionRef<Tensor(const Tensor&, int64_t)> rank_in) {
+                        FunctionRef<Tensor(const Tensor&, int64_t)> find) {
   const Tensor positions = along_axis(input.detach(), axis, [&](const Tensor& x, int64_t along) {
     check<IndexError>(x.shape(along) > 0, "{}: expected reduction dim {} to have non-zero size", op, along);
-    const ValuesAndIndices sorted = sort(x, along);
-    return gather(sorted.indices, along, rank_in(sorted.values, along));
+    return find(x, along);
   });
   const Tensor values = gather(input, axis, positions);
   if (keepdim) return {values, positions};
@@ -23,9 +38,9 @@ ValuesAndIndices ranked(const Tensor& input, int64_t axis, bool keepdim, std::st
 }
 
 ValuesAndIndices kthvalue(const Tensor& input, int64_t k, int64_t axis, bool keepdim) {
-  return ranked(input, axis, keepdim, "kthvalue", [&](const Tensor& sorted, int64_t along) {
-    check(k >= 1 && k <= sorted.shape(along), "kthvalue: k = {} is out of range for size {}", k, sorted.shape(along));
-    return full_like(sorted.narrow(along, 0, 1), k - 1, {.dtype = DType::int64});
+  return ranked(input, axis, keepdim, "kthvalue", [&](const Tensor& x, int64_t along) {
+    check(k >= 1 && k <= x.shape(along), "kthvalue: k = {} is out of range for size {}", k, x.shape(along));
+    return arg_select_op(x, along, full_like(x.narrow(along, 0, 1), k - 1, {.dtype = DType::int64}));
   });
 }
 
@@ -34,9 +49,9 @@ Tensor count_of_numbers(const Tensor& input, int64_t axis) { return eq(input, in
 /// The lower of the middle two.
 template <bool skips_nan>
 ValuesAndIndices median_along(const Tensor& input, int64_t axis, bool keepdim) {
-  return ranked(input, axis, keepdim, "median", [](const Tensor& sorted, int64_t along) {
-    const Tensor numbers = count_of_numbers(sorted, along), middle = trunc_divide(numbers - 1, 2);
-    return skips_nan ? clamp_min(middle, 0) : where(lt(numbers, sorted.shape(along)), numbers, middle);
+  return ranked(input, axis, keepdim, "median", [](const Tensor& x, int64_t along) {
+    const Tensor numbers = count_of_numbers(x, along), middle = trunc_divide(numbers - 1, 2);
+    return arg_select_op(x, along, skips_nan ? middle : where(lt(numbers, x.shape(along)), numbers, middle));
   });
 }
 
@@ -52,10 +67,11 @@ Tensor median_of_all(const Tensor& input) {
 
 /// The least of the commonest values, at its last position.
 ValuesAndIndices commonest(const Tensor& input, int64_t axis, bool keepdim) {
-  return ranked(input, axis, keepdim, "mode", [](const Tensor& sorted, int64_t along) {
+  return ranked(input, axis, keepdim, "mode", [](const Tensor& x, int64_t along) {
+    const auto [sorted, order] = sort(x, along);
     const Tensor positions = axis_positions(sorted, along);
     const Tensor run_starts = cummax(where(ne(sorted, roll(sorted, {1}, along)), positions, 0), along).values;
-    return argmax(positions - run_starts, along, true);
+    return gather(order, along, argmax(positions - run_starts, along, true));
   });
 }
 

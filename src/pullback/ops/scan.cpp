@@ -1,6 +1,8 @@
 #include "pullback/ops/scan.h"
 
+#include "pullback/core/kernel_support.h"
 #include "pullback/core/op_builder.h"
+#include "pullback/kernels/lines.h"
 #include "pullback/ops/along_axis.h"
 #include "pullback/ops/composing.h"
 #include "pullback/ops/ops.h"
@@ -20,6 +22,18 @@ Tensor running(const Tensor& input, int64_t axis, FunctionRef<Tensor(const Tenso
     return x;
   });
 }
+
+const Op cumprod_op =
+    primitive("_cumprod", "Tensor input, Axis dim")
+        .shape([](const Tensor& input) { return TensorMeta{input.shape().copy(), input.dtype()}; })
+        .kernel([](const Tensor& out, const Tensor& input, int64_t axis) {
+          kernels::cumulative_product(extents(input), axis, strided(out), strided(input));
+        })
+        .decomposition([](const Tensor& input, int64_t axis) {
+          const Tensor wide = input.to(compute_dtype(input.dtype()));
+          return running(wide, axis, [](const Tensor& a, const Tensor& b) { return a * b; }).to(input.dtype());
+        })
+        .batching(Batching::leading);
 
 ValuesAndIndices running_extreme(const Tensor& input, int64_t axis, Tensor (*better)(const Operand&, const Operand&)) {
   const Tensor positions = along_axis(input.detach(), axis, [&](const Tensor& x, int64_t along) {
@@ -91,8 +105,7 @@ const Op scan_composites[] = {
 
 Tensor cumprod(const Tensor& input, int64_t axis, std::optional<DType> dtype) {
   const DType result = dtype.value_or(input.is_floating_point() ? input.dtype() : DType::int64);
-  const Tensor wide = input.to(result).to(is_floating(result) ? DType::float64 : DType::int64);
-  return running(wide, axis, [](const Tensor& a, const Tensor& b) { return a * b; }).to(result);
+  return along_axis(input.to(result), axis, cumprod_op);
 }
 
 ValuesAndIndices cummax(const Tensor& input, int64_t axis) { return running_extreme(input, axis, maximum); }

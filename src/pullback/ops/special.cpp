@@ -27,8 +27,13 @@ const Op atanh_op = each_element<[](double x) { return std::atanh(x); }>("atanh"
 const Op erfc_op = each_element<[](double x) { return std::erfc(x); }>("erfc").pullback(
     0, reads(0), [](auto& c) { return c.grad() * (-2 * inv_sqrtpi * exp(-square(c.input(0)))); });
 
-const Op erfinv_op = each_element<kernels::erfinv>("erfinv").pullback(
-    0, reads(result()), [](auto& c) { return c.grad() * (0.5 / inv_sqrtpi * exp(square(c.result()))); });
+void write_erfinv(const Call& call, TensorList out) {
+  map_elements(call, out[0], out[0].dtype() == DType::float64 ? kernels::erfinv : kernels::rough_erfinv);
+}
+
+const Op erfinv_op = mapping("erfinv", kUnary, write_erfinv).pullback(0, reads(result()), [](auto& c) {
+  return c.grad() * (0.5 / inv_sqrtpi * exp(square(c.result())));
+});
 
 const Op erfcx_op = each_element<kernels::erfcx>("_erfcx").pullback(
     0, reads(0, result()), [](auto& c) { return c.grad() * (2 * (c.input(0) * c.result() - inv_sqrtpi)); });

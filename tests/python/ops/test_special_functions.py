@@ -26,6 +26,11 @@ def test_inverses_hold_in_the_tails_and_near_zero():
     np.testing.assert_allclose(p.erfinv().erf().numpy(), p.numpy(), 1e-14)
 
 
+def test_float32_erfinv_is_accurate_up_to_its_poles():
+    y = pb.cat([pb.linspace(-1, 1, 1001), 1 - pb.logspace(-7.3, -1, 200), pb.tensor([1e-30, 2])])
+    np.testing.assert_allclose(y.erfinv().numpy(), y.double().erfinv().numpy(), 4e-7)
+
+
 @pytest.mark.parametrize("name", ["igamma", "igammac"])
 def test_incomplete_gamma_matches_pytorch_for_small_and_huge_shapes(name):
     a = np.logspace(-3, 9, 25)[:, None]

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -37,6 +38,22 @@ double erfinv(double y) {
   if (std::abs(y) > 0.5) return std::copysign(erfc_inverse(1 - std::abs(y)), y);
   const double u = y / (2 * inv_sqrtpi);
   return polish_erf_root(u * (1 + u * u * (1.0 / 3 + u * u * 7 / 30)), [&](double x) { return std::erf(x) - y; });
+}
+
+double rough_erfinv(double y) {
+  // Giles's polynomials, from the highest power down.
+  static constexpr std::array kCentre = {
+      2.81022636e-08, 3.43273939e-07, -3.5233877e-06, -4.39150654e-06, 0.00021858087,
+      -0.00125372503, -0.00417768164, 0.246640727,    1.50140941};
+  static constexpr std::array kTail = {
+      -0.000200214257, 0.000100950558, 0.00134934322, -0.00367342844, 0.00573950773,
+      -0.0076224613,   0.00943887047,  1.00167406,    2.83297682};
+  const double w = -std::log(static_cast<float>(1 - y * y));
+  if (std::isinf(w)) return y * w;
+  const double t = w < 5 ? w - 2.5 : std::sqrt(w) - 3;
+  double ratio = 0;
+  for (const double coefficient : w < 5 ? kCentre : kTail) ratio = ratio * t + coefficient;
+  return ratio * y;
 }
 
 double erfcx(double x) {
