@@ -79,6 +79,18 @@ class _LowerCholesky(Constraint):
         return (value.tril() == value).flatten(-2).all(-1) & (value.diagonal(0, -2, -1) > 0).all(-1)
 
 
+class _PositiveDefinite(Constraint):
+    event_dim = 2
+
+    def check(self, value: Tensor) -> Tensor:
+        """Symmetric, and Gaussian elimination meets only positive pivots."""
+        holds, rest = value.isclose(value.mT, atol=1e-6).flatten(-2).all(-1), value.detach()
+        for _ in range(value.shape[-1]):
+            holds = holds & (rest[..., 0, 0] > 0)
+            rest = rest[..., 1:, 1:] - rest[..., 1:, :1] / rest[..., :1, :1] * rest[..., :1, 1:]
+        return holds
+
+
 def less_than(upper_bound: Any) -> Constraint:
     return _HalfOpenInterval(-math.inf, upper_bound)
 
@@ -100,3 +112,4 @@ positive_integer = _IntegerInterval(1)
 simplex = _Simplex()
 one_hot = _OneHot()
 lower_cholesky = _LowerCholesky()
+positive_definite = _PositiveDefinite()

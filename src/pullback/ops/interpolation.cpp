@@ -182,6 +182,8 @@ Tensor interpolate(const Tensor& input, IntList size, const InterpolateOptions& 
   Tensor x = nearest ? input : input.to(input.dtype() == DType::float64 ? DType::float64 : DType::float32);
   for (int64_t i = axes - 1; i >= 0; --i) {
     const auto from = static_cast<double>(input.size(2 + i)), to = static_cast<double>(size[i]);
+    // As in PyTorch, these filters leave alone an axis that keeps its size, whatever its scale.
+    if (from == to && !nearest && (radius == 1 || options.antialias)) continue;
     const double ratio = options.scales.empty() ? from / to : 1 / options.scales[i];
     const Resampling line{
         input.size(2 + i), size[i],
@@ -191,6 +193,7 @@ Tensor interpolate(const Tensor& input, IntList size, const InterpolateOptions& 
     x = nearest ? nearest_along(x, 2 + i, line, mode == "nearest" ? 0 : 0.5)
                 : filtered_along(x, 2 + i, line, radius, options);
   }
+  if (x.is_same(input)) return input.clone();
   return (nearest || input.is_floating_point() ? x : clamp(round(x), 0, 255)).to(input.dtype());
 }
 

@@ -15,8 +15,9 @@ _TABLES = (
     "_forward_hooks",
     "_backward_pre_hooks",
     "_backward_hooks",
-    "_hooks_with_kwargs",
-    "_hooks_always_called",
+    "_forward_pre_hooks_with_kwargs",
+    "_forward_hooks_with_kwargs",
+    "_forward_hooks_always_called",
 )
 
 # Hooks for every module, each with the name of the table that it counts as part of. They run before a module's own.
@@ -57,8 +58,9 @@ class Hooks(Members):
     _forward_hooks: OrderedDict[int, _Hook]
     _backward_pre_hooks: OrderedDict[int, _Hook]
     _backward_hooks: OrderedDict[int, _Hook]
-    _hooks_with_kwargs: OrderedDict[int, bool]
-    _hooks_always_called: OrderedDict[int, bool]
+    _forward_pre_hooks_with_kwargs: OrderedDict[int, bool]
+    _forward_hooks_with_kwargs: OrderedDict[int, bool]
+    _forward_hooks_always_called: OrderedDict[int, bool]
 
     def __init__(self) -> None:
         super().__init__()
@@ -101,11 +103,14 @@ class Hooks(Members):
     def _add_hook(
         self, table: OrderedDict[int, _Hook], hook: _Hook, first: bool, with_kwargs: bool = False, always: bool = False
     ) -> RemovableHandle:
-        handle = RemovableHandle(table, self._hooks_with_kwargs, self._hooks_always_called)
+        flags = (
+            self._forward_pre_hooks_with_kwargs if table is self._forward_pre_hooks else self._forward_hooks_with_kwargs
+        )
+        handle = RemovableHandle(table, flags, self._forward_hooks_always_called)
         table[handle.id] = hook
         table.move_to_end(handle.id, last=not first)
-        self._hooks_with_kwargs[handle.id] = with_kwargs
-        self._hooks_always_called[handle.id] = always
+        flags[handle.id] = with_kwargs
+        self._forward_hooks_always_called[handle.id] = always
         return handle
 
     def _hooks_in(self, table: str) -> dict[int, _Hook]:
@@ -130,7 +135,7 @@ class Hooks(Members):
                 output = self._run_hook(key, hook, args, kwargs, output)
         except Exception:
             for key, hook in self._hooks_in("_forward_hooks").items():
-                if self._hooks_always_called.get(key) and key not in started:
+                if self._forward_hooks_always_called.get(key) and key not in started:
                     try:
                         output = self._run_hook(key, hook, args, kwargs, output)
                     except Exception as second:  # noqa: BLE001 (it must not hide the first)
@@ -141,7 +146,7 @@ class Hooks(Members):
     def _run_pre_hook(
         self, key: int, hook: _Hook, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        with_kwargs = self._hooks_with_kwargs.get(key)
+        with_kwargs = self._forward_pre_hooks_with_kwargs.get(key)
         result = hook(self, args, kwargs) if with_kwargs else hook(self, args)
         if result is None:
             return args, kwargs
@@ -152,5 +157,7 @@ class Hooks(Members):
         return result
 
     def _run_hook(self, key: int, hook: _Hook, args: tuple[Any, ...], kwargs: dict[str, Any], output: Any) -> Any:
-        result = hook(self, args, kwargs, output) if self._hooks_with_kwargs.get(key) else hook(self, args, output)
+        result = (
+            hook(self, args, kwargs, output) if self._forward_hooks_with_kwargs.get(key) else hook(self, args, output)
+        )
         return output if result is None else result

@@ -25,11 +25,27 @@ def clip_grad_norm_(
 
 
 def get_total_norm(
-    tensors: Tensor | Iterable[Tensor], norm_type: float = 2.0, *, foreach: bool | None = None
+    tensors: Tensor | Iterable[Tensor],
+    norm_type: float = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
 ) -> Tensor:
     """The norm of all the tensors' elements together."""
     with no_grad():
-        return _ops._joint_norm([tensors] if isinstance(tensors, Tensor) else list(tensors), float(norm_type))
+        norm = _ops._joint_norm([tensors] if isinstance(tensors, Tensor) else list(tensors), float(norm_type))
+    if error_if_nonfinite and not norm.isfinite():
+        raise RuntimeError(f"get_total_norm: the norm of order {norm_type} is non-finite ({norm.item()})")
+    return norm
+
+
+def clip_grads_with_norm_(
+    parameters: Tensor | Iterable[Tensor], max_norm: float, total_norm: Tensor, foreach: bool | None = None
+) -> None:
+    """`clip_grad_norm_` for a norm that is already known."""
+    with no_grad():
+        factor = (max_norm / (total_norm + 1e-6)).clamp(max=1.0)
+        for grad in _gradients(parameters):
+            grad.mul_(factor)
 
 
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float, foreach: bool | None = None) -> None:
