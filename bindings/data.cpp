@@ -1,4 +1,5 @@
 // Tensors from and to Python's own data: nested lists, buffers and coordinate lists.
+#include "arguments.h"
 #include "casters.h"
 #include "pullback/core/kernel_support.h"
 #include "pullback/core/thread_state.h"
@@ -154,7 +155,10 @@ void bind_data(nb::module_& module) {
   module.def("_to_list", to_list);
   module.def(
       "_from_data",
-      [](nb::handle data, std::optional<DType> dtype) {
+      [](nb::handle data, nb::handle wanted) {
+        const std::optional<DType> dtype = as_dtype(wanted);
+        check<TypeError>(dtype || wanted.is_none(), "argument 'dtype' must be a dtype that tensors can have, not {}",
+                         nb::repr(wanted).c_str());
         // Inside a transform the copy belongs to its level, and so can be written to like any other new tensor.
         const Tensor tensor = tensor_from_data(data, dtype);
         return pullback::detail::thread_state.level != nullptr ? tensor.clone() : tensor;

@@ -12,12 +12,24 @@ struct OpName {
   char letters[N]{};
 };
 
+/// Tries again with a tensor in the place of a NumPy array.
+nb::object call_with_arrays(nb::handle callable, ListRef<PyObject*> operands) {
+  const auto is_array = [](PyObject* operand) { return std::string_view(class_name(operand)) == "numpy.ndarray"; };
+  if (operands.size() != 2 || std::ranges::none_of(operands, is_array)) return nb::borrow(Py_NotImplemented);
+  const auto convert = [&](PyObject* operand) {
+    return is_array(operand) ? wrap(tensor_from_data(operand, {})) : nb::borrow(operand);
+  };
+  const nb::object left = convert(operands[0]), right = convert(operands[1]);
+  nb::object result = try_call(callable, {{left.ptr(), right.ptr()}, nullptr});
+  return result ? result : nb::borrow(Py_NotImplemented);
+}
+
 template <OpName name>
 PyObject* call_operator(ListRef<PyObject*> operands) {
   return guarded([&] {
     static const nb::handle callable = method_named(name.letters);
     nb::object result = try_call(callable, {operands, nullptr});
-    return result ? result : nb::borrow(Py_NotImplemented);
+    return result ? result : call_with_arrays(callable, operands);
   });
 }
 

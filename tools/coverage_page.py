@@ -17,7 +17,7 @@ NAMESPACES = [
 INTRODUCTION = """\
 # Coverage
 
-`python tools/coverage_page.py > docs/coverage.md` writes this page. It counts the public functions, classes and members
+`python tools/coverage.py OPINFO_OUTPUT` writes this page. The table counts the public functions, classes and members
 that have a docstring in PyTorch {version}, and lists those that Pullback lacks. Complex numbers, FFT, matrix
 factorisations, quantisation, accelerators and sparse layouts other than COO are out of scope, and count as lacking.
 [Running PyTorch programs](python.md) says how the names that exist differ.

@@ -12,6 +12,7 @@ from . import (
     _aliases,
     _dtypes,
     _dynamo,
+    _foreach,
     _functorch,
     _inductor,
     _layer_functions,
@@ -50,6 +51,7 @@ from ._C import (
     set_default_dtype,
     set_num_threads,
 )
+from ._checks import _assert, _check, get_device_module, is_storage
 from ._creation import as_tensor, from_numpy, is_tensor, sparse_coo_tensor, tensor, where
 from ._dtypes import (
     Size,
@@ -90,7 +92,14 @@ from ._settings import (
     set_num_interop_threads,
     use_deterministic_algorithms,
 )
-from .amp import GradScaler, autocast, get_autocast_dtype, is_autocast_enabled
+from .amp import (
+    GradScaler,
+    autocast,
+    get_autocast_dtype,
+    get_autocast_gpu_dtype,
+    is_autocast_cpu_enabled,
+    is_autocast_enabled,
+)
 from .autograd import enable_grad, inference_mode, no_grad, set_grad_enabled
 from .compiler import compile, explain
 from .func import vmap
@@ -101,12 +110,15 @@ from .utils import checkpoint as _checkpoint
 short, int, long = int16, int32, int64
 half, float, double = float16, float32, float64
 e, inf, nan, pi = _math.e, _math.inf, _math.nan, _math.pi
+spmm = _C.ops.mm
 
 
 def __getattr__(name: str) -> _Any:
     """`save` and `load` are imported when they are first named. `_missing` does the same for subpackages."""
     if name in ("load", "save"):
         return getattr(_importlib.import_module(".serialization", __name__), name)
+    if name.startswith("_foreach_"):
+        return _foreach.function_named(name)
     raise AttributeError(name)
 
 

@@ -23,6 +23,8 @@ def _look_up(module: ModuleType, own: Callable[[str], Any] | None, name: str) ->
             cover_loaded_modules()
             return found
     full = f"{module.__name__}.{name}"
+    if name == "__path__" and _unsupported.has_modules_below(module.__name__):
+        return []  # Only a package can have modules imported from it.
     if name.isidentifier() and not name.startswith("__"):
         if getattr(module, "__path__", None) and importlib.util.find_spec(full):
             submodule = importlib.import_module(full)

@@ -47,8 +47,8 @@ aten = _Aten()
 
 
 # Libraries describe their compiled ops with these when they are imported. Nothing here dispatches by them.
-_C.DispatchKey = enum.Flag("DispatchKey", "CPU CUDA Meta Autograd AutocastCPU AutocastCUDA AutocastXPU AutocastMPS")
-_C.DispatchKeySet = _C.DispatchKey
+DispatchKey = enum.Flag("DispatchKey", "CPU CUDA Meta Autograd AutocastCPU AutocastCUDA AutocastXPU AutocastMPS")
+_C.DispatchKeySet = _C.DispatchKey = DispatchKey
 
 
 def load_library(path: str) -> None:

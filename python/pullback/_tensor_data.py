@@ -23,7 +23,7 @@ class Conversions(Memory):
     def to(
         self,
         *args: Any,
-        dtype: _dtypes.dtype | None = None,
+        dtype: Any = None,
         device: Any = None,
         non_blocking: bool = False,
         copy: bool = False,
@@ -34,7 +34,7 @@ class Conversions(Memory):
         for arg in args[: len(args) - len(flags)]:
             if isinstance(arg, _C.TensorBase):
                 dtype, device = arg.dtype, arg.device
-            elif isinstance(arg, _dtypes.dtype):
+            elif isinstance(arg, _dtypes.dtype | type):
                 dtype = arg
             elif arg is not None:
                 device = arg

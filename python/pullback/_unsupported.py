@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 # For each module below `torch`, its names.
 NAMES = {
-    "": "ScriptFunction ScriptModule SymBool SymFloat",
+    "": "ScriptFunction ScriptModule SymBool SymFloat svd_lowrank",
     "_custom_ops": "",
     "_dynamo.utils": "is_compile_supported",
     "_dynamo._trace_wrapped_higher_order_op": "TransformGetItemToIndex",
@@ -21,16 +21,25 @@ NAMES = {
     "cuda": "CUDAGraph Event Stream StreamContext graph stream "
     "BoolTensor ByteTensor DoubleTensor FloatTensor HalfTensor IntTensor LongTensor",
     "distributed._functional_collectives": "all_to_all_single_autograd wait_tensor",
+    "distributed.algorithms.join": "Join",
     "distributed.fsdp": "CPUOffloadPolicy FullyShardedDataParallel",
+    "distributed.fsdp.fully_sharded_data_parallel": "FullyShardedDataParallel",
     "distributed.tensor._utils": "compute_local_shape_and_global_offset",
     "distributed.tensor.placement_types": "_StridedShard",
+    "distributions.relaxed_bernoulli": "RelaxedBernoulli",
+    "distributions.wishart": "Wishart",
+    "fft": "fft fft2 fftn fftshift ifft ifft2 ifftn irfft irfft2 rfft rfft2",
     "fx": "Graph GraphModule Node Proxy Tracer symbolic_trace",
     "fx.graph_module": "_CodeOnlyModule _USER_PRESERVED_ATTRIBUTES_KEY _copy_attr",
+    "fx.node": "Node Target",
+    "fx.proxy": "Proxy",
     "hub": "list load",
     "jit": "ScriptFunction load save",
     "nn.attention.flex_attention": "AuxRequest BlockMask _DEFAULT_SPARSE_BLOCK_SIZE create_block_mask flex_attention",
+    "nn.utils.fusion": "fuse_conv_bn_eval",
     "onnx": "export",
     "onnx.symbolic_opset11": "",
+    "utils.cpp_extension": "CUDAExtension CppExtension load load_inline",
     "utils._pytree": "_dict_flatten_with_keys",
 }
 
@@ -43,7 +52,14 @@ _INERT = {
 }
 
 # Older paths of modules that the package has.
-_MOVED = {"distributed._composable.fsdp": "distributed.fsdp"}
+_MOVED = {
+    "amp.autocast_mode": ".amp",
+    "amp.grad_scaler": ".amp",
+    "cuda.amp.autocast_mode": ".cuda.amp",
+    "cuda.amp.grad_scaler": ".cuda.amp",
+    "distributed._composable.fsdp": ".distributed.fsdp",
+    "functional": "",
+}
 
 # Dtypes that no tensor can have, with their sizes in bytes.
 DTYPES = {
@@ -71,9 +87,12 @@ def _inert(*args: Any, **kwargs: Any) -> Any:
     return args[0] if len(args) == 1 and callable(args[0]) else _inert
 
 
+def has_modules_below(full: str) -> bool:
+    return any(f"pullback.{module}".startswith(f"{full}.") for module in NAMES | _INERT | _MOVED)
+
+
 def has_module(full: str) -> bool:
-    path = full.partition(".")[2]
-    return any(f"{module}.".startswith(f"{path}.") for module in NAMES | _INERT | _MOVED)
+    return full.partition(".")[2] in NAMES | _INERT | _MOVED or has_modules_below(full)
 
 
 def stand_in(full: str) -> Any:
@@ -83,8 +102,8 @@ def stand_in(full: str) -> Any:
         return Unsupported(name, (), {"__module__": parent})
     if name in _INERT.get(parent.partition(".")[2], "").split():
         return _inert
-    if moved := _MOVED.get(full.partition(".")[2]):
-        return importlib.import_module(f"pullback.{moved}")
+    if (moved := _MOVED.get(full.partition(".")[2])) is not None:
+        return importlib.import_module(f"pullback{moved}")
     if not has_module(full):
         return None
     module = ModuleType(full, "Pullback does not support this module.")

@@ -54,6 +54,10 @@ def get_autocast_dtype(device_type: str) -> _dtypes.dtype:
     return (_C._autocast_dtype() or _dtypes.bfloat16) if device_type == "cpu" else _dtypes.float16
 
 
+is_autocast_cpu_enabled = functools.partial(is_autocast_enabled, "cpu")
+get_autocast_gpu_dtype = functools.partial(get_autocast_dtype, "cuda")
+
+
 def custom_fwd(
     fwd: Callable[..., Any] | None = None, *, device_type: str, cast_inputs: _dtypes.dtype | None = None
 ) -> Any:

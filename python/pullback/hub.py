@@ -3,12 +3,14 @@
 import hashlib
 import os
 import re
-import urllib.parse
 import urllib.request
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlparse
 
-from .serialization import _replacing, load
+from . import serialization
+
+HASH_REGEX = re.compile(r"-([a-f0-9]+)\.")
 
 _chosen_dir: list[str] = []
 
@@ -31,7 +33,7 @@ def download_url_to_file(
 ) -> None:
     """The file appears only once it is whole, and its SHA-256 starts with `hash_prefix`."""
     digest = hashlib.sha256()
-    with urllib.request.urlopen(url) as source, _replacing(Path(dst).expanduser()) as file:
+    with urllib.request.urlopen(url) as source, serialization._replacing(Path(dst).expanduser()) as file:
         while piece := source.read(1 << 20):
             digest.update(piece)
             file.write(piece)
@@ -51,9 +53,9 @@ def load_state_dict_from_url(
     weights_only: bool = True,
 ) -> Any:
     """Downloads a file unless it is in the cache. `check_hash` takes the hash from a name like `net-0123abcd.pth`."""
-    path = Path(model_dir or f"{get_dir()}/checkpoints", file_name or Path(urllib.parse.urlparse(url).path).name)
+    path = Path(model_dir or f"{get_dir()}/checkpoints", file_name or Path(urlparse(url).path).name)
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        prefix = re.search(r"-([a-f0-9]+)\.", path.name) if check_hash else None
+        prefix = HASH_REGEX.search(path.name) if check_hash else None
         download_url_to_file(url, path, prefix[1] if prefix else None)
-    return load(path, map_location, weights_only=weights_only)
+    return serialization.load(path, map_location, weights_only=weights_only)

@@ -138,7 +138,10 @@ def _overridable(function: _F) -> _F:
 
 @functools.cache
 def _result_type(op: str, fields: str) -> Any:
-    return collections.namedtuple(op, fields)
+    def reduce(self: tuple[Any, ...]) -> tuple[Any, ...]:
+        return _named_result, (op, fields, tuple(self))
+
+    return type(op, (collections.namedtuple(op, fields),), {"__slots__": (), "__reduce__": reduce})
 
 
 def _named_result(op: str, fields: str, values: tuple[Any, ...]) -> Any:

@@ -41,6 +41,11 @@ class Generator:
         self._native.state = (int.from_bytes(data[1:9], "little"), int.from_bytes(data[9:], "little"))
         return self
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Generator, (), self.get_state()
+
+    __setstate__ = set_state
+
 
 default_generator = Generator()
 default_generator._native = _C._default_generator

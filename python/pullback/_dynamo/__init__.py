@@ -18,6 +18,7 @@ __all__ = [
     "is_compiling",
     "mark_dynamic",
     "mark_static",
+    "mark_static_address",
     "maybe_mark_dynamic",
     "reset",
 ]
@@ -39,3 +40,7 @@ maybe_mark_dynamic = mark_dynamic
 
 def mark_static(t: Any, index: int | Sequence[int] | None = None) -> None:
     """Changes nothing: code for any sizes is as fast as code for one."""
+
+
+def mark_static_address(t: Any, guard: bool = True) -> None:
+    """Changes nothing: compiled code takes its addresses as arguments."""

@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from .. import profiler
+from .. import _accelerator, profiler
 from ..profiler import record_function
 
 __all__ = ["profile", "record_function"]
+
+emit_nvtx = _accelerator.unchanged
 
 
 class profile(profiler.profile):

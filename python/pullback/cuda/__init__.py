@@ -1,5 +1,7 @@
 """There is no CUDA device. Questions get that answer, settings change nothing, and using a device raises."""
 
+import contextlib
+
 from .. import _accelerator
 from .._accelerator import device_count, is_available
 from .._C import OutOfMemoryError
@@ -9,13 +11,18 @@ manual_seed = manual_seed_all = seed = seed_all = set_rng_state_all = _accelerat
 empty_cache = ipc_collect = synchronize = reset_peak_memory_stats = reset_max_memory_allocated = _accelerator.do_nothing
 memory_allocated = max_memory_allocated = memory_reserved = max_memory_reserved = _accelerator.no_bytes
 init = current_device = current_stream = get_rng_state = set_rng_state = mem_get_info = _accelerator.refuse
-get_device_capability = get_device_name = get_device_properties = device = _accelerator.refuse
+get_device_capability = get_device_name = get_device_properties = memory_summary = _accelerator.refuse
 
 
 def set_device(device: object) -> None:
     """A negative index selects nothing."""
     if not isinstance(device, int) or device >= 0:
         _accelerator.refuse()
+
+
+def device(device: object) -> contextlib.AbstractContextManager[None]:
+    set_device(device)
+    return contextlib.nullcontext()
 
 
 def get_rng_state_all() -> list[object]:

@@ -93,6 +93,30 @@ def test_a_custom_op_has_a_name_and_a_derivative():
     agrees(scenario)
 
 
+def test_foreach_functions_and_clipping_by_a_known_norm():
+    def scenario(lib):
+        tensors, others = [values(lib, 2), values(lib, 3)], [values(lib, 2, seed=1), values(lib, 3, seed=1)]
+        lib._foreach_add_(tensors, others, alpha=2)
+        lib._foreach_addcmul_(tensors, others, others, [0.5, 3])
+        weight = values(lib, 3).requires_grad_()
+        weight.grad = tensors[1].clone()
+        lib.nn.utils.clip_grads_with_norm_(weight, 0.1, lib.nn.utils.get_total_norm(tensors))
+        return tensors, lib._foreach_mul(tensors, 2.0), lib._foreach_norm(tensors, 1), weight.grad
+
+    agrees(scenario)
+
+
+def test_downloaded_weights_are_checked_and_cached(tmp_path):
+    source = tmp_path / "net-00000000.pth"
+    pullback.save({"w": pullback.ones(2)}, source)
+    with pytest.raises(RuntimeError, match="invalid hash"):
+        pullback.hub.load_state_dict_from_url(source.as_uri(), tmp_path / "cache", check_hash=True)
+    assert not any((tmp_path / "cache").iterdir())
+    pullback.hub.load_state_dict_from_url(source.as_uri(), tmp_path / "cache")
+    source.unlink()
+    assert pullback.hub.load_state_dict_from_url(source.as_uri(), tmp_path / "cache")["w"].tolist() == [1, 1]
+
+
 def test_functorch_makes_a_module_a_function():
     model, x = seeded(pullback, pullback.nn.Linear(3, 2)), values(pullback, 4, 3)
     function, (weight, bias) = _legacy_func.make_functional(model)

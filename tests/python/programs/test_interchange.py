@@ -53,10 +53,23 @@ def test_storages_and_buffers():
     fails_alike(lambda lib: lib.frombuffer(bytearray(5), dtype=lib.int32), match="elements")
 
 
+@pytest.mark.filterwarnings("ignore:__array_wrap__")  # From the oracle.
 def test_numpy_functions_take_tensors():
     agrees(
         lambda lib: (np.sqrt(lib.tensor([4.0, 9])), float(np.mean(lib.ones(2).numpy())), np.float32(2) * lib.ones(2))
     )
+
+
+def test_operators_take_arrays_on_either_side():
+    array, x = np.array([1.0, 4]), pullback.tensor([3.0, 2])
+    assert (array - x).tolist() == [-2, 2] and (x < array).tolist() == [False, True]
+    alias = x
+    x *= array
+    assert x is alias and x.tolist() == [3, 8]
+
+
+def test_the_types_of_python_serve_as_dtypes():
+    agrees(lambda lib: (lib.zeros(1, dtype=int), lib.tensor([2], dtype=bool), lib.ones(1).to(float)))
 
 
 def test_the_older_tensor_types():

@@ -1,5 +1,6 @@
 """Data parallelism over processes."""
 
+from .._data_parallel import DataParallel
 from .distributed import DistributedDataParallel
 
-__all__ = ["DistributedDataParallel"]
+__all__ = ["DataParallel", "DistributedDataParallel"]

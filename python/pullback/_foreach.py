@@ -1,0 +1,30 @@
+"""`_foreach_add_` and its kin, which apply one op to each tensor of a list."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ._tensor import Tensor
+
+# Their last positional argument is one that the op itself takes by name.
+_SCALED = ("addcdiv", "addcmul")
+
+
+def function_named(name: str) -> Callable[..., Any]:
+    """An argument that is a list has an item for each tensor, and any other serves them all."""
+    method = name.removeprefix("_foreach_")
+    if not hasattr(Tensor, method):
+        raise AttributeError(name)
+
+    def apply(tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
+        if method.rstrip("_") in _SCALED and len(args) == 3:
+            return getattr(tensor, method)(*args[:2], value=args[2])
+        return getattr(tensor, method)(*args, **kwargs)
+
+    def for_each(tensors: Sequence[Tensor], *args: Any, **kwargs: Any) -> Any:
+        columns = [arg if isinstance(arg, list | tuple) else [arg] * len(tensors) for arg in args]
+        if any(len(column) != len(tensors) for column in columns):
+            raise RuntimeError(f"{name}: the lists must have one length, got {[len(tensors), *map(len, columns)]}")
+        results = tuple(apply(*row, **kwargs) for row in zip(tensors, *columns, strict=True))
+        return tensors if method.endswith("_") else results
+
+    return for_each

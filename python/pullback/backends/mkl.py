@@ -1,0 +1,5 @@
+"""Pullback does not use MKL."""
+
+from .._accelerator import is_available
+
+__all__ = ["is_available"]
