@@ -42,7 +42,9 @@ def test_an_op_gives_the_unsharded_results(mesh, rank, case):
     else:
         return
     plain = case.tensors(torch, dtype)
-    choices = [[R, *[P] * each.is_floating_point(), *map(Shard, range(each.dim()))] for each in plain]
+    # A product passes the terms of a partial value on, and a term that is 0 times an infinity is NaN.
+    has_terms = all(each.isfinite().all() for each in plain)
+    choices = [[R, *[P] * (each.is_floating_point() and has_terms), *map(Shard, range(each.dim()))] for each in plain]
     combinations = list(itertools.product(*choices))
     stride = len(combinations) // MOST_COMBINATIONS * 6 + 1
     for placements in combinations[::stride]:
