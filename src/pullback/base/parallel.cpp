@@ -15,10 +15,16 @@ namespace {
 
 constexpr int kMostThreads = 4096;
 
+std::atomic<bool> pool_has_started = false;
+bool pool_is_lost = false;
+
 std::atomic<int>& thread_setting() {
   static std::atomic<int> threads = [] {
     // libgomp's pool does not survive a fork, and a child that waited for it would hang. One thread needs no pool.
-    pthread_atfork(nullptr, nullptr, [] { thread_setting() = 1; });
+    pthread_atfork(nullptr, nullptr, [] {
+      thread_setting() = 1;
+      pool_is_lost = pool_has_started;
+    });
     // The ranks on a machine share its cores.
     const char* ranks = std::getenv("OMP_NUM_THREADS") == nullptr ? std::getenv("OMPI_COMM_WORLD_LOCAL_SIZE") : nullptr;
     return std::max(omp_get_max_threads() / std::max(ranks != nullptr ? std::atoi(ranks) : 1, 1), 1);
@@ -32,7 +38,7 @@ int num_threads() { return thread_setting().load(std::memory_order_relaxed); }
 
 void set_num_threads(int count) {
   check(count > 0 && count <= kMostThreads, "set_num_threads: expected 1 to {} threads, got {}", kMostThreads, count);
-  thread_setting() = count;
+  thread_setting() = pool_is_lost ? 1 : count;
 }
 
 int available_threads() { return omp_in_parallel() != 0 ? 1 : num_threads(); }
@@ -43,6 +49,7 @@ void parallel_region(int wanted, FunctionRef<void(int, int)> body) {
     body(0, 1);
     return;
   }
+  if (!pool_has_started.load(std::memory_order_relaxed)) pool_has_started = true;
   std::exception_ptr error;
   std::atomic_flag failed;
   const auto guarded = [&](int thread, int team) {

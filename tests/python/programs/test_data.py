@@ -99,10 +99,11 @@ def test_the_order_does_not_depend_on_the_number_of_workers():
 
 def test_a_worker_convolves_after_the_parent_has_used_threads():
     def convolve(index):
+        pullback.set_num_threads(2)
+        pullback.ones(1 << 20).sum()
         return pullback.nn.functional.conv2d(pullback.ones(8, 16, 32, 32), pullback.ones(16, 16, 3, 3)).mean().item()
 
     threads = pullback.get_num_threads()
-    pullback.set_num_threads(2)
     try:
         assert [convolve(0)] * 6 == list(data.DataLoader(Calling(convolve), None, num_workers=1, timeout=60))
     finally:
@@ -117,6 +118,14 @@ def test_a_worker_that_dies_or_stalls_is_reported(function, message):
     with pytest.raises(RuntimeError, match=message):
         list(data.DataLoader(Calling(function), num_workers=1, timeout=0.5 if message == "timed out" else 0))
     assert multiprocessing.active_children() == []
+
+
+def test_large_tensors_arrive_whole_and_hold_no_descriptor():
+    before = len(os.listdir("/proc/self/fd"))  # noqa: PTH208
+    large = Calling(lambda i: (pullback.arange(20_000) + i, pullback.full((300, 100), i / 2).t()))
+    kept = list(data.DataLoader(large, None, num_workers=1))
+    assert all(a.equal(large[i][0]) and b.equal(large[i][1]) for i, (a, b) in enumerate(kept))
+    assert len(os.listdir("/proc/self/fd")) <= before  # noqa: PTH208
 
 
 def test_spawned_workers_get_the_dataset_by_pickle():

@@ -6,13 +6,12 @@ import itertools
 import multiprocessing
 import multiprocessing.connection
 import os
-import pickle
 import time
 import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from . import worker
+from . import transport, worker
 
 _GRACE_SECONDS = 2
 _NO_MORE = object()
@@ -44,6 +43,7 @@ def _stop(owner: int, processes: list[Any], connections: list[Any]) -> None:
         process.join(max(deadline - time.monotonic(), 0))
         process.kill()
         process.join()
+        process.close()
         connection.close()
 
 
@@ -71,7 +71,7 @@ class Pool:
 
     def restart(self, indices: Iterator[Any]) -> None:
         while self._owed:
-            self._receive()
+            transport.unpack(*self._receive()[1])
         self._indices = indices
         workers = range(len(self._processes))
         for index in workers:
@@ -85,7 +85,7 @@ class Pool:
     def __next__(self) -> Any:
         while self._owed:
             index, data = self._receive()
-            answer, value = pickle.loads(data)
+            answer, value = transport.unpack(*data)
             if answer == worker.DRY:
                 continue
             self._request(index)
@@ -106,7 +106,7 @@ class Pool:
         with contextlib.suppress(OSError):
             self._connections[index].send(message)
 
-    def _receive(self) -> tuple[int, bytes]:
+    def _receive(self) -> tuple[int, Any]:
         wanted = [self._owed[0]] if self._in_order else self._owed
         events = {event: i for i in wanted for event in (self._connections[i], self._processes[i].sentinel)}
         ready = multiprocessing.connection.wait(list(events), self._timeout or None)
@@ -115,7 +115,7 @@ class Pool:
         index = events[ready[0]]
         with contextlib.suppress(EOFError, OSError):
             if self._connections[index].poll():
-                data = self._connections[index].recv_bytes()
+                data = transport.receive(self._connections[index])
                 self._owed.remove(index)
                 return index, data
         process = self._processes[index]

@@ -18,6 +18,7 @@ from .... import _C
 from ....random import manual_seed
 from ..dataset import IterableDataset, fetch_all
 from ..sampler import in_batches
+from . import transport
 
 # The loader sends (RESTART, None) before an epoch, (FETCH, indices) for each batch and (STOP, None). A worker answers
 # each FETCH, in order, with (BATCH, batch), (FAILED, (type, traceback)) or, when its stream has ended, (DRY, None).
@@ -56,11 +57,11 @@ def get_worker_info() -> WorkerInfo | None:
     return _this_worker[-1] if _this_worker else None
 
 
-def _failure(error: Exception) -> bytes:
+def _failure(error: Exception) -> Any:
     try:
-        return pickle.dumps((FAILED, (type(error), traceback.format_exc())))
+        return transport.pack((FAILED, (type(error), traceback.format_exc())))
     except (pickle.PicklingError, AttributeError):
-        return pickle.dumps((FAILED, (RuntimeError, traceback.format_exc())))
+        return transport.pack((FAILED, (RuntimeError, traceback.format_exc())))
 
 
 def _requests(connection: Any) -> Iterator[tuple[int, Any]]:
@@ -79,10 +80,10 @@ def _requests(connection: Any) -> Iterator[tuple[int, Any]]:
             yield waiting.popleft()
 
 
-def _send_each(answers: "queue.SimpleQueue[bytes]", connection: Any) -> None:
+def _send_each(answers: "queue.SimpleQueue[Any]", connection: Any) -> None:
     try:
         while True:
-            connection.send_bytes(answers.get())
+            transport.send(connection, *answers.get())
     except OSError:
         return
 
@@ -96,7 +97,7 @@ def serve(connection: Any, recipe: Recipe, info: WorkerInfo, initialise: Callabl
     random.seed(info.seed)
     np.random.seed(np.random.SeedSequence(info.seed).generate_state(4))
     # Sending blocks until the loader wants the batch, and the next should be made meanwhile.
-    answers: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_send_each, args=(answers, connection), daemon=True).start()
     stream = None
     for request, indices in _requests(connection):
@@ -112,6 +113,6 @@ def serve(connection: Any, recipe: Recipe, info: WorkerInfo, initialise: Callabl
                 answer = next(((BATCH, batch) for batch in stream), (DRY, None))
             else:
                 answer = (BATCH, recipe.fetch(indices))
-            answers.put(pickle.dumps(answer, pickle.HIGHEST_PROTOCOL))
+            answers.put(transport.pack(answer))
         except Exception as error:  # noqa: BLE001 (the loader raises it)
             answers.put(_failure(error))
