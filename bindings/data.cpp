@@ -122,6 +122,10 @@ nb::object to_nested_list(const Tensor& tensor) {
 
 nb::object to_list(const Tensor& tensor) {
   if (tensor.dim() == 0) return to_python(tensor.item());
+  // Once the values exist, converting them is no part of any graph.
+  const bool is_plain = !tensor.impl()->wrapper && tensor.device() == Device::cpu && tensor.data_ptr() != nullptr;
+  pullback::detail::Recorder*& recorder = pullback::detail::thread_state.recorder;
+  const Scoped unrecorded(recorder, is_plain ? nullptr : recorder);
   if (tensor.is_floating_point()) return to_nested_list<double>(tensor);
   return tensor.dtype() == DType::boolean ? to_nested_list<bool>(tensor) : to_nested_list<int64_t>(tensor);
 }

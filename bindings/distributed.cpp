@@ -140,6 +140,7 @@ void bind_training(nb::module_& module) {
       .def("set_syncing", &GradientSync::set_syncing)
       .def("synchronize", &GradientSync::synchronize);
   nb::class_<DataParallel, GradientSync>(module, "DataParallel")
+      .def("note_forward", &DataParallel::note_forward)
       .def("__init__",
            [](DataParallel* self, const Tensors& parameters, Group group, int64_t bucket_bytes, bool broadcast) {
              std::construct_at(self, all_defined(parameters), group, DataParallel::Options{bucket_bytes, broadcast});

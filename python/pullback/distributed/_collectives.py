@@ -4,6 +4,7 @@
 returns a `Work`. On a rank outside the group it does nothing.
 """
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -14,6 +15,7 @@ from .._tensor import Tensor
 from ._groups import ProcessGroup, get_global_rank, get_rank, get_world_size, is_outsider, native_group
 
 ReduceOp = _distributed.ReduceOp
+ReduceOp.RedOpType = ReduceOp
 _Kind = _distributed.Kind
 _Group = ProcessGroup | None
 
@@ -25,7 +27,12 @@ class Work:
         self._native = native
 
     def wait(self, timeout: timedelta | None = None) -> bool:
-        """The limit is the group's timeout."""
+        """Without a `timeout`, the limit is the group's."""
+        deadline = time.monotonic() + (timeout or timedelta()).total_seconds()
+        while timeout and not self.is_completed():
+            if time.monotonic() > deadline:
+                raise RuntimeError(f"the wait for a collective or a message has timed out after {timeout}")
+            time.sleep(1e-4)
         self._native.wait()
         return True
 
@@ -178,8 +185,8 @@ def barrier(group: _Group = None, async_op: bool = False, device_ids: Any = None
 
 
 def monitored_barrier(group: _Group = None, timeout: timedelta | None = None, wait_all_ranks: bool = False) -> None:
-    """A `barrier`: any collective that outlasts its group's timeout names the ranks that it waits for."""
-    barrier(group)
+    if not is_outsider(group):
+        barrier(group, async_op=True).wait(timeout)
 
 
 def isend(

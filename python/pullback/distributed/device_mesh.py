@@ -96,6 +96,11 @@ class DeviceMesh:
         dims = [self._dim_named(name) for name in ([names] if isinstance(names, str) else names)]
         return self._of(self._native.sub_mesh(dims))
 
+    def _flatten(self, mesh_dim_name: str | None = None) -> "DeviceMesh":
+        """The same ranks along one dim. All ranks of the world must call it."""
+        name = mesh_dim_name or "_".join(self.mesh_dim_names or ())
+        return self._of(_distributed.Mesh([self.size()], [name] if name else [], self._native.ranks()))
+
     def __enter__(self) -> "DeviceMesh":
         _entered.append(self)
         return self

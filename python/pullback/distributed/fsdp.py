@@ -1,11 +1,12 @@
 """Data parallelism in which each rank keeps only a shard of the parameters, gradients and optimizer state."""
 
 import functools
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
-from .._C import _distributed
+from .._C import _distributed, is_grad_enabled
 from .._dtypes import dtype
 from .._tensor import Tensor
 from ..nn import Module, Parameter
@@ -83,8 +84,17 @@ class _Unit:
         self._inputs.append(_tensors_in((args, kwargs)))
 
     def after_forward(self, module: Module, args: Any, output: Any) -> None:
-        if self._inputs:
-            self._native.after_forward(self._inputs.pop(), _tensors_in(output))
+        if not self._inputs:
+            return
+        tensors = _tensors_in(output)
+        self._native.after_forward(self._inputs.pop(), tensors)
+        if output is not None and not tensors and is_grad_enabled():
+            warnings.warn(
+                f"fully_shard finds no tensor in a {type(output).__name__}, so it cannot follow gradients", stacklevel=2
+            )
+
+    def __deepcopy__(self, memo: object) -> NoReturn:
+        raise TypeError("a sharded module cannot be copied; copy it before fully_shard, or copy its state_dict()")
 
 
 class FSDPModule:

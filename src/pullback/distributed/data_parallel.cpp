@@ -1,9 +1,9 @@
 #include "pullback/distributed/data_parallel.h"
 
-#include "pullback/autograd/engine.h"
 #include "pullback/autograd/history.h"
 #include "pullback/distributed/dtensor.h"
 #include "pullback/distributed/dtensor_state.h"
+#include "pullback/distributed/pass_end.h"
 #include "pullback/ops/creation.h"
 
 namespace pullback::distributed {
@@ -70,12 +70,14 @@ void DataParallel::before_gradient(size_t bucket) {
 }
 
 void DataParallel::after_gradient(size_t parameter, size_t bucket) {
-  if (!syncing_) return;
+  if (!syncing_ || requests_ == 0) return;
   if (round_.expired()) {
     begin_round();
-    const auto round = std::make_shared<char>();
-    round_ = round;
-    autograd::BackwardPass::current()->queue_callback([this, round] { synchronize(); });
+    // Buckets that have started would go on writing to the gradients.
+    const auto let_end = [this] {
+      for (const Bucket& each : buckets_) wait(each.work);
+    };
+    round_ = detail::at_end_of_pass([this] { synchronize(); }, let_end);
   }
   if (arrived_[parameter]) return;
   arrived_[parameter] = true;
@@ -113,6 +115,7 @@ void DataParallel::finish_bucket(Bucket& bucket) {
 void DataParallel::synchronize() {
   if (round_.expired()) begin_round();
   round_.reset();
+  if (requests_ > 0) --*requests_;
   for (size_t i = 0; i < buckets_.size(); ++i) {
     if (i >= started_ || buckets_[i].is_stale) start_bucket(buckets_[i]);
   }

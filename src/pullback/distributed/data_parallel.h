@@ -27,6 +27,10 @@ class DataParallel final : public GradientSync {
   bool set_syncing(bool syncing) override { return std::exchange(syncing_, syncing); }
   void synchronize() override;
 
+  /// Once this has been called, a backward pass averages only if a forward pass has asked for it here. One that does
+  /// not ask withdraws the earlier requests.
+  void note_forward(bool wants_sync) { requests_ = wants_sync ? requests_.value_or(0) + 1 : 0; }
+
  private:
   struct Bucket {
     std::vector<size_t> parameters;
@@ -50,6 +54,7 @@ class DataParallel final : public GradientSync {
   std::vector<bool> arrived_;
   size_t started_ = 0;         ///< Buckets start in order, which is the same on every rank.
   std::weak_ptr<void> round_;  ///< Lives as long as the pass that will finish the buckets.
+  std::optional<int64_t> requests_;
   bool syncing_ = true;
 };
 

@@ -5,6 +5,7 @@
 #include "pullback/autograd/hooks.h"
 #include "pullback/compile/compile.h"
 #include "pullback/distributed/dtensor_state.h"
+#include "pullback/distributed/pass_end.h"
 #include "pullback/ops/arithmetic.h"
 #include "pullback/ops/copy.h"
 #include "pullback/ops/creation.h"
@@ -120,7 +121,19 @@ void ShardedUnit::gather() {
   gathered_ = std::move(versions);
 }
 
+// A write through `data` is not counted, so the counts can be trusted only within a pass or a step.
+void ShardedUnit::distrust_wholes() {
+  if (gathered_) gathered_.emplace();
+}
+
+void ShardedUnit::set_in_step(bool in_step) {
+  in_step_ = in_step;
+  distrust_wholes();
+  set_in_use(false);
+}
+
 void ShardedUnit::release() {
+  if (has_lent_memory_) return;
   if (!std::exchange(gathered_, std::nullopt)) return;
   compiler::outside_capture(kShardingBreak, [&] {
     for (const Tensor& whole : wholes_) whole.impl()->storage->give_up_memory();
@@ -128,11 +141,12 @@ void ShardedUnit::release() {
 }
 
 void ShardedUnit::set_in_use(bool in_use) const {
-  if (on_use) on_use(in_use);
+  if (on_use && (in_use || !in_step_)) on_use(in_use);
 }
 
 void ShardedUnit::before_forward() {
   for (size_t i = 0; i < shards_.size(); ++i) wholes_[i].requires_grad_(shards_[i].requires_grad());
+  if (backward_.expired() && !in_step_) distrust_wholes();
   gather();
   set_in_use(true);
 }
@@ -140,11 +154,22 @@ void ShardedUnit::before_forward() {
 void ShardedUnit::after_forward(TensorList inputs, TensorList outputs) {
   // A checkpoint runs the forward pass again, within the backward pass.
   if (!backward_.expired()) return;
-  if (syncing_) set_in_use(false);
+  set_in_use(false);
   const auto is_computed = [](const Tensor& tensor) { return tensor.requires_grad() && !tensor.is_leaf(); };
   const auto self = shared_from_this();
+  const auto entered_by = std::make_shared<std::optional<uint64_t>>();
+  const auto enter = [self, entered_by] {
+    self->before_backward();
+    const uint64_t pass = autograd::BackwardPass::current()->id();
+    if (std::exchange(*entered_by, pass) != pass) ++self->calls_in_backward_;
+  };
+  const auto leave = [self, entered_by] {
+    if (*entered_by == autograd::BackwardPass::current()->id() && --self->calls_in_backward_ == 0)
+      self->after_backward();
+  };
   for (const Tensor& output : outputs) {
-    if (is_computed(output)) on_gradient(output, [self] { self->before_backward(); });
+    if (is_computed(output)) on_gradient(output, enter);
+    for (const Tensor& whole : wholes_) has_lent_memory_ |= whole.impl()->storage == output.impl()->storage;
   }
   const bool has_backward = std::ranges::any_of(outputs, is_computed);
   if (syncing_ && (release_after_forward || !has_backward)) release();
@@ -155,7 +180,7 @@ void ShardedUnit::after_forward(TensorList inputs, TensorList outputs) {
     if (is_computed(input) && (newest == nullptr || input.grad_fn()->sequence() > newest->grad_fn()->sequence()))
       newest = &input;
   }
-  if (has_backward && newest != nullptr) on_gradient(*newest, [self] { self->after_backward(); });
+  if (has_backward && newest != nullptr) on_gradient(*newest, leave);
 }
 
 Tensors ShardedUnit::run(TensorList inputs, FunctionRef<Tensors()> forward) {
@@ -173,12 +198,13 @@ Tensors ShardedUnit::run(TensorList inputs, FunctionRef<Tensors()> forward) {
 
 void ShardedUnit::before_backward() {
   if (!backward_.expired()) return;
-  const auto pass = std::make_shared<char>();
-  backward_ = pass;
-  autograd::BackwardPass::current()->queue_callback([self = shared_from_this(), pass] {
+  const auto self = shared_from_this();
+  const auto finish = [self] {
     self->after_backward();
     self->finish_reduction();
-  });
+  };
+  backward_ = detail::at_end_of_pass(finish, [self] { self->abandon_backward(); });
+  calls_in_backward_ = 0;
   gather();
   set_in_use(true);
 }
@@ -186,14 +212,20 @@ void ShardedUnit::before_backward() {
 void ShardedUnit::after_backward() {
   if (backward_.expired()) return;
   backward_.reset();
-  if (!syncing_) return;
   set_in_use(false);
+  if (!syncing_) return;
   release();
   start_reduction();
 }
 
-void ShardedUnit::synchronize() {
+// The user cannot clear what has not reached the shards, so it must not be left for the next pass.
+void ShardedUnit::abandon_backward() {
   set_in_use(false);
+  for (const Tensor& whole : wholes_) whole.set_grad({});
+  if (const std::optional<Reduction> dropped = std::exchange(reduction_, std::nullopt)) wait(dropped->work);
+}
+
+void ShardedUnit::synchronize() {
   release();
   start_reduction();
   finish_reduction();
@@ -242,6 +274,8 @@ void ShardedUnit::finish_reduction() {
     const Tensor& shard = shards_[reduction.parameters[i]];
     const Tensor grad = detail::wrap_local(reduction.grads[i], shard.shape(), mesh_of(shard), placements_of(shard));
     shard.set_grad(shard.grad().defined() ? shard.grad() += grad : grad);
+    const autograd::Edge leaf = autograd::gradient_edge(shard);
+    if (leaf.node && leaf.node->extras() != nullptr) autograd::detail::run_accumulation_hooks(*leaf.node, shard);
   }
 }
 

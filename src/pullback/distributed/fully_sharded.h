@@ -35,8 +35,9 @@ class ShardedUnit final : public GradientSync, public std::enable_shared_from_th
   void before_forward();
   void after_forward(TensorList inputs, TensorList outputs);
 
-  /// While it is off, the parameters also stay whole and in use.
+  /// While it is off, the parameters also keep their memory.
   bool set_syncing(bool syncing) override { return std::exchange(syncing_, syncing); }
+  void set_in_step(bool in_step) override;
   void synchronize() override;
 
   void gather();
@@ -60,6 +61,8 @@ class ShardedUnit final : public GradientSync, public std::enable_shared_from_th
   Tensors pieces_of(const Tensor& whole) const;
   void before_backward();
   void after_backward();
+  void abandon_backward();
+  void distrust_wholes();
   void start_reduction();
   void finish_reduction();
   void set_in_use(bool in_use) const;
@@ -71,7 +74,10 @@ class ShardedUnit final : public GradientSync, public std::enable_shared_from_th
   std::optional<std::vector<uint32_t>> gathered_;  ///< While they are whole, the shards' counts of writes then.
   std::optional<Reduction> reduction_;
   std::weak_ptr<void> backward_;  ///< Lives while a backward pass is within this part.
+  int calls_in_backward_ = 0;     ///< A part that has run twice may be entered again before it has been left.
   bool syncing_ = true;
+  bool in_step_ = false;
+  bool has_lent_memory_ = false;  ///< A result has been a view of a parameter, so their memory is never taken.
 };
 
 }  // namespace pullback::distributed

@@ -4,6 +4,7 @@ A state is nested dicts and lists of tensors, `Stateful` objects and plain value
 loading runs no code.
 """
 
+import functools
 import json
 import os
 from collections.abc import Callable, Mapping
@@ -55,6 +56,8 @@ class _Walk:
                 raise ValueError(f"the state has two entries named {name!r}")
             if isinstance(value, Tensor):
                 self.tensors[name] = value
+            elif key == "param_groups" and _names_parameters(value):
+                self._visit_groups(value, name)
             elif isinstance(value, Stateful):
                 self._visit_object(value, name)
             elif (isinstance(value, Mapping) and value) or (isinstance(value, list | tuple) and _holds_state(value)):
@@ -62,10 +65,25 @@ class _Walk:
             else:
                 self.values[name] = container, key
 
+    def _visit_groups(self, groups: list[dict[str, Any]], name: str) -> None:
+        """An optimizer's settings go by parameter, since pipeline stages have different groups in the same places."""
+        for group in groups:
+            settings = {key: value for key, value in group.items() if key not in ("params", "param_names")}
+            for parameter in group["params"]:
+                self._visit(settings, f"{name}.{parameter}.")
+            self.objects.append(functools.partial(group.update, settings))
+
     def _visit_object(self, value: Stateful, name: str) -> None:
         state = value.state_dict()
         self._visit(state, name + ".")
         self.objects.append(lambda: value.load_state_dict(state))
+
+
+def _names_parameters(groups: Any) -> bool:
+    return isinstance(groups, list) and all(
+        isinstance(group, dict) and "params" in group and all(isinstance(each, str) for each in group["params"])
+        for group in groups
+    )
 
 
 def _holds_state(value: Any) -> bool:

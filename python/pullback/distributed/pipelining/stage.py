@@ -49,7 +49,7 @@ class PipelineStage:
 
     def _gradient_syncs(self) -> list[Any]:
         parts = list(self.submod.modules()) if isinstance(self.submod, Module) else []
-        replicated = [part._gradient_sync for part in parts if isinstance(part, DistributedDataParallel)]
+        replicated = [part._gradient_sync() for part in parts if isinstance(part, DistributedDataParallel)]
         return replicated + [
             part._fsdp_unit.native for part in parts if isinstance(part, FSDPModule) and part._fsdp_unit.slots
         ]

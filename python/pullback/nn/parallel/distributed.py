@@ -40,27 +40,32 @@ class DistributedDataParallel(Module):
         self.module = module
         self.process_group = process_group if device_mesh is None else device_mesh.get_group()
         self.broadcast_buffers = broadcast_buffers
-        self._group = native_group(self.process_group)
-        bucket_bytes = int((25 if bucket_cap_mb is None else bucket_cap_mb) * 2**20)
-        self._gradient_sync = _distributed.DataParallel(list(module.parameters()), self._group, bucket_bytes, init_sync)
-        self._syncing = True
+        self.require_backward_grad_sync = True
+        self._bucket_bytes = int((25 if bucket_cap_mb is None else bucket_cap_mb) * 2**20)
         self._buffers_differ = False
+        self._watch_parameters(init_sync)
         if init_sync:
             self._share_buffers()
 
-    @property
-    def require_backward_grad_sync(self) -> bool:
-        return self._syncing
+    def _watch_parameters(self, broadcast: bool) -> None:
+        parameters, group = list(self.module.parameters()), native_group(self.process_group)
+        self._frozen = [parameter for parameter in parameters if not parameter.requires_grad]
+        self._averager: Any = _distributed.DataParallel(parameters, group, self._bucket_bytes, broadcast)
+        self._averager.note_forward(False)
 
-    @require_backward_grad_sync.setter
-    def require_backward_grad_sync(self, syncing: bool) -> None:
-        self._syncing = bool(syncing)
-        self._gradient_sync.set_syncing(self._syncing)
+    def _gradient_sync(self) -> Any:
+        """It is made again for a copy, and when a parameter has been unfrozen."""
+        if self._averager is None or any(parameter.requires_grad for parameter in self._frozen):
+            self._watch_parameters(False)
+        return self._averager
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_averager": None}
 
     @contextmanager
     def no_sync(self) -> Iterator[None]:
-        """Within it, gradients accumulate on each rank alone. The next backward pass outside it averages the sums."""
-        previous, self.require_backward_grad_sync = self._syncing, False
+        """The gradients of forward passes within it stay on each rank, until a later pass averages the sums."""
+        previous, self.require_backward_grad_sync = self.require_backward_grad_sync, False
         try:
             yield
         finally:
@@ -69,9 +74,11 @@ class DistributedDataParallel(Module):
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         if self._buffers_differ:
             self._share_buffers()
-        self._buffers_differ = is_grad_enabled() and self._syncing
+        self._buffers_differ = is_grad_enabled() and self.require_backward_grad_sync
+        if is_grad_enabled():
+            self._gradient_sync().note_forward(bool(self.require_backward_grad_sync))
         return self.module(*args, **kwargs)
 
     def _share_buffers(self) -> None:
         if self.broadcast_buffers:
-            _distributed.broadcast_values(list(self.module.buffers()), self._group)
+            _distributed.broadcast_values(list(self.module.buffers()), native_group(self.process_group))

@@ -20,6 +20,8 @@ class HeldBack {
   explicit HeldBack(const std::vector<Stage>& stages) {
     for (const Stage& stage : stages) {
       for (distributed::GradientSync* sync : stage.syncs) {
+        all_.push_back(sync);
+        sync->set_in_step(true);
         if (sync->set_syncing(false)) syncs_.push_back(sync);
       }
     }
@@ -28,6 +30,7 @@ class HeldBack {
   HeldBack& operator=(const HeldBack&) = delete;
   ~HeldBack() {
     for (distributed::GradientSync* sync : syncs_) sync->set_syncing(true);
+    for (distributed::GradientSync* sync : all_) sync->set_in_step(false);
   }
 
   void synchronize() const {
@@ -35,7 +38,8 @@ class HeldBack {
   }
 
  private:
-  std::vector<distributed::GradientSync*> syncs_;
+  std::vector<distributed::GradientSync*> all_;
+  std::vector<distributed::GradientSync*> syncs_;  ///< Those that were on.
 };
 
 /// The shortest time from a pass on one rank to the one on another that needs its result.
@@ -74,12 +78,20 @@ Executor::Executor(Schedule schedule, std::vector<Stage> stages, distributed::Gr
                     group.rank(), fmt::to_string(fmt::join(wanted, ", ")), fmt::to_string(fmt::join(given, ", ")));
 }
 
+std::vector<TimedAction> Executor::run_to_end(detail::RankRun& run) {
+  check(!std::exchange(is_running_, group_.size() > 1),
+        "an earlier step of this pipeline has failed, and left its ranks out of step; end the job and resume it");
+  std::vector<TimedAction> times = run.run();
+  is_running_ = false;
+  return times;
+}
+
 std::vector<Tensors> Executor::step(bool mean) {
   check(is_grad_enabled(), "a pipeline's training step needs grad mode; without gradients, evaluate it instead");
   check<ValueError>(!is_forward_only(schedule_), "a schedule without backward passes can only evaluate");
   const HeldBack held(stages_);
   detail::RankRun run(schedule_, stages_, group_, mean ? 1.0 / schedule_.microbatches : 1);
-  times_ = run.run();
+  times_ = run_to_end(run);
   held.synchronize();
   return std::move(run.results);
 }
@@ -88,7 +100,7 @@ std::vector<Tensors> Executor::evaluate() {
   const NoGrad no_grad;
   const Schedule forward = forward_only(schedule_);
   detail::RankRun run(forward, stages_, group_, std::nullopt);
-  run.run();
+  run_to_end(run);
   return std::move(run.results);
 }
 

@@ -11,6 +11,10 @@
 
 namespace pullback::pipelining {
 
+namespace detail {
+class RankRun;
+}
+
 struct Stage {
   int index;
   /// Gets the outputs of the stage before it, which may have any shapes and dtypes each time. The first stage gets
@@ -48,10 +52,13 @@ class Executor {
   void tune(double memory_limit, Placement placement);
 
  private:
+  std::vector<TimedAction> run_to_end(detail::RankRun& run);
+
   Schedule schedule_;
   std::vector<Stage> stages_;
   distributed::Group group_;
   std::vector<TimedAction> times_;
+  bool is_running_ = false;
 };
 
 }  // namespace pullback::pipelining

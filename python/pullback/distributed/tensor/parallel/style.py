@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from types import MethodType
 from typing import Any
 
 from ...._C import _distributed
 from ...._tensor import Tensor
 from ....nn import Embedding, Linear, Module
 from ...device_mesh import DeviceMesh
-from .._dtensor import distribute_module, distribute_parameter
+from .._dtensor import DTensor, distribute_module, distribute_parameter
 from ..placement_types import Placement, Replicate, Shard
 
 _Layouts = Placement | Sequence[Placement | None] | None
@@ -24,6 +25,10 @@ class ParallelStyle(ABC):
 def _moved(value: Tensor, mesh: DeviceMesh, given: Placement, wanted: Placement, local: bool) -> Any:
     spread = _distributed.enter_region(value, mesh._native, given, wanted)
     return _distributed.to_local(spread, ()) if local else spread
+
+
+def _look_up_own_rows(table: Embedding, ids: DTensor) -> DTensor:
+    return _distributed.row_parallel_embedding(ids.to_local(), table.weight, table.padding_idx)
 
 
 class _CutWeight(ParallelStyle):
@@ -76,9 +81,7 @@ class RowwiseParallel(_CutWeight):
         if not isinstance(module, Embedding):
             return self._cut(module, device_mesh, Shard(1), Replicate(), Shard(-1))
         if type(module).forward is Embedding.forward:
-            vars(module)["forward"] = lambda ids: _distributed.row_parallel_embedding(
-                ids.to_local(), module.weight, module.padding_idx
-            )
+            vars(module)["forward"] = MethodType(_look_up_own_rows, module)
         return self._cut(module, device_mesh, Shard(0), Replicate(), Replicate())
 
 

@@ -1,0 +1,1 @@
+"""Techniques that go with parallel training."""

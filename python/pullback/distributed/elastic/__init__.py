@@ -1,0 +1,1 @@
+"""What scripts for torchrun import from it."""
