@@ -12,8 +12,12 @@ MAGIC = 0x1950A86A20F9469CFC6C.to_bytes(10, "little")
 
 def read(file: IO[bytes], reader: Reader) -> Any:
     storages: dict[str, UntypedStorage] = {}
+    origin, length = file.tell(), file.seek(0, io.SEEK_END)
+    file.seek(origin)
 
     def reserve(kind: type[UntypedStorage], key: str, count: int) -> UntypedStorage:
+        if count * kind.dtype.itemsize > length:
+            raise RuntimeError(f"load: the file is damaged or cut short: it is smaller than its storage {key}")
         storages[key] = kind(count)
         storages[key]._elements().zero_()
         return storages[key]
@@ -35,5 +39,5 @@ def read(file: IO[bytes], reader: Reader) -> Any:
     end = file.tell()
     file.seek(start)
     value = reader.load(file, lambda kind, key, count: storages[key])
-    file.seek(end, io.SEEK_SET)
+    file.seek(end)
     return value
