@@ -10,7 +10,7 @@ int main(int /*argc*/, char** argv) {
   const dist::Mesh mesh(dist::Group::world().size());
   pb::manual_seed(mesh.coordinate(0));
   const pb::Tensor rows = pb::randn({32, 4});
-  const pb::Tensor targets = pb::matmul(rows, pb::arange(0.0, 8.0).view({4, 2}));
+  const pb::Tensor targets = pb::matmul(rows, pb::arange(8.0).view({4, 2}));
 
   const pb::Tensor weight = dist::distribute_tensor(pb::zeros({4, 2}), mesh, dist::Shard(0)).requires_grad_();
   pb::optim::Sgd optimizer(weight, {.lr = 0.2});

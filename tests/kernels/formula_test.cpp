@@ -86,6 +86,7 @@ TEST(Formulas, AreAccurateOverTheirWholeDomain) {
     expect_accurate<scalar::Sin>(std::sin, 2.5);
     expect_accurate<scalar::Cos>(std::cos, 2.5);
     expect_accurate<scalar::Tan>(std::tan, 2);
+    expect_accurate<scalar::Atan>(std::atan, 2);
     expect_accurate<scalar::Tanh>(std::tanh, 4);
     expect_accurate<scalar::Erf>(std::erf, 2);
     expect_accurate<scalar::Floor>(std::floor, 0);

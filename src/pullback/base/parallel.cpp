@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <exception>
 
+#include "pullback/base/cpu_quota.h"
 #include "pullback/base/error.h"
 
 namespace pullback {
@@ -25,9 +26,11 @@ std::atomic<int>& thread_setting() {
       thread_setting() = 1;
       pool_is_lost = pool_has_started;
     });
-    // The ranks on a machine share its cores.
-    const char* ranks = std::getenv("OMP_NUM_THREADS") == nullptr ? std::getenv("OMPI_COMM_WORLD_LOCAL_SIZE") : nullptr;
-    return std::max(omp_get_max_threads() / std::max(ranks != nullptr ? std::atoi(ranks) : 1, 1), 1);
+    if (std::getenv("OMP_NUM_THREADS") != nullptr) return omp_get_max_threads();
+    // OpenMP knows which cores this process may use, but not a container's quota, nor that ranks share them.
+    const int cores = std::min(omp_get_max_threads(), detail::cpu_quota().value_or(kMostThreads));
+    const char* ranks = std::getenv("OMPI_COMM_WORLD_LOCAL_SIZE");
+    return std::max(cores / std::max(ranks != nullptr ? std::atoi(ranks) : 1, 1), 1);
   }();
   return threads;
 }

@@ -24,6 +24,10 @@ struct Product {
 template <class T>
 void gemm(const Product<T>& product);
 
+/// With the processor's own bfloat16 instructions, which sum in float32. Returns false, having written nothing, if it
+/// has none or the layout does not suit them.
+bool try_bfloat16_gemm(const Product<BFloat16>& product);
+
 /// Some rows and columns of a product's result.
 struct ResultBlock {
   int64_t row;

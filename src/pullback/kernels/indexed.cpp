@@ -23,8 +23,8 @@ class Jumps {
  public:
   Jumps(Extents shape, const Indices& indices)
       : shape_(varying_shape(shape, indices)), strides_(shape.size(), 0), count_(lay_out()), jumps_(count_) {
-    std::fill_n(jumps_.data(), count_, 0);
-    for (const IndexArray& array : indices.arrays) add(array, indices);
+    if (indices.arrays.empty()) std::fill_n(jumps_.data(), count_, 0);
+    for (const IndexArray& array : indices.arrays) add(array, indices, &array == &*indices.arrays.begin());
   }
 
   const int64_t* data() const { return jumps_.data(); }
@@ -52,24 +52,24 @@ class Jumps {
     return count;
   }
 
-  void add(const IndexArray& array, const Indices& indices) {
+  void add(const IndexArray& array, const Indices& indices, bool is_first) {
     LoopNest nest = make_nest(shape_, std::array{strides(), array.strides});
     merge_loops(nest, 1);
-    const int64_t step = nest.front().strides[1];
-    const int64_t size = array.axis_size;
-    const int64_t stride = array.axis_stride;
-    const int64_t lowest = indices.from_end ? -size : 0;
     parallel_for(count_, kElementsPerThread, [&](int64_t begin, int64_t end) {
       for_each_run(nest, begin, end, [&](const Offsets& at, int64_t count) {
+        // Local copies stay in registers, though the stores below might alias their originals.
+        const int64_t step = nest.front().strides[1], size = array.axis_size, stride = array.axis_stride;
+        const int64_t lowest = indices.from_end ? -size : 0;
+        const bool starts = is_first;
         int64_t* jumps = jumps_.data() + at[0];
         const int64_t* positions = array.data + at[1];
         for (int64_t i = 0; i < count; ++i) {
           const int64_t index = positions[i * step];
           if (index < lowest || index >= size) [[unlikely]] {
-            fail<IndexError>(
-                "{}: index {} is out of bounds for dimension {} with size {}", indices.op, index, array.axis, size);
+            fail<IndexError>("{}: index {} is out of bounds for dimension {} with size {}", indices.op, int64_t{index},
+                             array.axis, array.axis_size);
           }
-          jumps[i] += (index < 0 ? index + size : index) * stride;
+          jumps[i] = (starts ? 0 : jumps[i]) + (index < 0 ? index + size : index) * stride;
         }
       });
     });

@@ -28,6 +28,11 @@ const Op relu_op =
       return relu_backward_op(c.grad(), c.result());
     });
 
+const Op leak_op =
+    pointwise<scalar::Leak>("_leak", "Tensor value, Tensor input, *, Operand slope")
+        .pullback(0, reads(1, 2), [](auto& c) { return leak_op(c.grad(), c.input(1), c.input(2)); })
+        .pullback(1, reads(), zero_gradient);
+
 const Op tanh_backward_op =
     pointwise<scalar::TanhBackward>("_tanh_backward", kFromResult)
         .pullback(0, reads(1), [](auto& c) { return tanh_backward_op(c.grad(), c.input(1)); })
@@ -103,7 +108,7 @@ Tensor tanh(const Tensor& input) { return tanh_op(input); }
 Tensor sigmoid(const Tensor& input) { return sigmoid_op(input); }
 Tensor silu(const Tensor& input) { return silu_op(input); }
 Tensor leaky_relu(const Tensor& input, double negative_slope) {
-  return where(gt(input, 0), input, input * negative_slope);
+  return leak_op(input, input.detach(), Operand(negative_slope));
 }
 
 Tensor gelu(const Tensor& input, std::string_view approximate) {

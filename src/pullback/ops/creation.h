@@ -27,6 +27,7 @@ Tensor expanded_zeros(ShapeRef shape, TensorOptions options = {});
 /// 0, 1, ... as int64 unless another dtype is given.
 Tensor arange(SymInt count, TensorOptions options = {});
 Tensor arange(Scalar start, Scalar end, Scalar step = 1, TensorOptions options = {});
+Tensor arange(std::floating_point auto end, TensorOptions options = {}) { return arange(0.0, end, 1, options); }
 Tensor linspace(double start, double end, SymInt steps, TensorOptions options = {});
 Tensor eye(SymInt rows, std::optional<SymInt> columns = {}, TensorOptions options = {});
 

@@ -2,6 +2,7 @@
 
 #include "pullback/core/kernel_support.h"
 #include "pullback/core/op_builder.h"
+#include "pullback/kernels/copy.h"
 #include "pullback/kernels/indexed.h"
 #include "pullback/ops/along_axis.h"
 #include "pullback/ops/ops.h"
@@ -163,6 +164,26 @@ const Op embedding_op =
           return Tensors{padding ? where(ne(ids, *padding).unsqueeze(-1), rows, rows.detach()) : rows};
         });
 
+const Op flip_op =
+    primitive("_flip", "Tensor input, Axis[] dims")
+        .shape([](const Tensor& input) {
+          return TensorMeta{
+              input.shape().copy(), input.dtype(), dense_strides_like(input.shape(), input.geometry().strides)};
+        })
+        .kernel([](const Tensor& out, const Tensor& input, IntList axes) {
+          if (input.numel() == 0) return;
+          Ints strides(input.strides().begin(), input.strides().end());
+          auto* last = static_cast<std::byte*>(input.data_ptr());
+          for (const int64_t axis : axes) {
+            last += (input.size(axis) - 1) * strides[axis] * item_size(input.dtype());
+            strides[axis] = -strides[axis];
+          }
+          kernels::copy(extents(out), strided(out), {last, input.dtype(), strides.data()});
+        })
+        .pullback(0, reads(), [](const Derivation& c) { return flip_op(c.grad(), c.arg<IntList>(1)); })
+        .forward(Forward::linear)
+        .batching(Batching::leading);
+
 const Op nonzero_op =
     primitive("_nonzero", "Tensor mask, int count")
         .shape([](const Tensor& mask, SymInt count) { return TensorMeta{{count, mask.dim()}, DType::int64}; })
@@ -258,10 +279,7 @@ Tensor index_add(const Tensor& input, int64_t axis, const Tensor& positions, con
 Tensor flip(const Tensor& input, IntList axes) {
   const Ints wrapped = wrap_axes(axes, input.dim(), "flip");
   if (wrapped.empty() || input.dim() == 0) return input.clone();
-  Tensor flipped = input;
-  for (const int64_t axis : wrapped)
-    flipped = index(flipped, -1 - arange(input.shape(axis), {.device = input.device()}), axis);
-  return flipped;
+  return flip_op(input, IntList(wrapped));
 }
 
 Tensor embedding(const Tensor& ids, const Tensor& weight, std::optional<int64_t> padding_index, bool sparse) {

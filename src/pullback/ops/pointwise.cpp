@@ -1,6 +1,7 @@
 #include "pullback/ops/pointwise.h"
 
 #include "pullback/core/kernel_support.h"
+#include "pullback/kernels/truth_table.h"
 #include "pullback/ops/creation.h"
 
 namespace pullback {
@@ -13,6 +14,16 @@ bool all_numbers(Args operands) {
 }
 
 bool has_coefficient(const Call& call) { return call.op.params().back().keyword_only; }
+
+/// Whether the result and the operands all have this dtype, and are one run of memory each, in the same order.
+bool all_lie_like(const Tensor& out, Args operands, DType dtype) {
+  const Geometry& own = out.geometry();
+  if (out.dtype() != dtype || !(out.is_contiguous() || is_dense(own.shape, own.strides))) return false;
+  return !any_tensor(operands, [&](size_t, const Tensor& t) {
+    if (t.dtype() != dtype || t.sym_numel() != out.sym_numel()) return true;
+    return out.is_contiguous() ? !t.is_contiguous() : t.geometry().strides != own.strides;
+  });
+}
 
 /// The result is laid out like the first operand that has its whole shape.
 Shape result_strides(Args operands, ShapeRef shape) {
@@ -87,13 +98,16 @@ void run_pointwise(const Call& call, const Tensor& out, Promotion promotion, con
   const DType dtype = result_tells ? out.dtype() : operand_dtype(call, promotion);
   const DType compute = compute_dtype(dtype);
 
-  const auto is_irregular = [&](size_t, const Tensor& t) {
-    return t.dtype() != compute || !t.is_contiguous() || t.sym_numel() != out.sym_numel();
-  };
-  if (!is_irregular(0, out) && !any_tensor(call.args, is_irregular)) {
+  if (all_lie_like(out, call.args, compute)) {
     std::array<const void*, kMostOperands> inputs{};
     for (size_t i = 0; i < arity; ++i) inputs[i] = call.input(i).data_ptr();
     kernels::pointwise_contiguous(kernel, compute, out.numel(), out.data_ptr(), inputs.data());
+    return;
+  }
+
+  if (arity <= 2 && compute == DType::int64 && !call.op.form.divides && all_lie_like(out, call.args, DType::boolean)) {
+    kernels::pointwise_on_bools(
+        kernel, out.numel(), out.data_ptr(), call.input(0).data_ptr(), call.input(arity - 1).data_ptr());
     return;
   }
 

@@ -54,7 +54,23 @@ void multiply(const Tensor& out, const Tensor& a, const Tensor& b) {
       extents(out.sizes().first(rank)), {a_strides.data(), b_strides.data(), out.strides().data()});
 }
 
+bool multiply_natively_in_bfloat16(const Tensor& out, const Tensor& a, const Tensor& b) {
+  if (out.dtype() != DType::bfloat16 || element_count(leading_axes(b, 2)) != 1) return false;
+  const Shape shape = rows_shape(a);
+  const std::optional<Shape> strides = reshaped_strides(a.shape(), a.geometry().strides, shape);
+  return strides &&
+         kernels::try_bfloat16_gemm(
+             {shape[0].value(),
+              out.size(-1),
+              shape[1].value(),
+              {a.data<BFloat16>(), (*strides)[0].value(), (*strides)[1].value()},
+              last_two_axes<BFloat16>(b),
+              out.data<BFloat16>(),
+              out.size(-1)});
+}
+
 void multiply_any(const Tensor& out, const Tensor& a, const Tensor& b) {
+  if (multiply_natively_in_bfloat16(out, a, b)) return;
   if (const DType compute = compute_dtype(out.dtype()); compute != out.dtype()) {
     const Tensor wide = allocate_tensor(out.shape().copy(), {}, compute, Device::cpu);
     multiply_any(wide, packed_copy(a, compute), packed_copy(b, compute));

@@ -21,6 +21,14 @@ struct ReluBackward : Formula<2, Domain::floats> {
   }
 };
 
+/// `value`, scaled where `x` is not positive: a leaky ReLU if it is `x` itself, and that one's gradient otherwise.
+struct Leak : Formula<3, Domain::floats> {
+  template <class V>
+  [[gnu::always_inline]] static V apply(const V& value, const V& x, const V& slope) {
+    return select(x > V(0), value, value * slope);
+  }
+};
+
 struct Sigmoid : Formula<1, Domain::floats, Cost::moderate> {
   template <class V>
   [[gnu::always_inline]] static V apply(const V& x) {

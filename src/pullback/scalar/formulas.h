@@ -30,7 +30,8 @@ struct FormulaList {
 
 using Formulas = FormulaList<
     // activation.h
-    Relu, ReluBackward, Sigmoid, SigmoidBackward, Silu, SiluBackward, Gelu, GeluBackward, GeluTanh, GeluTanhBackward,
+    Relu, ReluBackward, Leak, Sigmoid, SigmoidBackward, Silu, SiluBackward, Gelu, GeluBackward, GeluTanh,
+    GeluTanhBackward,
     // arithmetic.h
     Neg, Abs, Sign, Square, Add, Sub, Mul, Div, Reciprocal, Sqrt, Rsqrt, Pow, AddScaled, Addcmul, Addcdiv, Lerp,
     // comparison.h

@@ -16,6 +16,7 @@ bool highway_gemm_is_tuned();
 
 /// Computes the product on `available_threads()` threads. Returns false, having written nothing, if oneDNN has no
 /// fast kernel for it.
-bool onednn_gemm(const Product<float>& product);
+template <class T>
+bool onednn_gemm(const Product<T>& product);
 
 }  // namespace pullback::kernels

@@ -15,7 +15,8 @@ namespace {
 constexpr size_t kMostCachedMatmuls = 256;
 
 /// Whether the matrix is row-major or column-major, with lines that do not overlap.
-bool has_dense_lines(const Matrix<const float>& matrix, int64_t rows, int64_t columns) {
+template <class T>
+bool has_dense_lines(const Matrix<const T>& matrix, int64_t rows, int64_t columns) {
   return (matrix.column_stride == 1 && matrix.row_stride >= columns) ||
          (matrix.row_stride == 1 && matrix.column_stride >= rows);
 }
@@ -29,11 +30,12 @@ bool is_optimized_matmul(std::string_view implementation) {
 }
 
 /// A primitive with its arguments, for all products that differ only in their addresses.
+template <class T>
 class PreparedMatmul {
  public:
-  PreparedMatmul(const Product<float>& p, const dnnl::engine& engine) {
+  PreparedMatmul(const Product<T>& p, const dnnl::engine& engine) {
     const auto describe = [&](int argument, int64_t rows, int64_t columns, int64_t row_stride, int64_t column_stride) {
-      const dnnl::memory::desc layout({rows, columns}, dnnl::memory::data_type::f32, {row_stride, column_stride});
+      const dnnl::memory::desc layout({rows, columns}, kType, {row_stride, column_stride});
       arguments_.emplace(argument, dnnl::memory(layout, engine, DNNL_MEMORY_NONE));
       return layout;
     };
@@ -58,9 +60,9 @@ class PreparedMatmul {
 
   bool is_fast() const { return static_cast<bool>(primitive_); }
 
-  void run(const Product<float>& p, dnnl::stream& stream) {
-    const auto bind = [&](int argument, const float* data) {
-      arguments_.at(argument).set_data_handle(const_cast<float*>(data));
+  void run(const Product<T>& p, dnnl::stream& stream) {
+    const auto bind = [&](int argument, const T* data) {
+      arguments_.at(argument).set_data_handle(const_cast<T*>(data));
     };
     bind(DNNL_ARG_SRC, p.a.data);
     bind(DNNL_ARG_WEIGHTS, p.b.data);
@@ -71,29 +73,33 @@ class PreparedMatmul {
   }
 
  private:
+  static constexpr auto kType = std::is_same_v<T, float> ? dnnl::memory::data_type::f32 : dnnl::memory::data_type::bf16;
+
   dnnl::matmul primitive_;
   std::unordered_map<int, dnnl::memory> arguments_;
 };
 
 /// One for each thread, because a primitive's scratch space belongs to the thread that made it.
+template <class T>
 struct MatmulCache {
   using Key = std::array<int64_t, 11>;
 
   dnnl::engine engine{dnnl::engine::kind::cpu, 0};
   dnnl::stream stream{engine};
-  std::map<Key, PreparedMatmul> matmuls;
+  std::map<Key, PreparedMatmul<T>> matmuls;
 };
 
 }  // namespace
 
-bool onednn_gemm(const Product<float>& p) {
+template <class T>
+bool onednn_gemm(const Product<T>& p) {
   if (!has_dense_lines(p.a, p.m, p.k) || !has_dense_lines(p.b, p.k, p.n) || p.out_row_stride < p.n) return false;
 
   const int threads = available_threads();
   const OpenMpThreadsGuard guard(threads);
-  thread_local MatmulCache cache;
+  thread_local MatmulCache<T> cache;
   if (cache.matmuls.size() > kMostCachedMatmuls) cache.matmuls.clear();
-  const MatmulCache::Key key = {
+  const typename MatmulCache<T>::Key key = {
       p.m,
       p.n,
       p.k,
@@ -105,10 +111,19 @@ bool onednn_gemm(const Product<float>& p) {
       p.bias != nullptr,
       p.accumulate,
       threads};
-  PreparedMatmul& matmul = cache.matmuls.try_emplace(key, p, cache.engine).first->second;
+  PreparedMatmul<T>& matmul = cache.matmuls.try_emplace(key, p, cache.engine).first->second;
   if (!matmul.is_fast()) return false;
   matmul.run(p, cache.stream);
   return true;
+}
+
+template bool onednn_gemm(const Product<float>&);
+
+bool try_bfloat16_gemm(const Product<BFloat16>& p) {
+  // With AVX-512 alone, oneDNN would emulate the instructions, which is slower than widening the operands.
+  constexpr auto kWanted = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
+  static const bool has_instructions = (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & kWanted) == kWanted;
+  return has_instructions && p.m > 0 && p.n > 0 && p.k > 0 && onednn_gemm(p);
 }
 
 }  // namespace pullback::kernels

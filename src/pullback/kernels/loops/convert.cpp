@@ -6,8 +6,21 @@
 #include <limits>
 #include <type_traits>
 
-namespace pullback::kernels {
+#include "pullback/kernels/simd/dispatch.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "pullback/kernels/loops/convert.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace pullback::kernels::HWY_NAMESPACE {
 namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+/// Highway's portable conversions of float16 do not round to nearest.
+constexpr bool kConvertsFloat16 = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
 
 template <class To, class From>
 To convert_value(From value) {
@@ -26,6 +39,24 @@ To convert_value(From value) {
   }
 }
 
+/// Converts the whole vectors of what the compiler cannot vectorise itself, and returns how many elements those are.
+template <class To, class From>
+int64_t convert_vectors(int64_t count, To* to, const From* from) {
+  [[maybe_unused]] const hn::ScalableTag<float> wide;
+  [[maybe_unused]] const hn::Rebind<hwy::float16_t, decltype(wide)> narrow;
+  [[maybe_unused]] constexpr int64_t kLanes = hn::MaxLanes(wide);
+  int64_t i = 0;
+  if constexpr (kConvertsFloat16 && std::is_same_v<To, float> && std::is_same_v<From, Float16>) {
+    for (; i + kLanes <= count; i += kLanes)
+      hn::StoreU(
+          hn::PromoteTo(wide, hn::LoadU(narrow, reinterpret_cast<const hwy::float16_t*>(from + i))), wide, to + i);
+  } else if constexpr (kConvertsFloat16 && std::is_same_v<To, Float16> && std::is_same_v<From, float>) {
+    for (; i + kLanes <= count; i += kLanes)
+      hn::StoreU(hn::DemoteTo(narrow, hn::LoadU(wide, from + i)), narrow, reinterpret_cast<hwy::float16_t*>(to + i));
+  }
+  return i;
+}
+
 template <class To, class From>
 void convert_contiguous(int64_t count, To* to, const From* from) {
   if constexpr (std::is_same_v<To, From>) {
@@ -33,8 +64,9 @@ void convert_contiguous(int64_t count, To* to, const From* from) {
   } else {
     // The compiler vectorises loads of bytes, but not of bools.
     const auto* stored = reinterpret_cast<const std::conditional_t<std::is_same_v<From, bool>, uint8_t, From>*>(from);
+    const int64_t done = convert_vectors(count, to, from);
 #pragma omp simd
-    for (int64_t i = 0; i < count; ++i) to[i] = convert_value<To>(stored[i]);
+    for (int64_t i = done; i < count; ++i) to[i] = convert_value<To>(stored[i]);
   }
 }
 
@@ -62,6 +94,9 @@ void convert_rows(int64_t rows, int64_t columns, const Matrix<void>& to, const M
       convert_contiguous(columns, out, in);
     } else if (vectorise && from_step == 0) {
       fill_contiguous(columns, out, convert_value<To>(*in));
+    } else if (std::is_same_v<To, From> && vectorise && from_step == -1) {
+#pragma omp simd
+      for (int64_t i = 0; i < columns; ++i) out[i] = convert_value<To>(in[-i]);
     } else {
       for (int64_t i = 0; i < columns; ++i) out[i * to_step] = convert_value<To>(in[i * from_step]);
     }
@@ -109,22 +144,35 @@ void move_matrix(int64_t rows, int64_t columns, const Matrix<void>& to, const Ma
   }
 }
 
-constexpr auto kConverters = [] {
-  std::array<std::array<Converter, kAllDTypes.size()>, kAllDTypes.size()> table{};
-  for (const DType to : kAllDTypes) {
-    for (const DType from : kAllDTypes) {
-      table[static_cast<size_t>(to)][static_cast<size_t>(from)] = visit_dtype(to, [&]<class To>(To) {
-        return visit_dtype(from, []<class From>(From) -> Converter {
-          return std::is_same_v<To, From> ? move_matrix<To> : convert_rows<To, From>;
-        });
-      });
-    }
+template <class To>
+constexpr std::array<Converter, kAllDTypes.size()> converters_to() {
+  std::array<Converter, kAllDTypes.size()> row{};
+  for (const DType from : kAllDTypes) {
+    row[static_cast<size_t>(from)] = visit_dtype(from, []<class From>(From) -> Converter {
+      return std::is_same_v<To, From> ? move_matrix<To> : convert_rows<To, From>;
+    });
   }
-  return table;
-}();
+  return row;
+}
+
+Converter choose_converter(DType to, DType from) {
+  static constexpr auto kConverters = [] {
+    std::array<std::array<Converter, kAllDTypes.size()>, kAllDTypes.size()> table{};
+    for (const DType each : kAllDTypes)
+      table[static_cast<size_t>(each)] = visit_dtype(each, []<class To>(To) { return converters_to<To>(); });
+    return table;
+  }();
+  return kConverters[static_cast<size_t>(to)][static_cast<size_t>(from)];
+}
 
 }  // namespace
+}  // namespace pullback::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
 
-Converter converter(DType to, DType from) { return kConverters[static_cast<size_t>(to)][static_cast<size_t>(from)]; }
+#if HWY_ONCE
+namespace pullback::kernels {
+
+Converter converter(DType to, DType from) { return PULLBACK_DISPATCH(choose_converter)(to, from); }
 
 }  // namespace pullback::kernels
+#endif

@@ -1,6 +1,7 @@
 #include "pullback/kernels/loops/tiling.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 namespace pullback::kernels {
 namespace {
@@ -14,7 +15,8 @@ bool raise_transposed_loop(LoopNest& nest, size_t operands) {
   for (size_t input = 1; input < operands; ++input) {
     Loop* closest = nest.begin();
     for (Loop& loop : nest) {
-      if (loop.strides[input] != 0 && loop.strides[input] < closest->strides[input]) closest = &loop;
+      if (loop.strides[input] != 0 && std::abs(loop.strides[input]) < std::abs(closest->strides[input]))
+        closest = &loop;
     }
     if (closest != nest.begin()) {
       std::rotate(nest.begin() + 1, closest, closest + 1);

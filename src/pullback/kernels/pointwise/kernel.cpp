@@ -2,11 +2,12 @@
 #include "pullback/kernels/pointwise/kernel.h"
 
 #include <array>
+#include <cstring>
 #include <utility>
 
 #include "pullback/kernels/loops/loop_nest.h"
 #include "pullback/kernels/pointwise.h"
-#include "pullback/kernels/pointwise/integer_loop.h"
+#include "pullback/kernels/pointwise/integer.h"
 #include "pullback/kernels/simd/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -54,6 +55,22 @@ HWY_NOINLINE void run_with_tail(int64_t count, void* out, const void* const* inp
 template <class F, class T, size_t... Input>
 void real_loop(int64_t count, void* out, const void* const* inputs, unsigned repeated) {
   run_with_tail<T>(count, out, inputs, repeated, formula_over_vectors<F, T, Input...>, F::kArity);
+}
+
+/// Blocks of a fixed length are what the compiler vectorises.
+template <class F, size_t... Input>
+void integer_loop(int64_t count, void* out, const void* const* inputs, unsigned repeated) {
+  constexpr int64_t kBlock = 8;
+  const int64_t* const arrays[] = {static_cast<const int64_t*>(inputs[Input])...};
+  auto* results = static_cast<int64_t*>(out);
+  int64_t i = 0;
+  for (; F::kCost == scalar::Cost::cheap && i + kBlock <= count; i += kBlock) {
+    const int64_t* const block[] = {arrays[Input] + i * input_step(repeated, Input)...};
+    int64_t made[kBlock];
+    for (int64_t j = 0; j < kBlock; ++j) made[j] = F::apply(Integer(block[Input][j])...).value;
+    std::memcpy(results + i, made, sizeof(made));
+  }
+  for (; i < count; ++i) results[i] = F::apply(Integer(arrays[Input][i * input_step(repeated, Input)])...).value;
 }
 
 template <class F, size_t... Input>

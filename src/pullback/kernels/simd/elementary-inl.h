@@ -121,6 +121,22 @@ HWY_INLINE V cos(V x) {
   }
 }
 
+template <class V>
+HWY_INLINE V atan(V x) {
+  if constexpr (kHasPolynomials<V>) {
+    // Above 1, it is pi / 2 less the angle of the reciprocal.
+    const auto is_steep = hn::Gt(hn::Abs(x), splat<V>(1));
+    const V r = hn::IfThenElse(is_steep, hn::Div(splat<V>(1), hn::Abs(x)), hn::Abs(x));
+    const V square = hn::Mul(r, r);
+    const V curve = polynomial(square, -0.333331525F, 0.199937731F, -0.142110556F, 0.106660038F, -0.0755221173F,
+                               0.0432118252F, -0.0163679048F, 0.00292068603F);
+    const V angle = hn::MulAdd(hn::Mul(r, square), curve, r);
+    return hn::CopySign(hn::IfThenElse(is_steep, hn::Sub(splat<V>(std::numbers::pi / 2), angle), angle), x);
+  } else {
+    return each_lane(std::atan, x);
+  }
+}
+
 /// Exact. libm, which takes a step for each bit of the quotient, gets only vectors where one is huge or not finite.
 template <class V>
 HWY_INLINE V fmod(V a, V b) {

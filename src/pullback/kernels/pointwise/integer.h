@@ -1,12 +1,10 @@
-// Runs a formula on int64, for every instruction set alike.
+// The number type that runs a formula on int64.
 #pragma once
 
 #include <compare>
-#include <cstddef>
 #include <cstdint>
 
 #include "pullback/base/error.h"
-#include "pullback/kernels/pointwise/kernel.h"
 
 namespace pullback::kernels {
 
@@ -56,13 +54,5 @@ struct Integer {
   uint64_t bits() const { return static_cast<uint64_t>(value); }
   static Integer wrap(uint64_t bits) { return Integer(static_cast<int64_t>(bits)); }
 };
-
-template <class F, size_t... Input>
-void integer_loop(int64_t count, void* out, const void* const* inputs, unsigned repeated) {
-  const int64_t* const arrays[] = {static_cast<const int64_t*>(inputs[Input])...};
-  for (int64_t i = 0; i < count; ++i) {
-    static_cast<int64_t*>(out)[i] = F::apply(Integer(arrays[Input][i * input_step(repeated, Input)])...).value;
-  }
-}
 
 }  // namespace pullback::kernels
