@@ -1,5 +1,6 @@
-"""The base of optimizers whose rule is one op call for each weight."""
+"""The bases of the built-in optimizers that count their steps."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from .._C import ops as _ops
@@ -8,18 +9,41 @@ from .._tensor import Tensor
 from .optimizer import NUMBERS, Optimizer
 
 
-class PerWeight(Optimizer):
+class Counting(Optimizer):
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Older checkpoints hold as plain numbers what the rules update in place."""
+        super().__setstate__(state)
+        for entries in self.state.values():
+            for name in NUMBERS:
+                if name in entries and not isinstance(entries[name], Tensor):
+                    entries[name] = _ops.full((), entries[name], dtype=float32, device="cpu")
+
+
+class PerWeight(Counting):
+    def _dense_work(self, group: dict[str, Any], slots: list[str]) -> Iterator[tuple[Tensor, Tensor, dict[str, Any]]]:
+        """Each weight that has a gradient, with the gradient to descend and its state."""
+        for weight in group["params"]:
+            if (grad := weight.grad) is None:
+                continue
+            if grad.is_sparse:
+                raise RuntimeError(f"{type(self).__name__} does not support sparse gradients")
+            yield weight, -grad if group["maximize"] else grad, self._state_of(weight, slots)
+
     def _apply_rule(self, group: dict[str, Any], rule: Any, slots: list[str], *settings: Any) -> None:
         """Calls `rule(weight, grad, its state in the order of slots, lr, *settings)` where there is a gradient."""
         lr = float(group["lr"])
         for weight in group["params"]:
             if (grad := weight.grad) is None:
                 continue
-            state = self.state[weight]
-            for name in slots:
-                if name not in state:
-                    state[name] = _first_value(name, weight)
+            state = self._state_of(weight, slots)
             rule(weight, grad, [state[name] for name in slots], lr, *settings)
+
+    def _state_of(self, weight: Tensor, slots: list[str]) -> dict[str, Any]:
+        state = self.state[weight]
+        for name in slots:
+            if name not in state:
+                state[name] = _first_value(name, weight)
+        return state
 
 
 def _first_value(name: str, weight: Tensor) -> Tensor:

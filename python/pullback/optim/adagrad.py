@@ -4,11 +4,12 @@ from typing import Any
 
 from .._C import ops as _ops
 from .._dtypes import float32
+from ._per_weight import Counting
 from ._settings import checked
-from .optimizer import Optimizer, ParamsT
+from .optimizer import ParamsT
 
 
-class Adagrad(Optimizer):
+class Adagrad(Counting):
     """Divides each element's rate by the root of its summed squared gradients. Gradients may be sparse."""
 
     def __init__(

@@ -4,11 +4,12 @@ from typing import Any
 
 from .._C import ops as _ops
 from .._dtypes import float32
+from ._per_weight import Counting
 from ._settings import checked
-from .optimizer import Optimizer, ParamsT
+from .optimizer import ParamsT
 
 
-class Adam(Optimizer):
+class Adam(Counting):
     """Adam, whose weight decay joins the gradient unless it is decoupled. One op updates a whole group."""
 
     def __init__(

@@ -95,3 +95,41 @@ def test_averaged_models_and_their_schedule(decay):
         return averaged.state_dict()
 
     agrees(scenario)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("Rprop", {}),
+        ("Rprop", {"etas": (0.3, 1.5), "step_sizes": (0.005, 0.02), "maximize": True}),
+        ("ASGD", {}),
+        ("ASGD", {"t0": 2, "lambd": 0.1, "weight_decay": 0.2, "maximize": True}),
+    ],
+)
+def test_rprop_and_asgd_take_the_oracles_steps_across_a_resume(name, settings):
+    def scenario(lib):
+        weight = values(lib, 8).requires_grad_()
+        optimizer = getattr(lib.optim, name)([weight], **settings)
+        for step in range(6):
+            weight.grad = values(lib, 8, seed=step + 1)
+            optimizer.step()
+            optimizer.load_state_dict(copy.deepcopy(optimizer.state_dict()))
+        return weight, dict(sorted(optimizer.state[weight].items()))
+
+    agrees(scenario)
+
+
+@pytest.mark.parametrize("name", ["Adam", "AdamW", "Adagrad", "RMSprop", "NAdam", "RAdam", "Adamax", "Adadelta"])
+def test_a_checkpoint_that_counts_steps_in_plain_numbers_resumes(name):
+    def scenario(lib):
+        weight = values(lib, 3).requires_grad_()
+        weight.grad = values(lib, 3, seed=1)
+        optimizer = getattr(lib.optim, name)([weight])
+        optimizer.step()
+        saved = optimizer.state_dict()
+        saved["state"][0]["step"] = 7
+        optimizer.load_state_dict(saved)
+        optimizer.step()
+        return weight, optimizer.state[weight]["step"]
+
+    agrees(scenario)

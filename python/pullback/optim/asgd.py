@@ -1,0 +1,53 @@
+"""Averaged SGD."""
+
+from typing import Any
+
+from .._C import ops as _ops
+from .._dtypes import float32
+from ..autograd import no_grad
+from ._per_weight import PerWeight
+from ._settings import checked
+from .optimizer import ParamsT
+
+
+class ASGD(PerWeight):
+    """SGD with a decaying rate. The state's "ax" is the mean of the weights since step `t0`."""
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float = 1e-2,
+        lambd: float = 1e-4,
+        alpha: float = 0.75,
+        t0: float = 1e6,
+        weight_decay: float = 0,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        differentiable: bool = False,
+        capturable: bool = False,
+    ) -> None:
+        defaults = checked(
+            lr=lr,
+            lambd=lambd,
+            alpha=alpha,
+            t0=t0,
+            weight_decay=weight_decay,
+            foreach=foreach,
+            maximize=maximize,
+            differentiable=differentiable,
+            capturable=capturable,
+        )
+        super().__init__(params, defaults)
+
+    @no_grad()
+    def _update_group(self, group: dict[str, Any]) -> None:
+        lr, lambd = float(group["lr"]), group["lambd"]
+        for weight, grad, state in self._dense_work(group, ["step", "ax"]):
+            for name, first in (("eta", lr), ("mu", 1)):
+                if name not in state:
+                    state[name] = _ops.full((), first, dtype=float32, device="cpu")
+            weight.sub_(state["eta"].item() * grad.add(weight, alpha=lambd + group["weight_decay"]))
+            state["ax"].lerp_(weight, state["mu"].item())
+            step = state["step"].add_(1).item()
+            state["eta"].fill_(lr * (1 + lambd * lr * step) ** -group["alpha"])
+            state["mu"].fill_(1 / max(step - group["t0"], 1))
