@@ -26,7 +26,6 @@ NAMES = {
     "distributed.fsdp.fully_sharded_data_parallel": "FullyShardedDataParallel",
     "distributed.tensor._utils": "compute_local_shape_and_global_offset",
     "distributed.tensor.placement_types": "_StridedShard",
-    "distributions.relaxed_bernoulli": "RelaxedBernoulli",
     "distributions.wishart": "Wishart",
     "fft": "fft fft2 fftn fftshift ifft ifft2 ifftn irfft irfft2 rfft rfft2",
     "fx": "Graph GraphModule Node Proxy Tracer symbolic_trace",
@@ -59,6 +58,7 @@ _MOVED = {
     "cuda.amp.grad_scaler": ".cuda.amp",
     "distributed._composable.fsdp": ".distributed.fsdp",
     "functional": "",
+    "optim.adamw": ".optim.adam",
 }
 
 # Dtypes that no tensor can have, with their sizes in bytes.

@@ -20,6 +20,8 @@ from ._discrete import (
 from ._gamma import Beta, Chi2, Dirichlet, Exponential, Gamma, StudentT
 from ._location_scale import Cauchy, Gumbel, Laplace, Normal, Uniform
 from ._multivariate_normal import MultivariateNormal
+from ._positive import HalfCauchy, HalfNormal, Weibull
+from ._relaxed import RelaxedBernoulli, RelaxedOneHotCategorical
 from .distribution import Distribution
 from .kl import kl_divergence, register_kl
 from .transforms import (
@@ -48,6 +50,8 @@ __all__ = [
     "Gamma",
     "Geometric",
     "Gumbel",
+    "HalfCauchy",
+    "HalfNormal",
     "Independent",
     "Laplace",
     "LogNormal",
@@ -58,6 +62,8 @@ __all__ = [
     "OneHotCategorical",
     "OneHotCategoricalStraightThrough",
     "Poisson",
+    "RelaxedBernoulli",
+    "RelaxedOneHotCategorical",
     "SigmoidTransform",
     "SoftplusTransform",
     "StudentT",
@@ -65,6 +71,7 @@ __all__ = [
     "Transform",
     "TransformedDistribution",
     "Uniform",
+    "Weibull",
     "constraints",
     "kl",
     "kl_divergence",
@@ -76,10 +83,11 @@ __all__ = [
 
 def _add_import_paths() -> None:
     """PyTorch has a module for each distribution, as in `from torch.distributions.normal import Normal`."""
+    irregular: dict[type, str] = {StudentT: "studentT", RelaxedOneHotCategorical: "relaxed_categorical"}
     for name in __all__:
         kind = globals()[name]
         if isinstance(kind, type) and Distribution in kind.__mro__[1:]:
-            path = "studentT" if kind is StudentT else re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()
+            path = irregular.get(kind) or re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()
             module = globals()[path] = types.ModuleType(f"{__name__}.{path}")
             vars(module).update({name: kind}, __spec__=ModuleSpec(module.__name__, None))
             sys.modules[module.__name__] = module

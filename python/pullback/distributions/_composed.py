@@ -6,9 +6,7 @@ from ._discrete import Categorical
 from ._location_scale import Normal
 from .distribution import Distribution, Shape
 from .transforms import ComposeTransform, ExpTransform, Transform
-from .utils import (
-    _sum_rightmost,
-)
+from .utils import _sum_rightmost
 
 
 class Independent(Distribution):
@@ -55,6 +53,9 @@ class Independent(Distribution):
 
     def entropy(self) -> Tensor:
         return _sum_rightmost(self.base_dist.entropy(), self.reinterpreted_batch_ndims)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.base_dist}, {self.reinterpreted_batch_ndims})"
 
 
 class MixtureSameFamily(Distribution):

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from .._C import ops as _ops
-from .._dtypes import finfo, float64
+from .._dtypes import Size, finfo, float64
 from .._tensor import Tensor
 from ..nn import functional as F
 from . import constraints
@@ -43,6 +43,10 @@ class _Trials(Distribution):
     @lazy_property
     def logits(self) -> Tensor:
         return probs_to_logits(self.probs, is_binary=True)
+
+    @property
+    def param_shape(self) -> Size:
+        return self.batch_shape
 
     def _log_outcomes(self, successes: Tensor | float, failures: Tensor | float) -> Tensor:
         logits = self.logits.clamp(finfo(self.logits.dtype).min, finfo(self.logits.dtype).max)
@@ -198,6 +202,10 @@ class Categorical(Distribution):
         return probs_to_logits(self.probs)
 
     @property
+    def param_shape(self) -> Size:
+        return Size((*self.batch_shape, self._num_events))
+
+    @property
     def support(self) -> constraints.Constraint:
         return constraints.integer_interval(0, self._num_events - 1)
 
@@ -242,6 +250,10 @@ class _ClassCounts(Distribution):
 class OneHotCategorical(_ClassCounts):
     support = constraints.one_hot
     has_enumerate_support = True
+
+    @property
+    def param_shape(self) -> Size:
+        return self._categorical.param_shape
 
     @property
     def mean(self) -> Tensor:

@@ -67,10 +67,9 @@ class MultivariateNormal(Distribution):
                 "MultivariateNormal: the matrix must be positive definite, or a Cholesky factor as scale_tril"
             )
 
-    def expand(self, batch_shape: Shape) -> "MultivariateNormal":
-        return MultivariateNormal(
-            self.loc.expand((*batch_shape, -1)), scale_tril=self._root, validate_args=self._validate_args
-        )
+    def _wider(self, name: str, value: object, batch_shape: Shape) -> object:
+        """The matrices broadcast against `loc`, so they stay as they are."""
+        return super()._wider(name, value, batch_shape) if name == "loc" else value
 
     @property
     def scale_tril(self) -> Tensor:

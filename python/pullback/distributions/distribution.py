@@ -1,6 +1,5 @@
 """The base class of distributions."""
 
-import copy
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -80,16 +79,28 @@ class Distribution:
     def _uniform(self, sample_shape: Shape, like: Tensor) -> Tensor:
         return self._noise(_ops.rand, sample_shape, like)
 
-    def expand(self, batch_shape: Shape) -> Self:
-        """Every tensor that a distribution holds starts with its batch axes, and is expanded without a copy."""
-        wider = copy.copy(self)
+    def expand(self, batch_shape: Shape, _instance: Self | None = None) -> Self:
+        """The same distribution over a larger batch, without a copy. A subclass may pass the object to fill in."""
+        wider = self._get_checked_instance(type(self), _instance)
         for name, value in vars(self).items():
-            if isinstance(value, Tensor):
-                vars(wider)[name] = value.expand((*batch_shape, *value.shape[len(self._batch_shape) :]))
-            elif isinstance(value, Distribution):
-                vars(wider)[name] = value.expand((*batch_shape, *value.batch_shape[len(self._batch_shape) :]))
+            if name not in vars(wider):
+                vars(wider)[name] = self._wider(name, value, batch_shape)
         wider._batch_shape = Size(batch_shape)
         return wider
+
+    def _get_checked_instance(self, cls: type, _instance: Self | None = None) -> Self:
+        return object.__new__(type(self)) if _instance is None else _instance
+
+    def _wider(self, name: str, value: object, batch_shape: Shape) -> object:
+        """Each tensor and distribution that this one holds starts with its batch axes."""
+        if isinstance(value, Tensor):
+            return value.expand((*batch_shape, *value.shape[len(self._batch_shape) :]))
+        if isinstance(value, Distribution):
+            return value.expand((*batch_shape, *value.batch_shape[len(self._batch_shape) :]))
+        return value
+
+    def sample_n(self, n: int) -> Tensor:
+        return self.sample((n,))
 
     def sample(self, sample_shape: Shape = ()) -> Tensor:
         with no_grad():

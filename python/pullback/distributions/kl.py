@@ -5,12 +5,14 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from .._tensor import Tensor
-from ._composed import Independent, LogNormal
+from ._composed import Independent, TransformedDistribution
 from ._discrete import Bernoulli, Categorical, Geometric, OneHotCategorical, Poisson
 from ._gamma import Beta, Dirichlet, Exponential, Gamma, _log_beta
 from ._location_scale import Laplace, Normal, Uniform
 from ._multivariate_normal import MultivariateNormal, _inverse_of_lower
+from ._positive import HalfNormal
 from .distribution import Distribution
+from .transforms import _same
 from .utils import _sum_rightmost
 
 _Rule = TypeVar("_Rule", bound=Callable[[Any, Any], Tensor])
@@ -42,9 +44,16 @@ def _normal(p: Normal, q: Normal) -> Tensor:
     return (ratio.square() + q._standardized(p.loc).square() - 1) / 2 - ratio.log()
 
 
-@register_kl(LogNormal, LogNormal)
-def _log_normal(p: LogNormal, q: LogNormal) -> Tensor:
-    return _normal(p.base_dist, q.base_dist)
+@register_kl(TransformedDistribution, TransformedDistribution)
+def _transformed(p: TransformedDistribution, q: TransformedDistribution) -> Tensor:
+    if not _same(p._whole, q._whole) or p.event_shape != q.event_shape:
+        raise NotImplementedError("kl_divergence: both must have the same transforms and event shape")
+    return kl_divergence(p.base_dist, q.base_dist)
+
+
+@register_kl(HalfNormal, HalfNormal)
+def _half_normal(p: HalfNormal, q: HalfNormal) -> Tensor:
+    return kl_divergence(p.base_dist, q.base_dist)
 
 
 @register_kl(Laplace, Laplace)

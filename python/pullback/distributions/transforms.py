@@ -1,8 +1,9 @@
 """Invertible functions, with the logarithms of their Jacobians' determinants."""
 
+import copy
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 from .._C import ops as _ops
 from .._dtypes import Size
@@ -10,6 +11,8 @@ from .._tensor import Tensor
 from ..nn import functional as F
 from . import constraints
 from .utils import _sum_rightmost, broadcast_all, probs_to_logits
+
+_NOT_PARAMETERS = ("_cache_size", "_last", "domain", "codomain")
 
 
 class Transform:
@@ -38,6 +41,18 @@ class Transform:
     def inv(self) -> "Transform":
         return _Inverse(self)
 
+    def with_cache(self, cache_size: int = 1) -> Self:
+        cached = copy.copy(self)
+        Transform.__init__(cached, cache_size)
+        return cached
+
+    def _same_as(self, other: "Transform") -> bool:
+        """Whether both are known to be one function: they are of one class, with equal attributes."""
+        ours, theirs = ({k: v for k, v in vars(each).items() if k not in _NOT_PARAMETERS} for each in (self, other))
+        return (
+            type(self) is type(other) and ours.keys() == theirs.keys() and all(_same(ours[k], theirs[k]) for k in ours)
+        )
+
     def __call__(self, x: Tensor) -> Tensor:
         return self._remembered(x, self._last[1] if x is self._last[0] else self._call(x))[1]
 
@@ -62,12 +77,26 @@ class Transform:
         return shape
 
 
+def _same(a: Any, b: Any) -> bool:
+    if a is b or type(a) is not type(b):
+        return a is b or (isinstance(a, int | float) and isinstance(b, int | float) and a == b)
+    if isinstance(a, Transform):
+        return a.event_dim == b.event_dim and a._same_as(b)
+    if isinstance(a, list):
+        return len(a) == len(b) and all(map(_same, a, b))
+    return a.equal(b) if isinstance(a, Tensor) else isinstance(a, int | float) and a == b
+
+
 class _Inverse(Transform):
     def __init__(self, forward: Transform) -> None:
         super().__init__()
         self._forward = forward
         self.domain, self.codomain, self.bijective = forward.codomain, forward.domain, forward.bijective
         self.sign = getattr(forward, "sign", None)
+
+    @property
+    def inv(self) -> Transform:
+        return self._forward
 
     def _call(self, x: Tensor) -> Tensor:
         return self._forward._inv_call(x)

@@ -1,8 +1,11 @@
 """What the distributions share."""
 
 import functools
+from collections.abc import Sequence
+from typing import Any
 
 from .._C import get_default_dtype
+from .._C import ops as _ops
 from .._creation import as_tensor
 from .._dtypes import finfo
 from .._functions import broadcast_tensors
@@ -20,6 +23,10 @@ def broadcast_all(*values: Tensor | float) -> tuple[Tensor, ...]:
     return broadcast_tensors(
         *(each if isinstance(each, Tensor) else as_tensor(each, dtype=dtype, device=device) for each in values)
     )
+
+
+def _standard_normal(shape: Sequence[int], dtype: Any, device: Any) -> Tensor:
+    return _ops.randn(shape, dtype=dtype, device=device)
 
 
 def clamp_probs(probs: Tensor) -> Tensor:
