@@ -28,6 +28,7 @@ from . import (
     optim,
     overrides,
     random,
+    sparse,
     storage,
     testing,
     utils,
@@ -92,6 +93,7 @@ from ._settings import (
     set_num_interop_threads,
     use_deterministic_algorithms,
 )
+from ._windows import bartlett_window, blackman_window, hamming_window, hann_window, kaiser_window
 from .amp import (
     GradScaler,
     autocast,
@@ -110,7 +112,7 @@ from .utils import checkpoint as _checkpoint
 short, int, long = int16, int32, int64
 half, float, double = float16, float32, float64
 e, inf, nan, pi = _math.e, _math.inf, _math.nan, _math.pi
-spmm = _C.ops.mm
+spmm = dsmm = sparse.mm
 
 
 def __getattr__(name: str) -> _Any:

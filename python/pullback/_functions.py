@@ -11,7 +11,7 @@ from .overrides import _named_result
 
 __all__ = [
     "atleast_1d", "atleast_2d", "atleast_3d", "block_diag", "broadcast_shapes", "broadcast_tensors", "cartesian_prod",
-    "einsum", "gradient", "histogram", "histogramdd", "meshgrid", "result_type", "tensordot", "unique",
+    "einsum", "gradient", "histogram", "histogramdd", "meshgrid", "real", "result_type", "tensordot", "unique",
     "unique_consecutive",
 ]  # fmt: skip
 
@@ -128,6 +128,10 @@ def unique_consecutive(
     input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: Any = None
 ) -> Any:
     return _wanted(_ops._unique(input, dim, True), return_inverse, return_counts)
+
+
+def real(input: Tensor) -> Tensor:
+    return input
 
 
 def result_type(tensor: Any, other: Any) -> Any:

@@ -89,8 +89,9 @@ def describe(tensor: Any, name: str, contents: str | None = None) -> str:
         body = contents
     elif tensor.is_sparse:
         indices, values = (_elements(part, indent + 15) for part in (tensor._indices(), tensor._values()))
-        body = f"indices=tensor({indices}),\n{' ' * indent}values=tensor({values})"
-        notes += [f"size={tuple(tensor.shape)}", f"nnz={tensor._nnz()}", "layout=torch.sparse_coo"]
+        body = f"indices=tensor({indices}),\n{' ' * indent}values=tensor({values}),\n{' ' * indent}"
+        body += f"size={tuple(tensor.shape)}"
+        notes += [f"nnz={tensor._nnz()}", "layout=torch.sparse_coo"]
     elif tensor.is_meta or hasattr(tensor, "__torch_dispatch__"):
         body = "..."
         notes += [f"device='{tensor.device}'", f"size={tuple(tensor.shape)}"]

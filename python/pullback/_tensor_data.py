@@ -64,6 +64,12 @@ class Conversions(Memory):
     def tolist(self) -> Any:
         return _C._to_list(self)
 
+    def apply_(self, function: Callable[[Any], Any]) -> Any:
+        """Replaces each element by what a Python function makes of it."""
+        if self.requires_grad:
+            raise RuntimeError("apply_: the tensor requires grad; call detach() first")
+        return self.copy_(_C._from_data([function(x) for x in self.flatten().tolist()], self.dtype).view(self.shape))
+
     def __float__(self) -> float:
         return float(self.item())
 

@@ -121,6 +121,15 @@ def _get_layout(name: str) -> _dtypes.layout:
     raise NotImplementedError(f"Pullback does not support the layout {name}")
 
 
+def _flatten_dense_tensors(tensors: Sequence[Any]) -> Any:
+    return _C.ops.cat([tensor.reshape(-1) for tensor in tensors])
+
+
+def _unflatten_dense_tensors(flat: Any, tensors: Sequence[Any]) -> tuple[Any, ...]:
+    pieces = flat.split([tensor.numel() for tensor in tensors])
+    return tuple(piece.view(tensor.shape) for piece, tensor in zip(pieces, tensors, strict=True))
+
+
 def _op(name: str, is_method: bool) -> Any:
     return getattr(_C.TensorBase if is_method else _C.ops, name)
 

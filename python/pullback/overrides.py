@@ -141,7 +141,12 @@ def _result_type(op: str, fields: str) -> Any:
     def reduce(self: tuple[Any, ...]) -> tuple[Any, ...]:
         return _named_result, (op, fields, tuple(self))
 
-    return type(op, (collections.namedtuple(op, fields),), {"__slots__": (), "__reduce__": reduce})
+    def describe(self: Any) -> str:
+        lines = ",\n".join(f"{name}={value!r}" for name, value in self._asdict().items())
+        return f"torch.return_types.{op}(\n{lines})"
+
+    members = {"__slots__": (), "__reduce__": reduce, "__repr__": describe}
+    return type(op, (collections.namedtuple(op, fields),), members)
 
 
 def _named_result(op: str, fields: str, values: tuple[Any, ...]) -> Any:

@@ -1,13 +1,80 @@
-"""Sparse tensors under their older names."""
+"""Products and reductions of sparse tensors. Each works on the stored entries, and is differentiable in them."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
-from . import _C, _dtypes
+from . import _dtypes
+from ._C import ops as _ops
 from ._creation import sparse_coo_tensor
 from ._tensor import Tensor
 
-mm, addmm = _C.ops.mm, _C.ops.addmm
+
+def _entries(tensor: Tensor) -> tuple[Tensor, Tensor]:
+    merged = tensor.coalesce()
+    return merged.indices(), merged.values()
+
+
+def _transposed(matrix: Tensor) -> Tensor:
+    indices, values = _entries(matrix)
+    return sparse_coo_tensor(indices.flip(0), values, matrix.shape[::-1])
+
+
+def mm(sparse: Tensor, dense: Tensor) -> Tensor:
+    """A sparse matrix times a dense one, or the reverse. Each entry needs memory for a line of the dense one."""
+    if not sparse.is_sparse and not dense.is_sparse:
+        return _ops.mm(sparse, dense)
+    if sparse.is_sparse == dense.is_sparse or (sparse if sparse.is_sparse else dense).dense_dim():
+        raise NotImplementedError("sparse.mm: expected one dense matrix, and one that is sparse in both dimensions")
+    if sparse.dim() != 2 or dense.dim() != 2 or sparse.shape[1] != dense.shape[0]:
+        raise RuntimeError(f"sparse.mm: cannot multiply {list(sparse.shape)} by {list(dense.shape)}")
+    if sparse.dtype is not dense.dtype:
+        raise RuntimeError(f"sparse.mm: expected one dtype, got {sparse.dtype} and {dense.dtype}")
+    if dense.is_sparse:
+        return mm(_transposed(dense), sparse.t()).t()
+    (rows, columns), values = _entries(sparse)
+    terms = values.unsqueeze(1) * dense.index_select(0, columns)
+    return dense.new_zeros(sparse.shape[0], dense.shape[1]).index_add(0, rows, terms)
+
+
+def addmm(mat: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    product = mm(mat1, mat2) * alpha
+    return product.add(mat, alpha=beta) if beta else product
+
+
+def _axes_besides(name: str, input: Tensor, dims: Sequence[int]) -> list[int]:
+    if input.dense_dim():
+        raise NotImplementedError(f"sparse.{name}: the tensor must be sparse in every dimension")
+    if not all(-input.dim() <= dim < input.dim() for dim in dims):
+        raise IndexError(f"sparse.{name}: dim {list(dims)} is out of range for {input.dim()} dimensions")
+    return sorted(set(range(input.dim())) - {dim % input.dim() for dim in dims})
+
+
+def sum(input: Tensor, dim: int | Sequence[int] | None = None, dtype: _dtypes.dtype | None = None) -> Tensor:
+    """The result is sparse unless no dimension is left."""
+    indices, values = _entries(input)
+    kept = [] if dim is None else _axes_besides("sum", input, [dim] if isinstance(dim, int) else dim)
+    if not kept:
+        return values.sum(dtype=dtype)
+    return sparse_coo_tensor(indices[kept], values, [input.shape[axis] for axis in kept], dtype=dtype).coalesce()
+
+
+def log_softmax(input: Tensor, dim: int, *, dtype: _dtypes.dtype | None = None) -> Tensor:
+    """Entries that are not stored count as minus infinity."""
+    indices, values = _entries(input)
+    values = values.to(dtype)
+    line = indices.new_zeros(len(values))
+    for axis in _axes_besides("softmax", input, [dim]):
+        line = line * input.shape[axis] + indices[axis]
+    lines, line = _ops._unique(line, None, False)[:2]
+    shifted = values - values.new_full(lines.shape, -math.inf).scatter_reduce(0, line, values.detach(), "amax")[line]
+    totals = values.new_zeros(lines.shape).index_add(0, line, shifted.exp())
+    return sparse_coo_tensor(indices, shifted - totals.log()[line], input.shape).coalesce()
+
+
+def softmax(input: Tensor, dim: int, *, dtype: _dtypes.dtype | None = None) -> Tensor:
+    indices, logs = _entries(log_softmax(input, dim, dtype=dtype))
+    return sparse_coo_tensor(indices, logs.exp(), input.shape).coalesce()
 
 
 def FloatTensor(indices: Any, values: Any, size: Sequence[int] | None = None) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from .. import _C, nn
 from .._compiled import CompiledFunction, Settings
 from ..autograd.grad_mode import _Switch
+from ..export._trace import is_exporting
 from ._explain import Explanation, explain
 from ._module import CompiledModule
 
@@ -20,6 +21,7 @@ __all__ = [
     "explain",
     "is_compiling",
     "is_dynamo_compiling",
+    "is_exporting",
     "reset",
     "set_stance",
 ]

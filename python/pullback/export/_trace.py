@@ -1,5 +1,6 @@
 """Runs a module on tensors that have no values, and leaves it as it was."""
 
+import contextvars
 import copy
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,6 +11,12 @@ from ..utils import _pytree as pytree
 from ._signature import Signature, flatten, structure_of, tensors_in
 
 _Role = _C._export.Role
+_exporting = contextvars.ContextVar("exporting", default=False)
+
+
+def is_exporting() -> bool:
+    """Whether the caller is being run by `export`."""
+    return _exporting.get()
 
 
 def trace(
@@ -32,9 +39,11 @@ def trace(
         return list(flatten(result, signature.outputs))
 
     before = [(table, copy.copy(table)) for table in _tables_of(module)]
+    token = _exporting.set(True)
     try:
         native = exporter(flat, tensors_in(leaves), known, axes)
     finally:
+        _exporting.reset(token)
         rebound = [name for table, saved in before for name in _restore(table, saved)]
     if rebound:
         raise NotImplementedError(

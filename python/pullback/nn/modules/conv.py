@@ -15,33 +15,35 @@ from .module import Module
 
 
 class _ConvNd(Module):
-    _axes: ClassVar[int]
-    _function: ClassVar[Callable[..., Tensor]]
-    transposed: ClassVar[bool] = False
+    """The settings and weights of a convolution. Programs subclass it, and give it a size for each axis."""
+
     bias: Parameter | None
 
     def __init__(
         self,
         in_channels: int,
         out_channels: int,
-        kernel_size: Sizes,
-        stride: Sizes = 1,
-        padding: str | Sizes = 0,
-        dilation: Sizes = 1,
-        groups: int = 1,
-        bias: bool = True,
-        padding_mode: str = "zeros",
+        kernel_size: tuple[int, ...],
+        stride: tuple[int, ...],
+        padding: str | tuple[int, ...],
+        dilation: tuple[int, ...],
+        transposed: bool,
+        output_padding: tuple[int, ...],
+        groups: int,
+        bias: bool,
+        padding_mode: str,
         device: device | str | None = None,
         dtype: dtype | None = None,
     ) -> None:
         super().__init__()
         self.in_channels = in_channels
         self.out_channels = out_channels
-        self.kernel_size = for_each_axis(kernel_size, self._axes)
-        self.stride = for_each_axis(stride, self._axes)
-        self.padding = padding if isinstance(padding, str) else for_each_axis(padding, self._axes)
-        self.dilation = for_each_axis(dilation, self._axes)
-        self.output_padding = (0,) * self._axes
+        self.kernel_size = kernel_size
+        self.stride = stride
+        self.padding = padding
+        self.dilation = dilation
+        self.transposed = transposed
+        self.output_padding = output_padding
         self.groups = groups
         self.padding_mode = padding_mode
         self._check_settings()
@@ -75,22 +77,18 @@ class _ConvNd(Module):
         if self.bias is not None:
             init.uniform_(self.bias, -bound, bound)
 
-    def forward(self, input: Tensor) -> Tensor:
-        return self._conv_forward(input, self.weight, self.bias)
-
-    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        padding = self.padding
-        if self.padding_mode != "zeros" and padding != "valid":
-            if isinstance(padding, str):
-                totals = [gap * (taps - 1) for gap, taps in zip(self.dilation, self.kernel_size, strict=True)]
-            else:
-                totals = [2 * margin for margin in padding]
-            widths = [width for total in reversed(totals) for width in (total // 2, total - total // 2)]
-            input, padding = F.pad(input, widths, self.padding_mode), (0,)
-        return type(self)._function(input, weight, bias, self.stride, padding, self.dilation, self.groups)
+    @property
+    def _reversed_padding_repeated_twice(self) -> tuple[int, ...]:
+        """The padding as `F.pad` takes it."""
+        if not isinstance(self.padding, str):
+            totals = [2 * margin for margin in self.padding]
+        else:
+            reaches = (gap * (taps - 1) for gap, taps in zip(self.dilation, self.kernel_size, strict=True))
+            totals = [reach if self.padding == "same" else 0 for reach in reaches]
+        return tuple(width for total in reversed(totals) for width in (total // 2, total - total // 2))
 
     def extra_repr(self) -> str:
-        zeros, ones = (0,) * self._axes, (1,) * self._axes
+        zeros, ones = (0,) * len(self.kernel_size), (1,) * len(self.kernel_size)
         defaults = {"padding": zeros, "dilation": ones, "output_padding": zeros, "groups": 1}
         parts = [f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}, stride={self.stride}"]
         parts += [f"{name}={getattr(self, name)}" for name, usual in defaults.items() if getattr(self, name) != usual]
@@ -98,7 +96,41 @@ class _ConvNd(Module):
         return ", ".join(parts + [f"padding_mode={self.padding_mode}"] * (self.padding_mode != "zeros"))
 
 
-class _ConvTransposeNd(_ConvNd):
+class _Conv(_ConvNd):
+    _axes: ClassVar[int]
+    _function: ClassVar[Callable[..., Tensor]]
+    transposed = False
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: str | Sizes = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: device | str | None = None,
+        dtype: dtype | None = None,
+    ) -> None:
+        kernel_size, stride, dilation = (for_each_axis(sizes, self._axes) for sizes in (kernel_size, stride, dilation))
+        padding = padding if isinstance(padding, str) else for_each_axis(padding, self._axes)
+        geometry = kernel_size, stride, padding, dilation, self.transposed, (0,) * self._axes
+        super().__init__(in_channels, out_channels, *geometry, groups, bias, padding_mode, device, dtype)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self._conv_forward(input, self.weight, self.bias)
+
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        padding = self.padding
+        if self.padding_mode != "zeros" and padding != "valid":
+            input, padding = F.pad(input, self._reversed_padding_repeated_twice, self.padding_mode), (0,)
+        return type(self)._function(input, weight, bias, self.stride, padding, self.dilation, self.groups)
+
+
+class _ConvTransposeNd(_Conv):
     transposed = True
     padding: tuple[int, ...]
 
@@ -143,21 +175,21 @@ class _ConvTransposeNd(_ConvNd):
         return extra
 
 
-class Conv1d(_ConvNd):
+class Conv1d(_Conv):
     """Slides learned filters over [batch, channels, length]."""
 
     _axes = 1
     _function = F.conv1d
 
 
-class Conv2d(_ConvNd):
+class Conv2d(_Conv):
     """Slides learned filters over [batch, channels, height, width]."""
 
     _axes = 2
     _function = F.conv2d
 
 
-class Conv3d(_ConvNd):
+class Conv3d(_Conv):
     """Slides learned filters over [batch, channels, depth, height, width]."""
 
     _axes = 3

@@ -1,11 +1,17 @@
 """Helpers that programs import to write layers of their own."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from ._spatial import for_each_axis
 
-_single, _pair, _triple, _quadruple = (functools.partial(for_each_axis, axes=axes) for axes in (1, 2, 3, 4))
+
+def _ntuple(n: int) -> Callable[[Any], Any]:
+    return functools.partial(for_each_axis, axes=n)
+
+
+_single, _pair, _triple, _quadruple = map(_ntuple, (1, 2, 3, 4))
 
 
 def consume_prefix_in_state_dict_if_present(state_dict: dict[str, Any], prefix: str) -> None:
