@@ -39,10 +39,20 @@ Subscript parse_subscript(nb::handle item) {
   return positions.numel() == 0 ? positions.to(DType::int64) : positions;
 }
 
+/// PyTorch keeps NumPy's old rule: a short list that holds more than numbers has one subscript for each axis.
+bool stands_for_tuple(nb::handle key) {
+  constexpr Py_ssize_t kLongestTuple = 31;
+  if (!PyList_Check(key.ptr()) || PyList_GET_SIZE(key.ptr()) > kLongestTuple) return false;
+  return std::any_of(key.begin(), key.end(), [](nb::handle item) {
+    return is_tensor(item) || PySequence_Check(item.ptr()) != 0 || PySlice_Check(item.ptr()) || item.is_none() ||
+           item.is(Py_Ellipsis);
+  });
+}
+
 Subscripts parse_subscripts(nb::handle key) {
-  if (!PyTuple_Check(key.ptr())) return {parse_subscript(key)};
+  if (!PyTuple_Check(key.ptr()) && !stands_for_tuple(key)) return {parse_subscript(key)};
   Subscripts subscripts;
-  for (const nb::handle item : nb::borrow<nb::tuple>(key)) subscripts.push_back(parse_subscript(item));
+  for (const nb::handle item : key) subscripts.push_back(parse_subscript(item));
   return subscripts;
 }
 

@@ -108,6 +108,13 @@ Tensor unary_plus(const Tensor& input) {
   return input;
 }
 
+constexpr std::string_view kFactorFirst = "Tensor input, Scalar value, Tensor tensor1, Tensor tensor2";
+
+template <const Op& op>
+Tensor factor_first(const Tensor& input, Scalar value, const Tensor& first, const Tensor& second) {
+  return op(input, first, second, Operand(value));
+}
+
 const Op arithmetic_composites[] = {
     composite<sub>("sub", "Operand input, Operand other, *, Scalar alpha").in_place(),
     composite("rsub", "Tensor input, Operand other, *, Scalar alpha=1",
@@ -116,6 +123,15 @@ const Op arithmetic_composites[] = {
     composite<pow>("pow", "Operand input, Tensor exponent"),
     composite<float_power>("float_power", "Tensor input, Operand exponent"),
     composite<float_power>("float_power", "Operand input, Tensor exponent"),
+    // Older optimizers give the factor first.
+    composite("add", "Tensor input, Scalar alpha, Tensor other",
+              [](const Tensor& input, Scalar alpha, const Tensor& other) { return add(input, other, alpha); })
+        .in_place(),
+    composite("sub", "Tensor input, Scalar alpha, Tensor other",
+              [](const Tensor& input, Scalar alpha, const Tensor& other) { return sub(input, other, alpha); })
+        .in_place(),
+    composite<factor_first<addcmul_op>>("addcmul", kFactorFirst).in_place(),
+    composite<factor_first<addcdiv_op>>("addcdiv", kFactorFirst).in_place(),
     composite<unary_plus>("positive", kUnary),
     composite<sign>("sgn", kUnary).in_place(),
 };

@@ -94,6 +94,10 @@ const Op random_composites[] = {
     composite("randperm", "int n, " PULLBACK_RANDOM_OPTIONS,
               [](SymInt count, MaybeDType t, MaybeDevice d, Generator* g) { return randperm(count, {t, d}, g); }),
     composite<bernoulli>("bernoulli", "Tensor input, *, Generator? generator=None"),
+    composite("bernoulli", "Tensor input, float p, *, Generator? generator=None",
+              [](const Tensor& input, double p, Generator* g) {
+                return bernoulli(full(input.shape(), p, {DType::float64, input.device()}), g).to(input.dtype());
+              }),
     composite("bernoulli_", "Tensor input, float p=0.5, *, Generator? generator=None",
               [](const Tensor& input, double p, Generator* g) {
                 check(p >= 0 && p <= 1, "bernoulli_: p must be in [0, 1], got {}", p);

@@ -56,6 +56,24 @@ Tensors add_sparse(const Call& call, Scalar sign) {
   return {detail::add_entries_(sum, entries(is_sparse(a) ? a : scaled))};
 }
 
+bool is_sparse_matrix(const Tensor& tensor) {
+  return is_sparse(tensor) && tensor.dim() == 2 && entries(tensor).indices.shape(0) == 2;
+}
+
+bool transposes(const Call& call) {
+  if (!call.op.is_view() || !is_sparse_matrix(call.input(0))) return false;
+  const Geometry &own = call.input(0).geometry(), view = call.op.view_rule(call.args)[0];
+  return view.shape == Shape{own.shape[1], own.shape[0]} && view.strides == Shape{own.strides[1], own.strides[0]};
+}
+
+/// Each entry adds a multiple of a row of `dense` to a row of the result. `from` is the axis that is summed.
+Tensor multiply_entries(const Tensor& matrix, int64_t from, const Tensor& dense) {
+  const Entries& stored = entries(matrix);
+  const Tensor terms = stored.values.unsqueeze(1) * index_select(dense, 0, stored.indices[from]);
+  return index_add(
+      zeros({matrix.shape(1 - from), dense.shape(1)}, dense.options()), 0, stored.indices[1 - from], terms);
+}
+
 Entries no_entries(const Entries& stored, DType dtype) {
   return {stored.indices.narrow(1, 0, 0), stored.values.narrow(0, 0, 0).to(dtype), true};
 }
@@ -68,6 +86,15 @@ std::optional<Tensors> Coo::dispatch(const Call& call) {
 
   if (is_any_of({"detach", "alias"})) return Tensors{make_sparse(Ref(this), first.shape())};
   if (is_any_of({"add", "sub"})) return add_sparse(call, op == "add" ? 1 : -1);
+  if (transposes(call))
+    return sparse_result(call, {flip(entries.indices, 0), entries.values, false}, {first.shape(1), first.shape(0)});
+  if (op == "matmul" && first.dim() == 2 && call.input(1).dim() == 2) {
+    const Tensor& second = call.input(1);
+    call.op.shape_rule(call);
+    if (is_sparse_matrix(first) && !is_sparse(second)) return Tensors{multiply_entries(first, 1, second)};
+    if (is_sparse_matrix(second) && !is_sparse(first))
+      return Tensors{multiply_entries(second, 0, first.t()).t().contiguous()};
+  }
   if (op == "mul" && first.dim() == 0 && !call.in_place) return on_values(call, call.input(1), entries);
   if (is_any_of({"to_copy", "neg"}) || (is_any_of({"mul", "div"}) && call.input(1).dim() == 0))
     return on_values(call, first, entries);
