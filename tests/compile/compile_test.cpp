@@ -46,6 +46,7 @@ TEST(Compile, ThreadsShareAFunctionAndItsWeights) {
   std::array<Tensor, 3> grads;
   {
     std::vector<std::jthread> threads;
+    threads.reserve(grads.size());
     for (size_t i = 0; i < grads.size(); ++i) {
       threads.emplace_back([&, i] {
         for (int step = 0; step < 100; ++step) grads[i] = autograd::grad(fast(1.0 + i), weight)[0];

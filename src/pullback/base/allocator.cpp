@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
 #include <cstdlib>
 #include <mutex>
@@ -103,9 +104,15 @@ SharedArena& shared_arena() {
   return shared;
 }
 
+/// What the arena would hold, if blocks were reused.
+constinit std::atomic<size_t> unpooled_bytes = 0;
+
 [[gnu::noinline]] void* allocate_large(size_t bytes) {
   if (bytes > kLargestBlock) out_of_memory(bytes);
-  if (!kReuseBlocks) return allocate_from_system(aligned(bytes));
+  if (!kReuseBlocks) {
+    if (bytes > kLargestSmallBlock) unpooled_bytes += aligned(bytes);
+    return allocate_from_system(aligned(bytes));
+  }
   SharedArena& shared = shared_arena();
   const std::scoped_lock lock(shared.mutex);
   void* block = shared.arena.allocate(aligned(bytes));
@@ -138,6 +145,7 @@ void deallocate(void* block, size_t bytes) noexcept {
     deallocate_large(block, bytes);
     return;
   }
+  if (!kReuseBlocks && block != nullptr && bytes > kLargestSmallBlock) unpooled_bytes -= aligned(bytes);
   ThreadCache& cache = thread_cache;
   const SizeClass size = size_class(std::min(bytes, kLargestSmallBlock));
   FreeList& list = cache.lists[size.index];
@@ -159,7 +167,7 @@ void release_cached_memory() {
 size_t allocated_bytes() {
   SharedArena& shared = shared_arena();
   const std::scoped_lock lock(shared.mutex);
-  return shared.arena.live_bytes();
+  return shared.arena.live_bytes() + unpooled_bytes;
 }
 
 }  // namespace pullback

@@ -32,6 +32,8 @@ namespace {
 
 using State = Work::State;
 
+constexpr std::chrono::microseconds kShortestPause = 500us, kLongestPause = 4ms;
+
 template <class Start>
 void start_in_parts(const Transfer& transfer, std::vector<Message>& messages, const Start& start) {
   size_t done = 0;
@@ -114,7 +116,9 @@ class Progress {
     std::vector<std::shared_ptr<State>> ended;  // Freeing memory can run the host's code, so not under the lock.
     const std::scoped_lock lock(mutex_);
     for (const auto& state : running_) {
+      const size_t before = state->rounds_started;
       advance(*state);
+      if (state->rounds_started != before && !state->ended) has_moved_ = true;
       if (state->ended) ended.push_back(state);
     }
     std::erase_if(running_, [](const auto& state) { return state->ended.load(); });
@@ -147,9 +151,11 @@ class Progress {
       sigset_t all;
       sigfillset(&all);
       pthread_sigmask(SIG_BLOCK, &all, nullptr);
-      for (;;) {
-        // It shares its cores with the computation, so it looks in only now and then.
-        std::this_thread::sleep_for(200us);
+      // Each look interrupts the computation, at a high price in a virtual machine. So while no round ends, it looks
+      // ever less often.
+      for (auto pause = kShortestPause;;
+           pause = has_moved_.exchange(false) ? kShortestPause : std::min(2 * pause, kLongestPause)) {
+        std::this_thread::sleep_for(pause);
         if (waiters > 0 || poll()) continue;
         std::unique_lock lock(mutex_);
         thread_sleeps_ = std::ranges::all_of(running_, [](const auto& state) { return state->failed.load(); });
@@ -161,6 +167,7 @@ class Progress {
   std::mutex mutex_;
   std::condition_variable has_work_;
   std::vector<std::shared_ptr<State>> running_;
+  std::atomic<bool> has_moved_ = false;
   bool has_thread_ = false;
   bool thread_sleeps_ = false;
 };
