@@ -8,6 +8,9 @@
 #   make sanitize   runs the C++ tests under AddressSanitizer and UBSan
 #   make clean      removes the builds and .venv
 
+# Make would otherwise try to build the folder `gemm` from `gemm.cpp`.
+MAKEFLAGS += --no-builtin-rules
+
 PYTHON ?= python3
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --disable-pip-version-check
