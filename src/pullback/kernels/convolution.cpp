@@ -1,4 +1,5 @@
-// Whatever oneDNN does not serve is unfolded: each sample's windows are laid out as a matrix, and multiplied.
+// Whatever neither Winograd's method nor oneDNN serves is unfolded: each sample's windows are laid out as a matrix, and
+// multiplied.
 #include "pullback/kernels/convolution.h"
 
 #include <algorithm>
@@ -6,6 +7,7 @@
 #include "pullback/base/allocator.h"
 #include "pullback/base/parallel.h"
 #include "pullback/kernels/convolution/onednn.h"
+#include "pullback/kernels/convolution/winograd.h"
 #include "pullback/kernels/gemm.h"
 #include "pullback/kernels/loops/loop_nest.h"
 
@@ -149,12 +151,18 @@ class Unfolding {
   Scratch<T> windows_{rows_ * columns_};
 };
 
+bool convolve_quickly(const Convolution& problem, ConvolutionTarget target, float* result, const float* first,
+                      const float* second, const float* bias = nullptr) {
+  return winograd_convolve(problem, target, result, first, second, bias) ||
+         onednn_convolve(problem, target, result, first, second, bias);
+}
+
 }  // namespace
 
 template <class T>
 void convolve(const Convolution& problem, T* output, const T* input, const T* weight, const T* bias) {
   if constexpr (std::is_same_v<T, float>) {
-    if (onednn_convolve(problem, ConvolutionTarget::output, output, input, weight, bias)) return;
+    if (convolve_quickly(problem, ConvolutionTarget::output, output, input, weight, bias)) return;
   }
   Unfolding<T>(problem).to_output(output, input, weight, bias);
 }
@@ -162,7 +170,7 @@ void convolve(const Convolution& problem, T* output, const T* input, const T* we
 template <class T>
 void convolve_to_input(const Convolution& problem, T* input, const T* output, const T* weight) {
   if constexpr (std::is_same_v<T, float>) {
-    if (onednn_convolve(problem, ConvolutionTarget::input, input, output, weight)) return;
+    if (convolve_quickly(problem, ConvolutionTarget::input, input, output, weight)) return;
   }
   Unfolding<T>(problem).to_input(input, output, weight);
 }
@@ -170,7 +178,7 @@ void convolve_to_input(const Convolution& problem, T* input, const T* output, co
 template <class T>
 void convolve_to_weight(const Convolution& problem, T* weight, const T* output, const T* input) {
   if constexpr (std::is_same_v<T, float>) {
-    if (onednn_convolve(problem, ConvolutionTarget::weight, weight, output, input)) return;
+    if (convolve_quickly(problem, ConvolutionTarget::weight, weight, output, input)) return;
   }
   Unfolding<T>(problem).to_weight(weight, output, input);
 }
