@@ -86,7 +86,13 @@ TEST(Formulas, AreAccurateOverTheirWholeDomain) {
     expect_accurate<scalar::Sin>(std::sin, 2.5);
     expect_accurate<scalar::Cos>(std::cos, 2.5);
     expect_accurate<scalar::Tan>(std::tan, 2);
+    expect_accurate<scalar::Asin>(std::asin, 2.5);
+    expect_accurate<scalar::Acos>(std::acos, 2);
     expect_accurate<scalar::Atan>(std::atan, 2);
+    expect_accurate<scalar::Log2>(std::log2, 1);
+    expect_accurate<scalar::Log10>(std::log10, 2);
+    expect_accurate<scalar::Sinh>(std::sinh, 2);
+    expect_accurate<scalar::Cosh>(std::cosh, 2);
     expect_accurate<scalar::Tanh>(std::tanh, 4);
     expect_accurate<scalar::Erf>(std::erf, 2);
     expect_accurate<scalar::Floor>(std::floor, 0);
@@ -119,13 +125,25 @@ TEST(Formulas, ActivationsFollowTheirDefinitions) {
   });
 }
 
-TEST(Formulas, PowerAgreesWithLibm) {
-  for_each_configuration([] {
-    for (const float base : {0.0F, -0.0F, 1.0F, -1.7F, 2.3F, INFINITY, -INFINITY, NAN}) {
-      for (const float exponent : {0.0F, 1.0F, 2.0F, 3.0F, 4.0F, 0.5F, 2.5F, -1.0F, INFINITY, NAN}) {
-        EXPECT_LE(error_in_ulp(evaluate<scalar::Pow>(base, exponent), std::pow(base, double{exponent})), 2)
-            << base << " ^ " << exponent;
+TEST(Formulas, OfTwoOperandsAgreeWithLibm) {
+  const std::array values = {0.0F, -0.0F, 1.0F,   -1.0F,  2.0F,  3.0F,   4.0F,    -5.0F,    0.5F,      -1.7F,
+                             2.3F, 77.0F, 1.001F, 1e-42F, 3e38F, -3e38F, 5001.0F, INFINITY, -INFINITY, NAN};
+  for_each_configuration([&] {
+    for (const float a : values) {
+      for (const float b : values) {
+        EXPECT_LE(error_in_ulp(evaluate<scalar::Pow>(a, b), std::pow(a, double{b})), 2) << a << " ^ " << b;
+        EXPECT_LE(error_in_ulp(evaluate<scalar::Atan2>(a, b), std::atan2(a, double{b})), 2.5) << a << ", " << b;
       }
+    }
+  });
+}
+
+TEST(Formulas, PowersAndLogarithmsOfRoundNumbersAreExact) {
+  for_each_configuration([] {
+    for (int n = 0, power = 1; n < 9; ++n, power *= 9) {
+      EXPECT_EQ(evaluate<scalar::Log10>(std::pow(10.0F, static_cast<float>(n))), n);
+      EXPECT_EQ(evaluate<scalar::Log2>(std::ldexp(1.0F, -13 * n)), -13 * n);
+      EXPECT_EQ(evaluate<scalar::Pow>(9.0F, n), static_cast<float>(power));
     }
   });
 }

@@ -8,6 +8,7 @@
 
 #include "pullback/kernels/simd/sigmoids-inl.h"
 #include "pullback/kernels/simd/vector-inl.h"
+#include "pullback/kernels/simd/widened-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pullback::kernels::HWY_NAMESPACE::number {
@@ -64,14 +65,13 @@ PULLBACK_UNARY(tanh, math::tanh(x))
 PULLBACK_UNARY(erf, math::erf(x))
 PULLBACK_UNARY(normal_cdf, math::normal_cdf(x))
 PULLBACK_UNARY(normal_pdf, math::normal_pdf(x))
-PULLBACK_UNARY(log2, math::each_lane(std::log2, x))
-PULLBACK_UNARY(log10, math::each_lane(std::log10, x))
-PULLBACK_UNARY(tan, math::each_lane(std::tan, x))
-PULLBACK_UNARY(asin, math::each_lane(std::asin, x))
-PULLBACK_UNARY(acos, math::each_lane(std::acos, x))
-
-PULLBACK_UNARY(sinh, math::each_lane(std::sinh, x))
-PULLBACK_UNARY(cosh, math::each_lane(std::cosh, x))
+PULLBACK_UNARY(log2, math::scaled_log(x, std::numbers::log2e, std::log2))
+PULLBACK_UNARY(log10, math::scaled_log(x, std::numbers::log10e, std::log10))
+PULLBACK_UNARY(tan, math::tan(x))
+PULLBACK_UNARY(asin, math::asin(x))
+PULLBACK_UNARY(acos, math::acos(x))
+PULLBACK_UNARY(sinh, math::sinh(x))
+PULLBACK_UNARY(cosh, math::cosh(x))
 
 PULLBACK_BINARY(Real, operator+, Real, hn::Add(a, b))
 PULLBACK_BINARY(Real, operator-, Real, hn::Sub(a, b))
@@ -80,7 +80,7 @@ PULLBACK_BINARY(Real, operator/, Real, hn::Div(a, b))
 PULLBACK_BINARY(Real, copysign, Real, hn::CopySign(a, b))
 PULLBACK_BINARY(Real, pow, Real, math::pow(a, b))
 PULLBACK_BINARY(Real, fmod, Real, math::fmod(a, b))
-PULLBACK_BINARY(Real, atan2, Real, math::each_lane(std::atan2, a, b))
+PULLBACK_BINARY(Real, atan2, Real, math::atan2(a, b))
 
 PULLBACK_BINARY(Condition, operator==, Real, hn::Eq(a, b))
 // hn::Ne is false for NaN on some targets.

@@ -1,4 +1,4 @@
-// Vector logarithms, sines, remainders and powers, good to a few ulp for every argument.
+// Vector logarithms, sines, their inverses and remainders, good to a few ulp for every argument.
 #if defined(PULLBACK_KERNELS_SIMD_ELEMENTARY_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef PULLBACK_KERNELS_SIMD_ELEMENTARY_INL_H_
 #undef PULLBACK_KERNELS_SIMD_ELEMENTARY_INL_H_
@@ -40,6 +40,14 @@ HWY_NOINLINE V each_lane(Lane<V> (*function)(Lane<V>, Lane<V>), V a, V b) {
   return hn::Load(d, first);
 }
 
+/// Replaces the logarithms of `x` that is not positive and finite.
+template <class V>
+HWY_INLINE V with_log_edges(V logarithm, V x) {
+  const hn::DFromV<V> d;
+  const V outside = hn::IfThenElse(hn::Eq(x, hn::Zero(d)), hn::Neg(hn::Inf(d)), hn::NaN(d));
+  return hn::IfThenElse(hn::Gt(x, hn::Zero(d)), hn::IfThenElse(hn::Eq(x, hn::Inf(d)), x, logarithm), outside);
+}
+
 template <class V>
 HWY_INLINE V log(V x) {
   if constexpr (kHasPolynomials<V>) {
@@ -53,9 +61,7 @@ HWY_INLINE V log(V x) {
     const V n = hn::Sub(hn::ConvertTo(d, exponent), hn::IfThenElseZero(subnormal, splat<V>(23)));
     const V curve = polynomial(f, -0.49999988F, 0.33333322F, -0.25001606F, 0.20002216F, -0.1660875F, 0.14176878F,
                                -0.13240395F, 0.12934303F, -0.07664686F);
-    const V result = hn::MulAdd(n, splat<V>(std::numbers::ln2), hn::MulAdd(hn::Mul(f, f), curve, f));
-    const V outside = hn::IfThenElse(hn::Eq(x, hn::Zero(d)), hn::Neg(hn::Inf(d)), hn::NaN(d));
-    return hn::IfThenElse(hn::Gt(x, hn::Zero(d)), hn::IfThenElse(hn::Eq(x, hn::Inf(d)), x, result), outside);
+    return with_log_edges(hn::MulAdd(n, splat<V>(std::numbers::ln2), hn::MulAdd(hn::Mul(f, f), curve, f)), x);
   } else {
     return each_lane(std::log, x);
   }
@@ -137,6 +143,56 @@ HWY_INLINE V atan(V x) {
   }
 }
 
+template <class V>
+HWY_INLINE V atan2(V y, V x) {
+  if constexpr (kHasPolynomials<V>) {
+    const hn::DFromV<V> d;
+    const V slope = hn::Div(y, x);
+    const auto is_left = hn::Lt(hn::CopySign(splat<V>(1), x), hn::Zero(d));
+    const V angle = atan(slope);
+    const V result = hn::IfThenElse(is_left, hn::Add(angle, hn::CopySign(splat<V>(std::numbers::pi), y)), angle);
+    if (HWY_LIKELY(hn::AllFalse(d, hn::IsNaN(slope)))) return result;
+    return hn::IfThenElse(hn::IsNaN(slope), each_lane(std::atan2, y, x), result);
+  } else {
+    return each_lane(std::atan2, y, x);
+  }
+}
+
+/// asin |x| up to 1/2, and above that, where `is_steep` is set, half of acos |x|.
+template <class V, class Mask>
+HWY_INLINE V reduced_arcsine(V x, Mask is_steep) {
+  const V square = hn::IfThenElse(is_steep, hn::NegMulAdd(hn::Abs(x), splat<V>(0.5), splat<V>(0.5)), hn::Mul(x, x));
+  const V r = hn::IfThenElse(is_steep, hn::Sqrt(square), hn::Abs(x));
+  const V curve =
+      polynomial(square, 0.166666597F, 0.0750052184F, 0.0445133522F, 0.0318395235F, 0.0143121732F, 0.0377021208F);
+  return hn::MulAdd(hn::Mul(r, square), curve, r);
+}
+
+template <class V>
+HWY_INLINE V asin(V x) {
+  if constexpr (kHasPolynomials<V>) {
+    const auto is_steep = hn::Gt(hn::Abs(x), splat<V>(0.5));
+    const V angle = reduced_arcsine(x, is_steep);
+    const V steep = hn::NegMulAdd(angle, splat<V>(2), splat<V>(std::numbers::pi / 2));
+    return hn::CopySign(hn::IfThenElse(is_steep, steep, angle), x);
+  } else {
+    return each_lane(std::asin, x);
+  }
+}
+
+template <class V>
+HWY_INLINE V acos(V x) {
+  if constexpr (kHasPolynomials<V>) {
+    const auto is_steep = hn::Gt(hn::Abs(x), splat<V>(0.5));
+    const V angle = hn::CopySign(reduced_arcsine(x, is_steep), x);
+    const V start = hn::IfThenElseZero(hn::Lt(x, splat<V>(0)), splat<V>(std::numbers::pi));
+    return hn::IfThenElse(
+        is_steep, hn::MulAdd(angle, splat<V>(2), start), hn::Sub(splat<V>(std::numbers::pi / 2), angle));
+  } else {
+    return each_lane(std::acos, x);
+  }
+}
+
 /// Exact. libm, which takes a step for each bit of the quotient, gets only vectors where one is huge or not finite.
 template <class V>
 HWY_INLINE V fmod(V a, V b) {
@@ -150,19 +206,6 @@ HWY_INLINE V fmod(V a, V b) {
     if (HWY_LIKELY(hn::AllTrue(hn::DFromV<V>(), exact))) return result;
   }
   return each_lane(std::fmod, a, b);
-}
-
-/// The exponents 0 to 3, which models use most, are multiplied out.
-template <class V>
-HWY_INLINE V pow(V base, V exponent) {
-  const V one = splat<V>(1);
-  const auto factor = [&](double least) HWY_ATTR {
-    return hn::IfThenElse(hn::Ge(exponent, splat<V>(least)), base, one);
-  };
-  const V product = hn::Mul(hn::Mul(factor(1), factor(2)), factor(3));
-  const auto simple = hn::And(hn::Eq(exponent, hn::Abs(hn::Floor(exponent))), hn::Le(exponent, splat<V>(3)));
-  if (hn::AllTrue(hn::DFromV<V>(), simple)) return product;
-  return hn::IfThenElse(simple, product, each_lane(std::pow, base, exponent));
 }
 
 }  // namespace pullback::kernels::HWY_NAMESPACE::math
