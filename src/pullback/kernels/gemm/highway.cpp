@@ -36,7 +36,7 @@ void multiply_on_threads(const Product<T>& p, int threads, const FunctionRef<voi
   });
 }
 
-bool is_tuned_target() { return HWY_TARGET == HWY_AVX2; }
+bool is_tuned_target() { return HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3; }
 
 }  // namespace
 }  // namespace pullback::kernels::HWY_NAMESPACE
