@@ -25,6 +25,10 @@ inline constexpr int64_t kMostCopiedRows = 1024;
 /// A matrix that spans no more than this stays in the first-level cache whatever its strides.
 inline constexpr int64_t kFirstCacheBytes = 32 << 10;
 
+/// A transposed a is read in place up to this span. Each step of a tile then loads a cache line of it, which only wide
+/// tiles have the time to fetch from the second-level cache.
+inline constexpr int64_t kMostTransposedBytes = kTileVectors > 2 ? 1280 << 10 : kFirstCacheBytes;
+
 // With few rows in a, packing b would be a good part of the work. These bound the two ways around it.
 inline constexpr int64_t kMostStreamingRows = 16;
 inline constexpr int64_t kMostTransposedRows = 64;
@@ -70,7 +74,7 @@ void multiply_layers(const Product<T>& p) {
   const bool has_vector_rows = p.b.column_stride == 1 && p.n % kVectorSize<T> == 0;
   for (int64_t i = 0; i < p.k; i += depth) {
     const Product<T> layer = product_layer(p, i, depth);
-    if (p.a.column_stride != 1 && span_bytes<T>(layer.k, p.a.column_stride) > kFirstCacheBytes) {
+    if (p.a.column_stride != 1 && span_bytes<T>(layer.k, p.a.column_stride) > kMostTransposedBytes) {
       multiply_packing_both(layer);
     } else if (has_vector_rows && span_bytes<T>(layer.k, std::max(p.b.row_stride, p.n)) <= kFirstCacheBytes) {
       multiply_panels(layer);

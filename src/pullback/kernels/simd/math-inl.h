@@ -81,22 +81,34 @@ HWY_INLINE V exp_reduced(V r) {
   return hn::MulAdd(exp_slope(r), r, splat<V>(1));
 }
 
+/// `fraction` times 2^n, where `reduce_by_ln2` gave `exponent` for twice the exponent's bias.
+template <class V>
+HWY_INLINE V times_power_of_two(V fraction, V exponent) {
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (kIsFloat<V> && sizeof(V) == sizeof(__m512)) {
+    const V n = hn::Sub(exponent, splat<V>(kRounder<V> + 2 * kExponentBias<V>));
+    return V{_mm512_maskz_scalef_ps(0xFFFF, fraction.raw, n.raw)};
+  }
+#endif
+  const hn::DFromV<V> d;
+  const hn::RebindToUnsigned<decltype(d)> du;
+  // 2^n may not be representable, but its two halves are.
+  const auto half = hn::ShiftRight<1>(hn::BitCast(du, exponent));
+  const V first = hn::BitCast(d, hn::ShiftLeft<kFractionBits<V>>(half));
+  const V second = hn::BitCast(d, hn::ShiftLeft<kFractionBits<V>>(hn::Sub(hn::BitCast(du, exponent), half)));
+  return hn::Mul(hn::Mul(fraction, first), second);
+}
+
 /// e^x to about 1 ulp for every x, subnormal results included.
 template <class V>
 HWY_INLINE V exp(V x) {
-  const hn::DFromV<V> d;
-  const hn::RebindToUnsigned<decltype(d)> du;
   const V overflows = splat<V>(kIsFloat<V> ? 89 : 710);
   // Lanes that vanish are computed as e^0 and cleared: an underflowing product costs some CPUs a hundred cycles.
   const auto vanishes = hn::Lt(x, splat<V>(kIsFloat<V> ? -104 : -746));
   x = hn::IfThenZeroElse(vanishes, hn::IfThenElse(hn::Gt(x, overflows), overflows, x));
   V exponent;
   const V fraction = exp_reduced(reduce_by_ln2(x, 2 * kExponentBias<V>, exponent));
-  // 2^n may not be representable, but its two halves are.
-  const auto half = hn::ShiftRight<1>(hn::BitCast(du, exponent));
-  const V first = hn::BitCast(d, hn::ShiftLeft<kFractionBits<V>>(half));
-  const V second = hn::BitCast(d, hn::ShiftLeft<kFractionBits<V>>(hn::Sub(hn::BitCast(du, exponent), half)));
-  return hn::IfThenZeroElse(vanishes, hn::Mul(hn::Mul(fraction, first), second));
+  return hn::IfThenZeroElse(vanishes, times_power_of_two(fraction, exponent));
 }
 
 /// A quicker e^x for the terms of a softmax: x is NaN or at most 88, and results near the subnormal range become 0.
