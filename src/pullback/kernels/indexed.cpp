@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
+#include <optional>
 #include <type_traits>
 
 #include "pullback/base/allocator.h"
@@ -18,17 +20,23 @@ constexpr size_t kIndexed = 1;
 constexpr size_t kJumps = 2;
 
 /// The index arrays, checked and summed into one array of offsets into the indexed operand. It spans only the axes
-/// along which some index varies, so an embedding has one for each token.
+/// along which some index varies, so an embedding has one for each token. A lone array serves as it is, with a scale.
 class Jumps {
  public:
   Jumps(Extents shape, const Indices& indices)
-      : shape_(varying_shape(shape, indices)), strides_(shape.size(), 0), count_(lay_out()), jumps_(count_) {
-    if (indices.arrays.empty()) std::fill_n(jumps_.data(), count_, 0);
+      : shape_(varying_shape(shape, indices)), strides_(shape.size(), 0), count_(lay_out()) {
+    if (indices.arrays.size() == 1 && is_within_axis(indices.arrays[0])) {
+      lone_ = indices.arrays.data();
+      return;
+    }
+    sums_.emplace(count_);
+    if (indices.arrays.empty()) std::fill_n(sums_->data(), count_, 0);
     for (const IndexArray& array : indices.arrays) add(array, indices, &array == &*indices.arrays.begin());
   }
 
-  const int64_t* data() const { return jumps_.data(); }
-  const int64_t* strides() const { return strides_.data(); }
+  const int64_t* data() const { return lone_ != nullptr ? lone_->data : sums_->data(); }
+  const int64_t* strides() const { return lone_ != nullptr ? lone_->strides : strides_.data(); }
+  int64_t scale() const { return lone_ != nullptr ? lone_->axis_stride : 1; }
 
  private:
   using Sizes = SmallVector<int64_t, 6>;
@@ -52,8 +60,27 @@ class Jumps {
     return count;
   }
 
+  bool is_within_axis(const IndexArray& array) const {
+    LoopNest nest = make_nest(shape_, std::array{array.strides});
+    sort_loops(nest, 0);
+    merge_loops(nest, 1);
+    if (count_ > 1 && nest.front().strides[0] != 1) return false;
+    std::atomic<bool> within = true;
+    parallel_for(count_, 2 * kElementsPerThread, [&](int64_t begin, int64_t end) {
+      for_each_run(nest, begin, end, [&](const Offsets& at, int64_t count) {
+        const auto* const positions = reinterpret_cast<const uint64_t*>(array.data + at[0]);
+        const uint64_t last = array.axis_size - 1;
+        uint64_t signs = 0;
+#pragma omp simd reduction(| : signs)
+        for (int64_t i = 0; i < count; ++i) signs |= positions[i] | (last - positions[i]);
+        if (static_cast<int64_t>(signs) < 0) within = false;
+      });
+    });
+    return within;
+  }
+
   void add(const IndexArray& array, const Indices& indices, bool is_first) {
-    LoopNest nest = make_nest(shape_, std::array{strides(), array.strides});
+    LoopNest nest = make_nest(shape_, std::array<const int64_t*, 2>{strides_.data(), array.strides});
     merge_loops(nest, 1);
     parallel_for(count_, kElementsPerThread, [&](int64_t begin, int64_t end) {
       for_each_run(nest, begin, end, [&](const Offsets& at, int64_t count) {
@@ -61,7 +88,7 @@ class Jumps {
         const int64_t step = nest.front().strides[1], size = array.axis_size, stride = array.axis_stride;
         const int64_t lowest = indices.from_end ? -size : 0;
         const bool starts = is_first;
-        int64_t* jumps = jumps_.data() + at[0];
+        int64_t* jumps = sums_->data() + at[0];
         const int64_t* positions = array.data + at[1];
         for (int64_t i = 0; i < count; ++i) {
           const int64_t index = positions[i * step];
@@ -78,7 +105,8 @@ class Jumps {
   Sizes shape_;
   Sizes strides_;
   int64_t count_;
-  Scratch<int64_t> jumps_;
+  const IndexArray* lone_ = nullptr;
+  std::optional<Scratch<int64_t>> sums_;
 };
 
 LoopNest make_indexed_nest(Extents shape, const Strided& dense, const Strided& indexed, const Jumps& jumps) {
@@ -93,19 +121,20 @@ bool moves_rows(const Loop& loop) {
 }
 
 template <class T>
-void gather_elements(const LoopNest& nest, T* out, const T* source, const int64_t* jumps) {
+void gather_elements(const LoopNest& nest, T* out, const T* source, const Jumps& jumps) {
   parallel_for(count_points(nest), kElementsPerThread, [&](int64_t begin, int64_t end) {
-    const Loop inner = nest.front();
     for_each_run(nest, begin, end, [&](const Offsets& at, int64_t count) {
+      const Loop inner = nest.front();
+      const int64_t scale = jumps.scale();
       T* to = out + at[kDense];
       const T* from = source + at[kIndexed];
-      const int64_t* jump = jumps + at[kJumps];
+      const int64_t* jump = jumps.data() + at[kJumps];
       if (moves_rows(inner)) {
-        std::copy_n(from + *jump, count, to);
+        std::copy_n(from + *jump * scale, count, to);
         return;
       }
       for (int64_t i = 0; i < count; ++i) {
-        to[i * inner.strides[kDense]] = from[i * inner.strides[kIndexed] + jump[i * inner.strides[kJumps]]];
+        to[i * inner.strides[kDense]] = from[i * inner.strides[kIndexed] + jump[i * inner.strides[kJumps]] * scale];
       }
     });
   });
@@ -125,14 +154,14 @@ void land(T& target, T value) {
 /// Every thread walks all the rows, and writes the parts that fall in the pages of `target` that it owns. Each element
 /// so gets its writes from one thread, in order, however the rows overlap.
 template <bool Accumulate, class T>
-void scatter_rows(const LoopNest& nest, T* target, const T* values, const int64_t* jumps) {
+void scatter_rows(const LoopNest& nest, T* target, const T* values, const Jumps& jumps) {
   constexpr int64_t kPage = 1024;
   constexpr int64_t kShortestSharedRow = 64;
   const int64_t points = count_points(nest);
   const int64_t wanted = nest.front().size < kShortestSharedRow ? 1 : points / kElementsPerThread;
   parallel_region(static_cast<int>(std::min<int64_t>(wanted, num_threads())), [&](int thread, int threads) {
     for_each_run(nest, 0, points, [&](const Offsets& at, int64_t count) {
-      const int64_t start = at[kIndexed] + jumps[at[kJumps]];
+      const int64_t start = at[kIndexed] + jumps.data()[at[kJumps]] * jumps.scale();
       T* to = target + start;
       const T* from = values + at[kDense];
       for (int64_t page = start / kPage; page * kPage < start + count; ++page) {
@@ -147,17 +176,33 @@ void scatter_rows(const LoopNest& nest, T* target, const T* values, const int64_
 }
 
 template <bool Accumulate, class T>
-void scatter_elements(const LoopNest& nest, T* target, const T* values, const int64_t* jumps) {
-  const Loop inner = nest.front();
-  if (moves_rows(inner)) return scatter_rows<Accumulate>(nest, target, values, jumps);
+void scatter_in_order(const LoopNest& nest, T* target, const T* values, const int64_t* jumps, int64_t scale) {
   for_each_run(nest, 0, count_points(nest), [&](const Offsets& at, int64_t count) {
+    const Loop inner = nest.front();
     T* to = target + at[kIndexed];
     const T* from = values + at[kDense];
     const int64_t* jump = jumps + at[kJumps];
     for (int64_t i = 0; i < count; ++i) {
       land<Accumulate>(
-          to[i * inner.strides[kIndexed] + jump[i * inner.strides[kJumps]]], from[i * inner.strides[kDense]]);
+          to[i * inner.strides[kIndexed] + jump[i * inner.strides[kJumps]] * scale], from[i * inner.strides[kDense]]);
     }
+  });
+}
+
+/// If lines stay apart, threads share the outermost loop that moves from line to line.
+template <bool Accumulate, class T>
+void scatter_elements(const LoopNest& nest, T* target, const T* values, const Jumps& jumps, bool lines_apart) {
+  if (moves_rows(nest.front())) return scatter_rows<Accumulate>(nest, target, values, jumps);
+  size_t shared = nest.size() - 1;
+  while (shared > 0 && nest[shared].strides[kIndexed] == 0) --shared;
+  const Loop& loop = nest[shared];
+  const int64_t grain =
+      lines_apart && loop.strides[kIndexed] != 0 ? grain_for(count_points(nest) / loop.size) : loop.size;
+  parallel_for(loop.size, grain, [&](int64_t begin, int64_t end) {
+    LoopNest part = nest;
+    part[shared].size = end - begin;
+    scatter_in_order<Accumulate>(part, target + begin * loop.strides[kIndexed], values + begin * loop.strides[kDense],
+                                 jumps.data() + begin * loop.strides[kJumps], jumps.scale());
   });
 }
 
@@ -170,7 +215,7 @@ void gather(Extents shape, const Strided& out, const Strided& source, const Indi
   const Jumps jumps(shape, indices);
   const LoopNest nest = make_indexed_nest(shape, out, source, jumps);
   visit_dtype(out.dtype, [&]<class T>(T) {
-    gather_elements(nest, static_cast<T*>(out.data), static_cast<const T*>(source.data), jumps.data());
+    gather_elements(nest, static_cast<T*>(out.data), static_cast<const T*>(source.data), jumps);
   });
 }
 
@@ -180,8 +225,34 @@ void scatter(Extents shape, const Strided& target, const Strided& values, const 
   const LoopNest nest = make_indexed_nest(shape, values, target, jumps);
   visit_dtype(target.dtype, [&]<class T>(T) {
     const auto kernel = accumulate ? scatter_elements<true, T> : scatter_elements<false, T>;
-    kernel(nest, static_cast<T*>(target.data), static_cast<const T*>(values.data), jumps.data());
+    kernel(nest, static_cast<T*>(target.data), static_cast<const T*>(values.data), jumps, indices.keeps_lines_apart);
   });
+}
+
+void list_positions(Extents shape, const bool* mask, int64_t count, int64_t* coordinates) {
+  constexpr int64_t kPiece = 1024;
+  const size_t outer = shape.size() - 1;
+  const int64_t length = shape.back();
+  SmallVector<int64_t, 6> row(outer, 0);
+  for (; count > 0; mask += length) {
+    for (int64_t first = 0; first < length; first += kPiece) {
+      // Without a branch, which a mixed mask would mispredict half of the time.
+      std::array<int64_t, kPiece> columns;
+      int64_t found = 0;
+      for (int64_t j = first; j < std::min(first + kPiece, length); ++j) {
+        columns[found] = j;
+        found += mask[j] ? 1 : 0;
+      }
+      found = std::min(found, count);
+      for (size_t axis = 0; axis <= outer; ++axis) {
+        for (int64_t i = 0; i < found; ++i)
+          coordinates[i * shape.size() + axis] = axis < outer ? row[axis] : columns[i];
+      }
+      coordinates += found * shape.size();
+      count -= found;
+    }
+    for (size_t axis = outer; axis-- > 0 && ++row[axis] == shape[axis];) row[axis] = 0;
+  }
 }
 
 }  // namespace pullback::kernels

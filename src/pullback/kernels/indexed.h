@@ -20,6 +20,8 @@ struct Indices {
   std::span<const IndexArray> arrays;
   bool from_end;        ///< Whether -1 names the last element; if not, it is out of bounds.
   std::string_view op;  ///< Opens the message of the IndexError that a bad index throws, before anything is written.
+  /// Whether two points meet in the indexed operand only if they differ along axes where its stride is 0 alone.
+  bool keeps_lines_apart = false;
 };
 
 /// out[p] = source[p + indices(p)] for each point p of `shape`, where `source.strides` is over the loop nest (0 along
@@ -29,5 +31,8 @@ void gather(Extents shape, const Strided& out, const Strided& source, const Indi
 /// target[p + indices(p)] = values[p], or += if `accumulate`. Writes to one element land in the order of the loop nest,
 /// for any number of threads. The two dtypes are equal.
 void scatter(Extents shape, const Strided& target, const Strided& values, const Indices& indices, bool accumulate);
+
+/// Writes the coordinates of the first `count` true elements of a contiguous mask with at least one axis, in order.
+void list_positions(Extents shape, const bool* mask, int64_t count, int64_t* coordinates);
 
 }  // namespace pullback::kernels

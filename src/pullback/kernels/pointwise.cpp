@@ -1,7 +1,9 @@
 #include "pullback/kernels/pointwise.h"
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
+#include <functional>
 
 #include "pullback/base/allocator.h"
 #include "pullback/base/error.h"
@@ -84,8 +86,13 @@ void pointwise(const PointwiseKernel& kernel, DType compute, Extents shape, cons
                std::span<const Strided> inputs) {
   const PointwiseLoop loop = loop_for(kernel, compute);
   std::array<const int64_t*, kMostOperands> strides = {out.strides};
-  for (size_t i = 0; i < inputs.size(); ++i) strides[i + 1] = inputs[i].strides;
-  const Tiling tiling(shape, std::span(strides).first(inputs.size() + 1));
+  bool converts = out.dtype != compute;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    strides[i + 1] = inputs[i].strides;
+    const bool is_one_value = std::all_of(strides[i + 1], strides[i + 1] + shape.size(), std::logical_not());
+    converts = converts || (inputs[i].dtype != compute && !is_one_value);
+  }
+  const Tiling tiling(shape, std::span(strides).first(inputs.size() + 1), converts);
 
   tiling.share(kernel.grain, [&](int64_t begin, int64_t end) {
     StagedOperand result;

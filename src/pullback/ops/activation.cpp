@@ -1,4 +1,5 @@
-// Each activation has a backward op that makes one pass. That op is linear in the gradient, so it is its own pullback.
+// Most activations have a backward op that makes one pass. That op is linear in the gradient, so it is its own
+// pullback.
 #include "pullback/ops/activation.h"
 
 #include <numbers>
@@ -63,6 +64,13 @@ const Op silu_op = pointwise<scalar::Silu>("silu", kUnary).layer().pullback(0, r
   return silu_backward_op(c.grad(), c.input(0));
 });
 
+const Op softplus_op =
+    pointwise<scalar::Softplus>("_softplus", "Tensor input, *, Operand beta, Operand threshold")
+        .pullback(0, reads(0, 1, 2), [](auto& c) {
+          const Tensor scaled = c.input(0) * c.input(1);
+          return c.grad() * where(gt(scaled, c.input(2)), 1, sigmoid(scaled));
+        });
+
 const Op gelu_backward_op =
     pointwise<scalar::GeluBackward>("_gelu_backward", kFromInput)
         .pullback(0, reads(1), [](auto& c) { return gelu_backward_op(c.grad(), c.input(1)); })
@@ -120,9 +128,7 @@ Tensor gelu(const Tensor& input, std::string_view approximate) {
 Tensor softplus(const Tensor& input, double beta, double threshold) {
   // The exponential of a number below the threshold can overflow a half.
   if (is_half(input.dtype())) return softplus(input.to(DType::float32), beta, threshold).to(input.dtype());
-  const Tensor scaled = input * beta;
-  const Tensor linear = gt(scaled, threshold);
-  return where(linear, input, log1p(exp(where(linear, 0, scaled))) / beta);
+  return softplus_op(input, Operand(beta), Operand(threshold));
 }
 
 }  // namespace pullback

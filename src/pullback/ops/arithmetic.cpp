@@ -27,6 +27,10 @@ const Op square_op =
       return c.grad() * c.input(0) * 2;
     });
 
+const Op cube_op = pointwise<scalar::Cube>("_cube", kUnary).pullback(0, reads(0), [](auto& c) {
+  return c.grad() * square(c.input(0)) * 3;
+});
+
 const Op reciprocal_op = pointwise<scalar::Reciprocal>("reciprocal", kUnary).pullback(0, reads(result()), [](auto& c) {
   return -c.grad() * square(c.result());
 });
@@ -162,7 +166,7 @@ Tensor pow(const Operand& input, const Operand& exponent) {
     const auto power = number->to<double>();
     if (input->is_floating_point()) {
       if (power == 2) return square(*input);
-      if (power == 3 && !is_half(input->dtype())) return square(*input) * input;
+      if (power == 3) return cube_op(*input);
       if (power == 0.5) return sqrt(*input);
       if (power == -0.5) return rsqrt(*input);
       if (power == -1) return reciprocal(*input);

@@ -3,8 +3,10 @@
 #include <cmath>
 #include <cstring>
 
+#include "pullback/base/parallel.h"
 #include "pullback/core/kernel_support.h"
 #include "pullback/core/op_builder.h"
+#include "pullback/kernels/loops/loop_nest.h"
 #include "pullback/ops/arithmetic.h"
 #include "pullback/ops/comparison.h"
 #include "pullback/ops/copy.h"
@@ -48,7 +50,10 @@ const Op iota_op =
         .shape([](SymInt count, Device device) { return TensorMeta{{count}, DType::int64, {}, device}; })
         .kernel([](const Tensor& out, int64_t count) {
           auto* numbers = out.data<int64_t>();
-          for (int64_t i = 0; i < count; ++i) numbers[i] = i;
+          parallel_for(count, 4 * kernels::kElementsPerThread, [numbers](int64_t begin, int64_t end) {
+#pragma omp simd
+            for (int64_t i = begin; i < end; ++i) numbers[i] = i;
+          });
         });
 
 const Op size_op =

@@ -22,7 +22,7 @@ struct AlongIndex {
   /// Calls `kernel(indices)`. For these ops, PyTorch reports a position that is out of bounds as a RuntimeError.
   void run(std::string_view op, FunctionRef<void(const kernels::Indices&)> kernel) const {
     try {
-      kernel({{&array, 1}, false, op});
+      kernel({{&array, 1}, false, op, true});
     } catch (const IndexError& error) {
       throw Error(error.what());
     }

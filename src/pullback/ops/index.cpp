@@ -188,15 +188,8 @@ const Op nonzero_op =
     primitive("_nonzero", "Tensor mask, int count")
         .shape([](const Tensor& mask, SymInt count) { return TensorMeta{{count, mask.dim()}, DType::int64}; })
         .kernel([](const Tensor& out, const Tensor& mask) {
-          const Tensor flags = packed(mask);
-          const bool* flag = flags.data<bool>();
-          const IntList sizes = mask.sizes();
-          for (int64_t *row = out.data<int64_t>(), *end = row + out.numel(), position = 0; row != end; ++position) {
-            if (!flag[position]) continue;
-            for (int64_t axis = mask.dim() - 1, rest = position; axis >= 0; rest /= sizes[axis--])
-              row[axis] = rest % sizes[axis];
-            row += mask.dim();
-          }
+          if (out.numel() > 0)
+            kernels::list_positions(extents(mask), packed(mask).data<bool>(), out.size(0), out.data<int64_t>());
         });
 
 Tensors checked_indices(const Tensor& input, TensorList indices, int64_t first) {

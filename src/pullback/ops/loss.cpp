@@ -181,7 +181,10 @@ Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target, const Cla
 
 Tensor mse_loss(const Tensor& input, const Tensor& target, std::string_view reduction) {
   if (is_autocasting()) return in_float32(mse_loss, input, target, reduction);
-  return reduced_loss(square(input - target), reduction);
+  const Tensor errors = input - target;
+  if (!is_float_or_double(errors.dtype()) || (reduction != "mean" && reduction != "sum"))
+    return reduced_loss(square(errors), reduction);
+  return reduction == "mean" ? sum_of_squares(errors) / errors.sym_numel() : sum_of_squares(errors);
 }
 Tensor l1_loss(const Tensor& input, const Tensor& target, std::string_view reduction) {
   if (is_autocasting()) return in_float32(l1_loss, input, target, reduction);

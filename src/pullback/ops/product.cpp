@@ -24,8 +24,8 @@ Shape rows_shape(const Tensor& tensor) { return {element_count(leading_axes(tens
 Tensor as_rows(const Tensor& tensor) { return tensor.dim() == 2 ? tensor : tensor.reshape(rows_shape(tensor)); }
 
 template <class T>
-kernels::Matrix<const T> last_two_axes(const Tensor& tensor) {
-  return {tensor.data<T>(), tensor.stride(-2), tensor.stride(-1)};
+kernels::Matrix<const T> last_two_axes(const Tensor& tensor, bool transposed = false) {
+  return {tensor.data<T>(), tensor.stride(transposed ? -1 : -2), tensor.stride(transposed ? -2 : -1)};
 }
 
 /// out = rows(input) weight + bias, as one product however many leading axes the input has.
@@ -54,7 +54,8 @@ void multiply(const Tensor& out, const Tensor& a, const Tensor& b) {
       extents(out.sizes().first(rank)), {a_strides.data(), b_strides.data(), out.strides().data()});
 }
 
-bool multiply_natively_in_bfloat16(const Tensor& out, const Tensor& a, const Tensor& b) {
+bool multiply_natively_in_bfloat16(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias,
+                                   bool transposed) {
   if (out.dtype() != DType::bfloat16 || element_count(leading_axes(b, 2)) != 1) return false;
   const Shape shape = rows_shape(a);
   const std::optional<Shape> strides = reshaped_strides(a.shape(), a.geometry().strides, shape);
@@ -64,13 +65,14 @@ bool multiply_natively_in_bfloat16(const Tensor& out, const Tensor& a, const Ten
               out.size(-1),
               shape[1].value(),
               {a.data<BFloat16>(), (*strides)[0].value(), (*strides)[1].value()},
-              last_two_axes<BFloat16>(b),
+              last_two_axes<BFloat16>(b, transposed),
               out.data<BFloat16>(),
-              out.size(-1)});
+              out.size(-1),
+              data_or_null<BFloat16>(packed(bias))});
 }
 
 void multiply_any(const Tensor& out, const Tensor& a, const Tensor& b) {
-  if (multiply_natively_in_bfloat16(out, a, b)) return;
+  if (multiply_natively_in_bfloat16(out, a, b, {}, false)) return;
   if (const DType compute = compute_dtype(out.dtype()); compute != out.dtype()) {
     const Tensor wide = allocate_tensor(out.shape().copy(), {}, compute, Device::cpu);
     multiply_any(wide, packed_copy(a, compute), packed_copy(b, compute));
@@ -79,6 +81,19 @@ void multiply_any(const Tensor& out, const Tensor& a, const Tensor& b) {
     multiply<int64_t>(out, a, b);
   } else {
     visit_float_or_double(compute, [&]<class T>(T) { multiply<T>(out, a, b); });
+  }
+}
+
+void linear_kernel(const Tensor& out, const Tensor& input, const Tensor& weight, const Tensor& bias, bool transposed) {
+  if (!is_half(out.dtype())) {
+    visit_float_or_double(out.dtype(), [&]<class T>(T) {
+      multiply_rows<T>(out, input, last_two_axes<T>(weight, transposed), data_or_null<T>(packed(bias)));
+    });
+  } else if (!multiply_natively_in_bfloat16(out, input, weight, bias, transposed)) {
+    const Tensor wide = allocate_tensor(out.shape().copy(), {}, DType::float32, Device::cpu);
+    linear_kernel(
+        wide, packed(input, DType::float32), packed(weight, DType::float32), packed(bias, DType::float32), transposed);
+    copy_elements(out, wide);
   }
 }
 
@@ -114,7 +129,7 @@ const Op matmul_op =
 const Op linear_op =
     primitive("_linear", "Tensor input, Tensor weight, Tensor? bias, bool transposed")
         .when([](const Tensor& input, const Tensor& weight, const Tensor& bias, bool transposed) {
-          return is_float_or_double(input.dtype()) && weight.dim() == 2 &&
+          return input.is_floating_point() && weight.dim() == 2 &&
                  (!bias.defined() || bias.shape() == weight.shape(transposed ? 0 : 1));
         })
         .shape([](const Tensor& input, const Tensor& weight, const Tensor&, bool transposed) {
@@ -123,11 +138,7 @@ const Op linear_op =
           return TensorMeta{std::move(shape), input.dtype()};
         })
         .kernel([](const Tensor& out, const Tensor& input, const Tensor& weight, const Tensor& bias, bool transposed) {
-          visit_float_or_double(out.dtype(), [&]<class T>(T) {
-            const kernels::Matrix<const T> matrix{
-                weight.data<T>(), weight.stride(transposed ? 1 : 0), weight.stride(transposed ? 0 : 1)};
-            multiply_rows<T>(out, input, matrix, data_or_null<T>(packed(bias)));
-          });
+          linear_kernel(out, input, weight, bias, transposed);
         })
         .form(KernelForm::product)
         .axes([](const Tensor&, const Tensor&, const Tensor&, bool transposed) {

@@ -5,6 +5,7 @@
 #include "pullback/core/op_builder.h"
 #include "pullback/ops/layer_support.h"
 #include "pullback/ops/ops.h"
+#include "pullback/ops/pointwise.h"
 #include "pullback/ops/spatial.h"
 
 namespace pullback {
@@ -12,10 +13,15 @@ namespace {
 
 using namespace detail;
 
-/// x above 0, and alpha (exp(x / width) - 1) elsewhere.
+const Op exponential_unit_op =
+    pointwise<scalar::ExponentialUnit>("_exponential_unit", "Tensor input, *, Operand alpha, Operand width")
+        .pullback(0, reads(0, 1, 2), [](auto& c) {
+          const Tensor above = gt(c.input(0), 0), &width = c.input(2);
+          return c.grad() * where(above, 1, exp(where(above, 0, c.input(0)) / width) * (c.input(1) / width));
+        });
+
 Tensor exponential_unit(const Tensor& x, double alpha, double width) {
-  const Tensor above = gt(x, 0), below = where(above, 0, x);
-  return where(above, x, alpha * expm1(width == 1 ? below : below / width));
+  return exponential_unit_op(x, Operand(alpha), Operand(width));
 }
 
 const Op rectifier_composites[] = {

@@ -1,5 +1,10 @@
 #include "pullback/ops/selection.h"
 
+#include <cstring>
+
+#include "pullback/base/parallel.h"
+#include "pullback/core/kernel_support.h"
+#include "pullback/kernels/loops/loop_nest.h"
 #include "pullback/ops/arithmetic.h"
 #include "pullback/ops/comparison.h"
 #include "pullback/ops/creation.h"
@@ -58,11 +63,36 @@ const Op clamp_op =
           return where(logical_or(gt(c.input(0), c.input(2)), gt(c.input(1), c.input(2))), c.grad(), 0);
         });
 
-/// Column less row, for each element of the last two axes.
-Tensor diagonal_numbers(const Tensor& input, std::string_view op) {
-  check(input.dim() >= 2, "{}: the input must have at least 2 dimensions, got shape {}", op, input.shape());
-  const TensorOptions options{.device = input.device()};
-  return arange(input.shape(-1), options) - arange(input.shape(-2), options).unsqueeze(1);
+const Op triangle_op =
+    primitive("_triangle", "Tensor input, int diagonal, bool upper")
+        .shape([](const Tensor& input) { return TensorMeta{input.shape().copy(), input.dtype()}; })
+        .kernel([](const Tensor& out, const Tensor& input, int64_t diagonal, bool upper) {
+          if (out.numel() == 0) return;
+          copy_elements(out, input);
+          const int64_t height = out.size(-2), width = out.size(-1), size = item_size(out.dtype());
+          auto* const data = static_cast<std::byte*>(out.data_ptr());
+          parallel_for(row_count(out), kernels::grain_for(width), [&](int64_t begin, int64_t end) {
+            for (int64_t row = begin; row < end; ++row) {
+              const int64_t edge = std::clamp<int64_t>(row % height + diagonal + (upper ? 0 : 1), 0, width);
+              std::memset(data + (row * width + (upper ? 0 : edge)) * size, 0, (upper ? edge : width - edge) * size);
+            }
+          });
+        })
+        .decomposition([](const Tensor& input, int64_t diagonal, bool upper) {
+          const Tensor columns = arange(input.shape(-1), {.device = input.device()});
+          const Tensor crossings = (arange(input.shape(-2), {.device = input.device()}) + diagonal).unsqueeze(1);
+          return where(upper ? ge(columns, crossings) : le(columns, crossings), input, false);
+        })
+        .pullback(
+            0, reads(), [](const Derivation& c) { return triangle_op(c.grad(), c.arg<int64_t>(1), c.arg<bool>(2)); })
+        .forward(Forward::linear)
+        .batching(Batching::leading);
+
+Tensor triangle(const Tensor& input, int64_t diagonal, bool upper) {
+  check(input.dim() >= 2, "{}: the input must have at least 2 dimensions, got shape {}", upper ? "triu" : "tril",
+        input.shape());
+  constexpr int64_t kBeyondAnySize = int64_t{1} << 62;
+  return triangle_op(input, std::clamp(diagonal, -kBeyondAnySize, kBeyondAnySize), upper);
 }
 
 /// A number wins over NaN.
@@ -111,11 +141,7 @@ Tensor clamp(const Tensor& input, const Operand& low, const Operand& high) {
   return high->defined() ? clamp_op(input, low, high) : clamp_min(input, low);
 }
 
-Tensor tril(const Tensor& input, int64_t diagonal) {
-  return where(le(diagonal_numbers(input, "tril"), diagonal), input, false);
-}
-Tensor triu(const Tensor& input, int64_t diagonal) {
-  return where(ge(diagonal_numbers(input, "triu"), diagonal), input, false);
-}
+Tensor tril(const Tensor& input, int64_t diagonal) { return triangle(input, diagonal, false); }
+Tensor triu(const Tensor& input, int64_t diagonal) { return triangle(input, diagonal, true); }
 
 }  // namespace pullback

@@ -1,4 +1,4 @@
-// Activations, each followed by its gradient.
+// Activations, each followed by its gradient if that has a formula of its own.
 #pragma once
 
 #include <numbers>
@@ -91,6 +91,20 @@ struct GeluTanhBackward : Formula<2, Domain::floats, Cost::moderate> {
     const V gate = Sigmoid::apply(x * (V(GeluTanh::kLinear) + V(GeluTanh::kCubic) * square));
     const V slope = V(GeluTanh::kLinear) + V(3 * GeluTanh::kCubic) * square;
     return grad * gate * (V(1) + x * (V(1) - gate) * slope);
+  }
+};
+
+struct Softplus : Formula<3, Domain::floats, Cost::moderate> {
+  template <class V>
+  [[gnu::always_inline]] static V apply(const V& x, const V& beta, const V& threshold) {
+    return select(x * beta > threshold, x, log1p(exp(x * beta)) / beta);
+  }
+};
+
+struct ExponentialUnit : Formula<3, Domain::floats, Cost::moderate> {
+  template <class V>
+  [[gnu::always_inline]] static V apply(const V& x, const V& alpha, const V& width) {
+    return select(x > V(0), x, alpha * expm1(x / width));
   }
 };
 

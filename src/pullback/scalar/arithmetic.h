@@ -34,6 +34,13 @@ struct Square : Formula<1> {
   }
 };
 
+struct Cube : Formula<1, Domain::floats> {
+  template <class V>
+  [[gnu::always_inline]] static V apply(const V& x) {
+    return x * x * x;
+  }
+};
+
 struct Add : Formula<2> {
   template <class V>
   [[gnu::always_inline]] static V apply(const V& a, const V& b) {

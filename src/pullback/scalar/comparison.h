@@ -57,14 +57,14 @@ struct Where : Formula<3> {
 struct Maximum : Formula<2> {
   template <class V>
   [[gnu::always_inline]] static V apply(const V& a, const V& b) {
-    return select(a >= b || isnan(a), a, b);
+    return select(isnan(a), a, select(a >= b, a, b));
   }
 };
 
 struct Minimum : Formula<2> {
   template <class V>
   [[gnu::always_inline]] static V apply(const V& a, const V& b) {
-    return select(a <= b || isnan(a), a, b);
+    return select(isnan(a), a, select(a <= b, a, b));
   }
 };
 

@@ -31,9 +31,9 @@ struct FormulaList {
 using Formulas = FormulaList<
     // activation.h
     Relu, ReluBackward, Leak, Sigmoid, SigmoidBackward, Silu, SiluBackward, Gelu, GeluBackward, GeluTanh,
-    GeluTanhBackward,
+    GeluTanhBackward, Softplus, ExponentialUnit,
     // arithmetic.h
-    Neg, Abs, Sign, Square, Add, Sub, Mul, Div, Reciprocal, Sqrt, Rsqrt, Pow, AddScaled, Addcmul, Addcdiv, Lerp,
+    Neg, Abs, Sign, Square, Cube, Add, Sub, Mul, Div, Reciprocal, Sqrt, Rsqrt, Pow, AddScaled, Addcmul, Addcdiv, Lerp,
     // comparison.h
     Equal, NotEqual, Less, LessEqual, Greater, GreaterEqual, Where, Maximum, Minimum, ClampMin, ClampMax, Clamp,
     // logic.h

@@ -59,6 +59,10 @@ template <class V>
 struct FloorDivide : Formula<2, Domain::all, Cost::moderate> {
   template <class V>
   [[gnu::always_inline]] static V apply(const V& a, const V& b) {
+    if constexpr (requires { V::kIsExact; }) {
+      const V truncated = a / b;
+      return truncated - select(rounded_up(a - truncated * b, b), V(1), V(0));
+    }
     const V rest = fmod(a, b);
     const V quotient = (a - rest) / b - select(rounded_up(rest, b), V(1), V(0));
     // The quotient is whole but for rounding error, so take the nearest integer.

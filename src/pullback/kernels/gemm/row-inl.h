@@ -16,6 +16,14 @@ namespace pullback::kernels::HWY_NAMESPACE {
 /// Lines of the matrix that are read side by side. Several streams keep more loads from memory in flight than one.
 inline constexpr int kRowStreams = 8;
 
+/// Loads from one of `Count` lines, and fetches the same place of the line that will follow it. Lines are often too
+/// short for the hardware to learn that.
+template <int Count, class T>
+HWY_INLINE auto load_streamed(const T* element, int64_t stride) {
+  if constexpr (Count > 1) __builtin_prefetch(element + Count * stride, /*write=*/0, /*locality=*/2);
+  return hn::LoadU(hn::ScalableTag<T>(), element);
+}
+
 /// Adds to `out` the dot products of a with `Count` contiguous columns of b.
 template <int Count, class T>
 HWY_INLINE void add_column_dots(const T* a, const T* b, int64_t b_stride, int64_t k, T* out) {
@@ -27,7 +35,8 @@ HWY_INLINE void add_column_dots(const T* a, const T* b, int64_t b_stride, int64_
   for (; i + kVectorSize<T> <= k; i += kVectorSize<T>) {
     const auto factors = hn::LoadU(d, a + i);
 #pragma GCC unroll 8
-    for (int j = 0; j < Count; ++j) sums[j] = hn::MulAdd(factors, hn::LoadU(d, b + j * b_stride + i), sums[j]);
+    for (int j = 0; j < Count; ++j)
+      sums[j] = hn::MulAdd(factors, load_streamed<Count>(b + j * b_stride + i, b_stride), sums[j]);
   }
 #pragma GCC unroll 8
   for (int j = 0; j < Count; ++j) out[j] += hn::GetLane(hn::SumOfLanes(d, sums[j]));
@@ -47,7 +56,8 @@ HWY_INLINE void add_scaled_rows(const T* a, const T* b, int64_t b_stride, int64_
   for (; j + kVectorSize<T> <= n; j += kVectorSize<T>) {
     auto sum = hn::Zero(d);
 #pragma GCC unroll 8
-    for (int i = 0; i < Count; ++i) sum = hn::MulAdd(factors[i], hn::LoadU(d, b + i * b_stride + j), sum);
+    for (int i = 0; i < Count; ++i)
+      sum = hn::MulAdd(factors[i], load_streamed<Count>(b + i * b_stride + j, b_stride), sum);
     hn::StoreU(hn::Add(sum, hn::LoadU(d, out + j)), d, out + j);
   }
   for (; j < n; ++j) {

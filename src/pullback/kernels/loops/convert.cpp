@@ -1,6 +1,7 @@
 #include "pullback/kernels/loops/convert.h"
 
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -57,10 +58,23 @@ int64_t convert_vectors(int64_t count, To* to, const From* from) {
   return i;
 }
 
+/// Unlike glibc's `memcpy` on AMD processors, it does not crawl when the two addresses are nearly equal modulo a page.
+HWY_INLINE void copy_bytes(int64_t count, uint8_t* to, const uint8_t* from) {
+  const hn::ScalableTag<uint8_t> d;
+  constexpr int64_t kLanes = hn::MaxLanes(d);
+  int64_t i = 0;
+  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
+    const auto first = hn::LoadU(d, from + i), second = hn::LoadU(d, from + i + kLanes);
+    hn::StoreU(first, d, to + i);
+    hn::StoreU(second, d, to + i + kLanes);
+  }
+  if (i < count) std::memcpy(to + i, from + i, count - i);
+}
+
 template <class To, class From>
 void convert_contiguous(int64_t count, To* to, const From* from) {
   if constexpr (std::is_same_v<To, From>) {
-    std::memcpy(to, from, count * sizeof(To));
+    copy_bytes(count * sizeof(To), reinterpret_cast<uint8_t*>(to), reinterpret_cast<const uint8_t*>(from));
   } else {
     // The compiler vectorises loads of bytes, but not of bools.
     const auto* stored = reinterpret_cast<const std::conditional_t<std::is_same_v<From, bool>, uint8_t, From>*>(from);
@@ -72,7 +86,13 @@ void convert_contiguous(int64_t count, To* to, const From* from) {
 
 template <class T>
 void fill_contiguous(int64_t count, T* to, T value) {
-  constexpr int64_t kRun = 16;
+  // `memset` of whole cache lines need not read them first.
+  constexpr int64_t kRun = 16, kLeastClearedBytes = 2048;
+  using Bytes = std::array<uint8_t, sizeof(T)>;
+  if (count * int64_t{sizeof(T)} >= kLeastClearedBytes && std::bit_cast<Bytes>(value) == Bytes{}) {
+    std::memset(static_cast<void*>(to), 0, count * sizeof(T));
+    return;
+  }
   int64_t i = 0;
   for (; i + kRun <= count; i += kRun) {
 #pragma GCC unroll 16

@@ -6,8 +6,10 @@
 
 namespace pullback::kernels {
 
-/// The most elements in a tile.
+/// The most elements in a tile that may need a buffer.
 inline constexpr int64_t kTileElements = 1024;
+/// The same for a piece of a row along which every operand is contiguous or repeats.
+inline constexpr int64_t kLongTileElements = 8192;
 
 struct Tile {
   int64_t rows;
@@ -19,8 +21,9 @@ struct Tile {
 /// are short, and a square if an input is transposed, so that each cache line that it touches is used up.
 class Tiling {
  public:
-  /// Takes the strides of the output, then those of the inputs.
-  Tiling(Extents shape, std::span<const int64_t* const> strides);
+  /// Takes the strides of the output, then those of the inputs. `converts` says that some operand passes through a
+  /// buffer whatever its strides.
+  Tiling(Extents shape, std::span<const int64_t* const> strides, bool converts);
 
   int64_t row_stride(size_t operand) const { return rows_.strides[operand]; }
   int64_t column_stride(size_t operand) const { return columns_.strides[operand]; }

@@ -1,7 +1,6 @@
 // The number type that runs a formula on int64.
 #pragma once
 
-#include <compare>
 #include <cstdint>
 
 #include "pullback/base/error.h"
@@ -10,12 +9,19 @@ namespace pullback::kernels {
 
 /// A number type for formulas. Its arithmetic wraps instead of overflowing.
 struct Integer {
+  static constexpr bool kIsExact = true;
+
   int64_t value;
 
   explicit Integer(int64_t number) : value(number) {}
 
-  friend auto operator<=>(Integer, Integer) = default;
-  friend Integer select(bool condition, Integer a, Integer b) { return condition ? a : b; }
+  // The compiler does not vectorise what it derives from `<=>`.
+  friend bool operator==(Integer a, Integer b) { return a.value == b.value; }
+  friend bool operator<(Integer a, Integer b) { return a.value < b.value; }
+  friend bool operator<=(Integer a, Integer b) { return a.value <= b.value; }
+  friend bool operator>(Integer a, Integer b) { return a.value > b.value; }
+  friend bool operator>=(Integer a, Integer b) { return a.value >= b.value; }
+  friend Integer select(bool condition, Integer a, Integer b) { return Integer(condition ? a.value : b.value); }
 
   friend Integer operator-(Integer x) { return wrap(0 - x.bits()); }
   friend Integer operator+(Integer a, Integer b) { return wrap(a.bits() + b.bits()); }

@@ -59,7 +59,7 @@ void real_loop(int64_t count, void* out, const void* const* inputs, unsigned rep
 
 /// Blocks of a fixed length are what the compiler vectorises.
 template <class F, size_t... Input>
-void integer_loop(int64_t count, void* out, const void* const* inputs, unsigned repeated) {
+HWY_FLATTEN void integer_loop(int64_t count, void* out, const void* const* inputs, unsigned repeated) {
   constexpr int64_t kBlock = 8;
   const int64_t* const arrays[] = {static_cast<const int64_t*>(inputs[Input])...};
   auto* results = static_cast<int64_t*>(out);

@@ -26,9 +26,13 @@ constexpr T identity_of() {
 template <Reduction R, class V>
 HWY_INLINE V combine_terms(V a, V b) {
   if constexpr (R == Reduction::max || R == Reduction::min) {
-    auto keep_a = R == Reduction::max ? hn::Gt(a, b) : hn::Lt(a, b);
-    if constexpr (std::is_floating_point_v<hn::TFromV<V>>) keep_a = hn::Or(keep_a, hn::IsNaN(a));
-    return hn::IfThenElse(keep_a, a, b);
+    // Both forms give `b` if either is NaN.
+    const V extreme =
+        HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+            ? (R == Reduction::max ? hn::Max(a, b) : hn::Min(a, b))
+            : hn::IfThenElse(R == Reduction::max ? hn::Gt(a, b) : hn::Lt(a, b), a, b);
+    if constexpr (std::is_floating_point_v<hn::TFromV<V>>) return hn::IfThenElse(hn::IsNaN(a), a, extreme);
+    return extreme;
   } else if constexpr (R == Reduction::product) {
     return hn::Mul(a, b);
   } else {

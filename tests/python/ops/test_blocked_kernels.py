@@ -1,0 +1,44 @@
+"""Operands large enough for several threads, tiles and blocks of lines, whose edges are ragged."""
+
+import numpy as np
+import pytest
+import torch
+
+import pullback
+
+CALLS = {
+    "cumsum": lambda x, i, axis: x.nan_to_num().cumsum(axis),
+    "cumsum in place": lambda x, i, axis: x.nan_to_num().long().cumsum_(axis),
+    "argmax": lambda x, i, axis: x.argmax(axis),
+    "argmin": lambda x, i, axis: x.nan_to_num().long().argmin(axis),
+    "amin": lambda x, i, axis: x.amin(axis),
+    "topk": lambda x, i, axis: x.topk(2, axis).values,
+    "smallest": lambda x, i, axis: x.topk(2, axis, largest=False).values,
+    "sort": lambda x, i, axis: x.sort(dim=axis, stable=True).indices,
+    "gather": lambda x, i, axis: x.gather(axis, i),
+    "scatter_add": lambda x, i, axis: x.scatter_add(axis, i, x),
+    "index_select": lambda x, i, axis: x.index_select(axis, i[0].contiguous()),
+    "nonzero": lambda x, i, axis: (x > 100 * axis).nonzero(),
+    "tril": lambda x, i, axis: x.tril(40 * axis - 9),
+    "triu": lambda x, i, axis: x.triu(40 * axis - 9),
+    "roll": lambda x, i, axis: x.roll(3, axis),
+    "clamp": lambda x, i, axis: x.clamp(-axis, 7),
+    "floor_divide": lambda x, i, axis: x.nan_to_num().long() // (7 - 10 * axis),
+    "zeros": lambda x, i, axis: x.clone().fill_(-0.0 if axis else 0.0).signbit(),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_results_equal_pytorchs(name, transposed, axis):
+    rng = np.random.default_rng(0)
+    values = rng.integers(-200, 200, (83, 1301)).astype(np.float32)
+    values[rng.random(values.shape) < 0.0005] = np.nan
+    positions = rng.integers(83, size=values.shape)
+
+    def result(lib):
+        x, i = lib.from_numpy(values), lib.from_numpy(positions)
+        return CALLS[name](*((x.t(), i.t()) if transposed else (x, i)), axis).numpy()
+
+    np.testing.assert_array_equal(result(pullback), result(torch))
