@@ -6,6 +6,8 @@
 #   make lint       checks format, types and the direction of includes, and runs clang-tidy
 #   make format     rewrites the sources in the project's format
 #   make sanitize   runs the C++ tests under AddressSanitizer and UBSan
+#   make races      builds with Clang, without warnings, and runs the tests that start threads under ThreadSanitizer
+#   make wheel      builds a wheel with its libraries inside into dist/, and tries it in a new environment
 #   make clean      removes the builds and .venv
 
 # Make would otherwise try to build the folder `gemm` from `gemm.cpp`.
@@ -17,13 +19,13 @@ PIP_INSTALL := $(BIN)/python -m pip install --disable-pip-version-check
 
 # Folders are listed too, so that deleting a file counts as a change.
 sources = $(shell find $(wildcard $(1)) -name __pycache__ -prune -o -print)
-PACKAGE_SOURCES := $(call sources,CMakeLists.txt pyproject.toml README.md apps bindings cmake docs python src)
+PACKAGE_SOURCES := $(call sources,CMakeLists.txt pyproject.toml LICENSE README.md apps bindings cmake docs python src)
 CXX_FILES := $(filter %.h %.cpp,$(call sources,apps bindings examples src tests))
 
 # Tests neither depend on nor fill the user's own cache of kernels.
-test sanitize: export PULLBACK_CACHE_DIR = $(CURDIR)/build/cache
+test sanitize races: export PULLBACK_CACHE_DIR = $(CURDIR)/build/cache
 
-.PHONY: train install test lint format sanitize clean
+.PHONY: train install test lint format sanitize races wheel clean
 .NOTPARALLEL:
 
 train: install
@@ -57,8 +59,21 @@ sanitize: | packages-build packages-test
 	cmake --build build-sanitize
 	ctest --test-dir build-sanitize --output-on-failure --no-tests=error
 
+# ThreadSanitizer cannot see how OpenMP's threads wait for each other, so kernels get one.
+races: | packages-build packages-test packages-clang
+	cmake -S . -B build-races -G Ninja -DPULLBACK_TESTS=ON -DPULLBACK_SANITIZE=thread -DCMAKE_CXX_COMPILER=clang++-19 \
+		-DCMAKE_COMPILE_WARNING_AS_ERROR=ON
+	cmake --build build-races
+	OMP_NUM_THREADS=1 build-races/tests/library_tests --gtest_filter='*.Threads*'
+
+wheel: .venv/build-requirements .venv/wheel-requirements | packages-build
+	rm -rf dist
+	$(BIN)/python -m pip wheel --no-build-isolation --no-deps . --config-settings build-dir=build --wheel-dir dist/plain
+	PATH="$(CURDIR)/$(BIN):$$PATH" auditwheel repair --wheel-dir dist dist/plain/*.whl
+	tools/check-wheel dist/*.whl
+
 clean:
-	rm -rf .venv build build-sanitize
+	rm -rf .venv build build-sanitize build-races dist
 
 # Both installs use the one build folder, so the second compiles only what the first left out.
 install_package = $(PIP_INSTALL) --verbose --no-build-isolation --no-deps . \
@@ -82,6 +97,6 @@ install_package = $(PIP_INSTALL) --verbose --no-build-isolation --no-deps . \
 $(BIN)/pip: | packages-build
 	$(PYTHON) -m venv .venv
 
-.PHONY: packages-build packages-test packages-lint
-packages-build packages-test packages-lint:
+.PHONY: packages-build packages-test packages-lint packages-clang
+packages-build packages-test packages-lint packages-clang:
 	@tools/install-debian-packages $(@:packages-%=%)

@@ -1,7 +1,3 @@
-pullback_find(CLI11 libcli11-dev)
-pullback_find(nlohmann_json nlohmann-json3-dev)
-pullback_find_library(pcre2-8 pcre2.h libpcre2-dev)
-
 file(GLOB documents CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
 set(embed_text ${CMAKE_CURRENT_SOURCE_DIR}/train/embed_text.cmake)
 add_custom_command(
@@ -23,8 +19,3 @@ target_link_libraries(pullback_cli PRIVATE pullback_apps CLI11::CLI11)
 set_target_properties(pullback_cli PROPERTIES OUTPUT_NAME pullback)
 # Parsing flags takes no time, and optimising CLI11 does.
 target_compile_options(pullback_cli PRIVATE -O0)
-
-if(SKBUILD)
-  set_target_properties(pullback_cli PROPERTIES INSTALL_RPATH $ORIGIN/..)
-  install(TARGETS pullback_cli DESTINATION pullback/bin)
-endif()

@@ -13,6 +13,7 @@
 #include "apps/train/command.h"
 #include "apps/train/launcher.h"
 #include "apps/train/run_folder.h"
+#include "pullback/about/installation.h"
 #include "pullback/base/error.h"
 #include "pullback/base/parallel.h"
 #include "pullback/distributed/pipelining/placement.h"
@@ -193,6 +194,7 @@ int run_program(int argc, char** argv) {
   ScheduleRequest scheduling;
   auto* schedule = program.add_subcommand("schedule", "Compare pipeline schedules, and draw one");
   add_schedule_flags(*schedule, scheduling);
+  const auto* info = program.add_subcommand("info", "Show the processor, threads and libraries, for a bug report");
 
   try {
     program.parse(argc, argv);
@@ -223,6 +225,8 @@ int run_program(int argc, char** argv) {
     run_generate(generation);
   } else if (schedule->parsed()) {
     run_schedule(scheduling);
+  } else if (info->parsed()) {
+    print(describe_installation());
   } else {
     print(program.help());
   }

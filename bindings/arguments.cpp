@@ -5,6 +5,8 @@
 namespace pullback::python {
 namespace {
 
+using detail::ParamType, detail::Param;
+
 ListRef<PyObject*> items_of(nb::handle sequence) {
   return {PySequence_Fast_ITEMS(sequence.ptr()), static_cast<size_t>(PySequence_Fast_GET_SIZE(sequence.ptr()))};
 }

@@ -12,6 +12,8 @@
 namespace pullback::python {
 namespace {
 
+using detail::ParamType, detail::Param;
+
 struct Overload {
   const Op* op;
   bool in_place;

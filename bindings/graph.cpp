@@ -131,7 +131,7 @@ void bind_graph(nb::module_& module) {
   });
 
   module.def("_increment_version", increment_version);
-  module.def("_become_view", become_view);
+  module.def("_become_view", autograd::detail::become_view);
   module.def("_make_dual", make_dual);
   module.def("_unpack_dual", [](const Tensor& tensor) {
     const auto [primal, tangent] = unpack_dual(tensor);

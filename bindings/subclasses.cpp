@@ -7,6 +7,8 @@
 namespace pullback::python {
 namespace {
 
+using detail::Param;
+
 struct FunctionOverrides {
   bool by_subclasses = true;
   bool by_mode = false;

@@ -6,6 +6,8 @@
 namespace pullback::python {
 namespace {
 
+using detail::as_lifted, detail::unwrap_if_dead;
+
 using namespace func;
 
 /// For a Python function that returns (values, aux).

@@ -25,23 +25,3 @@ if(PULLBACK_SANITIZE)
   add_compile_options(-O1 -fsanitize=${PULLBACK_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${PULLBACK_SANITIZE})
 endif()
-
-# Finds a package, or stops with the command that installs it.
-macro(pullback_find package debian_name)
-  find_package(${package} QUIET ${ARGN})
-  if(NOT ${package}_FOUND)
-    message(FATAL_ERROR "Pullback needs ${package}. On Debian: apt-get install ${debian_name}")
-  endif()
-endmacro()
-
-# Makes the imported target pullback::${library} for a library that ships no usable CMake package.
-function(pullback_find_library library header debian_name)
-  find_library(${library}_LIBRARY ${library})
-  find_path(${library}_INCLUDE_DIR ${header})
-  if(NOT ${library}_LIBRARY OR NOT ${library}_INCLUDE_DIR)
-    message(FATAL_ERROR "Pullback needs lib${library}. On Debian: apt-get install ${debian_name}")
-  endif()
-  add_library(pullback::${library} UNKNOWN IMPORTED)
-  set_target_properties(pullback::${library} PROPERTIES
-    IMPORTED_LOCATION ${${library}_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${${library}_INCLUDE_DIR})
-endfunction()

@@ -1,5 +1,3 @@
-pullback_find(GTest libgtest-dev)
-
 # One test program, `<name>`, from every *_test.cpp under the given folders.
 function(pullback_add_tests name library)
   list(TRANSFORM ARGN APPEND /*_test.cpp OUTPUT_VARIABLE patterns)
@@ -18,4 +16,7 @@ set_target_properties(library_tests PROPERTIES UNITY_BUILD ON)
 if(PULLBACK_APPS)
   pullback_add_tests(app_tests pullback_apps apps)
   set_target_properties(app_tests PROPERTIES UNITY_BUILD ON)
+endif()
+if(PULLBACK_INSTALL AND NOT PULLBACK_SANITIZE)
+  add_subdirectory(packaging)
 endif()

@@ -22,7 +22,7 @@ ROWS = [
     {"nn"},
     {"optim", "io"},
     {"export"},
-    {"distributed"},
+    {"distributed", "about"},
 ]
 ROW_OF = {folder: number for number, row in enumerate(ROWS) for folder in row}
 INCLUDE = re.compile(r'\s*#\s*include\s*["<](?:pullback/|(?=\.\./))([^/">]+)')

@@ -1,6 +1,7 @@
 // Pullback's public C++ API.
 #pragma once
 
+#include "pullback/about/installation.h"
 #include "pullback/autograd/anomaly.h"
 #include "pullback/autograd/checkpoint.h"
 #include "pullback/autograd/custom_function.h"

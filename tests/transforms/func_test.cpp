@@ -3,6 +3,8 @@
 namespace pullback::test {
 namespace {
 
+using detail::unwrap_if_dead;
+
 /// The cube, with a derivative ten times the true one so that its use shows.
 struct SteepCube {
   static Tensors forward(autograd::Context& ctx, TensorList x) {

@@ -15,6 +15,7 @@ commands:
   generate   Continue a text with a model
   schedule   Compare pipeline schedules, and draw one
   run        Run a Python program with `torch` resolving to Pullback
+  info       Show the processor, threads and libraries, for a bug report
 
 options:
   -h, --help  Show this text; after a command, show that command's
@@ -29,12 +30,16 @@ def main() -> int:
                 run(arguments)
             case ["train" | "generate" | "schedule" as command, *arguments]:
                 exec_native(command, arguments)
+            case ["info", *arguments]:
+                if not arguments:
+                    print(f"{'Python':14}{sys.version.split()[0]} at {sys.executable}", flush=True)
+                exec_native("info", arguments)
             case ["--version", *_]:
                 print(f"pullback {__version__}")
             case [] | ["-h" | "--help", *_]:
                 print(_HELP)
             case [unknown, *_]:
-                commands = "train, generate, schedule and run"
+                commands = "train, generate, schedule, run and info"
                 raise CommandError(f"unknown command {unknown!r}; the commands are {commands}", status=2)
     except CommandError as error:
         print(f"pullback: error: {error}", file=sys.stderr)

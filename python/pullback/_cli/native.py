@@ -1,4 +1,4 @@
-"""`pullback train`, `generate` and `schedule`, which are a native program."""
+"""`pullback train`, `generate`, `schedule` and `info`, which are a native program."""
 
 import os
 import signal

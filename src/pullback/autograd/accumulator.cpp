@@ -9,6 +9,8 @@
 namespace pullback::autograd {
 namespace {
 
+using pullback::detail::Lifted, pullback::detail::as_lifted;
+
 using pullback::detail::GradSlot;
 
 Tensor first_grad(const Tensor& owner, const Tensor& gradient) {

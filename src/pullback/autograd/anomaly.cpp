@@ -13,6 +13,8 @@
 namespace pullback::autograd::detail {
 namespace {
 
+using pullback::detail::Lifted, pullback::detail::as_lifted;
+
 using pullback::detail::host;
 
 std::string origin_of(const Node& node) {

@@ -255,7 +255,7 @@ Tensors seeds_for(TensorList outputs, TensorList given) {
 
 Tensor detail::seed_for(const Tensor& output, const Tensor& seed) {
   const bool own_kind =
-      !seed.defined() && output.defined() && output.sym_numel() == 1 && is_dispatching_subclass(output);
+      !seed.defined() && output.defined() && output.sym_numel() == 1 && detail::is_dispatching_subclass(output);
   return own_kind ? ones_like(output) : seed;
 }
 

@@ -7,6 +7,8 @@
 namespace pullback::autograd {
 namespace {
 
+using pullback::detail::as_lifted;
+
 using pullback::detail::thread_state;
 
 constinit std::atomic<uint32_t> dual_levels_entered = 0;

@@ -9,6 +9,8 @@
 namespace pullback::autograd {
 namespace {
 
+using pullback::detail::Level;
+
 std::optional<uint32_t> position_in(TensorList tensors, const Tensor& tensor) {
   const Tensor* found = std::ranges::find_if(tensors, [&](const Tensor& each) { return each.is_same(tensor); });
   return tensor.defined() && found != tensors.end() ? std::optional<uint32_t>(found - tensors.begin()) : std::nullopt;

@@ -8,6 +8,8 @@
 namespace pullback::autograd {
 namespace {
 
+using pullback::detail::as_lifted;
+
 using pullback::detail::TensorImpl;
 
 /// Records a window op as the maker of `result` without running it.
@@ -70,7 +72,7 @@ void set_data(const Tensor& tensor, const Tensor& elements) {
   if (impl.is_leaf && impl.history.node) impl.history.node->outputs[0] = ValueMeta(tensor);
 }
 
-void become_view(const Tensor& tensor, const Tensor& view) {
+void detail::become_view(const Tensor& tensor, const Tensor& view) {
   TensorImpl& impl = *tensor.impl();
   check<NotImplementedError>(
       impl.wrapper_kind != Wrapper::subclass, "a sparse or subclass tensor cannot change its shape in place");

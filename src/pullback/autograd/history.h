@@ -18,9 +18,6 @@ Tensor untracked_data(const Tensor& tensor);
 /// Gives the tensor other elements behind autograd's back, as moving a module to another dtype does.
 void set_data(const Tensor& tensor, const Tensor& elements);
 
-/// Makes the tensor `view`, a view of all its elements, in geometry and history: what `t_` and `unsqueeze_` do.
-void become_view(const Tensor& tensor, const Tensor& view);
-
 /// Declares that the elements have been written to by other means than ops.
 void increment_version(const Tensor& tensor);
 
@@ -28,6 +25,9 @@ namespace detail {
 
 /// Another tensor over the same elements that has no history at this level, and keeps it at outer ones.
 Tensor without_history(const Tensor& tensor);
+
+/// Makes the tensor `view`, a view of all its elements, in geometry and history: what `t_` and `unsqueeze_` do.
+void become_view(const Tensor& tensor, const Tensor& view);
 
 void set_history(const Tensor& tensor, Edge edge);
 

@@ -9,6 +9,9 @@ namespace pullback {
 namespace autograd::detail {
 namespace {
 
+using pullback::detail::expand_call, pullback::detail::compute_then_copy;
+using pullback::detail::Reads, pullback::detail::Forward, pullback::detail::ParamType;
+
 class Ground final : public Floor {
  public:
   Tensors call(const Call& call) const override { return pullback::detail::dispatch_below_autograd(call); }

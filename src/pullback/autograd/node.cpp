@@ -7,6 +7,8 @@
 namespace pullback::autograd {
 namespace {
 
+using pullback::detail::Lifted, pullback::detail::as_lifted;
+
 constinit std::atomic<uint64_t> nodes_made = 0;
 
 struct Freeing {
@@ -18,8 +20,8 @@ constinit thread_local Freeing freeing;
 
 }  // namespace
 
-bool is_dispatching_subclass(const Tensor& tensor) {
-  if (const Lifted* lifted = as_lifted(tensor)) return is_dispatching_subclass(lifted->value);
+bool detail::is_dispatching_subclass(const Tensor& tensor) {
+  if (const Lifted* lifted = as_lifted(tensor)) return detail::is_dispatching_subclass(lifted->value);
   return tensor.impl()->wrapper_kind == Wrapper::subclass && tensor.layout() == Layout::strided;
 }
 
@@ -28,7 +30,7 @@ ValueMeta::ValueMeta(const Tensor& value)
       dtype(value.dtype()),
       device(value.device()),
       layout(value.layout()),
-      is_subclass(value.impl()->wrapper && is_dispatching_subclass(value)) {}
+      is_subclass(value.impl()->wrapper && detail::is_dispatching_subclass(value)) {}
 
 Tensor ValueMeta::zeros() const { return pullback::zeros(shape, {dtype, device}); }
 
@@ -58,8 +60,8 @@ size_t Node::saved_bytes() const {
   return bytes;
 }
 
-NodeExtras& Node::ensure_extras() {
-  if (!extras_) extras_ = std::make_unique<NodeExtras>();
+detail::NodeExtras& Node::ensure_extras() {
+  if (!extras_) extras_ = std::make_unique<detail::NodeExtras>();
   return *extras_;
 }
 

@@ -28,9 +28,6 @@ struct ValueMeta {
   bool is_subclass = false;
 };
 
-/// Whether ops on the tensor go to a subclass that may hold its elements anywhere.
-bool is_dispatching_subclass(const Tensor& tensor);
-
 using Edges = SmallVector<Edge, 2>;
 
 /// For each edge of a node, whether this backward pass needs its gradient.
@@ -51,6 +48,11 @@ struct Hook {
   void* host_object = nullptr;  ///< What `call` holds in the host language, for its cycle collector.
 };
 
+namespace detail {
+
+/// Whether ops on the tensor go to a subclass that may hold its elements anywhere.
+bool is_dispatching_subclass(const Tensor& tensor);
+
 /// What few nodes have.
 struct NodeExtras {
   std::vector<std::shared_ptr<Hook>> hooks;
@@ -58,6 +60,8 @@ struct NodeExtras {
   std::shared_ptr<void> user_data;
   std::string forward_trace;  ///< Made in anomaly mode.
 };
+
+}  // namespace detail
 
 /// Turns the gradients of some values (`outputs`) into those of the values they were computed from (`edges`). Edges
 /// lead only to older nodes. Threads may run a node at the same time if all of them retain the graph.
@@ -84,8 +88,8 @@ class Node : public RefCounted {
   /// The memory that the saved tensors keep alive, not counting leaves'.
   size_t saved_bytes() const;
 
-  NodeExtras* extras() const { return extras_.get(); }
-  NodeExtras& ensure_extras();
+  detail::NodeExtras* extras() const { return extras_.get(); }
+  detail::NodeExtras& ensure_extras();
 
   SmallVector<ValueMeta, 1> outputs;
 
@@ -102,7 +106,7 @@ class Node : public RefCounted {
   Edges edges_;
   uint64_t sequence_;
   Ref<pullback::detail::CaptureSite> site_;
-  std::unique_ptr<NodeExtras> extras_;
+  std::unique_ptr<detail::NodeExtras> extras_;
   Node* next_to_free_ = nullptr;
 };
 

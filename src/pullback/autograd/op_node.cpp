@@ -10,6 +10,8 @@
 namespace pullback::autograd::detail {
 namespace {
 
+using pullback::detail::Reads, pullback::detail::Derivation, pullback::detail::Pullback;
+
 size_t edge_count(const Arg& arg) { return std::max<size_t>(arg.tensors().size(), 1); }
 bool serves(const Pullback& pullback, size_t position) { return (pullback.arguments >> position & 1U) != 0; }
 

@@ -16,16 +16,16 @@ class OpNode final : public Node {
   Tensors run(TensorList grads, EdgeMask wanted) override;
 
   /// What the pullbacks of a call's arguments that require a gradient will read.
-  static Reads reads_of(const Call& call);
+  static pullback::detail::Reads reads_of(const Call& call);
 
   /// Saves what `reads` names. The results have their history by now.
-  void save(Reads reads, Args args, TensorList results);
+  void save(pullback::detail::Reads reads, Args args, TensorList results);
 
  private:
   const Op& op_;
   SmallVector<Arg, 3> args_;
   SmallVector<SymInt, 2> sizes_;  ///< The lists among `args_` point here.
-  Reads saved_reads_;
+  pullback::detail::Reads saved_reads_;
 };
 
 }  // namespace pullback::autograd::detail

@@ -52,7 +52,7 @@ Ref<Packed> SavedTensorHooks::pack_unobserved(const Tensor& tensor) {
   return pack(tensor);
 }
 
-void refuse_modified(const Tensor& tensor, std::string_view saver, uint32_t saved_version) {
+void detail::refuse_modified(const Tensor& tensor, std::string_view saver, uint32_t saved_version) {
   fail(
       "one of the variables needed for gradient computation has been modified by an inplace operation: the {} tensor "
       "of shape {} saved by {} is at version {}; expected version {} instead. Write to a clone(), or use the "
@@ -99,7 +99,7 @@ Tensor SavedTensor::unpack(Node* owner, bool with_history) const {
     if (form_ == Form::leaf) tensor = static_cast<Accumulator&>(*history_.node).leaf();
     if (!tensor.defined()) return tensor;
     if (tensor.impl()->storage->version() != version_) [[unlikely]] {
-      refuse_modified(tensor, owner != nullptr ? owner->name() : "a checkpoint", version_);
+      detail::refuse_modified(tensor, owner != nullptr ? owner->name() : "a checkpoint", version_);
     }
   }
   const bool whole = form_ == Form::itself || (form_ == Form::leaf && tensor.impl()->history.node == history_.node);

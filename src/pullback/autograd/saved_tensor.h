@@ -59,8 +59,10 @@ class SavedTensorHooksScope {
   SavedTensorHooks& hooks_;
 };
 
+namespace detail {
 /// Throws the error for a saved tensor that has been written to since. `saver` says who saved it.
 [[noreturn]] void refuse_modified(const Tensor& tensor, std::string_view saver, uint32_t saved_version);
+}  // namespace detail
 
 /// Holds elements and history, but never a tensor that could own the graph in turn: an output, or a leaf with its
 /// `grad`. Graphs so form no cycles.

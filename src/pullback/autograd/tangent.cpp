@@ -8,6 +8,8 @@
 namespace pullback::autograd::detail {
 namespace {
 
+using pullback::detail::Pullback, pullback::detail::Forward;
+
 std::vector<Ref<Tangent>>& saved_tangents() {
   thread_local std::vector<Ref<Tangent>> tangents;
   return tangents;

@@ -6,6 +6,8 @@
 
 namespace pullback {
 
+using detail::Lifted, detail::as_lifted;
+
 const Tensor& Tensor::requires_grad_(bool wanted) const {
   if (wanted == requires_grad()) return *this;
   check(is_leaf(),
@@ -30,8 +32,8 @@ void Tensor::set_grad(const Tensor& gradient) const {
     };
     expect(gradient.dtype() == dtype(), "dtype", dtype(), gradient.dtype());
     expect(gradient.shape() == shape(), "size", shape(), gradient.shape());
-    expect(gradient.device() == device() || autograd::is_dispatching_subclass(*this) ||
-               autograd::is_dispatching_subclass(gradient),
+    expect(gradient.device() == device() || autograd::detail::is_dispatching_subclass(*this) ||
+               autograd::detail::is_dispatching_subclass(gradient),
            "device", device(), gradient.device());
   } else if (!impl_->grad_slot) {
     return;

@@ -7,6 +7,7 @@
 #include <llvm-c/TargetMachine.h>
 
 #include <array>
+#include <filesystem>
 
 #include "pullback/base/error.h"
 
@@ -19,9 +20,18 @@ constexpr std::string_view kArchitecture = "AArch64";
 constexpr std::string_view kArchitecture = "X86";
 #endif
 
+/// In a wheel, a stub beside this library leads to the copy of LLVM that is bundled under a name of its own.
+void* open_through_stub() {
+  Dl_info own{};
+  if (dladdr(reinterpret_cast<void*>(&open_through_stub), &own) == 0) return nullptr;
+  const auto stub = std::filesystem::path(own.dli_fname).replace_filename("libpullback_llvm.so");
+  return stub.is_absolute() ? dlopen(stub.c_str(), RTLD_LAZY | RTLD_LOCAL) : nullptr;
+}
+
 void* llvm_library() {
   static void* const library = [] {
-    void* found = dlopen("libLLVM.so.19.1", RTLD_LAZY | RTLD_LOCAL);
+    void* found = open_through_stub();
+    if (found == nullptr) found = dlopen("libLLVM.so.19.1", RTLD_LAZY | RTLD_LOCAL);
     if (found == nullptr) {
       fail("compile needs LLVM 19, which could not be loaded ({}). On Debian: apt-get install libllvm19", dlerror());
     }
@@ -63,6 +73,12 @@ LLVMMemoryBufferRef buffer_of(std::string_view bytes) {
 
 }  // namespace
 
+std::string llvm_version() {
+  std::array<unsigned, 3> version{};
+  PULLBACK_LLVM(GetVersion)(version.data(), &version[1], &version[2]);
+  return fmt::format("{}.{}.{}", version[0], version[1], version[2]);
+}
+
 struct Llvm::State {
   std::string target;
   LLVMTargetMachineRef machine = nullptr;
@@ -76,10 +92,7 @@ Llvm::Llvm() : state_(std::make_unique<State>()) {
   const std::string triple = take_message(PULLBACK_LLVM(GetDefaultTargetTriple)());
   const std::string processor = take_message(PULLBACK_LLVM(GetHostCPUName)());
   const std::string features = take_message(PULLBACK_LLVM(GetHostCPUFeatures)());
-  std::array<unsigned, 3> version{};
-  PULLBACK_LLVM(GetVersion)(version.data(), &version[1], &version[2]);
-  state_->target =
-      fmt::format("LLVM {}.{}.{} {} {} {}", version[0], version[1], version[2], triple, processor, features);
+  state_->target = fmt::format("LLVM {} {} {} {}", llvm_version(), triple, processor, features);
 
   LLVMTargetRef target = nullptr;
   char* message = nullptr;

@@ -7,10 +7,13 @@
 
 namespace pullback::codegen {
 
+/// Throws if the library is missing, and says how to install it.
+std::string llvm_version();
+
 /// Makes machine code for this processor. One thread at a time may use it.
 class Llvm {
  public:
-  /// Throws if the library is missing, and says how to install it.
+  /// Throws as `llvm_version` does.
   Llvm();
   ~Llvm();
 

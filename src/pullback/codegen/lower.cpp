@@ -5,6 +5,8 @@
 namespace pullback::codegen {
 namespace {
 
+using pullback::detail::KernelForm;
+
 using graph::Access;
 using graph::Member;
 using graph::Role;

@@ -97,6 +97,13 @@ const Mpi& mpi_for_messages() {
 
 }  // namespace
 
+std::string detail::mpi_version() {
+  std::string text(MPI_MAX_LIBRARY_VERSION_STRING, '\0');
+  int length = 0;
+  check_mpi(PULLBACK_MPI(Get_library_version)(text.data(), &length));
+  return text.substr(0, text.find_first_of(std::string_view(",\n\0", 3)));
+}
+
 bool is_launched() {
   for (const char* name : {"OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"}) {
     if (const char* size = std::getenv(name)) return std::string_view(size) != "1";
@@ -106,6 +113,8 @@ bool is_launched() {
 
 int world_rank() { return is_launched() ? mpi().rank : 0; }
 int world_size() { return is_launched() ? mpi().size : 1; }
+namespace detail {
+
 int tag_bits() { return is_launched() ? mpi().tag_bits : 31; }
 
 void finish_at_exit(void (*before_end)()) { before_mpi_ends = before_end; }
@@ -141,6 +150,8 @@ std::optional<Message::Outcome> Message::test() {
 void Message::cancel() {
   if (is_receive_) PULLBACK_MPI(Cancel)(reinterpret_cast<MPI_Request*>(&request_));
 }
+
+}  // namespace detail
 
 #undef PULLBACK_MPI
 

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
 
 namespace pullback::comm {
 
@@ -13,6 +14,12 @@ bool is_launched();
 // Each of these starts MPI if it `is_launched`. A process that is not is a world of one.
 int world_rank();
 int world_size();
+
+namespace detail {
+
+/// Does not start MPI. Throws if it is missing, and says how to install it.
+std::string mpi_version();
+
 /// How many bits of a tag are usable.
 int tag_bits();
 
@@ -53,4 +60,5 @@ class Message {
 /// makes the launcher end the job.
 void finish_at_exit(void (*before_end)());
 
+}  // namespace detail
 }  // namespace pullback::comm

@@ -15,6 +15,7 @@
 
 namespace pullback::comm {
 
+using namespace detail;
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 

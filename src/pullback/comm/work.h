@@ -11,6 +11,8 @@
 
 namespace pullback::comm {
 
+namespace detail {
+
 struct Transfer {
   int rank;  ///< In the world. Never this one's own.
   std::byte* data;
@@ -34,6 +36,8 @@ struct Operation {
   std::shared_ptr<void> memory;  ///< Keeps that of the transfers alive.
 };
 
+}  // namespace detail
+
 /// A handle on a running operation, which goes on if the handle is dropped. One that is made empty is complete.
 ///
 /// MPI moves nothing unless it is called. So whoever waits drives all operations, and while nobody does, a thread
@@ -41,7 +45,7 @@ struct Operation {
 class Work {
  public:
   Work() = default;
-  explicit Work(Operation operation);
+  explicit Work(detail::Operation operation);
 
   bool is_completed() const;
 

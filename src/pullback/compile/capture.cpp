@@ -6,6 +6,8 @@
 namespace pullback::capture {
 namespace {
 
+using detail::TensorMetas;
+
 /// Bounds the memory of a trace, and the time until it starts to run.
 constexpr size_t kMostCallsInSegment = 1 << 16;
 

@@ -26,7 +26,7 @@ class Capture final : public detail::Recorder, autograd::SavedTensorHooks {
   /// The same for a reason that lies in the user's code, which `fullgraph` refuses.
   void break_graph(std::string_view reason);
 
-  std::optional<Tensors> defer(const Call& call, TensorMetas& results) override;
+  std::optional<Tensors> defer(const Call& call, detail::TensorMetas& results) override;
   void settle(const Storage& storage) override;
   detail::CaptureSite& site() override { return *site_; }
 

@@ -59,7 +59,7 @@ const graph::Memory& Crossing::checked_memory(ValueId value) {
   if (entry.packed) unpack(value);
   if (entry.memory.storage->version() != entry.version) [[unlikely]] {
     const graph::Value& whole = plan_->traced().memory_of(value);
-    autograd::refuse_modified(entry.memory.tensor(whole.layout, whole.dtype), kSaver, entry.version);
+    autograd::detail::refuse_modified(entry.memory.tensor(whole.layout, whole.dtype), kSaver, entry.version);
   }
   return entry.memory;
 }
@@ -146,7 +146,7 @@ Tensor Slot::unpack() {
   if (crossing_) return crossing_->read(index_);
   check(static_cast<bool>(storage_), "the compiled code that saved this tensor for backward has failed");
   Tensor tensor = graph::Memory{storage_}.tensor(geometry_, dtype_);
-  if (is_stale()) autograd::refuse_modified(tensor, kSaver, version_);
+  if (is_stale()) autograd::detail::refuse_modified(tensor, kSaver, version_);
   return tensor;
 }
 

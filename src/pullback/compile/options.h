@@ -3,11 +3,9 @@
 
 #include <optional>
 
-#include "pullback/graph/partition.h"
+#include "pullback/graph/partitioner.h"
 
 namespace pullback {
-
-using graph::Partitioner;
 
 struct CompileOptions {
   /// Whether machine code serves all sizes. By default it does from the time that a size is seen to change.

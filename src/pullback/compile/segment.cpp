@@ -7,6 +7,8 @@
 namespace pullback::capture {
 namespace {
 
+using detail::TensorMeta, detail::TensorMetas, detail::KernelForm, detail::ParamType;
+
 constexpr int64_t kLargestSnapshot = 4 << 20;
 
 int64_t spanned_bytes(const Tensor& tensor) {

@@ -28,7 +28,7 @@ class Segment {
   /// Whether a call's memory lets it wait. What other code can see must be written at once, and read at once unless
   /// it is small enough to copy.
   static bool can_defer(const Call& call);
-  Tensors record(const Call& call, TensorMetas& metas);
+  Tensors record(const Call& call, detail::TensorMetas& metas);
   Ref<Slot> save(const Tensor& tensor, bool follows_leaf);
 
   /// Ends the trace with what the tape has saved and what is still alive.
@@ -54,7 +54,7 @@ class Segment {
   int32_t find(const Storage& storage) const;
   int32_t watch(Storage& storage, DType dtype, int64_t offset);
   int32_t watch_operand(const Tensor& tensor);
-  bool can_replace(const Call& call, const TensorMeta& meta) const;
+  bool can_replace(const Call& call, const detail::TensorMeta& meta) const;
   void record_write(const Tensor& target, bool replaces);
   void record_placeholder(const Tensor& result);
   static void fulfil(Watched& placeholder, Ref<Storage>& made);

@@ -3,6 +3,9 @@
 namespace pullback {
 namespace {
 
+using detail::expand_call, detail::compute_then_copy, detail::Level, detail::Lifted, detail::as_lifted,
+    detail::unwrap_if_dead;
+
 bool has_wrapper(Args args, Wrapper::Kind kind) {
   return any_tensor(args, [kind](size_t, const Tensor& tensor) { return tensor.impl()->wrapper_kind == kind; });
 }
@@ -59,11 +62,11 @@ Tensors dispatch(const Call& call) {
   return state.below_autograd ? detail::dispatch_below_autograd(call) : detail::autograd_layer(call);
 }
 
-Tensors expand_call(const Call& call) {
+Tensors detail::expand_call(const Call& call) {
   return call.in_place ? compute_then_copy(call, call.op.decomposition) : call.op.decomposition(call.args);
 }
 
-Tensors compute_then_copy(const Call& call, FunctionRef<Tensors(Args)> compute) {
+Tensors detail::compute_then_copy(const Call& call, FunctionRef<Tensors(Args)> compute) {
   const Tensor& target = call.input(0);
   // The computation may save its input, which the write below would spoil. An outer transform or a tangent's own
   // history may record it, although no argument requires grad here.
@@ -88,7 +91,7 @@ Tensors detail::dispatch_below_autograd(const Call& call) {
   return evaluate(call);
 }
 
-Tensor unwrap_if_dead(const Tensor& tensor) {
+Tensor detail::unwrap_if_dead(const Tensor& tensor) {
   const Lifted* lifted = as_lifted(tensor);
   const bool dead = lifted != nullptr && lifted->level->finished && !lifted->level->is_batching();
   return dead ? unwrap_if_dead(lifted->value) : tensor;
@@ -103,7 +106,7 @@ Tensor detail::admit(const Tensor& tensor) {
   return unwrapped;
 }
 
-Tensor make_lifted(Level& level, const Tensor& value, Geometry geometry) {
+Tensor detail::make_lifted(Level& level, const Tensor& value, Geometry geometry) {
   auto impl = make_ref<detail::TensorImpl>(value.impl()->storage, std::move(geometry), value.dtype(), value.device());
   impl->layout = value.layout();
   impl->wrapper_kind = Wrapper::lifted;

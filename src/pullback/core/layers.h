@@ -12,6 +12,8 @@ namespace autograd {
 class Function;
 }
 
+namespace detail {
+
 /// One running transform, such as `vmap` or `grad`. It sees every call first, and hands it to the level outside it.
 class Level : public RefCounted {
  public:
@@ -44,6 +46,8 @@ Tensor make_lifted(Level& level, const Tensor& value, Geometry geometry);
 
 /// Strips the wrappers of finished `grad` and `jvp` levels, and returns any other tensor as it is.
 Tensor unwrap_if_dead(const Tensor& tensor);
+
+}  // namespace detail
 
 /// Sees each primitive and fused op that the thread runs, below autograd. Ops that it calls go to the mode outside it.
 class Mode {

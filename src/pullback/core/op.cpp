@@ -3,6 +3,8 @@
 namespace pullback {
 namespace {
 
+using detail::Pullback, detail::ParamType, detail::Param;
+
 std::vector<const Op*>& op_registry() {
   static std::vector<const Op*> ops;
   return ops;
@@ -10,7 +12,7 @@ std::vector<const Op*>& op_registry() {
 
 }  // namespace
 
-Op::Op(OpDefinition definition) : OpDefinition(std::move(definition)), params_(parse_signature(signature)) {
+Op::Op(OpDefinition definition) : OpDefinition(std::move(definition)), params_(detail::parse_signature(signature)) {
   for (const Pullback& pullback : pullbacks) with_pullback_ |= pullback.arguments;
   writes_arguments_ = std::ranges::any_of(params_, [](const Param& param) { return param.type == ParamType::written; });
   op_registry().push_back(this);

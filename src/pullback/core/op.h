@@ -11,6 +11,8 @@
 
 namespace pullback {
 
+namespace detail {
+
 /// What an op consists of; core/op_builder.h fills it in. There are three kinds. A primitive has a kernel or is a view.
 /// A fused op has a kernel and a decomposition, which any layer without a rule for it expands. A composite has only a
 /// decomposition, so no layer ever sees it.
@@ -55,8 +57,11 @@ struct OpDefinition {
   std::string_view result_names;  ///< Of a named tuple, separated by spaces.
 };
 
-/// Registers itself, so it must live for as long as the program does.
-class Op : public OpDefinition {
+}  // namespace detail
+
+/// What modes and subclasses see of an op. The members of its base are internal. It registers itself, so it must live
+/// for as long as the program does.
+class Op : public detail::OpDefinition {
  public:
   Op(OpDefinition definition);
   Op(const Op&) = delete;
@@ -65,7 +70,7 @@ class Op : public OpDefinition {
   /// Ops that share a name are overloads, in the order of their definition.
   static const std::vector<const Op*>& all();
 
-  const std::vector<Param>& params() const { return params_; }
+  const std::vector<detail::Param>& params() const { return params_; }
   /// The name without its underscore.
   std::string_view public_name() const { return name.substr(name.starts_with('_') ? 1 : 0); }
   bool is_view() const { return view_rule != nullptr; }
@@ -85,7 +90,7 @@ class Op : public OpDefinition {
   const Tensor& in_place(const Tensor& target, const Values&... values) const;
 
  private:
-  std::vector<Param> params_;
+  std::vector<detail::Param> params_;
   uint32_t with_pullback_ = 0;
   bool writes_arguments_ = false;
 };
@@ -93,11 +98,15 @@ class Op : public OpDefinition {
 /// Sends a call down the chain: transforms, autograd, modes, subclasses, capture, evaluation.
 Tensors dispatch(const Call& call);
 
+namespace detail {
+
 /// Runs a call's decomposition.
 Tensors expand_call(const Call& call);
 
 /// Serves an in-place call by computing its result elsewhere and copying it to the target.
 Tensors compute_then_copy(const Call& call, FunctionRef<Tensors(Args)> compute);
+
+}  // namespace detail
 
 template <class... Values>
 Tensors Op::results(const Values&... values) const {

@@ -5,8 +5,7 @@
 
 #include "pullback/core/op.h"
 
-namespace pullback {
-namespace detail {
+namespace pullback::detail {
 
 template <class... Params>
 struct ParamList {};
@@ -51,8 +50,6 @@ List as_list(Value&& value) {
   }
 }
 
-}  // namespace detail
-
 /// Names a result in `reads`: `reads(0, result(1))`.
 constexpr size_t result(size_t index = 0) { return Reads::kFirstResult + index; }
 
@@ -71,9 +68,7 @@ class OpBuilder {
   /// `(arguments...) -> TensorMeta(s)`. It checks the arguments, and never touches elements.
   template <class Rule>
   OpBuilder& shape(Rule /*rule*/) {
-    op_.shape_rule = [](const Call& call) {
-      return detail::as_list<TensorMetas>(detail::call_unboxed(+Rule{}, call.args));
-    };
+    op_.shape_rule = [](const Call& call) { return as_list<TensorMetas>(call_unboxed(+Rule{}, call.args)); };
     return *this;
   }
 
@@ -81,12 +76,12 @@ class OpBuilder {
   template <class Kernel>
   OpBuilder& kernel(Kernel /*kernel*/) {
     op_.kernel = [](const Call& call, TensorList results) {
-      using Params = decltype(detail::params_of(+Kernel{}));
-      using Rest = decltype(detail::without_first(Params{}));
-      if constexpr (std::is_same_v<decltype(detail::first_of(Params{})), Tensor>) {
-        detail::call_unboxed(Rest{}, Kernel{}, call.args, results[0]);
+      using Params = decltype(params_of(+Kernel{}));
+      using Rest = decltype(without_first(Params{}));
+      if constexpr (std::is_same_v<decltype(first_of(Params{})), Tensor>) {
+        call_unboxed(Rest{}, Kernel{}, call.args, results[0]);
       } else {
-        detail::call_unboxed(Rest{}, Kernel{}, call.args, results);
+        call_unboxed(Rest{}, Kernel{}, call.args, results);
       }
     };
     return *this;
@@ -95,15 +90,15 @@ class OpBuilder {
   /// `(arguments...) -> Geometry(ies)` within the first argument's storage. A view is linear.
   template <class Rule>
   OpBuilder& view(Rule /*rule*/) {
-    op_.view_rule = [](Args args) { return detail::as_list<Geometries>(detail::call_unboxed(+Rule{}, args)); };
+    op_.view_rule = [](Args args) { return as_list<Geometries>(call_unboxed(+Rule{}, args)); };
     return forward(Forward::linear).batching(Batching::leading);
   }
 
   /// `(arguments...) -> Tensor(s)`, in terms of other ops.
   template <auto function>
   OpBuilder& decomposition() {
-    op_.decomposition = [](Args args) { return detail::as_list<Tensors>(detail::call_unboxed(function, args)); };
-    op_.returns_tuple = !std::is_convertible_v<decltype(detail::call_unboxed(function, {})), Tensor>;
+    op_.decomposition = [](Args args) { return as_list<Tensors>(call_unboxed(function, args)); };
+    op_.returns_tuple = !std::is_convertible_v<decltype(call_unboxed(function, {})), Tensor>;
     return *this;
   }
   template <class Rule>
@@ -114,7 +109,7 @@ class OpBuilder {
   /// `(arguments...) -> bool`: whether the kernel serves these arguments. If not, the decomposition runs.
   template <class Test>
   OpBuilder& when(Test /*test*/) {
-    op_.kernel_applies = [](Args args) { return detail::call_unboxed(+Test{}, args); };
+    op_.kernel_applies = [](Args args) { return call_unboxed(+Test{}, args); };
     return *this;
   }
 
@@ -144,12 +139,12 @@ class OpBuilder {
   /// `(arguments...) -> text`.
   template <class Rule>
   OpBuilder& axes(Rule /*rule*/) {
-    op_.axes = [](Args args) { return std::string(detail::call_unboxed(+Rule{}, args)); };
+    op_.axes = [](Args args) { return std::string(call_unboxed(+Rule{}, args)); };
     return *this;
   }
   template <class Rule>
   OpBuilder& spread_form(Rule /*rule*/) {
-    op_.spread_form = [](Args args) { return detail::as_list<Tensors>(detail::call_unboxed(+Rule{}, args)); };
+    op_.spread_form = [](Args args) { return as_list<Tensors>(call_unboxed(+Rule{}, args)); };
     return *this;
   }
   template <class... Positions>
@@ -191,4 +186,4 @@ OpBuilder composite(std::string_view name, std::string_view signature, Function 
   return composite<+Function{}>(name, signature);
 }
 
-}  // namespace pullback
+}  // namespace pullback::detail

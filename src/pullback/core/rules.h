@@ -17,6 +17,8 @@ struct Call {
   Call with(Args other) const { return {op, other, in_place}; }
 };
 
+namespace detail {
+
 /// What a shape rule says about one result.
 struct TensorMeta {
   Shape shape;
@@ -118,4 +120,5 @@ struct BatchedCall {
   SymInt size;
 };
 
+}  // namespace detail
 }  // namespace pullback

@@ -3,7 +3,7 @@
 #include <array>
 #include <charconv>
 
-namespace pullback {
+namespace pullback::detail {
 namespace {
 
 ParamType param_type_named(std::string_view name) {
@@ -68,4 +68,4 @@ std::vector<Param> parse_signature(std::string_view text) {
   return params;
 }
 
-}  // namespace pullback
+}  // namespace pullback::detail

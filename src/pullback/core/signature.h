@@ -6,7 +6,7 @@
 
 #include "pullback/core/arg.h"
 
-namespace pullback {
+namespace pullback::detail {
 
 enum class ParamType : uint8_t {
   tensor,     ///< `Tensor`
@@ -41,4 +41,4 @@ struct Param {
 /// `text` must outlive the result.
 std::vector<Param> parse_signature(std::string_view text);
 
-}  // namespace pullback
+}  // namespace pullback::detail

@@ -6,6 +6,8 @@
 namespace pullback {
 namespace {
 
+using detail::Lifted, detail::as_lifted;
+
 template <class MakeStorage>
 Tensor new_tensor(Shape&& shape, Shape&& strides, DType dtype, Device device, const MakeStorage& make_storage) {
   for (const SymInt size : shape) {

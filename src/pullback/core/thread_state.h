@@ -9,11 +9,11 @@
 
 namespace pullback {
 
-class Level;
 class Mode;
 
 namespace detail {
 
+class Level;
 class Recorder;
 
 struct ThreadState {

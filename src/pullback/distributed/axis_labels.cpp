@@ -3,6 +3,8 @@
 namespace pullback::distributed::detail {
 namespace {
 
+using pullback::detail::KernelForm, pullback::detail::ParamType;
+
 /// Letters label themselves. The axes of an ellipsis count from its end, as broadcasting does.
 constexpr int64_t kFirstEllipsisLabel = 256;
 

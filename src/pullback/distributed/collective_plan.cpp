@@ -60,11 +60,11 @@ class CollectivePlanner {
  public:
   explicit CollectivePlanner(const Collective& call) : call_(call), size_(call.group.size()), me_(call.group.rank()) {}
 
-  comm::Operation plan() {
+  comm::detail::Operation plan() {
     const bool is_message = call_.kind == Collective::send || call_.kind == Collective::receive;
     const int64_t number = is_message ? call_.tag : 2 * call_.group.next_sequence();
     const Group::Channel channel = is_message ? call_.channel : Group::Channel::collective;
-    std::vector<comm::Round> rounds{{call_.group.tag(channel, number)}, {call_.group.tag(channel, number + 1)}};
+    std::vector<comm::detail::Round> rounds{{call_.group.tag(channel, number)}, {call_.group.tag(channel, number + 1)}};
     first_ = rounds.data();
     second_ = &rounds[1];
     add_transfers();
@@ -92,9 +92,10 @@ class CollectivePlanner {
     return copies_.emplace_back(hold(target), is_read ? readable(target) : fresh_like(target)).second;
   }
 
-  comm::Transfer transfer(int member, const Tensor& tensor) const {
-    return {member < 0 ? comm::kAnyRank : call_.group.ranks()[member], static_cast<std::byte*>(tensor.data_ptr()),
-            static_cast<size_t>(tensor.numel() * item_size(tensor.dtype()))};
+  comm::detail::Transfer transfer(int member, const Tensor& tensor) const {
+    return {
+        member < 0 ? comm::detail::kAnyRank : call_.group.ranks()[member], static_cast<std::byte*>(tensor.data_ptr()),
+        static_cast<size_t>(tensor.numel() * item_size(tensor.dtype()))};
   }
   void send(int member, const Tensor& tensor) { first_->sends.push_back(transfer(member, tensor)); }
   void receive(int member, const Tensor& tensor) { first_->receives.push_back(transfer(member, tensor)); }
@@ -227,8 +228,8 @@ class CollectivePlanner {
   const Collective& call_;
   int size_;
   int me_;
-  comm::Round* first_ = nullptr;
-  comm::Round* second_ = nullptr;
+  comm::detail::Round* first_ = nullptr;
+  comm::detail::Round* second_ = nullptr;
   Tensors held_;
   std::vector<std::pair<Tensor, Tensors>> sums_;
   std::vector<std::pair<Tensor, Tensor>> copies_;  ///< Targets and sources.
@@ -236,6 +237,6 @@ class CollectivePlanner {
 
 }  // namespace
 
-comm::Operation plan_collective(const Collective& collective) { return CollectivePlanner(collective).plan(); }
+comm::detail::Operation plan_collective(const Collective& collective) { return CollectivePlanner(collective).plan(); }
 
 }  // namespace pullback::distributed::detail

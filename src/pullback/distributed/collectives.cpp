@@ -9,6 +9,8 @@
 namespace pullback::distributed {
 namespace {
 
+using pullback::detail::TensorMetas, pullback::detail::primitive;
+
 using Kind = Collective::Kind;
 
 thread_local std::map<Kind, int64_t> counts_of_thread;
@@ -77,7 +79,7 @@ Tensor host_tensor(int64_t count, DType dtype) {
 /// Below every layer, so that a kernel can use it.
 std::vector<std::string> exchange_bytes(std::string_view mine, Group group, std::string_view name) {
   const auto gather = [&](const Tensor& own, const Tensors& pieces) {
-    comm::Operation operation = detail::plan_collective({Collective::all_gather, group, pieces, {own}});
+    comm::detail::Operation operation = detail::plan_collective({Collective::all_gather, group, pieces, {own}});
     operation.name = name;
     wait(comm::Work(std::move(operation)));
   };

@@ -69,7 +69,7 @@ const std::map<Collective::Kind, int64_t>& collective_counts();
 namespace detail {
 
 /// The transfers and arithmetic of a checked call. Its tensors have their memory.
-comm::Operation plan_collective(const Collective& collective);
+comm::detail::Operation plan_collective(const Collective& collective);
 
 }  // namespace detail
 }  // namespace pullback::distributed

@@ -7,6 +7,9 @@
 namespace pullback::distributed::detail {
 namespace {
 
+using pullback::detail::TensorMeta, pullback::detail::Geometries, pullback::detail::KernelForm,
+    pullback::detail::ParamType;
+
 using pullback::detail::TensorImpl;
 
 void check_one_mesh(const Call& call, const Mesh& mesh) {

@@ -7,6 +7,8 @@
 namespace pullback::distributed::detail {
 namespace {
 
+using pullback::detail::Level;
+
 /// For ops on local parts, which neither autograd nor a transform may see.
 class BelowAutograd {
   Scoped<bool> below_{pullback::detail::thread_state.below_autograd, true};

@@ -77,7 +77,7 @@ int Group::rank_of(int world_rank) const {
 }
 
 int Group::tag(Channel channel, int64_t number) const {
-  static const int kNumberBits = comm::tag_bits() - kGroupBits - kChannelBits;
+  static const int kNumberBits = comm::detail::tag_bits() - kGroupBits - kChannelBits;
   const int64_t prefix = (handle() % (1 << kGroupBits)) << kChannelBits | static_cast<int64_t>(channel);
   return static_cast<int>(prefix << kNumberBits | (number & ((int64_t{1} << kNumberBits) - 1)));
 }

@@ -6,6 +6,8 @@
 namespace pullback::distributed::detail {
 namespace {
 
+using pullback::detail::Pullback, pullback::detail::Forward, pullback::detail::KernelForm;
+
 /// A strategy on one dim of the mesh.
 struct Choice {
   SmallVector<Placement, 4> operands;

@@ -20,7 +20,7 @@ struct StoredTensor {
 /// It does what the traced code did in the mode that that was in, whatever `train` and `eval` say.
 class ExportedModule : public nn::Module {
  public:
-  ExportedModule(std::shared_ptr<const exported::Program> program, std::vector<StoredTensor> tensors)
+  ExportedModule(std::shared_ptr<const detail::exported::Program> program, std::vector<StoredTensor> tensors)
       : program_(std::move(program)), tensors_(std::move(tensors)) {}
 
   /// A damaged file, or one of a later version, is an IoError. A program is code: load only files that you trust.
@@ -30,7 +30,7 @@ class ExportedModule : public nn::Module {
 
   Tensors operator()(TensorList inputs) const;
 
-  const exported::Program& program() const { return *program_; }
+  const detail::exported::Program& program() const { return *program_; }
   const std::vector<StoredTensor>& tensors() const { return tensors_; }
 
   /// For the host language, which notes here how its arguments and results are nested. It is saved with the program.
@@ -39,7 +39,7 @@ class ExportedModule : public nn::Module {
  private:
   nn::Members members() const override;
 
-  std::shared_ptr<const exported::Program> program_;
+  std::shared_ptr<const detail::exported::Program> program_;
   std::vector<StoredTensor> tensors_;
 };
 

@@ -76,7 +76,8 @@ ExportedModule ExportedModule::load(const std::filesystem::path& path) {
           {name, state[name].requires_grad_(entry.at("trained").get<bool>()), static_cast<StoredTensor::Role>(role)});
     }
     ExportedModule module(
-        std::make_shared<exported::Program>(exported::program_from_json(metadata["program"])), std::move(tensors));
+        std::make_shared<detail::exported::Program>(detail::exported::program_from_json(metadata["program"])),
+        std::move(tensors));
     module.signature = metadata["signature"];
     return module;
   } catch (const nlohmann::json::exception& error) {

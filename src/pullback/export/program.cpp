@@ -4,7 +4,7 @@
 
 #include "pullback/core/thread_state.h"
 
-namespace pullback::exported {
+namespace pullback::detail::exported {
 namespace {
 
 /// The numbers that a program's symbols have in one call.
@@ -42,11 +42,11 @@ class SizeValues {
   std::map<int64_t, SymInt> symbols_;
 };
 
-std::vector<graph::Argument> arguments_for_call(const Instruction& instruction, const SizeValues& sizes) {
-  std::vector<graph::Argument> arguments = instruction.arguments;
+std::vector<Argument> arguments_for_call(const Instruction& instruction, const SizeValues& sizes) {
+  std::vector<Argument> arguments = instruction.arguments;
   const Generator::State draw = instruction.op->is_random ? default_generator().next() : Generator::State();
   for (size_t i = 0; i < arguments.size(); ++i) {
-    graph::Argument& argument = arguments[i];
+    Argument& argument = arguments[i];
     for (SymInt& size : argument.sizes) size = sizes.of(size);
     if (argument.kind == Arg::Kind::size) argument.plain = sizes.of(argument.plain.as<SymInt>());
     if (!instruction.op->is_random) continue;
@@ -86,15 +86,15 @@ Tensors Program::run(TensorList given, TensorList stored_tensors) const {
     Tensors operands;
     for (const int32_t value : instruction.operands)
       operands.push_back(--readers[value] == 0 ? std::move(values[value]) : values[value]);
-    const std::vector<graph::Argument> arguments = arguments_for_call(instruction, sizes);
+    const std::vector<Argument> arguments = arguments_for_call(instruction, sizes);
     const GradMode mode(is_grad_enabled() && instruction.grad_enabled);
-    Tensors results = dispatch({*instruction.op, graph::BoundArgs(arguments, operands, {}), instruction.in_place});
+    Tensors results = dispatch({*instruction.op, BoundArgs(arguments, operands, {}), instruction.in_place});
     check(instruction.in_place || results.size() == instruction.results.size(),
           "{} was exported with {} results, but has {} for these sizes", instruction.op->public_name(),
           instruction.results.size(), results.size());
     for (size_t i = 0; i < instruction.results.size(); ++i) {
       const int32_t value = instruction.results[i];
-      if (value != graph::kNone && readers[value] > 0) values[value] = std::move(results[i]);
+      if (value != kNone && readers[value] > 0) values[value] = std::move(results[i]);
     }
   }
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -118,9 +118,9 @@ std::string to_string(const Program& program) {
     names.reserve(instruction.operands.size());
     for (const int32_t operand : instruction.operands) names.push_back(fmt::format("v{}", operand));
     if (!instruction.results.empty()) text += fmt::format("v{} = ", fmt::join(instruction.results, ", v"));
-    text += graph::describe_call(*instruction.op, instruction.in_place, instruction.arguments, names) + "\n";
+    text += describe_call(*instruction.op, instruction.in_place, instruction.arguments, names) + "\n";
   }
   return text + fmt::format("return v{}\n", fmt::join(program.outputs, ", v"));
 }
 
-}  // namespace pullback::exported
+}  // namespace pullback::detail::exported

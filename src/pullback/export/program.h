@@ -6,13 +6,13 @@
 #include "pullback/graph/argument.h"
 #include "pullback/sym/shape_env.h"
 
-namespace pullback::exported {
+namespace pullback::detail::exported {
 
 /// Unlike a node of the compiler's graph, this is a call as autograd sees it: views and writes are ops too. Running it
 /// goes down the whole dispatch chain, so a program can be differentiated, batched and compiled.
 struct Instruction {
   const Op* op;
-  std::vector<graph::Argument> arguments;
+  std::vector<Argument> arguments;
   std::vector<int32_t> operands;  ///< A value for each tensor among the arguments.
   std::vector<int32_t> results;   ///< None where a result is omitted. In place, there are none.
   bool in_place;
@@ -46,4 +46,4 @@ std::string to_string(const Program& program);
 std::string to_json(const Program& program);
 Program program_from_json(std::string_view text);
 
-}  // namespace pullback::exported
+}  // namespace pullback::detail::exported

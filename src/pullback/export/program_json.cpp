@@ -4,7 +4,7 @@
 
 #include "pullback/export/program.h"
 
-namespace pullback::exported {
+namespace pullback::detail::exported {
 namespace {
 
 using Json = nlohmann::json;
@@ -45,7 +45,7 @@ Json shape_json(const Shape& shape) {
   return list;
 }
 
-Json argument_json(const graph::Argument& argument) {
+Json argument_json(const Argument& argument) {
   const Arg& plain = argument.plain;
   const auto value = [&]() -> Json {
     switch (argument.kind) {
@@ -90,7 +90,7 @@ class ProgramReader {
  private:
   /// Values are numbered anew, so the file's numbers cannot ask for memory.
   int32_t define(const Json& value) {
-    if (value == graph::kNone) return graph::kNone;
+    if (value == kNone) return kNone;
     check<ValueError>(
         values_.try_emplace(value.get<int64_t>(), program_.value_count).second, "the program sets a value twice");
     return program_.value_count++;
@@ -127,21 +127,21 @@ class ProgramReader {
     return real;
   }
 
-  graph::Argument read_argument(const Json& json) const {
+  Argument read_argument(const Json& json) const {
     const Json& value = json.at(1);
     switch (named<Kind>(kKindNames, json.at(0))) {
       case Kind::tensor: return {Kind::tensor, 1};
       case Kind::tensors: return {Kind::tensors, value.get<uint32_t>()};
-      case Kind::boolean: return graph::Argument(value.get<bool>());
-      case Kind::integer: return graph::Argument(value.get<int64_t>());
-      case Kind::real: return graph::Argument(read_real(value.get<std::string>()));
-      case Kind::size: return graph::Argument(read_size(value));
-      case Kind::sizes: return graph::Argument(read_shape(value));
-      case Kind::text: return graph::Argument(std::string_view(value.get<std::string>()));
-      case Kind::dtype: return graph::Argument(dtype_named(value));
-      case Kind::device: return graph::Argument(named<Device>(kDeviceNames, value));
-      case Kind::format: return graph::Argument(named<MemoryFormat>(kFormatNames, value));
-      default: return graph::Argument(Arg());
+      case Kind::boolean: return Argument(value.get<bool>());
+      case Kind::integer: return Argument(value.get<int64_t>());
+      case Kind::real: return Argument(read_real(value.get<std::string>()));
+      case Kind::size: return Argument(read_size(value));
+      case Kind::sizes: return Argument(read_shape(value));
+      case Kind::text: return Argument(std::string_view(value.get<std::string>()));
+      case Kind::dtype: return Argument(dtype_named(value));
+      case Kind::device: return Argument(named<Device>(kDeviceNames, value));
+      case Kind::format: return Argument(named<MemoryFormat>(kFormatNames, value));
+      default: return Argument(Arg());
     }
   }
 
@@ -186,10 +186,10 @@ std::string to_json(const Program& program) {
         Json::array({kOperatorNames[static_cast<size_t>(op)], size_json(left), size_json(right), holds}));
   }
   for (const auto& [value, number] : program.numbers)
-    json["numbers"].push_back(Json::array({value, argument_json(graph::Argument(number))}));
+    json["numbers"].push_back(Json::array({value, argument_json(Argument(number))}));
   for (const Instruction& instruction : program.instructions) {
     Json arguments = Json::array();
-    for (const graph::Argument& argument : instruction.arguments) arguments.push_back(argument_json(argument));
+    for (const Argument& argument : instruction.arguments) arguments.push_back(argument_json(argument));
     json["instructions"].push_back(
         {{"op", instruction.op->name},
          {"arguments", arguments},
@@ -209,4 +209,4 @@ Program program_from_json(std::string_view text) {
   }
 }
 
-}  // namespace pullback::exported
+}  // namespace pullback::detail::exported

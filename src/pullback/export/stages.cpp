@@ -2,7 +2,7 @@
 
 #include <set>
 
-namespace pullback::exported {
+namespace pullback::detail::exported {
 namespace {
 
 /// The stages over which a value has to be handed on.
@@ -64,7 +64,7 @@ class Cutter {
   }
 
   void use(int32_t value, int stage) {
-    if (value == graph::kNone) return;
+    if (value == kNone) return;
     lives_[value] = {std::min(lives_[value].first, stage), std::max(lives_[value].last, stage)};
     users_[value].insert(stage);
   }
@@ -123,4 +123,4 @@ std::vector<ExportedModule> cut_into_stages(const ExportedModule& whole, const s
   return stages;
 }
 
-}  // namespace pullback::exported
+}  // namespace pullback::detail::exported

@@ -3,11 +3,11 @@
 
 #include "pullback/export/export.h"
 
-namespace pullback::exported {
+namespace pullback::detail::exported {
 
 /// `values` has the tensor that stood for each value while it was traced, and `cuts` the instructions that start a
 /// stage, but for the first.
 std::vector<ExportedModule> cut_into_stages(const ExportedModule& whole, const std::vector<Tensor>& values,
                                             const std::vector<size_t>& cuts);
 
-}  // namespace pullback::exported
+}  // namespace pullback::detail::exported

@@ -12,6 +12,8 @@
 namespace pullback {
 namespace {
 
+using detail::TensorMeta;
+
 /// The traced code may keep a size or a tensor, so an environment that it has seen is never freed.
 std::shared_ptr<ShapeEnv> lasting_environment() {
   static std::mutex mutex;
@@ -72,7 +74,8 @@ class ExportTracer final : public Mode {
   Tensors dispatch(const Call& call) override {
     if (!any_tensor(call.args, [](size_t, const Tensor& t) { return !t.impl()->is_number; }) && call.op.is_pointwise)
       return detail::evaluate(call);
-    exported::Instruction instruction{.op = &call.op, .in_place = call.in_place, .grad_enabled = is_grad_enabled()};
+    detail::exported::Instruction instruction{
+        .op = &call.op, .in_place = call.in_place, .grad_enabled = is_grad_enabled()};
     for (const Arg& arg : recording_ ? call.args : Args()) {
       instruction.arguments.emplace_back(arg);
       for (const Tensor& tensor : arg.tensors()) instruction.operands.push_back(value_of(tensor));
@@ -81,7 +84,7 @@ class ExportTracer final : public Mode {
     Tensors results = predict(call);
     if (!recording_) return results;
     for (const Tensor& result : call.in_place ? TensorList() : TensorList(results)) {
-      instruction.results.push_back(result.defined() ? define(result) : graph::kNone);
+      instruction.results.push_back(result.defined() ? define(result) : detail::kNone);
     }
     program_->instructions.push_back(std::move(instruction));
     return results;
@@ -111,7 +114,7 @@ class ExportTracer final : public Mode {
     const ExportedModule whole = finish(outputs);
     std::vector<Tensor> tensors(program_->value_count);
     for (const auto& [impl, entry] : values_) tensors[entry.second] = entry.first;
-    return exported::cut_into_stages(whole, tensors, cuts_);
+    return detail::exported::cut_into_stages(whole, tensors, cuts_);
   }
 
  private:
@@ -183,7 +186,7 @@ class ExportTracer final : public Mode {
   }
 
   const std::vector<DynamicAxis>& axes_;
-  std::shared_ptr<exported::Program> program_ = std::make_shared<exported::Program>();
+  std::shared_ptr<detail::exported::Program> program_ = std::make_shared<detail::exported::Program>();
   std::vector<StoredTensor> stored_;
   std::map<std::string, SymInt> symbols_;
   std::map<const detail::TensorImpl*, std::pair<Tensor, int32_t>> values_;

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-namespace pullback::graph {
+namespace pullback::detail {
 namespace {
 
 std::string setting_text(const Argument& argument) {
@@ -62,4 +62,4 @@ std::string describe_call(const Op& op, bool in_place, std::span<const Argument>
   return fmt::format("{}{}({})", op.public_name(), in_place ? "_" : "", fmt::join(parts, ", "));
 }
 
-}  // namespace pullback::graph
+}  // namespace pullback::detail

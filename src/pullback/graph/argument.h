@@ -6,7 +6,7 @@
 
 #include "pullback/core/op.h"
 
-namespace pullback::graph {
+namespace pullback::detail {
 
 inline constexpr int32_t kNone = -1;
 
@@ -39,4 +39,4 @@ class BoundArgs {
 std::string describe_call(const Op& op, bool in_place, std::span<const Argument> arguments,
                           std::span<const std::string> tensors);
 
-}  // namespace pullback::graph
+}  // namespace pullback::detail

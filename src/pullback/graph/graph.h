@@ -8,6 +8,8 @@
 
 namespace pullback::graph {
 
+using detail::Argument, detail::BoundArgs, detail::describe_call, detail::KernelForm, detail::kNone;
+
 using ValueId = int32_t;
 using NodeId = int32_t;
 

@@ -2,13 +2,9 @@
 #pragma once
 
 #include "pullback/graph/graph.h"
+#include "pullback/graph/partitioner.h"
 
 namespace pullback::graph {
-
-enum class Partitioner : uint8_t {
-  save_all,  ///< Keeps what backward reads. Python calls it "default".
-  min_cut,   ///< Keeps the fewest bytes from which cheap ops give what backward reads.
-};
 
 /// The values that cross from the forward pass to the backward pass, and the nodes that lead from them to
 /// `Graph::saved`. Both are in ascending order.

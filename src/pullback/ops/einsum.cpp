@@ -10,6 +10,8 @@
 namespace pullback {
 namespace {
 
+using detail::composite;
+
 /// One number for each axis. A letter is its code, and the axes under an ellipsis are ..., -2, -1.
 using Labels = Ints;
 

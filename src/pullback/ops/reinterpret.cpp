@@ -5,6 +5,8 @@
 namespace pullback {
 namespace {
 
+using detail::composite;
+
 const Op reinterpret_op = composite<reinterpret>("view", "Tensor input, DType dtype");
 
 void check_within_storage(const Geometry& geometry, DType dtype, size_t bytes) {

@@ -8,6 +8,8 @@
 namespace pullback {
 namespace {
 
+using namespace detail;
+
 Ints identity_order(int64_t rank) {
   Ints order(rank);
   std::iota(order.begin(), order.end(), 0);

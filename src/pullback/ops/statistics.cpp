@@ -9,6 +9,8 @@
 namespace pullback {
 namespace {
 
+using detail::composite;
+
 SymInt reduced_count(const Tensor& input, IntList axes, std::string_view op) {
   SymInt count = 1;
   for (const int64_t axis : detail::reduced_axes(input, axes, op)) count *= input.shape(axis);

@@ -7,6 +7,8 @@
 namespace pullback {
 namespace {
 
+using detail::composite;
+
 bool is_mask(const Tensor& tensor) { return tensor.dtype() == DType::boolean || tensor.dtype() == DType::uint8; }
 
 int64_t axes_consumed(const Subscript& subscript) {

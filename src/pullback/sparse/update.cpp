@@ -10,6 +10,8 @@
 namespace pullback::sparse {
 namespace {
 
+using pullback::detail::composite;
+
 /// Gathers the entries of `tables` that `grad` holds, lets `rule` change them in place, and writes them back.
 void update_entries(const Tensor& grad, TensorList tables, FunctionRef<void(const Tensor&, TensorList)> rule) {
   const NoGrad no_grad;

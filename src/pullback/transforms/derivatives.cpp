@@ -60,7 +60,7 @@ Tensors Vjp::operator()(TensorList cotangents, bool retain_graph) const {
   }
   Tensors grads = autograd::grad_between(roots, input_edges_, seeds, {retain_graph, is_grad_enabled()});
   for (size_t i = 0; i < grads.size(); ++i)
-    grads[i] = grads[i].defined() ? unwrap_if_dead(grads[i]) : zeros_like(primals_[i]);
+    grads[i] = grads[i].defined() ? detail::unwrap_if_dead(grads[i]) : zeros_like(primals_[i]);
   return grads;
 }
 

@@ -5,6 +5,9 @@
 
 namespace pullback::func::detail {
 
+using pullback::detail::as_lifted, pullback::detail::make_lifted, pullback::detail::unwrap_if_dead;
+using pullback::detail::Level, pullback::detail::Lifted;
+
 /// Makes a new level the innermost for one scope, and finishes it at the end.
 template <std::derived_from<Level> L>
 class LevelScope {

@@ -6,6 +6,8 @@
 namespace pullback::func::detail {
 namespace {
 
+using pullback::detail::Batching, pullback::detail::ParamType, pullback::detail::expand_call;
+
 using autograd::Randomness;
 
 /// Adjusts the parameters that count axes or give shapes for a new first axis.

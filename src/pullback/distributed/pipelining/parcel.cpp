@@ -61,7 +61,7 @@ std::vector<Item> read_items(const Label& label) {
   return items;
 }
 
-comm::Transfer transfer_of(const Route& route, void* data, size_t bytes) {
+comm::detail::Transfer transfer_of(const Route& route, void* data, size_t bytes) {
   return {route.group.ranks()[route.peer], static_cast<std::byte*>(data), bytes};
 }
 
@@ -85,9 +85,10 @@ comm::Work send_parcel(const Route& route, TensorList tensors) {
   const auto parcel = std::make_shared<Outgoing>();
   for (const Tensor& tensor : tensors) append_item(parcel->label, tensor);
   parcel->length = std::ssize(parcel->label);
-  comm::Round round{tag_of(route),
-                    {transfer_of(route, &parcel->length, sizeof(int64_t)),
-                     transfer_of(route, parcel->label.data(), parcel->label.size() * sizeof(int64_t))}};
+  comm::detail::Round round{
+      tag_of(route),
+      {transfer_of(route, &parcel->length, sizeof(int64_t)),
+       transfer_of(route, parcel->label.data(), parcel->label.size() * sizeof(int64_t))}};
   compiler::outside_capture("a stage sends its results", [&] {
     const NoGrad no_grad;
     for (const Tensor& tensor : tensors) {
@@ -109,7 +110,7 @@ IncomingParcel::IncomingParcel(const Route& route) : contents_(std::make_shared<
   const auto expect_elements = [route, &contents] {
     const Scoped ordinary_memory(pullback::detail::thread_state.inference, false);
     contents.items = read_items(contents.label);
-    std::vector<comm::Transfer> transfers;
+    std::vector<comm::detail::Transfer> transfers;
     for (const Item& item : contents.items) {
       if (!item.is_defined) continue;
       const auto bytes = static_cast<size_t>(element_count(item.local_shape).value() * item_size(item.dtype));

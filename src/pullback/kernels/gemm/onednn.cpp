@@ -7,6 +7,7 @@
 
 #include "pullback/base/parallel.h"
 #include "pullback/kernels/gemm/backends.h"
+#include "pullback/kernels/libraries.h"
 #include "pullback/kernels/onednn_threads.h"
 
 namespace pullback::kernels {
@@ -120,10 +121,7 @@ bool onednn_gemm(const Product<T>& p) {
 template bool onednn_gemm(const Product<float>&);
 
 bool try_bfloat16_gemm(const Product<BFloat16>& p) {
-  // With AVX-512 alone, oneDNN would emulate the instructions, which is slower than widening the operands.
-  constexpr auto kWanted = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
-  static const bool has_instructions = (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & kWanted) == kWanted;
-  return has_instructions && p.m > 0 && p.n > 0 && p.k > 0 && onednn_gemm(p);
+  return has_bfloat16_products() && p.m > 0 && p.n > 0 && p.k > 0 && onednn_gemm(p);
 }
 
 }  // namespace pullback::kernels

@@ -1,0 +1,37 @@
+# `cmake --install` gives the library, its public headers, the program and what `find_package(Pullback)` reads. A wheel
+# is the component `python`, which lays the binaries out inside the package.
+
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Pullback)
+install(TARGETS pullback EXPORT PullbackTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(EXPORT PullbackTargets NAMESPACE Pullback:: DESTINATION ${package_folder})
+write_basic_package_version_file(PullbackConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES cmake/PullbackConfig.cmake ${PROJECT_BINARY_DIR}/PullbackConfigVersion.cmake DESTINATION ${package_folder})
+install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/pullback)
+install(CODE "set(sources [[${PROJECT_SOURCE_DIR}/src]])\nset(include_folder [[${CMAKE_INSTALL_INCLUDEDIR}]])")
+install(SCRIPT cmake/InstallHeaders.cmake)
+
+if(PULLBACK_APPS)
+  file(RELATIVE_PATH to_library ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set_target_properties(pullback_cli PROPERTIES INSTALL_RPATH "$ORIGIN/..;$ORIGIN/${to_library}")
+  install(TARGETS pullback_cli)
+endif()
+
+if(PULLBACK_PYTHON)
+  # Nothing but a link to LLVM, which `auditwheel` follows and bundles. The library opens it when it first compiles.
+  file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+  add_library(pullback_llvm MODULE ${PROJECT_BINARY_DIR}/empty.cpp)
+  target_link_options(pullback_llvm PRIVATE LINKER:--no-as-needed)
+  target_link_libraries(pullback_llvm PRIVATE ${PULLBACK_LLVM_LIBRARY})
+
+  set_target_properties(_C PROPERTIES INSTALL_RPATH $ORIGIN)
+  install(TARGETS _C pullback pullback_llvm LIBRARY DESTINATION pullback COMPONENT python EXCLUDE_FROM_ALL)
+  if(PULLBACK_APPS)
+    install(TARGETS pullback_cli RUNTIME DESTINATION pullback/bin COMPONENT python EXCLUDE_FROM_ALL)
+  endif()
+else()
+  # Programs keep compiling against later releases, but must be built again. A wheel cannot hold these names' links.
+  set_target_properties(pullback PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION})
+endif()

@@ -1,0 +1,18 @@
+# Installs pullback.h and what it includes, from `sources` to `include_folder`. The other headers are internal.
+
+cmake_policy(VERSION 3.25)
+cmake_path(ABSOLUTE_PATH include_folder BASE_DIRECTORY "${CMAKE_INSTALL_PREFIX}")
+set(pending pullback/pullback.h)
+set(installed "")
+while(pending)
+  list(POP_FRONT pending header)
+  if(header IN_LIST installed)
+    continue()
+  endif()
+  list(APPEND installed ${header})
+  cmake_path(GET header PARENT_PATH folder)
+  file(INSTALL "${sources}/${header}" DESTINATION "${include_folder}/${folder}")
+  file(STRINGS "${sources}/${header}" includes REGEX "^#include \"pullback/")
+  list(TRANSFORM includes REPLACE "^#include \"([^\"]+)\".*" "\\1")
+  list(APPEND pending ${includes})
+endwhile()

@@ -1,0 +1,69 @@
+#include "pullback/about/installation.h"
+
+#include <fmt/format.h>
+#include <sys/utsname.h>
+
+#include <fstream>
+
+#include "pullback/base/error.h"
+#include "pullback/base/parallel.h"
+#include "pullback/codegen/disk_cache.h"
+#include "pullback/codegen/llvm.h"
+#include "pullback/comm/transport.h"
+#include "pullback/kernels/libraries.h"
+
+namespace pullback {
+namespace {
+
+#ifdef __clang__
+constexpr std::string_view kCompiler = "Clang " __clang_version__;
+#else
+constexpr std::string_view kCompiler = "GCC " __VERSION__;
+#endif
+
+std::string processor_name() {
+  std::ifstream processors("/proc/cpuinfo");
+  for (std::string line; std::getline(processors, line);) {
+    if (const size_t colon = line.find(": "); line.starts_with("model name") && colon != std::string::npos)
+      return line.substr(colon + 2);
+  }
+  return "unknown";
+}
+
+std::string operating_system() {
+  utsname names{};
+  uname(&names);
+  return fmt::format("{} {} {}", names.sysname, names.release, names.machine);
+}
+
+std::string or_why_not(std::string (*version)()) {
+  try {
+    return version();
+  } catch (const Error& error) {
+    return fmt::format("missing: {}", error.what());
+  }
+}
+
+}  // namespace
+
+std::string describe_installation() {
+  const std::string cache = codegen::DiskCache::default_folder().string();
+  const std::pair<std::string_view, std::string> facts[] = {
+      {"Pullback", fmt::format("{}, built with {}", PULLBACK_VERSION, kCompiler)},
+      {"System", operating_system()},
+      {"Processor", processor_name()},
+      {"Kernels", kernels::instruction_set()},
+      {"bfloat16", kernels::has_bfloat16_products() ? "native products" : "computed in float32"},
+      {"Threads", std::to_string(num_threads())},
+      {"oneDNN", kernels::onednn_version()},
+      {"Highway", kernels::highway_version()},
+      {"LLVM", or_why_not(codegen::llvm_version)},
+      {"MPI", or_why_not(comm::detail::mpi_version)},
+      {"Kernel cache", cache.empty() ? "none" : cache},
+  };
+  std::string text;
+  for (const auto& [name, fact] : facts) text += fmt::format("{:14}{}\n", name, fact);
+  return text;
+}
+
+}  // namespace pullback

@@ -1,0 +1,11 @@
+// What a bug report should say about the machine and the libraries.
+#pragma once
+
+#include <string>
+
+namespace pullback {
+
+/// Lines for people to read, whose form may change. It loads LLVM and MPI, and says so if one is missing.
+std::string describe_installation();
+
+}  // namespace pullback
