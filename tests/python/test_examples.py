@@ -1,10 +1,12 @@
 """The Python examples run, and print what they promise."""
 
+import gzip
 import runpy
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -42,3 +44,15 @@ def test_sharded_examples_find_the_matrix():
 def test_pipeline_examples_learn(name):
     losses = [float(line.split()[-1]) for line in output_on_two_ranks(name)]
     assert losses[-1] < 0.3 * losses[0]
+
+
+def test_image_example_learns_pictures_whose_class_is_a_bright_row(tmp_path):
+    rng = np.random.default_rng(0)
+    for part, count in (("train", 2560), ("t10k", 200)):
+        labels = rng.integers(10, size=count, dtype=np.uint8)
+        images = rng.integers(64, size=(count, 28, 28), dtype=np.uint8)
+        images[np.arange(count), 4 + 2 * labels] = 255
+        (tmp_path / f"{part}-images-idx3-ubyte.gz").write_bytes(gzip.compress(bytes(16) + images.tobytes(), 1))
+        (tmp_path / f"{part}-labels-idx1-ubyte.gz").write_bytes(gzip.compress(bytes(8) + labels.tobytes()))
+    output = subprocess.check_output([sys.executable, EXAMPLES / "fashion_mnist.py", tmp_path], text=True)
+    assert float(output.split()[-1].rstrip("%")) > 90
