@@ -234,14 +234,15 @@ void list_positions(Extents shape, const bool* mask, int64_t count, int64_t* coo
   const size_t outer = shape.size() - 1;
   const int64_t length = shape.back();
   SmallVector<int64_t, 6> row(outer, 0);
-  for (; count > 0; mask += length) {
+  // Borrowed memory may hold any nonzero byte for true.
+  for (const auto* bytes = reinterpret_cast<const uint8_t*>(mask); count > 0; bytes += length) {
     for (int64_t first = 0; first < length; first += kPiece) {
       // Without a branch, which a mixed mask would mispredict half of the time.
       std::array<int64_t, kPiece> columns;
       int64_t found = 0;
       for (int64_t j = first; j < std::min(first + kPiece, length); ++j) {
         columns[found] = j;
-        found += mask[j] ? 1 : 0;
+        found += bytes[j] != 0 ? 1 : 0;
       }
       found = std::min(found, count);
       for (size_t axis = 0; axis <= outer; ++axis) {

@@ -42,3 +42,21 @@ def test_results_equal_pytorchs(name, transposed, axis):
         return CALLS[name](*((x.t(), i.t()) if transposed else (x, i)), axis).numpy()
 
     np.testing.assert_array_equal(result(pullback), result(torch))
+
+
+MASK_CALLS = {
+    "nonzero": lambda mask: mask.nonzero(),
+    "select": lambda mask: mask.float()[mask],
+    "sum": lambda mask: mask.sum(),
+    "sum of columns": lambda mask: mask.sum(0),
+    "half": lambda mask: mask.half(),
+}
+
+
+@pytest.mark.parametrize("name", MASK_CALLS)
+@pytest.mark.parametrize("step", [1, 2])
+def test_any_nonzero_byte_of_a_borrowed_mask_is_true(name, step):
+    stored = np.random.default_rng(0).choice(np.array([0, 1, 2, 255], np.uint8), (5, 3001))
+    result = MASK_CALLS[name](pullback.from_numpy(stored.view(bool))[:, ::step])
+    expected = MASK_CALLS[name](torch.from_numpy(stored != 0)[:, ::step])
+    np.testing.assert_array_equal(result.numpy(), expected.numpy())

@@ -40,6 +40,18 @@ To convert_value(From value) {
   }
 }
 
+/// A bool is read as a byte, because the compiler vectorises those loads, and because borrowed memory may hold any
+/// nonzero byte for true.
+template <class To, class From>
+HWY_INLINE To convert_element(const From* element) {
+  if constexpr (std::is_same_v<From, bool> && !std::is_same_v<To, bool>) {
+    const uint8_t byte = *reinterpret_cast<const uint8_t*>(element);
+    return convert_value<To>(static_cast<uint8_t>(byte != 0));
+  } else {
+    return convert_value<To>(*element);
+  }
+}
+
 /// Converts the whole vectors of what the compiler cannot vectorise itself, and returns how many elements those are.
 template <class To, class From>
 int64_t convert_vectors(int64_t count, To* to, const From* from) {
@@ -76,11 +88,9 @@ void convert_contiguous(int64_t count, To* to, const From* from) {
   if constexpr (std::is_same_v<To, From>) {
     copy_bytes(count * sizeof(To), reinterpret_cast<uint8_t*>(to), reinterpret_cast<const uint8_t*>(from));
   } else {
-    // The compiler vectorises loads of bytes, but not of bools.
-    const auto* stored = reinterpret_cast<const std::conditional_t<std::is_same_v<From, bool>, uint8_t, From>*>(from);
     const int64_t done = convert_vectors(count, to, from);
 #pragma omp simd
-    for (int64_t i = done; i < count; ++i) to[i] = convert_value<To>(stored[i]);
+    for (int64_t i = done; i < count; ++i) to[i] = convert_element<To>(from + i);
   }
 }
 
@@ -113,12 +123,12 @@ void convert_rows(int64_t rows, int64_t columns, const Matrix<void>& to, const M
     if (vectorise && from_step == 1) {
       convert_contiguous(columns, out, in);
     } else if (vectorise && from_step == 0) {
-      fill_contiguous(columns, out, convert_value<To>(*in));
+      fill_contiguous(columns, out, convert_element<To>(in));
     } else if (std::is_same_v<To, From> && vectorise && from_step == -1) {
 #pragma omp simd
       for (int64_t i = 0; i < columns; ++i) out[i] = convert_value<To>(in[-i]);
     } else {
-      for (int64_t i = 0; i < columns; ++i) out[i * to_step] = convert_value<To>(in[i * from_step]);
+      for (int64_t i = 0; i < columns; ++i) out[i * to_step] = convert_element<To>(in + i * from_step);
     }
   }
 }
