@@ -95,5 +95,14 @@ TEST(Winograd, IsAsAccurateAsAPlainFloatSum) {
   });
 }
 
+TEST(Winograd, DeclinesAWeightGradientWhosePartialSumsWouldDwarfTheOperands) {
+  const int threads_before = num_threads();
+  set_num_threads(64);
+  // 16 GiB of sums, for less than half a GiB of operands.
+  const Convolution problem = three_by_three(384, 2048, 2048, {7, 7}, {1, 1}, false);
+  EXPECT_FALSE(winograd_convolve(problem, ConvolutionTarget::weight, nullptr, nullptr, nullptr));
+  set_num_threads(threads_before);
+}
+
 }  // namespace
 }  // namespace pullback::kernels

@@ -270,11 +270,21 @@ bool suits_winograd(const Convolution& p) {
   return std::min(p.inputs, p.outputs) >= kLeastChannels && tiles >= kLeastTilesPerThread * available_threads();
 }
 
+/// Each thread sums a transformed gradient of its own. Together those must be small, or in proportion to the operands.
+bool has_room_for_partial_sums(const Convolution& p) {
+  constexpr int64_t kSmall = 16 << 20, kMostWeights = 8;
+  const ConvolutionAxis &y = p.axes[1], &x = p.axes[2];
+  const int64_t filters = p.inputs * p.outputs;
+  const int64_t images = p.batch * (p.inputs * y.input * x.input + p.outputs * y.output * x.output);
+  return filters * 4 * 4 * available_threads() <= std::max(kSmall, images + kMostWeights * filters * 3 * 3);
+}
+
 }  // namespace
 
 bool winograd_convolve(const Convolution& problem, ConvolutionTarget target, float* result, const float* first,
                        const float* second, const float* bias) {
   if (!suits_winograd(problem)) return false;
+  if (target == ConvolutionTarget::weight && !has_room_for_partial_sums(problem)) return false;
   PULLBACK_DISPATCH(winograd::convolve)(problem, target, result, first, second, bias);
   return true;
 }
