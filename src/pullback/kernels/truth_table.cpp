@@ -20,7 +20,11 @@ void apply_table(std::array<int64_t, 4> table, int64_t count, uint8_t* out, cons
   const auto bit = [&](size_t row) { return static_cast<uint8_t>(table[row] != 0); };
   const uint8_t one = bit(0), of_x = one ^ bit(1), of_y = one ^ bit(2), of_both = of_x ^ bit(2) ^ bit(3);
 #pragma omp simd
-  for (int64_t i = 0; i < count; ++i) out[i] = one ^ (of_x & x[i]) ^ ((of_y ^ (of_both & x[i])) & y[i]);
+  for (int64_t i = 0; i < count; ++i) {
+    // Borrowed memory may hold any nonzero byte for true.
+    const uint8_t first = x[i] != 0 ? 1 : 0, second = y[i] != 0 ? 1 : 0;
+    out[i] = one ^ (of_x & first) ^ ((of_y ^ (of_both & first)) & second);
+  }
 }
 
 }  // namespace
