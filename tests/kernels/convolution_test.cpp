@@ -74,6 +74,7 @@ TEST(Winograd, IsExactOnSmallIntegers) {
              three_by_three(3, 16, 32, {16, 16}, {1, 1}, channels_last),
              three_by_three(5, 17, 19, {13, 15}, {0, 2}, channels_last),
              three_by_three(1, 16, 70, {3, 301}, {2, 0}, channels_last),
+             three_by_three(1, 131, 16, {24, 24}, {1, 1}, channels_last),
              three_by_three(150, 21, 16, {2, 3}, {1, 1}, channels_last),
          }) {
       const ConvolutionCase sample(problem, true);

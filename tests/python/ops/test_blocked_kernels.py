@@ -49,6 +49,8 @@ MASK_CALLS = {
     "select": lambda mask: mask.float()[mask],
     "sum": lambda mask: mask.sum(),
     "sum of columns": lambda mask: mask.sum(0),
+    "not": lambda mask: ~mask,
+    "and": lambda mask: mask & mask.flip(0),
     "half": lambda mask: mask.half(),
 }
 
@@ -60,3 +62,18 @@ def test_any_nonzero_byte_of_a_borrowed_mask_is_true(name, step):
     result = MASK_CALLS[name](pullback.from_numpy(stored.view(bool))[:, ::step])
     expected = MASK_CALLS[name](torch.from_numpy(stored != 0)[:, ::step])
     np.testing.assert_array_equal(result.numpy(), expected.numpy())
+
+
+def test_convolution_error_does_not_grow_with_the_channels():
+    rng = np.random.default_rng(0)
+    threads = pullback.get_num_threads()
+
+    def error(channels):
+        operands = [
+            rng.standard_normal(shape, np.float32) for shape in [(threads, channels, 16, 16), (16, channels, 3, 3)]
+        ]
+        exact = torch.conv2d(*(torch.from_numpy(each).double() for each in operands)).numpy()
+        result = pullback.nn.functional.conv2d(*map(pullback.from_numpy, operands)).numpy()
+        return np.linalg.norm(result - exact) / np.linalg.norm(exact)
+
+    assert error(1100) < 1.5 * error(128)

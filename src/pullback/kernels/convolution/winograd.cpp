@@ -25,6 +25,8 @@ constexpr int64_t kBandBytes = 128 << 10;
 /// The tiles that are transformed together. Each pass over the filters, or over their gradient, serves this many.
 constexpr int64_t kMostChunkTiles = 48;
 constexpr int64_t kMostGradientChunkTiles = 64;
+/// Rounding error grows with the length of a running sum, so channels are summed in groups of this many.
+constexpr int64_t kMostSummedChannels = 128;
 
 /// A tile's image, and the position of its first output.
 struct Tile {
@@ -153,15 +155,16 @@ void correlate(int64_t batch, const Images<float>& output, const Images<const fl
       tiling.for_each_chunk<kMostChunkTiles>(*band, [&](std::span<const Tile> tiles) {
         factors.fill<FromInputs>(from, tiles, padding);
         for (int64_t point = 0; point < kPoints; ++point) {
-          multiply_panels<float>(
-              {std::ssize(tiles),
-               outputs,
-               input.channels,
-               {factors.point(point), factors.stride(), 1},
-               {panels.data() + point * point_size, kWidth, 1},
-               products.point(point),
-               products.stride()},
-              input.channels * kWidth);
+          const Product<float> product = {
+              std::ssize(tiles),
+              outputs,
+              input.channels,
+              {factors.point(point), factors.stride(), 1},
+              {panels.data() + point * point_size, kWidth, 1},
+              products.point(point),
+              products.stride()};
+          for (int64_t i = 0; i < input.channels; i += kMostSummedChannels)
+            multiply_panels(product_layer(product, i, kMostSummedChannels), input.channels * kWidth);
         }
         for (size_t i = 0; i < tiles.size(); ++i) {
           const auto& [image, top, left] = tiles[i];
