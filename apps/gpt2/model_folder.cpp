@@ -60,7 +60,7 @@ ModelDescription read_description(const std::filesystem::path& folder) {
   check<IoError>(is_directory(folder), "{} is not a model folder: {}", folder.native(),
                  exists(folder) ? "it is a file" : "there is no such folder");
   const auto config_path = folder / kConfigFileName;
-  Gpt2Config config = parse_config(read_text(config_path), config_path);
+  Gpt2Config config = parse_config(read_description_text(config_path), config_path);
   TokenizerFiles files = read_tokenizer_files(folder);
   Tokenizer tokenizer = parse_tokenizer(files);
   return {std::move(config), std::move(files), std::move(tokenizer)};

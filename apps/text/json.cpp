@@ -3,17 +3,16 @@
 #include <cmath>
 
 #include "pullback/base/error.h"
+#include "pullback/io/descriptions.h"
 
 namespace pullback::apps {
 
 Json parse_json(std::string_view text, std::string_view name) {
+  io::check_json_nesting(text, name);
   try {
     return Json::parse(text);
   } catch (const Json::exception& error) {
-    // The message opens with the library's error code, and may end with a quotation of any length.
-    std::string_view cause = error.what();
-    cause.remove_prefix(cause.find("] ") + 2);
-    fail<ValueError>("{} is not valid JSON: {}", name, cause.substr(0, cause.find("; last read")));
+    fail<ValueError>("{} is not valid JSON: {}", name, io::json_error_cause(error));
   }
 }
 

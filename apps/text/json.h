@@ -12,7 +12,7 @@ namespace pullback::apps {
 
 using Json = nlohmann::json;
 
-/// Throws a ValueError that calls the text `name`.
+/// Errors call the text `name`.
 Json parse_json(std::string_view text, std::string_view name);
 
 /// `text` as a JSON string, with U+FFFD for bytes that are not UTF-8.

@@ -8,6 +8,7 @@
 
 #include "apps/text/utf8.h"
 #include "pullback/base/error.h"
+#include "pullback/io/descriptions.h"
 #include "pullback/io/file.h"
 
 namespace pullback::apps {
@@ -121,5 +122,9 @@ std::string decode_text(std::string bytes, std::string_view name) {
 }
 
 std::string read_text(const std::filesystem::path& path) { return decode_text(io::read_file(path), path.native()); }
+
+std::string read_description_text(const std::filesystem::path& path) {
+  return decode_text(io::read_description_file(path), path.native());
+}
 
 }  // namespace pullback::apps

@@ -13,4 +13,7 @@ std::string decode_text(std::string bytes, std::string_view name);
 
 std::string read_text(const std::filesystem::path& path);
 
+/// The same for a configuration or a vocabulary, whose size has a limit.
+std::string read_description_text(const std::filesystem::path& path);
+
 }  // namespace pullback::apps

@@ -181,7 +181,7 @@ class VocabularyParser {
 TokenizerFiles read_tokenizer_files(const std::filesystem::path& folder) {
   TokenizerFiles files{.folder = folder};
   for (const std::string_view name : kTokenizerFileNames) {
-    if (std::filesystem::exists(folder / name)) files.contents.emplace(name, read_text(folder / name));
+    if (std::filesystem::exists(folder / name)) files.contents.emplace(name, read_description_text(folder / name));
   }
   return files;
 }

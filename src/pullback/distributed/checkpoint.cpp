@@ -1,10 +1,13 @@
 #include "pullback/distributed/checkpoint.h"
 
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "pullback/core/thread_state.h"
 #include "pullback/distributed/dtensor_state.h"
+#include "pullback/io/descriptions.h"
 #include "pullback/io/file.h"
+#include "pullback/io/safetensors_header.h"
 
 namespace pullback::distributed {
 namespace {
@@ -90,21 +93,81 @@ Json merge_offers(const std::vector<std::string>& offers) {
   return index;
 }
 
-/// The positions that a saved part and a local one share, in each of them; nothing if there are none.
-std::optional<std::array<std::vector<Range>, 2>> overlap(const Json& part, const Tensor& target) {
+/// What one file holds of a tensor.
+struct SavedPart {
+  std::string file;
+  std::vector<int64_t> offsets;
+  std::vector<int64_t> shape;
+};
+
+int64_t count_in(const Json& number, const fs::path& folder) {
+  check<IoError>(
+      number.is_number_unsigned() && number.get<int64_t>() >= 0,
+      "the checkpoint in {} is damaged: its sizes, offsets and ranks must be whole numbers from 0", folder.native());
+  return number.get<int64_t>();
+}
+
+/// Parts are cells of a grid: along each axis, two of them have the same range or share no position.
+bool are_disjoint(const std::vector<SavedPart>& parts, int64_t axes) {
+  for (int64_t axis = 0; axis < axes; ++axis) {
+    std::set<std::pair<int64_t, int64_t>> ranges;
+    for (const SavedPart& part : parts) ranges.emplace(part.offsets[axis], part.offsets[axis] + part.shape[axis]);
+    const auto meet = [](const auto& earlier, const auto& later) { return later.first < earlier.second; };
+    if (std::ranges::adjacent_find(ranges, meet) != ranges.end()) return false;
+  }
+  std::set<std::vector<int64_t>> corners;
+  for (const SavedPart& part : parts) corners.insert(part.offsets);
+  return corners.size() == parts.size();
+}
+
+/// They lie within `whole`, and do not overlap.
+std::vector<SavedPart> saved_parts(const fs::path& folder, const Json& index, const std::string& name, IntList whole) {
+  std::vector<SavedPart> parts;
+  for (const Json& listed : index.at("tensors").at(name).at("parts")) {
+    SavedPart part{part_file(count_in(index.at("generation"), folder), count_in(listed.at("rank"), folder))};
+    for (const Json& offset : listed.at("offsets")) part.offsets.push_back(count_in(offset, folder));
+    for (const Json& size : listed.at("shape")) part.shape.push_back(count_in(size, folder));
+    bool inside = part.offsets.size() == whole.size() && part.shape.size() == whole.size();
+    for (size_t axis = 0; inside && axis < whole.size(); ++axis)
+      inside = part.offsets[axis] <= whole[axis] - part.shape[axis];
+    check<IoError>(inside, "the checkpoint in {} is damaged: a part of '{}' lies outside it", folder.native(), name);
+    parts.push_back(std::move(part));
+  }
+  check<IoError>(are_disjoint(parts, std::ssize(whole)), "the checkpoint in {} is damaged: parts of '{}' overlap",
+                 folder.native(), name);
+  return parts;
+}
+
+/// The positions that a saved part and a local one share, in each of them.
+struct PartTransfer {
+  std::string name;
+  std::vector<int64_t> saved_shape;
+  std::vector<Range> from;
+  std::vector<Range> to;
+};
+
+std::optional<PartTransfer> overlap(const std::string& name, const SavedPart& part, const Tensor& target) {
   const LocalPart own(target);
   const Tensor local = detail::part_of(target);
-  std::array<std::vector<Range>, 2> ranges;
+  PartTransfer transfer{name, part.shape};
   for (int64_t axis = 0; axis < target.dim(); ++axis) {
-    const int64_t saved = part.at("offsets").at(axis), length = part.at("shape").at(axis),
-                  first = std::max(saved, own.offsets[axis]);
-    check<IoError>(saved >= 0 && length >= 0 && saved <= target.size(axis) - length, "a part lies outside its tensor");
-    const int64_t shared = std::min(saved + length, own.offsets[axis] + local.size(axis)) - first;
+    const int64_t saved = part.offsets[axis], first = std::max(saved, own.offsets[axis]);
+    const int64_t shared = std::min(saved + part.shape[axis], own.offsets[axis] + local.size(axis)) - first;
     if (shared <= 0) return std::nullopt;
-    ranges[0].push_back({first - saved, shared});
-    ranges[1].push_back({first - own.offsets[axis], shared});
+    transfer.from.push_back({first - saved, shared});
+    transfer.to.push_back({first - own.offsets[axis], shared});
   }
-  return ranges;
+  return transfer;
+}
+
+void check_file_holds(const fs::path& file, const std::vector<PartTransfer>& transfers) {
+  std::map<std::string, std::vector<int64_t>> shapes;
+  for (const auto& entry : io::detail::load_safetensors_header(file).entries) shapes[entry.name] = entry.shape;
+  for (const PartTransfer& each : transfers) {
+    check<IoError>(shapes.contains(each.name), "{} lacks its part of '{}'", file.native(), each.name);
+    check<IoError>(shapes[each.name] == each.saved_shape, "{} has a part of '{}' of shape {}, but {} lists {}",
+                   file.native(), each.name, ShapeRef(shapes[each.name]), kIndexName, ShapeRef(each.saved_shape));
+  }
 }
 
 Tensor narrowed(Tensor tensor, const std::vector<Range>& ranges) {
@@ -114,7 +177,7 @@ Tensor narrowed(Tensor tensor, const std::vector<Range>& ranges) {
 }
 
 void fill_from_parts(const fs::path& folder, const Json& index, const StateDict& tensors) {
-  std::map<std::string, std::vector<std::pair<std::string, std::array<std::vector<Range>, 2>>>> needs;
+  std::map<std::string, std::vector<PartTransfer>> needs;
   for (const auto& [name, target] : tensors) {
     check<ValueError>(
         index.at("tensors").contains(name), "the checkpoint in {} has no tensor '{}'", folder.string(), name);
@@ -124,22 +187,20 @@ void fill_from_parts(const fs::path& folder, const Json& index, const StateDict&
     check<ValueError>(!is_dtensor(target) || LocalPart(target).placements == placements_of(target),
                       "'{}' is partial, and cannot be loaded into", name);
     int64_t covered = 0;
-    for (const Json& part : entry.at("parts")) {
-      auto ranges = overlap(part, target);
-      if (!ranges) continue;
-      covered += narrowed(detail::part_of(target), (*ranges)[1]).numel();
-      needs[part_file(index.at("generation"), part.at("rank"))].emplace_back(name, std::move(*ranges));
+    for (const SavedPart& part : saved_parts(folder, index, name, target.sizes())) {
+      auto transfer = overlap(name, part, target);
+      if (!transfer) continue;
+      covered += narrowed(detail::part_of(target), transfer->to).numel();
+      needs[part.file].push_back(std::move(*transfer));
     }
     check<IoError>(
         covered == detail::part_of(target).numel(), "the checkpoint in {} lacks a part of '{}'", folder.string(), name);
   }
-  for (const auto& [file, wanted] : needs) io::load_safetensors_metadata(folder / file);
-  for (const auto& [file, wanted] : needs) {
+  for (const auto& [file, transfers] : needs) check_file_holds(folder / file, transfers);
+  for (const auto& [file, transfers] : needs) {
     const StateDict parts = io::load_safetensors(folder / file).tensors;
-    for (const auto& [name, ranges] : wanted) {
-      check<IoError>(parts.contains(name), "{} lacks its part of '{}'", (folder / file).string(), name);
-      narrowed(detail::part_of(tensors.at(name)), ranges[1]).copy_(narrowed(parts.at(name), ranges[0]));
-    }
+    for (const PartTransfer& each : transfers)
+      narrowed(detail::part_of(tensors.at(each.name)), each.to).copy_(narrowed(parts.at(each.name), each.from));
   }
 }
 
@@ -174,7 +235,11 @@ void save_checkpoint(const fs::path& folder, const StateDict& tensors, const io:
   });
   on_all_or_none(group, [&] {
     if (group.rank() != 0) return;
-    io::replace_file(folder / kIndexName, index.dump());
+    const std::string text = index.dump();
+    check<IoError>(
+        text.size() <= io::kMostDescriptionBytes,
+        "its index would pass the limit of {} MiB; keep large values in tensors", io::kMostDescriptionBytes >> 20);
+    io::replace_file(folder / kIndexName, text);
     remove_other_generations(folder, index["generation"]);
   });
 }
@@ -182,16 +247,19 @@ void save_checkpoint(const fs::path& folder, const StateDict& tensors, const io:
 io::Metadata load_checkpoint(const fs::path& folder, const StateDict& tensors) {
   const NoGrad no_grad;
   const fs::path path = folder / kIndexName;
+  const std::string text = io::read_description_file(path);
+  io::check_json_nesting(text, path.native());
   try {
-    const Json index = Json::parse(io::read_file(path));
+    const Json index = Json::parse(text);
     check<IoError>(index.at("format") == kCheckpointFormat, "{} is not the index of a checkpoint", path.string());
     check<IoError>(
         index.at("version") == kCheckpointVersion, "{} has version {}, but this Pullback reads only version {}",
         path.string(), index["version"].dump(), kCheckpointVersion);
+    auto values = index.at("values").get<io::Metadata>();
     fill_from_parts(folder, index, tensors);
-    return index.at("values").get<io::Metadata>();
+    return values;
   } catch (const Json::exception& error) {
-    fail<IoError>("{} is damaged: {}", path.string(), error.what());
+    fail<IoError>("{} is damaged: {}", path.string(), io::json_error_cause(error));
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include "pullback/base/hash.h"
 #include "pullback/export/export.h"
+#include "pullback/io/descriptions.h"
 #include "pullback/io/safetensors.h"
 
 namespace pullback {
@@ -65,6 +66,7 @@ ExportedModule ExportedModule::load(const std::filesystem::path& path) {
   check<IoError>(metadata.contains("program") && metadata.contains("stored") && metadata.contains("signature") &&
                      metadata["checksum"] == program_checksum(metadata, state),
                  "{} is damaged: its program does not match its checksum", file);
+  for (const char* key : {"program", "stored"}) io::check_json_nesting(metadata[key], file);
   try {
     std::vector<StoredTensor> tensors;
     for (const nlohmann::json& entry : nlohmann::json::parse(metadata["stored"])) {
@@ -78,11 +80,14 @@ ExportedModule ExportedModule::load(const std::filesystem::path& path) {
     ExportedModule module(
         std::make_shared<detail::exported::Program>(detail::exported::program_from_json(metadata["program"])),
         std::move(tensors));
+    check<ValueError>(
+        module.program().stored.size() == module.tensors().size(), "the program needs {} tensors, but {} are stored",
+        module.program().stored.size(), module.tensors().size());
     module.signature = metadata["signature"];
     return module;
   } catch (const nlohmann::json::exception& error) {
-    fail<IoError>("{}: {}", file, error.what());
-  } catch (const ValueError& error) {
+    fail<IoError>("{}: {}", file, io::json_error_cause(error));
+  } catch (const Error& error) {
     fail<IoError>("{}: {}", file, error.what());
   }
 }

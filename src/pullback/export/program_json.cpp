@@ -1,8 +1,10 @@
 // Programs as JSON. A size is a number, a symbol's name, or [operator, left, right]. An argument is [kind, value].
 #include <charconv>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "pullback/export/program.h"
+#include "pullback/io/descriptions.h"
 
 namespace pullback::detail::exported {
 namespace {
@@ -26,17 +28,35 @@ Enum named(const auto& names, const Json& name) {
   return static_cast<Enum>(found - names.begin());
 }
 
+int64_t whole_number(const Json& number) {
+  check<ValueError>(
+      number.is_number_integer(), "the program has a {} where a whole number belongs", number.type_name());
+  return number.get<int64_t>();
+}
+
+SymOp operator_named(const Json& name, SymOp first, SymOp last) {
+  const auto op = named<SymOp>(kOperatorNames, name);
+  check<ValueError>(op >= first && op <= last, "the program has '{}' in the wrong place", name.get<std::string>());
+  return op;
+}
+
 DType dtype_named(const Json& name) {
   std::array<std::string_view, kAllDTypes.size()> names;
   std::ranges::transform(kAllDTypes, names.begin(), [](DType dtype) { return to_string(dtype); });
   return named<DType>(names, name);
 }
 
-Json size_json(SymInt size) {
+void check_size_depth(int depth) {
+  check<ValueError>(depth < kDeepestSize, "the program has a size that is nested more than {} deep", kDeepestSize);
+}
+
+Json size_json(SymInt size, int depth = 0) {
   if (!size.is_symbolic()) return size.value();
   const SymExpr& e = size.expression();
   if (e.op == SymOp::symbol) return e.name;
-  return Json::array({kOperatorNames[static_cast<size_t>(e.op)], size_json(e.left), size_json(e.right)});
+  check_size_depth(depth);
+  return Json::array(
+      {kOperatorNames[static_cast<size_t>(e.op)], size_json(e.left, depth + 1), size_json(e.right, depth + 1)});
 }
 
 Json shape_json(const Shape& shape) {
@@ -70,13 +90,14 @@ class ProgramReader {
   Program read(const Json& json) {
     program_.sizes = std::make_shared<ShapeEnv>();
     for (const auto& [name, example] : json.at("symbols").items())
-      symbols_[name] = program_.sizes->symbol(name, example.get<int64_t>());
+      symbols_[name] = program_.sizes->symbol(name, whole_number(example));
     for (const Json& input : json.at("inputs")) {
       program_.inputs.push_back(
           {define(input.at("value")), dtype_named(input.at("dtype")), read_shape(input.at("shape"))});
     }
+    check_inputs_bind_symbols();
     for (const Json& guard : json.at("guards")) {
-      program_.guards.push_back({named<SymOp>(kOperatorNames, guard.at(0)), read_size(guard.at(1)),
+      program_.guards.push_back({operator_named(guard.at(0), SymOp::equal, SymOp::less), read_size(guard.at(1)),
                                  read_size(guard.at(2)), guard.at(3).get<bool>()});
     }
     for (const Json& value : json.at("stored")) program_.stored.push_back(define(value));
@@ -88,30 +109,39 @@ class ProgramReader {
   }
 
  private:
+  /// A call learns each symbol from the shapes of its inputs.
+  void check_inputs_bind_symbols() const {
+    std::set<int64_t> bound;
+    for (const Program::Input& input : program_.inputs) {
+      for (const SymInt size : input.shape) bound.insert(size.identity());
+    }
+    for (const auto& [name, symbol] : symbols_)
+      check<ValueError>(bound.contains(symbol.identity()), "no input of the program has the size '{}'", name);
+  }
+
   /// Values are numbered anew, so the file's numbers cannot ask for memory.
   int32_t define(const Json& value) {
-    if (value == kNone) return kNone;
     check<ValueError>(
-        values_.try_emplace(value.get<int64_t>(), program_.value_count).second, "the program sets a value twice");
+        values_.try_emplace(whole_number(value), program_.value_count).second, "the program sets a value twice");
     return program_.value_count++;
   }
 
   int32_t use(const Json& value) const {
-    const auto found = values_.find(value.get<int64_t>());
+    const auto found = values_.find(whole_number(value));
     check<ValueError>(found != values_.end(), "the program uses a value that it has not set");
     return found->second;
   }
 
   SymInt read_size(const Json& size, int depth = 0) const {
-    if (size.is_number()) return size.get<int64_t>();
+    if (size.is_number()) return whole_number(size);
     if (size.is_string()) {
       check<ValueError>(
           symbols_.contains(size.get<std::string>()), "the program has the unknown size '{}'", size.get<std::string>());
       return symbols_.at(size.get<std::string>());
     }
-    check<ValueError>(depth < kDeepestSize, "the program has a size that is nested more than {} deep", kDeepestSize);
-    return apply(
-        named<SymOp>(kOperatorNames, size.at(0)), read_size(size.at(1), depth + 1), read_size(size.at(2), depth + 1));
+    check_size_depth(depth);
+    return apply(operator_named(size.at(0), SymOp::add, SymOp::divide), read_size(size.at(1), depth + 1),
+                 read_size(size.at(2), depth + 1));
   }
 
   Shape read_shape(const Json& list) const {
@@ -131,9 +161,9 @@ class ProgramReader {
     const Json& value = json.at(1);
     switch (named<Kind>(kKindNames, json.at(0))) {
       case Kind::tensor: return {Kind::tensor, 1};
-      case Kind::tensors: return {Kind::tensors, value.get<uint32_t>()};
+      case Kind::tensors: return {Kind::tensors, static_cast<uint32_t>(whole_number(value))};
       case Kind::boolean: return Argument(value.get<bool>());
-      case Kind::integer: return Argument(value.get<int64_t>());
+      case Kind::integer: return Argument(whole_number(value));
       case Kind::real: return Argument(read_real(value.get<std::string>()));
       case Kind::size: return Argument(read_size(value));
       case Kind::sizes: return Argument(read_shape(value));
@@ -160,7 +190,7 @@ class ProgramReader {
     for (const Json& value : json.at("operands")) instruction.operands.push_back(use(value));
     check<ValueError>(
         tensors == instruction.operands.size(), "the program gives '{}' the wrong number of tensors", name);
-    for (const Json& value : json.at("results")) instruction.results.push_back(define(value));
+    for (const Json& value : json.at("results")) instruction.results.push_back(value == kNone ? kNone : define(value));
     program_.instructions.push_back(std::move(instruction));
   }
 
@@ -205,7 +235,7 @@ Program program_from_json(std::string_view text) {
   try {
     return ProgramReader().read(Json::parse(text));
   } catch (const Json::exception& error) {
-    fail<ValueError>("the program is malformed: {}", error.what());
+    fail<ValueError>("the program is malformed: {}", io::json_error_cause(error));
   }
 }
 

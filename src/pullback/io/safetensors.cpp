@@ -7,6 +7,7 @@
 #include <span>
 #include <utility>
 
+#include "pullback/io/descriptions.h"
 #include "pullback/io/file.h"
 #include "pullback/io/safetensors_header.h"
 #include "pullback/ops/creation.h"
@@ -35,6 +36,7 @@ detail::SafetensorsHeader read_header(File& file, const std::string& path) {
                  "{} is a Git LFS pointer, not the weights; fetch them with `git lfs pull`", path);
   check<IoError>(
       length <= kMostHeaderBytes, "{} is not a safetensors file: it does not start with a header's length", path);
+  check<IoError>(length <= file.size(), "{} is truncated: it has only {} bytes", path, file.size());
   std::string text(length, '\0');
   read_exactly(file, std::as_writable_bytes(std::span(text)), path);
   auto header = detail::parse_safetensors_header(text, path);
@@ -63,13 +65,17 @@ Safetensors load_safetensors(const std::filesystem::path& path) {
   return loaded;
 }
 
-Metadata load_safetensors_metadata(const std::filesystem::path& path) {
+detail::SafetensorsHeader detail::load_safetensors_header(const std::filesystem::path& path) {
   File file(path, File::Mode::read);
-  return read_header(file, path).metadata;
+  return read_header(file, path);
+}
+
+Metadata load_safetensors_metadata(const std::filesystem::path& path) {
+  return detail::load_safetensors_header(path).metadata;
 }
 
 StateDict load_safetensors_shards(const std::filesystem::path& index_path) {
-  const auto file_of = detail::parse_shard_index(read_file(index_path), index_path);
+  const auto file_of = detail::parse_shard_index(read_description_file(index_path), index_path);
   std::set<std::string> files;
   for (const auto& [name, file] : file_of) files.insert(file);
 

@@ -7,6 +7,8 @@
 #include <set>
 #include <utility>
 
+#include "pullback/io/descriptions.h"
+
 namespace pullback::io::detail {
 namespace {
 
@@ -23,7 +25,9 @@ std::map<std::string, json> parse_members(std::string_view text, const std::stri
   json* member = nullptr;
   std::set<std::string> inner_keys;
   const auto visit = [&](int depth, Event event, json& value) {
-    check<IoError>(depth <= 3, "{} is damaged: its header is nested too deeply", path);
+    // The format has no object within a member, and the parser would take quadratic time over a list of them.
+    check<IoError>(
+        depth <= (event == Event::object_start ? 1 : 3), "{} is damaged: its header is nested too deeply", path);
     if (event == Event::key) {
       const auto& key = value.get_ref<const std::string&>();
       check<IoError>(depth == 1 ? !members.contains(key) : inner_keys.insert(key).second,
@@ -121,12 +125,15 @@ std::string format_safetensors_header(const SafetensorsHeader& header, const std
 }
 
 std::map<std::string, std::string> parse_shard_index(std::string_view text, const std::string& path) {
+  check_json_nesting(text, path);
   json index = json::parse(text, nullptr, false);
   check<IoError>(index.is_object() && maps_to_strings(index["weight_map"]),
                  "{} is damaged: it must be JSON with a weight_map from tensors to files", path);
   auto files = index["weight_map"].get<std::map<std::string, std::string>>();
   for (const auto& [tensor, file] : files) {
-    check<IoError>(file.find('/') == std::string::npos, "{} is damaged: the file {} is not in its folder", path, file);
+    const bool is_name = !file.empty() && file != "." && file != ".." && file.find('/') == std::string::npos &&
+                         file.find('\0') == std::string::npos;
+    check<IoError>(is_name, "{} is damaged: the file {} is not in its folder", path, file);
   }
   return files;
 }

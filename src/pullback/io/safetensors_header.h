@@ -29,6 +29,7 @@ struct SafetensorsHeader {
 
 // These throw an IoError that starts with `path`.
 
+SafetensorsHeader load_safetensors_header(const std::filesystem::path& path);
 SafetensorsHeader parse_safetensors_header(std::string_view text, const std::string& path);
 std::string format_safetensors_header(const SafetensorsHeader& header, const std::string& path);
 

@@ -1,0 +1,57 @@
+// The readers of a model folder's text files, on damaged input.
+#include "apps/gpt2/config.h"
+#include "apps/text/text_file.h"
+#include "apps/text/utf8.h"
+#include "apps/tokenizer/tokenizer_files.h"
+#include "support/fuzz.h"
+
+namespace pullback::apps {
+namespace {
+
+void fuzz_each_tokenizer_file(const TokenizerFiles& sound) {
+  for (const auto& file : sound.contents) {
+    test::fuzz(file.second, [&](const std::string& bytes) {
+      TokenizerFiles files = sound;
+      files.contents[file.first] = decode_text(bytes, file.first);
+      const Tokenizer tokenizer = parse_tokenizer(files);
+      for (const Token token : tokenizer.encode("abab b<end>a")) EXPECT_TRUE(token >= 0 && token < tokenizer.size());
+    });
+  }
+}
+
+TEST(Fuzz, TokenizerJson) {
+  fuzz_each_tokenizer_file({.contents = {{"tokenizer.json", R"({
+"added_tokens":[{"id":5,"content":"<end>","lstrip":false}],"normalizer":null,
+"pre_tokenizer":{"type":"ByteLevel","add_prefix_space":false,"use_regex":true},
+"post_processor":{"type":"TemplateProcessing","single":[{"Sequence":{"id":"A"}}]},
+"model":{"type":"BPE","vocab":{"a":0,"b":1,"Ġ":2,"ab":3,"Ġb":4},"merges":[["a","b"],"Ġ b"]}})"}}});
+}
+
+TEST(Fuzz, VocabularyMergesAndSpecialTokens) {
+  fuzz_each_tokenizer_file(
+      {.contents = {
+           {"vocab.json", R"({"a":0,"b":1,"Ġ":2,"ab":3,"Ġb":4,"<end>":5})"},
+           {"merges.txt", "#version: 0.2\na b\nĠ b\n"},
+           {"added_tokens.json", R"({"<pad>":6})"},
+           {"special_tokens_map.json", R"({"eos_token":{"content":"<end>"},"additional_special_tokens":["ab"]})"},
+           {"tokenizer_config.json",
+            R"({"add_prefix_space":true,"added_tokens_decoder":{"5":{"content":"<end>"}}})"}}});
+}
+
+TEST(Fuzz, ConfigJson) {
+  test::fuzz(format_config({.start_token = 1, .end_tokens = {2, 3}}), [](const std::string& text) {
+    const std::string clean = format_config(parse_config(text, "config.json"));
+    EXPECT_EQ(format_config(parse_config(clean, "config.json")), clean);
+  });
+}
+
+TEST(Fuzz, TextEncodings) {
+  using namespace std::string_literals;
+  for (const std::string& sample : {"\xEF\xBB\xBFZo\xC3\xAB\r\n"s, "\xFF\xFEZ\0=\xD8P\xDF\r\0\n\0"s, "\0Z\0o\0 \0\n"s,
+                                    "\xFF\xFE\0\0Z\0\0\0P\xF3\1\0"s}) {
+    test::fuzz(sample, [](const std::string& bytes) { EXPECT_TRUE(is_utf8(decode_text(bytes, "text"))); });
+  }
+}
+
+}  // namespace
+}  // namespace pullback::apps
