@@ -9,14 +9,16 @@ import zlib
 from collections.abc import Iterator, Sequence
 from typing import IO
 
-from .. import _C
+from .. import _C, _dtypes
 from ..storage import UntypedStorage
-from ._pickling import Reader
+from ._pickling import Reader, with_valid_elements
 
 _ALIGNMENT = 64
 _LOCAL_HEADER_BYTES = 30
 _ZIP64_FIELD_BYTES = 20
 _PIECE_BYTES = 1 << 22
+# The most that an entry can expand, by its method of compression.
+_MOST_EXPANSION = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
 
 
 def write(file: IO[bytes], pickled: bytes, storages: Sequence[UntypedStorage]) -> None:
@@ -48,9 +50,22 @@ def _reporting_damage() -> Iterator[None]:
         raise RuntimeError(f"load: the file is damaged, cut short or no `.pt` archive: {error}") from None
 
 
+def _check_entries(entries: Sequence[zipfile.ZipInfo], length: int) -> None:
+    """Bounds what reading them allocates by the `length` of the file."""
+    if sum(entry.compress_size for entry in entries) > length:
+        raise ValueError("its entries are larger than the file")
+    for entry in entries:
+        if entry.compress_type not in _MOST_EXPANSION or entry.flag_bits & 1:
+            raise ValueError(f"{entry.filename} is encrypted, or compressed by a method other than deflate")
+        most = entry.compress_size * _MOST_EXPANSION[entry.compress_type]
+        if not 0 <= entry.header_offset < length or entry.file_size > most:
+            raise ValueError(f"{entry.filename} does not fit in the file")
+
+
 def read(file: IO[bytes], reader: Reader, mapped: bool) -> object:
     with _reporting_damage():
         archive = zipfile.ZipFile(file)
+        _check_entries(archive.infolist(), file.seek(0, io.SEEK_END))
         names = archive.namelist()
         folder = names[0].partition("/")[0] if names else ""
         pickled = archive.read(f"{folder}/data.pkl")
@@ -66,20 +81,24 @@ def read(file: IO[bytes], reader: Reader, mapped: bool) -> object:
             entry = archive.getinfo(f"{folder}/data/{key}")
             if entry.file_size != count * kind.dtype.itemsize:
                 raise ValueError(f"storage {key} has {entry.file_size} bytes for {count} elements of {kind.dtype}")
-            if memory is not None and entry.compress_type == zipfile.ZIP_STORED and count > 0:
-                return _mapped_entry(memory, entry, kind)
-            return _copied_entry(archive, entry, kind(count))
+            storage = None if memory is None else _mapped_entry(memory, entry, kind)
+            return with_valid_elements(_copied_entry(archive, entry, kind(count))) if storage is None else storage
 
     with archive:
         return reader.load(io.BytesIO(pickled), fetch)
 
 
-def _mapped_entry(memory: memoryview, entry: zipfile.ZipInfo, kind: type[UntypedStorage]) -> UntypedStorage:
+def _mapped_entry(memory: memoryview, entry: zipfile.ZipInfo, kind: type[UntypedStorage]) -> UntypedStorage | None:
+    """None if the elements cannot be used as they lie."""
+    if entry.compress_type != zipfile.ZIP_STORED or entry.file_size == 0 or kind.dtype is _dtypes.bool:
+        return None
     # Only the local header tells the lengths of its name and extra field.
     start = entry.header_offset + _LOCAL_HEADER_BYTES
     start += sum(struct.unpack_from("<HH", memory, start - 4))
     if start + entry.file_size > len(memory):
         raise EOFError(f"{entry.filename} ends early")
+    if start % kind.dtype.itemsize:
+        return None
     return kind._of(_C._from_buffer(memory[start : start + entry.file_size]).view(kind.dtype))
 
 

@@ -5,18 +5,20 @@ import io
 from typing import IO, Any
 
 from ..storage import UntypedStorage
-from ._pickling import Reader
+from ._pickling import Reader, with_valid_elements
 
 MAGIC = 0x1950A86A20F9469CFC6C.to_bytes(10, "little")
 
 
 def read(file: IO[bytes], reader: Reader) -> Any:
     storages: dict[str, UntypedStorage] = {}
-    origin, length = file.tell(), file.seek(0, io.SEEK_END)
+    origin, unclaimed = file.tell(), file.seek(0, io.SEEK_END)
     file.seek(origin)
 
     def reserve(kind: type[UntypedStorage], key: str, count: int) -> UntypedStorage:
-        if count * kind.dtype.itemsize > length:
+        nonlocal unclaimed
+        unclaimed -= count * kind.dtype.itemsize
+        if unclaimed < 0:
             raise RuntimeError(f"load: the file is damaged or cut short: it is smaller than its storage {key}")
         storages[key] = kind(count)
         storages[key]._elements().zero_()
@@ -29,13 +31,14 @@ def read(file: IO[bytes], reader: Reader) -> Any:
     start = file.tell()
     dataclasses.replace(reader, map_location=None).load(file, reserve)
     keys = restricted.load(file, reserve)
-    if not isinstance(keys, list) or set(keys) != set(storages):
+    if not isinstance(keys, list) or not all(isinstance(key, str) for key in keys) or set(keys) != set(storages):
         raise RuntimeError("load: the file is damaged: its list of storages does not fit its tensors")
     for key in keys:
         count, data = int.from_bytes(file.read(8), "little"), file.read(storages[key].nbytes())
         if count != len(storages[key]) or len(data) != storages[key].nbytes():
             raise RuntimeError(f"load: the file is damaged or cut short at storage {key}")
         storages[key]._buffer()[:] = data
+        with_valid_elements(storages[key])
     end = file.tell()
     file.seek(start)
     value = reader.load(file, lambda kind, key, count: storages[key])

@@ -3,20 +3,20 @@
 import dataclasses
 import io
 import pickle
-import struct
+import reprlib
 from collections.abc import Callable
-from typing import IO, Any, ClassVar
+from typing import IO, Any
 
 from .. import _dtypes, _utils
 from .._tensor import Tensor
 from ..storage import UntypedStorage
 from . import _globals
+from ._restricted import RestrictedUnpickler
 
 Fetch = Callable[[type[UntypedStorage], str, int], UntypedStorage]
 
-# Only the classes that are written in Python let a subclass choose how a global is written, and what an opcode does.
+# Only the class that is written in Python lets a subclass choose how a global is written.
 _PythonPickler: Any = pickle._Pickler
-_PythonUnpickler: Any = pickle._Unpickler
 
 
 class _Writing:
@@ -46,6 +46,13 @@ class _Writing:
         return "storage", type(obj), key, "cpu", len(obj)
 
 
+def with_valid_elements(storage: UntypedStorage) -> UntypedStorage:
+    """Kernels rely on a bool being 0 or 1."""
+    if storage.dtype is _dtypes.bool:
+        storage._elements(_dtypes.uint8).clamp_(max=1)
+    return storage
+
+
 def dumps(obj: Any, module: Any, protocol: int) -> tuple[bytes, list[UntypedStorage]]:
     """The pickle, and the storages whose keys are "0", "1" and so on."""
     file = io.BytesIO()
@@ -54,44 +61,6 @@ def dumps(obj: Any, module: Any, protocol: int) -> tuple[bytes, list[UntypedStor
     pickler.storages = {}
     pickler.dump(obj)
     return file.getvalue(), [storage for _, storage in pickler.storages.values()]
-
-
-class _Restricted(_PythonUnpickler):  # type: ignore[misc]
-    """Calls nothing but safe globals, and changes none of them."""
-
-    def __init__(self, file: IO[bytes], **options: Any) -> None:
-        super().__init__(file, **options)
-        self._found: dict[int, Any] = {}
-
-    def find_class(self, module: str, name: str) -> Any:
-        value = _globals.find_safe(module, name)
-        return self._found.setdefault(id(value), value)
-
-    def _call(self) -> None:
-        if id(self.stack[-2]) not in self._found:
-            raise pickle.UnpicklingError(f"Weights only load failed: the file calls a {type(self.stack[-2]).__name__}")
-        self.load_reduce()
-
-    def _set_state(self) -> None:
-        if id(self.stack[-2]) in self._found or isinstance(self.stack[-2], _dtypes._Constant | UntypedStorage):
-            raise pickle.UnpicklingError(f"Weights only load failed: the file changes {self.stack[-2]!r}")
-        self.load_build()
-
-    def _refuse(self) -> None:
-        raise pickle.UnpicklingError("Weights only load failed: the file has an opcode that needs weights_only=False")
-
-    dispatch: ClassVar[dict[int, Any]] = {
-        **_PythonUnpickler.dispatch,
-        **dict.fromkeys(pickle.INST + pickle.OBJ + pickle.EXT1 + pickle.EXT2 + pickle.EXT4, _refuse),
-        pickle.REDUCE[0]: _call,
-        pickle.BUILD[0]: _set_state,
-    }
-
-    def load(self) -> Any:
-        try:
-            return super().load()
-        except (AttributeError, EOFError, LookupError, TypeError, ValueError, struct.error) as error:
-            raise pickle.UnpicklingError(f"load: the pickle is damaged or cut short: {error!r}") from error
 
 
 class _Trusting:
@@ -116,15 +85,17 @@ class Reader:
             match reference:
                 case ("module", cls, *_):
                     return cls
-                case ("storage", type() as kind, key, location, int(count), *_) if (
+                case ("storage", type() as kind, str(key), location, int(count), *_) if (
                     issubclass(kind, UntypedStorage) and count >= 0
                 ):
                     if key not in storages:
                         storages[key] = self._placed(fetch(kind, key, count), location)
                     return kind._of(storages[key]._tensor)
-            raise pickle.UnpicklingError(f"load: the file is damaged: {reference!r} does not describe a storage")
+            raise pickle.UnpicklingError(
+                f"load: the file is damaged: {reprlib.repr(reference)} does not describe a storage"
+            )
 
-        bases = (_Trusting, self.module.Unpickler) if self.trusted else (_Restricted,)
+        bases = (_Trusting, self.module.Unpickler) if self.trusted else (RestrictedUnpickler,)
         return type("Unpickler", bases, {"persistent_load": persistent_load})(file, **self.options).load()
 
     def _placed(self, storage: UntypedStorage, location: str) -> UntypedStorage:
