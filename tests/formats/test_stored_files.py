@@ -1,0 +1,88 @@
+"""Files that Pullback wrote, which every later release must open. Never rewrite one: a new version gets a new folder.
+
+The run's `model.safetensors` stands for the safetensors format.
+"""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import pullback
+import pullback.distributed.checkpoint
+
+STORED = Path(__file__).with_name("version-1")
+
+
+def run_program(*args):
+    command = [sys.executable, "-m", "pullback", *map(str, args)]
+    return subprocess.run(command, check=True, capture_output=True, timeout=300).stdout.decode()
+
+
+def test_a_stopped_run_ends_as_it_would_have(tmp_path):
+    folder = shutil.copytree(STORED / "run", tmp_path / "run")
+    output = run_program("train", "--resume", "--out", folder, "--text", STORED / "run-text.txt")
+    assert "no checkpoint" not in output
+    log = [json.loads(line) for line in (folder / "log.jsonl").read_text().splitlines()]
+    # Steps 6 to 12 of the same run when it was not stopped.
+    losses = [5.08789404, 5.01698918, 4.96720921, 4.92405089, 4.89175785, 4.87153793, 4.85649314]
+    assert [record["loss"] for record in log[5:]] == pytest.approx(losses, abs=1e-4)
+    assert log[-1]["validation_loss"] == pytest.approx(4.856217, abs=1e-4)
+
+
+def test_the_weights_of_a_run_are_read_whole(tmp_path):
+    flags = ("--text", STORED / "run-text.txt", "--steps", 1, "--lr", 0, "--context", 4, "--sample-tokens", 0)
+    run_program("train", "--init", STORED / "run", *flags, "--out", tmp_path)
+    stored, written = (safetensors.numpy.load_file(each / "model.safetensors") for each in (STORED / "run", tmp_path))
+    assert len(stored) == 16
+    np.testing.assert_equal(written, stored)
+
+
+def test_an_exported_program_runs_on_another_size():
+    x = np.linspace(-2, 1, 12, dtype=np.float32).reshape(4, 3)
+    y = (x @ (np.arange(6).reshape(2, 3) / 10).T + [1, -1]) * [2, 3]
+    powers = np.exp((y - y.mean(1, keepdims=True)) / np.sqrt(y.var(1, keepdims=True) + 1e-5))
+    rows = np.concatenate([np.tanh(y), powers / powers.sum(1, keepdims=True)]).ravel()
+
+    module = pullback.export.load(STORED / "program.pt2").module()
+    result = module(pullback.from_numpy(x))
+    assert result["rows"].tolist() == pytest.approx(rows.tolist(), abs=1e-5)
+    assert result["total"].dtype is pullback.float64 and result["total"].item() == pytest.approx(y[:, 0].sum() / 2)
+    assert set(dict(module.named_parameters())) == {"linear.weight", "linear.bias", "norm.weight", "norm.bias"}
+
+
+def test_a_checkpoint_of_two_ranks_loads_on_one():
+    model = {"rows": pullback.zeros(3, 5), "columns": pullback.zeros(3, 5), "count": pullback.tensor(0)}
+    state = {"model": model, "step": None, "betas": None, "notes": None}
+    pullback.distributed.checkpoint.load(state, checkpoint_id=STORED / "distributed")
+    assert model["rows"].tolist() == model["columns"].tolist() == np.arange(15).reshape(3, 5).tolist()
+    assert model["count"].item() == 7
+    assert (state["step"], state["betas"], state["notes"]) == (3, (0.9, 0.99), [{"name": "é"}, None])
+
+
+def test_a_generator_goes_on_from_its_state():
+    state = pullback.tensor(list((STORED / "generator.bin").read_bytes()), dtype=pullback.uint8)
+    generator = pullback.Generator().set_state(state)
+    assert generator.initial_seed() == 2**40 + 5
+    # What the generator drew next after its state was taken.
+    assert pullback.rand(3, generator=generator).tolist() == pytest.approx([0.69501776, 0.34253764, 0.34556389])
+
+
+def test_a_pt_file_keeps_values_types_and_sharing():
+    state, values = pullback.load(STORED / "state.pt"), [[0, 1, 2], [3, 4, 5]]
+    assert isinstance(state["weight"], pullback.nn.Parameter) and state["weight"].tolist() == values
+    assert state["column"].tolist() == [1, 4] and state["column"].data_ptr() == state["weight"].data_ptr() + 4
+    assert state["half"].dtype is pullback.bfloat16 and state["half"].tolist() == values
+    assert state["mask"].tolist() == [[False] * 3, [True] * 3]
+    assert state["sparse"].is_sparse and state["sparse"].to_dense().tolist() == values
+    assert state["plain"] == [3, 0.5, "é", None, (b"x",), pullback.int16, pullback.Size([2, 3])]
+
+
+def test_a_schedule_keeps_its_actions(tmp_path):
+    run_program("schedule", "--csv", STORED / "schedule.csv", "--save-csv", tmp_path / "again.csv")
+    assert (tmp_path / "again.csv").read_text() == (STORED / "schedule.csv").read_text()
