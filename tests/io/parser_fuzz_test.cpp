@@ -97,6 +97,11 @@ TEST_F(TwoRankCheckpoint, PartsMustTileTheTensorAndMatchTheirFiles) {
   EXPECT_TRUE(throws_with<IoError>("of shape [1, 2], but checkpoint.json lists [1, 3]", [&] { load(index); }));
 }
 
+TEST_F(TwoRankCheckpoint, AMissingKeyIsNamed) {
+  EXPECT_TRUE(throws_with<IoError>("'version'", [&] { load(with_replaced(index, "version", "other")); }));
+  EXPECT_TRUE(throws_with<IoError>("'shape'", [&] { load(with_replaced(index, "shape", "other")); }));
+}
+
 TEST_F(TwoRankCheckpoint, TheIndexHasLimits) {
   const std::string brackets(1'000'000, '[');
   load(with_replaced(index, "step", "\\\"" + brackets));

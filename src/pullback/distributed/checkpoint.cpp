@@ -181,9 +181,9 @@ void fill_from_parts(const fs::path& folder, const Json& index, const StateDict&
   for (const auto& [name, target] : tensors) {
     check<ValueError>(
         index.at("tensors").contains(name), "the checkpoint in {} has no tensor '{}'", folder.string(), name);
-    const Json& entry = index["tensors"][name];
+    const Json& entry = index.at("tensors").at(name);
     check<ValueError>(entry.at("shape") == sizes_of(target), "'{}' has the shape {} in the checkpoint, but {} here",
-                      name, entry["shape"].dump(), target.shape());
+                      name, entry.at("shape").dump(), target.shape());
     check<ValueError>(!is_dtensor(target) || LocalPart(target).placements == placements_of(target),
                       "'{}' is partial, and cannot be loaded into", name);
     int64_t covered = 0;
@@ -254,7 +254,7 @@ io::Metadata load_checkpoint(const fs::path& folder, const StateDict& tensors) {
     check<IoError>(index.at("format") == kCheckpointFormat, "{} is not the index of a checkpoint", path.string());
     check<IoError>(
         index.at("version") == kCheckpointVersion, "{} has version {}, but this Pullback reads only version {}",
-        path.string(), index["version"].dump(), kCheckpointVersion);
+        path.string(), index.at("version").dump(), kCheckpointVersion);
     auto values = index.at("values").get<io::Metadata>();
     fill_from_parts(folder, index, tensors);
     return values;
