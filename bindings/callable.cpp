@@ -123,11 +123,17 @@ PyObject* callable_name(PyObject* self, void* /*closure*/) {
 }
 PyObject* callable_repr(PyObject* self) { return PyUnicode_FromFormat("<op %s>", overloads_of(self).name.c_str()); }
 
+std::string result_text(const Op& op) {
+  if (!op.result_names.empty()) return fmt::format("({})", op.result_names);
+  return op.returns_tuple ? "Tensor[]" : "Tensor";
+}
+
+/// One line for each overload. `tools/op_stubs.py` makes the type stubs from these.
 PyObject* callable_doc(PyObject* self, void* /*closure*/) {
   return guarded([&] {
     std::string text;
     for (const Overload& overload : overloads_of(self).list)
-      text += fmt::format("{}({})\n", overloads_of(self).name, overload.op->signature);
+      text += fmt::format("{}({}) -> {}\n", overloads_of(self).name, overload.op->signature, result_text(*overload.op));
     return nb::cast(text);
   });
 }

@@ -36,7 +36,7 @@ void bind_settings(nb::module_& module) {
   module.def("get_num_threads", num_threads);
   module.def("set_num_threads", set_num_threads);
   module.def("_allocated_bytes", allocated_bytes);
-  module.def("release_cached_memory", release_cached_memory);
+  module.def("release_cached_memory", release_cached_memory, "Returns memory that no tensor uses to the system.");
 
   nb::class_<Generator>(module, "_Generator")
       .def(nb::init<uint64_t>())

@@ -1,8 +1,10 @@
 """Pullback: a training stack for CPUs, with PyTorch's API."""
 
+# mypy: implicit-reexport
+
 import importlib as _importlib
 import math as _math
-from typing import Any as _Any
+import typing as _typing
 
 # The Tensor class has to exist before the subpackages that use it.
 from ._tensor import Tensor  # isort: skip
@@ -109,13 +111,19 @@ from .random import Generator, default_generator, get_rng_state, initial_seed, m
 from .storage import TypedStorage, UntypedStorage
 from .utils import checkpoint as _checkpoint
 
+if _typing.TYPE_CHECKING:
+    from . import backends, cuda, distributed, distributions, multiprocessing, profiler, special
+    from ._functions import *  # noqa: F403
+    from ._op_stubs import *  # noqa: F403
+    from .serialization import load, save
+
 short, int, long = int16, int32, int64
 half, float, double = float16, float32, float64
 e, inf, nan, pi = _math.e, _math.inf, _math.nan, _math.pi
 spmm = dsmm = sparse.mm
 
 
-def __getattr__(name: str) -> _Any:
+def __getattr__(name: str) -> _typing.Any:
     """`save` and `load` are imported when they are first named. `_missing` does the same for subpackages."""
     if name in ("load", "save"):
         return getattr(_importlib.import_module(".serialization", __name__), name)

@@ -6,10 +6,12 @@ from typing import Any, NoReturn
 
 
 def is_available(*args: Any, **kwargs: Any) -> bool:
+    """False, as there is no accelerator."""
     return False
 
 
 def device_count() -> int:
+    """Zero, as there is no accelerator."""
     return 0
 
 
@@ -18,10 +20,12 @@ def do_nothing(*args: Any, **kwargs: Any) -> None:
 
 
 def no_bytes(device: Any = None) -> int:
+    """Zero, as there is no accelerator."""
     return 0
 
 
 def refuse(*args: Any, **kwargs: Any) -> NoReturn:
+    """Raises, as there is no accelerator."""
     raise RuntimeError("Pullback runs on the CPU: no accelerator is available")
 
 

@@ -43,10 +43,16 @@ _IN_PLACE_FUNCTIONS = """abs_ ceil_ clamp_ clamp_max_ clamp_min_ cos_ erf_ exp_ 
 _METHODS_AS_FUNCTIONS = """adjoint allclose conj equal is_complex is_conj is_floating_point is_inference is_nonzero
     is_signed nonzero numel resolve_conj resolve_neg"""
 _FUNCTIONS_AS_METHODS = "histogram unique unique_consecutive"
+# The extension makes both a function and a method of each of these, and PyTorch has only one of the two, or neither.
+_NO_FUNCTION = """contiguous copy expand expand_as new_empty new_empty_strided new_full new_ones new_zeros repeat
+    reshape_as sum_to_size type_as unfold view view_as"""
+_NO_METHOD = """bucketize combinations constant_pad_nd copy empty_like fill full_like maximum_ minimum_ ones_like
+    poisson rand_like randint_like randn_like rsub std_mean var_mean zeros_like"""
 
 
 def _copying(view: Callable[..., Any]) -> Callable[..., Any]:
     def function(*args: Any, **kwargs: Any) -> Any:
+        """The view's elements in new, contiguous memory."""
         made = view(*args, **kwargs)
         if isinstance(made, tuple):
             return tuple(piece.clone(memory_format=_dtypes.contiguous_format) for piece in made)
@@ -56,6 +62,8 @@ def _copying(view: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def add_methods() -> None:
+    for name in _NO_METHOD.split():
+        delattr(_C.TensorBase, name)
     for name, aliases in _ALIASES.items():
         for suffix in ("", "_"):
             for alias in aliases.split() if hasattr(_C.TensorBase, name + suffix) else ():
@@ -66,10 +74,10 @@ def add_methods() -> None:
 
 
 def functions() -> dict[str, Any]:
-    """Every op is a function of the package, except for the layers and most in-place forms."""
+    """Every op is a function of the package, except for the layers, a few methods and most in-place forms."""
     ops = vars(_C.ops)
-    layers = set(_C._layer_names)
-    named = {name: op for name, op in ops.items() if name == name.strip("_") and name not in layers}
+    left_out = {*_C._layer_names, *_NO_FUNCTION.split()}
+    named = {name: op for name, op in ops.items() if name == name.strip("_") and name not in left_out}
     named |= {name: ops[name] for name in ("_standard_gamma", *_IN_PLACE_FUNCTIONS.split())}
     named |= {alias: ops[name] for name, aliases in _ALIASES.items() for alias in aliases.split()}
     named |= {f"{name}_copy": _copying(ops[name]) for name in _COPIED_VIEWS.split()}

@@ -20,8 +20,10 @@ def _check(cond: Any, message: Callable[[], str] | None = None) -> None:
 
 
 def is_storage(obj: Any) -> bool:
+    """Whether this is a storage, typed or not."""
     return isinstance(obj, UntypedStorage)
 
 
 def get_device_module(device: Any = None) -> ModuleType:
+    """The module that answers questions about a kind of device, such as `pullback.cpu`."""
     return importlib.import_module(f"pullback.{_dtypes.device(device or 'cpu').type}")

@@ -69,6 +69,7 @@ def sparse_coo_tensor(
 
 
 def is_tensor(value: Any) -> bool:
+    """Whether this is a `Tensor`, of any subclass."""
     return isinstance(value, Tensor)
 
 

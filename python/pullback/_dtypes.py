@@ -108,6 +108,7 @@ _outer_devices = _OuterDevices()
 
 
 def set_default_device(place: str | device | None) -> None:
+    """Chooses where this thread's factories make their tensors unless they are told otherwise."""
     _C._exchange_default_device(device(place or "cpu")._available())
 
 
@@ -138,7 +139,7 @@ class Size(tuple[int, ...]):
 
 
 bool = dtype("bool", 1)
-uint8 = dtype("uint8", 1)
+uint8: dtype = dtype("uint8", 1)
 int8 = dtype("int8", 1)
 int16 = dtype("int16", 2)
 int32 = dtype("int32", 4)
@@ -149,7 +150,7 @@ float32 = dtype("float32", 4)
 float64 = dtype("float64", 8)
 
 # As in `FloatTensor` and `FloatStorage`.
-TYPE_NAMES = {
+TYPE_NAMES: dict[dtype, str] = {
     bool: "Bool",
     uint8: "Byte",
     int8: "Char",

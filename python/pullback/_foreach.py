@@ -7,11 +7,14 @@ from ._tensor import Tensor
 
 # Their last positional argument is one that the op itself takes by name.
 _SCALED = ("addcdiv", "addcmul")
+# Tensor has these under other names.
+_METHODS = {"maximum_": "clamp_min_", "minimum_": "clamp_max_"}
 
 
 def function_named(name: str) -> Callable[..., Any]:
     """An argument that is a list has an item for each tensor, and any other serves them all."""
     method = name.removeprefix("_foreach_")
+    method = _METHODS.get(method, method)
     if not hasattr(Tensor, method):
         raise AttributeError(name)
 

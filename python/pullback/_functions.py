@@ -53,28 +53,34 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2, out: Tensor | None = None) ->
 
 
 def meshgrid(*tensors: Any, indexing: str | None = None) -> Any:
+    """For each vector, a view that repeats it over the grid that all of them span."""
     return _ops._meshgrid(_listed(tensors), indexing or "ij")
 
 
 def broadcast_tensors(*tensors: Tensor) -> Any:
+    """Views of the tensors, expanded to their common shape."""
     return _ops._broadcast_tensors(_listed(tensors))
 
 
 def broadcast_shapes(*shapes: Any) -> Any:
+    """The shape in which tensors of these shapes meet."""
     models = [_ops.empty(shape, device="meta") for shape in shapes or [()]]
     return _ops._broadcast_tensors(models)[0].shape
 
 
 def cartesian_prod(*tensors: Tensor) -> Any:
+    """One row for each way to pick an element from every vector."""
     return _ops._cartesian_prod(tensors)
 
 
 def block_diag(*tensors: Tensor) -> Any:
+    """A matrix with these along its diagonal, and zeros elsewhere."""
     return _ops._block_diag(tensors)
 
 
 def _at_least(rank: int) -> Callable[..., Any]:
     def function(*tensors: Any) -> Any:
+        """Each tensor, with axes of size 1 added if it has too few."""
         if len(tensors) == 1 and isinstance(tensors[0], Tensor):
             return _ops._atleast(tensors[0], rank)
         return tuple(_ops._atleast(tensor, rank) for tensor in _listed(tensors))
@@ -109,6 +115,7 @@ def histogramdd(
 def histogram(
     input: Tensor, bins: Any = 100, *, range: Any = None, weight: Tensor | None = None, density: bool = False
 ) -> Any:
+    """The counts and edges of `bins`, which is a number of equal bins or their edges."""
     counts, (edges,) = histogramdd(input.reshape(input.numel(), 1), [bins], range, weight, density)
     return _named_result("histogram", "hist bin_edges", (counts, edges))
 
@@ -127,10 +134,12 @@ def unique(
 def unique_consecutive(
     input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: Any = None
 ) -> Any:
+    """One element, or slice along `dim`, from each run of equal ones."""
     return _wanted(_ops._unique(input, dim, True), return_inverse, return_counts)
 
 
 def real(input: Tensor) -> Tensor:
+    """The tensor itself, as no dtype is complex."""
     return input
 
 

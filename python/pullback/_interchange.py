@@ -20,6 +20,7 @@ def from_dlpack(ext_tensor: Any, *, device: Any = None, copy: bool | None = None
 
 
 def to_dlpack(tensor: Tensor) -> Any:
+    """A DLPack capsule over the tensor's own memory."""
     return _C._to_dlpack(tensor, False)
 
 

@@ -13,11 +13,13 @@ _GRID_PADDINGS = {0: "zeros", 1: "border", 2: "reflection"}
 def grid_sampler(
     input: Tensor, grid: Tensor, interpolation_mode: int, padding_mode: int, align_corners: bool
 ) -> Tensor:
+    """`nn.functional.grid_sample`, with numbers for its modes."""
     mode, padding = _GRID_MODES.get(interpolation_mode, "unknown"), _GRID_PADDINGS.get(padding_mode, "unknown")
     return F.grid_sample(input, grid, mode, padding, align_corners)
 
 
 def dropout(input: Tensor, p: float, train: bool) -> Tensor:
+    """`nn.functional.dropout`, without defaults."""
     return F.dropout(input, p, train)
 
 

@@ -17,7 +17,7 @@ def construct(dtype: _dtypes.dtype, args: tuple[Any, ...], device: Any) -> Any:
         return _C._from_data(data, dtype).to(device)
     if data.dtype is not dtype:
         raise TypeError(f"expected a tensor of {dtype}, got one of {data.dtype}; convert it with to()")
-    return data.view_as(data)
+    return _C.ops.view_as(data, data)
 
 
 def _is_size(value: Any) -> bool:
@@ -37,7 +37,9 @@ class tensortype(type):
 
 
 TYPES = {
-    dtype: tensortype(f"{name}Tensor", (), {"dtype": dtype, "__module__": "pullback"})
+    dtype: tensortype(
+        f"{name}Tensor", (), {"dtype": dtype, "__module__": "pullback", "__doc__": f"Tensors of {dtype}."}
+    )
     for dtype, name in _dtypes.TYPE_NAMES.items()
 }
 
@@ -53,10 +55,12 @@ def dtype_of(kind: Any) -> _dtypes.dtype:
 
 
 def set_default_tensor_type(kind: Any) -> None:
+    """`set_default_dtype`, for a type such as `FloatTensor`."""
     _C.set_default_dtype(dtype_of(kind))
 
 
 def typename(value: Any) -> str:
+    """The legacy type of a tensor, or the qualified name of any other value's class."""
     if isinstance(value, _C.TensorBase):
         return value.type()
     kind = value if hasattr(value, "__qualname__") else type(value)

@@ -6,30 +6,37 @@ _values: dict[str, Any] = {"deterministic": False, "warn_only": False, "precisio
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
+    """Only records the setting, because every kernel is deterministic."""
     _values.update(deterministic=mode, warn_only=warn_only)
 
 
 def are_deterministic_algorithms_enabled() -> bool:
+    """The `mode` last given to `use_deterministic_algorithms`."""
     return _values["deterministic"]
 
 
 def is_deterministic_algorithms_warn_only_enabled() -> bool:
+    """The `warn_only` last given to `use_deterministic_algorithms`."""
     return _values["warn_only"]
 
 
 def set_float32_matmul_precision(precision: str) -> None:
+    """Only records the setting, because float32 products always use full precision."""
     _values["precision"] = precision
 
 
 def get_float32_matmul_precision() -> str:
+    """The value last given to `set_float32_matmul_precision`."""
     return _values["precision"]
 
 
 def set_num_interop_threads(count: int) -> None:
+    """Only records the setting, because ops run one after another."""
     _values["interop_threads"] = count
 
 
 def get_num_interop_threads() -> int:
+    """The value last given to `set_num_interop_threads`."""
     return _values["interop_threads"]
 
 

@@ -164,23 +164,28 @@ class Tensor(Conversions):
         return self.T
 
     def adjoint(self) -> "Tensor":
+        """A view with the last two axes swapped."""
         return self.mT
 
     mH = mT  # noqa: N815
 
     def conj(self) -> Self:
+        """The tensor itself, as no dtype is complex."""
         return self
 
     resolve_conj = resolve_neg = conj
     real = property(conj)
 
     def is_conj(self) -> bool:
+        """False, as no dtype is complex."""
         return False
 
     def is_signed(self) -> bool:
+        """Whether the dtype can hold negative numbers."""
         return self.dtype.is_signed
 
     def is_nonzero(self) -> bool:
+        """The truth of the only element."""
         return bool(self)
 
     def ndimension(self) -> int:
@@ -203,6 +208,7 @@ class Tensor(Conversions):
         return self.dtype.itemsize
 
     def is_complex(self) -> bool:
+        """False, as no dtype is complex."""
         return False
 
     def _is_view(self) -> bool:
@@ -256,6 +262,7 @@ class Tensor(Conversions):
         return _C.ops._nonzero_rows(self)
 
     def allclose(self, other: "Tensor", rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> bool:
+        """Whether every element is within `atol + rtol * abs(other)` of its partner."""
         return bool(self.isclose(other, rtol, atol, equal_nan).all())
 
     def new_tensor(

@@ -35,24 +35,30 @@ def _cosines(*weights: float) -> Callable[[Tensor], Any]:
 
 
 def hann_window(window_length: int, periodic: bool = True, **options: Any) -> Tensor:
+    """A raised cosine that starts at 0."""
     return _window("hann_window", _cosines(0.5, 0.5), window_length, periodic, **options)
 
 
 def hamming_window(
     window_length: int, periodic: bool = True, alpha: float = 0.54, beta: float = 0.46, **options: Any
 ) -> Tensor:
+    """A raised cosine, which swings by `beta` around `alpha`."""
     return _window("hamming_window", _cosines(alpha, beta), window_length, periodic, **options)
 
 
 def blackman_window(window_length: int, periodic: bool = True, **options: Any) -> Tensor:
+    """A taper of three cosine terms, weighted 0.42, 0.5 and 0.08."""
     return _window("blackman_window", _cosines(0.42, 0.5, 0.08), window_length, periodic, **options)
 
 
 def bartlett_window(window_length: int, periodic: bool = True, **options: Any) -> Tensor:
+    """A triangle that rises from 0 to 1 and falls back."""
     return _window("bartlett_window", lambda x: 1 - x.abs(), window_length, periodic, **options)
 
 
 def kaiser_window(window_length: int, periodic: bool = True, beta: float = 12.0, **options: Any) -> Tensor:
+    """A taper made of the Bessel function I0, which narrows as `beta` grows."""
+
     def shape(x: Tensor) -> Tensor:
         return (beta * (1 - x.square()).sqrt()).i0() / x.new_tensor(beta).i0()
 

@@ -43,14 +43,17 @@ class autocast(_Switch):
 
 
 def is_autocast_available(device_type: str) -> bool:
+    """True for every device but "meta"."""
     return device_type != "meta"
 
 
 def is_autocast_enabled(device_type: str = "cuda") -> bool:
+    """Whether this thread is inside an enabled `autocast` block for that device. Only "cpu" can be."""
     return device_type == "cpu" and _C._autocast_dtype() is not None
 
 
 def get_autocast_dtype(device_type: str) -> _dtypes.dtype:
+    """The dtype to which `autocast` lowers products."""
     return (_C._autocast_dtype() or _dtypes.bfloat16) if device_type == "cpu" else _dtypes.float16
 
 

@@ -21,10 +21,12 @@ def _get_torch_home() -> str:
 
 
 def get_dir() -> str:
+    """The folder in which downloads are kept."""
     return _chosen_dir[0] if _chosen_dir else f"{_get_torch_home()}/hub"
 
 
 def set_dir(d: str | os.PathLike[str]) -> None:
+    """Chooses the folder in which downloads are kept."""
     _chosen_dir[:] = [str(Path(d).expanduser())]
 
 

@@ -83,4 +83,5 @@ def register_fake(op: str | CustomOpDef, func: Any = None, /, **hints: Any) -> A
 
 
 def register_autograd(op: str | CustomOpDef, backward: Any, /, *, setup_context: Any = None) -> None:
+    """Gives a custom op its backward function, and `setup_context` to save what that needs."""
     _find(op).register_autograd(backward, setup_context=setup_context)

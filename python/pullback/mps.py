@@ -2,6 +2,6 @@
 
 from ._accelerator import device_count, do_nothing, is_available
 
-__all__ = ["device_count", "empty_cache", "is_available", "manual_seed", "manual_seed_all", "synchronize"]
+__all__ = ["device_count", "empty_cache", "is_available", "manual_seed", "synchronize"]
 
-empty_cache = manual_seed = manual_seed_all = synchronize = do_nothing
+empty_cache = manual_seed = synchronize = do_nothing

@@ -14,17 +14,17 @@ from ._C import _distributed
 _GRACE_SECONDS = 5
 
 
-class ProcessException(Exception):  # noqa: N818
+class _ProcessError(Exception):
     def __init__(self, message: str, error_index: int, pid: int) -> None:
         super().__init__(message)
         self.error_index, self.pid = error_index, pid
 
 
-class ProcessRaisedException(ProcessException):
+class ProcessRaisedException(_ProcessError):  # noqa: N818
     """A process has raised. The message has its traceback."""
 
 
-class ProcessExitedException(ProcessException):
+class ProcessExitedException(_ProcessError):  # noqa: N818
     """A process has been killed, or has exited with a status other than 0."""
 
     exit_code: int
@@ -42,6 +42,8 @@ def _run(function: Callable[..., object], index: int, args: Sequence[Any], error
 
 
 class ProcessContext:
+    """The processes that one `spawn` has started."""
+
     def __init__(self, processes: list[Any], errors: list[Any]) -> None:
         self.processes, self._errors = processes, errors
 
@@ -60,7 +62,7 @@ class ProcessContext:
                 raise error
         return all(process.exitcode is not None for process in self.processes)
 
-    def _failure_of(self, index: int) -> ProcessException | None:
+    def _failure_of(self, index: int) -> _ProcessError | None:
         process = self.processes[index]
         if self._errors[index].poll():
             try:

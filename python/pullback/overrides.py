@@ -96,6 +96,7 @@ def has_torch_function(relevant_args: Iterable[Any]) -> bool:
 
 
 def has_torch_function_variadic(*relevant_args: Any) -> bool:
+    """`has_torch_function` for separate arguments."""
     return has_torch_function(relevant_args)
 
 
@@ -117,6 +118,7 @@ def handle_torch_function(public_api: Any, relevant_args: Iterable[Any], /, *arg
 
 
 def is_tensor_like(value: Any) -> bool:
+    """Whether the value's class has `__torch_function__`."""
     return hasattr(type(value), "__torch_function__")
 
 

@@ -38,6 +38,7 @@ def mm(sparse: Tensor, dense: Tensor) -> Tensor:
 
 
 def addmm(mat: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    """`beta * mat + alpha * mm(mat1, mat2)`."""
     product = mm(mat1, mat2) * alpha
     return product.add(mat, alpha=beta) if beta else product
 
@@ -73,9 +74,11 @@ def log_softmax(input: Tensor, dim: int, *, dtype: _dtypes.dtype | None = None) 
 
 
 def softmax(input: Tensor, dim: int, *, dtype: _dtypes.dtype | None = None) -> Tensor:
+    """Entries that are not stored count as minus infinity."""
     indices, logs = _entries(log_softmax(input, dim, dtype=dtype))
     return sparse_coo_tensor(indices, logs.exp(), input.shape).coalesce()
 
 
 def FloatTensor(indices: Any, values: Any, size: Sequence[int] | None = None) -> Tensor:
+    """The older spelling of `sparse_coo_tensor`, for float32."""
     return sparse_coo_tensor(indices, values, size, dtype=_dtypes.float32)

@@ -120,7 +120,8 @@ class TypedStorage(UntypedStorage):
 
 
 def _typed(name: str, dtype: _dtypes.dtype) -> type[TypedStorage]:
-    return type(f"{name}Storage", (TypedStorage,), {"dtype": dtype, "__module__": "pullback"})
+    members = {"dtype": dtype, "__module__": "pullback", "__doc__": f"A storage of {dtype}."}
+    return type(f"{name}Storage", (TypedStorage,), members)
 
 
 TYPED = {dtype: _typed(name, dtype) for dtype, name in _dtypes.TYPE_NAMES.items()}

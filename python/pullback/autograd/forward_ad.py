@@ -51,4 +51,5 @@ def make_dual(tensor: "Tensor", tangent: "Tensor", *, level: int | None = None) 
 
 
 def unpack_dual(tensor: "Tensor", *, level: int | None = None) -> UnpackedDualTensor:
+    """The primal and its tangent, which is None if it has none."""
     return UnpackedDualTensor(*_C._unpack_dual(tensor))

@@ -112,7 +112,7 @@ class FunctionCtx:
         return self._run(self._function.jvp, tangents, lambda: saved, "jvp")
 
 
-class VmapInfo(NamedTuple):
+class _VmapInfo(NamedTuple):
     batch_size: int
     randomness: str
 
@@ -166,7 +166,7 @@ class _Application:
         if self.function.generate_vmap_rule or (_transforms.internal and not has_rule):
             return None
         in_dims = tuple(0 if flag else None for flag in batched)
-        result, out_dims = self.function.vmap(VmapInfo(size, randomness.name), in_dims, *_merged(inputs, self.args))
+        result, out_dims = self.function.vmap(_VmapInfo(size, randomness.name), in_dims, *_merged(inputs, self.args))
         tensors = self.keep_result(result)
         dims = out_dims if isinstance(out_dims, tuple | list) else [out_dims] * len(tensors)
         if len(dims) != len(tensors):

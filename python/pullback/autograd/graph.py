@@ -33,6 +33,7 @@ def _edge_of(tensor: "Tensor") -> Any:
 
 
 def get_gradient_edge(tensor: "Tensor") -> GradientEdge:
+    """The node that receives this tensor's gradient, and which of its inputs that is."""
     edge = _edge_of(tensor)
     return GradientEdge(node_of(edge), edge.index)
 

@@ -11,6 +11,8 @@ emit_nvtx = _accelerator.unchanged
 
 
 class profile(profiler.profile):
+    """The older spelling of `profiler.profile`."""
+
     def __init__(self, enabled: bool = True, *, record_shapes: bool = False, **ignored: Any) -> None:
         action = profiler.ProfilerAction.RECORD if enabled else profiler.ProfilerAction.NONE
         super().__init__(schedule=lambda step: action, record_shapes=record_shapes)

@@ -1,17 +1,20 @@
 """The CPU, in the terms in which programs ask about any device."""
 
-from .._accelerator import do_nothing
+from .. import _accelerator
 
-synchronize = set_device = do_nothing
+synchronize = set_device = _accelerator.do_nothing
 
 
 def is_available() -> bool:
+    """Always true."""
     return True
 
 
 def device_count() -> int:
+    """One, whatever the number of cores."""
     return 1
 
 
 def current_device() -> str:
+    """Always "cpu"."""
     return "cpu"

@@ -1,5 +1,7 @@
 """There is no CUDA device. Questions get that answer, settings change nothing, and using a device raises."""
 
+# mypy: implicit-reexport
+
 import contextlib
 
 from .. import _accelerator
@@ -21,9 +23,11 @@ def set_device(device: object) -> None:
 
 
 def device(device: object) -> contextlib.AbstractContextManager[None]:
+    """A block that selects no device. Only a negative index is accepted."""
     set_device(device)
     return contextlib.nullcontext()
 
 
 def get_rng_state_all() -> list[object]:
+    """An empty list, as there is no device."""
     return []

@@ -9,9 +9,13 @@ custom_bwd = functools.partial(amp.custom_bwd, device_type="cuda")
 
 
 class autocast(amp.autocast):
+    """`amp.autocast` for CUDA, which leaves CPU tensors as they are."""
+
     def __init__(self, enabled: bool = True, dtype: _dtypes.dtype | None = None, cache_enabled: bool = True) -> None:
         super().__init__("cuda", dtype, enabled)
 
 
 class GradScaler(amp.GradScaler):
+    """`amp.GradScaler` for CUDA."""
+
     __init__ = functools.partialmethod(amp.GradScaler.__init__, "cuda")

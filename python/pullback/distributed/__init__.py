@@ -1,5 +1,7 @@
 """Process groups, and communication among their ranks."""
 
+# mypy: implicit-reexport
+
 import importlib
 from typing import Any
 

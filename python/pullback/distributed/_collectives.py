@@ -88,6 +88,7 @@ def _pieces(whole: Tensor, group: _Group, sizes: Sequence[int] | None = None) ->
 
 
 def all_reduce(tensor: Tensor, op: Any = ReduceOp.SUM, group: _Group = None, async_op: bool = False) -> Any:
+    """Replaces `tensor` on every rank by the reduction of all of them."""
     return _communicate(_Kind.all_reduce, group, async_op, [tensor], op=op)
 
 
@@ -99,22 +100,26 @@ def reduce(
     async_op: bool = False,
     group_dst: int | None = None,
 ) -> Any:
+    """Replaces the destination's `tensor` by the reduction of every rank's."""
     return _communicate(_Kind.reduce, group, async_op, [tensor], root=group_rank_of(group, dst, group_dst), op=op)
 
 
 def broadcast(
     tensor: Tensor, src: int | None = None, group: _Group = None, async_op: bool = False, group_src: int | None = None
 ) -> Any:
+    """Overwrites `tensor` on every rank with the source's."""
     return _communicate(_Kind.broadcast, group, async_op, [tensor], root=group_rank_of(group, src, group_src))
 
 
 def all_gather(tensor_list: Sequence[Tensor], tensor: Tensor, group: _Group = None, async_op: bool = False) -> Any:
+    """Fills `tensor_list` with every rank's `tensor`, in the order of ranks."""
     return _communicate(_Kind.all_gather, group, async_op, tensor_list, [tensor])
 
 
 def all_gather_into_tensor(
     output_tensor: Tensor, input_tensor: Tensor, group: _Group = None, async_op: bool = False
 ) -> Any:
+    """Fills one tensor with every rank's input, joined along the first axis."""
     return all_gather(_pieces(output_tensor, group), input_tensor, group, async_op)
 
 
@@ -126,6 +131,7 @@ def gather(
     async_op: bool = False,
     group_dst: int | None = None,
 ) -> Any:
+    """Fills the destination's list with every rank's `tensor`."""
     root = group_rank_of(group, dst, group_dst, 0)
     return _communicate(
         _Kind.gather, group, async_op, gather_list if get_rank(group) == root else None, [tensor], root=root
@@ -140,6 +146,7 @@ def scatter(
     async_op: bool = False,
     group_src: int | None = None,
 ) -> Any:
+    """Fills `tensor` on rank i with the i-th entry of the source's list."""
     root = group_rank_of(group, src, group_src, 0)
     return _communicate(
         _Kind.scatter, group, async_op, [tensor], scatter_list if get_rank(group) == root else None, root=root
@@ -149,12 +156,14 @@ def scatter(
 def reduce_scatter(
     output: Tensor, input_list: Sequence[Tensor], op: Any = ReduceOp.SUM, group: _Group = None, async_op: bool = False
 ) -> Any:
+    """Gives rank i the reduction of every rank's i-th input."""
     return _communicate(_Kind.reduce_scatter, group, async_op, [output], input_list, op=op)
 
 
 def reduce_scatter_tensor(
     output: Tensor, input: Tensor, op: Any = ReduceOp.SUM, group: _Group = None, async_op: bool = False
 ) -> Any:
+    """`reduce_scatter` for equal runs of rows of one tensor."""
     return reduce_scatter(output, _pieces(input, group), op, group, async_op)
 
 
@@ -164,6 +173,7 @@ def all_to_all(
     group: _Group = None,
     async_op: bool = False,
 ) -> Any:
+    """Sends the i-th input to rank i, and fills the i-th output from it."""
     return _communicate(_Kind.all_to_all, group, async_op, output_tensor_list, input_tensor_list)
 
 
@@ -175,16 +185,19 @@ def all_to_all_single(
     group: _Group = None,
     async_op: bool = False,
 ) -> Any:
+    """`all_to_all` for runs of rows of one tensor, which are equal unless their sizes are given."""
     return all_to_all(
         _pieces(output, group, output_split_sizes), _pieces(input, group, input_split_sizes), group, async_op
     )
 
 
 def barrier(group: _Group = None, async_op: bool = False, device_ids: Any = None) -> Any:
+    """Waits until every rank of the group has called it."""
     return _communicate(_Kind.barrier, group, async_op)
 
 
 def monitored_barrier(group: _Group = None, timeout: timedelta | None = None, wait_all_ranks: bool = False) -> None:
+    """A `barrier` that raises after `timeout`."""
     if not is_outsider(group):
         barrier(group, async_op=True).wait(timeout)
 
@@ -192,6 +205,7 @@ def monitored_barrier(group: _Group = None, timeout: timedelta | None = None, wa
 def isend(
     tensor: Tensor, dst: int | None = None, group: _Group = None, tag: int = 0, group_dst: int | None = None
 ) -> Any:
+    """Starts a `send`. The tensor must not change until the work is done."""
     return _communicate(_Kind.send, group, True, None, [tensor], root=group_rank_of(group, dst, group_dst), tag=tag)
 
 
@@ -205,6 +219,7 @@ def irecv(
 def send(
     tensor: Tensor, dst: int | None = None, group: _Group = None, tag: int = 0, group_dst: int | None = None
 ) -> None:
+    """Sends a tensor to the `recv` with the same tag on another rank."""
     _communicate(_Kind.send, group, False, None, [tensor], root=group_rank_of(group, dst, group_dst), tag=tag)
 
 
@@ -238,4 +253,5 @@ class P2POp:
 
 
 def batch_isend_irecv(p2p_op_list: Sequence[P2POp]) -> list[Work]:
+    """Starts these sends and receives, and returns what to wait on."""
     return [each.op(each.tensor, each.peer, each.group, each.tag, each.group_peer) for each in p2p_op_list]

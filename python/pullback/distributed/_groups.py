@@ -24,6 +24,8 @@ class Backend(enum.StrEnum):
 
 
 class ProcessGroup:
+    """Some ranks that take part in collectives together."""
+
     def __init__(self, native: Any) -> None:
         self._native = native
 
@@ -44,6 +46,8 @@ class ProcessGroup:
 
 
 class GroupMember:
+    """Holds the default group, and the value that stands for a group on the ranks outside it."""
+
     WORLD: ProcessGroup | None = None
     NON_GROUP_MEMBER: Any = -100
     _backend = Backend.GLOO
@@ -144,22 +148,27 @@ def new_subgroups(group_size: int, group: ProcessGroup | None = None, **options:
 
 
 def get_rank(group: ProcessGroup | None = None) -> int:
+    """This process's position in the group, or -1 outside it."""
     return -1 if is_outsider(group) else native_group(group).rank()
 
 
 def get_world_size(group: ProcessGroup | None = None) -> int:
+    """The number of ranks in the group, or -1 outside it."""
     return -1 if is_outsider(group) else native_group(group).size()
 
 
 def get_process_group_ranks(group: ProcessGroup | None) -> list[int]:
+    """The members of a group, as ranks of the whole job."""
     return native_group(group).ranks()
 
 
 def get_group_rank(group: ProcessGroup | None, global_rank: int) -> int:
+    """The position in a group of one of the job's ranks."""
     return native_group(group).rank_of(global_rank)
 
 
 def get_global_rank(group: ProcessGroup | None, group_rank: int) -> int:
+    """The rank in the whole job of a group's member."""
     ranks = get_process_group_ranks(group)
     if not 0 <= group_rank < len(ranks):
         raise ValueError(f"a group of {len(ranks)} has no rank {group_rank}")
@@ -167,19 +176,23 @@ def get_global_rank(group: ProcessGroup | None, group_rank: int) -> int:
 
 
 def get_backend(group: ProcessGroup | None = None) -> Backend:
+    """The name under which the default group was made. Messages go by MPI under any name."""
     native_group(group)
     return GroupMember._backend
 
 
 def get_default_backend_for_device(device: Any) -> str:
+    """The name of the back end that programs expect for this device."""
     return "gloo" if str(device).startswith("cpu") else "nccl"
 
 
 def is_initialized() -> bool:
+    """Whether the default group exists."""
     return GroupMember.WORLD is not None
 
 
 def is_available() -> bool:
+    """Always true."""
     return True
 
 
@@ -187,10 +200,12 @@ is_gloo_available = is_mpi_available = is_available
 
 
 def is_nccl_available() -> bool:
+    """False, as there is no GPU."""
     return False
 
 
 def is_torchelastic_launched() -> bool:
+    """Whether a launcher started this process as a rank."""
     return _distributed.is_launched()
 
 
@@ -203,8 +218,10 @@ class DebugLevel(enum.Enum):
 
 
 def get_debug_level() -> DebugLevel:
+    """`DETAIL` if the checks of collectives are on, and otherwise `OFF`."""
     return DebugLevel.DETAIL if _distributed.is_debug_enabled() else DebugLevel.OFF
 
 
 def set_debug_level(level: DebugLevel) -> None:
+    """`DETAIL` turns on the checks of collectives, and other levels turn them off."""
     _distributed.set_debug_enabled(level is DebugLevel.DETAIL)

@@ -24,6 +24,7 @@ def _fill(target: list[Any], values: Sequence[Any]) -> None:
 
 
 def all_gather_object(object_list: list[Any], obj: Any, group: _Group = None) -> None:
+    """`all_gather` for values that can be pickled. Unpickling trusts the other ranks."""
     if not is_outsider(group):
         _fill(object_list, [pickle.loads(each) for each in _exchange(obj, group)])
 
@@ -35,6 +36,7 @@ def gather_object(
     group: _Group = None,
     group_dst: int | None = None,
 ) -> None:
+    """`gather` for values that can be pickled."""
     if is_outsider(group):
         return
     everyones = _exchange(obj, group)
@@ -49,6 +51,7 @@ def broadcast_object_list(
     device: Any = None,
     group_src: int | None = None,
 ) -> None:
+    """`broadcast` for the entries of a list, which are pickled."""
     if is_outsider(group):
         return
     root = group_rank_of(group, src, group_src, 0)
@@ -64,6 +67,7 @@ def scatter_object_list(
     group: _Group = None,
     group_src: int | None = None,
 ) -> None:
+    """`scatter` for values that can be pickled. Each rank's arrives as the first entry of its list."""
     if is_outsider(group):
         return
     box = [scatter_object_input_list]
@@ -80,6 +84,7 @@ def send_object_list(
     device: Any = None,
     group_dst: int | None = None,
 ) -> None:
+    """Pickles the entries of a list for another rank's `recv_object_list`."""
     data = _from_buffer(bytearray(pickle.dumps(object_list)))
     for message in (_ops.full((), len(data), dtype=int64), data):
         send(message, dst, group, group_dst=group_dst)
@@ -92,6 +97,7 @@ def recv_object_list(
     device: Any = None,
     group_src: int | None = None,
 ) -> int:
+    """Overwrites the entries of a list with those of a `send_object_list`."""
     if is_outsider(group):
         return -1
     length = _ops.empty((), dtype=int64)

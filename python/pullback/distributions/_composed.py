@@ -4,7 +4,7 @@ from .._tensor import Tensor
 from . import constraints
 from ._discrete import Categorical
 from ._location_scale import Normal
-from .distribution import Distribution, Shape
+from .distribution import Distribution, _Shape
 from .transforms import ComposeTransform, ExpTransform, Transform
 from .utils import _sum_rightmost
 
@@ -42,10 +42,10 @@ class Independent(Distribution):
     def variance(self) -> Tensor:
         return self.base_dist.variance
 
-    def sample(self, sample_shape: Shape = ()) -> Tensor:
+    def sample(self, sample_shape: _Shape = ()) -> Tensor:
         return self.base_dist.sample(sample_shape)
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: _Shape = ()) -> Tensor:
         return self.base_dist.rsample(sample_shape)
 
     def log_prob(self, value: Tensor) -> Tensor:
@@ -87,7 +87,7 @@ class MixtureSameFamily(Distribution):
         parts = self.component_distribution
         return self._mixed(parts.variance + (parts.mean - self.mean.unsqueeze(self._axis)).square())
 
-    def sample(self, sample_shape: Shape = ()) -> Tensor:
+    def sample(self, sample_shape: _Shape = ()) -> Tensor:
         chosen = self._over_events(self.mixture_distribution.sample(sample_shape)).expand(
             self._extended_shape(sample_shape)
         )
@@ -131,10 +131,10 @@ class TransformedDistribution(Distribution):
     def support(self) -> constraints.Constraint:
         return self._whole.codomain if self.transforms else self.base_dist.support
 
-    def sample(self, sample_shape: Shape = ()) -> Tensor:
+    def sample(self, sample_shape: _Shape = ()) -> Tensor:
         return self._whole(self.base_dist.sample(sample_shape)).detach()
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: _Shape = ()) -> Tensor:
         return self._whole(self.base_dist.rsample(sample_shape))
 
     def _log_prob(self, value: Tensor) -> Tensor:
@@ -150,6 +150,8 @@ class TransformedDistribution(Distribution):
 
 
 class LogNormal(TransformedDistribution):
+    """The exponential of a normal variable with this `loc` and `scale`."""
+
     base_dist: Normal
 
     def __init__(self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None) -> None:

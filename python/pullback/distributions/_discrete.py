@@ -9,7 +9,7 @@ from .._tensor import Tensor
 from ..nn import functional as F
 from . import constraints
 from ._gamma import Beta
-from .distribution import Distribution, Shape
+from .distribution import Distribution, _Shape
 from .utils import (
     _positive,
     broadcast_all,
@@ -54,6 +54,8 @@ class _Trials(Distribution):
 
 
 class Bernoulli(_Trials):
+    """1 with the chance that `probs` or `logits` gives, and otherwise 0."""
+
     support = constraints.boolean
     has_enumerate_support = True
 
@@ -69,7 +71,7 @@ class Bernoulli(_Trials):
     def variance(self) -> Tensor:
         return self.probs * (1 - self.probs)
 
-    def sample(self, sample_shape: Shape = ()) -> Tensor:
+    def sample(self, sample_shape: _Shape = ()) -> Tensor:
         return _ops.bernoulli(self.probs.detach().expand(self._extended_shape(sample_shape)))
 
     def _log_prob(self, value: Tensor) -> Tensor:
@@ -95,7 +97,7 @@ class Geometric(_Trials):
     def variance(self) -> Tensor:
         return self.mean / self.probs
 
-    def sample(self, sample_shape: Shape = ()) -> Tensor:
+    def sample(self, sample_shape: _Shape = ()) -> Tensor:
         return (_positive(self._uniform(sample_shape, self.probs)).log() / (-self.probs.detach()).log1p()).floor()
 
     def _log_prob(self, value: Tensor) -> Tensor:
@@ -106,6 +108,8 @@ class Geometric(_Trials):
 
 
 class Binomial(_Trials):
+    """The number of successes in `total_count` independent trials."""
+
     total_count: Tensor
 
     def __init__(
@@ -132,7 +136,7 @@ class Binomial(_Trials):
     def variance(self) -> Tensor:
         return self.mean * (1 - self.probs)
 
-    def sample(self, sample_shape: Shape = ()) -> Tensor:
+    def sample(self, sample_shape: _Shape = ()) -> Tensor:
         """Draws the median of the trials' uniform numbers, which settles half of them, until none are left."""
         left = self.total_count.detach().to(float64).expand(self._extended_shape(sample_shape))
         p, successes = self.probs.detach().to(float64), _ops.zeros_like(left)
@@ -151,6 +155,8 @@ class Binomial(_Trials):
 
 
 class Poisson(Distribution):
+    """The number of independent events that occur, `rate` on average."""
+
     arg_constraints = {"rate": constraints.nonnegative}
     support = constraints.nonnegative_integer
     rate: Tensor
@@ -170,7 +176,7 @@ class Poisson(Distribution):
     def variance(self) -> Tensor:
         return self.rate
 
-    def sample(self, sample_shape: Shape = ()) -> Tensor:
+    def sample(self, sample_shape: _Shape = ()) -> Tensor:
         return _ops.poisson(self.rate.detach().expand(self._extended_shape(sample_shape)))
 
     def _log_prob(self, value: Tensor) -> Tensor:
@@ -213,7 +219,7 @@ class Categorical(Distribution):
     def mode(self) -> Tensor:
         return self.probs.argmax(-1)
 
-    def sample(self, sample_shape: Shape = ()) -> Tensor:
+    def sample(self, sample_shape: _Shape = ()) -> Tensor:
         draws = _ops.multinomial(self.probs.detach().reshape(-1, self._num_events), math.prod(sample_shape), True)
         return draws.t().reshape(self._extended_shape(sample_shape))
 
@@ -248,6 +254,8 @@ class _ClassCounts(Distribution):
 
 
 class OneHotCategorical(_ClassCounts):
+    """`Categorical`, with each draw as a vector that has a single 1."""
+
     support = constraints.one_hot
     has_enumerate_support = True
 
@@ -267,7 +275,7 @@ class OneHotCategorical(_ClassCounts):
     def variance(self) -> Tensor:
         return self.probs * (1 - self.probs)
 
-    def sample(self, sample_shape: Shape = ()) -> Tensor:
+    def sample(self, sample_shape: _Shape = ()) -> Tensor:
         return self._one_hot(self._categorical.sample(sample_shape))
 
     def _log_prob(self, value: Tensor) -> Tensor:
@@ -285,11 +293,13 @@ class OneHotCategoricalStraightThrough(OneHotCategorical):
 
     has_rsample = True
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: _Shape = ()) -> Tensor:
         return self.sample(sample_shape) + (self.probs - self.probs.detach())
 
 
 class Multinomial(_ClassCounts):
+    """How often each category comes up in `total_count` independent draws."""
+
     support = constraints.independent(constraints.nonnegative, 1)
 
     def __init__(
@@ -310,7 +320,7 @@ class Multinomial(_ClassCounts):
     def variance(self) -> Tensor:
         return self.mean * (1 - self.probs)
 
-    def sample(self, sample_shape: Shape = ()) -> Tensor:
+    def sample(self, sample_shape: _Shape = ()) -> Tensor:
         draws = self._categorical.sample((self.total_count, *sample_shape)).movedim(0, -1)
         return (
             draws.new_zeros(self._extended_shape(sample_shape))

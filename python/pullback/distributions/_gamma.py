@@ -7,7 +7,7 @@ from .._C import ops as _ops
 from .._dtypes import finfo, float64
 from .._tensor import Tensor
 from . import constraints
-from .distribution import Distribution, Shape
+from .distribution import Distribution, _Shape
 from .utils import (
     _positive,
 )
@@ -32,6 +32,8 @@ def _log_beta(concentration: Tensor) -> Tensor:
 
 
 class Exponential(Distribution):
+    """The wait for the next event, at `rate` events in unit time."""
+
     arg_constraints = {"rate": constraints.positive}
     support = constraints.nonnegative
     has_rsample = True
@@ -52,7 +54,7 @@ class Exponential(Distribution):
     def variance(self) -> Tensor:
         return self.mean.square()
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: _Shape = ()) -> Tensor:
         return self.icdf(self._uniform(sample_shape, self.rate))
 
     def _log_prob(self, value: Tensor) -> Tensor:
@@ -69,6 +71,8 @@ class Exponential(Distribution):
 
 
 class Gamma(Distribution):
+    """A positive number with the shape `concentration` and the mean `concentration / rate`."""
+
     arg_constraints = {"concentration": constraints.positive, "rate": constraints.positive}
     support = constraints.nonnegative
     has_rsample = True
@@ -90,7 +94,7 @@ class Gamma(Distribution):
     def variance(self) -> Tensor:
         return self.mean / self.rate
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: _Shape = ()) -> Tensor:
         return _standard_gamma(self.concentration.expand(self._extended_shape(sample_shape))) / self.rate
 
     def _log_prob(self, value: Tensor) -> Tensor:
@@ -106,6 +110,8 @@ class Gamma(Distribution):
 
 
 class Chi2(Gamma):
+    """The sum of `df` squared standard normal variables."""
+
     def __init__(self, df: Tensor | float, validate_args: bool | None = None) -> None:
         super().__init__(df / 2, 0.5, validate_args)
 
@@ -115,6 +121,8 @@ class Chi2(Gamma):
 
 
 class Dirichlet(Distribution):
+    """Positive vectors that sum to 1, with a mean in proportion to `concentration`."""
+
     arg_constraints = {"concentration": constraints.independent(constraints.positive, 1)}
     support = constraints.simplex
     has_rsample = True
@@ -133,7 +141,7 @@ class Dirichlet(Distribution):
     def variance(self) -> Tensor:
         return self.mean * (1 - self.mean) / (self.concentration.sum(-1, True) + 1)
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: _Shape = ()) -> Tensor:
         draws = _standard_gamma(self.concentration.expand(self._extended_shape(sample_shape)))
         return (draws / draws.sum(-1, True)).clamp(finfo(draws.dtype).tiny, 1 - finfo(draws.dtype).eps / 2)
 
@@ -148,6 +156,8 @@ class Dirichlet(Distribution):
 
 
 class Beta(Distribution):
+    """A number in (0, 1), which `concentration1` pulls up and `concentration0` down."""
+
     arg_constraints = {"concentration1": constraints.positive, "concentration0": constraints.positive}
     support = constraints.unit_interval
     has_rsample = True
@@ -173,7 +183,7 @@ class Beta(Distribution):
     def variance(self) -> Tensor:
         return self._dirichlet.variance[..., 0]
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: _Shape = ()) -> Tensor:
         return self._dirichlet.rsample(sample_shape)[..., 0]
 
     def _log_prob(self, value: Tensor) -> Tensor:
@@ -184,6 +194,8 @@ class Beta(Distribution):
 
 
 class StudentT(Distribution):
+    """A bell around `loc`, whose tails get heavier as `df` falls."""
+
     arg_constraints = {"df": constraints.positive, "loc": constraints.real, "scale": constraints.positive}
     support = constraints.real
     has_rsample = True
@@ -213,7 +225,7 @@ class StudentT(Distribution):
         finite = self.scale.square() * self.df / (self.df - 2)
         return finite.masked_fill(self.df <= 2, math.inf).masked_fill(self.df <= 1, math.nan)
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: _Shape = ()) -> Tensor:
         spread = (self.df / Chi2(self.df, False).rsample(sample_shape)).sqrt()
         return self.loc + self.scale * spread * self._noise(_ops.randn, sample_shape, self.loc)
 

@@ -5,7 +5,7 @@ import math
 from .._C import ops as _ops
 from .._tensor import Tensor
 from . import constraints
-from .distribution import Distribution, Shape
+from .distribution import Distribution, _Shape
 from .utils import (
     clamp_probs,
 )
@@ -26,7 +26,7 @@ class _LocationScale(Distribution):
     def _standardized(self, value: Tensor) -> Tensor:
         return (value - self.loc) / self.scale
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: _Shape = ()) -> Tensor:
         return self.icdf(clamp_probs(self._uniform(sample_shape, self.loc)))
 
     @property
@@ -39,6 +39,8 @@ class _LocationScale(Distribution):
 
 
 class Normal(_LocationScale):
+    """The Gaussian with the mean `loc` and the standard deviation `scale`."""
+
     @property
     def variance(self) -> Tensor:
         return self.scale.square()
@@ -47,7 +49,7 @@ class Normal(_LocationScale):
     def stddev(self) -> Tensor:
         return self.scale
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: _Shape = ()) -> Tensor:
         return self.loc + self.scale * self._noise(_ops.randn, sample_shape, self.loc)
 
     def _log_prob(self, value: Tensor) -> Tensor:
@@ -64,6 +66,8 @@ class Normal(_LocationScale):
 
 
 class Laplace(_LocationScale):
+    """A density that falls exponentially on both sides of `loc`."""
+
     @property
     def variance(self) -> Tensor:
         return 2 * self.scale.square()
@@ -83,6 +87,8 @@ class Laplace(_LocationScale):
 
 
 class Cauchy(_LocationScale):
+    """A bell with the median `loc`, quartiles `scale` away from it, and no mean."""
+
     @property
     def mean(self) -> Tensor:
         return _ops.full_like(self.loc, math.nan)
@@ -105,6 +111,8 @@ class Cauchy(_LocationScale):
 
 
 class Gumbel(_LocationScale):
+    """The limit of the maximum of many light-tailed draws, with the mode `loc`."""
+
     @property
     def mean(self) -> Tensor:
         return self.loc + _EULER * self.scale
@@ -128,6 +136,8 @@ class Gumbel(_LocationScale):
 
 
 class Uniform(Distribution):
+    """Equal density on [low, high)."""
+
     arg_constraints = {"low": constraints.real, "high": constraints.real}
     has_rsample = True
     low: Tensor
@@ -150,7 +160,7 @@ class Uniform(Distribution):
     def variance(self) -> Tensor:
         return (self.high - self.low).square() / 12
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: _Shape = ()) -> Tensor:
         return self.icdf(self._uniform(sample_shape, self.low))
 
     def _log_prob(self, value: Tensor) -> Tensor:

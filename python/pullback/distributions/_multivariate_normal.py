@@ -6,7 +6,7 @@ from .._C import ops as _ops
 from .._tensor import Tensor
 from ..nn import functional as F
 from . import constraints
-from .distribution import Distribution, Shape
+from .distribution import Distribution, _Shape
 from .utils import (
     broadcast_all,
 )
@@ -67,7 +67,7 @@ class MultivariateNormal(Distribution):
                 "MultivariateNormal: the matrix must be positive definite, or a Cholesky factor as scale_tril"
             )
 
-    def _wider(self, name: str, value: object, batch_shape: Shape) -> object:
+    def _wider(self, name: str, value: object, batch_shape: _Shape) -> object:
         """The matrices broadcast against `loc`, so they stay as they are."""
         return super()._wider(name, value, batch_shape) if name == "loc" else value
 
@@ -96,7 +96,7 @@ class MultivariateNormal(Distribution):
     def variance(self) -> Tensor:
         return self.scale_tril.square().sum(-1)
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: _Shape = ()) -> Tensor:
         return self.loc + _times_vector(self._root, self._noise(_ops.randn, sample_shape, self.loc))
 
     def _log_prob(self, value: Tensor) -> Tensor:

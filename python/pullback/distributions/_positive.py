@@ -5,7 +5,7 @@ import math
 from .._tensor import Tensor
 from . import constraints
 from ._location_scale import _EULER, Cauchy, Normal
-from .distribution import Distribution, Shape
+from .distribution import Distribution, _Shape
 from .utils import clamp_probs
 
 
@@ -20,7 +20,7 @@ class _Folded(Distribution):
         self._init_with(validate_args, scale=scale)
         self.base_dist = self._whole(0, self.scale, validate_args=False)
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: _Shape = ()) -> Tensor:
         return self.base_dist.rsample(sample_shape).abs()
 
     def _log_prob(self, value: Tensor) -> Tensor:
@@ -41,6 +41,8 @@ class _Folded(Distribution):
 
 
 class HalfNormal(_Folded):
+    """The magnitude of a normal variable around 0."""
+
     _whole = Normal
 
     @property
@@ -53,6 +55,8 @@ class HalfNormal(_Folded):
 
 
 class HalfCauchy(_Folded):
+    """The magnitude of a Cauchy variable around 0."""
+
     _whole = Cauchy
 
     @property
@@ -63,6 +67,8 @@ class HalfCauchy(_Folded):
 
 
 class Weibull(Distribution):
+    """`scale` times a standard exponential variable to the power `1 / concentration`."""
+
     arg_constraints = {"scale": constraints.positive, "concentration": constraints.positive}
     support = constraints.positive
     has_rsample = True
@@ -78,7 +84,7 @@ class Weibull(Distribution):
     def _moment(self, order: int) -> Tensor:
         return self.scale**order * (1 + order / self.concentration).lgamma().exp()
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: _Shape = ()) -> Tensor:
         return self.icdf(clamp_probs(self._uniform(sample_shape, self.scale)))
 
     def _log_prob(self, value: Tensor) -> Tensor:

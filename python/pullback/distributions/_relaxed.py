@@ -6,7 +6,7 @@ from .._tensor import Tensor
 from ..nn import functional as F
 from . import constraints
 from ._discrete import Bernoulli, Categorical
-from .distribution import Distribution, Shape
+from .distribution import Distribution, _Shape
 from .utils import _positive, broadcast_all, clamp_probs, probs_to_logits
 
 
@@ -27,11 +27,13 @@ class _Relaxed(Distribution):
     def logits(self) -> Tensor:
         return self._hard.logits
 
-    def _wider(self, name: str, value: object, batch_shape: Shape) -> object:
+    def _wider(self, name: str, value: object, batch_shape: _Shape) -> object:
         return value if name == "_temperature" else super()._wider(name, value, batch_shape)
 
 
 class RelaxedBernoulli(_Relaxed):
+    """A differentiable stand-in for `Bernoulli`, which it nears as `temperature` falls."""
+
     support = constraints.unit_interval
 
     def __init__(
@@ -44,7 +46,7 @@ class RelaxedBernoulli(_Relaxed):
         self._temperature, self._hard = temperature, Bernoulli(probs, logits, validate_args)
         super().__init__(self._hard.batch_shape, (), validate_args)
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: _Shape = ()) -> Tensor:
         noise = probs_to_logits(self._uniform(sample_shape, self.logits), is_binary=True)
         return clamp_probs(((self.logits + noise) / self.temperature).sigmoid())
 
@@ -55,6 +57,8 @@ class RelaxedBernoulli(_Relaxed):
 
 
 class RelaxedOneHotCategorical(_Relaxed):
+    """A differentiable stand-in for `OneHotCategorical`, which it nears as `temperature` falls."""
+
     support = constraints.simplex
 
     def __init__(
@@ -67,7 +71,7 @@ class RelaxedOneHotCategorical(_Relaxed):
         self._temperature, self._hard = temperature, Categorical(probs, logits, validate_args)
         super().__init__(self._hard.batch_shape, self._hard.param_shape[-1:], validate_args)
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: _Shape = ()) -> Tensor:
         waits = -clamp_probs(self._uniform(sample_shape, self.logits)).log()
         return _positive(((self.logits - waits.log()) / self.temperature).softmax(-1))
 

@@ -7,6 +7,8 @@ from .._tensor import Tensor
 
 
 class Constraint:
+    """A set of valid values, whose `check` tells which events lie in it."""
+
     is_discrete = False
     event_dim = 0
 
@@ -19,6 +21,8 @@ class Constraint:
 
 
 class _Interval(Constraint):
+    """The numbers between two bounds, with both of them."""
+
     def __init__(self, lower_bound: Any, upper_bound: Any = math.inf) -> None:
         self.lower_bound = lower_bound
         self.upper_bound = upper_bound
@@ -28,16 +32,22 @@ class _Interval(Constraint):
 
 
 class _GreaterThan(_Interval):
+    """The numbers above a bound."""
+
     def check(self, value: Tensor) -> Tensor:
         return value > self.lower_bound
 
 
 class _HalfOpenInterval(_Interval):
+    """The numbers between two bounds, without the upper one."""
+
     def check(self, value: Tensor) -> Tensor:
         return (value >= self.lower_bound) & (value < self.upper_bound)
 
 
 class _IntegerInterval(_Interval):
+    """The whole numbers between two bounds, with both of them."""
+
     is_discrete = True
 
     def check(self, value: Tensor) -> Tensor:
@@ -45,6 +55,8 @@ class _IntegerInterval(_Interval):
 
 
 class _Independent(Constraint):
+    """Another constraint, which must hold throughout some more trailing axes."""
+
     def __init__(self, base_constraint: Constraint, reinterpreted_batch_ndims: int) -> None:
         self.base_constraint = base_constraint
         self.reinterpreted_batch_ndims = reinterpreted_batch_ndims
@@ -92,6 +104,7 @@ class _PositiveDefinite(Constraint):
 
 
 def less_than(upper_bound: Any) -> Constraint:
+    """The numbers below a bound."""
     return _HalfOpenInterval(-math.inf, upper_bound)
 
 

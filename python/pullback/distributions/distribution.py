@@ -10,7 +10,7 @@ from ..autograd import no_grad
 from .constraints import Constraint
 from .utils import broadcast_all
 
-Shape = Sequence[int]
+_Shape = Sequence[int]
 
 
 class Distribution:
@@ -22,7 +22,7 @@ class Distribution:
     support: Any = None
     _validate_args = __debug__
 
-    def __init__(self, batch_shape: Shape = (), event_shape: Shape = (), validate_args: bool | None = None) -> None:
+    def __init__(self, batch_shape: _Shape = (), event_shape: _Shape = (), validate_args: bool | None = None) -> None:
         self._batch_shape = Size(batch_shape)
         self._event_shape = Size(event_shape)
         if validate_args is not None:
@@ -70,16 +70,16 @@ class Distribution:
     def event_shape(self) -> Size:
         return self._event_shape
 
-    def _extended_shape(self, sample_shape: Shape = ()) -> Size:
+    def _extended_shape(self, sample_shape: _Shape = ()) -> Size:
         return Size((*sample_shape, *self._batch_shape, *self._event_shape))
 
-    def _noise(self, draw: Any, sample_shape: Shape, like: Tensor) -> Tensor:
+    def _noise(self, draw: Any, sample_shape: _Shape, like: Tensor) -> Tensor:
         return draw(self._extended_shape(sample_shape), dtype=like.dtype, device=like.device)
 
-    def _uniform(self, sample_shape: Shape, like: Tensor) -> Tensor:
+    def _uniform(self, sample_shape: _Shape, like: Tensor) -> Tensor:
         return self._noise(_ops.rand, sample_shape, like)
 
-    def expand(self, batch_shape: Shape, _instance: Self | None = None) -> Self:
+    def expand(self, batch_shape: _Shape, _instance: Self | None = None) -> Self:
         """The same distribution over a larger batch, without a copy. A subclass may pass the object to fill in."""
         wider = self._get_checked_instance(type(self), _instance)
         for name, value in vars(self).items():
@@ -91,7 +91,7 @@ class Distribution:
     def _get_checked_instance(self, cls: type, _instance: Self | None = None) -> Self:
         return object.__new__(type(self)) if _instance is None else _instance
 
-    def _wider(self, name: str, value: object, batch_shape: Shape) -> object:
+    def _wider(self, name: str, value: object, batch_shape: _Shape) -> object:
         """Each tensor and distribution that this one holds starts with its batch axes."""
         if isinstance(value, Tensor):
             return value.expand((*batch_shape, *value.shape[len(self._batch_shape) :]))
@@ -102,11 +102,11 @@ class Distribution:
     def sample_n(self, n: int) -> Tensor:
         return self.sample((n,))
 
-    def sample(self, sample_shape: Shape = ()) -> Tensor:
+    def sample(self, sample_shape: _Shape = ()) -> Tensor:
         with no_grad():
             return self.rsample(sample_shape)
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: _Shape = ()) -> Tensor:
         """A sample that is differentiable in the parameters."""
         raise self._lacks("rsample")
 

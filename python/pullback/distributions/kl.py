@@ -20,6 +20,8 @@ _rules: dict[tuple[type, type], Callable[[Any, Any], Tensor]] = {}
 
 
 def register_kl(type_p: type, type_q: type) -> Callable[[_Rule], _Rule]:
+    """A decorator that gives `kl_divergence` its formula for a pair of classes."""
+
     def register(rule: _Rule) -> _Rule:
         _rules[type_p, type_q] = rule
         return rule

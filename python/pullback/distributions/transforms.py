@@ -109,6 +109,8 @@ class _Inverse(Transform):
 
 
 class ComposeTransform(Transform):
+    """Several transforms, applied from first to last."""
+
     def __init__(self, parts: Sequence[Transform], cache_size: int = 0) -> None:
         super().__init__(cache_size)
         self.parts = list(parts)
@@ -147,6 +149,8 @@ class ComposeTransform(Transform):
 
 
 class AffineTransform(Transform):
+    """`loc + scale * x`."""
+
     bijective = True
 
     def __init__(self, loc: Tensor | float, scale: Tensor | float, event_dim: int = 0, cache_size: int = 0) -> None:
@@ -173,6 +177,8 @@ class AffineTransform(Transform):
 
 
 class ExpTransform(Transform):
+    """`exp(x)`, onto the positive numbers."""
+
     codomain = constraints.positive
     bijective = True
     sign = 1
@@ -188,6 +194,8 @@ class ExpTransform(Transform):
 
 
 class SigmoidTransform(Transform):
+    """`sigmoid(x)`, onto (0, 1)."""
+
     codomain = constraints.unit_interval
     bijective = True
     sign = 1
@@ -203,6 +211,8 @@ class SigmoidTransform(Transform):
 
 
 class TanhTransform(Transform):
+    """`tanh(x)`, onto (-1, 1)."""
+
     codomain = constraints.interval(-1.0, 1.0)
     bijective = True
     sign = 1
@@ -218,6 +228,8 @@ class TanhTransform(Transform):
 
 
 class SoftplusTransform(Transform):
+    """`log(1 + exp(x))`, onto the positive numbers."""
+
     codomain = constraints.positive
     bijective = True
     sign = 1

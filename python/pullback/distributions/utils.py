@@ -30,16 +30,19 @@ def _standard_normal(shape: Sequence[int], dtype: Any, device: Any) -> Tensor:
 
 
 def clamp_probs(probs: Tensor) -> Tensor:
+    """Keeps probabilities one epsilon away from 0 and 1."""
     eps = finfo(probs.dtype).eps
     return probs.clamp(eps, 1 - eps)
 
 
 def probs_to_logits(probs: Tensor, is_binary: bool = False) -> Tensor:
+    """Logarithms of the probabilities, or with `is_binary` of their odds."""
     inside = clamp_probs(probs)
     return inside.log() - (-inside).log1p() if is_binary else inside.log()
 
 
 def logits_to_probs(logits: Tensor, is_binary: bool = False) -> Tensor:
+    """Softmax along the last axis, or with `is_binary` the sigmoid."""
     return logits.sigmoid() if is_binary else logits.softmax(-1)
 
 

@@ -151,4 +151,5 @@ def jacfwd(func: _Function, argnums: _Argnums = 0, has_aux: bool = False, *, ran
 
 
 def hessian(func: _Function, argnums: _Argnums = 0) -> _Function:
+    """A function that gives the second derivatives of `func`."""
     return jacfwd(jacrev(func, argnums), argnums)

@@ -14,6 +14,7 @@ class ScriptModule(nn.Module):
 
 
 def script(obj: _T, *args: Any, **kwargs: Any) -> _T:
+    """Returns the Python object as it is."""
     return obj
 
 
@@ -23,14 +24,17 @@ trace = script_method = _script_if_tracing = _overload_method = _overload = scri
 
 
 def ignore(drop: Any = False, **kwargs: Any) -> Any:
+    """A decorator that changes nothing."""
     return drop if callable(drop) else script
 
 
 def annotate(the_type: Any, the_value: _T) -> _T:
+    """Returns the value as it is."""
     return the_value
 
 
 def is_scripting() -> bool:
+    """False, as Python always runs the code."""
     return False
 
 

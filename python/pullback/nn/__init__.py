@@ -1,5 +1,7 @@
 """Modules, their parameters, and the functions that layers are made of."""
 
+# mypy: implicit-reexport
+
 from . import functional, init, modules, parameter, utils
 from ._data_parallel import DataParallel
 from .functional._loss import LinearCrossEntropyOptions

@@ -23,19 +23,23 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
 
 
 def constant_(tensor: Tensor, val: float) -> Tensor:
+    """Sets every element to `val`."""
     with no_grad():
         return tensor.fill_(val)
 
 
 def zeros_(tensor: Tensor) -> Tensor:
+    """Sets every element to 0."""
     return constant_(tensor, 0)
 
 
 def ones_(tensor: Tensor) -> Tensor:
+    """Sets every element to 1."""
     return constant_(tensor, 1)
 
 
 def eye_(tensor: Tensor) -> Tensor:
+    """Sets a matrix to 1 on its diagonal and 0 elsewhere."""
     if tensor.dim() != 2:
         raise ValueError(f"eye_: expected a matrix, got shape {list(tensor.shape)}")
     with no_grad():
@@ -43,11 +47,13 @@ def eye_(tensor: Tensor) -> Tensor:
 
 
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None) -> Tensor:
+    """Draws every element evenly from between `a` and `b`."""
     with no_grad():
         return tensor.uniform_(a, b, generator=generator)
 
 
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None) -> Tensor:
+    """Draws every element from a normal with this `mean` and `std`."""
     with no_grad():
         return tensor.normal_(mean, std, generator=generator)
 
@@ -113,10 +119,12 @@ def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Gener
 
 
 def xavier_uniform_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
+    """Uniform draws with the variance `2 * gain**2 / (fan_in + fan_out)`."""
     return _uniform_with_deviation(tensor, _xavier_deviation(tensor, gain), generator)
 
 
 def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
+    """Normal draws with the variance `2 * gain**2 / (fan_in + fan_out)`."""
     return normal_(tensor, 0, _xavier_deviation(tensor, gain), generator)
 
 
@@ -127,6 +135,7 @@ def kaiming_uniform_(
     nonlinearity: str = "leaky_relu",
     generator: Generator | None = None,
 ) -> Tensor:
+    """Uniform draws with the variance `gain**2 / fan`, for the gain of `nonlinearity`."""
     return _uniform_with_deviation(tensor, _kaiming_deviation(tensor, a, mode, nonlinearity), generator)
 
 
@@ -137,6 +146,7 @@ def kaiming_normal_(
     nonlinearity: str = "leaky_relu",
     generator: Generator | None = None,
 ) -> Tensor:
+    """Normal draws with the variance `gain**2 / fan`, for the gain of `nonlinearity`."""
     return normal_(tensor, 0, _kaiming_deviation(tensor, a, mode, nonlinearity), generator)
 
 

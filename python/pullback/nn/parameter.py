@@ -79,4 +79,5 @@ class UninitializedParameter(Parameter):
 
 
 def is_lazy(param: object) -> bool:
+    """Whether this is a parameter whose shape is not yet known."""
     return isinstance(param, UninitializedParameter)

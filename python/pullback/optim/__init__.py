@@ -1,13 +1,13 @@
 """Optimizers. They hold settings and state; the update rules of the common ones are ops."""
 
 from . import lr_scheduler
+from ._muon import Muon
 from .adadelta import Adadelta
 from .adagrad import Adagrad
 from .adam import Adam, AdamW
 from .adamax import Adamax
 from .asgd import ASGD
 from .lbfgs import LBFGS
-from .muon import Muon
 from .nadam import NAdam
 from .optimizer import Optimizer
 from .radam import RAdam

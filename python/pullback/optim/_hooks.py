@@ -20,10 +20,12 @@ def _added(hooks: OrderedDict[int, _Hook], hook: _Hook, first: bool = False) -> 
 
 
 def register_optimizer_step_pre_hook(hook: _Hook) -> RemovableHandle:
+    """Calls `hook` before each step of every optimizer."""
     return _added(_global_hooks["step_pre"], hook)
 
 
 def register_optimizer_step_post_hook(hook: _Hook) -> RemovableHandle:
+    """Calls `hook` after each step of every optimizer."""
     return _added(_global_hooks["step_post"], hook)
 
 

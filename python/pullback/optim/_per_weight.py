@@ -6,7 +6,7 @@ from typing import Any
 from .._C import ops as _ops
 from .._dtypes import float32
 from .._tensor import Tensor
-from .optimizer import NUMBERS, Optimizer
+from .optimizer import _NUMBERS, Optimizer
 
 
 class Counting(Optimizer):
@@ -14,7 +14,7 @@ class Counting(Optimizer):
         """Older checkpoints hold as plain numbers what the rules update in place."""
         super().__setstate__(state)
         for entries in self.state.values():
-            for name in NUMBERS:
+            for name in _NUMBERS:
                 if name in entries and not isinstance(entries[name], Tensor):
                     entries[name] = _ops.full((), entries[name], dtype=float32, device="cpu")
 
@@ -47,6 +47,6 @@ class PerWeight(Counting):
 
 
 def _first_value(name: str, weight: Tensor) -> Tensor:
-    if name in NUMBERS:
-        return _ops.full((), NUMBERS[name], dtype=float32, device="cpu")
+    if name in _NUMBERS:
+        return _ops.full((), _NUMBERS[name], dtype=float32, device="cpu")
     return _ops.zeros_like(weight)

@@ -17,7 +17,7 @@ ParamsT = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[dict[str, A
 _Group = dict[str, Any]
 
 # State that is one number for a parameter, with its first value.
-NUMBERS = {"step": 0, "mu_product": 1}
+_NUMBERS = {"step": 0, "mu_product": 1}
 
 # The default of a setting that each group must give.
 required = object()
@@ -136,7 +136,7 @@ class Optimizer(Hooks):
 
 
 def _copied_for(parameter: Tensor, state: dict[str, Any]) -> dict[str, Any]:
-    """Floating state takes the parameter's dtype, except the `NUMBERS`, which half precision could not hold."""
+    """Floating state takes the parameter's dtype, except the `_NUMBERS`, which half precision could not hold."""
 
     def converted(value: Any) -> Any:
         if not isinstance(value, Tensor):
@@ -145,5 +145,5 @@ def _copied_for(parameter: Tensor, state: dict[str, Any]) -> dict[str, Any]:
         return value.detach().to(parameter.device, dtype, copy=True)
 
     return {
-        name: copy.deepcopy(value) if name in NUMBERS else tree_map(converted, value) for name, value in state.items()
+        name: copy.deepcopy(value) if name in _NUMBERS else tree_map(converted, value) for name, value in state.items()
     }

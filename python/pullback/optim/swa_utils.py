@@ -20,10 +20,12 @@ _MultiAverage = Callable[[list[Tensor], list[Tensor], Tensor], None]
 
 
 def get_swa_avg_fn() -> _Average:
+    """An `avg_fn` for `AveragedModel` that weighs all updates alike."""
     return lambda average, value, count: average + (value - average) / (count + 1)
 
 
 def get_ema_avg_fn(decay: float = 0.999) -> _Average:
+    """An `avg_fn` for `AveragedModel` that keeps `decay` of the average at each update."""
     if not 0 <= decay <= 1:
         raise ValueError(f"the decay must be between 0 and 1, got {decay}")
     return lambda average, value, count: average + (value - average) * (1 - decay)
@@ -38,10 +40,12 @@ def _for_each(function: _Average) -> _MultiAverage:
 
 
 def get_swa_multi_avg_fn() -> _MultiAverage:
+    """`get_swa_avg_fn` as a `multi_avg_fn`, which updates lists in place."""
     return _for_each(get_swa_avg_fn())
 
 
 def get_ema_multi_avg_fn(decay: float = 0.999) -> _MultiAverage:
+    """`get_ema_avg_fn` as a `multi_avg_fn`, which updates lists in place."""
     return _for_each(get_ema_avg_fn(decay))
 
 

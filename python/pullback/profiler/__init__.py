@@ -15,7 +15,9 @@ from ._events import EventList, FunctionEvent, nested
 __all__ = ["ProfilerAction", "ProfilerActivity", "profile", "record_function", "schedule", "tensorboard_trace_handler"]
 
 ProfilerActivity = enum.Enum("ProfilerActivity", "CPU CUDA XPU MTIA HPU")
+ProfilerActivity.__doc__ = "The kinds of device that a profile may name. Only the CPU has events."
 ProfilerAction = enum.Enum("ProfilerAction", "NONE WARMUP RECORD RECORD_AND_SAVE")
+ProfilerAction.__doc__ = "What a profile's schedule does in one step."
 
 
 class _Recording(threading.local):
@@ -61,6 +63,8 @@ def schedule(*, wait: int, warmup: int, active: int, repeat: int = 0, skip_first
 
 
 def tensorboard_trace_handler(dir_name: str, worker_name: str | None = None) -> Callable[["profile"], None]:
+    """An `on_trace_ready` that writes each trace to a new file in `dir_name`."""
+
     def write(profiler: profile) -> None:
         Path(dir_name).mkdir(parents=True, exist_ok=True)
         profiler.export_chrome_trace(Path(dir_name, f"{worker_name or os.getpid()}.{time.time_ns()}.pt.trace.json"))

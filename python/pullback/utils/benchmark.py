@@ -30,6 +30,7 @@ class TaskSpec:
 
 
 def select_unit(seconds: float) -> tuple[str, float]:
+    """The name of a unit that suits this many seconds, and its length."""
     units = (("s", 1.0), ("ms", 1e-3), ("us", 1e-6))
     return next((unit for unit in units if seconds >= unit[1]), ("ns", 1e-9))
 

@@ -19,6 +19,7 @@ reversed(x); x.fill_diagonal_(0); m.ones(7, 2).fill_diagonal_(3, True); m.ones(2
 x.greater(2); x.arctan_(); m.row_stack([x, x]); m.special.expit(x); m.relu_(x - 2); i.__ilshift__(3); m.special.psi(x)
 x.resize_(2, 2); x.resize_(9)[:6]; x[0].resize_(5); x.resize_as_(i); x.index_put_((x > 2,), m.tensor(9.0))
 m.tensor(m.broadcast_shapes((2, 1), 3, ())); m.arange(0.5, 3.7, 1.5, dtype=m.int64); (x > 2).square(); m.eye(3, 2)
+m._foreach_maximum_([x], [x.flip(0)])[0]; m._foreach_minimum_([x], [x.flip(0)])[0]
 """
 
 

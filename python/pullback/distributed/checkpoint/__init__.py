@@ -23,6 +23,8 @@ _Path = str | os.PathLike[str]
 
 
 class FileSystemWriter:
+    """Names a checkpoint's folder. Its tuning arguments change nothing."""
+
     def __init__(self, path: _Path, *tuning: Any, **more_tuning: Any) -> None:
         self.path = path
 

@@ -105,6 +105,7 @@ def _create_state(optimizer: Optimizer) -> None:
 
 
 def get_model_state_dict(model: Module, *, options: StateDictOptions | None = None) -> _State:
+    """The model's state, under the names that it has without parallel wrappers."""
     state = model.state_dict()
     if options is not None and options.ignore_frozen_params:
         frozen = {name for name, each in model.named_parameters(remove_duplicate=False) if not each.requires_grad}
@@ -127,6 +128,7 @@ def set_model_state_dict(model: Module, model_state_dict: _State, *, options: St
 def get_optimizer_state_dict(
     model: Module, optimizers: _Optimizers, *, options: StateDictOptions | None = None
 ) -> _State:
+    """The optimizers' state, keyed by the names of the model's parameters."""
     names = _parameter_names(model)
     state: _State = {"state": {}, "param_groups": []}
     for optimizer in _listed(optimizers):
@@ -161,6 +163,7 @@ def set_optimizer_state_dict(
 def get_state_dict(
     model: Module, optimizers: _Optimizers, *, options: StateDictOptions | None = None
 ) -> tuple[_State, _State]:
+    """The results of `get_model_state_dict` and `get_optimizer_state_dict`."""
     return get_model_state_dict(model, options=options), get_optimizer_state_dict(model, optimizers, options=options)
 
 
@@ -172,5 +175,6 @@ def set_state_dict(
     optim_state_dict: _State,
     options: StateDictOptions | None = None,
 ) -> Any:
+    """Loads the two states that `get_state_dict` gives."""
     set_optimizer_state_dict(model, optimizers, optim_state_dict, options=options)
     return set_model_state_dict(model, model_state_dict, options=options)

@@ -46,6 +46,8 @@ def _gather_and_scatter(group: _Group) -> tuple[_Map, _Map]:
 
 
 def all_reduce(tensor: Tensor, op: Any = ReduceOp.SUM, group: _Group = None) -> Tensor:
+    """The reduction over ranks, as a new tensor whose gradient is reduced likewise."""
+
     def reduce(own: Tensor) -> Tensor:
         return _filled(own.clone(), plain.all_reduce, op, group)
 
@@ -55,6 +57,8 @@ def all_reduce(tensor: Tensor, op: Any = ReduceOp.SUM, group: _Group = None) -> 
 
 
 def broadcast(tensor: Tensor, src: int, group: _Group = None) -> Tensor:
+    """The source's tensor. The source gets the sum of every rank's gradient."""
+
     def collect(grad: Tensor) -> Tensor:
         total = _filled(grad.clone(), plain.reduce, src, group=group)
         return total if get_rank() == src else total.zero_()
@@ -63,6 +67,7 @@ def broadcast(tensor: Tensor, src: int, group: _Group = None) -> Tensor:
 
 
 def all_gather(tensor: Tensor, group: _Group = None) -> tuple[Tensor, ...]:
+    """Every rank's tensor. Each rank gets the sum of the gradients for its own."""
     return _Linear.apply(tensor, *_gather_and_scatter(group)).unbind(0)
 
 

@@ -1,5 +1,7 @@
 """Pipeline parallelism: a model cut into stages, through which microbatches flow."""
 
+# mypy: implicit-reexport
+
 from ._tracer import Pipe, SplitPoint, pipe_split, pipeline
 from .schedules import (
     Schedule1F1B,

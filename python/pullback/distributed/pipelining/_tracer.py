@@ -17,6 +17,8 @@ pipe_split = _export.end_stage
 
 
 class SplitPoint(enum.Enum):
+    """Whether a new stage starts before or after a submodule."""
+
     BEGINNING = 1
     END = 2
 

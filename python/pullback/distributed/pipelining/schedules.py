@@ -120,6 +120,7 @@ class ScheduleAutomatic(PipelineScheduleMulti):
 
 
 def get_schedule_class(schedule_name: str) -> type[PipelineSchedule]:
+    """The schedule with a name such as "1F1B" or "GPipe"."""
     classes = {name.removeprefix("Schedule"): value for name, value in globals().items() if name.startswith("Schedule")}
     classes |= {each.__name__: each for each in (PipelineScheduleSingle, PipelineScheduleMulti)}
     for name, found in classes.items():

@@ -23,24 +23,30 @@ def _make(
 
 
 def empty(*size: Any, requires_grad: bool = False, **options: Any) -> DTensor:
+    """A DTensor of this global size, whose elements are not initialised."""
     return _make(_ops.empty, size, **options).requires_grad_(requires_grad)
 
 
 def zeros(*size: Any, requires_grad: bool = False, **options: Any) -> DTensor:
+    """A DTensor of this global size, filled with 0."""
     return _make(_ops.zeros, size, **options).requires_grad_(requires_grad)
 
 
 def ones(*size: Any, requires_grad: bool = False, **options: Any) -> DTensor:
+    """A DTensor of this global size, filled with 1."""
     return _make(_ops.ones, size, **options).requires_grad_(requires_grad)
 
 
 def full(size: Sequence[int], fill_value: float, *, requires_grad: bool = False, **options: Any) -> DTensor:
+    """A DTensor of this global size, with one value throughout."""
     return _make(_ops.full, [size], fill_value, **options).requires_grad_(requires_grad)
 
 
 def rand(*size: Any, requires_grad: bool = False, **options: Any) -> DTensor:
+    """A DTensor of this global size, uniform on [0, 1)."""
     return empty(*size, **options).uniform_().requires_grad_(requires_grad)
 
 
 def randn(*size: Any, requires_grad: bool = False, **options: Any) -> DTensor:
+    """A DTensor of this global size, drawn from the standard normal distribution."""
     return empty(*size, **options).normal_().requires_grad_(requires_grad)

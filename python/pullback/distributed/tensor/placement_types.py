@@ -8,6 +8,8 @@ _Kind, _ReduceOp = _distributed.PlacementKind, _distributed.ReduceOp
 
 
 class Placement(_distributed.Placement):  # type: ignore[misc]
+    """How a tensor is spread along one dim of a mesh."""
+
     def is_shard(self, dim: int | None = None) -> bool:
         return isinstance(self, Shard) and dim in (None, self.dim)
 

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 
 
 class SDPBackend(enum.Enum):
+    """The kernels that a program may ask `sdpa_kernel` for."""
+
     ERROR = -1
     MATH = 0
     FLASH_ATTENTION = 1
@@ -16,4 +18,5 @@ class SDPBackend(enum.Enum):
 
 @contextlib.contextmanager
 def sdpa_kernel(backends: SDPBackend | Sequence[SDPBackend], set_priority: bool = False) -> Iterator[None]:
+    """A block that changes nothing, because attention chooses its own kernel."""
     yield

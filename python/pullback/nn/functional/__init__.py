@@ -1,11 +1,17 @@
 """Layers and losses as functions. Where the signatures agree, a name here is the op itself, with no Python between."""
 
-from ..._C import ops as _ops
+import typing as _typing
+
 from ._activation import *  # noqa: F403
 from ._embedding import *  # noqa: F403
 from ._loss import *  # noqa: F403
 from ._pooling import *  # noqa: F403
 from ._resampling import *  # noqa: F403
+
+if _typing.TYPE_CHECKING:
+    from ... import _op_stubs as _ops
+else:
+    from ..._C import ops as _ops
 
 adaptive_avg_pool1d = _ops.adaptive_avg_pool1d
 avg_pool1d = _ops.avg_pool1d

@@ -92,6 +92,7 @@ def triplet_margin_with_distance_loss(
     swap: bool = False,
     reduction: str = "mean",
 ) -> Tensor:
+    """`triplet_margin_loss` under any `distance_function`."""
     if not anchor.dim() == positive.dim() == negative.dim():
         raise RuntimeError("triplet_margin_with_distance_loss: the three tensors must have as many dimensions")
     distance = _ops.pairwise_distance if distance_function is None else distance_function
@@ -111,6 +112,7 @@ def ctc_loss(
     reduction: str = "mean",
     zero_infinity: bool = False,
 ) -> Tensor:
+    """Minus the log-probability of each target, summed over its alignments with blanks and repeats."""
     lengths = (each.tolist() if isinstance(each, Tensor) else each for each in (input_lengths, target_lengths))
     return _ops.ctc_loss(log_probs, targets, *lengths, blank, reduction, zero_infinity)
 

@@ -65,6 +65,7 @@ def _max_pool(axes: int) -> _Function:
         ceil_mode: bool = False,
         return_indices: bool = False,
     ) -> Any:
+        """The maximum of each window, and with `return_indices` its position."""
         both = op(input, kernel_size, stride, padding, dilation, ceil_mode)
         return both if return_indices else both[0]
 
@@ -75,6 +76,7 @@ def _adaptive_avg_pool(axes: int) -> _Function:
     op = getattr(_ops, f"adaptive_avg_pool{axes}d")
 
     def adaptive_avg_pool(input: Tensor, output_size: _OutputSize) -> Any:
+        """Averages the last axes down to `output_size`, in which None keeps a size."""
         return op(input, _output_size(input, output_size, axes))
 
     return _published(adaptive_avg_pool, axes)
@@ -82,6 +84,7 @@ def _adaptive_avg_pool(axes: int) -> _Function:
 
 def _adaptive_max_pool(axes: int, with_indices: bool = False) -> _Function:
     def adaptive_max_pool(input: Tensor, output_size: _OutputSize, return_indices: bool = False) -> Any:
+        """The maxima of windows that are chosen to give `output_size`."""
         both = _ops.adaptive_max_pool(input, _output_size(input, output_size, axes))
         return both if return_indices or with_indices else both[0]
 
@@ -97,6 +100,7 @@ def _fractional_max_pool(axes: int) -> _Function:
         return_indices: bool = False,
         _random_samples: Tensor | None = None,
     ) -> Any:
+        """The maxima of windows whose random steps give `output_size`, or `output_ratio` of the input's."""
         if output_size is None:
             if output_ratio is None:
                 raise ValueError("fractional_max_pool needs an output_size or an output_ratio")
@@ -119,6 +123,7 @@ def _max_unpool(axes: int) -> _Function:
         padding: _Sizes = 0,
         output_size: Sequence[int] | None = None,
     ) -> Any:
+        """Puts maxima back at the `indices` that pooling found, among zeros."""
         steps = _each(kernel_size if stride is None else stride, axes)
         settings = zip(range(-axes, 0), _each(kernel_size, axes), steps, _each(padding, axes), strict=True)
         usual = [(input.size(axis) - 1) * step + taps - 2 * margin for axis, taps, step, margin in settings]
@@ -134,6 +139,7 @@ def _lp_pool(axes: int) -> _Function:
     def lp_pool(
         input: Tensor, norm_type: float, kernel_size: _Sizes, stride: _Sizes | None = None, ceil_mode: bool = False
     ) -> Any:
+        """The `norm_type`-th root of the sum of such powers in each window."""
         return _ops.lp_pool(input, norm_type, _each(kernel_size, axes), stride, ceil_mode)
 
     return _published(lp_pool, axes)

@@ -50,14 +50,17 @@ def upsample(
     mode: str = "nearest",
     align_corners: bool | None = None,
 ) -> Tensor:
+    """The older name of `interpolate`."""
     return interpolate(input, size, scale_factor, mode, align_corners)
 
 
 def upsample_nearest(input: Tensor, size: _Size = None, scale_factor: _Scale = None) -> Tensor:
+    """`interpolate` in nearest mode."""
     return interpolate(input, size, scale_factor)
 
 
 def upsample_bilinear(input: Tensor, size: _Size = None, scale_factor: _Scale = None) -> Tensor:
+    """`interpolate` in bilinear mode, with aligned corners."""
     return interpolate(input, size, scale_factor, "bilinear", True)
 
 
@@ -65,9 +68,11 @@ def upsample_bilinear(input: Tensor, size: _Size = None, scale_factor: _Scale = 
 def grid_sample(
     input: Tensor, grid: Tensor, mode: str = "bilinear", padding_mode: str = "zeros", align_corners: bool | None = None
 ) -> Tensor:
+    """Interpolates `input` at the coordinates in `grid`, which span it from -1 to 1."""
     return _ops.grid_sample(input, grid, mode, padding_mode, bool(align_corners))
 
 
 @_overridable
 def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None = None) -> Tensor:
+    """The coordinates for `grid_sample` that the affine maps `theta` give to an output of `size`."""
     return _ops.affine_grid(theta, size, bool(align_corners))

@@ -31,18 +31,22 @@ def _add_global_hook(table: str, hook: _Hook) -> RemovableHandle:
 
 
 def register_module_forward_pre_hook(hook: _Hook) -> RemovableHandle:
+    """`Module.register_forward_pre_hook` for every module at once."""
     return _add_global_hook("_forward_pre_hooks", hook)
 
 
 def register_module_forward_hook(hook: _Hook) -> RemovableHandle:
+    """`Module.register_forward_hook` for every module at once."""
     return _add_global_hook("_forward_hooks", hook)
 
 
 def register_module_full_backward_pre_hook(hook: _Hook) -> RemovableHandle:
+    """`Module.register_full_backward_pre_hook` for every module at once."""
     return _add_global_hook("_backward_pre_hooks", hook)
 
 
 def register_module_full_backward_hook(hook: _Hook) -> RemovableHandle:
+    """`Module.register_full_backward_hook` for every module at once."""
     return _add_global_hook("_backward_hooks", hook)
 
 

@@ -1,8 +1,8 @@
 """Settings that have one value for each spatial axis."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-Sizes = int | Iterable[int]
+Sizes = int | Sequence[int]
 
 
 def for_each_axis(setting: Sizes, axes: int) -> tuple[int, ...]:

@@ -21,16 +21,22 @@ class _MaybeInPlace(Module):
 
 
 class ReLU(_MaybeInPlace):
+    """Zeroes negative elements."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.relu(input, self.inplace)
 
 
 class SiLU(_MaybeInPlace):
+    """`x * sigmoid(x)`."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.silu(input, self.inplace)
 
 
 class LeakyReLU(_MaybeInPlace):
+    """Scales negative elements by `negative_slope`."""
+
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
         super().__init__(inplace)
         self.negative_slope = negative_slope
@@ -43,11 +49,15 @@ class LeakyReLU(_MaybeInPlace):
 
 
 class Tanh(Module):
+    """`tanh(x)`."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.tanh(input)
 
 
 class Sigmoid(Module):
+    """`1 / (1 + exp(-x))`."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.sigmoid(input)
 
@@ -67,6 +77,8 @@ class GELU(Module):
 
 
 class Softplus(Module):
+    """`log(1 + exp(beta * x)) / beta`, or just `x` once `beta * x` passes `threshold`."""
+
     def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
         super().__init__()
         self.beta = beta
@@ -89,36 +101,50 @@ class _AlongAxis(Module):
 
 
 class Softmax(_AlongAxis):
+    """Exponentials, scaled to sum to 1 along `dim`."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.softmax(input, self.dim)
 
 
 class LogSoftmax(_AlongAxis):
+    """`x - logsumexp(x)` along `dim`."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.log_softmax(input, self.dim)
 
 
 class SELU(_MaybeInPlace):
+    """An ELU with constants that keep the mean near 0 and the variance near 1."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.selu(input, self.inplace)
 
 
 class Mish(_MaybeInPlace):
+    """`x * tanh(softplus(x))`."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.mish(input, self.inplace)
 
 
 class Hardsigmoid(_MaybeInPlace):
+    """`x / 6 + 1 / 2`, clamped to [0, 1]."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.hardsigmoid(input, self.inplace)
 
 
 class Hardswish(_MaybeInPlace):
+    """`x * hardsigmoid(x)`."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.hardswish(input, self.inplace)
 
 
 class ELU(_MaybeInPlace):
+    """`x` where it is positive, and elsewhere `alpha * (exp(x) - 1)`."""
+
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         super().__init__(inplace)
         self.alpha = alpha
@@ -131,6 +157,8 @@ class ELU(_MaybeInPlace):
 
 
 class CELU(_MaybeInPlace):
+    """`x` where it is positive, and elsewhere `alpha * (exp(x / alpha) - 1)`."""
+
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         super().__init__(inplace)
         self.alpha = alpha
@@ -143,6 +171,8 @@ class CELU(_MaybeInPlace):
 
 
 class Hardtanh(_MaybeInPlace):
+    """Clamps to [min_val, max_val]."""
+
     def __init__(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> None:
         super().__init__(inplace)
         self.min_val = min_val
@@ -156,6 +186,8 @@ class Hardtanh(_MaybeInPlace):
 
 
 class Threshold(_MaybeInPlace):
+    """Puts `value` in the place of elements that do not exceed `threshold`."""
+
     def __init__(self, threshold: float, value: float, inplace: bool = False) -> None:
         super().__init__(inplace)
         self.threshold = threshold
@@ -169,6 +201,8 @@ class Threshold(_MaybeInPlace):
 
 
 class RReLU(_MaybeInPlace):
+    """A leaky ReLU whose slopes are drawn from [lower, upper] in training, and are their mean otherwise."""
+
     def __init__(self, lower: float = 1 / 8, upper: float = 1 / 3, inplace: bool = False) -> None:
         super().__init__(inplace)
         self.lower = lower
@@ -182,6 +216,8 @@ class RReLU(_MaybeInPlace):
 
 
 class ReLU6(Hardtanh):
+    """Clamps to [0, 6]."""
+
     def __init__(self, inplace: bool = False) -> None:
         super().__init__(0.0, 6.0, inplace)
 
@@ -190,21 +226,29 @@ class ReLU6(Hardtanh):
 
 
 class LogSigmoid(Module):
+    """`log(sigmoid(x))`, computed without overflow."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.logsigmoid(input)
 
 
 class Softsign(Module):
+    """`x / (1 + abs(x))`."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.softsign(input)
 
 
 class Tanhshrink(Module):
+    """`x - tanh(x)`."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.tanhshrink(input)
 
 
 class Hardshrink(Module):
+    """Zeroes the elements within `lambd` of 0."""
+
     def __init__(self, lambd: float = 0.5) -> None:
         super().__init__()
         self.lambd = lambd
@@ -217,6 +261,8 @@ class Hardshrink(Module):
 
 
 class Softshrink(Module):
+    """Moves each element towards 0 by `lambd`, and no further than 0."""
+
     def __init__(self, lambd: float = 0.5) -> None:
         super().__init__()
         self.lambd = lambd
@@ -229,16 +275,24 @@ class Softshrink(Module):
 
 
 class Softmin(_AlongAxis):
+    """The softmax of `-x`."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.softmin(input, self.dim)
 
 
 class Softmax2d(Module):
+    """Softmax across the channels of each pixel."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.softmax(input, -3)
 
 
 class GLU(_AlongAxis):
+    """The first half along `dim`, times the sigmoid of the second."""
+
+    dim: int
+
     def __init__(self, dim: int = -1) -> None:
         super().__init__(dim)
 

@@ -6,6 +6,8 @@ from .module import Module
 
 
 class PairwiseDistance(Module):
+    """The `p`-norm of the difference of two inputs along their last axis."""
+
     def __init__(self, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> None:
         super().__init__()
         self.norm = p
@@ -17,6 +19,8 @@ class PairwiseDistance(Module):
 
 
 class CosineSimilarity(Module):
+    """The cosine of the angle between vectors along `dim`."""
+
     def __init__(self, dim: int = 1, eps: float = 1e-8) -> None:
         super().__init__()
         self.dim = dim

@@ -8,6 +8,8 @@ from .module import Module
 
 
 class Unfold(Module):
+    """Copies each window of an image into a column."""
+
     def __init__(self, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1) -> None:
         super().__init__()
         self.kernel_size = kernel_size
@@ -23,6 +25,8 @@ class Unfold(Module):
 
 
 class Fold(Module):
+    """Adds columns back into the windows of an image, as the transpose of `Unfold`."""
+
     def __init__(
         self, output_size: Sizes, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1
     ) -> None:

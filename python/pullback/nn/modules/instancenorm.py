@@ -34,12 +34,18 @@ class _InstanceNorm(_NormBase):
 
 
 class InstanceNorm1d(_InstanceNorm):
+    """Standardises each channel of each sample over the last axis."""
+
     _ranks = (2, 3)
 
 
 class InstanceNorm2d(_InstanceNorm):
+    """Standardises each channel of each sample over the last two axes."""
+
     _ranks = (3, 4)
 
 
 class InstanceNorm3d(_InstanceNorm):
+    """Standardises each channel of each sample over the last three axes."""
+
     _ranks = (4, 5)

@@ -56,6 +56,8 @@ class _Lazy(Module):
 
 
 class LazyLinear(_Lazy, Linear):
+    """A `Linear` that takes `in_features` from its first input."""
+
     _size_name = "in_features"
 
     def _size_of_input(self, input: Tensor) -> int:
@@ -85,36 +87,36 @@ class _LazyBatchNorm(_Lazy, _BatchNorm):
 
 
 class LazyConv1d(_LazyConv, Conv1d):
-    pass
+    """A `Conv1d` that takes `in_channels` from its first input."""
 
 
 class LazyConv2d(_LazyConv, Conv2d):
-    pass
+    """A `Conv2d` that takes `in_channels` from its first input."""
 
 
 class LazyConv3d(_LazyConv, Conv3d):
-    pass
+    """A `Conv3d` that takes `in_channels` from its first input."""
 
 
 class LazyConvTranspose1d(_LazyConv, ConvTranspose1d):
-    pass
+    """A `ConvTranspose1d` that takes `in_channels` from its first input."""
 
 
 class LazyConvTranspose2d(_LazyConv, ConvTranspose2d):
-    pass
+    """A `ConvTranspose2d` that takes `in_channels` from its first input."""
 
 
 class LazyConvTranspose3d(_LazyConv, ConvTranspose3d):
-    pass
+    """A `ConvTranspose3d` that takes `in_channels` from its first input."""
 
 
 class LazyBatchNorm1d(_LazyBatchNorm, BatchNorm1d):
-    pass
+    """A `BatchNorm1d` that takes `num_features` from its first input."""
 
 
 class LazyBatchNorm2d(_LazyBatchNorm, BatchNorm2d):
-    pass
+    """A `BatchNorm2d` that takes `num_features` from its first input."""
 
 
 class LazyBatchNorm3d(_LazyBatchNorm, BatchNorm3d):
-    pass
+    """A `BatchNorm3d` that takes `num_features` from its first input."""

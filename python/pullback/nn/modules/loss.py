@@ -30,16 +30,22 @@ class _WeightedLoss(_Loss):
 
 
 class MSELoss(_Loss):
+    """The squared error."""
+
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.mse_loss(input, target, reduction=self.reduction)
 
 
 class L1Loss(_Loss):
+    """The absolute error."""
+
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.l1_loss(input, target, reduction=self.reduction)
 
 
 class SmoothL1Loss(_Loss):
+    """The Huber loss with the threshold `beta`, divided by `beta`."""
+
     def __init__(
         self, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean", beta: float = 1.0
     ) -> None:
@@ -51,6 +57,8 @@ class SmoothL1Loss(_Loss):
 
 
 class HuberLoss(_Loss):
+    """Half the squared error up to `delta`, continued as a straight line."""
+
     def __init__(self, reduction: str = "mean", delta: float = 1.0) -> None:
         super().__init__(None, None, reduction)
         self.delta = delta
@@ -105,11 +113,15 @@ class CrossEntropyLoss(_WeightedLoss):
 
 
 class BCELoss(_WeightedLoss):
+    """The cross entropy of two outcomes, from probabilities."""
+
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.binary_cross_entropy(input, target, weight=self.weight, reduction=self.reduction)
 
 
 class BCEWithLogitsLoss(_WeightedLoss):
+    """The cross entropy of two outcomes, from logits. It stays accurate where a sigmoid saturates."""
+
     def __init__(
         self,
         weight: Tensor | None = None,
@@ -128,6 +140,8 @@ class BCEWithLogitsLoss(_WeightedLoss):
 
 
 class KLDivLoss(_Loss):
+    """`target * (log(target) - input)`, for an input of log-probabilities."""
+
     def __init__(
         self,
         size_average: bool | None = None,
@@ -143,6 +157,8 @@ class KLDivLoss(_Loss):
 
 
 class PoissonNLLLoss(_Loss):
+    """Minus the log-probability of counts, given their rates or with `log_input` the logarithms of those."""
+
     def __init__(
         self,
         log_input: bool = True,
@@ -164,6 +180,8 @@ class PoissonNLLLoss(_Loss):
 
 
 class GaussianNLLLoss(_Loss):
+    """Minus the log-density of the target under a normal with the predicted mean and variance."""
+
     def __init__(self, *, full: bool = False, eps: float = 1e-6, reduction: str = "mean") -> None:
         super().__init__(None, None, reduction)
         self.full = full
@@ -174,6 +192,8 @@ class GaussianNLLLoss(_Loss):
 
 
 class CTCLoss(_Loss):
+    """Minus the log-probability of a label sequence, summed over its alignments with blanks and repeats."""
+
     def __init__(self, blank: int = 0, reduction: str = "mean", zero_infinity: bool = False) -> None:
         super().__init__(None, None, reduction)
         self.blank = blank
@@ -198,21 +218,29 @@ class CTCLoss(_Loss):
 
 
 class SoftMarginLoss(_Loss):
+    """`log(1 + exp(-target * input))`, for labels of 1 and -1."""
+
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.soft_margin_loss(input, target, reduction=self.reduction)
 
 
 class MultiLabelMarginLoss(_Loss):
+    """A hinge between the score of each listed class and that of each other one."""
+
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.multilabel_margin_loss(input, target, reduction=self.reduction)
 
 
 class MultiLabelSoftMarginLoss(_WeightedLoss):
+    """The binary cross entropy of each class's logit, averaged over the classes."""
+
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.multilabel_soft_margin_loss(input, target, weight=self.weight, reduction=self.reduction)
 
 
 class MultiMarginLoss(_WeightedLoss):
+    """A hinge between the score of the right class and that of each other one."""
+
     def __init__(
         self,
         p: int = 1,
@@ -233,6 +261,8 @@ class MultiMarginLoss(_WeightedLoss):
 
 
 class HingeEmbeddingLoss(_Loss):
+    """The input where the label is 1, and its shortfall from `margin` where it is -1."""
+
     def __init__(
         self, margin: float = 1.0, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
     ) -> None:
@@ -244,6 +274,8 @@ class HingeEmbeddingLoss(_Loss):
 
 
 class MarginRankingLoss(_Loss):
+    """How far `target * (input1 - input2)` falls short of `margin`."""
+
     def __init__(
         self, margin: float = 0.0, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
     ) -> None:
@@ -255,6 +287,8 @@ class MarginRankingLoss(_Loss):
 
 
 class CosineEmbeddingLoss(_Loss):
+    """`1 - cosine` for pairs labelled 1, and the cosine's excess over `margin` for those labelled -1."""
+
     def __init__(
         self, margin: float = 0.0, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
     ) -> None:
@@ -266,6 +300,8 @@ class CosineEmbeddingLoss(_Loss):
 
 
 class TripletMarginLoss(_Loss):
+    """Wants each anchor nearer to its positive than to its negative, by `margin` in the `p`-norm."""
+
     def __init__(
         self,
         margin: float = 1.0,
@@ -296,6 +332,8 @@ class TripletMarginLoss(_Loss):
 
 
 class TripletMarginWithDistanceLoss(_Loss):
+    """`TripletMarginLoss` under any `distance_function`."""
+
     def __init__(
         self,
         *,

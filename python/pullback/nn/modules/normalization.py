@@ -1,7 +1,5 @@
 """Normalization layers."""
 
-from collections.abc import Iterable
-
 from ..._C import ops as _ops
 from ..._dtypes import device, dtype
 from ..._tensor import Tensor
@@ -9,7 +7,7 @@ from .. import functional as F
 from .. import init
 from ..parameter import Parameter
 from ._settings import listed
-from ._spatial import for_each_axis
+from ._spatial import Sizes, for_each_axis
 from .module import Module
 
 
@@ -35,7 +33,7 @@ class LayerNorm(_Affine):
 
     def __init__(
         self,
-        normalized_shape: int | Iterable[int],
+        normalized_shape: Sizes,
         eps: float = 1e-5,
         elementwise_affine: bool = True,
         bias: bool = True,
@@ -64,7 +62,7 @@ class RMSNorm(_Affine):
 
     def __init__(
         self,
-        normalized_shape: int | Iterable[int],
+        normalized_shape: Sizes,
         eps: float | None = None,
         elementwise_affine: bool = True,
         device: device | str | None = None,
@@ -114,6 +112,8 @@ class GroupNorm(_Affine):
 
 
 class LocalResponseNorm(Module):
+    """Damps each element by the mean square of `size` neighbouring channels."""
+
     def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> None:
         super().__init__()
         self.size = size

@@ -31,60 +31,90 @@ class _ConstantPadNd(_PadNd):
 
 
 class ZeroPad1d(_PadNd):
+    """Extends the last axis with zeros."""
+
     _axes = 1
 
 
 class ZeroPad2d(_PadNd):
+    """Extends the last two axes with zeros."""
+
     _axes = 2
 
 
 class ZeroPad3d(_PadNd):
+    """Extends the last three axes with zeros."""
+
     _axes = 3
 
 
 class ConstantPad1d(_ConstantPadNd):
+    """Extends the last axis with `value`."""
+
     _axes = 1
 
 
 class ConstantPad2d(_ConstantPadNd):
+    """Extends the last two axes with `value`."""
+
     _axes = 2
 
 
 class ConstantPad3d(_ConstantPadNd):
+    """Extends the last three axes with `value`."""
+
     _axes = 3
 
 
 class ReflectionPad1d(_PadNd):
+    """Extends the last axis by mirroring about the edge elements."""
+
     _axes, _mode = 1, "reflect"
 
 
 class ReflectionPad2d(_PadNd):
+    """Extends the last two axes by mirroring about the edge elements."""
+
     _axes, _mode = 2, "reflect"
 
 
 class ReflectionPad3d(_PadNd):
+    """Extends the last three axes by mirroring about the edge elements."""
+
     _axes, _mode = 3, "reflect"
 
 
 class ReplicationPad1d(_PadNd):
+    """Extends the last axis by repeating the edge elements."""
+
     _axes, _mode = 1, "replicate"
 
 
 class ReplicationPad2d(_PadNd):
+    """Extends the last two axes by repeating the edge elements."""
+
     _axes, _mode = 2, "replicate"
 
 
 class ReplicationPad3d(_PadNd):
+    """Extends the last three axes by repeating the edge elements."""
+
     _axes, _mode = 3, "replicate"
 
 
 class CircularPad1d(_PadNd):
+    """Extends the last axis by wrapping around."""
+
     _axes, _mode = 1, "circular"
 
 
 class CircularPad2d(_PadNd):
+    """Extends the last two axes by wrapping around."""
+
     _axes, _mode = 2, "circular"
 
 
 class CircularPad3d(_PadNd):
+    """Extends the last three axes by wrapping around."""
+
     _axes, _mode = 3, "circular"

@@ -7,6 +7,8 @@ from .module import Module
 
 
 class PixelShuffle(Module):
+    """Trades channels for resolution: each `r * r` of them become an `r` by `r` block of pixels."""
+
     def __init__(self, upscale_factor: int) -> None:
         super().__init__()
         self.upscale_factor = upscale_factor
@@ -19,6 +21,8 @@ class PixelShuffle(Module):
 
 
 class PixelUnshuffle(Module):
+    """The inverse of `PixelShuffle`."""
+
     def __init__(self, downscale_factor: int) -> None:
         super().__init__()
         self.downscale_factor = downscale_factor
@@ -31,6 +35,8 @@ class PixelUnshuffle(Module):
 
 
 class ChannelShuffle(Module):
+    """Interleaves the channels of `groups` equal groups."""
+
     def __init__(self, groups: int) -> None:
         super().__init__()
         self.groups = groups

@@ -167,6 +167,8 @@ class LSTM(RNNBase):
 
 
 class GRU(RNNBase):
+    """Layers of `GRUCell`, run along a sequence."""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__("GRU", *args, **kwargs)
 
@@ -201,6 +203,8 @@ class RNNCellBase(_Recurrent):
 
 
 class RNNCell(RNNCellBase):
+    """One step of a plain recurrence: tanh or ReLU of linear maps of the input and the state."""
+
     def __init__(
         self,
         input_size: int,
@@ -219,8 +223,12 @@ class RNNCell(RNNCellBase):
 
 
 class LSTMCell(RNNCellBase):
+    """One step of a recurrence whose gates guard a cell state. It returns `(h, c)`."""
+
     mode = "LSTM"
 
 
 class GRUCell(RNNCellBase):
+    """One step of a recurrence with a reset gate and an update gate."""
+
     mode = "GRU"

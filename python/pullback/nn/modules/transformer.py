@@ -78,6 +78,8 @@ class _Layer(Module):
 
 
 class TransformerEncoderLayer(_Layer):
+    """Self-attention and a two-layer perceptron, each with a residual and a norm."""
+
     _attentions = ("self_attn",)
 
     def forward(
@@ -95,6 +97,8 @@ class TransformerEncoderLayer(_Layer):
 
 
 class TransformerDecoderLayer(_Layer):
+    """Self-attention, attention to `memory`, and a two-layer perceptron, each with a residual and a norm."""
+
     _attentions = ("self_attn", "multihead_attn")
 
     def forward(
@@ -153,6 +157,8 @@ class TransformerEncoder(Module):
 
 
 class TransformerDecoder(Module):
+    """Copies of one decoder layer in a row, and then an optional norm."""
+
     def __init__(self, decoder_layer: Module, num_layers: int, norm: Module | None = None) -> None:
         super().__init__()
         self.layers = _get_clones(decoder_layer, num_layers)

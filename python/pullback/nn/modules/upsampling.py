@@ -8,6 +8,8 @@ from .module import Module
 
 
 class Upsample(Module):
+    """`nn.functional.interpolate` as a layer."""
+
     def __init__(
         self,
         size: int | Sequence[int] | None = None,
@@ -34,6 +36,8 @@ class Upsample(Module):
 
 
 class UpsamplingNearest2d(Upsample):
+    """`Upsample` in nearest mode."""
+
     def __init__(
         self, size: int | Sequence[int] | None = None, scale_factor: float | Sequence[float] | None = None
     ) -> None:
@@ -41,6 +45,8 @@ class UpsamplingNearest2d(Upsample):
 
 
 class UpsamplingBilinear2d(Upsample):
+    """`Upsample` in bilinear mode, with aligned corners."""
+
     def __init__(
         self, size: int | Sequence[int] | None = None, scale_factor: float | Sequence[float] | None = None
     ) -> None:

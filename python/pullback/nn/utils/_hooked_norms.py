@@ -24,10 +24,10 @@ class _Recomputed:
     def __call__(self, module: Module, args: object) -> None:
         setattr(module, self.name, self.compute_weight(module))
 
-    def sources(self, module: Module) -> list[Tensor]:
+    def _sources(self, module: Module) -> list[Tensor]:
         return [getattr(module, f"{self.name}_{suffix}") for suffix in self.suffixes]
 
-    def attach(self, module: _M, *sources: Tensor) -> _M:
+    def _attach(self, module: _M, *sources: Tensor) -> _M:
         if self.name not in module._parameters:
             raise RuntimeError(
                 f"{self.name!r} is not a parameter of this {type(module).__name__}; is it normalized already?"
@@ -41,7 +41,7 @@ class _Recomputed:
         return module
 
     @classmethod
-    def detach(cls, module: _M, name: str = "weight") -> _M:
+    def _detach(cls, module: _M, name: str = "weight") -> _M:
         for key, hook in module._forward_pre_hooks.items():
             if isinstance(hook, cls) and hook.name == name:
                 with no_grad():
@@ -55,6 +55,8 @@ class _Recomputed:
 
 
 class WeightNorm(_Recomputed):
+    """The hook by which `weight_norm` recomputes a weight before each call."""
+
     suffixes = ("g", "v")
 
     def __init__(self, name: str, dim: int | None) -> None:
@@ -62,11 +64,13 @@ class WeightNorm(_Recomputed):
         self.dim = -1 if dim is None else dim
 
     def compute_weight(self, module: Module) -> Tensor:
-        magnitude, direction = self.sources(module)
+        magnitude, direction = self._sources(module)
         return _ops._weight_norm(direction, magnitude, self.dim)
 
 
 class SpectralNorm(_Recomputed):
+    """The hook by which `spectral_norm` recomputes a weight before each call."""
+
     suffixes = ("orig", "u", "v")
 
     def __init__(self, name: str, n_power_iterations: int, dim: int, eps: float) -> None:
@@ -79,7 +83,7 @@ class SpectralNorm(_Recomputed):
         setattr(module, self.name, self.compute_weight(module, module.training))
 
     def compute_weight(self, module: Module, do_power_iteration: bool = False) -> Tensor:
-        weight, u, v = self.sources(module)
+        weight, u, v = self._sources(module)
         iterations = self.n_power_iterations if do_power_iteration else 0
         return weight / _largest_singular_value(_as_matrix(weight, self.dim).t(), v, u, iterations, self.eps)
 
@@ -87,7 +91,7 @@ class SpectralNorm(_Recomputed):
 def weight_norm(module: _M, name: str = "weight", dim: int | None = 0) -> _M:
     """Replaces the parameter by `name_g`, the norms of its slices along `dim`, and `name_v`, their directions."""
     hook, weight = WeightNorm(name, dim), getattr(module, name).detach()
-    return hook.attach(module, Parameter(_ops.norm_except_dim(weight, 2, hook.dim)), Parameter(weight.clone()))
+    return hook._attach(module, Parameter(_ops.norm_except_dim(weight, 2, hook.dim)), Parameter(weight.clone()))
 
 
 def spectral_norm(
@@ -97,8 +101,8 @@ def spectral_norm(
     if n_power_iterations <= 0:
         raise ValueError(f"spectral_norm: n_power_iterations must be positive, got {n_power_iterations}")
     hook, weight = SpectralNorm(name, n_power_iterations, _output_axis(module, dim), eps), getattr(module, name)
-    return hook.attach(module, weight, *_singular_guesses(_as_matrix(weight, hook.dim), eps))
+    return hook._attach(module, weight, *_singular_guesses(_as_matrix(weight, hook.dim), eps))
 
 
-remove_weight_norm = WeightNorm.detach
-remove_spectral_norm = SpectralNorm.detach
+remove_weight_norm = WeightNorm._detach
+remove_spectral_norm = SpectralNorm._detach

@@ -7,6 +7,7 @@ from ..._tensor import Tensor
 
 
 def parameters_to_vector(parameters: Iterable[Tensor]) -> Tensor:
+    """The elements of all the parameters, end to end."""
     return _ops.cat([parameter.reshape(-1) for parameter in parameters])
 
 

@@ -157,9 +157,11 @@ def remove_parametrizations(module: _M, tensor_name: str, leave_parametrized: bo
 
 
 def is_parametrized(module: Module, tensor_name: str | None = None) -> bool:
+    """Whether the module computes this tensor, or without a name any tensor, by a parametrization."""
     chains = getattr(module, "parametrizations", None)
     return isinstance(chains, ModuleDict) and (len(chains) > 0 if tensor_name is None else tensor_name in chains)
 
 
 def type_before_parametrizations(module: Module) -> type:
+    """The class that the module had before it was parametrized."""
     return type(module).__bases__[0] if is_parametrized(module) else type(module)

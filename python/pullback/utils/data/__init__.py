@@ -1,5 +1,7 @@
 """Datasets, samplers, and the loader that makes batches of them."""
 
+# mypy: implicit-reexport
+
 from ... import _missing
 from ._utils.collate import default_collate, default_convert
 from ._utils.worker import get_worker_info

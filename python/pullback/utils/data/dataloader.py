@@ -11,7 +11,7 @@ from ._utils.collate import default_collate, default_convert
 from ._utils.pool import Pool
 from ._utils.worker import Recipe, get_worker_info
 from .dataset import Dataset, IterableDataset
-from .sampler import BatchSampler, RandomSampler, Sampler, SequentialSampler, batch_count
+from .sampler import BatchSampler, RandomSampler, Sampler, SequentialSampler, _batch_count
 
 __all__ = ["DataLoader", "Dataset", "Sampler", "default_collate", "default_convert", "get_worker_info"]
 
@@ -92,7 +92,7 @@ class DataLoader(Generic[_T_co]):
 
     def __len__(self) -> int:
         if isinstance(self.dataset, IterableDataset):
-            return batch_count(len(self.dataset), self.batch_size or 1, self.drop_last)  # type: ignore[arg-type]
+            return _batch_count(len(self.dataset), self.batch_size or 1, self.drop_last)  # type: ignore[arg-type]
         return len(self._index_sampler)
 
     def __iter__(self) -> Iterator[Any]:

@@ -30,7 +30,7 @@ class IterableDataset(Dataset[_T_co], Iterable[_T_co]):
         return ChainDataset([self, other])
 
 
-def fetch_all(dataset: Any, indices: Sequence[Any]) -> Any:
+def _fetch_all(dataset: Any, indices: Sequence[Any]) -> Any:
     at_once = getattr(dataset, "__getitems__", None)
     return at_once(indices) if at_once else [dataset[index] for index in indices]
 
@@ -105,6 +105,8 @@ class ChainDataset(IterableDataset[Any]):
 
 
 class Subset(Dataset[_T_co]):
+    """The samples of `dataset` at `indices`."""
+
     def __init__(self, dataset: Any, indices: Sequence[int]) -> None:
         self.dataset, self.indices = dataset, indices
 
@@ -114,7 +116,7 @@ class Subset(Dataset[_T_co]):
     def __getitems__(self, indices: Sequence[int]) -> Any:
         if type(self).__getitem__ is not Subset.__getitem__:
             return [self[index] for index in indices]
-        return fetch_all(self.dataset, [self.indices[index] for index in indices])
+        return _fetch_all(self.dataset, [self.indices[index] for index in indices])
 
     def __len__(self) -> int:
         return len(self.indices)

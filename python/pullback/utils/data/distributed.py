@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterator, Sized
 
 from ...random import Generator
-from .sampler import Sampler, _permutation, batch_count
+from .sampler import Sampler, _batch_count, _permutation
 
 
 class DistributedSampler(Sampler[int]):
@@ -31,7 +31,7 @@ class DistributedSampler(Sampler[int]):
             raise ValueError(f"Invalid rank {rank}, rank should be in the interval [0, {num_replicas - 1}]")
         self.dataset, self.num_replicas, self.rank = dataset, num_replicas, rank
         self.shuffle, self.seed, self.drop_last, self.epoch = shuffle, seed, drop_last, 0
-        self.num_samples = batch_count(len(dataset), num_replicas, drop_last)
+        self.num_samples = _batch_count(len(dataset), num_replicas, drop_last)
         self.total_size = self.num_samples * num_replicas
 
     def set_epoch(self, epoch: int) -> None:

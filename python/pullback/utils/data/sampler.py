@@ -31,6 +31,8 @@ class Sampler(Generic[_T_co]):
 
 
 class SequentialSampler(Sampler[int]):
+    """Every index, from 0 upwards."""
+
     def __init__(self, data_source: Sized) -> None:
         self.data_source = data_source
 
@@ -79,6 +81,8 @@ class RandomSampler(Sampler[int]):
 
 
 class SubsetRandomSampler(Sampler[int]):
+    """The given indices, in a new random order on each pass."""
+
     def __init__(self, indices: Sequence[int], generator: Generator | None = None) -> None:
         self.indices, self.generator = indices, generator
 
@@ -108,7 +112,7 @@ class WeightedRandomSampler(Sampler[int]):
         return self.num_samples
 
 
-def in_batches(items: Iterable[Any], size: int, drop_last: bool) -> Iterator[list[Any]]:
+def _in_batches(items: Iterable[Any], size: int, drop_last: bool) -> Iterator[list[Any]]:
     stream = iter(items)
     while len(batch := list(itertools.islice(stream, size))) == size:
         yield batch
@@ -116,7 +120,7 @@ def in_batches(items: Iterable[Any], size: int, drop_last: bool) -> Iterator[lis
         yield batch
 
 
-def batch_count(items: int, size: int, drop_last: bool) -> int:
+def _batch_count(items: int, size: int, drop_last: bool) -> int:
     return items // size if drop_last else -(-items // size)
 
 
@@ -130,7 +134,7 @@ class BatchSampler(Sampler[list[int]]):
         self.sampler, self.batch_size, self.drop_last = sampler, batch_size, drop_last
 
     def __iter__(self) -> Iterator[list[int]]:
-        return in_batches(self.sampler, self.batch_size, self.drop_last)
+        return _in_batches(self.sampler, self.batch_size, self.drop_last)
 
     def __len__(self) -> int:
-        return batch_count(len(self.sampler), self.batch_size, self.drop_last)
+        return _batch_count(len(self.sampler), self.batch_size, self.drop_last)

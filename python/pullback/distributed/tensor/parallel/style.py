@@ -16,6 +16,8 @@ _Layouts = Placement | Sequence[Placement | None] | None
 
 
 class ParallelStyle(ABC):
+    """A way to spread one module over a mesh, for `parallelize_module`."""
+
     src_data_rank: int | None = 0
 
     @abstractmethod
@@ -169,6 +171,8 @@ class PrepareModuleOutput(ParallelStyle):
 
 
 class PrepareModuleInputOutput(ParallelStyle):
+    """`PrepareModuleInput` and `PrepareModuleOutput` on one module."""
+
     def __init__(
         self,
         *,

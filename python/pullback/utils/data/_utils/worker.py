@@ -16,8 +16,8 @@ import numpy as np
 
 from .... import _C
 from ....random import manual_seed
-from ..dataset import IterableDataset, fetch_all
-from ..sampler import in_batches
+from ..dataset import IterableDataset, _fetch_all
+from ..sampler import _in_batches
 from . import transport
 
 # The loader sends (RESTART, None) before an epoch, (FETCH, indices) for each batch and (STOP, None). A worker answers
@@ -34,10 +34,10 @@ class Recipe:
     drop_last: bool
 
     def fetch(self, indices: Any) -> Any:
-        return self.collate(fetch_all(self.dataset, indices) if self.batched else self.dataset[indices])
+        return self.collate(_fetch_all(self.dataset, indices) if self.batched else self.dataset[indices])
 
     def stream(self) -> Iterator[Any]:
-        samples = in_batches(self.dataset, self.batch_size, self.drop_last) if self.batch_size else self.dataset
+        samples = _in_batches(self.dataset, self.batch_size, self.drop_last) if self.batch_size else self.dataset
         return map(self.collate, samples)
 
 

@@ -1,0 +1,87 @@
+"""A name without a leading underscore is a promise, so each is PyTorch's or listed here, and says what it does."""
+
+import ast
+import importlib
+import inspect
+from pathlib import Path
+
+import pytest
+import torch
+
+import pullback
+
+PACKAGE = Path(pullback.__file__).parent
+ADDITIONS = {
+    "pullback": {"explain", "release_cached_memory"},
+    "pullback.autograd.graph": {"to_dot"},
+    "pullback.compiler": {"Explanation", "explain"},
+    "pullback.distributed.pipelining.schedules": {
+        "ScheduleAutomatic",
+        "ScheduleFromCSV",
+        "ScheduleZBH1",
+        "ScheduleZBH2",
+    },
+    "pullback.storage": {"TYPED"},
+}
+UNDOCUMENTED = {"pullback.serialization.clear_safe_globals", "pullback.serialization.get_safe_globals"}
+
+
+def module_name(path):
+    return ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+
+
+MODULES = sorted(name for name in map(module_name, PACKAGE.rglob("*.py")) if "._" not in name)
+
+
+def offered_by(module):
+    """What it defines or exports, which leaves out what it imports for its own use."""
+    if module is pullback:
+        return set(vars(module))
+    names = set(vars(module).get("__all__", ()))
+    for statement in ast.parse(inspect.getsource(module)).body:
+        if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+            names.add(statement.name)
+        elif isinstance(statement, ast.Assign | ast.AnnAssign):
+            names |= {
+                each.id
+                for each in ast.walk(statement)
+                if isinstance(getattr(each, "ctx", None), ast.Store) and isinstance(each, ast.Name)
+            }
+    return names & vars(module).keys()
+
+
+def public(names):
+    return {name for name in names if not name.startswith("_")}
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_modules_offer_only_pytorchs_names_and_the_listed_additions():
+    additions = {}
+    for name in MODULES:
+        # PyTorch may keep a name in another module of the same package.
+        parts = ["torch", *name.split(".")[1:]]
+        theirs = [importlib.import_module(".".join(parts[: i + 1])) for i in range(len(parts))]
+        ours = public(offered_by(importlib.import_module(name)))
+        if extra := {each for each in ours if not any(hasattr(module, each) for module in theirs)}:
+            additions[name] = extra
+    assert additions == ADDITIONS
+
+
+def test_tensors_have_only_pytorchs_members():
+    assert public(dir(pullback.Tensor)) - set(dir(torch.Tensor)) == set()
+
+
+def test_public_modules_classes_and_functions_have_docstrings():
+    def lacks_one(value):
+        written_in_python = inspect.isclass(value) or inspect.isfunction(value)
+        home = getattr(value, "__module__", None) or ""
+        return written_in_python and home.startswith("pullback") and "._C" not in home and not value.__doc__
+
+    missing = []
+    for module in map(importlib.import_module, MODULES):
+        is_package = hasattr(module, "__path__") and "__all__" not in vars(module)
+        names = public(vars(module) if is_package else offered_by(module))
+        missing += [f"{module.__name__}.{name}" for name in names if lacks_one(vars(module)[name])]
+        if not module.__doc__:
+            missing.append(module.__name__)
+    assert set(missing) - UNDOCUMENTED == set()
