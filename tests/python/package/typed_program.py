@@ -32,7 +32,8 @@ def train(folder: Path) -> float:
     optimizer = pb.optim.AdamW(model.parameters(), lr=1e-2)
     schedule = pb.optim.lr_scheduler.CosineAnnealingLR(optimizer, T_max=4)
     compiled = pb.compile(model)
-    for inputs, targets in DataLoader(TensorDataset(x, y), batch_size=8, shuffle=True):
+    loader = DataLoader(TensorDataset(x, y), batch_size=8, shuffle=True)
+    for inputs, targets in loader:
         optimizer.zero_grad()
         with pb.autocast("cpu", dtype=pb.bfloat16):
             loss = assert_type(F.cross_entropy(compiled(inputs), targets), Tensor)

@@ -33,7 +33,7 @@ class DataLoader(Generic[_T_co]):
     """
 
     def __init__(
-        self,
+        self: "DataLoader[Any]",  # Nothing else tells a type checker the parameter.
         dataset: Any,
         batch_size: int | None = 1,
         shuffle: bool | None = None,
