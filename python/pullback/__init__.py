@@ -133,7 +133,7 @@ def __getattr__(name: str) -> _typing.Any:
 
 
 globals().update({kind.__name__: kind for kind in _legacy_types.TYPES.values()})
-globals().update({kind.__name__: kind for kind in storage.TYPED.values()})
+globals().update({kind.__name__: kind for kind in storage._TYPED.values()})
 globals().update(_dtypes.UNSUPPORTED)
 globals().update(_layer_functions.FUNCTIONS)
 _missing.cover_loaded_modules()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from . import _C, _dtypes, _utils
-from .storage import TYPED, TypedStorage, UntypedStorage
+from .storage import _TYPED, TypedStorage, UntypedStorage
 
 _DLPACK_CPU = (1, 0)
 
@@ -44,7 +44,7 @@ class Memory(_C.TensorBase):
         return UntypedStorage._of(self)
 
     def storage(self) -> TypedStorage:
-        return TYPED[self.dtype]._of(self)
+        return _TYPED[self.dtype]._of(self)
 
     def set_(
         self,

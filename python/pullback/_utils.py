@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import _C, _dtypes
-from .storage import TYPED, UntypedStorage
+from .storage import _TYPED, UntypedStorage
 
 
 def _rebuild_tensor(storage: UntypedStorage, offset: int, size: Sequence[int], stride: Sequence[int]) -> Any:
@@ -95,7 +95,7 @@ def _reduce_elements(tensor: Any, whole_storage: bool) -> tuple[Callable[..., An
         return _rebuild_meta_tensor_no_storage, (tensor.dtype, size, tensor.stride(), tracked)
     if not whole_storage and _C._storage_bytes(tensor) > tensor.nbytes:
         tensor = tensor.detach().clone()
-    storage = TYPED[tensor.dtype]._of(tensor)
+    storage = _TYPED[tensor.dtype]._of(tensor)
     hooks: dict[int, Any] = collections.OrderedDict()
     return _rebuild_tensor_v2, (storage, tensor.storage_offset(), size, tensor.stride(), tracked, hooks)
 

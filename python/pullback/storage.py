@@ -124,7 +124,7 @@ def _typed(name: str, dtype: _dtypes.dtype) -> type[TypedStorage]:
     return type(f"{name}Storage", (TypedStorage,), members)
 
 
-TYPED = {dtype: _typed(name, dtype) for dtype, name in _dtypes.TYPE_NAMES.items()}
+_TYPED = {dtype: _typed(name, dtype) for dtype, name in _dtypes.TYPE_NAMES.items()}
 
 
 def _from_bytes(kind: type[UntypedStorage], data: bytes) -> UntypedStorage:

@@ -49,7 +49,7 @@ def _always_safe() -> dict[str, Any]:
     values = [
         *(collections.OrderedDict, collections.Counter, dict, set, frozenset, complex, bytes, bytearray),
         *(Tensor, nn.Parameter, _dtypes.Size, _dtypes.device, TorchVersion, _utils._get_layout),
-        *(storage.UntypedStorage, *storage.TYPED.values(), *_legacy_types.TYPES.values()),
+        *(storage.UntypedStorage, *storage._TYPED.values(), *_legacy_types.TYPES.values()),
         *(value for value in vars(_dtypes).values() if isinstance(value, _dtypes.dtype)),
         *_dtypes.UNSUPPORTED.values(),
         *(value for name, value in vars(_utils).items() if name.startswith("_rebuild_")),
@@ -102,10 +102,12 @@ def add_safe_globals(safe_globals: Iterable[Any]) -> None:
 
 
 def get_safe_globals() -> list[Any]:
+    """What `add_safe_globals` has allowed `load` to build."""
     return list(_added)
 
 
 def clear_safe_globals() -> None:
+    """Withdraws all that `add_safe_globals` has allowed."""
     _added.clear()
 
 

@@ -21,9 +21,7 @@ ADDITIONS = {
         "ScheduleZBH1",
         "ScheduleZBH2",
     },
-    "pullback.storage": {"TYPED"},
 }
-UNDOCUMENTED = {"pullback.serialization.clear_safe_globals", "pullback.serialization.get_safe_globals"}
 
 
 def module_name(path):
@@ -84,4 +82,4 @@ def test_public_modules_classes_and_functions_have_docstrings():
         missing += [f"{module.__name__}.{name}" for name in names if lacks_one(vars(module)[name])]
         if not module.__doc__:
             missing.append(module.__name__)
-    assert set(missing) - UNDOCUMENTED == set()
+    assert missing == []
