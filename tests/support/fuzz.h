@@ -92,7 +92,7 @@ template <class Parse>
 void fuzz(const std::string& sample, const Parse& parse) {
   parse(sample);
   const char* setting = std::getenv("PULLBACK_FUZZ_ROUNDS");
-  const int64_t rounds = setting == nullptr ? 500 : std::strtoll(setting, nullptr, 10);
+  const int64_t rounds = setting == nullptr ? 2000 : std::strtoll(setting, nullptr, 10);
   Mutator mutate;
   int64_t refused = 0;
   for (int64_t round = 0; round < rounds; ++round) {
