@@ -20,6 +20,10 @@ if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
 endif()
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fno-math-errno -fno-semantic-interposition)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  # Clang reports each `omp simd` loop that it leaves scalar, and a deprecated call within libstdc++ 12's stable sorts.
+  add_compile_options(-Wno-pass-failed -Wno-deprecated-declarations)
+endif()
 
 if(PULLBACK_SANITIZE)
   add_compile_options(-O1 -fsanitize=${PULLBACK_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)

@@ -30,6 +30,7 @@
 #include "pullback/distributed/pipelining/verify.h"
 #include "pullback/distributed/tensor_parallel.h"
 #include "pullback/export/export.h"
+#include "pullback/io/descriptions.h"
 #include "pullback/io/file.h"
 #include "pullback/io/safetensors.h"
 #include "pullback/nn/clip_grad.h"

@@ -144,10 +144,15 @@ def load(
 ) -> None:
     """Fills the state in place: each tensor keeps its placements. It does not communicate."""
     folder, walk = _folder(checkpoint_id, storage_reader, planner), _Walk(state_dict)
-    if missing := walk.values.keys() - _distributed.load_checkpoint(folder, []).keys():
+    texts = _distributed.load_checkpoint(folder, [])
+    if missing := walk.values.keys() - texts.keys():
         raise RuntimeError(f"the checkpoint in {folder} has no {min(missing)!r}")
-    values = _distributed.load_checkpoint(folder, list(walk.tensors.items()))
+    try:  # Before any tensor changes.
+        values = {name: json.loads(texts[name], object_hook=_decoded) for name in walk.values}
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        raise RuntimeError(f"the checkpoint in {folder} has a damaged value: {error!r}") from None
+    _distributed.load_checkpoint(folder, list(walk.tensors.items()))
     for name, (container, key) in walk.values.items():
-        container[key] = json.loads(values[name], object_hook=_decoded)
+        container[key] = values[name]
     for restore in walk.objects:
         restore()
