@@ -8,6 +8,7 @@
 #   make sanitize   runs the C++ tests under AddressSanitizer and UBSan
 #   make races      builds with Clang, without warnings, and runs the tests that start threads under ThreadSanitizer
 #   make wheel      builds a wheel with its libraries inside into dist/, and tries it in a new environment
+#   make subproject builds the library again inside a separate project, by FetchContent, and runs that
 #   make clean      removes the builds and .venv
 
 # Make would otherwise try to build the folder `gemm` from `gemm.cpp`.
@@ -25,7 +26,7 @@ CXX_FILES := $(filter %.h %.cpp,$(call sources,apps bindings examples src tests)
 # Tests neither depend on nor fill the user's own cache of kernels.
 test sanitize races: export PULLBACK_CACHE_DIR = $(CURDIR)/build/cache
 
-.PHONY: train install test lint format sanitize races wheel clean
+.PHONY: train install test lint format sanitize races wheel subproject clean
 .NOTPARALLEL:
 
 train: install
@@ -34,7 +35,7 @@ train: install
 install: .venv/installed
 
 test: .venv/installed-with-tests .venv/test-requirements
-	ctest --test-dir build --output-on-failure --no-tests=error
+	ctest --test-dir build --output-on-failure --no-tests=error --label-exclude rebuilds
 	$(BIN)/python -m pytest -q
 	CONFORMANCE_EXPECT=pullback $(BIN)/python -m pullback run -m pytest -q tests/conformance
 	for ranks in 2 3 4; do \
@@ -71,6 +72,9 @@ wheel: .venv/build-requirements .venv/wheel-requirements | packages-build
 	$(BIN)/python -m pip wheel --no-build-isolation --no-deps . --config-settings build-dir=build --wheel-dir dist/plain
 	PATH="$(CURDIR)/$(BIN):$$PATH" auditwheel repair --wheel-dir dist dist/plain/*.whl
 	tools/check-wheel dist/*.whl
+
+subproject: .venv/installed-with-tests
+	ctest --test-dir build --output-on-failure --no-tests=error --label-regex rebuilds
 
 clean:
 	rm -rf .venv build build-sanitize build-races dist

@@ -13,5 +13,5 @@ endfunction()
 
 pullback_add_consumer(find_package -DCMAKE_PREFIX_PATH=${prefix})
 set_tests_properties(find_package PROPERTIES FIXTURES_REQUIRED installed)
-# This compiles the library again, which takes seconds if ccache is there.
 pullback_add_consumer(fetch_content -DPULLBACK_SOURCE=${PROJECT_SOURCE_DIR})
+set_tests_properties(fetch_content PROPERTIES LABELS rebuilds)
