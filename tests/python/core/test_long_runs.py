@@ -67,6 +67,9 @@ print(min(step(4, 16) for _ in range(200)) < first / 2)
 @pytest.mark.parametrize("mode", MODES)
 def test_ctrl_c_interrupts_training(mode):
     source = """
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with the signal ignored.
+signal.alarm(60)
 try:
     print(step(64, 64), flush=True)
     while True:
