@@ -5,7 +5,7 @@
 namespace pullback::python {
 namespace {
 
-using detail::ParamType, detail::Param;
+using pullback::detail::ParamType, pullback::detail::Param;
 
 ListRef<PyObject*> items_of(nb::handle sequence) {
   return {PySequence_Fast_ITEMS(sequence.ptr()), static_cast<size_t>(PySequence_Fast_GET_SIZE(sequence.ptr()))};

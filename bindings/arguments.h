@@ -33,8 +33,8 @@ class ParsedArgs {
 
  private:
   bool take_special_keyword(const Op& op, std::string_view name, nb::handle value);
-  bool convert(const detail::Param& param, nb::handle value, Arg& arg);
-  bool convert_tensor(const detail::Param& param, nb::handle value, Arg& arg);
+  bool convert(const pullback::detail::Param& param, nb::handle value, Arg& arg);
+  bool convert_tensor(const pullback::detail::Param& param, nb::handle value, Arg& arg);
   bool convert_tensors(nb::handle value, Arg& arg);
   bool convert_integers(ListRef<PyObject*> items, Arg& arg);
   Arg keep_number(const Operand& number);

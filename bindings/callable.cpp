@@ -12,7 +12,7 @@
 namespace pullback::python {
 namespace {
 
-using detail::ParamType, detail::Param;
+using pullback::detail::ParamType, pullback::detail::Param;
 
 struct Overload {
   const Op* op;

@@ -7,7 +7,7 @@
 namespace pullback::python {
 namespace {
 
-using detail::Param;
+using pullback::detail::Param;
 
 struct FunctionOverrides {
   bool by_subclasses = true;

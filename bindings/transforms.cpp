@@ -6,7 +6,7 @@
 namespace pullback::python {
 namespace {
 
-using detail::as_lifted, detail::unwrap_if_dead;
+using pullback::detail::as_lifted, pullback::detail::unwrap_if_dead;
 
 using namespace func;
 

@@ -252,7 +252,9 @@ void list_positions(Extents shape, const bool* mask, int64_t count, int64_t* coo
       coordinates += found * shape.size();
       count -= found;
     }
-    for (size_t axis = outer; axis-- > 0 && ++row[axis] == shape[axis];) row[axis] = 0;
+    for (size_t axis = outer; axis-- > 0; row[axis] = 0) {
+      if (++row[axis] < shape[axis]) break;
+    }
   }
 }
 
