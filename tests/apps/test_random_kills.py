@@ -5,10 +5,10 @@ import os
 import random
 import signal
 import time
-from pathlib import Path
 
 import pytest
 from cli_support import TINY, log_of, start, succeed, wait_for_step, weights_of
+from processes import assert_all_end, children_of
 
 KILLS, STEPS = 50, 2000
 
@@ -16,15 +16,8 @@ KILLS, STEPS = 50, 2000
 def family_of(pid):
     """A process and its descendants, as far as they are still there."""
     with contextlib.suppress(OSError):
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-        return [pid, *(member for child in children for member in family_of(int(child)))]
+        return [pid, *(member for child in children_of(pid) for member in family_of(child))]
     return []
-
-
-def is_running(pid):
-    with contextlib.suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    return False
 
 
 @pytest.mark.parametrize("ranks", [(), ("--data-parallel", 2, "--shard")], ids=["one rank", "two ranks"])
@@ -43,8 +36,7 @@ def test_fifty_kills_change_nothing(text, tmp_path, ranks):
             for pid in draw.sample(family, len(family)):
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
-        while any(map(is_running, family)):
-            time.sleep(0.01)
+        assert_all_end(family)
         log = folder / "log.jsonl"
         step = log.read_bytes().count(b"\n") if log.exists() else 0
     assert 0 < step < STEPS

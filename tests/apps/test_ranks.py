@@ -3,10 +3,10 @@
 import json
 import os
 import signal
-from pathlib import Path
 
 import pytest
 from cli_support import log_of, made_up_text, refuse, start, succeed, wait_for_step
+from processes import children_of
 
 MODEL = ("--layers", 4, "--heads", 2, "--width", 16, "--context", 8, "--batch", 10, "--threads", 1, "--lr", 1e-2)
 STEPS = ("--steps", 8, "--eval-every", 4, "--save-every", 4, "--sample-tokens", 5)
@@ -47,10 +47,6 @@ def test_losses_match_one_ranks(train, alone, tmp_path, flags):
     output = succeed(*train, *STEPS, "--out", tmp_path, *flags.split())
     assert output.count("validation loss:") == 1
     assert_same_log(log_of(tmp_path), alone)
-
-
-def children_of(pid):
-    return [int(each) for each in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
 
 def interrupt_at(step, folder, *args):

@@ -5,10 +5,9 @@ import signal
 import subprocess
 import sys
 import textwrap
-import time
-from pathlib import Path
 
 import pytest
+from processes import assert_all_end
 
 PRELUDE = """\
 import datetime, os, signal, sys, time
@@ -30,20 +29,6 @@ def command(tmp_path):
 
 def finish(command, **options):
     return subprocess.run(command, capture_output=True, text=True, timeout=60, check=False, **options)
-
-
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except OSError:
-        return False
-
-
-def assert_all_end(pids):
-    deadline = time.monotonic() + 20
-    while any(map(is_running, pids)):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def test_ranks_get_torchruns_variables_and_a_share_of_the_cores(command):
