@@ -44,7 +44,7 @@ void bind_collectives(nb::module_& module) {
       .def("size", &Group::size)
       .def("ranks", &Group::ranks)
       .def("rank_of", &Group::rank_of)
-      .def("handle", &Group::handle)
+      .def("handle", [](const Group& group) { return group.state().handle; })
       .def("set_timeout", &Group::set_timeout);
   nb::enum_<ReduceOp>(module, "ReduceOp")
       .value("SUM", ReduceOp::sum)

@@ -5,6 +5,8 @@
 
 #include "casters.h"
 
+#include "pullback/export/program.h"
+
 namespace pullback::python {
 
 void bind_export(nb::module_& parent) {
@@ -24,7 +26,7 @@ void bind_export(nb::module_& parent) {
       .def("save", &ExportedModule::save)
       .def("tensors", &ExportedModule::tensors)
       .def_rw("signature", &ExportedModule::signature)
-      .def("text", [](const ExportedModule& self) { return to_string(self.program()); })
+      .def("text", [](const ExportedModule& self) { return to_string(self); })
       .def("run", [](const ExportedModule& self, const Tensors& inputs, const Tensors& stored) {
         for (size_t i = 0; i < std::min(stored.size(), self.tensors().size()); ++i) {
           const StoredTensor& original = self.tensors()[i];

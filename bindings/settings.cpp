@@ -1,4 +1,4 @@
-// Modes, threads, memory and random state.
+// Modes, threads, memory, printing and random state.
 #include "arguments.h"
 #include "casters.h"
 #include "pullback/autograd/anomaly.h"
@@ -6,6 +6,7 @@
 #include "pullback/base/parallel.h"
 #include "pullback/core/generator.h"
 #include "pullback/core/thread_state.h"
+#include "pullback/io/print.h"
 
 namespace pullback::python {
 
@@ -37,6 +38,11 @@ void bind_settings(nb::module_& module) {
   module.def("set_num_threads", set_num_threads);
   module.def("_allocated_bytes", allocated_bytes);
   module.def("release_cached_memory", release_cached_memory, "Returns memory that no tensor uses to the system.");
+
+  nb::class_<PrintOptions>(module, "_PrintOptions")
+      .def(nb::init<int, int64_t, int64_t, int64_t, std::optional<bool>>(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+           nb::arg().none());
+  module.def("_format_elements", format_elements);
 
   nb::class_<Generator>(module, "_Generator")
       .def(nb::init<uint64_t>())

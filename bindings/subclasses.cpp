@@ -119,14 +119,13 @@ void bind_subclasses(nb::module_& module) {
   // A new object of `type` over the same elements, with or without the history.
   module.def("_as_type", [](const nb::type_object& type, const Tensor& tensor, bool with_history) {
     check<NotImplementedError>(
-        !nb::hasattr(type, "__torch_dispatch__") || tensor.impl()->wrapper_kind == Wrapper::subclass,
+        !nb::hasattr(type, "__torch_dispatch__") || tensor.impl()->is_subclass(),
         "a class with __torch_dispatch__ must make its tensors with Tensor._make_wrapper_subclass");
     // A mode would give the new tensor its Python object, of the wrong type.
     const Scoped no_mode(pullback::detail::thread_state.mode, nullptr);
     Tensor made = with_history ? alias(tensor) : tensor.detach();
     const auto* existing = static_cast<PyObject*>(made.impl()->twin);
-    check(existing == nullptr || made.impl()->wrapper_kind != Wrapper::subclass ||
-              Py_TYPE(existing) == tensor_subclass(type),
+    check(existing == nullptr || !made.impl()->is_subclass() || Py_TYPE(existing) == tensor_subclass(type),
           "a tensor that has __torch_dispatch__ cannot be given another type");
     return wrap(std::move(made), tensor_subclass(type));
   });

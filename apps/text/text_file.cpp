@@ -124,7 +124,7 @@ std::string decode_text(std::string bytes, std::string_view name) {
 std::string read_text(const std::filesystem::path& path) { return decode_text(io::read_file(path), path.native()); }
 
 std::string read_description_text(const std::filesystem::path& path) {
-  return decode_text(io::read_description_file(path), path.native());
+  return decode_text(io::read_file(path, io::kMostDescriptionBytes), path.native());
 }
 
 }  // namespace pullback::apps

@@ -15,7 +15,9 @@ _compiler: Any
 _distributed: Any
 _exchange_default_device: Any
 _export: Any
+_format_elements: Any
 _pipelining: Any
+_PrintOptions: Any
 _register_constants: Any
 _register_disabled_torch_function: Any
 _register_tensor: Any

@@ -1,7 +1,7 @@
 """The text of a tensor."""
 
 import math
-from collections.abc import Callable, Iterator
+import sys
 from types import SimpleNamespace
 from typing import Any
 
@@ -30,54 +30,9 @@ def set_printoptions(
     vars(_options).update({name: value for name, value in given.items() if value is not None})
 
 
-def _shown(tensor: Any, summarize: bool) -> Any:
-    """Nested lists of the values to print, with an Ellipsis where some are left out."""
-    if not summarize or tensor.dim() == 0:
-        return tensor.tolist()
-    count, edge = len(tensor), _options.edgeitems
-    kept = range(count) if count <= 2 * edge else [*range(edge), None, *range(count - edge, count)]
-    return [... if i is None else _shown(tensor[i], True) for i in kept]
-
-
-def _numbers(nested: Any) -> Iterator[Any]:
-    if isinstance(nested, list):
-        for item in nested:
-            yield from _numbers(item)
-    elif nested is not ...:
-        yield nested
-
-
-def _number_format(numbers: list[Any]) -> tuple[Callable[[Any], str], int]:
-    """One notation and one width for all the numbers."""
-    if not isinstance(numbers[0], float):
-        return str, max(len(str(number)) for number in numbers)
-    telling = [number for number in numbers if math.isfinite(number) and number != 0]
-    largest, smallest = max(map(abs, telling), default=1), min(map(abs, telling), default=1)
-    whole = all(number.is_integer() for number in telling)
-    scientific = largest / smallest > 1000 or largest > 1e8 or smallest < 1e-4
-    if _options.sci_mode is not None:
-        scientific = _options.sci_mode
-    spec = f".{_options.precision}e" if scientific else "#.0f" if whole else f".{_options.precision}f"
-    return lambda number: format(number, spec), max((len(format(number, spec)) for number in telling), default=1)
-
-
-def _layout(nested: Any, rank: int, indent: int, text: Callable[[Any], str], width: int) -> str:
-    if rank == 0:
-        return text(nested).rjust(width)
-    margin = " " * (indent + 1)
-    if rank > 1:
-        rows = ("..." if row is ... else _layout(row, rank - 1, indent + 1, text, width) for row in nested)
-        return "[" + ("," + "\n" * (rank - 1) + margin).join(rows) + "]"
-    items = [" ..." if item is ... else text(item).rjust(width) for item in nested]
-    per_line = max(1, (_options.linewidth - indent) // (width + 2))
-    return "[" + (",\n" + margin).join(", ".join(items[i : i + per_line]) for i in range(0, len(items), per_line)) + "]"
-
-
 def _elements(tensor: Any, indent: int) -> str:
-    if tensor.numel() == 0:
-        return "[]"
-    nested = _shown(tensor.detach(), tensor.numel() > _options.threshold)
-    return _layout(nested, tensor.dim(), indent, *_number_format(list(_numbers(nested)) or [0]))
+    limits = (int(min(limit, sys.maxsize)) for limit in (_options.threshold, _options.edgeitems, _options.linewidth))
+    return _C._format_elements(tensor, _C._PrintOptions(_options.precision, *limits, _options.sci_mode), indent)
 
 
 def describe(tensor: Any, name: str, contents: str | None = None) -> str:

@@ -32,6 +32,7 @@
 #include "pullback/export/export.h"
 #include "pullback/io/descriptions.h"
 #include "pullback/io/file.h"
+#include "pullback/io/print.h"
 #include "pullback/io/safetensors.h"
 #include "pullback/nn/clip_grad.h"
 #include "pullback/nn/convolution.h"

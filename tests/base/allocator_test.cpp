@@ -11,6 +11,8 @@
 namespace pullback {
 namespace {
 
+using detail::allocate, detail::deallocate, detail::kAlignment;
+
 TEST(Allocator, BlocksOfEverySizeAreAlignedAndWritable) {
   for (size_t bytes = 0; bytes < 100'000; bytes += 1 + bytes / 16) {
     void* block = allocate(bytes);

@@ -31,6 +31,14 @@ TEST(File, ReadsAPipeToItsEnd) {
   EXPECT_EQ(read_file(folder / "pipe"), contents);
 }
 
+TEST(File, RefusesWhatIsLongerThanTheLimit) {
+  const ScratchFolder folder;
+  replace_file(folder / "f", "12345");
+  EXPECT_EQ(read_file(folder / "f", 5), "12345");
+  EXPECT_TRUE(throws_with<IoError>("longer than the limit", [&] { read_file(folder / "f", 4); }));
+  EXPECT_TRUE(throws_with<IoError>("limit of 1 MiB", [] { read_file("/dev/zero", 1 << 20); }));
+}
+
 TEST(File, ErrorsNameThePathAndTheCause) {
   const ScratchFolder folder;
   EXPECT_TRUE(throws_with<IoError>("absent: No such file", [&] { read_file(folder / "absent"); }));
@@ -60,6 +68,26 @@ TEST(Replacement, ChangesNothingUnlessCommitted) {
   }
   EXPECT_EQ(read_file(folder / "f"), "old");
   EXPECT_EQ(std::distance(directory_iterator(folder.path()), {}), 1);
+}
+
+TEST(Replacement, KeepsPermissionsAndLinks) {
+  namespace fs = std::filesystem;
+  const ScratchFolder folder;
+  replace_file(folder / "f", "old");
+  fs::permissions(folder / "f", fs::perms::owner_read | fs::perms::owner_write);
+  fs::create_symlink("f", folder / "link");
+  replace_file(folder / "link", "new");
+  EXPECT_TRUE(fs::is_symlink(folder / "link"));
+  EXPECT_EQ(read_file(folder / "f"), "new");
+  EXPECT_EQ(fs::status(folder / "f").permissions(), fs::perms::owner_read | fs::perms::owner_write);
+}
+
+TEST(Replacement, WritesIntoAPipeAndLeavesItThere) {
+  const ScratchFolder folder;
+  ASSERT_EQ(::mkfifo((folder / "pipe").c_str(), 0600), 0);
+  const std::jthread reader([&] { EXPECT_EQ(read_file(folder / "pipe"), "new"); });
+  replace_file(folder / "pipe", "new");
+  EXPECT_TRUE(std::filesystem::is_fifo(folder / "pipe"));
 }
 
 TEST(Replacement, RecognisesItsTemporaryFile) {

@@ -2,6 +2,7 @@
 #include <fstream>
 
 #include "pullback/distributed/pipelining/csv.h"
+#include "pullback/export/program.h"
 #include "pullback/io/descriptions.h"
 #include "pullback/io/file.h"
 #include "support/fuzz.h"

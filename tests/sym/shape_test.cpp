@@ -1,4 +1,5 @@
 #include "pullback/sym/shape_env.h"
+#include "pullback/sym/shape_math.h"
 #include "support/tensors.h"
 
 namespace pullback::test {

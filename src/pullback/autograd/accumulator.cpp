@@ -5,6 +5,7 @@
 #include "pullback/core/layers.h"
 #include "pullback/ops/arithmetic.h"
 #include "pullback/ops/creation.h"
+#include "pullback/sym/shape_math.h"
 
 namespace pullback::autograd {
 namespace {
@@ -14,7 +15,8 @@ using pullback::detail::Lifted, pullback::detail::as_lifted;
 using pullback::detail::GradSlot;
 
 Tensor first_grad(const Tensor& owner, const Tensor& gradient) {
-  if (complete_subclass_of(owner) != nullptr && !gradient.impl()->wrapper) return empty_like(owner).copy_(gradient);
+  if (pullback::detail::complete_subclass_of(owner) != nullptr && !gradient.impl()->wrapper)
+    return empty_like(owner).copy_(gradient);
   if (gradient.impl()->wrapper || owner.impl()->wrapper) return gradient.clone();
   const Geometry& own = owner.geometry();
   const bool row_major = owner.is_contiguous() || !is_dense(own.shape, own.strides);

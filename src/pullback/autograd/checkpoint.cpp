@@ -52,7 +52,7 @@ class Region final : public RefCounted, public SavedTensorHooks {
  public:
   Region(std::function<Tensors(TensorList)> function, TensorList inputs, CheckpointOptions options)
       : function_(std::move(function)), compare_metadata_(options.compare_metadata) {
-    for (const Tensor& input : inputs) inputs_.emplace_back(input, SavedTensor::Reader::user);
+    for (const Tensor& input : inputs) inputs_.emplace_back(input, detail::SavedTensor::Reader::user);
     if (options.replay_random) random_state_ = default_generator().state();
   }
 
@@ -85,7 +85,7 @@ class Region final : public RefCounted, public SavedTensorHooks {
 
   void recompute() {
     Tensors inputs;
-    for (const SavedTensor& input : inputs_) inputs.push_back(input.unpack(nullptr, true));
+    for (const detail::SavedTensor& input : inputs_) inputs.push_back(input.unpack(nullptr, true));
     Collector collector;
     {
       const RandomReplay replay(random_state_);
@@ -117,9 +117,9 @@ class Region final : public RefCounted, public SavedTensorHooks {
   bool compare_metadata_;
   bool complete_ = false;
   std::optional<DType> autocast_ = pullback::detail::thread_state.autocast;
-  std::vector<SavedTensor> inputs_;
+  std::vector<detail::SavedTensor> inputs_;
   std::optional<Generator::State> random_state_;
-  std::vector<ValueMeta> expected_;
+  std::vector<detail::ValueMeta> expected_;
   std::vector<Ref<Collector::Kept>> recomputed_;
 };
 

@@ -20,7 +20,7 @@ std::string describe_node(const Node& node, std::string_view given_name) {
   std::string label(given_name);
   if (!node.is_accumulator()) label += (label.empty() ? "" : " = ") + node.name();
   if (label.empty()) label = "leaf";
-  for (const ValueMeta& value : node.outputs) label += fmt::format("\n{} {}", value.dtype, value.shape);
+  for (const detail::ValueMeta& value : node.outputs) label += fmt::format("\n{} {}", value.dtype, value.shape);
   if (!node.is_accumulator()) label += fmt::format("\nsaved: {} bytes", node.saved_bytes());
   return label;
 }

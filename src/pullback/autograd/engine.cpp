@@ -45,7 +45,7 @@ Tensors conform_seeds(ListRef<Edge> roots, TensorList seeds) {
   check(seeds.empty() || seeds.size() == roots.size(), "got {} tensors and {} gradients", roots.size(), seeds.size());
   Tensors starts;
   for (size_t i = 0; i < roots.size(); ++i)
-    starts.push_back(detail::conform_seed(meta_of(roots[i]), i, seeds.empty() ? Tensor() : seeds[i]));
+    starts.push_back(detail::conform_seed(detail::meta_of(roots[i]), i, seeds.empty() ? Tensor() : seeds[i]));
   return starts;
 }
 

@@ -25,12 +25,12 @@ class FunctionNode final : public Node {
   FunctionContext* context() const override { return context_.get(); }
 
   void add_output(const Tensor& output) {
-    outputs.push_back(output.defined() ? ValueMeta(output) : ValueMeta());
+    outputs.push_back(output.defined() ? detail::ValueMeta(output) : detail::ValueMeta());
     is_tensor_.push_back(output.defined());
   }
 
   void save(const Tensor& tensor, std::optional<uint32_t> output) {
-    saved_.emplace_back(tensor, SavedTensor::Reader::user, output);
+    saved_.emplace_back(tensor, detail::SavedTensor::Reader::user, output);
     ++saved_count_;
   }
 

@@ -3,6 +3,7 @@
 #include "pullback/core/layers.h"
 #include "pullback/ops/creation.h"
 #include "pullback/ops/reduction.h"
+#include "pullback/sym/shape_math.h"
 
 namespace pullback::autograd::detail {
 namespace {
@@ -18,7 +19,8 @@ void conform(const ValueMeta& value, Tensor& grad, const Refuse& refuse) {
     if (!broadcasts_to(value.shape, grad.shape())) refuse("shape", value.shape, grad.shape());
     grad = sum_to_size(grad, value.shape);
   }
-  if (const Subclass* subclass = complete_subclass_of(grad); subclass != nullptr && !value.is_subclass)
+  if (const Subclass* subclass = pullback::detail::complete_subclass_of(grad);
+      subclass != nullptr && !value.is_subclass)
     grad = subclass->to_plain(grad);
   if (grad.dtype() != value.dtype) grad = grad.to(value.dtype);
   if (on_wrong_device(value, grad)) {

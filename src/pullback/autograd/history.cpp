@@ -4,6 +4,7 @@
 #include "pullback/autograd/op_node.h"
 #include "pullback/core/layers.h"
 #include "pullback/ops/window.h"
+#include "pullback/sym/shape_math.h"
 
 namespace pullback::autograd {
 namespace {
@@ -69,20 +70,19 @@ void set_data(const Tensor& tensor, const Tensor& elements) {
   impl.take_elements_of(*elements.impl());
   impl.base = impl.tangent_base = nullptr;
   impl.storage = impl.storage->with_own_version(version);
-  if (impl.is_leaf && impl.history.node) impl.history.node->outputs[0] = ValueMeta(tensor);
+  if (impl.is_leaf && impl.history.node) impl.history.node->outputs[0] = detail::ValueMeta(tensor);
 }
 
 void detail::become_view(const Tensor& tensor, const Tensor& view) {
   TensorImpl& impl = *tensor.impl();
-  check<NotImplementedError>(
-      impl.wrapper_kind != Wrapper::subclass, "a sparse or subclass tensor cannot change its shape in place");
+  check<NotImplementedError>(!impl.is_subclass(), "a sparse or subclass tensor cannot change its shape in place");
   detail::check_writable(tensor, view.requires_grad());
   check(is_grad_enabled() || tensor.is_leaf(),
         "a computed tensor that requires grad cannot change its shape in place under no_grad");
   impl.take_elements_of(*view.impl());
   impl.tangent = view.impl()->tangent;
   if (view.requires_grad()) detail::set_history(tensor, gradient_edge(view));
-  if (impl.is_leaf && impl.history.node) impl.history.node->outputs[0] = ValueMeta(tensor);
+  if (impl.is_leaf && impl.history.node) impl.history.node->outputs[0] = detail::ValueMeta(tensor);
   increment_version(tensor);
 }
 
@@ -91,7 +91,7 @@ void increment_version(const Tensor& tensor) { tensor.impl()->storage->bump_vers
 namespace detail {
 
 Tensor without_history(const Tensor& tensor) {
-  return tensor.impl()->wrapper_kind == Wrapper::subclass ? tensor.detach() : Tensor(tensor.impl()->alias());
+  return tensor.impl()->is_subclass() ? tensor.detach() : Tensor(tensor.impl()->alias());
 }
 
 void set_history(const Tensor& tensor, Edge edge) {

@@ -75,7 +75,7 @@ void detail::run_node_hooks(const Node& node, Hook::Moment moment, Tensors& valu
       if (moment == Hook::Moment::before_node) {
         check_replacement(node, values[i], replacements[i], node.outputs[i]);
       } else if (node.edges()[i].node) {
-        check_replacement(node, values[i], replacements[i], meta_of(node.edges()[i]));
+        check_replacement(node, values[i], replacements[i], detail::meta_of(node.edges()[i]));
       }
     }
     values = std::move(replacements);

@@ -58,7 +58,7 @@ void note_aliasing(const Call& call, TensorList results, const Floor& floor) {
   if (call.op.is_view()) {
     const Tensor& source = call.input(0);
     for (const Tensor& view : results) {
-      if (view.impl()->wrapper_kind == Wrapper::subclass) view.impl()->storage = source.impl()->storage;
+      if (view.impl()->is_subclass()) view.impl()->storage = source.impl()->storage;
       if (!call.op.detaches) track_view(view, source);
     }
   } else if (call.op.writes_arguments() && floor.is_ground()) {

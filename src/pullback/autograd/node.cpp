@@ -22,17 +22,17 @@ constinit thread_local Freeing freeing;
 
 bool detail::is_dispatching_subclass(const Tensor& tensor) {
   if (const Lifted* lifted = as_lifted(tensor)) return detail::is_dispatching_subclass(lifted->value);
-  return tensor.impl()->wrapper_kind == Wrapper::subclass && tensor.layout() == Layout::strided;
+  return tensor.impl()->is_subclass() && tensor.layout() == Layout::strided;
 }
 
-ValueMeta::ValueMeta(const Tensor& value)
+detail::ValueMeta::ValueMeta(const Tensor& value)
     : shape(value.geometry().shape),
       dtype(value.dtype()),
       device(value.device()),
       layout(value.layout()),
       is_subclass(value.impl()->wrapper && detail::is_dispatching_subclass(value)) {}
 
-Tensor ValueMeta::zeros() const { return pullback::zeros(shape, {dtype, device}); }
+Tensor detail::ValueMeta::zeros() const { return pullback::zeros(shape, {dtype, device}); }
 
 Node::Node(Edges&& edges) : edges_(std::move(edges)), sequence_(nodes_made.fetch_add(1, std::memory_order_relaxed)) {
   // A leaf's node outlives the call that happens to make it.
@@ -49,10 +49,10 @@ void Node::release_saved() {
 }
 
 size_t Node::saved_bytes() const {
-  SmallVector<const Storage*, 4> seen;
+  SmallVector<const pullback::detail::Storage*, 4> seen;
   size_t bytes = 0;
-  for (const SavedTensor& saved : saved_) {
-    const Storage* storage = saved.storage();
+  for (const detail::SavedTensor& saved : saved_) {
+    const pullback::detail::Storage* storage = saved.storage();
     if (storage == nullptr || std::ranges::find(seen, storage) != seen.end()) continue;
     seen.push_back(storage);
     bytes += storage->bytes();

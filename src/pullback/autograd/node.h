@@ -13,21 +13,6 @@ namespace pullback::autograd {
 
 class FunctionContext;
 
-/// What an edge knows about the value that it stands for. Every gradient that arrives is checked against it.
-struct ValueMeta {
-  ValueMeta() = default;
-  explicit ValueMeta(const Tensor& value);
-
-  /// Zeros that stand for a missing gradient.
-  Tensor zeros() const;
-
-  Shape shape;
-  DType dtype{};
-  Device device{};
-  Layout layout{};
-  bool is_subclass = false;
-};
-
 using Edges = SmallVector<Edge, 2>;
 
 /// For each edge of a node, whether this backward pass needs its gradient.
@@ -49,6 +34,21 @@ struct Hook {
 };
 
 namespace detail {
+
+/// What an edge knows about the value that it stands for. Every gradient that arrives is checked against it.
+struct ValueMeta {
+  ValueMeta() = default;
+  explicit ValueMeta(const Tensor& value);
+
+  /// Zeros that stand for a missing gradient.
+  Tensor zeros() const;
+
+  Shape shape;
+  DType dtype{};
+  Device device{};
+  Layout layout{};
+  bool is_subclass = false;
+};
 
 /// Whether ops on the tensor go to a subclass that may hold its elements anywhere.
 bool is_dispatching_subclass(const Tensor& tensor);
@@ -91,14 +91,14 @@ class Node : public RefCounted {
   detail::NodeExtras* extras() const { return extras_.get(); }
   detail::NodeExtras& ensure_extras();
 
-  SmallVector<ValueMeta, 1> outputs;
+  SmallVector<detail::ValueMeta, 1> outputs;
 
  protected:
   explicit Node(Edges&& edges);
 
   Tensor unpack_saved(size_t index, bool with_history);
 
-  SmallVector<SavedTensor, 2> saved_;
+  SmallVector<detail::SavedTensor, 2> saved_;
 
  private:
   void dispose() final;
@@ -110,6 +110,8 @@ class Node : public RefCounted {
   Node* next_to_free_ = nullptr;
 };
 
+namespace detail {
 inline const ValueMeta& meta_of(const Edge& edge) { return edge.node->outputs[edge.index]; }
+}  // namespace detail
 
 }  // namespace pullback::autograd

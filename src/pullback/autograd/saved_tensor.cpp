@@ -60,11 +60,11 @@ void detail::refuse_modified(const Tensor& tensor, std::string_view saver, uint3
       tensor.dtype(), tensor.shape(), saver, tensor.impl()->storage->version(), saved_version);
 }
 
-SavedTensor::SavedTensor(const Tensor& tensor, Reader reader, std::optional<uint32_t> output)
+detail::SavedTensor::SavedTensor(const Tensor& tensor, Reader reader, std::optional<uint32_t> output)
     : is_output_(output.has_value()) {
   if (!tensor.defined()) return;
   const pullback::detail::TensorImpl& impl = *tensor.impl();
-  const bool plain = impl.wrapper_kind != Wrapper::lifted && !impl.is_number;
+  const bool plain = impl.wrapper_kind != pullback::detail::Wrapper::lifted && !impl.is_number;
   check(!plain || !tensor.is_inference(),
         "Inference tensors cannot be saved for backward. Clone the tensor outside inference mode to get a normal one");
   version_ = impl.storage->version();
@@ -72,7 +72,7 @@ SavedTensor::SavedTensor(const Tensor& tensor, Reader reader, std::optional<uint
   while (hooks != nullptr && !hooks->takes(tensor, reader == Reader::user)) hooks = hooks->outer_;
   const bool could_own_graph =
       tensor.requires_grad() && (tensor.is_leaf() || (reader == Reader::op && (impl.grad_slot || impl.base))) &&
-      impl.wrapper_kind != Wrapper::subclass;
+      !impl.is_subclass();
   if (hooks == nullptr && !is_output_ && !could_own_graph) {
     held_ = tensor;
     return;
@@ -91,7 +91,7 @@ SavedTensor::SavedTensor(const Tensor& tensor, Reader reader, std::optional<uint
   }
 }
 
-Tensor SavedTensor::unpack(Node* owner, bool with_history) const {
+Tensor detail::SavedTensor::unpack(Node* owner, bool with_history) const {
   Tensor tensor = held_;
   if (form_ == Form::packed) {
     tensor = packed_->unpack();

@@ -7,6 +7,10 @@
 
 namespace pullback::autograd {
 
+namespace detail {
+class SavedTensor;
+}
+
 /// What a hook keeps in place of a tensor.
 class Packed : public RefCounted {
  public:
@@ -40,7 +44,7 @@ class SavedTensorHooks {
   Ref<Packed> pack_outside(const Tensor& tensor) const;
 
  private:
-  friend class SavedTensor;
+  friend class detail::SavedTensor;
 
   static SavedTensorHooks* users_among(SavedTensorHooks* hooks);
   Ref<Packed> pack_unobserved(const Tensor& tensor);
@@ -62,7 +66,6 @@ class SavedTensorHooksScope {
 namespace detail {
 /// Throws the error for a saved tensor that has been written to since. `saver` says who saved it.
 [[noreturn]] void refuse_modified(const Tensor& tensor, std::string_view saver, uint32_t saved_version);
-}  // namespace detail
 
 /// Holds elements and history, but never a tensor that could own the graph in turn: an output, or a leaf with its
 /// `grad`. Graphs so form no cycles.
@@ -79,7 +82,7 @@ class SavedTensor {
   Tensor unpack(Node* owner, bool with_history) const;
 
   /// The memory that it keeps alive, if it holds any itself.
-  const Storage* storage() const { return held_.defined() ? held_.impl()->storage.get() : nullptr; }
+  const pullback::detail::Storage* storage() const { return held_.defined() ? held_.impl()->storage.get() : nullptr; }
 
  private:
   enum class Form : uint8_t { itself, detached, leaf, packed };
@@ -93,4 +96,5 @@ class SavedTensor {
   bool is_output_ = false;
 };
 
+}  // namespace detail
 }  // namespace pullback::autograd

@@ -20,7 +20,7 @@ const Tensor& Tensor::requires_grad_(bool wanted) const {
   check(lifted == nullptr || !lifted->level->is_batching(),
         "requires_grad_() cannot be used on a batched tensor inside vmap; use func.grad");
   if (wanted) return autograd::detail::make_leaf(*this);
-  impl_->requires_grad = false;
+  impl()->requires_grad = false;
   return *this;
 }
 
@@ -35,7 +35,7 @@ void Tensor::set_grad(const Tensor& gradient) const {
     expect(gradient.device() == device() || autograd::detail::is_dispatching_subclass(*this) ||
                autograd::detail::is_dispatching_subclass(gradient),
            "device", device(), gradient.device());
-  } else if (!impl_->grad_slot) {
+  } else if (!impl()->grad_slot) {
     return;
   }
   autograd::detail::ensure_grad_slot(*this).grad = gradient.impl_ref();
@@ -43,10 +43,10 @@ void Tensor::set_grad(const Tensor& gradient) const {
 
 void Tensor::retain_grad() const {
   check(requires_grad(), "can't retain_grad on a tensor that has requires_grad=False");
-  if (is_leaf() || impl_->retains_grad) return;
+  if (is_leaf() || impl()->retains_grad) return;
   const autograd::Edge edge = autograd::gradient_edge(*this);
   edge.node->ensure_extras().retained.emplace_back(edge.index, &autograd::detail::ensure_grad_slot(*this));
-  impl_->retains_grad = true;
+  impl()->retains_grad = true;
 }
 
 Ref<autograd::Node> Tensor::grad_fn() const { return is_leaf() ? nullptr : autograd::gradient_edge(*this).node; }

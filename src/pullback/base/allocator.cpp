@@ -16,6 +16,8 @@
 namespace pullback {
 namespace {
 
+using detail::kAlignment;
+
 // AddressSanitizer has to see every block come and go.
 #ifdef __SANITIZE_ADDRESS__
 constexpr bool kReuseBlocks = false;
@@ -128,7 +130,7 @@ constinit std::atomic<size_t> unpooled_bytes = 0;
 
 }  // namespace
 
-void* allocate(size_t bytes) {
+void* detail::allocate(size_t bytes) {
   if (!kReuseBlocks || bytes > kLargestSmallBlock) return allocate_large(bytes);
   const SizeClass size = size_class(bytes);
   FreeList& list = thread_cache.lists[size.index];
@@ -140,7 +142,7 @@ void* allocate(size_t bytes) {
   return std::exchange(list.first, list.first->next);
 }
 
-void deallocate(void* block, size_t bytes) noexcept {
+void detail::deallocate(void* block, size_t bytes) noexcept {
   if (kReuseBlocks && bytes > kLargestSmallBlock) {
     deallocate_large(block, bytes);
     return;

@@ -10,6 +10,7 @@
 
 #include "pullback/base/cpu_quota.h"
 #include "pullback/base/error.h"
+#include "pullback/base/thread_team.h"
 
 namespace pullback {
 namespace {
@@ -18,6 +19,10 @@ constexpr int kMostThreads = 4096;
 
 std::atomic<bool> pool_has_started = false;
 bool pool_is_lost = false;
+
+void note_pool_start() {
+  if (!pool_has_started.load(std::memory_order_relaxed)) pool_has_started = true;
+}
 
 std::atomic<int>& thread_setting() {
   static std::atomic<int> threads = [] {
@@ -52,7 +57,7 @@ void parallel_region(int wanted, FunctionRef<void(int, int)> body) {
     body(0, 1);
     return;
   }
-  if (!pool_has_started.load(std::memory_order_relaxed)) pool_has_started = true;
+  note_pool_start();
   std::exception_ptr error;
   std::atomic_flag failed;
   const auto guarded = [&](int thread, int team) {
@@ -70,6 +75,13 @@ void parallel_region(int wanted, FunctionRef<void(int, int)> body) {
 void parallel_barrier() {
 #pragma omp barrier
 }
+
+LentThreads::LentThreads() : previous_(omp_get_max_threads()) {
+  if (count_ > 1) note_pool_start();
+  omp_set_num_threads(count_);
+}
+
+LentThreads::~LentThreads() { omp_set_num_threads(previous_); }
 
 void detail::split_over_threads(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_t)> body) {
   const int64_t pieces = std::min<int64_t>(count / std::max<int64_t>(grain, 1), kMostThreads);

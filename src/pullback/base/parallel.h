@@ -12,16 +12,6 @@ namespace pullback {
 int num_threads();
 void set_num_threads(int count);
 
-/// The threads that a kernel called here would get: one inside a parallel loop, `num_threads()` outside.
-int available_threads();
-
-/// Runs `body(thread, threads)` on each of at most `wanted` threads, and rethrows the first exception.
-void parallel_region(int wanted, FunctionRef<void(int, int)> body);
-
-/// Waits for the other threads of the enclosing `parallel_region`, whose body must not throw. Call it only when the
-/// region has more than one thread.
-void parallel_barrier();
-
 namespace detail {
 void split_over_threads(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_t)> body);
 }

@@ -15,7 +15,7 @@ namespace pullback {
 ///
 /// An object may have a twin in a host language, which holds one of its references. It is then told whenever the
 /// twin's becomes, or stops being, the only one, so that it can keep the twin alive exactly while C++ needs it.
-class RefCounted : public Pooled {
+class RefCounted : public detail::Pooled {
  public:
   RefCounted() = default;
   RefCounted(const RefCounted&) = delete;

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "pullback/base/parallel.h"
+#include "pullback/base/scratch.h"
 #include "pullback/codegen/machine_code.h"
 #include "pullback/kernels/gemm/parts.h"
 #include "pullback/kernels/loops/loop_nest.h"

@@ -42,11 +42,14 @@ void check_mpi(int code) {
 
 struct Mpi {
   Mpi() {
-    int started = 0, threading = MPI_THREAD_SERIALIZED;
+    int started = 0, threading = MPI_THREAD_SINGLE;
     PULLBACK_MPI(Initialized)(&started);
     started_here = started == 0;
-    if (started_here) check_mpi(PULLBACK_MPI(Init_thread)(nullptr, nullptr, MPI_THREAD_SERIALIZED, &threading));
-    check(threading >= MPI_THREAD_SERIALIZED, "this MPI cannot be used from several threads");
+    check_mpi(started_here ? PULLBACK_MPI(Init_thread)(nullptr, nullptr, MPI_THREAD_SERIALIZED, &threading)
+                           : PULLBACK_MPI(Query_thread)(&threading));
+    check(threading >= MPI_THREAD_SERIALIZED,
+          "MPI has been started for one thread only. Leave that to Pullback, or ask MPI_Init_thread for "
+          "MPI_THREAD_MULTIPLE");
     auto* const everyone = static_cast<MPI_Comm>(mpi_symbol("ompi_mpi_comm_world"));
     int* largest_tag = nullptr;
     int found = 0;

@@ -8,6 +8,8 @@
 
 namespace pullback::capture {
 
+using detail::Storage;
+
 enum class Effort : uint8_t {
   interpret,  ///< No pass runs, and each node calls its own kernel.
   these_sizes,

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "pullback/core/host.h"
+#include "pullback/sym/shape_math.h"
 
 namespace pullback::capture {
 namespace {

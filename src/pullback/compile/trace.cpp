@@ -1,5 +1,7 @@
 #include "pullback/compile/trace.h"
 
+#include "pullback/sym/shape_math.h"
+
 namespace pullback::capture {
 namespace {
 

@@ -6,7 +6,7 @@ namespace {
 using detail::expand_call, detail::compute_then_copy, detail::Level, detail::Lifted, detail::as_lifted,
     detail::unwrap_if_dead;
 
-bool has_wrapper(Args args, Wrapper::Kind kind) {
+bool has_wrapper(Args args, detail::Wrapper::Kind kind) {
   return any_tensor(args, [kind](size_t, const Tensor& tensor) { return tensor.impl()->wrapper_kind == kind; });
 }
 
@@ -85,7 +85,7 @@ Tensors detail::compute_then_copy(const Call& call, FunctionRef<Tensors(Args)> c
 }
 
 Tensors detail::dispatch_below_autograd(const Call& call) {
-  if (thread_state.mode != nullptr || has_wrapper(call.args, Wrapper::subclass)) [[unlikely]] {
+  if (thread_state.mode != nullptr || has_wrapper(call.args, detail::Wrapper::subclass)) [[unlikely]] {
     return dispatch_to_mode_or_subclass(call);
   }
   return evaluate(call);
@@ -109,15 +109,15 @@ Tensor detail::admit(const Tensor& tensor) {
 Tensor detail::make_lifted(Level& level, const Tensor& value, Geometry geometry) {
   auto impl = make_ref<detail::TensorImpl>(value.impl()->storage, std::move(geometry), value.dtype(), value.device());
   impl->layout = value.layout();
-  impl->wrapper_kind = Wrapper::lifted;
+  impl->wrapper_kind = detail::Wrapper::lifted;
   impl->wrapper = make_ref<Lifted>(level, value);
   return Tensor(std::move(impl));
 }
 
 Tensor make_subclass_tensor(Ref<Subclass> subclass, Geometry geometry, DType dtype, Device device, Layout layout) {
-  auto impl = make_ref<detail::TensorImpl>(make_ref<Storage>(), std::move(geometry), dtype, device);
+  auto impl = make_ref<detail::TensorImpl>(make_ref<detail::Storage>(), std::move(geometry), dtype, device);
   impl->layout = layout;
-  impl->wrapper_kind = Wrapper::subclass;
+  impl->wrapper_kind = detail::Wrapper::subclass;
   impl->wrapper = std::move(subclass);
   return Tensor(std::move(impl));
 }

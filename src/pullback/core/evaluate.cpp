@@ -2,6 +2,7 @@
 #include "pullback/core/kernel_support.h"
 #include "pullback/core/layers.h"
 #include "pullback/core/recorder.h"
+#include "pullback/sym/shape_math.h"
 
 namespace pullback::detail {
 namespace {

@@ -65,7 +65,7 @@ struct ModeScope : Scoped<Mode*> {
 
 /// The state of a tensor that gives ops a meaning of its own, as sparse and sharded tensors do. Autograd records the
 /// wrapping tensor, and none of the ops that `dispatch` calls.
-class Subclass : public Wrapper {
+class Subclass : public detail::Wrapper {
  public:
   /// Handles a call in which this is the first subclass among the arguments, or returns nothing to let the next try.
   /// The results of a view op must be new tensors.
@@ -77,15 +77,6 @@ class Subclass : public Wrapper {
   virtual Tensor to_plain(const Tensor& self) const { return self; }
 };
 
-/// The tensor's state if that `is_complete`; otherwise null.
-inline const Subclass* complete_subclass_of(const Tensor& tensor) {
-  const auto* subclass =
-      tensor.impl()->wrapper_kind == Wrapper::subclass
-          ? static_cast<const Subclass*>(tensor.impl()->wrapper.get())
-          : nullptr;
-  return subclass != nullptr && subclass->is_complete() ? subclass : nullptr;
-}
-
 /// A tensor with the given metadata whose ops go to `subclass`.
 Tensor make_subclass_tensor(Ref<Subclass> subclass, Geometry geometry, DType dtype, Device device,
                             Layout layout = Layout::strided);
@@ -93,7 +84,7 @@ Tensor make_subclass_tensor(Ref<Subclass> subclass, Geometry geometry, DType dty
 /// The tensor's state if it is a `T`; otherwise null.
 template <std::derived_from<Subclass> T>
 T* subclass_of(const Tensor& tensor) {
-  if (tensor.impl()->wrapper_kind != Wrapper::subclass) return nullptr;
+  if (!tensor.impl()->is_subclass()) return nullptr;
   auto* subclass = static_cast<Subclass*>(tensor.impl()->wrapper.get());
   if constexpr (std::is_final_v<T>) {
     return typeid(*subclass) == typeid(T) ? static_cast<T*>(subclass) : nullptr;
@@ -103,6 +94,13 @@ T* subclass_of(const Tensor& tensor) {
 }
 
 namespace detail {
+
+/// The tensor's state if that `is_complete`; otherwise null.
+inline const Subclass* complete_subclass_of(const Tensor& tensor) {
+  const auto* subclass =
+      tensor.impl()->is_subclass() ? static_cast<const Subclass*>(tensor.impl()->wrapper.get()) : nullptr;
+  return subclass != nullptr && subclass->is_complete() ? subclass : nullptr;
+}
 
 /// Defined by `autograd`.
 Tensors autograd_layer(const Call& call);

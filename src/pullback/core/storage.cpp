@@ -3,7 +3,7 @@
 #include "pullback/base/error.h"
 #include "pullback/core/thread_state.h"
 
-namespace pullback {
+namespace pullback::detail {
 
 Storage::Storage() : inference_(is_inference_mode_enabled()) {}
 
@@ -60,4 +60,4 @@ Storage::~Storage() {
   if (data_ != nullptr && !is_borrowed()) deallocate(data_, bytes_);
 }
 
-}  // namespace pullback
+}  // namespace pullback::detail

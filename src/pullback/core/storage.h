@@ -8,9 +8,7 @@
 
 #include "pullback/base/ref.h"
 
-namespace pullback {
-
-namespace detail {
+namespace pullback::detail {
 
 class Recorder;
 
@@ -26,8 +24,6 @@ struct CaptureState {
 
   bool sizes_vary = false;  ///< Compiled code that reads it should serve any sizes.
 };
-
-}  // namespace detail
 
 class Storage final : public RefCounted {
  public:
@@ -60,7 +56,7 @@ class Storage final : public RefCounted {
   size_t bytes() const { return bytes_; }
   bool is_borrowed() const { return owner_ != nullptr; }
   bool is_inference() const { return inference_; }
-  detail::CaptureState& capture() const { return root_->capture_; }
+  CaptureState& capture() const { return root_->capture_; }
 
   /// Counts writes, so that autograd can tell when a saved tensor has changed.
   uint32_t version() const { return version_.load(std::memory_order_relaxed); }
@@ -71,9 +67,9 @@ class Storage final : public RefCounted {
   std::byte* data_ = nullptr;
   size_t bytes_ = 0;
   std::shared_ptr<void> owner_;
-  detail::CaptureState capture_;
+  CaptureState capture_;
   std::atomic<uint32_t> version_ = 0;
   bool inference_;
 };
 
-}  // namespace pullback
+}  // namespace pullback::detail

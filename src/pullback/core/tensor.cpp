@@ -2,6 +2,7 @@
 
 #include "pullback/core/layers.h"
 #include "pullback/core/recorder.h"
+#include "pullback/sym/shape_math.h"
 
 namespace pullback {
 namespace {
@@ -15,17 +16,21 @@ Tensor new_tensor(Shape&& shape, Shape&& strides, DType dtype, Device device, co
   }
   const SymInt span = strides.empty() ? element_count(shape) : memory_span(shape, strides);
   if (strides.empty()) strides = contiguous_strides(shape);
-  auto storage = device == Device::meta ? make_ref<Storage>() : make_storage((span * item_size(dtype)).value());
+  auto storage = device == Device::meta ? make_ref<detail::Storage>() : make_storage((span * item_size(dtype)).value());
   Geometry geometry{std::move(shape), std::move(strides), 0};
   return Tensor(make_ref<detail::TensorImpl>(std::move(storage), std::move(geometry), dtype, device));
 }
 
 }  // namespace
 
+void Tensor::refuse_undefined() {
+  fail("the tensor is undefined: it was never assigned, or is a gradient that no backward pass has made");
+}
+
 void* Tensor::unusual_data_ptr() const {
   check<NotImplementedError>(device() == Device::cpu || impl_->wrapper, "Cannot copy out of meta tensor; no data!");
   if (!impl_->wrapper) {
-    const Storage& storage = *impl_->storage;
+    const detail::Storage& storage = *impl_->storage;
     if (detail::Recorder* recorder = detail::thread_state.recorder) recorder->settle(storage);
     storage.check_kept_promise();
     return storage.data() + geometry().offset.value() * item_size(dtype());
@@ -59,7 +64,7 @@ Tensor from_memory(void* data, DType dtype, ShapeRef shape, ShapeRef strides, st
       reinterpret_cast<uintptr_t>(data) % item_size(dtype) == 0, "the memory is not aligned for {}", dtype);
   if (owner == nullptr) owner = std::make_shared<char>();
   const SymInt bytes = memory_span(shape, geometry.strides) * item_size(dtype);
-  auto storage = make_ref<Storage>(data, bytes.value(), std::move(owner));
+  auto storage = make_ref<detail::Storage>(data, bytes.value(), std::move(owner));
   return Tensor(make_ref<detail::TensorImpl>(std::move(storage), std::move(geometry), dtype, Device::cpu));
 }
 

@@ -19,7 +19,7 @@ struct TensorOptions {
 };
 
 /// Copies share one tensor, and `const` applies to the handle, not to the elements. A default-made handle is undefined:
-/// it stands for None, and only `defined` may be called on it.
+/// it stands for None, and using it as a tensor is an error.
 class Tensor {
  public:
   Tensor() = default;
@@ -28,20 +28,20 @@ class Tensor {
   bool defined() const { return static_cast<bool>(impl_); }
   bool is_same(const Tensor& other) const { return impl_ == other.impl_; }
 
-  DType dtype() const { return impl_->dtype; }
-  Device device() const { return impl_->device; }
-  Layout layout() const { return impl_->layout; }
+  DType dtype() const { return impl()->dtype; }
+  Device device() const { return impl()->device; }
+  Layout layout() const { return impl()->layout; }
   TensorOptions options() const { return {dtype(), device()}; }
   bool is_floating_point() const { return is_floating(dtype()); }
-  bool is_contiguous() const { return impl_->contiguous; }
-  bool is_inference() const { return impl_->storage->is_inference(); }
+  bool is_contiguous() const { return impl()->contiguous; }
+  bool is_inference() const { return impl()->storage->is_inference(); }
   int64_t dim() const { return static_cast<int64_t>(shape().size()); }
 
   // Sizes that stay symbolic. Ops and their rules use these.
-  const Geometry& geometry() const { return impl_->geometry; }
+  const Geometry& geometry() const { return impl()->geometry; }
   ShapeRef shape() const { return geometry().shape; }
   SymInt shape(int64_t axis) const { return shape()[checked_axis(axis)]; }
-  SymInt sym_numel() const { return impl_->numel; }
+  SymInt sym_numel() const { return impl()->numel; }
 
   // Sizes as numbers.
   IntList sizes() const { return shape().numbers(); }
@@ -52,11 +52,11 @@ class Tensor {
 
   /// The first element. Throws for a tensor that has no memory of its own. Autograd does not see writes through it.
   void* data_ptr() const {
-    const bool watched = impl_->storage->capture().watchers.load(std::memory_order_relaxed) != 0;
-    if (watched || impl_->wrapper || device() != Device::cpu) [[unlikely]] {
+    const bool watched = impl()->storage->capture().watchers.load(std::memory_order_relaxed) != 0;
+    if (watched || impl()->wrapper || device() != Device::cpu) [[unlikely]] {
       return unusual_data_ptr();
     }
-    return impl_->storage->data() + geometry().offset.value() * item_size(dtype());
+    return impl()->storage->data() + geometry().offset.value() * item_size(dtype());
   }
   template <class T>
   T* data() const {
@@ -78,11 +78,13 @@ class Tensor {
   }
 
   // Autograd.
-  bool requires_grad() const { return impl_->has_stale_history() ? impl_->base->requires_grad : impl_->requires_grad; }
+  bool requires_grad() const {
+    return impl()->has_stale_history() ? impl()->base->requires_grad : impl()->requires_grad;
+  }
   const Tensor& requires_grad_(bool wanted = true) const;
-  bool is_leaf() const { return impl_->has_stale_history() ? !requires_grad() : impl_->is_leaf; }
+  bool is_leaf() const { return impl()->has_stale_history() ? !requires_grad() : impl()->is_leaf; }
   /// Undefined until a backward pass has reached this tensor.
-  Tensor grad() const { return impl_->grad_slot ? Tensor(impl_->grad_slot->grad) : Tensor(); }
+  Tensor grad() const { return impl()->grad_slot ? Tensor(impl()->grad_slot->grad) : Tensor(); }
   void set_grad(const Tensor& gradient) const;
   void retain_grad() const;
   Ref<autograd::Node> grad_fn() const;
@@ -121,7 +123,12 @@ class Tensor {
   const Tensor& mul_(const Operand& other) const;
   const Tensor& div_(const Operand& other) const;
 
-  detail::TensorImpl* impl() const { return impl_.get(); }
+  detail::TensorImpl* impl() const {
+    if (!impl_) [[unlikely]] {
+      refuse_undefined();
+    }
+    return impl_.get();
+  }
   const Ref<detail::TensorImpl>& impl_ref() const { return impl_; }
 
  private:
@@ -130,6 +137,7 @@ class Tensor {
     return wrap_axis(axis, dim());
   }
   void* unusual_data_ptr() const;
+  [[noreturn, gnu::cold]] static void refuse_undefined();
 
   Ref<detail::TensorImpl> impl_;
 };

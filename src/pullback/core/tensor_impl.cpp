@@ -1,6 +1,7 @@
 #include "pullback/core/tensor_impl.h"
 
 #include "pullback/core/host.h"
+#include "pullback/sym/shape_math.h"
 
 namespace pullback::detail {
 

@@ -28,14 +28,14 @@ struct Geometry {
   SymInt offset;
 };
 
+namespace detail {
+
+struct TensorImpl;
+
 /// Stands in for the elements of a tensor that has none of its own. See core/layers.h.
 struct Wrapper : RefCounted {
   enum Kind : uint8_t { none = 0, lifted = 1, subclass = 2 };
 };
-
-namespace detail {
-
-struct TensorImpl;
 
 /// A tensor's `grad`, which the graph reaches without owning the tensor. The graph of a differentiable gradient thus
 /// forms no cycle with the leaf that holds it.
@@ -88,6 +88,7 @@ struct TensorImpl final : RefCounted {
   uint32_t history_epoch = 0;
   uint32_t tangent_epoch = 0;
 
+  bool is_subclass() const { return wrapper_kind == Wrapper::subclass; }
   bool has_stale_history() const { return base && !untracked_view && history_epoch != base->history_epoch; }
 
  private:

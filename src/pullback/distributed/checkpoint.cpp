@@ -247,7 +247,7 @@ void save_checkpoint(const fs::path& folder, const StateDict& tensors, const io:
 io::Metadata load_checkpoint(const fs::path& folder, const StateDict& tensors) {
   const NoGrad no_grad;
   const fs::path path = folder / kIndexName;
-  const std::string text = io::read_description_file(path);
+  const std::string text = io::read_file(path, io::kMostDescriptionBytes);
   io::check_json_nesting(text, path.native());
   try {
     const Json index = Json::parse(text);

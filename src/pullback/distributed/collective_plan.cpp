@@ -1,5 +1,6 @@
 // Every collective is one direct exchange between the members, or two for a large all-reduce. MPI's own are not used:
 // they lack the half dtypes, stop at 2^31 elements, add in no fixed order, and cannot say which rank is missing.
+#include "pullback/base/scratch.h"
 #include "pullback/core/kernel_support.h"
 #include "pullback/distributed/collectives.h"
 #include "pullback/kernels/loops/loop_nest.h"
@@ -62,9 +63,10 @@ class CollectivePlanner {
 
   comm::detail::Operation plan() {
     const bool is_message = call_.kind == Collective::send || call_.kind == Collective::receive;
-    const int64_t number = is_message ? call_.tag : 2 * call_.group.next_sequence();
-    const Group::Channel channel = is_message ? call_.channel : Group::Channel::collective;
-    std::vector<comm::detail::Round> rounds{{call_.group.tag(channel, number)}, {call_.group.tag(channel, number + 1)}};
+    detail::GroupState& group = call_.group.state();
+    const int64_t number = is_message ? call_.tag : 2 * group.collectives++;
+    const detail::Channel channel = is_message ? call_.channel : detail::Channel::collective;
+    std::vector<comm::detail::Round> rounds{{group.tag(channel, number)}, {group.tag(channel, number + 1)}};
     first_ = rounds.data();
     second_ = &rounds[1];
     add_transfers();

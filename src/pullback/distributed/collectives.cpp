@@ -113,10 +113,10 @@ const Op collective_op =
               "Tensor![] outputs, Tensor[] inputs, int kind, int group, int root, int op, int tag, int channel")
         .shape([] { return TensorMetas(); })
         .kernel([](TensorList, TensorList outputs, TensorList inputs, Kind kind, int64_t group, int root, ReduceOp op,
-                   int64_t tag, Group::Channel channel) {
+                   int64_t tag, detail::Channel channel) {
           wait(begin_collective(
               {kind,
-               Group::from_handle(group),
+               Group(detail::GroupState::with_handle(group)),
                {outputs.begin(), outputs.end()},
                {inputs.begin(), inputs.end()},
                root,
@@ -138,7 +138,7 @@ std::string_view to_string(Kind kind) {
 void run(const Collective& call) {
   check_collective(call);
   const Scoped no_transform(pullback::detail::thread_state.level, nullptr);
-  collective_op.results(TensorList(call.outputs), TensorList(call.inputs), int{call.kind}, call.group.handle(),
+  collective_op.results(TensorList(call.outputs), TensorList(call.inputs), int{call.kind}, call.group.state().handle,
                         call.root, static_cast<int>(call.op), call.tag, static_cast<int>(call.channel));
 }
 

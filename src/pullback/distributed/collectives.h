@@ -36,7 +36,7 @@ struct Collective {
   ReduceOp op =
       ReduceOp::sum;  ///< Terms are combined in the order of the ranks, so all get the same bits in every run.
   int64_t tag = 0;    ///< Of a send or a receive.
-  Group::Channel channel = Group::Channel::message;
+  detail::Channel channel = detail::Channel::message;
 };
 
 std::string_view to_string(Collective::Kind kind);

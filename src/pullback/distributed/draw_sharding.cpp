@@ -21,7 +21,7 @@ std::string draw_sharding(const Tensor& dtensor) {
       const Placement placement = placements_of(dtensor)[dim];
       if (placement.kind == Placement::shard)
         ranges.at(placement.axis) =
-            shard_of(ranges.at(placement.axis), mesh.size(dim), place / stride % mesh.size(dim));
+            detail::shard_of(ranges.at(placement.axis), mesh.size(dim), place / stride % mesh.size(dim));
     }
     const auto span = [&](size_t axis) { return Span(ranges[axis].first, ranges[axis].first + ranges[axis].length); };
     if (ranges[0].length > 0 && ranges[1].length > 0) owners[span(0)][span(1)].push_back(ranks[place]);

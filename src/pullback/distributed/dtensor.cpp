@@ -25,7 +25,7 @@ Placements without_partials(Placements placements) {
 /// The placements of a local tensor's gradient, which must give it the local tensor's shape.
 Placements checked_hint(PlacementList hint, const Mesh& mesh, const Placements& placements, ShapeRef shape) {
   if (hint.empty()) return without_partials(placements);
-  Placements checked = checked_placements(hint, mesh, std::ssize(shape), "grad_placements");
+  Placements checked = detail::checked_placements(hint, mesh, std::ssize(shape), "grad_placements");
   for (int dim = 0; dim < mesh.dims(); ++dim) {
     const bool cuts = checked[dim].kind == Placement::shard || placements[dim].kind == Placement::shard;
     check<ValueError>(
@@ -72,7 +72,7 @@ const Mesh& mesh_of(const Tensor& dtensor) { return checked_state(dtensor).mesh;
 const Placements& placements_of(const Tensor& dtensor) { return checked_state(dtensor).placements; }
 
 Tensor distribute_tensor(const Tensor& tensor, const Mesh& mesh, PlacementList placements, bool from_first) {
-  const Placements checked = checked_placements(placements, mesh, tensor.dim());
+  const Placements checked = detail::checked_placements(placements, mesh, tensor.dim());
   if (is_dtensor(tensor)) {
     check<ValueError>(mesh_of(tensor) == mesh && placements_of(tensor) == checked,
                       "distribute_tensor: this DTensor has another mesh or other placements; use redistribute");
@@ -87,7 +87,7 @@ Tensor distribute_tensor(const Tensor& tensor, const Mesh& mesh, PlacementList p
 }
 
 Tensor make_dtensor(ShapeRef shape, const Mesh& mesh, PlacementList placements, FunctionRef<Tensor(ShapeRef)> make) {
-  const Placements checked = checked_placements(placements, mesh, std::ssize(shape));
+  const Placements checked = detail::checked_placements(placements, mesh, std::ssize(shape));
   const Placements whole_terms = without_partials(checked);
   const Tensor made = from_local(make(local_shape(mesh, checked, shape)), mesh, whole_terms, shape);
   return redistribute(made, checked);
@@ -96,7 +96,7 @@ Tensor make_dtensor(ShapeRef shape, const Mesh& mesh, PlacementList placements, 
 Tensor from_local(const Tensor& local, const Mesh& mesh, PlacementList placements, std::optional<ShapeRef> shape,
                   PlacementList grad_placements) {
   check<TypeError>(!local.impl()->wrapper, "from_local: expected a plain dense tensor, outside of any transform");
-  const Placements checked = checked_placements(placements, mesh, local.dim());
+  const Placements checked = detail::checked_placements(placements, mesh, local.dim());
   Shape whole = shape.value_or(local.shape()).copy();
   for (int dim = 0; !shape && dim < mesh.dims(); ++dim) {
     if (checked[dim].kind == Placement::shard) whole[checked[dim].axis] *= mesh.size(dim);
@@ -135,7 +135,7 @@ Tensor to_local(const Tensor& dtensor, PlacementList grad_placements) {
 
 Tensor redistribute(const Tensor& dtensor, PlacementList placements) {
   const detail::DTensorState& state = checked_state(dtensor);
-  const Placements target = checked_placements(placements, state.mesh, dtensor.dim());
+  const Placements target = detail::checked_placements(placements, state.mesh, dtensor.dim());
   if (target == state.placements) return dtensor;
   const auto forward = [&](const Tensor& x) {
     const NoGrad no_grad;

@@ -3,6 +3,7 @@
 #include "pullback/core/kernel_support.h"
 #include "pullback/distributed/dtensor.h"
 #include "pullback/ops/window.h"
+#include "pullback/sym/shape_math.h"
 
 namespace pullback::distributed::detail {
 namespace {
@@ -33,7 +34,7 @@ SymInt offset_within(const Tensor& source, const Geometry& view) {
 Tensor wrap_local(Tensor local, Geometry geometry, const Mesh& mesh, Placements placements) {
   const pullback::detail::TensorImpl& own = *local.impl();
   auto impl = make_ref<pullback::detail::TensorImpl>(own.storage, std::move(geometry), own.dtype, own.device);
-  impl->wrapper_kind = Wrapper::subclass;
+  impl->wrapper_kind = pullback::detail::Wrapper::subclass;
   impl->wrapper = make_ref<DTensorState>(std::move(local), mesh, std::move(placements));
   return Tensor(std::move(impl));
 }

@@ -58,8 +58,9 @@ Tensor shard_parameter(const Tensor& parameter, const Mesh& mesh) {
   if (names.size() != groups.size()) names.clear();
 
   const NoGrad no_grad;
-  const Tensor local = clone(
-      part_of(part_of(parameter), mesh, checked_placements(added, mesh, parameter.dim())), MemoryFormat::contiguous);
+  const Tensor local =
+      clone(part_of(part_of(parameter), mesh, detail::checked_placements(added, mesh, parameter.dim())),
+            MemoryFormat::contiguous);
   const Mesh all = is_dtensor(parameter) ? Mesh::of_groups(groups, names) : mesh;
   return detail::wrap_local(local, parameter.shape(), all, placements).requires_grad_(parameter.requires_grad());
 }
@@ -99,7 +100,7 @@ Tensors ShardedUnit::pieces_of(const Tensor& whole) const {
   const NoGrad no_grad;
   Tensors pieces;
   for (int member = 0; member < group_.size(); ++member) {
-    const Range rows = shard_of({0, whole.size(0)}, group_.size(), member);
+    const Range rows = detail::shard_of({0, whole.size(0)}, group_.size(), member);
     pieces.push_back(whole.narrow(0, rows.first, rows.length));
   }
   return pieces;

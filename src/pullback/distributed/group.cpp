@@ -10,6 +10,9 @@
 #include "pullback/comm/transport.h"
 
 namespace pullback::distributed {
+
+using detail::GroupState;
+
 namespace {
 
 constexpr int kGroupBits = 9;
@@ -25,33 +28,38 @@ std::atomic<bool>& debug_setting() {
   return enabled;
 }
 
-}  // namespace
-
-Group::State* Group::find_or_add(int64_t handle, std::optional<State> added) {
-  static std::mutex mutex;
-  static auto& states = *new std::deque<State>;
-  const std::scoped_lock lock(mutex);
-  if (added) {
-    added->handle = handle = std::ssize(states);
-    states.push_back(std::move(*added));
+/// A group's handle is its place here. Never destroyed, so that a group may be used while the process ends.
+struct GroupTable {
+  static GroupTable& instance() {
+    static GroupTable& table = *new GroupTable;
+    return table;
   }
-  check<ValueError>(handle >= 0 && handle < std::ssize(states), "there is no process group {}", handle);
-  return &states[handle];
-}
+
+  GroupState& add(GroupState state) {
+    const std::scoped_lock lock(mutex);
+    state.handle = std::ssize(states);
+    return states.emplace_back(std::move(state));
+  }
+
+  std::mutex mutex;
+  std::deque<GroupState> states;
+};
+
+}  // namespace
 
 Group Group::world() {
   static const Group everyone = [] {
     std::vector<int> ranks(comm::world_size());
     std::iota(ranks.begin(), ranks.end(), 0);
-    return Group(find_or_add(0, State{std::move(ranks), comm::world_rank(), 0, kDefaultTimeout}));
+    return Group(GroupTable::instance().add({std::move(ranks), comm::world_rank(), kDefaultTimeout}));
   }();
   return everyone;
 }
 
 // It never sends, so it needs no handle of its own, which would put the ranks' counts of groups out of step.
 Group Group::self() {
-  static State alone{{world().rank()}, 0, kSelfHandle, kDefaultTimeout};
-  return Group(&alone);
+  static GroupState alone{{world().rank()}, 0, kDefaultTimeout, kSelfHandle};
+  return Group(alone);
 }
 
 Group::Group(std::vector<int> ranks) {
@@ -63,11 +71,7 @@ Group::Group(std::vector<int> ranks) {
     seen[rank] = true;
   }
   const auto place = static_cast<int>(std::ranges::find(ranks, everyone.rank()) - ranks.begin());
-  state_ = find_or_add(0, State{std::move(ranks), seen[everyone.rank()] ? place : -1, 0, everyone.timeout()});
-}
-
-Group Group::from_handle(int64_t handle) {
-  return handle == kSelfHandle ? self() : Group(find_or_add(handle, std::nullopt));
+  state_ = &GroupTable::instance().add({std::move(ranks), seen[everyone.rank()] ? place : -1, everyone.timeout()});
 }
 
 int Group::rank_of(int world_rank) const {
@@ -76,9 +80,17 @@ int Group::rank_of(int world_rank) const {
   return static_cast<int>(found - ranks().begin());
 }
 
-int Group::tag(Channel channel, int64_t number) const {
+GroupState& GroupState::with_handle(int64_t handle) {
+  if (handle == kSelfHandle) return Group::self().state();
+  GroupTable& table = GroupTable::instance();
+  const std::scoped_lock lock(table.mutex);
+  check<ValueError>(handle >= 0 && handle < std::ssize(table.states), "there is no process group {}", handle);
+  return table.states[handle];
+}
+
+int GroupState::tag(Channel channel, int64_t number) const {
   static const int kNumberBits = comm::detail::tag_bits() - kGroupBits - kChannelBits;
-  const int64_t prefix = (handle() % (1 << kGroupBits)) << kChannelBits | static_cast<int64_t>(channel);
+  const int64_t prefix = (handle % (1 << kGroupBits)) << kChannelBits | static_cast<int64_t>(channel);
   return static_cast<int>(prefix << kNumberBits | (number & ((int64_t{1} << kNumberBits) - 1)));
 }
 

@@ -11,6 +11,26 @@ namespace pullback::distributed {
 
 using Seconds = std::chrono::duration<double>;
 
+namespace detail {
+
+/// Traffic of different channels never mixes.
+enum class Channel : uint8_t { collective, message, pipeline };
+
+struct GroupState {
+  static GroupState& with_handle(int64_t handle);
+
+  /// Numbers that are far apart may share a tag.
+  int tag(Channel channel, int64_t number) const;
+
+  std::vector<int> ranks;
+  int rank;
+  Seconds timeout;
+  int64_t handle = 0;       ///< A number for the group, by which an op can take it.
+  int64_t collectives = 0;  ///< How many have started.
+};
+
+}  // namespace detail
+
 /// A handle, which lasts as long as the process. The members of a group must start its collectives in the same order.
 class Group {
  public:
@@ -38,31 +58,11 @@ class Group {
   Seconds timeout() const { return state_->timeout; }
   void set_timeout(Seconds timeout) const { state_->timeout = timeout; }
 
-  // For the implementation of collectives.
-
-  /// Traffic of different channels never mixes.
-  enum class Channel : uint8_t { collective, message, pipeline };
-  /// Numbers that are far apart may share a tag.
-  int tag(Channel channel, int64_t number) const;
-  /// Counts the collectives.
-  int64_t next_sequence() const { return state_->sequence++; }
-  /// A number for the group, by which an op can take it.
-  int64_t handle() const { return state_->handle; }
-  static Group from_handle(int64_t handle);
+  explicit Group(detail::GroupState& state) : state_(&state) {}
+  detail::GroupState& state() const { return *state_; }
 
  private:
-  struct State {
-    std::vector<int> ranks;
-    int rank;
-    int64_t handle;
-    Seconds timeout;
-    int64_t sequence = 0;
-  };
-
-  explicit Group(State* state) : state_(state) {}
-  static State* find_or_add(int64_t handle, std::optional<State> added);
-
-  State* state_;
+  detail::GroupState* state_;
 };
 
 /// In debug mode, each collective first checks that all members are making the same call with the same shapes, and

@@ -4,6 +4,8 @@
 
 #include <set>
 
+#include "pullback/sym/shape_math.h"
+
 namespace pullback::distributed {
 
 Mesh::Mesh(State state) : state_(std::make_shared<State>(std::move(state))) {

@@ -28,7 +28,7 @@ class Move {
     Shape shape = local.shape().copy();
     if (from.kind == Placement::shard) shape[from.axis] = length_here(from.axis);
     if (to.kind == Placement::shard)
-      shape[to.axis] = shard_of({0, length_here(to.axis)}, group_.size(), group_.rank()).length;
+      shape[to.axis] = detail::shard_of({0, length_here(to.axis)}, group_.size(), group_.rank()).length;
     Tensor result = empty(shape, local.options());
     const Collective::Kind kind =
         from.kind == Placement::partial ? Collective::reduce_scatter
@@ -45,7 +45,7 @@ class Move {
   }
 
   Tensor piece(const Tensor& tensor, int64_t axis, int member) const {
-    const Range range = shard_of({0, tensor.size(axis)}, group_.size(), member);
+    const Range range = detail::shard_of({0, tensor.size(axis)}, group_.size(), member);
     return tensor.narrow(axis, range.first, range.length);
   }
 
@@ -74,7 +74,7 @@ std::string to_string(const Placement& placement) {
              : fmt::format("Partial({})", kReductions[static_cast<size_t>(placement.op)]);
 }
 
-Placements checked_placements(PlacementList placements, const Mesh& mesh, int64_t rank, std::string_view role) {
+Placements detail::checked_placements(PlacementList placements, const Mesh& mesh, int64_t rank, std::string_view role) {
   check<ValueError>(mesh.is_member(), "this rank is not part of the mesh {}", mesh);
   if (placements.empty()) return Placements(mesh.dims());
   check<ValueError>(
@@ -90,7 +90,7 @@ Placements checked_placements(PlacementList placements, const Mesh& mesh, int64_
   return checked;
 }
 
-Range shard_of(Range whole, int count, int index) {
+Range detail::shard_of(Range whole, int count, int index) {
   const int64_t most = (whole.length + count - 1) / count, skipped = std::min(whole.length, most * index);
   return {whole.first + skipped, std::min(most, whole.length - skipped)};
 }
@@ -98,7 +98,7 @@ Range shard_of(Range whole, int count, int index) {
 Range local_range(const Mesh& mesh, PlacementList placements, int64_t axis, int64_t size, int dims) {
   Range range{0, size};
   for (int dim = 0; dim < std::min(dims, mesh.dims()); ++dim) {
-    if (placements[dim].shards(axis)) range = shard_of(range, mesh.size(dim), mesh.coordinate(dim));
+    if (placements[dim].shards(axis)) range = detail::shard_of(range, mesh.size(dim), mesh.coordinate(dim));
   }
   return range;
 }

@@ -31,25 +31,25 @@ using PlacementList = ListRef<Placement>;
 
 std::string to_string(const Placement& placement);
 
-/// Counts axes from 0, and refuses placements that do not fit the mesh or a tensor of `rank` axes. None means
-/// replicated.
-Placements checked_placements(PlacementList placements, const Mesh& mesh, int64_t rank,
-                              std::string_view role = "placements");
-
 /// Some positions of an axis.
 struct Range {
   int64_t first;
   int64_t length;
 };
 
-/// The `index`th of `count` shards of a range.
-Range shard_of(Range whole, int count, int index);
-
 /// What this rank has of an axis, after the first `dims` dims of the mesh have cut it.
 Range local_range(const Mesh& mesh, PlacementList placements, int64_t axis, int64_t size, int dims = INT32_MAX);
 Shape local_shape(const Mesh& mesh, PlacementList placements, ShapeRef shape);
 
 namespace detail {
+
+/// Counts axes from 0, and refuses placements that do not fit the mesh or a tensor of `rank` axes. None means
+/// replicated.
+Placements checked_placements(PlacementList placements, const Mesh& mesh, int64_t rank,
+                              std::string_view role = "placements");
+
+/// The `index`th of `count` shards of a range.
+Range shard_of(Range whole, int count, int index);
 
 /// This rank's part of a tensor of `shape` under other placements. It may be `local` or a view of it.
 Tensor move_local(Tensor local, ShapeRef shape, const Mesh& mesh, Placements from, PlacementList to);

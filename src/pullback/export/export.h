@@ -3,10 +3,13 @@
 
 #include <filesystem>
 
-#include "pullback/export/program.h"
 #include "pullback/nn/module.h"
 
 namespace pullback {
+
+namespace detail::exported {
+struct Program;
+}
 
 /// A tensor that a program holds. A parameter that is frozen does not require a gradient.
 struct StoredTensor {
@@ -42,6 +45,9 @@ class ExportedModule : public nn::Module {
   std::shared_ptr<const detail::exported::Program> program_;
   std::vector<StoredTensor> tensors_;
 };
+
+/// The program as text, with a line for each op.
+std::string to_string(const ExportedModule& module);
 
 /// An axis of an input whose size may vary. Axes with the same name have the same size.
 struct DynamicAxis {

@@ -3,6 +3,7 @@
 
 #include "pullback/base/hash.h"
 #include "pullback/export/export.h"
+#include "pullback/export/program.h"
 #include "pullback/io/descriptions.h"
 #include "pullback/io/safetensors.h"
 
@@ -29,6 +30,8 @@ Tensors ExportedModule::operator()(TensorList inputs) const {
   for (const StoredTensor& each : tensors_) stored.push_back(each.tensor);
   return program_->run(inputs, stored);
 }
+
+std::string to_string(const ExportedModule& module) { return to_string(module.program()); }
 
 nn::Members ExportedModule::members() const {
   nn::Members members;

@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "pullback/export/program.h"
+
 namespace pullback::detail::exported {
 namespace {
 

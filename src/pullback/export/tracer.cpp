@@ -7,6 +7,7 @@
 #include "pullback/compile/compile.h"
 #include "pullback/core/generator.h"
 #include "pullback/core/layers.h"
+#include "pullback/export/program.h"
 #include "pullback/export/stages.h"
 
 namespace pullback {
@@ -23,7 +24,7 @@ std::shared_ptr<ShapeEnv> lasting_environment() {
 }
 
 Tensor without_values(const Shape& shape, const Shape& strides, DType dtype) {
-  Ref<Storage> storage = Storage::promise(SIZE_MAX / 2);
+  Ref<detail::Storage> storage = detail::Storage::promise(SIZE_MAX / 2);
   storage->capture().watchers = 1;
   Geometry geometry{shape, strides.empty() ? contiguous_strides(shape) : strides, 0};
   return Tensor(make_ref<detail::TensorImpl>(std::move(storage), std::move(geometry), dtype, Device::cpu));
@@ -190,7 +191,7 @@ class ExportTracer final : public Mode {
   std::vector<StoredTensor> stored_;
   std::map<std::string, SymInt> symbols_;
   std::map<const detail::TensorImpl*, std::pair<Tensor, int32_t>> values_;
-  std::set<const Storage*> unnamed_;
+  std::set<const detail::Storage*> unnamed_;
   std::vector<size_t> cuts_;
   uint64_t drawn_ = default_generator().state().offset;
   bool recording_ = true;

@@ -5,6 +5,8 @@
 
 namespace pullback::graph {
 
+using detail::Storage;
+
 /// Where the elements of a value are. The offsets of its windows count from `offset`.
 struct Memory {
   Ref<Storage> storage;

@@ -1,5 +1,7 @@
 #include "pullback/graph/graph.h"
 
+#include "pullback/sym/shape_math.h"
+
 namespace pullback::graph {
 namespace {
 

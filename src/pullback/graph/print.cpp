@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "pullback/graph/graph.h"
+#include "pullback/sym/shape_math.h"
 
 namespace pullback::graph {
 namespace {

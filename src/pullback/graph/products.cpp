@@ -1,5 +1,6 @@
 // Finds the products that the matrix kernel can run directly, and their epilogues.
 #include "pullback/graph/schedule.h"
+#include "pullback/sym/shape_math.h"
 
 namespace pullback::graph {
 namespace {

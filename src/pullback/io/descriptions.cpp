@@ -1,25 +1,10 @@
 #include "pullback/io/descriptions.h"
 
 #include <algorithm>
-#include <span>
 
 #include "pullback/base/error.h"
-#include "pullback/io/file.h"
 
 namespace pullback::io {
-
-std::string read_description_file(const std::filesystem::path& path) {
-  File file(path, File::Mode::read);
-  const uint64_t stated = file.size();
-  std::string text;
-  std::string block(1 << 16, '\0');
-  for (size_t count = block.size(); count == block.size(); text.append(block, 0, count)) {
-    count = file.read(std::as_writable_bytes(std::span(block)));
-    check<IoError>(std::max<uint64_t>(stated, text.size() + count) <= kMostDescriptionBytes,
-                   "{} is longer than the limit of {} MiB", path.native(), kMostDescriptionBytes >> 20);
-  }
-  return text;
-}
 
 void check_json_nesting(std::string_view text, std::string_view name) {
   int64_t depth = 0;

@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <exception>
-#include <filesystem>
 #include <string>
 #include <string_view>
 
@@ -11,9 +10,6 @@ namespace pullback::io {
 
 inline constexpr size_t kMostDescriptionBytes = size_t{256} << 20;
 inline constexpr int kDeepestJson = 256;
-
-/// A file or pipe that is longer than `kMostDescriptionBytes` is an IoError.
-std::string read_description_file(const std::filesystem::path& path);
 
 /// Throws an IoError that calls the text `name` if its brackets nest deeper than `kDeepestJson`. It comes before
 /// parsing, which allocates for each level, and makes it safe to copy, compare and print the document by recursion.

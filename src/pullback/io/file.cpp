@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cmath>
 #include <random>
 #include <system_error>
 
@@ -31,6 +32,20 @@ auto uninterrupted(const Call& call) {
 
 int open_descriptor(const std::filesystem::path& path, int flags) {
   return uninterrupted([&] { return ::open(path.c_str(), flags | O_CLOEXEC, 0666); });
+}
+
+/// A device, a pipe or a socket.
+bool is_stream(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::is_other(path, ignored);
+}
+
+/// The file that a symbolic link leads to. A link that leads nowhere stands for itself.
+std::filesystem::path behind_links(const std::filesystem::path& path) {
+  std::error_code error;
+  if (!std::filesystem::is_symlink(path, error)) return path;
+  const std::filesystem::path target = std::filesystem::canonical(path, error);
+  return error ? path : target;
 }
 
 }  // namespace
@@ -82,19 +97,29 @@ bool File::try_lock() {
 }
 
 Replacement::Replacement(const std::filesystem::path& path)
-    : temporary_(fmt::format("{}{}{:08x}", path.native(), kTemporaryExtension, std::random_device()())),
-      file_(path, open_descriptor(temporary_, O_WRONLY | O_CREAT | O_EXCL), "write") {}
+    : target_(behind_links(path)),
+      temporary_(is_stream(path)
+                     ? ""
+                     : fmt::format("{}{}{:08x}", target_.native(), kTemporaryExtension, std::random_device()())),
+      file_(path,
+            temporary_.empty() ? open_descriptor(path, O_WRONLY)
+                               : open_descriptor(temporary_, O_WRONLY | O_CREAT | O_EXCL),
+            "write") {
+  // A file system without permissions refuses this, and loses nothing by it.
+  if (struct stat old{}; !temporary_.empty() && ::stat(target_.c_str(), &old) == 0)
+    ::fchmod(file_.descriptor_, old.st_mode);
+}
 
 Replacement::~Replacement() {
-  if (!committed_) ::unlink(temporary_.c_str());
+  if (!temporary_.empty()) ::unlink(temporary_.c_str());
 }
 
 void Replacement::commit() {
-  const std::filesystem::path& path = file_.name_;
+  if (temporary_.empty()) return;
   file_.sync();
-  if (::rename(temporary_.c_str(), path.c_str()) != 0) fail_with_errno("write", path);
-  committed_ = true;
-  File(path.has_parent_path() ? path.parent_path() : ".", File::Mode::read).sync();
+  if (::rename(temporary_.c_str(), target_.c_str()) != 0) fail_with_errno("write", file_.name_);
+  temporary_.clear();
+  File(target_.has_parent_path() ? target_.parent_path() : ".", File::Mode::read).sync();
 }
 
 std::optional<std::filesystem::path> Replacement::target_of(const std::filesystem::path& path) {
@@ -102,16 +127,22 @@ std::optional<std::filesystem::path> Replacement::target_of(const std::filesyste
   return std::filesystem::path(path).replace_extension();
 }
 
-std::string read_file(const std::filesystem::path& path) {
+std::string read_file(const std::filesystem::path& path, size_t most_bytes) {
+  // The spare room lets a read meet the end of the file, or pass the limit.
+  constexpr size_t kSpare = 4096;
   File file(path, File::Mode::read);
-  // The spare room lets the first read meet the end of a regular file.
-  std::string contents(file.size() + 4096, '\0');
+  std::string contents;
   size_t size = 0;
-  while ((size += file.read(std::as_writable_bytes(std::span(contents)).subspan(size))) == contents.size()) {
-    contents.resize(2 * size);
+  for (size_t expected = file.size(); expected <= most_bytes;
+       expected = std::max(size, std::min(2 * size, most_bytes))) {
+    contents.resize(expected + kSpare);
+    size += file.read(std::as_writable_bytes(std::span(contents)).subspan(size));
+    if (size < contents.size() && size <= most_bytes) {
+      contents.resize(size);
+      return contents;
+    }
   }
-  contents.resize(size);
-  return contents;
+  fail<IoError>("{} is longer than the limit of {:g} MiB", path.native(), std::ldexp(most_bytes, -20));
 }
 
 void replace_file(const std::filesystem::path& path, std::string_view contents) {

@@ -47,6 +47,8 @@ class File {
 
 /// The next contents of a file. They go to a temporary file beside it, so that readers, and whoever looks after a
 /// crash, find the old contents or the new and never a mixture. Destroyed before `commit`, it changes nothing.
+///
+/// The file keeps its permissions and the symbolic links to it. A device or a pipe is written to directly.
 class Replacement {
  public:
   explicit Replacement(const std::filesystem::path& path);
@@ -60,13 +62,13 @@ class Replacement {
   static std::optional<std::filesystem::path> target_of(const std::filesystem::path& path);
 
  private:
-  std::filesystem::path temporary_;
+  std::filesystem::path target_;
+  std::filesystem::path temporary_;  ///< Empty for a stream, and after `commit`.
   File file_;
-  bool committed_ = false;
 };
 
-/// Also reads pipes.
-std::string read_file(const std::filesystem::path& path);
+/// Also reads pipes. One that is longer than `most_bytes` is refused, a regular file without being read.
+std::string read_file(const std::filesystem::path& path, size_t most_bytes = SIZE_MAX);
 
 /// Creates or replaces a file atomically.
 void replace_file(const std::filesystem::path& path, std::string_view contents);

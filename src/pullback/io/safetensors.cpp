@@ -75,7 +75,7 @@ Metadata load_safetensors_metadata(const std::filesystem::path& path) {
 }
 
 StateDict load_safetensors_shards(const std::filesystem::path& index_path) {
-  const auto file_of = detail::parse_shard_index(read_description_file(index_path), index_path);
+  const auto file_of = detail::parse_shard_index(read_file(index_path, kMostDescriptionBytes), index_path);
   std::set<std::string> files;
   for (const auto& [name, file] : file_of) files.insert(file);
 

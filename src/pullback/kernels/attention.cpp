@@ -11,7 +11,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "pullback/base/parallel.h"
+#include "pullback/base/thread_team.h"
 #include "pullback/kernels/attention/backward-inl.h"
 #include "pullback/kernels/attention/forward-inl.h"
 #include "pullback/kernels/gemm/tasks.h"

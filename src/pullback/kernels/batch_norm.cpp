@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "pullback/base/allocator.h"
+#include "pullback/base/scratch.h"
 #include "pullback/kernels/batch_norm/tiles.h"
 #include "pullback/kernels/simd/dispatch.h"
 

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "pullback/base/allocator.h"
 #include "pullback/base/parallel.h"
+#include "pullback/base/scratch.h"
 #include "pullback/kernels/convolution/onednn.h"
 #include "pullback/kernels/convolution/winograd.h"
 #include "pullback/kernels/gemm.h"

@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "pullback/base/parallel.h"
+#include "pullback/base/thread_team.h"
 #include "pullback/kernels/gemm/backends.h"
 #include "pullback/kernels/gemm/parts.h"
 

@@ -6,9 +6,10 @@
 #include <optional>
 #include <type_traits>
 
-#include "pullback/base/allocator.h"
 #include "pullback/base/error.h"
 #include "pullback/base/parallel.h"
+#include "pullback/base/scratch.h"
+#include "pullback/base/thread_team.h"
 #include "pullback/kernels/loops/loop_nest.h"
 
 namespace pullback::kernels {

@@ -4,8 +4,8 @@
 #include <array>
 #include <cmath>
 
-#include "pullback/base/allocator.h"
 #include "pullback/base/parallel.h"
+#include "pullback/base/scratch.h"
 #include "pullback/kernels/loops/loop_nest.h"
 #include "pullback/kernels/reduce.h"
 #include "pullback/kernels/simd/dispatch.h"

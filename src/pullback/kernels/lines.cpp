@@ -8,8 +8,8 @@
 #include <limits>
 #include <type_traits>
 
-#include "pullback/base/allocator.h"
 #include "pullback/base/parallel.h"
+#include "pullback/base/scratch.h"
 #include "pullback/base/small_vector.h"
 #include "pullback/kernels/loops/convert.h"
 #include "pullback/kernels/loops/loop_nest.h"

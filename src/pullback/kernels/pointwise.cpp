@@ -68,7 +68,7 @@ class StagedOperand {
  private:
   void* address(const Tile& tile) const { return element_at(*operand_, tile.offsets[number_]); }
 
-  alignas(kAlignment) std::byte buffer_[kTileElements * sizeof(double)];
+  alignas(detail::kAlignment) std::byte buffer_[kTileElements * sizeof(double)];
   const Strided* operand_;
   size_t number_;
   int64_t row_stride_;

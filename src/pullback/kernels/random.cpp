@@ -67,7 +67,7 @@ template <int64_t Words, class Body>
 void for_each_random_batch(RandomKey key, int64_t count, const Body& body) {
   const auto generate = PULLBACK_DISPATCH(philox);
   parallel_for(count_pieces(count, kRandomBatch), grain_for(4 * Words * kRandomBatch), [&](int64_t begin, int64_t end) {
-    alignas(kAlignment) uint32_t words[Words * kRandomBatch];
+    alignas(detail::kAlignment) uint32_t words[Words * kRandomBatch];
     for (int64_t first = begin * kRandomBatch; first < end * kRandomBatch; first += kRandomBatch) {
       const int64_t size = std::min(kRandomBatch, count - first);
       generate(key, first * Words / 4, count_pieces(size, kRandomGroup) * kRandomGroup * Words / 4, words);
@@ -84,7 +84,7 @@ void draw_reals(RandomKey key, bool normal, DType dtype, int64_t count, void* ou
   const auto to_normal = PULLBACK_DISPATCH(uniform_to_normal<T>);
   const Converter convert = converter(dtype, dtype_of<T>);
   for_each_random_batch<sizeof(T) / 4>(key, count, [&](int64_t first, int64_t size, const uint32_t* words) {
-    alignas(kAlignment) T values[kRandomBatch];
+    alignas(detail::kAlignment) T values[kRandomBatch];
     const int64_t padded = count_pieces(size, kRandomGroup) * kRandomGroup;
     to_uniform(padded, values, words, bits);
     if (normal) to_normal(padded, values, kRandomGroup / 2);

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "pullback/base/allocator.h"
 #include "pullback/base/parallel.h"
+#include "pullback/base/scratch.h"
 #include "pullback/kernels/loops/convert.h"
 #include "pullback/kernels/loops/loop_nest.h"
 #include "pullback/kernels/reduce/folds.h"
@@ -40,7 +40,7 @@ class Reducer {
     const int64_t branches = std::min({kMostTasks / strips, strip_work / (2 * kElementsPerThread), depth_});
     if (branches <= 1) {
       parallel_for(strips, grain_for(strip_work), [&](int64_t begin, int64_t end) {
-        alignas(kAlignment) T totals[kWidestStrip];
+        alignas(detail::kAlignment) T totals[kWidestStrip];
         for (Cursor strip(strips_, begin); begin < end; ++begin, strip.next()) {
           fold_tree(strip, 0, depth_, totals);
           write(strip, totals);
@@ -51,7 +51,7 @@ class Reducer {
 
     const Scratch<T> partials(strips * branches * width_);
     parallel_for(strips * branches, 1, [&](int64_t begin, int64_t end) {
-      alignas(kAlignment) T totals[kWidestStrip];
+      alignas(detail::kAlignment) T totals[kWidestStrip];
       for (int64_t task = begin; task < end; ++task) {
         const Cursor strip(strips_, task / branches);
         const int64_t branch = task % branches;
@@ -113,7 +113,7 @@ class Reducer {
       return;
     }
     const int64_t middle = begin + count_pieces(end - begin, leaf_) / 2 * leaf_;
-    alignas(kAlignment) T later[kWidestStrip];
+    alignas(detail::kAlignment) T later[kWidestStrip];
     fold_tree(strip, begin, middle, totals);
     fold_tree(strip, middle, end, later);
     merge_(totals, width, 1, later, 0);
@@ -130,7 +130,7 @@ class Reducer {
                     : folds_.across(totals, width, depth, values, line_stride);
     }
     const Converter convert = converter(dtype_of<T>, input_.dtype);
-    alignas(kAlignment) T stage[kStageElements];
+    alignas(detail::kAlignment) T stage[kStageElements];
     for (int64_t done = 0; done < depth; done += kStageElements / width) {
       const int64_t count = std::min(depth - done, kStageElements / width);
       const void* values = element_at(input_, offset + done * line_stride);
@@ -147,7 +147,7 @@ class Reducer {
   /// Narrow rows that lie end to end are folded as fewer, wider ones, which fill the vectors.
   void fold_packed(T* totals, int64_t width, int64_t depth, const T* values) const {
     const int64_t wide = kPackedRows * width;
-    alignas(kAlignment) T wide_totals[kPackedRows * kNarrowRow];
+    alignas(detail::kAlignment) T wide_totals[kPackedRows * kNarrowRow];
     std::fill_n(wide_totals, wide, folds_.identity);
     folds_.across(wide_totals, wide, depth / kPackedRows, values, wide);
     folds_.across(wide_totals, depth % kPackedRows * width, 1, values + depth / kPackedRows * wide, 0);

@@ -6,6 +6,7 @@
 #include "pullback/core/op_builder.h"
 #include "pullback/kernels/attention.h"
 #include "pullback/ops/ops.h"
+#include "pullback/sym/shape_math.h"
 
 namespace pullback {
 namespace {

@@ -8,6 +8,7 @@
 #include "pullback/ops/factory.h"
 #include "pullback/ops/reshape.h"
 #include "pullback/ops/spatial.h"
+#include "pullback/sym/shape_math.h"
 
 namespace pullback {
 namespace {
@@ -134,7 +135,7 @@ Tensor detail::as_element_of(const Tensor& target, const Tensor& value) {
   return to(value, target.options());
 }
 
-Shape strides_for(const Tensor& model, MemoryFormat format) {
+Shape detail::strides_for(const Tensor& model, MemoryFormat format) {
   if (format == MemoryFormat::contiguous || (format == MemoryFormat::preserve && model.is_contiguous()))
     return contiguous_strides(model.shape());
   if (format == MemoryFormat::preserve) return dense_strides_like(model.shape(), model.geometry().strides);

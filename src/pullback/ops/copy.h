@@ -15,12 +15,12 @@ bool is_contiguous(const Tensor& input, MemoryFormat format);
 /// A new tensor like `model` that holds `source`, broadcast and converted.
 Tensor copy(const Tensor& model, const Operand& source);
 
-/// The strides of a new tensor shaped like `model` in the given format.
-Shape strides_for(const Tensor& model, MemoryFormat format);
-
 class Op;
 
 namespace detail {
+
+/// The strides of a new tensor shaped like `model` in the given format.
+Shape strides_for(const Tensor& model, MemoryFormat format);
 
 /// `copy(model, source, non_blocking)`, for passes that make copies of their own.
 const Op& copy_primitive();

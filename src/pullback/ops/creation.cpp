@@ -14,6 +14,7 @@
 #include "pullback/ops/join.h"
 #include "pullback/ops/selection.h"
 #include "pullback/ops/window.h"
+#include "pullback/sym/shape_math.h"
 
 namespace pullback {
 namespace {

@@ -7,6 +7,7 @@
 #include "pullback/ops/along_axis.h"
 #include "pullback/ops/ops.h"
 #include "pullback/ops/pointwise.h"
+#include "pullback/sym/shape_math.h"
 
 namespace pullback {
 namespace {

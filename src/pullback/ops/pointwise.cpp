@@ -3,6 +3,7 @@
 #include "pullback/core/kernel_support.h"
 #include "pullback/kernels/truth_table.h"
 #include "pullback/ops/creation.h"
+#include "pullback/sym/shape_math.h"
 
 namespace pullback {
 namespace {

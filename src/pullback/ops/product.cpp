@@ -10,6 +10,7 @@
 #include "pullback/ops/pointwise.h"
 #include "pullback/ops/reduction.h"
 #include "pullback/ops/reshape.h"
+#include "pullback/sym/shape_math.h"
 
 namespace pullback {
 namespace {

@@ -1,6 +1,7 @@
 #include "pullback/ops/reinterpret.h"
 
 #include "pullback/core/op_builder.h"
+#include "pullback/sym/shape_math.h"
 
 namespace pullback {
 namespace {
@@ -43,7 +44,7 @@ void rescale(Geometry& geometry, int64_t before, int64_t after) {
 Tensor detail::over_storage(const Tensor& tensor, DType dtype, Geometry geometry) {
   check<NotImplementedError>(
       !tensor.impl()->wrapper, "a sparse, subclass or transformed tensor has no storage of its own");
-  Ref<Storage> storage = tensor.impl()->storage;
+  Ref<detail::Storage> storage = tensor.impl()->storage;
   if (tensor.device() == Device::cpu) {
     check_within_storage(geometry, dtype, storage->bytes());
     if (dtype != tensor.dtype()) {
@@ -52,7 +53,7 @@ Tensor detail::over_storage(const Tensor& tensor, DType dtype, Geometry geometry
           static_cast<std::byte*>(tensor.data_ptr()) - tensor.geometry().offset.value() * item_size(tensor.dtype());
       check<ValueError>(
           reinterpret_cast<uintptr_t>(start) % item_size(dtype) == 0, "the memory is not aligned for {}", dtype);
-      storage = make_ref<Storage>(start, storage->bytes(), std::make_shared<Exposure>(tensor));
+      storage = make_ref<detail::Storage>(start, storage->bytes(), std::make_shared<Exposure>(tensor));
     }
   }
   return Tensor(make_ref<TensorImpl>(std::move(storage), std::move(geometry), dtype, tensor.device()));

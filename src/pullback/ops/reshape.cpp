@@ -4,6 +4,7 @@
 
 #include "pullback/core/op_builder.h"
 #include "pullback/ops/copy.h"
+#include "pullback/sym/shape_math.h"
 
 namespace pullback {
 namespace {

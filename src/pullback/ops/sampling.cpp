@@ -8,6 +8,7 @@
 #include "pullback/ops/each_element.h"
 #include "pullback/ops/factory.h"
 #include "pullback/ops/ops.h"
+#include "pullback/sym/shape_math.h"
 
 namespace pullback {
 namespace {

@@ -6,6 +6,7 @@
 #include "pullback/ops/along_axis.h"
 #include "pullback/ops/composing.h"
 #include "pullback/ops/ops.h"
+#include "pullback/sym/shape_math.h"
 
 namespace pullback {
 namespace {

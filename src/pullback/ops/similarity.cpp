@@ -3,6 +3,7 @@
 #include "pullback/core/op_builder.h"
 #include "pullback/ops/layer_support.h"
 #include "pullback/ops/ops.h"
+#include "pullback/sym/shape_math.h"
 
 namespace pullback {
 namespace {

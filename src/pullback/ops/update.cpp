@@ -8,6 +8,7 @@
 #include "pullback/core/thread_state.h"
 #include "pullback/kernels/adam.h"
 #include "pullback/ops/ops.h"
+#include "pullback/sym/shape_math.h"
 
 namespace pullback {
 namespace {

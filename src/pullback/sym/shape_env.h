@@ -14,7 +14,9 @@ namespace pullback {
 
 class ShapeEnv;
 
-struct SymExpr {
+using detail::SymExpr, detail::SymOp;
+
+struct detail::SymExpr {
   ShapeEnv* env;
   SymOp op;
   SymInt left;

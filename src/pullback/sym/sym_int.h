@@ -8,14 +8,18 @@
 
 namespace pullback {
 
+namespace detail {
 struct SymExpr;
-
 enum class SymOp : uint8_t { symbol, add, subtract, multiply, divide, equal, less };
+}  // namespace detail
 
 /// One trivially copyable word. Words below -2^62 point to an expression in a `ShapeEnv`, which must outlive them; a
 /// number is stored as itself, so an array of numbers can be read as int64. Comparing an expression, or asking for its
 /// value, answers from the symbols' example values and leaves a guard in the environment.
 class [[gnu::may_alias]] SymInt {
+  using SymExpr = detail::SymExpr;
+  using SymOp = detail::SymOp;
+
  public:
   static constexpr int64_t kLowest = -(int64_t{1} << 62);
 

@@ -38,7 +38,8 @@ void append_item(Label& label, const Tensor& tensor) {
   label.push_back(dims);
   for (int dim = 0; dim < dims; ++dim) {
     const auto [kind, op, axis] = distributed::placements_of(tensor)[dim];
-    label.insert(label.end(), {distributed::mesh_of(tensor).group(dim).handle(), kind, static_cast<int64_t>(op), axis});
+    label.insert(
+        label.end(), {distributed::mesh_of(tensor).group(dim).state().handle, kind, static_cast<int64_t>(op), axis});
   }
 }
 
@@ -65,7 +66,7 @@ comm::detail::Transfer transfer_of(const Route& route, void* data, size_t bytes)
   return {route.group.ranks()[route.peer], static_cast<std::byte*>(data), bytes};
 }
 
-int tag_of(const Route& route) { return route.group.tag(Group::Channel::pipeline, route.number); }
+int tag_of(const Route& route) { return route.group.state().tag(distributed::detail::Channel::pipeline, route.number); }
 
 }  // namespace
 
@@ -73,14 +74,14 @@ struct IncomingParcel::Contents {
   int64_t length = 0;
   Label label;
   std::vector<Item> items;
-  std::vector<Ref<Storage>> memories;
+  std::vector<Ref<pullback::detail::Storage>> memories;
 };
 
 comm::Work send_parcel(const Route& route, TensorList tensors) {
   struct Outgoing {
     int64_t length = 0;
     Label label;
-    std::vector<Ref<Storage>> memories;
+    std::vector<Ref<pullback::detail::Storage>> memories;
   };
   const auto parcel = std::make_shared<Outgoing>();
   for (const Tensor& tensor : tensors) append_item(parcel->label, tensor);
@@ -114,7 +115,8 @@ IncomingParcel::IncomingParcel(const Route& route) : contents_(std::make_shared<
     for (const Item& item : contents.items) {
       if (!item.is_defined) continue;
       const auto bytes = static_cast<size_t>(element_count(item.local_shape).value() * item_size(item.dtype));
-      transfers.push_back(transfer_of(route, contents.memories.emplace_back(make_ref<Storage>(bytes))->data(), bytes));
+      transfers.push_back(transfer_of(
+          route, contents.memories.emplace_back(make_ref<pullback::detail::Storage>(bytes))->data(), bytes));
     }
     return transfers;
   };
@@ -140,7 +142,8 @@ Tensors IncomingParcel::take() const {
         make_ref<pullback::detail::TensorImpl>(std::move(*memory++), std::move(geometry), item.dtype, Device::cpu));
     if (!item.groups.empty()) {
       std::vector<Group> groups;
-      for (const int64_t handle : item.groups) groups.push_back(Group::from_handle(handle));
+      for (const int64_t handle : item.groups)
+        groups.emplace_back(distributed::detail::GroupState::with_handle(handle));
       tensor = distributed::from_local(tensor, distributed::Mesh::of_groups(groups), item.placements, item.shape);
     }
     tensor.requires_grad_(item.requires_grad);

@@ -12,7 +12,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "pullback/base/allocator.h"
+#include "pullback/base/scratch.h"
 #include "pullback/kernels/attention.h"
 #include "pullback/kernels/gemm/pack-inl.h"
 #include "pullback/kernels/gemm/tile-inl.h"

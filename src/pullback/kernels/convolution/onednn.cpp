@@ -10,9 +10,8 @@
 #include <tuple>
 #include <unordered_map>
 
-#include "pullback/base/allocator.h"
-#include "pullback/base/parallel.h"
-#include "pullback/kernels/onednn_threads.h"
+#include "pullback/base/scratch.h"
+#include "pullback/base/thread_team.h"
 
 namespace pullback::kernels {
 namespace {
@@ -188,13 +187,13 @@ struct ConvolutionCache {
 
 bool onednn_convolve(const Convolution& problem, ConvolutionTarget target, float* result, const float* first,
                      const float* second, const float* bias) {
-  const int threads = available_threads();
-  const OpenMpThreadsGuard guard(threads);
+  const LentThreads threads;
   thread_local ConvolutionCache cache;
   if (cache.convolutions.size() > kMostCachedConvolutions) cache.convolutions.clear();
   const bool has_bias = bias != nullptr;
   PreparedConvolution& convolution =
-      cache.convolutions.try_emplace({problem, target, has_bias, threads}, problem, target, has_bias, cache.engine)
+      cache.convolutions
+          .try_emplace({problem, target, has_bias, threads.count()}, problem, target, has_bias, cache.engine)
           .first->second;
   if (!convolution.is_fast()) return false;
   convolution.run({result, first, second}, bias, cache.stream);

@@ -9,7 +9,7 @@
 #include <algorithm>
 #include <array>
 
-#include "pullback/base/allocator.h"
+#include "pullback/base/scratch.h"
 #include "pullback/kernels/gemm/pack-inl.h"
 #include "pullback/kernels/gemm/row-inl.h"
 

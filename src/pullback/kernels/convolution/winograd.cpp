@@ -7,6 +7,8 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "pullback/base/scratch.h"
+#include "pullback/base/thread_team.h"
 #include "pullback/kernels/convolution/pixel_rows-inl.h"
 #include "pullback/kernels/convolution/winograd.h"
 #include "pullback/kernels/convolution/winograd_transforms-inl.h"

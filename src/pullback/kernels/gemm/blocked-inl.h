@@ -8,7 +8,7 @@
 
 #include <algorithm>
 
-#include "pullback/base/allocator.h"
+#include "pullback/base/scratch.h"
 #include "pullback/kernels/gemm/pack-inl.h"
 #include "pullback/kernels/gemm/row-inl.h"
 #include "pullback/kernels/gemm/tile-inl.h"

@@ -5,10 +5,9 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "pullback/base/parallel.h"
+#include "pullback/base/thread_team.h"
 #include "pullback/kernels/gemm/backends.h"
 #include "pullback/kernels/libraries.h"
-#include "pullback/kernels/onednn_threads.h"
 
 namespace pullback::kernels {
 namespace {
@@ -96,8 +95,7 @@ template <class T>
 bool onednn_gemm(const Product<T>& p) {
   if (!has_dense_lines(p.a, p.m, p.k) || !has_dense_lines(p.b, p.k, p.n) || p.out_row_stride < p.n) return false;
 
-  const int threads = available_threads();
-  const OpenMpThreadsGuard guard(threads);
+  const LentThreads threads;
   thread_local MatmulCache<T> cache;
   if (cache.matmuls.size() > kMostCachedMatmuls) cache.matmuls.clear();
   const typename MatmulCache<T>::Key key = {
@@ -111,7 +109,7 @@ bool onednn_gemm(const Product<T>& p) {
       p.out_row_stride,
       p.bias != nullptr,
       p.accumulate,
-      threads};
+      threads.count()};
   PreparedMatmul<T>& matmul = cache.matmuls.try_emplace(key, p, cache.engine).first->second;
   if (!matmul.is_fast()) return false;
   matmul.run(p, cache.stream);

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "pullback/base/parallel.h"
+#include "pullback/base/thread_team.h"
 
 namespace pullback::kernels {
 
