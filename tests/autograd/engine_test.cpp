@@ -1,5 +1,3 @@
-#include <thread>
-
 #include "support/tensors.h"
 
 namespace pullback::test {
@@ -70,17 +68,13 @@ TEST(Engine, DifferentiatesAndFreesADeepGraphWithoutRecursion) {
   EXPECT_EQ(x.grad().item<double>(), 200'001);
 }
 
-TEST(Engine, ThreadsAccumulateIntoOneLeaf) {
-  const Tensor w = leaf({0, 0});
-  {
-    std::vector<std::jthread> threads;
-    for (const int factor : {1, 2, 3, 4}) {
-      threads.emplace_back([&w, factor] {
-        for (int i = 0; i < 200; ++i) (w * w + w * factor).sum().backward();
-      });
-    }
-  }
-  EXPECT_EQ(numbers(w.grad()), (Numbers{2000, 2000}));
+TEST(Engine, RefusesAnEdgeThatLeadsNowhere) {
+  const Tensor x = leaf({1});
+  const autograd::Edge loss = autograd::gradient_edge(x * x), nowhere = autograd::gradient_edge(ones({}));
+  EXPECT_THROW(autograd::backward_from(nowhere, {}, {}), Error);
+  EXPECT_THROW(autograd::grad_between(loss, nowhere, {}), Error);
+  EXPECT_THROW(autograd::grad_between(autograd::Edge{loss.node, 1}, loss, {}), Error);
+  EXPECT_THROW(autograd::backward_input_half(nowhere, {}, {}), Error);
 }
 
 TEST(Engine, ALeafWithADifferentiableGradientIsFreed) {

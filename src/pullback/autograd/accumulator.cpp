@@ -10,9 +10,7 @@
 namespace pullback::autograd {
 namespace {
 
-using pullback::detail::Lifted, pullback::detail::as_lifted;
-
-using pullback::detail::GradSlot;
+using pullback::detail::Lifted, pullback::detail::as_lifted, pullback::detail::GradSlot;
 
 Tensor first_grad(const Tensor& owner, const Tensor& gradient) {
   if (pullback::detail::complete_subclass_of(owner) != nullptr && !gradient.impl()->wrapper)

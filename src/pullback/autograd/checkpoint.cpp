@@ -1,5 +1,8 @@
 #include "pullback/autograd/checkpoint.h"
 
+#include <map>
+#include <mutex>
+
 #include "pullback/autograd/engine.h"
 #include "pullback/autograd/history.h"
 #include "pullback/core/generator.h"
@@ -69,6 +72,9 @@ class Region final : public RefCounted, public SavedTensorHooks {
   }
 
  private:
+  using KeptTensors = std::vector<Ref<Collector::Kept>>;
+  static constexpr uint64_t kOutsidePasses = UINT64_MAX;
+
   struct Placeholder final : Packed {
     Placeholder(Region& region, size_t number) : region(&region), number(number) {}
     Tensor unpack() override { return region->take(number); }
@@ -79,11 +85,26 @@ class Region final : public RefCounted, public SavedTensorHooks {
 
   /// Each tensor is handed out once, so it is freed as soon as its node has run.
   Tensor take(size_t number) {
-    if (number >= recomputed_.size() || !recomputed_[number]) recompute();
-    return std::exchange(recomputed_[number], nullptr)->unpack();
+    KeptTensors& kept = kept_for(BackwardPass::current());
+    if (number >= kept.size() || !kept[number]) kept = recompute();
+    return std::exchange(kept[number], nullptr)->unpack();
   }
 
-  void recompute() {
+  /// Passes may run at the same time, so each has its own, until it ends.
+  KeptTensors& kept_for(BackwardPass* pass) {
+    const std::scoped_lock lock(mutex_);
+    const auto [place, is_new] = recomputed_.try_emplace(pass != nullptr ? pass->id() : kOutsidePasses);
+    if (is_new && pass != nullptr) pass->queue_callback([region = Ref(this), id = pass->id()] { region->forget(id); });
+    return place->second;
+  }
+
+  void forget(uint64_t pass) {
+    decltype(recomputed_)::node_type dropped;  // Freeing a tensor can run the host's code, so not under the lock.
+    const std::scoped_lock lock(mutex_);
+    dropped = recomputed_.extract(pass);
+  }
+
+  KeptTensors recompute() const {
     Tensors inputs;
     for (const detail::SavedTensor& input : inputs_) inputs.push_back(input.unpack(nullptr, true));
     Collector collector;
@@ -108,9 +129,7 @@ class Region final : public RefCounted, public SavedTensorHooks {
           "checkpoint: saved tensor {} was {} of shape {} in the first run, but was recomputed as {} of shape {}", i,
           expected_[i].dtype, expected_[i].shape, tensor.dtype(), tensor.shape());
     }
-    recomputed_ = std::move(collector.kept);
-    if (BackwardPass* pass = BackwardPass::current())
-      pass->queue_callback([region = Ref(this)] { region->recomputed_.clear(); });
+    return std::move(collector.kept);
   }
 
   std::function<Tensors(TensorList)> function_;
@@ -120,7 +139,8 @@ class Region final : public RefCounted, public SavedTensorHooks {
   std::vector<detail::SavedTensor> inputs_;
   std::optional<Generator::State> random_state_;
   std::vector<detail::ValueMeta> expected_;
-  std::vector<Ref<Collector::Kept>> recomputed_;
+  std::mutex mutex_;
+  std::map<uint64_t, KeptTensors> recomputed_;  ///< By the pass's id.
 };
 
 }  // namespace

@@ -41,6 +41,15 @@ void add_gradient(Tensor& sum, Tensor&& term) {
   }
 }
 
+ListRef<Edge> checked_edges(ListRef<Edge> edges, std::string_view role) {
+  for (const Edge& edge : edges) {
+    check(edge.node && edge.index < edge.node->outputs.size(),
+          "edge {} of the {} leads to no output of a node, as that of a tensor that requires no gradient",
+          &edge - edges.data(), role);
+  }
+  return edges;
+}
+
 Tensors conform_seeds(ListRef<Edge> roots, TensorList seeds) {
   check(seeds.empty() || seeds.size() == roots.size(), "got {} tensors and {} gradients", roots.size(), seeds.size());
   Tensors starts;
@@ -53,7 +62,7 @@ class Engine final : public BackwardPass {
  public:
   /// If `accumulate`, gradients go to `grad` fields. Otherwise those of the targets are captured.
   Engine(ListRef<Edge> roots, ListRef<Edge> targets, bool accumulate, const BackwardOptions& options)
-      : plan_(roots, targets, accumulate),
+      : plan_(checked_edges(roots, "outputs"), checked_edges(targets, "inputs"), accumulate),
         accumulate_(accumulate),
         retain_graph_(options.retain_graph.value_or(options.create_graph)),
         grad_mode_(options.create_graph),
@@ -281,7 +290,8 @@ InputHalf backward_input_half(ListRef<Edge> outputs, TensorList seeds, ListRef<E
   Deferred work;
   Tensors grads(inputs.size());
   if (targets.empty()) {
-    work = {.roots = {outputs.begin(), outputs.end()}, .seeds = conform_seeds(outputs, seeds)};
+    work = {
+        .roots = {outputs.begin(), outputs.end()}, .seeds = conform_seeds(checked_edges(outputs, "outputs"), seeds)};
   } else {
     Engine engine(outputs, targets, false, {});
     engine.run(outputs, seeds, &work);

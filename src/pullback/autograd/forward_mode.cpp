@@ -7,9 +7,7 @@
 namespace pullback::autograd {
 namespace {
 
-using pullback::detail::as_lifted;
-
-using pullback::detail::thread_state;
+using pullback::detail::as_lifted, pullback::detail::thread_state;
 
 constinit std::atomic<uint32_t> dual_levels_entered = 0;
 

@@ -9,9 +9,7 @@
 namespace pullback::autograd {
 namespace {
 
-using pullback::detail::as_lifted;
-
-using pullback::detail::TensorImpl;
+using pullback::detail::as_lifted, pullback::detail::TensorImpl;
 
 /// Records a window op as the maker of `result` without running it.
 void record_window(const Op& op, Args args, const Tensor& result) {
@@ -138,8 +136,7 @@ void check_writable(const Tensor& target, bool recorded) {
         impl.base ? "a view of " : "");
   check(!impl.base || !impl.untracked_view || !(recorded || base.requires_grad),
         "a view that was created in no_grad mode, or returned by a custom Function, is being modified inplace with "
-        "grad mode "
-        "enabled. Make the view and write to it in the same mode, or write to a clone()");
+        "grad mode enabled. Make the view and write to it in the same mode, or write to a clone()");
 }
 
 void rebase_history(const Tensor& target, Edge edge) {

@@ -24,6 +24,8 @@ void HookHandle::remove() const {
 }
 
 HookHandle register_hook(Node& node, Hook hook) {
+  check<IndexError>(hook.moment != Hook::Moment::gradient || hook.output < node.outputs.size(),
+                    "register_hook: there is no output {} among the node's {}", hook.output, node.outputs.size());
   auto& hooks = node.ensure_extras().hooks;
   std::erase_if(hooks, [](const std::shared_ptr<Hook>& each) { return !each->call; });
   return HookHandle(hooks.emplace_back(std::make_shared<Hook>(std::move(hook))));
