@@ -1,5 +1,12 @@
 cmake_minimum_required(VERSION 3.25)
-project(Pullback VERSION 0.1.0 DESCRIPTION "A training stack for CPUs" LANGUAGES CXX)
+project(Pullback VERSION 0.1.0 DESCRIPTION "A training stack for CPUs" LANGUAGES NONE)
+
+include(CheckLanguage)
+check_language(CXX)
+if(NOT CMAKE_CXX_COMPILER)
+  message(FATAL_ERROR "Pullback needs a C++20 compiler, and none works here. On Debian:\n  apt-get install g++\n")
+endif()
+enable_language(CXX)
 
 option(PULLBACK_APPS "Build the pullback program" ${PROJECT_IS_TOP_LEVEL})
 option(PULLBACK_INSTALL "Add the rules for `cmake --install`" ${PROJECT_IS_TOP_LEVEL})
