@@ -9,17 +9,26 @@ from .._tensor import Tensor
 from .optimizer import _NUMBERS, Optimizer
 
 
+def number(value: float) -> Tensor:
+    """State that is one number, such as the count of steps. It is float32 whatever the weight's dtype."""
+    return _ops.full((), value, dtype=float32, device="cpu")
+
+
 class Counting(Optimizer):
+    """An optimizer whose rule updates the count of steps in place, as a tensor."""
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Older checkpoints hold as plain numbers what the rules update in place."""
         super().__setstate__(state)
         for entries in self.state.values():
             for name in _NUMBERS:
                 if name in entries and not isinstance(entries[name], Tensor):
-                    entries[name] = _ops.full((), entries[name], dtype=float32, device="cpu")
+                    entries[name] = number(entries[name])
 
 
 class PerWeight(Counting):
+    """An optimizer that updates one weight at a time. `slots` name its state, which is made when first needed."""
+
     def _dense_work(self, group: dict[str, Any], slots: list[str]) -> Iterator[tuple[Tensor, Tensor, dict[str, Any]]]:
         """Each weight that has a gradient, with the gradient to descend and its state."""
         for weight in group["params"]:
@@ -42,11 +51,5 @@ class PerWeight(Counting):
         state = self.state[weight]
         for name in slots:
             if name not in state:
-                state[name] = _first_value(name, weight)
+                state[name] = number(_NUMBERS[name]) if name in _NUMBERS else _ops.zeros_like(weight)
         return state
-
-
-def _first_value(name: str, weight: Tensor) -> Tensor:
-    if name in _NUMBERS:
-        return _ops.full((), _NUMBERS[name], dtype=float32, device="cpu")
-    return _ops.zeros_like(weight)

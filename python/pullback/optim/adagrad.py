@@ -3,8 +3,7 @@
 from typing import Any
 
 from .._C import ops as _ops
-from .._dtypes import float32
-from ._per_weight import Counting
+from ._per_weight import Counting, number
 from ._settings import checked
 from .optimizer import ParamsT
 
@@ -46,6 +45,6 @@ class Adagrad(Counting):
                 continue
             state = self.state[weight]
             if not state:
-                state["step"] = _ops.zeros((), dtype=float32, device="cpu")
+                state["step"] = number(0)
                 state["sum"] = _ops.full_like(weight, group["initial_accumulator_value"])
             _ops._adagrad_update(weight, grad, state["step"], state["sum"], *settings)

@@ -3,8 +3,7 @@
 from typing import Any
 
 from .._C import ops as _ops
-from .._dtypes import float32
-from ._per_weight import Counting
+from ._per_weight import Counting, number
 from ._settings import checked
 from .optimizer import ParamsT
 
@@ -51,7 +50,7 @@ class Adam(Counting):
                 continue
             state = states[weight]
             if not state:
-                state["step"] = _ops.zeros((), dtype=float32, device="cpu")
+                state["step"] = number(0)
                 for name in ("exp_avg", "exp_avg_sq", "max_exp_avg_sq") if amsgrad else ("exp_avg", "exp_avg_sq"):
                     state[name] = _ops.zeros_like(weight)
             weights.append(weight)

@@ -37,5 +37,6 @@ class Adamax(PerWeight):
         super().__init__(params, defaults)
 
     def _update_group(self, group: dict[str, Any]) -> None:
-        settings = *group["betas"], group["eps"], group["weight_decay"], False, group["maximize"]
+        decoupled_weight_decay = False
+        settings = *group["betas"], group["eps"], group["weight_decay"], decoupled_weight_decay, group["maximize"]
         self._apply_rule(group, _ops._adamax_update, ["step", "exp_avg", "exp_inf"], *settings)

@@ -2,10 +2,8 @@
 
 from typing import Any
 
-from .._C import ops as _ops
-from .._dtypes import float32
 from ..autograd import no_grad
-from ._per_weight import PerWeight
+from ._per_weight import PerWeight, number
 from ._settings import checked
 from .optimizer import ParamsT
 
@@ -43,9 +41,8 @@ class ASGD(PerWeight):
     def _update_group(self, group: dict[str, Any]) -> None:
         lr, lambd = float(group["lr"]), group["lambd"]
         for weight, grad, state in self._dense_work(group, ["step", "ax"]):
-            for name, first in (("eta", lr), ("mu", 1)):
-                if name not in state:
-                    state[name] = _ops.full((), first, dtype=float32, device="cpu")
+            if "eta" not in state:
+                state.update(eta=number(lr), mu=number(1))
             weight.sub_(state["eta"].item() * grad.add(weight, alpha=lambd + group["weight_decay"]))
             state["ax"].lerp_(weight, state["mu"].item())
             step = state["step"].add_(1).item()

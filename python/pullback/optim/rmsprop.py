@@ -40,7 +40,11 @@ class RMSprop(PerWeight):
         super().__init__(params, defaults)
 
     def _update_group(self, group: dict[str, Any]) -> None:
-        optional = ["momentum_buffer"] * (group["momentum"] > 0) + ["grad_avg"] * group["centered"]
+        slots = ["step", "square_avg"]
+        if group["momentum"] > 0:
+            slots.append("momentum_buffer")
+        if group["centered"]:
+            slots.append("grad_avg")
         settings = (
             group["alpha"],
             group["eps"],
@@ -49,4 +53,4 @@ class RMSprop(PerWeight):
             group["centered"],
             group["maximize"],
         )
-        self._apply_rule(group, _ops._rmsprop_update, ["step", "square_avg", *optional], *settings)
+        self._apply_rule(group, _ops._rmsprop_update, slots, *settings)

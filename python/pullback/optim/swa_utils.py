@@ -1,7 +1,6 @@
 """Averages of a model's weights over the course of training."""
 
 import copy
-import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -11,7 +10,7 @@ from .._tensor import Tensor
 from ..autograd import no_grad
 from ..nn.modules.batchnorm import _BatchNorm
 from ..nn.modules.module import Module
-from .lr_scheduler import LRScheduler
+from .lr_scheduler._base import LRScheduler, cosine_between, for_each_group
 from .optimizer import Optimizer
 
 # Each takes the averages, the present values, and how many models have been averaged.
@@ -116,7 +115,7 @@ class SWALR(LRScheduler):
     ) -> None:
         if anneal_strategy not in ("cos", "linear") or anneal_epochs < 0:
             raise ValueError(f"SWALR: cannot anneal by {anneal_strategy!r} over {anneal_epochs} epochs")
-        rates = swa_lr if isinstance(swa_lr, list | tuple) else [swa_lr] * len(optimizer.param_groups)
+        rates: list[float] = for_each_group(optimizer, "swa_lr", swa_lr)
         for group, rate in zip(optimizer.param_groups, rates, strict=True):
             group["swa_lr"] = rate
         self.anneal_epochs = anneal_epochs
@@ -126,7 +125,7 @@ class SWALR(LRScheduler):
     def _remaining(self, step: int) -> float:
         """The share of the way to `swa_lr` that is left."""
         progress = min(max(step / self.anneal_epochs, 0), 1) if self.anneal_epochs else 1
-        return (1 + math.cos(math.pi * progress)) / 2 if self.anneal_strategy == "cos" else 1 - progress
+        return cosine_between(1, 0, progress) if self.anneal_strategy == "cos" else 1 - progress
 
     def get_lr(self) -> list[float]:
         before, now = self._remaining(self._step_count - 2), self._remaining(self._step_count - 1)

@@ -37,7 +37,8 @@ class CosineAnnealingWarmRestarts(LRScheduler):
         elif epoch < 0:
             raise ValueError(f"the epoch must not be negative, got {epoch}")
         else:
-            self.T_cur, self.T_i = epoch % self.T_0 if self.T_mult == 1 else epoch, self.T_0
+            self.T_i = self.T_0
+            self.T_cur = epoch % self.T_0 if self.T_mult == 1 else epoch
         while self.T_cur >= self.T_i:
             self.T_cur -= self.T_i
             self.T_i *= self.T_mult
@@ -94,8 +95,9 @@ class CyclicLR(LRScheduler):
         finished, phase = divmod(self.last_epoch / self.total_size, 1)
         height = phase / self.step_ratio if phase < self.step_ratio else (1 - phase) / (1 - self.step_ratio or 1)
         height *= self.scale_fn(int(finished) + 1 if self.scale_mode == "cycle" else self.last_epoch)
-        for group in self.optimizer.param_groups if self.cycle_momentum else ():
-            _set_momentum(group, _line_between(group["max_momentum"], group["base_momentum"], height))
+        if self.cycle_momentum:
+            for group in self.optimizer.param_groups:
+                _set_momentum(group, _line_between(group["max_momentum"], group["base_momentum"], height))
         return [_line_between(low, high, height) for low, high in zip(self.base_lrs, self.max_lrs, strict=True)]
 
     def state_dict(self) -> dict[str, Any]:
@@ -143,8 +145,9 @@ class OneCycleLR(LRScheduler):
         # The corners of the schedule: a step, and the groups' entries that hold the rate and the momentum there.
         peak = pct_start * self.total_steps - 1
         self._corners = [(0.0, "initial_lr", "max_momentum"), (peak, "max_lr", "base_momentum")]
-        self._corners += [(2 * peak, "initial_lr", "max_momentum")] * three_phase
-        self._corners += [(self.total_steps - 1, "min_lr", "max_momentum")]
+        if three_phase:
+            self._corners.append((2 * peak, "initial_lr", "max_momentum"))
+        self._corners.append((self.total_steps - 1, "min_lr", "max_momentum"))
         if last_epoch == -1:
             peaks: list[float] = for_each_group(optimizer, "max_lr", max_lr)
             for group, top in zip(optimizer.param_groups, peaks, strict=True):
@@ -161,8 +164,9 @@ class OneCycleLR(LRScheduler):
         (start, rate_from, momentum_from), (end, rate_to, momentum_to) = corners[ahead - 1 : ahead + 1]
         progress = (step - start) / (end - start) if end != start else 1.0
         between = cosine_between if self._anneal_func_type == "cos" else _line_between
-        for group in self.optimizer.param_groups if self.cycle_momentum else ():
-            _set_momentum(group, between(group[momentum_from], group[momentum_to], progress))
+        if self.cycle_momentum:
+            for group in self.optimizer.param_groups:
+                _set_momentum(group, between(group[momentum_from], group[momentum_to], progress))
         return [between(group[rate_from], group[rate_to], progress) for group in self.optimizer.param_groups]
 
 
