@@ -8,8 +8,9 @@ from .. import _rank_variables
 from .._C import _distributed
 from .error import CommandError
 
-# mpirun does the rendezvous, so all but the first six change nothing.
-_VALUED = {"nproc-per-node", "hosts", "hostfile", "nnodes", "master-addr", "master-port"} | {
+_USED_OPTIONS = {"nproc-per-node", "hosts", "hostfile", "nnodes", "master-addr", "master-port"}
+# These of torchrun's take a value too, and change nothing because mpirun does the rendezvous.
+_IGNORED_OPTIONS = {
     "node-rank",
     "rdzv-backend",
     "rdzv-endpoint",
@@ -35,7 +36,7 @@ def split_options(arguments: list[str]) -> tuple[dict[str, str], list[str]]:
             return options, ["-m", *rest]
         if name == "standalone":
             continue
-        if name not in _VALUED:
+        if name not in _USED_OPTIONS | _IGNORED_OPTIONS:
             raise CommandError(f"run has no option {word}; a program's own options go after its name", status=2)
         if not equals and not rest:
             raise CommandError(f"{spelling} needs a value", status=2)
@@ -48,7 +49,8 @@ def start(options: dict[str, str], program: list[str]) -> None:
     for name in ("master-addr", "master-port"):
         if name in options:
             os.environ[name.upper().replace("-", "_")] = options[name]
-    hosts, host_file = [host for host in options.get("hosts", "").split(",") if host], options.get("hostfile", "")
+    hosts = [host for host in options.get("hosts", "").split(",") if host]
+    host_file = options.get("hostfile", "")
     count = _ranks_per_host(options.get("nproc-per-node", "1"))
     if options.get("nnodes", "1") not in ("1", "1:1") and not (hosts or host_file):
         raise CommandError("to span machines, run this once with --hosts or --hostfile instead of --nnodes", status=2)
@@ -58,9 +60,7 @@ def start(options: dict[str, str], program: list[str]) -> None:
         _distributed.end_with_launcher()
         _rank_variables.export()
     elif "nproc-per-node" in options:
-        for name, value in _rank_variables.ADDRESS.items():
-            os.environ.setdefault(name, value)
-        os.environ.update(RANK="0", LOCAL_RANK="0", WORLD_SIZE="1", LOCAL_WORLD_SIZE="1")
+        _rank_variables.export_for_one_rank()
 
 
 def _ranks_per_host(text: str) -> int:

@@ -68,6 +68,7 @@ all_gather_single, reduce_scatter_single = all_gather_into_tensor, reduce_scatte
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("checkpoint", "fsdp", "pipelining", "tensor"):
+    """The larger subpackages are imported when they are first named."""
+    if name in ("checkpoint", "fsdp", "nn", "pipelining", "tensor"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"this is Pullback, which has no attribute distributed.{name}")

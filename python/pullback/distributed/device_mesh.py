@@ -12,6 +12,13 @@ from ._groups import ProcessGroup, get_rank, init_process_group, is_initialized
 _entered: list["DeviceMesh"] = []
 
 
+def _join_world(device_type: str) -> None:
+    """A mesh needs the default group, and makes it if the program has not."""
+    device(device_type)._available()
+    if not is_initialized():
+        init_process_group()
+
+
 class DeviceMesh:
     """`mesh` holds ranks of the world. All ranks must make the same meshes in the same order.
 
@@ -21,9 +28,7 @@ class DeviceMesh:
     device_type = "cpu"
 
     def __init__(self, device_type: str, mesh: Any, *, mesh_dim_names: Sequence[str] | None = None) -> None:
-        device(device_type)._available()
-        if not is_initialized():
-            init_process_group()
+        _join_world(device_type)
         ranks = as_tensor(mesh, device="cpu")
         self._native = _distributed.Mesh(ranks.shape, mesh_dim_names or [], ranks.flatten().tolist())
 
@@ -126,9 +131,7 @@ def init_device_mesh(
     device_type: str, mesh_shape: Sequence[int], *, mesh_dim_names: Sequence[str] | None = None
 ) -> DeviceMesh:
     """All the ranks of the world, in row-major order."""
-    device(device_type)._available()
-    if not is_initialized():
-        init_process_group()
+    _join_world(device_type)
     return DeviceMesh._of(_distributed.Mesh(mesh_shape, mesh_dim_names or [], []))
 
 
@@ -139,6 +142,5 @@ def _mesh_or_current(mesh: DeviceMesh | None) -> DeviceMesh:
 
 
 def _mesh_or_world(mesh: DeviceMesh | None) -> DeviceMesh:
-    if not is_initialized():
-        init_process_group()
+    _join_world("cpu")
     return DeviceMesh._of(_distributed.Mesh.of_groups([_distributed.Group.world()], [])) if mesh is None else mesh

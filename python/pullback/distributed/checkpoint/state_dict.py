@@ -89,15 +89,15 @@ def _create_state(optimizer: Optimizer) -> None:
     parameters = [each for group in optimizer.param_groups for each in group["params"] if each.requires_grad]
     if optimizer.state or any(each.grad is not None for each in parameters):
         return
-    rates = [group.get("lr") for group in optimizer.param_groups]
-    for group in optimizer.param_groups:
-        group.update({"lr": 0.0} if "lr" in group else {})
+    rates = [(group, group["lr"]) for group in optimizer.param_groups if "lr" in group]
+    for group, _ in rates:
+        group["lr"] = 0.0
     for each in parameters:
         each.grad = _ops.zeros_like(each)
     optimizer.step()
     optimizer.zero_grad()
-    for group, rate in zip(optimizer.param_groups, rates, strict=True):
-        group.update({"lr": rate} if "lr" in group else {})
+    for group, rate in rates:
+        group["lr"] = rate
     with no_grad():
         for state in optimizer.state.values():
             for name in state.keys() & {"step", "exp_avg", "exp_avg_sq", "momentum_buffer"}:

@@ -6,25 +6,14 @@ from typing import Any
 from ..._C import ops as _ops
 from ..._dtypes import device, dtype, float64
 from ..._tensor import Tensor
-from ...autograd import Function, no_grad
+from ...autograd import no_grad
 from .batchnorm import _BatchNorm
 from .module import Module
 
 
 def _distributed() -> Any:
+    """It is imported on first use, because it imports `nn`."""
     return importlib.import_module("pullback.distributed")
-
-
-class _SumOverRanks(Function):
-    @staticmethod
-    def forward(ctx: Any, values: Tensor, group: Any) -> Tensor:
-        ctx.group, total = group, values.clone()
-        _distributed().all_reduce(total, group=group)
-        return total
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        return _SumOverRanks.apply(grad.contiguous(), ctx.group), None
 
 
 class SyncBatchNorm(_BatchNorm):
@@ -56,7 +45,7 @@ class SyncBatchNorm(_BatchNorm):
         # In float64, a variance from the sums of the values and of their squares keeps a float32's digits.
         rows = input.movedim(1, -1).flatten(0, -2).to(float64)
         sums = _ops.stack([rows.new_full(rows.shape[1:], len(rows)), rows.sum(0), rows.square().sum(0)])
-        count, total, squares = _SumOverRanks.apply(sums, self.process_group).unbind()
+        count, total, squares = dist.nn.all_reduce(sums, group=self.process_group).unbind()
         mean = total / count
         variance = (squares / count - mean.square()).clamp(min=0)
         if self.running_mean is not None and self.running_var is not None and self.num_batches_tracked is not None:
