@@ -183,6 +183,14 @@ def _uniform_with_deviation(weight: Tensor, deviation: float, generator: Generat
     return uniform_(weight, -bound, bound, generator)
 
 
+def _uniform_by_fan_in(fan_in: int, *tensors: Tensor | None) -> None:
+    """How the built-in layers start their weights and biases: evenly within `1 / sqrt(fan_in)` of 0."""
+    bound = 1 / math.sqrt(fan_in) if fan_in else 0
+    for tensor in tensors:
+        if tensor is not None:
+            uniform_(tensor, -bound, bound)
+
+
 # The spellings of older programs.
 constant, normal, uniform, orthogonal = constant_, normal_, uniform_, orthogonal_
 xavier_normal, xavier_uniform = xavier_normal_, xavier_uniform_

@@ -35,7 +35,8 @@ _Function = Callable[..., Any]
 
 
 def _published(function: _Function, axes: int, with_indices: bool = False) -> _Function:
-    function.__name__ = function.__qualname__ = f"{function.__name__}{axes}d{'_with_indices' * with_indices}"
+    suffix = "_with_indices" if with_indices else ""
+    function.__name__ = function.__qualname__ = f"{function.__name__}{axes}d{suffix}"
     return _overridable(function)
 
 

@@ -38,9 +38,9 @@ def interpolate(
     elif size is None or scale_factor is not None or recompute_scale_factor:
         raise ValueError("interpolate: give either size, or scale_factor and perhaps recompute_scale_factor")
     size = list(size) if isinstance(size, Sequence) else [size] * axes
-    return _ops.interpolate(
-        input, size, mode, bool(align_corners), antialias, *(() if recompute_scale_factor else scales[:3])
-    )
+    # The op takes a scale for each of up to three axes, and without them uses the ratios of the sizes.
+    exact_scales = () if recompute_scale_factor else scales[:3]
+    return _ops.interpolate(input, size, mode, bool(align_corners), antialias, *exact_scales)
 
 
 def upsample(

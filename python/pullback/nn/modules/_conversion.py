@@ -28,7 +28,9 @@ class Conversion(Tree):
             options = {key: value for key, value in kwargs.items() if key != "memory_format" or tensor.dim() in (4, 5)}
             if tensor.is_floating_point():
                 return tensor.to(*args, **options)
-            return tensor.to(tensor.new_empty((0,) * max(tensor.dim(), 1)).to(*args, **options).device)
+            # Only the device applies here, and converting an empty tensor shows which one the arguments name.
+            probe = tensor.new_empty((0,) * max(tensor.dim(), 1)).to(*args, **options)
+            return tensor.to(probe.device)
 
         return self._apply(convert)
 

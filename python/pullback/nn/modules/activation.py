@@ -27,13 +27,6 @@ class ReLU(_MaybeInPlace):
         return F.relu(input, self.inplace)
 
 
-class SiLU(_MaybeInPlace):
-    """`x * sigmoid(x)`."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        return F.silu(input, self.inplace)
-
-
 class LeakyReLU(_MaybeInPlace):
     """Scales negative elements by `negative_slope`."""
 
@@ -45,101 +38,88 @@ class LeakyReLU(_MaybeInPlace):
         return F.leaky_relu(input, self.negative_slope, self.inplace)
 
     def extra_repr(self) -> str:
-        return f"negative_slope={self.negative_slope}{', inplace=True' if self.inplace else ''}"
+        return listed(self, "negative_slope inplace")
 
 
-class Tanh(Module):
-    """`tanh(x)`."""
+class RReLU(_MaybeInPlace):
+    """A leaky ReLU whose slopes are drawn from [lower, upper] in training, and are their mean otherwise."""
 
-    def forward(self, input: Tensor) -> Tensor:
-        return F.tanh(input)
-
-
-class Sigmoid(Module):
-    """`1 / (1 + exp(-x))`."""
+    def __init__(self, lower: float = 1 / 8, upper: float = 1 / 3, inplace: bool = False) -> None:
+        super().__init__(inplace)
+        self.lower = lower
+        self.upper = upper
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.sigmoid(input)
-
-
-class GELU(Module):
-    """`approximate` is "none" for the exact form, or "tanh" for GPT-2's."""
-
-    def __init__(self, approximate: str = "none") -> None:
-        super().__init__()
-        self.approximate = approximate
-
-    def forward(self, input: Tensor) -> Tensor:
-        return F.gelu(input, approximate=self.approximate)
+        return F.rrelu(input, self.lower, self.upper, self.training, self.inplace)
 
     def extra_repr(self) -> str:
-        return f"approximate={self.approximate!r}"
+        return listed(self, "lower upper inplace")
 
 
-class Softplus(Module):
-    """`log(1 + exp(beta * x)) / beta`, or just `x` once `beta * x` passes `threshold`."""
+class PReLU(Module):
+    """A leaky ReLU that learns one slope, or one for each channel."""
 
-    def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
+    def __init__(
+        self,
+        num_parameters: int = 1,
+        init: float = 0.25,
+        device: device | str | None = None,
+        dtype: dtype | None = None,
+    ) -> None:
         super().__init__()
-        self.beta = beta
+        self.num_parameters = num_parameters
+        self.init = init
+        self.weight = Parameter(_ops.empty(num_parameters, device=device, dtype=dtype))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        init.constant_(self.weight, self.init)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.prelu(input, self.weight)
+
+    def extra_repr(self) -> str:
+        return listed(self, "num_parameters")
+
+
+class Threshold(_MaybeInPlace):
+    """Puts `value` in the place of elements that do not exceed `threshold`."""
+
+    def __init__(self, threshold: float, value: float, inplace: bool = False) -> None:
+        super().__init__(inplace)
         self.threshold = threshold
+        self.value = value
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.softplus(input, self.beta, self.threshold)
+        return F.threshold(input, self.threshold, self.value, self.inplace)
 
     def extra_repr(self) -> str:
-        return f"beta={self.beta}, threshold={self.threshold}"
+        return listed(self, "threshold value inplace")
 
 
-class _AlongAxis(Module):
-    def __init__(self, dim: int | None = None) -> None:
-        super().__init__()
-        self.dim = dim
+class Hardtanh(_MaybeInPlace):
+    """Clamps to [min_val, max_val]."""
+
+    def __init__(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> None:
+        super().__init__(inplace)
+        self.min_val = min_val
+        self.max_val = max_val
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.hardtanh(input, self.min_val, self.max_val, self.inplace)
 
     def extra_repr(self) -> str:
-        return f"dim={self.dim}"
+        return listed(self, "min_val max_val inplace")
 
 
-class Softmax(_AlongAxis):
-    """Exponentials, scaled to sum to 1 along `dim`."""
+class ReLU6(Hardtanh):
+    """Clamps to [0, 6]."""
 
-    def forward(self, input: Tensor) -> Tensor:
-        return F.softmax(input, self.dim)
+    def __init__(self, inplace: bool = False) -> None:
+        super().__init__(0.0, 6.0, inplace)
 
-
-class LogSoftmax(_AlongAxis):
-    """`x - logsumexp(x)` along `dim`."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        return F.log_softmax(input, self.dim)
-
-
-class SELU(_MaybeInPlace):
-    """An ELU with constants that keep the mean near 0 and the variance near 1."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        return F.selu(input, self.inplace)
-
-
-class Mish(_MaybeInPlace):
-    """`x * tanh(softplus(x))`."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        return F.mish(input, self.inplace)
-
-
-class Hardsigmoid(_MaybeInPlace):
-    """`x / 6 + 1 / 2`, clamped to [0, 1]."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        return F.hardsigmoid(input, self.inplace)
-
-
-class Hardswish(_MaybeInPlace):
-    """`x * hardsigmoid(x)`."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        return F.hardswish(input, self.inplace)
+    def extra_repr(self) -> str:
+        return listed(self, "inplace")
 
 
 class ELU(_MaybeInPlace):
@@ -170,59 +150,68 @@ class CELU(_MaybeInPlace):
         return listed(self, "alpha inplace")
 
 
-class Hardtanh(_MaybeInPlace):
-    """Clamps to [min_val, max_val]."""
-
-    def __init__(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> None:
-        super().__init__(inplace)
-        self.min_val = min_val
-        self.max_val = max_val
+class SELU(_MaybeInPlace):
+    """An ELU with constants that keep the mean near 0 and the variance near 1."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.hardtanh(input, self.min_val, self.max_val, self.inplace)
+        return F.selu(input, self.inplace)
+
+
+class GELU(Module):
+    """`approximate` is "none" for the exact form, or "tanh" for GPT-2's."""
+
+    def __init__(self, approximate: str = "none") -> None:
+        super().__init__()
+        self.approximate = approximate
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.gelu(input, approximate=self.approximate)
 
     def extra_repr(self) -> str:
-        return listed(self, "min_val max_val inplace")
+        return f"approximate={self.approximate!r}"
 
 
-class Threshold(_MaybeInPlace):
-    """Puts `value` in the place of elements that do not exceed `threshold`."""
+class SiLU(_MaybeInPlace):
+    """`x * sigmoid(x)`."""
 
-    def __init__(self, threshold: float, value: float, inplace: bool = False) -> None:
-        super().__init__(inplace)
+    def forward(self, input: Tensor) -> Tensor:
+        return F.silu(input, self.inplace)
+
+
+class Mish(_MaybeInPlace):
+    """`x * tanh(softplus(x))`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.mish(input, self.inplace)
+
+
+class Hardswish(_MaybeInPlace):
+    """`x * hardsigmoid(x)`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.hardswish(input, self.inplace)
+
+
+class Softplus(Module):
+    """`log(1 + exp(beta * x)) / beta`, or just `x` once `beta * x` passes `threshold`."""
+
+    def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
+        super().__init__()
+        self.beta = beta
         self.threshold = threshold
-        self.value = value
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.threshold(input, self.threshold, self.value, self.inplace)
+        return F.softplus(input, self.beta, self.threshold)
 
     def extra_repr(self) -> str:
-        return listed(self, "threshold value inplace")
+        return f"beta={self.beta}, threshold={self.threshold}"
 
 
-class RReLU(_MaybeInPlace):
-    """A leaky ReLU whose slopes are drawn from [lower, upper] in training, and are their mean otherwise."""
-
-    def __init__(self, lower: float = 1 / 8, upper: float = 1 / 3, inplace: bool = False) -> None:
-        super().__init__(inplace)
-        self.lower = lower
-        self.upper = upper
+class Sigmoid(Module):
+    """`1 / (1 + exp(-x))`."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.rrelu(input, self.lower, self.upper, self.training, self.inplace)
-
-    def extra_repr(self) -> str:
-        return listed(self, "lower upper inplace")
-
-
-class ReLU6(Hardtanh):
-    """Clamps to [0, 6]."""
-
-    def __init__(self, inplace: bool = False) -> None:
-        super().__init__(0.0, 6.0, inplace)
-
-    def extra_repr(self) -> str:
-        return listed(self, "inplace")
+        return F.sigmoid(input)
 
 
 class LogSigmoid(Module):
@@ -230,6 +219,20 @@ class LogSigmoid(Module):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.logsigmoid(input)
+
+
+class Hardsigmoid(_MaybeInPlace):
+    """`x / 6 + 1 / 2`, clamped to [0, 1]."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.hardsigmoid(input, self.inplace)
+
+
+class Tanh(Module):
+    """`tanh(x)`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.tanh(input)
 
 
 class Softsign(Module):
@@ -274,6 +277,29 @@ class Softshrink(Module):
         return f"{self.lambd}"
 
 
+class _AlongAxis(Module):
+    def __init__(self, dim: int | None = None) -> None:
+        super().__init__()
+        self.dim = dim
+
+    def extra_repr(self) -> str:
+        return f"dim={self.dim}"
+
+
+class Softmax(_AlongAxis):
+    """Exponentials, scaled to sum to 1 along `dim`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.softmax(input, self.dim)
+
+
+class LogSoftmax(_AlongAxis):
+    """`x - logsumexp(x)` along `dim`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.log_softmax(input, self.dim)
+
+
 class Softmin(_AlongAxis):
     """The softmax of `-x`."""
 
@@ -298,29 +324,3 @@ class GLU(_AlongAxis):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.glu(input, self.dim)
-
-
-class PReLU(Module):
-    """A leaky ReLU that learns one slope, or one for each channel."""
-
-    def __init__(
-        self,
-        num_parameters: int = 1,
-        init: float = 0.25,
-        device: device | str | None = None,
-        dtype: dtype | None = None,
-    ) -> None:
-        super().__init__()
-        self.num_parameters = num_parameters
-        self.init = init
-        self.weight = Parameter(_ops.empty(num_parameters, device=device, dtype=dtype))
-        self.reset_parameters()
-
-    def reset_parameters(self) -> None:
-        init.constant_(self.weight, self.init)
-
-    def forward(self, input: Tensor) -> Tensor:
-        return F.prelu(input, self.weight)
-
-    def extra_repr(self) -> str:
-        return listed(self, "num_parameters")

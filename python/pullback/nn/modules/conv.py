@@ -71,11 +71,7 @@ class _ConvNd(Module):
             raise ValueError(f"{name}: padding_mode must be one of {modes}, got {self.padding_mode!r}")
 
     def reset_parameters(self) -> None:
-        fan_in = math.prod(self.weight.shape[1:])
-        bound = 1 / math.sqrt(fan_in) if fan_in else 0
-        init.uniform_(self.weight, -bound, bound)
-        if self.bias is not None:
-            init.uniform_(self.bias, -bound, bound)
+        init._uniform_by_fan_in(math.prod(self.weight.shape[1:]), self.weight, self.bias)
 
     @property
     def _reversed_padding_repeated_twice(self) -> tuple[int, ...]:
@@ -92,8 +88,11 @@ class _ConvNd(Module):
         defaults = {"padding": zeros, "dilation": ones, "output_padding": zeros, "groups": 1}
         parts = [f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}, stride={self.stride}"]
         parts += [f"{name}={getattr(self, name)}" for name, usual in defaults.items() if getattr(self, name) != usual]
-        parts += ["bias=False"] * (self.bias is None)
-        return ", ".join(parts + [f"padding_mode={self.padding_mode}"] * (self.padding_mode != "zeros"))
+        if self.bias is None:
+            parts.append("bias=False")
+        if self.padding_mode != "zeros":
+            parts.append(f"padding_mode={self.padding_mode}")
+        return ", ".join(parts)
 
 
 class _Conv(_ConvNd):

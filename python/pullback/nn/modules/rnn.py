@@ -1,6 +1,5 @@
 """Recurrent layers, and their cells."""
 
-import math
 from typing import Any
 
 from ..._C import ops as _ops
@@ -33,9 +32,7 @@ class _Recurrent(Module):
         self.bias = bias
 
     def reset_parameters(self) -> None:
-        bound = 1 / math.sqrt(self.hidden_size)
-        for parameter in self.parameters():
-            init.uniform_(parameter, -bound, bound)
+        init._uniform_by_fan_in(self.hidden_size, *self.parameters())
 
     def _parts(self, hx: _State) -> list[Any]:
         """The hidden state and the cell state, each of which may be None."""
@@ -134,7 +131,7 @@ class RNNBase(_Recurrent):
         return output, tuple(state) if self.mode == "LSTM" else state[0]
 
     def _run(self, input: Tensor, state: list[Any], batch_sizes: list[int] | None = None) -> tuple[Any, ...]:
-        weights = [getattr(self, name) for names in self._all_weights for name in names]
+        weights = [getattr(self, name) for name in self._flat_weights_names]
         layout = self.mode, self.bias, self.proj_size > 0, self.bidirectional
         return _ops._recurrent(input, *state, weights, *layout, self.dropout if self.training else 0, batch_sizes)
 

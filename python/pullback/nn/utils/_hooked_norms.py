@@ -7,15 +7,15 @@ from ..._tensor import Tensor
 from ...autograd import no_grad
 from ..modules.module import Module
 from ..parameter import Parameter
-from .parametrizations import _as_matrix, _largest_singular_value, _output_axis, _singular_guesses
+from .parametrizations import _as_matrix, _check_iterations, _largest_singular_value, _output_axis, _singular_guesses
 
 _M = TypeVar("_M", bound=Module)
 
 
 class _Recomputed:
-    """A forward pre-hook that sets the attribute `name` from those with the `suffixes`."""
+    """A forward pre-hook that sets the attribute `name` from those with the `_suffixes`."""
 
-    suffixes: tuple[str, ...]
+    _suffixes: tuple[str, ...]
     name: str
 
     def compute_weight(self, module: Module) -> Tensor:
@@ -25,7 +25,7 @@ class _Recomputed:
         setattr(module, self.name, self.compute_weight(module))
 
     def _sources(self, module: Module) -> list[Tensor]:
-        return [getattr(module, f"{self.name}_{suffix}") for suffix in self.suffixes]
+        return [getattr(module, f"{self.name}_{suffix}") for suffix in self._suffixes]
 
     def _attach(self, module: _M, *sources: Tensor) -> _M:
         if self.name not in module._parameters:
@@ -33,7 +33,7 @@ class _Recomputed:
                 f"{self.name!r} is not a parameter of this {type(module).__name__}; is it normalized already?"
             )
         weight = module._parameters.pop(self.name)
-        for suffix, tensor in zip(self.suffixes, sources, strict=True):
+        for suffix, tensor in zip(self._suffixes, sources, strict=True):
             register = module.register_parameter if isinstance(tensor, Parameter) else module.register_buffer
             register(f"{self.name}_{suffix}", tensor)  # type: ignore[arg-type]
         setattr(module, self.name, _ops.detach(weight))
@@ -41,13 +41,13 @@ class _Recomputed:
         return module
 
     @classmethod
-    def _detach(cls, module: _M, name: str = "weight") -> _M:
+    def _detach(cls, module: _M, name: str) -> _M:
         for key, hook in module._forward_pre_hooks.items():
             if isinstance(hook, cls) and hook.name == name:
                 with no_grad():
                     weight = hook.compute_weight(module)
                 del module._forward_pre_hooks[key]
-                for suffix in cls.suffixes:
+                for suffix in cls._suffixes:
                     delattr(module, f"{name}_{suffix}")
                 setattr(module, name, Parameter(weight))
                 return module
@@ -57,7 +57,7 @@ class _Recomputed:
 class WeightNorm(_Recomputed):
     """The hook by which `weight_norm` recomputes a weight before each call."""
 
-    suffixes = ("g", "v")
+    _suffixes = ("g", "v")
 
     def __init__(self, name: str, dim: int | None) -> None:
         self.name = name
@@ -71,7 +71,7 @@ class WeightNorm(_Recomputed):
 class SpectralNorm(_Recomputed):
     """The hook by which `spectral_norm` recomputes a weight before each call."""
 
-    suffixes = ("orig", "u", "v")
+    _suffixes = ("orig", "u", "v")
 
     def __init__(self, name: str, n_power_iterations: int, dim: int, eps: float) -> None:
         self.name = name
@@ -98,11 +98,16 @@ def spectral_norm(
     module: _M, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, dim: int | None = None
 ) -> _M:
     """Keeps the parameter as `name_orig`, and divides it by an estimate of its largest singular value."""
-    if n_power_iterations <= 0:
-        raise ValueError(f"spectral_norm: n_power_iterations must be positive, got {n_power_iterations}")
+    _check_iterations(n_power_iterations)
     hook, weight = SpectralNorm(name, n_power_iterations, _output_axis(module, dim), eps), getattr(module, name)
     return hook._attach(module, weight, *_singular_guesses(_as_matrix(weight, hook.dim), eps))
 
 
-remove_weight_norm = WeightNorm._detach
-remove_spectral_norm = SpectralNorm._detach
+def remove_weight_norm(module: _M, name: str = "weight") -> _M:
+    """Undoes `weight_norm`, and leaves a parameter with the weight's present value."""
+    return WeightNorm._detach(module, name)
+
+
+def remove_spectral_norm(module: _M, name: str = "weight") -> _M:
+    """Undoes `spectral_norm`, and leaves a parameter with the weight's present value."""
+    return SpectralNorm._detach(module, name)

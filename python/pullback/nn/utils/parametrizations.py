@@ -63,6 +63,11 @@ def _largest_singular_value(matrix: Tensor, left: Tensor, right: Tensor, iterati
     return left.clone() @ (matrix @ right.clone())
 
 
+def _check_iterations(count: int) -> None:
+    if count <= 0:
+        raise ValueError(f"spectral_norm: n_power_iterations must be positive, got {count}")
+
+
 def _output_axis(module: Module, dim: int | None) -> int:
     return int(getattr(module, "transposed", False)) if dim is None else dim
 
@@ -90,7 +95,6 @@ def spectral_norm(
     module: _M, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, dim: int | None = None
 ) -> _M:
     """Divides the weight by an estimate of its largest singular value, which improves at each use in training."""
-    if n_power_iterations <= 0:
-        raise ValueError(f"spectral_norm: n_power_iterations must be positive, got {n_power_iterations}")
+    _check_iterations(n_power_iterations)
     norm = _SpectralNorm(getattr(module, name), n_power_iterations, _output_axis(module, dim), eps)
     return register_parametrization(module, name, norm)
