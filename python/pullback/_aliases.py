@@ -66,8 +66,9 @@ def add_methods() -> None:
         delattr(_C.TensorBase, name)
     for name, aliases in _ALIASES.items():
         for suffix in ("", "_"):
-            for alias in aliases.split() if hasattr(_C.TensorBase, name + suffix) else ():
-                setattr(Tensor, alias + suffix, getattr(Tensor, name + suffix))
+            if hasattr(_C.TensorBase, name + suffix):
+                for alias in aliases.split():
+                    setattr(Tensor, alias + suffix, getattr(Tensor, name + suffix))
     for name in _FUNCTIONS_AS_METHODS.split():
         setattr(Tensor, name, getattr(_functions, name))
     Tensor.narrow_copy = _copying(_C.ops.narrow)  # type: ignore[attr-defined]

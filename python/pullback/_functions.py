@@ -1,5 +1,6 @@
 """Functions whose arguments or results an op's signature cannot describe. Each only rearranges them for an op."""
 
+import itertools
 import string
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -121,7 +122,8 @@ def histogram(
 
 
 def _wanted(found: tuple[Tensor, ...], inverse: bool, counts: bool) -> Any:
-    return (found[0], *found[1:2] * inverse, *found[2:] * counts) if inverse or counts else found[0]
+    """`found` has the values, their inverse and their counts. The values alone come without a tuple."""
+    return tuple(itertools.compress(found, (True, inverse, counts))) if inverse or counts else found[0]
 
 
 def unique(
@@ -147,6 +149,7 @@ def result_type(tensor: Any, other: Any) -> Any:
     """The dtype in which two tensors or numbers meet."""
 
     def model(value: Any) -> Any:
-        return _ops.empty([0] * bool(value.dim()), dtype=value.dtype) if isinstance(value, Tensor) else value
+        """Promotion sees only a tensor's dtype, and whether it has dimensions."""
+        return _ops.empty((0,) if value.dim() else (), dtype=value.dtype) if isinstance(value, Tensor) else value
 
     return _ops.mul(model(tensor), model(other)).dtype

@@ -10,9 +10,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from . import _C, _unsupported
-
-WHERE = f"this is Pullback {_C.__version__}, and docs/coverage.md in its repository lists what it covers"
+from . import _unsupported
+from ._unsupported import WHERE
 
 
 def _look_up(module: ModuleType, own: Callable[[str], Any] | None, name: str) -> Any:

@@ -9,6 +9,10 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, NoReturn
 
+from . import _C
+
+WHERE = f"this is Pullback {_C.__version__}, and docs/coverage.md in its repository lists what it covers"
+
 # For each module below `torch`, its names.
 NAMES = {
     "": "ScriptFunction ScriptModule SymBool SymFloat svd_lowrank",
@@ -76,10 +80,9 @@ DTYPES = {
 
 class Unsupported(type):
     def __call__(cls, *args: Any, **kwargs: Any) -> NoReturn:
-        name = next(base for base in reversed(cls.__mro__) if isinstance(base, Unsupported))
+        listed = next(base for base in reversed(cls.__mro__) if isinstance(base, Unsupported))
         raise NotImplementedError(
-            f"torch{name.__module__.removeprefix('pullback')}.{name.__name__} is not supported: this is Pullback, and "
-            "docs/coverage.md in its repository lists what it covers"
+            f"torch{listed.__module__.removeprefix('pullback')}.{listed.__name__} is not supported: {WHERE}"
         )
 
 

@@ -92,8 +92,9 @@ def assert_close(
     checks = {"shape": True, "layout": check_layout, "device": check_device, "dtype": check_dtype}
 
     def mismatch(a: Tensor, b: Tensor) -> str | None:
-        for name in (name for name, wanted in checks.items() if wanted and getattr(a, name) != getattr(b, name)):
-            return f"The values for attribute '{name}' do not match: {getattr(a, name)} != {getattr(b, name)}."
+        for name, wanted in checks.items():
+            if wanted and getattr(a, name) != getattr(b, name):
+                return f"The values for attribute '{name}' do not match: {getattr(a, name)} != {getattr(b, name)}."
         if check_stride and a.stride() != b.stride():
             return f"The values for attribute 'stride()' do not match: {a.stride()} != {b.stride()}."
         defaults = [max(pair) for pair in zip(*(_TOLERANCES.get(t.dtype, (0, 0)) for t in (a, b)), strict=True)]

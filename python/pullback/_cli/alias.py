@@ -52,7 +52,7 @@ class _Importer(MetaPathFinder, Loader):
         # A library that only probes for a module expects None; an import deserves the reason.
         if sys._getframe(2).f_code is importlib.util.find_spec.__code__:
             return None
-        raise ModuleNotFoundError(f"No module named {fullname!r}: {_missing.WHERE}", name=fullname)
+        raise ModuleNotFoundError(f"No module named {fullname!r}: {_unsupported.WHERE}", name=fullname)
 
     def find_distributions(self, context: Any = None) -> list[Any]:
         """What `importlib.metadata` knows about `torch`."""

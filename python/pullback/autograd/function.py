@@ -46,6 +46,10 @@ def _checked(values: Any, source: str) -> tuple[Any, ...]:
     return values
 
 
+# The lists of tensors that `forward` declares, in the order in which the extension reads them.
+_FOR_BACKWARD, _FOR_FORWARD, _DIRTY, _NON_DIFFERENTIABLE = range(4)
+
+
 class FunctionCtx:
     """Carries values from a function's forward pass to its derivative rules. It takes any attribute."""
 
@@ -59,17 +63,17 @@ class FunctionCtx:
         self.needs_input_grad = tuple(tensor is not None and tensor.requires_grad for tensor in inputs)
 
     def save_for_backward(self, *tensors: Any) -> None:
-        self._declared[0] = _checked(tensors, "save_for_backward")
+        self._declared[_FOR_BACKWARD] = _checked(tensors, "save_for_backward")
 
     def save_for_forward(self, *tensors: Any) -> None:
-        self._declared[1] = _checked(tensors, "save_for_forward")
+        self._declared[_FOR_FORWARD] = _checked(tensors, "save_for_forward")
 
     def mark_dirty(self, *tensors: Any) -> None:
         """Declares that `forward` wrote to these inputs, which it must also return."""
-        self._declared[2] = _checked(tensors, "mark_dirty")
+        self._declared[_DIRTY] = _checked(tensors, "mark_dirty")
 
     def mark_non_differentiable(self, *tensors: Any) -> None:
-        self._declared[3] = _checked(tensors, "mark_non_differentiable")
+        self._declared[_NON_DIFFERENTIABLE] = _checked(tensors, "mark_non_differentiable")
 
     def set_materialize_grads(self, value: bool) -> None:
         """Whether a gradient that nothing supplied arrives as zeros, or as None."""
@@ -102,9 +106,8 @@ class FunctionCtx:
         for i, (grad, is_tensor) in enumerate(zip(made, self._is_tensor, strict=False)):
             if grad is not None and not is_tensor:
                 raise RuntimeError(
-                    f"function {function.__name__}Backward returned a gradient different than None "
-                    f"at position {i + 1}, "
-                    "but the corresponding forward input was not a Tensor"
+                    f"function {function.__name__}Backward returned a gradient different than None at position "
+                    f"{i + 1}, but the corresponding forward input was not a Tensor"
                 )
         return made
 

@@ -86,7 +86,10 @@ class set_stance(_Switch):
 
     def __enter__(self) -> None:
         earlier = _C._compiler.set_stance(self.stance)
-        self.prev, self._is_set = self.prev if self._is_set else earlier, False
+        # The constructor has set the stance for the first block already, and has kept the one before it.
+        if not self._is_set:
+            self.prev = earlier
+        self._is_set = False
 
     def __exit__(self, *exception: object) -> None:
         _C._compiler.set_stance(self.prev)

@@ -5,8 +5,7 @@ from typing import Any
 
 from .. import _C
 from .._compiled import CompiledFunction, Settings
-from .._tensor import Tensor
-from ..utils._pytree import tree_flatten
+from ..export._signature import tensors_in
 from ._module import CompiledModule
 
 
@@ -52,9 +51,6 @@ def explain(function: Callable[..., Any], **keywords: Any) -> Callable[..., Expl
     compiler = _C._compiler.ExplainingCompiler(settings.native())
 
     def explained(*args: Any, **kwargs: Any) -> Explanation:
-        def tensors() -> list[Tensor]:
-            return [leaf for leaf in tree_flatten(function(*args, **kwargs))[0] if isinstance(leaf, Tensor)]
-
-        return Explanation(compiler.explain(tensors))
+        return Explanation(compiler.explain(lambda: tensors_in(function(*args, **kwargs))))
 
     return explained

@@ -10,13 +10,7 @@ from ..nn import functional as F
 from . import constraints
 from ._gamma import Beta
 from .distribution import Distribution, _Shape
-from .utils import (
-    _positive,
-    broadcast_all,
-    lazy_property,
-    logits_to_probs,
-    probs_to_logits,
-)
+from .utils import _positive, broadcast_all, lazy_property, logits_to_probs, probs_to_logits
 
 
 def _one_of(probs: Any, logits: Any) -> dict[str, Any]:

@@ -8,9 +8,7 @@ from .._dtypes import finfo, float64
 from .._tensor import Tensor
 from . import constraints
 from .distribution import Distribution, _Shape
-from .utils import (
-    _positive,
-)
+from .utils import _positive
 
 
 def _standard_gamma(concentration: Tensor) -> Tensor:

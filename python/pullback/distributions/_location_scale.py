@@ -6,9 +6,7 @@ from .._C import ops as _ops
 from .._tensor import Tensor
 from . import constraints
 from .distribution import Distribution, _Shape
-from .utils import (
-    clamp_probs,
-)
+from .utils import clamp_probs
 
 _EULER = 0.5772156649015329
 

@@ -7,9 +7,7 @@ from .._tensor import Tensor
 from ..nn import functional as F
 from . import constraints
 from .distribution import Distribution, _Shape
-from .utils import (
-    broadcast_all,
-)
+from .utils import broadcast_all
 
 
 def _cholesky(matrix: Tensor) -> Tensor:
@@ -104,6 +102,5 @@ class MultivariateNormal(Distribution):
         return (self.event_shape[0] - distance) / 2 - self.entropy()
 
     def entropy(self) -> Tensor:
-        return self.scale_tril.diagonal(0, -2, -1).log().sum(-1) + self.event_shape[0] / 2 * math.log(
-            2 * math.pi * math.e
-        )
+        log_volume = self.scale_tril.diagonal(0, -2, -1).log().sum(-1)
+        return log_volume + self.event_shape[0] / 2 * math.log(2 * math.pi * math.e)

@@ -27,8 +27,9 @@ class Distribution:
         self._event_shape = Size(event_shape)
         if validate_args is not None:
             self._validate_args = validate_args
-        for name, value in self._given().items() if self._validate_args else ():
-            self._require(self.arg_constraints[name], value, f"parameter {name}")
+        if self._validate_args:
+            for name, value in self._given().items():
+                self._require(self.arg_constraints[name], value, f"parameter {name}")
 
     def _init_with(self, validate_args: bool | None, **parameters: Tensor | float) -> None:
         """For distributions of numbers, whose parameters broadcast to the batch."""

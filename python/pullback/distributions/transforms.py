@@ -78,13 +78,18 @@ class Transform:
 
 
 def _same(a: Any, b: Any) -> bool:
-    if a is b or type(a) is not type(b):
-        return a is b or (isinstance(a, int | float) and isinstance(b, int | float) and a == b)
+    """Whether two transforms, or two of their attributes, are known to be equal."""
+    if a is b:
+        return True
+    if isinstance(a, int | float) and isinstance(b, int | float):
+        return a == b
+    if type(a) is not type(b):
+        return False
     if isinstance(a, Transform):
         return a.event_dim == b.event_dim and a._same_as(b)
     if isinstance(a, list):
         return len(a) == len(b) and all(map(_same, a, b))
-    return a.equal(b) if isinstance(a, Tensor) else isinstance(a, int | float) and a == b
+    return isinstance(a, Tensor) and a.equal(b)
 
 
 class _Inverse(Transform):

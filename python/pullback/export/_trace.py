@@ -81,7 +81,9 @@ def _restore(table: Any, saved: Any) -> list[Any]:
     old = dict(enumerate(saved)) if isinstance(saved, list) else saved
     entries = enumerate(table) if isinstance(table, list) else table.items()
     keys = [key for key, value in entries if value is not old.get(key) and tensors_in(value)]
-    if keys:
+    if keys and isinstance(table, list):
+        table[:] = saved
+    elif keys:
         table.clear()
-        table.extend(saved) if isinstance(table, list) else table.update(saved)
+        table.update(saved)
     return keys

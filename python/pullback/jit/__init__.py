@@ -18,9 +18,8 @@ def script(obj: _T, *args: Any, **kwargs: Any) -> _T:
     return obj
 
 
-trace = script_method = _script_if_tracing = _overload_method = _overload = script_if_tracing = export = unused = (
-    interface
-) = script
+trace = script_method = script_if_tracing = export = unused = interface = script
+_script_if_tracing = _overload = _overload_method = script
 
 
 def ignore(drop: Any = False, **kwargs: Any) -> Any:

@@ -88,7 +88,8 @@ def load(
         raise ValueError("load: mmap=True needs a path")
     if not hasattr(f, "read"):
         raise AttributeError(f"load: expected a path or a file with a `read` method, got {type(f).__name__}")
-    return _read(f if getattr(f, "seekable", bool)() else io.BytesIO(f.read()), reader, False)
+    is_seekable = hasattr(f, "seekable") and f.seekable()
+    return _read(f if is_seekable else io.BytesIO(f.read()), reader, False)
 
 
 def _read(file: IO[bytes], reader: Reader, mapped: bool) -> Any:

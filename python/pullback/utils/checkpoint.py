@@ -88,18 +88,19 @@ def checkpoint(
         raise ValueError(f"determinism_check should be 'default' or 'none', but got {determinism_check!r}")
     first, later = context_fn() if context_fn is not None else (contextlib.nullcontext(), contextlib.nullcontext())
     others, positions, tensors = _split_tensors(args)
-    results: list[Any] | None = []
+    result, is_replay = None, False
 
     def run(inputs: Sequence[Tensor]) -> None:
-        with later if results is None else first:
-            result = function(*_with_tensors(others, positions, inputs), **kwargs)
-        if results is not None and not results:
-            results.append(result)
+        nonlocal result
+        with later if is_replay else first:
+            returned = function(*_with_tensors(others, positions, inputs), **kwargs)
+        if not is_replay:
+            result = returned
 
     _C._checkpoint(run, tensors, preserve_rng_state, determinism_check == "default")
     # The graph holds `run`, which must not hold the graph's outputs.
-    (result,), results = results or [], None
-    return result
+    outputs, result, is_replay = result, None, True
+    return outputs
 
 
 @contextlib.contextmanager
