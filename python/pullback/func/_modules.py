@@ -1,27 +1,65 @@
 """Modules as functions of their weights."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import _C, nn
 from .._tensor import Tensor
 
 
-def _plain_tensors(owner: nn.Module) -> list[tuple[str, Tensor]]:
-    return [(name, value) for name, value in vars(owner).items() if isinstance(value, Tensor)]
+class _Slot(NamedTuple):
+    """Where a module keeps a tensor. Writing there bypasses assignment, which refuses a plain tensor as a parameter."""
+
+    table: dict[str, Any]
+    name: str
+    original: Any
 
 
-def _named_slots(module: nn.Module) -> dict[str, tuple[nn.Module, str, Tensor | None]]:
+_ABSENT = object()
+
+
+def _slot_of(owner: nn.Module, name: str) -> _Slot:
+    table = next((table for table in (owner._parameters, owner._buffers) if name in table), vars(owner))
+    return _Slot(table, name, table.get(name, _ABSENT))
+
+
+def _tensor_slots(module: nn.Module) -> dict[str, _Slot]:
+    """The parameters, buffers and plain tensor attributes, under every path that reaches them."""
     return {
-        f"{prefix}.{name}" if prefix else name: (owner, name, tensor)
+        f"{prefix}.{name}" if prefix else name: _slot_of(owner, name)
         for prefix, owner in module.named_modules(remove_duplicate=False)
-        for name, tensor in (*owner._parameters.items(), *owner._buffers.items(), *_plain_tensors(owner))
+        for name, value in vars(owner).items()
+        if isinstance(value, Tensor)
     }
 
 
-def _table_of(owner: nn.Module, name: str) -> dict[str, Any]:
-    """Where a member is kept. Assignment would refuse a plain tensor in a parameter's place."""
-    return next((table for table in (owner._parameters, owner._buffers) if name in table), vars(owner))
+def _vacant_slot(module: nn.Module, path: str) -> _Slot:
+    """For a name that holds no tensor now."""
+    owner, _, name = path.rpartition(".")
+    slot = _slot_of(module.get_submodule(owner), name)
+    if slot.original is not None and slot.original is not _ABSENT:
+        raise TypeError(f"functional_call: {path} is a {type(slot.original).__name__}, which no tensor can replace")
+    return slot
+
+
+def _with_ties(given: dict[str, Tensor], slots: dict[str, _Slot]) -> dict[str, Tensor]:
+    by_original: dict[int, Tensor] = {}
+    for path in given.keys() & slots.keys():
+        if by_original.setdefault(id(slots[path].original), given[path]) is not given[path]:
+            raise ValueError(
+                f"functional_call got several values for {path} and a weight tied to it; use tie_weights=False"
+            )
+    tied = {path: by_original[id(slot.original)] for path, slot in slots.items() if id(slot.original) in by_original}
+    return given | tied
+
+
+def _check_names(module: nn.Module, given: dict[str, Tensor]) -> None:
+    own = dict(module.named_parameters(remove_duplicate=False)) | dict(module.named_buffers(remove_duplicate=False))
+    if own.keys() != given.keys():
+        raise RuntimeError(
+            f"functional_call: Missing key(s): {sorted(own.keys() - given.keys())}. "
+            f"Unexpected key(s): {sorted(given.keys() - own.keys())}"
+        )
 
 
 def functional_call(
@@ -44,39 +82,28 @@ def functional_call(
     given = {name: tensor for table in tables for name, tensor in table.items()}
     if len(given) < sum(len(table) for table in tables):
         raise ValueError("functional_call: a name appears in more than one of the dictionaries")
-    slots = _named_slots(module)
+    slots = _tensor_slots(module)
     if tie_weights:
-        by_original: dict[int, Tensor] = {}
-        for name in given.keys() & slots.keys():
-            if (
-                slots[name][2] is not None
-                and by_original.setdefault(id(slots[name][2]), given[name]) is not given[name]
-            ):
-                raise ValueError(
-                    f"functional_call got several values for {name} and a weight tied to it; use tie_weights=False"
-                )
-        given |= {name: by_original[id(slot[2])] for name, slot in slots.items() if id(slot[2]) in by_original}
-    missing = [
-        name
-        for name, slot in slots.items()
-        if slot[2] is not None and name not in given and slot[1] not in vars(slot[0])
-    ]
-    if strict and (missing or given.keys() - slots.keys()):
-        raise RuntimeError(f"Missing key(s): {missing}. Unexpected key(s): {sorted(given.keys() - slots.keys())}")
-
-    replaced = {
-        path: (_table_of(owner, name), name, old) for path, (owner, name, old) in slots.items() if path in given
-    }
+        given = _with_ties(given, slots)
+    if strict:
+        _check_names(module, given)
+    replaced = {path: slots.get(path) or _vacant_slot(module, path) for path in given}
+    if not isinstance(args, tuple):
+        args = () if args is None else (args,)
     try:
         for path, (table, name, _) in replaced.items():
             table[name] = given[path]
-        return module(*(() if args is None else args if isinstance(args, tuple) else (args,)), **(kwargs or {}))
+        return module(*args, **(kwargs or {}))
     finally:
         for path, (table, name, original) in replaced.items():
             # A buffer that the module has rebound goes back to the caller.
-            if table[name] is not given[path] and isinstance(parameter_and_buffer_dicts, dict):
-                parameter_and_buffer_dicts[path] = table[name]
-            table[name] = original
+            last = table.get(name, original)
+            if last is not given[path] and last is not original and isinstance(parameter_and_buffer_dicts, dict):
+                parameter_and_buffer_dicts[path] = last
+            if original is _ABSENT:
+                table.pop(name, None)
+            else:
+                table[name] = original
 
 
 def stack_module_state(models: Sequence[nn.Module]) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
