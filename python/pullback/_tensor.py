@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
-from . import _C, _dtypes, _ops, _printing, overrides
+from . import _C, _dtypes, _legacy_types, _ops, _printing, overrides
 from ._tensor_data import Conversions
 from .autograd import _engine, _node
 from .overrides import _overridable
-from .utils.hooks import RemovableHandle
+from .utils.hooks import RemovableHandle, _NativeHandle
 
 
 def _as_class(value: Any, cls: type["Tensor"]) -> Any:
@@ -47,11 +47,7 @@ class Tensor(Conversions):
         """`Tensor(2, 3)` is uninitialised, `Tensor([2, 3])` holds data in the default dtype; `Tensor(t)` is a view."""
         if len(args) == 1 and isinstance(args[0], Tensor):
             return _C._as_type(cls, args[0], True)
-        if len(args) == 1 and not isinstance(args[0], int | _dtypes.Size):
-            made = _C._from_data(args[0], _C.get_default_dtype())
-        else:
-            made = _C.ops.empty(*(args or (0,)))
-        return _C._as_type(cls, made.to(device), False)
+        return _C._as_type(cls, _legacy_types.construct(_C.get_default_dtype(), args, device), False)
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -130,7 +126,7 @@ class Tensor(Conversions):
             replacement = None if grads[0] is None else hook(grads[0])
             return None if replacement is None else (replacement,)
 
-        return RemovableHandle(on_remove=_C._add_tensor_hook(self, _C._Moment.gradient, call).remove)
+        return _NativeHandle(_C._add_tensor_hook(self, _C._Moment.gradient, call))
 
     def register_post_accumulate_grad_hook(self, hook: Callable[["Tensor"], object]) -> RemovableHandle:
         """Calls `hook` with this leaf each time that its `grad` has been updated."""
@@ -139,7 +135,7 @@ class Tensor(Conversions):
             if hook(leaves[0]) is not None:
                 raise RuntimeError("Tensor post accumulate grad hooks should return None")
 
-        return RemovableHandle(on_remove=_C._add_tensor_hook(self, _C._Moment.accumulated, call).remove)
+        return _NativeHandle(_C._add_tensor_hook(self, _C._Moment.accumulated, call))
 
     @property
     def is_meta(self) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .. import _C
-from ..utils.hooks import RemovableHandle
+from ..utils.hooks import RemovableHandle, _NativeHandle
 
 
 class Node:
@@ -23,14 +23,13 @@ class Node:
         """For each argument, the node that takes its gradient and the number of that node's output."""
         return tuple((None, 0) if edge is None else (node_of(edge), edge.index) for edge in self._edge.next_edges())
 
-    def register_prehook(self, hook: Callable[[Any], Any]) -> RemovableHandle:
-        """Calls `hook(grad_outputs)` before the node runs. It may return replacements."""
-        handle = self._edge.add_hook(_C._Moment.before_node, lambda received, _: hook(received))
-        return RemovableHandle(on_remove=handle.remove)
+    def register_prehook(self, fn: Callable[[Any], Any]) -> RemovableHandle:
+        """Calls `fn(grad_outputs)` before the node runs. It may return replacements."""
+        return _NativeHandle(self._edge.add_hook(_C._Moment.before_node, lambda received, _: fn(received)))
 
-    def register_hook(self, hook: Callable[[Any, Any], Any]) -> RemovableHandle:
-        """Calls `hook(grad_inputs, grad_outputs)` after the node has run. It may replace the former."""
-        return RemovableHandle(on_remove=self._edge.add_hook(_C._Moment.after_node, hook).remove)
+    def register_hook(self, fn: Callable[[Any, Any], Any]) -> RemovableHandle:
+        """Calls `fn(grad_inputs, grad_outputs)` after the node has run. It may replace the former."""
+        return _NativeHandle(self._edge.add_hook(_C._Moment.after_node, fn))
 
     @property
     def metadata(self) -> dict[Any, Any]:

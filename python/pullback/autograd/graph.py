@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .. import _C
-from ..utils.hooks import RemovableHandle
+from ..utils.hooks import RemovableHandle, _NativeHandle
 from ._engine import _as_tuple
 from ._node import GradientEdge, Node, node_of
 
@@ -120,5 +120,4 @@ def register_multi_grad_hook(
 
         return hook
 
-    handles = [edge.add_hook(_C._Moment.gradient, hook_for(i)) for i, edge in enumerate(edges)]
-    return RemovableHandle(on_remove=lambda: [handle.remove() for handle in handles])
+    return _NativeHandle(*(edge.add_hook(_C._Moment.gradient, hook_for(i)) for i, edge in enumerate(edges)))

@@ -5,28 +5,21 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
-from ..utils.hooks import RemovableHandle
+from ..utils.hooks import RemovableHandle, _add_hook
 
 _Hook = Callable[..., Any]
 
 _global_hooks: dict[str, OrderedDict[int, _Hook]] = {"step_pre": OrderedDict(), "step_post": OrderedDict()}
 
 
-def _added(hooks: OrderedDict[int, _Hook], hook: _Hook, first: bool = False) -> RemovableHandle:
-    handle = RemovableHandle(hooks)
-    hooks[handle.id] = hook
-    hooks.move_to_end(handle.id, last=not first)
-    return handle
-
-
 def register_optimizer_step_pre_hook(hook: _Hook) -> RemovableHandle:
     """Calls `hook` before each step of every optimizer."""
-    return _added(_global_hooks["step_pre"], hook)
+    return _add_hook(_global_hooks["step_pre"], hook)
 
 
 def register_optimizer_step_post_hook(hook: _Hook) -> RemovableHandle:
     """Calls `hook` after each step of every optimizer."""
-    return _added(_global_hooks["step_post"], hook)
+    return _add_hook(_global_hooks["step_post"], hook)
 
 
 def _with_step_hooks(step: _Hook) -> _Hook:
@@ -62,32 +55,32 @@ class Hooks:
     def _hooks_for(self, event: str) -> OrderedDict[int, _Hook]:
         return vars(self).get("_hooks", {}).get(event, OrderedDict())
 
-    def _add_hook(self, event: str, hook: _Hook, first: bool = False) -> RemovableHandle:
-        return _added(vars(self).setdefault("_hooks", {}).setdefault(event, OrderedDict()), hook, first)
+    def _add_event_hook(self, event: str, hook: _Hook, first: bool = False) -> RemovableHandle:
+        return _add_hook(vars(self).setdefault("_hooks", {}).setdefault(event, OrderedDict()), hook, first)
 
     def register_step_pre_hook(self, hook: _Hook) -> RemovableHandle:
         """`hook(optimizer, args, kwargs)` may return a new pair of both. The optimizer is the first of `args`."""
-        return self._add_hook("step_pre", hook)
+        return self._add_event_hook("step_pre", hook)
 
     def register_step_post_hook(self, hook: _Hook) -> RemovableHandle:
         """`hook(optimizer, args, kwargs)` runs after each step."""
-        return self._add_hook("step_post", hook)
+        return self._add_event_hook("step_post", hook)
 
     def register_state_dict_pre_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
         """`hook(optimizer)` runs before the state is gathered."""
-        return self._add_hook("save_pre", hook, prepend)
+        return self._add_event_hook("save_pre", hook, prepend)
 
     def register_state_dict_post_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
         """`hook(optimizer, state_dict)` may return another dictionary."""
-        return self._add_hook("save_post", hook, prepend)
+        return self._add_event_hook("save_post", hook, prepend)
 
     def register_load_state_dict_pre_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
         """`hook(optimizer, state_dict)` may return another dictionary to load."""
-        return self._add_hook("load_pre", hook, prepend)
+        return self._add_event_hook("load_pre", hook, prepend)
 
     def register_load_state_dict_post_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
         """`hook(optimizer)` runs after loading."""
-        return self._add_hook("load_post", hook, prepend)
+        return self._add_event_hook("load_post", hook, prepend)
 
     def _run_hooks(self, event: str) -> None:
         for hook in list(self._hooks_for(event).values()):

@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
-from ...utils.hooks import RemovableHandle
+from ...utils.hooks import RemovableHandle, _add_hook
 from ._backward_hooks import Boundary
 from ._members import Members
 
@@ -22,32 +22,31 @@ _TABLES = (
 
 # Hooks for every module, each with the name of the table that it counts as part of. They run before a module's own.
 _global_hooks: OrderedDict[int, tuple[str, _Hook]] = OrderedDict()
-
-
-def _add_global_hook(table: str, hook: _Hook) -> RemovableHandle:
-    handle = RemovableHandle(_global_hooks)
-    _global_hooks[handle.id] = table, hook
-    return handle
+_global_with_kwargs: OrderedDict[int, bool] = OrderedDict()
+_global_always_called: OrderedDict[int, bool] = OrderedDict()
 
 
 def register_module_forward_pre_hook(hook: _Hook) -> RemovableHandle:
     """`Module.register_forward_pre_hook` for every module at once."""
-    return _add_global_hook("_forward_pre_hooks", hook)
+    return _add_hook(_global_hooks, ("_forward_pre_hooks", hook))
 
 
-def register_module_forward_hook(hook: _Hook) -> RemovableHandle:
+def register_module_forward_hook(
+    hook: _Hook, *, with_kwargs: bool = False, always_call: bool = False
+) -> RemovableHandle:
     """`Module.register_forward_hook` for every module at once."""
-    return _add_global_hook("_forward_hooks", hook)
+    flags = (_global_with_kwargs, with_kwargs), (_global_always_called, always_call)
+    return _add_hook(_global_hooks, ("_forward_hooks", hook), False, *flags)
 
 
 def register_module_full_backward_pre_hook(hook: _Hook) -> RemovableHandle:
     """`Module.register_full_backward_pre_hook` for every module at once."""
-    return _add_global_hook("_backward_pre_hooks", hook)
+    return _add_hook(_global_hooks, ("_backward_pre_hooks", hook))
 
 
 def register_module_full_backward_hook(hook: _Hook) -> RemovableHandle:
     """`Module.register_full_backward_hook` for every module at once."""
-    return _add_global_hook("_backward_hooks", hook)
+    return _add_hook(_global_hooks, ("_backward_hooks", hook))
 
 
 class Hooks(Members):
@@ -85,37 +84,25 @@ class Hooks(Members):
         self, hook: _Hook, *, prepend: bool = False, with_kwargs: bool = False
     ) -> RemovableHandle:
         """`hook(module, args)` may return new args; `hook(module, args, kwargs)` may return a pair of both."""
-        return self._add_hook(self._forward_pre_hooks, hook, prepend, with_kwargs)
+        return _add_hook(self._forward_pre_hooks, hook, prepend, (self._forward_pre_hooks_with_kwargs, with_kwargs))
 
     def register_forward_hook(
         self, hook: _Hook, *, prepend: bool = False, with_kwargs: bool = False, always_call: bool = False
     ) -> RemovableHandle:
         """`hook(module, args, [kwargs,] output)` may return a new output. With `always_call` it runs on failure too."""
-        return self._add_hook(self._forward_hooks, hook, prepend, with_kwargs, always_call)
+        flags = (self._forward_hooks_with_kwargs, with_kwargs), (self._forward_hooks_always_called, always_call)
+        return _add_hook(self._forward_hooks, hook, prepend, *flags)
 
     def register_full_backward_pre_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
         """`hook(module, grad_output)` may return new gradients for the outputs."""
-        return self._add_hook(self._backward_pre_hooks, hook, prepend)
+        return _add_hook(self._backward_pre_hooks, hook, prepend)
 
     def register_full_backward_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
         """`hook(module, grad_input, grad_output)` may return new gradients for the positional arguments."""
-        return self._add_hook(self._backward_hooks, hook, prepend)
+        return _add_hook(self._backward_hooks, hook, prepend)
 
     def register_backward_hook(self, hook: _Hook) -> RemovableHandle:
         raise NotImplementedError("Pullback does not support register_backward_hook; use register_full_backward_hook")
-
-    def _add_hook(
-        self, table: OrderedDict[int, _Hook], hook: _Hook, first: bool, with_kwargs: bool = False, always: bool = False
-    ) -> RemovableHandle:
-        flags = (
-            self._forward_pre_hooks_with_kwargs if table is self._forward_pre_hooks else self._forward_hooks_with_kwargs
-        )
-        handle = RemovableHandle(table, flags, self._forward_hooks_always_called)
-        table[handle.id] = hook
-        table.move_to_end(handle.id, last=not first)
-        flags[handle.id] = with_kwargs
-        self._forward_hooks_always_called[handle.id] = always
-        return handle
 
     def _hooks_in(self, table: str) -> dict[int, _Hook]:
         """A copy, because a hook may remove itself."""
@@ -139,7 +126,7 @@ class Hooks(Members):
                 output = self._run_hook(key, hook, args, kwargs, output)
         except Exception:
             for key, hook in self._hooks_in("_forward_hooks").items():
-                if self._forward_hooks_always_called.get(key) and key not in started:
+                if (key in self._forward_hooks_always_called or key in _global_always_called) and key not in started:
                     try:
                         output = self._run_hook(key, hook, args, kwargs, output)
                     except Exception as second:  # noqa: BLE001 (it must not hide the first)
@@ -150,7 +137,7 @@ class Hooks(Members):
     def _run_pre_hook(
         self, key: int, hook: _Hook, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        with_kwargs = self._forward_pre_hooks_with_kwargs.get(key)
+        with_kwargs = key in self._forward_pre_hooks_with_kwargs
         result = hook(self, args, kwargs) if with_kwargs else hook(self, args)
         if result is None:
             return args, kwargs
@@ -161,7 +148,6 @@ class Hooks(Members):
         return result
 
     def _run_hook(self, key: int, hook: _Hook, args: tuple[Any, ...], kwargs: dict[str, Any], output: Any) -> Any:
-        result = (
-            hook(self, args, kwargs, output) if self._forward_hooks_with_kwargs.get(key) else hook(self, args, output)
-        )
+        with_kwargs = key in self._forward_hooks_with_kwargs or key in _global_with_kwargs
+        result = hook(self, args, kwargs, output) if with_kwargs else hook(self, args, output)
         return output if result is None else result

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ..._tensor import Tensor
 from ...autograd import no_grad
-from ...utils.hooks import RemovableHandle
+from ...utils.hooks import RemovableHandle, _add_hook
 from ..parameter import Parameter
 from ._members import Members
 
@@ -75,10 +75,7 @@ class State(Members):
         return self._add_state_hook("_load_state_dict_post_hooks", hook)
 
     def _add_state_hook(self, table: str, hook: _Hook) -> RemovableHandle:
-        hooks = vars(self).setdefault(table, OrderedDict())
-        handle = RemovableHandle(hooks)
-        hooks[handle.id] = hook
-        return handle
+        return _add_hook(vars(self).setdefault(table, OrderedDict()), hook)
 
     def _state_hooks(self, table: str) -> list[_Hook]:
         return list(vars(self).get(table, {}).values())
