@@ -1,19 +1,25 @@
 """Ops that programs define in Python. Each is a plain function to the compiler, which runs it like any other code."""
 
+import dataclasses
 import functools
+import inspect
+import itertools
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
 from . import _ops
 from .autograd import Function
+from .utils._pytree import TreeSpec, tree_flatten, tree_leaves, tree_unflatten
 
 
 class CustomOpDef:
     """A function with a name under `ops`, and with a derivative only if one is registered."""
 
-    def __init__(self, name: str, kernel: Callable[..., Any] | None) -> None:
-        self._name, self._kernel = name, kernel
+    def __init__(self, name: str, fn: Callable[..., Any], device_types: Any) -> None:
+        self._name = name
+        self._signature = inspect.signature(fn)
+        self._kernel = fn if _serves_cpu(device_types) else None
         self._backward: Callable[..., Any] | None = None
         self._setup_context: Callable[..., None] | None = None
         self.default = self
@@ -21,7 +27,11 @@ class CustomOpDef:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._kernel is None:
             raise NotImplementedError(f"{self._name} has no kernel for the CPU")
-        return _Call.apply(*args, (self, kwargs))
+        bound = self._signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        leaves, input_spec = tree_flatten(bound.args)
+        call = _Call(self, self._kernel, bound.kwargs, input_spec)
+        return tree_unflatten(_OverLeaves.apply(call, *leaves), call.output_spec)
 
     def register_kernel(self, device_types: Any, fn: Callable[..., Any] | None = None) -> Any:
         if fn is None:
@@ -37,24 +47,45 @@ class CustomOpDef:
         self._backward, self._setup_context = backward, setup_context
 
 
-class _Call(Function):
-    """The last argument is the op with its keyword arguments."""
+@dataclasses.dataclass
+class _Call:
+    op: CustomOpDef
+    kernel: Callable[..., Any]
+    keyword_only: dict[str, Any]
+    input_spec: TreeSpec
+    output_spec: TreeSpec = dataclasses.field(init=False)
+
+
+class _OverLeaves(Function):
+    """Takes and returns the leaves of a call's arguments and results, so that autograd sees the tensors in lists."""
 
     @staticmethod
-    def forward(ctx: Any, *args: Any) -> Any:
-        (op, keywords), inputs = args[-1], args[:-1]
-        ctx._op, output = op, op._kernel(*inputs, **keywords)
-        if op._setup_context is not None:
-            extra = {"keyword_only_inputs": keywords} if keywords else {}
-            op._setup_context(ctx=ctx, inputs=inputs, output=output, **extra)
-        return output
+    def forward(ctx: Any, call: _Call, *leaves: Any) -> Any:
+        inputs = tree_unflatten(leaves, call.input_spec)
+        output = call.kernel(*inputs, **call.keyword_only)
+        ctx._call, ctx.needs_input_grad = call, tree_unflatten(ctx.needs_input_grad[1:], call.input_spec)
+        if call.op._setup_context is not None:
+            extra = {"keyword_only_inputs": call.keyword_only} if call.keyword_only else {}
+            call.op._setup_context(ctx=ctx, inputs=inputs, output=output, **extra)
+        results, call.output_spec = tree_flatten(output)
+        return tuple(results)
 
     @staticmethod
-    def backward(ctx: Any, *grads: Any) -> Any:
-        if ctx._op._backward is None:
-            raise RuntimeError(f"{ctx._op._name} has no derivative: give it one with register_autograd")
-        results = ctx._op._backward(ctx, *grads)
-        return (*results, None) if isinstance(results, tuple) else (results, None)
+    def backward(ctx: Any, *leaves: Any) -> Any:
+        call = ctx._call
+        if call.op._backward is None:
+            raise RuntimeError(f"{call.op._name} has no derivative: give it one with register_autograd")
+        ctx.needs_input_grad = tree_unflatten(ctx.needs_input_grad[1:], call.input_spec)
+        grads = call.op._backward(ctx, *_as_tuple(tree_unflatten(leaves, call.output_spec)))
+        flat: list[Any] = [None]
+        # Arguments that have defaults may be left out, and one None serves a whole list.
+        for spec, grad in itertools.zip_longest(call.input_spec.children_specs, _as_tuple(grads)):
+            flat += [None] * spec.num_leaves if grad is None and spec is not None else tree_leaves(grad)
+        return tuple(flat)
+
+
+def _as_tuple(value: Any) -> tuple[Any, ...]:
+    return value if isinstance(value, tuple) else (value,)
 
 
 def _serves_cpu(device_types: Any) -> bool:
@@ -72,7 +103,7 @@ def custom_op(name: str, fn: Any = None, /, *, mutates_args: Any, device_types: 
     namespace, separator, own_name = name.partition("::")
     if not separator:
         raise ValueError(f'custom_op: expected a name like "namespace::name", got {name!r}')
-    op = CustomOpDef(name, fn if _serves_cpu(device_types) else None)
+    op = CustomOpDef(name, fn, device_types)
     setattr(vars(_ops).setdefault(namespace, SimpleNamespace()), own_name, op)
     return op
 
