@@ -51,11 +51,17 @@ def compile(model: Callable[..., Any] | None = None, *, disable: bool = False, *
 
 
 def disable(fn: Callable[..., Any] | None = None, recursive: bool = True, *, reason: str | None = None) -> Any:
-    """Makes a function or a module's `forward` run eagerly, with all that it calls, wherever it is called from."""
+    """Makes a function, a module or a class's instances run eagerly, with all that they call, whoever calls them."""
     if fn is None:
         return disable
     if isinstance(fn, nn.Module):
-        fn.forward = disable(fn.forward)
+        # Unlike a closure, a partial follows the module into a copy.
+        fn.forward = functools.partial(_run_eagerly, fn.forward)
+        return fn
+    if isinstance(fn, type):
+        for name in ("__init__", "__call__"):
+            if any(name in vars(base) for base in fn.__mro__[:-1]):
+                setattr(fn, name, disable(getattr(fn, name)))
         return fn
 
     @functools.wraps(fn, updated=())
@@ -63,6 +69,10 @@ def disable(fn: Callable[..., Any] | None = None, recursive: bool = True, *, rea
         return _C._compiler.run_eagerly(fn, args, kwargs)
 
     return eagerly
+
+
+def _run_eagerly(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return _C._compiler.run_eagerly(function, args, kwargs)
 
 
 class set_stance(_Switch):

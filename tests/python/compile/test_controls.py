@@ -136,3 +136,28 @@ def test_the_disk_cache_serves_a_second_process_and_survives_damage(tmp_path):
     assert run() == b"27.0\n" and entry.stat().st_ino == inode
     entry.write_bytes(stored[:-100] + bytes(100))
     assert run() == b"27.0\n" and entry.read_bytes() == stored
+
+
+def test_a_copy_of_a_disabled_module_uses_its_own_weights():
+    twin = copy.deepcopy(pullback.compiler.disable(pullback.nn.Linear(1, 1)))
+    for parameter in twin.parameters():
+        pullback.nn.init.ones_(parameter)
+    assert twin(pullback.ones(1)).item() == 2
+
+
+def test_a_disabled_class_stays_a_class_and_runs_eagerly():
+    @pullback.compiler.disable
+    class Probe(pullback.nn.Module):
+        def forward(self, x):
+            return x + pullback.compiler.is_compiling()
+
+    probe = Probe()
+    assert isinstance(probe, Probe)
+    assert pullback.compile(lambda x: probe(x) * 2)(pullback.ones(1)).item() == 2
+
+
+def test_a_module_is_not_compiled_with_disable():
+    module = pullback.nn.Identity()
+    module.forward = pullback.compiler.is_compiling
+    module.compile(disable=True)
+    assert not module()

@@ -71,9 +71,11 @@ class Module(Hooks, State, Conversion):
     def zero_grad(self, set_to_none: bool = True) -> None:
         clear_gradients(self.parameters(), set_to_none)
 
-    def compile(self, **options: Any) -> None:
-        """Compiles this module's `forward` in place."""
-        self.forward = CompiledFunction(self.forward, Settings(**options))
+    def compile(self, *, disable: bool = False, **options: Any) -> None:
+        """Compiles this module's `forward` in place. It takes the keywords of `pullback.compile`."""
+        settings = Settings(**options)
+        if not disable:
+            self.forward = CompiledFunction(self.forward, settings)
 
     def extra_repr(self) -> str:
         """The settings that `repr` shows between the parentheses."""
