@@ -294,8 +294,6 @@ class OneHotCategoricalStraightThrough(OneHotCategorical):
 class Multinomial(_ClassCounts):
     """How often each category comes up in `total_count` independent draws."""
 
-    support = constraints.independent(constraints.nonnegative, 1)
-
     def __init__(
         self,
         total_count: int = 1,
@@ -305,6 +303,10 @@ class Multinomial(_ClassCounts):
     ) -> None:
         self.total_count = total_count
         super().__init__(probs, logits, validate_args)
+
+    @property
+    def support(self) -> constraints.Constraint:
+        return constraints.multinomial(self.total_count)
 
     @property
     def mean(self) -> Tensor:

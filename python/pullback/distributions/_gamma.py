@@ -58,7 +58,7 @@ class Exponential(Distribution):
     def _log_prob(self, value: Tensor) -> Tensor:
         return self.rate.log() - self.rate * value
 
-    def cdf(self, value: Tensor) -> Tensor:
+    def _cdf(self, value: Tensor) -> Tensor:
         return -(-self.rate * value).expm1()
 
     def icdf(self, value: Tensor) -> Tensor:
@@ -99,7 +99,7 @@ class Gamma(Distribution):
         a = self.concentration
         return a * self.rate.log() + (a - 1).xlogy(value) - self.rate * value - a.lgamma()
 
-    def cdf(self, value: Tensor) -> Tensor:
+    def _cdf(self, value: Tensor) -> Tensor:
         return self.concentration.igamma(self.rate * value)
 
     def entropy(self) -> Tensor:

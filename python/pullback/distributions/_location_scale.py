@@ -53,7 +53,7 @@ class Normal(_LocationScale):
     def _log_prob(self, value: Tensor) -> Tensor:
         return -0.5 * self._standardized(value).square() - self.scale.log() - 0.5 * math.log(2 * math.pi)
 
-    def cdf(self, value: Tensor) -> Tensor:
+    def _cdf(self, value: Tensor) -> Tensor:
         return 0.5 * (self._standardized(value) / -math.sqrt(2)).erfc()
 
     def icdf(self, value: Tensor) -> Tensor:
@@ -73,7 +73,7 @@ class Laplace(_LocationScale):
     def _log_prob(self, value: Tensor) -> Tensor:
         return -self._standardized(value).abs() - (2 * self.scale).log()
 
-    def cdf(self, value: Tensor) -> Tensor:
+    def _cdf(self, value: Tensor) -> Tensor:
         z = self._standardized(value)
         return 0.5 - 0.5 * z.sign() * (-z.abs()).expm1()
 
@@ -98,7 +98,7 @@ class Cauchy(_LocationScale):
     def _log_prob(self, value: Tensor) -> Tensor:
         return -self._standardized(value).square().log1p() - (math.pi * self.scale).log()
 
-    def cdf(self, value: Tensor) -> Tensor:
+    def _cdf(self, value: Tensor) -> Tensor:
         return self._standardized(value).atan() / math.pi + 0.5
 
     def icdf(self, value: Tensor) -> Tensor:
@@ -123,7 +123,7 @@ class Gumbel(_LocationScale):
         z = self._standardized(value)
         return -z - (-z).exp() - self.scale.log()
 
-    def cdf(self, value: Tensor) -> Tensor:
+    def _cdf(self, value: Tensor) -> Tensor:
         return (-(-self._standardized(value)).exp()).exp()
 
     def icdf(self, value: Tensor) -> Tensor:
@@ -164,7 +164,7 @@ class Uniform(Distribution):
     def _log_prob(self, value: Tensor) -> Tensor:
         return ((value >= self.low) & (value < self.high)).to(self.low.dtype).log() - self.entropy()
 
-    def cdf(self, value: Tensor) -> Tensor:
+    def _cdf(self, value: Tensor) -> Tensor:
         return ((value - self.low) / (self.high - self.low)).clamp(0, 1)
 
     def icdf(self, value: Tensor) -> Tensor:

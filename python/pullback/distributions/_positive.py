@@ -26,7 +26,7 @@ class _Folded(Distribution):
     def _log_prob(self, value: Tensor) -> Tensor:
         return (self.base_dist.log_prob(value) + math.log(2)).masked_fill(value < 0, -math.inf)
 
-    def cdf(self, value: Tensor) -> Tensor:
+    def _cdf(self, value: Tensor) -> Tensor:
         return 2 * self.base_dist.cdf(value) - 1
 
     def icdf(self, value: Tensor) -> Tensor:
@@ -91,7 +91,7 @@ class Weibull(Distribution):
         hazard = (self.concentration / self.scale).log() + (self.concentration - 1).xlogy(value / self.scale)
         return hazard - self._cumulative_hazard(value)
 
-    def cdf(self, value: Tensor) -> Tensor:
+    def _cdf(self, value: Tensor) -> Tensor:
         return -(-self._cumulative_hazard(value)).expm1()
 
     def icdf(self, value: Tensor) -> Tensor:

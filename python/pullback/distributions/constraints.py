@@ -84,6 +84,19 @@ class _OneHot(_Simplex):
         return super().check(value) & boolean.check(value).all(-1)
 
 
+class _Multinomial(Constraint):
+    """Vectors of counts that add up to no more than a bound."""
+
+    is_discrete = True
+    event_dim = 1
+
+    def __init__(self, upper_bound: Any) -> None:
+        self.upper_bound = upper_bound
+
+    def check(self, value: Tensor) -> Tensor:
+        return (value >= 0).all(-1) & (value.sum(-1) <= self.upper_bound)
+
+
 class _LowerCholesky(Constraint):
     event_dim = 2
 
@@ -113,6 +126,7 @@ greater_than = _GreaterThan
 half_open_interval = _HalfOpenInterval
 integer_interval = _IntegerInterval
 independent = _Independent
+multinomial = _Multinomial
 
 real = _Interval(-math.inf)
 real_vector = _Independent(real, 1)

@@ -119,6 +119,10 @@ class Distribution:
         raise self._lacks("log_prob")
 
     def cdf(self, value: Tensor) -> Tensor:
+        self._validate_sample(value)
+        return self._cdf(value)
+
+    def _cdf(self, value: Tensor) -> Tensor:
         raise self._lacks("cdf")
 
     def icdf(self, value: Tensor) -> Tensor:

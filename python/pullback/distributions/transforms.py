@@ -76,6 +76,9 @@ class Transform:
     def forward_shape(self, shape: Size) -> Size:
         return shape
 
+    def inverse_shape(self, shape: Size) -> Size:
+        return shape
+
 
 def _same(a: Any, b: Any) -> bool:
     """Whether two transforms, or two of their attributes, are known to be equal."""
@@ -111,6 +114,12 @@ class _Inverse(Transform):
 
     def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
         return -self._forward.log_abs_det_jacobian(y, x)
+
+    def forward_shape(self, shape: Size) -> Size:
+        return self._forward.inverse_shape(shape)
+
+    def inverse_shape(self, shape: Size) -> Size:
+        return self._forward.forward_shape(shape)
 
 
 class ComposeTransform(Transform):
@@ -152,6 +161,11 @@ class ComposeTransform(Transform):
             shape = part.forward_shape(shape)
         return shape
 
+    def inverse_shape(self, shape: Size) -> Size:
+        for part in reversed(self.parts):
+            shape = part.inverse_shape(shape)
+        return shape
+
 
 class AffineTransform(Transform):
     """`loc + scale * x`."""
@@ -179,6 +193,8 @@ class AffineTransform(Transform):
 
     def forward_shape(self, shape: Size) -> Size:
         return broadcast_all(_ops.empty(()).expand(shape), self.loc, self.scale)[0].shape
+
+    inverse_shape = forward_shape
 
 
 class ExpTransform(Transform):

@@ -75,3 +75,21 @@ def test_a_multivariate_normal_expands_whichever_matrix_it_was_given(form):
         return wider.log_prob(values(lib, 3)), wider.covariance_matrix, wider.entropy(), wider.variance
 
     agrees(scenario)
+
+
+@pytest.mark.parametrize(("name", "count"), [("Exponential", 1), ("Gamma", 2), ("HalfNormal", 1), ("Weibull", 2)])
+def test_cdf_refuses_a_value_outside_the_support(name, count):
+    fails_alike(lambda lib: getattr(lib.distributions, name)(*[1.0] * count).cdf(lib.tensor(-1.0)), "constraint")
+
+
+def test_a_multinomial_refuses_more_counts_than_draws():
+    fails_alike(lambda lib: lib.distributions.Multinomial(2, lib.ones(2)).log_prob(2 * lib.ones(2)), "constraint")
+
+
+def test_an_inverse_transform_widens_the_batch():
+    def scenario(lib):
+        d = lib.distributions
+        inverse = d.ComposeTransform([d.ExpTransform(), d.AffineTransform(lib.zeros(3), 1.0)]).inv
+        return d.TransformedDistribution(d.Exponential(1.0), inverse).batch_shape
+
+    agrees(scenario)
