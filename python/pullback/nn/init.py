@@ -1,6 +1,7 @@
 """First values for weights. Each function fills its tensor in place, unseen by autograd, and returns it."""
 
 import math
+import sys
 
 from .._C import ops as _ops
 from .._dtypes import float64
@@ -69,11 +70,13 @@ def trunc_normal_(
     """Normal draws that lie between `a` and `b`, by inverting the distribution function."""
     if not (std > 0 and a <= b):
         raise ValueError(f"trunc_normal_: expected std > 0 and a <= b, got {std=}, {a=} and {b=}")
-    width = std * math.sqrt(2)
+    # Only the lower tail keeps the digits of its probabilities, so an interval above the mean is mirrored.
+    scale = -std if a > mean else std
+    low, high = sorted(math.erfc((mean - bound) / (scale * math.sqrt(2))) / 2 for bound in (a, b))
     with no_grad():
-        draws = tensor.new_empty(tensor.shape, dtype=float64)
-        draws.uniform_(math.erf((a - mean) / width), math.erf((b - mean) / width), generator=generator)
-        return tensor.copy_((draws.erfinv() * width + mean).clamp(a, b))
+        levels = tensor.new_empty(tensor.shape, dtype=float64).uniform_(low, high, generator=generator)
+        draws = _ops._special_ndtri(levels.clamp(min=sys.float_info.min))
+        return tensor.copy_((draws * scale + mean).clamp(a, b))
 
 
 def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:

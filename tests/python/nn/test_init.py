@@ -43,3 +43,13 @@ def test_bad_arguments_are_refused():
     fails_alike(lambda lib: lib.nn.init.calculate_gain("swish"), "swish")
     fails_alike(lambda lib: lib.nn.init.xavier_normal_(lib.empty(3)), "two or more axes")
     fails_alike(lambda lib: lib.nn.init.kaiming_normal_(lib.empty(3, 3), mode="both"), "both")
+
+
+@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize("near", [1, 9, 50])
+def test_a_truncated_normal_crowds_the_nearer_bound_of_a_tail(side, near):
+    a, b = sorted((side * near, side * (near + 10)))
+    generator = pullback.Generator().manual_seed(0)
+    draws = pullback.nn.init.trunc_normal_(pullback.empty(2000), 0, 1, a, b, generator)
+    # The mean of a normal's tail beyond z lies between z and z + 1 / z.
+    assert near <= side * draws.mean() <= near + 1.1 / near
