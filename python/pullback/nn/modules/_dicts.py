@@ -44,9 +44,6 @@ class _Dictionary(Module):
     def items(self) -> ItemsView[str, Any]:
         return ItemsView(self)
 
-    def get(self, key: str, default: Any = None) -> Any:
-        return self[key] if key in self else default  # noqa: SIM401
-
     def pop(self, key: str) -> Any:
         value = self[key]
         del self[key]
@@ -56,7 +53,7 @@ class _Dictionary(Module):
         for key in list(self):
             del self[key]
 
-    def update(self, entries: Any) -> None:
+    def _add_all(self, entries: Any) -> None:
         """Takes a mapping, another such container, or pairs."""
         for key, value in dict(entries).items():
             self[key] = value
@@ -75,6 +72,9 @@ class ModuleDict(_Dictionary):
 
     def __setitem__(self, key: str, module: Module) -> None:
         self.add_module(key, module)
+
+    def update(self, modules: Any) -> None:
+        self._add_all(modules)
 
 
 class ParameterDict(_Dictionary):
@@ -97,9 +97,19 @@ class ParameterDict(_Dictionary):
         super().__delitem__(key)
         del self._keys[key]
 
-    def update(self, entries: Any) -> None:
+    def update(self, parameters: Any) -> None:
         """A plain `dict` is added in sorted order, which fixes the order of parameters as PyTorch has it."""
-        super().update(sorted(entries.items()) if type(entries) is dict else entries)
+        self._add_all(sorted(parameters.items()) if type(parameters) is dict else parameters)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401
+
+    def popitem(self) -> tuple[str, Any]:
+        """Removes the entry that was added last."""
+        if not self._keys:
+            raise KeyError("popitem: the ParameterDict is empty")
+        key = next(reversed(self._keys))
+        return key, self.pop(key)
 
     def setdefault(self, key: str, default: Any = None) -> Any:
         if key not in self:

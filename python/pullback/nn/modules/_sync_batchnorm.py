@@ -19,8 +19,6 @@ def _distributed() -> Any:
 class SyncBatchNorm(_BatchNorm):
     """Trains with the statistics of all the group's batches together. On one rank it is plain batch normalization."""
 
-    _ranks = (2, 3, 4, 5)
-
     def __init__(
         self,
         num_features: int,
@@ -36,6 +34,10 @@ class SyncBatchNorm(_BatchNorm):
     ) -> None:
         super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
         self.process_group = process_group
+
+    def _check_input_dim(self, input: Tensor) -> None:
+        if input.dim() < 2:
+            raise ValueError(f"SyncBatchNorm: expected at least a 2D input, got shape {list(input.shape)}")
 
     def forward(self, input: Tensor) -> Tensor:
         dist = _distributed()

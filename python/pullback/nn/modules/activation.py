@@ -311,6 +311,8 @@ class Softmax2d(Module):
     """Softmax across the channels of each pixel."""
 
     def forward(self, input: Tensor) -> Tensor:
+        if input.dim() not in (3, 4):
+            raise ValueError(f"Softmax2d: expected a 3D or 4D input, got shape {list(input.shape)}")
         return F.softmax(input, -3)
 
 

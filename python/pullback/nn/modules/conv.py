@@ -10,6 +10,7 @@ from ..._tensor import Tensor
 from .. import functional as F
 from .. import init
 from ..parameter import Parameter
+from ._settings import changed
 from ._spatial import Sizes, for_each_axis
 from .module import Module
 
@@ -85,14 +86,11 @@ class _ConvNd(Module):
 
     def extra_repr(self) -> str:
         zeros, ones = (0,) * len(self.kernel_size), (1,) * len(self.kernel_size)
-        defaults = {"padding": zeros, "dilation": ones, "output_padding": zeros, "groups": 1}
         parts = [f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}, stride={self.stride}"]
-        parts += [f"{name}={getattr(self, name)}" for name, usual in defaults.items() if getattr(self, name) != usual]
+        parts += changed(self, padding=zeros, dilation=ones, output_padding=zeros, groups=1)
         if self.bias is None:
             parts.append("bias=False")
-        if self.padding_mode != "zeros":
-            parts.append(f"padding_mode={self.padding_mode}")
-        return ", ".join(parts)
+        return ", ".join(parts + changed(self, padding_mode="zeros"))
 
 
 class _Conv(_ConvNd):

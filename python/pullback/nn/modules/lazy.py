@@ -10,6 +10,12 @@ from .linear import Linear
 from .module import Module
 
 
+def _sized_weight(state: dict[str, Any], prefix: str) -> Tensor | None:
+    """None also if it comes from a lazy layer that had yet to see an input, where it is an empty vector."""
+    weight = state.get(prefix + "weight")
+    return None if weight is None or weight.shape == (0,) else weight
+
+
 class _Lazy(Module):
     """Takes the arguments of its last base class but the first, and turns into that class once it has the size."""
 
@@ -28,7 +34,7 @@ class _Lazy(Module):
         raise NotImplementedError
 
     def _size_of_state(self, state: dict[str, Any], prefix: str) -> int | None:
-        weight = state.get(prefix + "weight")
+        weight = _sized_weight(state, prefix)
         return None if weight is None else weight.shape[1]
 
     def _grow(self, size: int) -> None:
@@ -71,7 +77,7 @@ class _LazyConv(_Lazy, _ConvNd):
         return input.size(-1 - self._axes)
 
     def _size_of_state(self, state: dict[str, Any], prefix: str) -> int | None:
-        if (weight := state.get(prefix + "weight")) is None:
+        if (weight := _sized_weight(state, prefix)) is None:
             return None
         return weight.shape[0] if self.transposed else weight.shape[1] * self.groups
 

@@ -10,18 +10,17 @@ from .module import Module
 
 class _PadNd(Module):
     _axes: ClassVar[int]
-    _mode: ClassVar[str] = "constant"
-    value: float | None = None
+    _mode: ClassVar[str]
 
     def __init__(self, padding: Sizes) -> None:
         super().__init__()
         self.padding = for_each_axis(padding, 2 * self._axes)
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.pad(input, self.padding, self._mode, self.value)
+        return F.pad(input, self.padding, self._mode)
 
     def extra_repr(self) -> str:
-        return f"{self.padding}" if self.value is None else f"padding={self.padding}, value={self.value}"
+        return f"{self.padding}"
 
 
 class _ConstantPadNd(_PadNd):
@@ -29,20 +28,33 @@ class _ConstantPadNd(_PadNd):
         super().__init__(padding)
         self.value = value
 
+    def forward(self, input: Tensor) -> Tensor:
+        return F.pad(input, self.padding, "constant", self.value)
 
-class ZeroPad1d(_PadNd):
+    def extra_repr(self) -> str:
+        return f"padding={self.padding}, value={self.value}"
+
+
+class _ZeroPadNd(_ConstantPadNd):
+    def __init__(self, padding: Sizes) -> None:
+        super().__init__(padding, 0.0)
+
+    extra_repr = _PadNd.extra_repr
+
+
+class ZeroPad1d(_ZeroPadNd):
     """Extends the last axis with zeros."""
 
     _axes = 1
 
 
-class ZeroPad2d(_PadNd):
+class ZeroPad2d(_ZeroPadNd):
     """Extends the last two axes with zeros."""
 
     _axes = 2
 
 
-class ZeroPad3d(_PadNd):
+class ZeroPad3d(_ZeroPadNd):
     """Extends the last three axes with zeros."""
 
     _axes = 3

@@ -1,6 +1,7 @@
 """Pooling layers. Without a stride, windows do not overlap."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import ClassVar
 
 from ..._tensor import Tensor
 from .. import functional as F
@@ -62,32 +63,41 @@ class MaxPool3d(_MaxPoolNd):
 
 
 class _MaxUnpoolNd(Module):
+    _axes: ClassVar[int]
+    _function: ClassVar[Callable[..., Tensor]]
+
     def __init__(self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> None:
         super().__init__()
-        self.kernel_size = kernel_size
-        self.stride = stride
-        self.padding = padding
+        self.kernel_size = for_each_axis(kernel_size, self._axes)
+        self.stride = for_each_axis(kernel_size if stride is None else stride, self._axes)
+        self.padding = for_each_axis(padding, self._axes)
+
+    def forward(self, input: Tensor, indices: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        return type(self)._function(input, indices, self.kernel_size, self.stride, self.padding, output_size)
+
+    def extra_repr(self) -> str:
+        return listed(self, "kernel_size stride padding")
 
 
 class MaxUnpool1d(_MaxUnpoolNd):
     """Puts maxima back where pooling over the last axis found them, among zeros."""
 
-    def forward(self, input: Tensor, indices: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
-        return F.max_unpool1d(input, indices, self.kernel_size, self.stride, self.padding, output_size)
+    _axes = 1
+    _function = F.max_unpool1d
 
 
 class MaxUnpool2d(_MaxUnpoolNd):
     """Puts maxima back where pooling over the last two axes found them, among zeros."""
 
-    def forward(self, input: Tensor, indices: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
-        return F.max_unpool2d(input, indices, self.kernel_size, self.stride, self.padding, output_size)
+    _axes = 2
+    _function = F.max_unpool2d
 
 
 class MaxUnpool3d(_MaxUnpoolNd):
     """Puts maxima back where pooling over the last three axes found them, among zeros."""
 
-    def forward(self, input: Tensor, indices: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
-        return F.max_unpool3d(input, indices, self.kernel_size, self.stride, self.padding, output_size)
+    _axes = 3
+    _function = F.max_unpool3d
 
 
 class _AvgPoolNd(Module):
@@ -255,6 +265,8 @@ class _FractionalMaxPoolNd(Module):
         _random_samples: Tensor | None = None,
     ) -> None:
         super().__init__()
+        if (output_size is None) == (output_ratio is None):
+            raise ValueError(f"{type(self).__name__}: give one of the two, got {output_size=} and {output_ratio=}")
         self.kernel_size = kernel_size
         self.output_size = output_size
         self.output_ratio = output_ratio

@@ -8,6 +8,7 @@ from ..._tensor import Tensor
 from .. import init
 from ..parameter import Parameter
 from ..utils.rnn import PackedSequence
+from ._settings import changed
 from .module import Module
 
 _GATES = {"RNN_TANH": 1, "RNN_RELU": 1, "GRU": 3, "LSTM": 4}
@@ -21,7 +22,10 @@ def _elman_mode(nonlinearity: str) -> str:
 
 
 class _Recurrent(Module):
-    mode: str
+    @property
+    def _mode(self) -> str:
+        """A key of `_GATES`."""
+        raise NotImplementedError(f"{type(self).__name__} names no recurrence; subclass a cell such as GRUCell")
 
     def __init__(self, input_size: int, hidden_size: int, bias: bool) -> None:
         super().__init__()
@@ -38,23 +42,17 @@ class _Recurrent(Module):
         """The hidden state and the cell state, each of which may be None."""
         if hx is None:
             return [None, None]
-        if isinstance(hx, Tensor) == (self.mode == "LSTM"):
+        if isinstance(hx, Tensor) == (self._mode == "LSTM"):
             raise RuntimeError(
                 f"{type(self).__name__}: the state is a pair of tensors for an LSTM, and else one tensor"
             )
         return [hx, None] if isinstance(hx, Tensor) else list(hx)
 
     def extra_repr(self) -> str:
-        usual = {
-            "proj_size": 0,
-            "num_layers": 1,
-            "bias": True,
-            "batch_first": False,
-            "dropout": 0,
-            "bidirectional": False,
-        }
-        changed = (name for name, default in usual.items() if getattr(self, name, default) != default)
-        return ", ".join([f"{self.input_size}, {self.hidden_size}", *(f"{n}={getattr(self, n)}" for n in changed)])
+        settings = changed(
+            self, proj_size=0, num_layers=1, bias=True, batch_first=False, dropout=0, bidirectional=False
+        )
+        return ", ".join([f"{self.input_size}, {self.hidden_size}", *settings])
 
 
 class RNNBase(_Recurrent):
@@ -103,6 +101,10 @@ class RNNBase(_Recurrent):
                 for name, shape in zip(self._all_weights[-1], shapes.values(), strict=True):
                     self.register_parameter(name, Parameter(_ops.empty(shape, device=device, dtype=dtype)))
         self.reset_parameters()
+
+    @property
+    def _mode(self) -> str:
+        return self.mode
 
     @property
     def _flat_weights_names(self) -> list[str]:
@@ -182,7 +184,7 @@ class RNNCellBase(_Recurrent):
         dtype: dtype | None = None,
     ) -> None:
         super().__init__(input_size, hidden_size, bias)
-        sums = _GATES[self.mode] * hidden_size
+        sums = _GATES[self._mode] * hidden_size
         self.weight_ih = Parameter(_ops.empty(sums, input_size, device=device, dtype=dtype))
         self.weight_hh = Parameter(self.weight_ih.new_empty(sums, hidden_size))
         for name in ("bias_ih", "bias_hh"):
@@ -193,10 +195,10 @@ class RNNCellBase(_Recurrent):
         operands = [input, *self._parts(hx)]
         if single := input.dim() == 1:
             operands = [None if each is None else each.unsqueeze(0) for each in operands]
-        state = _ops._recurrent_step(*operands, self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh, self.mode)
+        state = _ops._recurrent_step(*operands, self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh, self._mode)
         if single:
             state = tuple(part.squeeze(0) for part in state)
-        return state if self.mode == "LSTM" else state[0]
+        return state if self._mode == "LSTM" else state[0]
 
 
 class RNNCell(RNNCellBase):
@@ -215,17 +217,20 @@ class RNNCell(RNNCellBase):
         super().__init__(input_size, hidden_size, bias, device, dtype)
 
     @property
-    def mode(self) -> str:  # type: ignore[override]
+    def _mode(self) -> str:
         return _elman_mode(self.nonlinearity)
+
+    def extra_repr(self) -> str:
+        return ", ".join([super().extra_repr(), *changed(self, nonlinearity="tanh")])
 
 
 class LSTMCell(RNNCellBase):
     """One step of a recurrence whose gates guard a cell state. It returns `(h, c)`."""
 
-    mode = "LSTM"
+    _mode = "LSTM"
 
 
 class GRUCell(RNNCellBase):
     """One step of a recurrence with a reset gate and an update gate."""
 
-    mode = "GRU"
+    _mode = "GRU"

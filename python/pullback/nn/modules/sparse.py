@@ -8,6 +8,7 @@ from ..._tensor import Tensor
 from .. import functional as F
 from .. import init
 from ..parameter import Parameter
+from ._settings import changed
 from .module import Module
 
 
@@ -53,11 +54,11 @@ class _Table(Module):
             self.reset_parameters()
 
     @classmethod
-    def from_pretrained(cls, embeddings: Tensor, freeze: bool = True, *args: Any, **kwargs: Any) -> Self:
-        """A table that shares the matrix `embeddings`. Further arguments are the constructor's after its sizes."""
+    def _sharing(cls, embeddings: Tensor, freeze: bool, **settings: Any) -> Self:
+        if embeddings.dim() != 2:
+            raise AssertionError(f"from_pretrained: expected a matrix, got shape {list(embeddings.shape)}")
         rows, width = embeddings.shape
-        kwargs.update(_weight=embeddings)
-        return cls(rows, width, *args, **kwargs).requires_grad_(not freeze)
+        return cls(rows, width, _weight=embeddings, **settings).requires_grad_(not freeze)
 
     def reset_parameters(self) -> None:
         init.normal_(self.weight)
@@ -68,14 +69,36 @@ class _Table(Module):
 class Embedding(_Table):
     """Looks up the row of each id."""
 
+    @classmethod
+    def from_pretrained(
+        cls,
+        embeddings: Tensor,
+        freeze: bool = True,
+        padding_idx: int | None = None,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        sparse: bool = False,
+    ) -> Self:
+        """A table that shares the matrix `embeddings`."""
+        return cls._sharing(
+            embeddings,
+            freeze,
+            padding_idx=padding_idx,
+            max_norm=max_norm,
+            norm_type=norm_type,
+            scale_grad_by_freq=scale_grad_by_freq,
+            sparse=sparse,
+        )
+
     def forward(self, input: Tensor) -> Tensor:
         return F.embedding(
             input, self.weight, self.padding_idx, self.max_norm, self.norm_type, self.scale_grad_by_freq, self.sparse
         )
 
     def extra_repr(self) -> str:
-        padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
-        return f"{self.num_embeddings}, {self.embedding_dim}{padding}{', sparse=True' if self.sparse else ''}"
+        settings = changed(self, padding_idx=None, max_norm=None, norm_type=2, scale_grad_by_freq=False, sparse=False)
+        return ", ".join([f"{self.num_embeddings}, {self.embedding_dim}", *settings])
 
 
 class EmbeddingBag(_Table):
@@ -101,6 +124,32 @@ class EmbeddingBag(_Table):
         self.mode = mode
         self.include_last_offset = include_last_offset
 
+    @classmethod
+    def from_pretrained(
+        cls,
+        embeddings: Tensor,
+        freeze: bool = True,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        mode: str = "mean",
+        sparse: bool = False,
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+    ) -> Self:
+        """A table that shares the matrix `embeddings`."""
+        return cls._sharing(
+            embeddings,
+            freeze,
+            max_norm=max_norm,
+            norm_type=norm_type,
+            scale_grad_by_freq=scale_grad_by_freq,
+            mode=mode,
+            sparse=sparse,
+            include_last_offset=include_last_offset,
+            padding_idx=padding_idx,
+        )
+
     def forward(self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None) -> Tensor:
         settings = self.max_norm, self.norm_type, self.scale_grad_by_freq, self.mode, self.sparse
         return F.embedding_bag(
@@ -108,5 +157,6 @@ class EmbeddingBag(_Table):
         )
 
     def extra_repr(self) -> str:
-        padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
-        return f"{self.num_embeddings}, {self.embedding_dim}, mode={self.mode!r}{padding}"
+        settings = changed(self, max_norm=None, norm_type=2, scale_grad_by_freq=False)
+        settings += [f"mode={self.mode!r}", *changed(self, padding_idx=None)]
+        return ", ".join([f"{self.num_embeddings}, {self.embedding_dim}", *settings])

@@ -15,6 +15,10 @@ _single, _pair, _triple, _quadruple = map(_ntuple, (1, 2, 3, 4))
 
 
 def consume_prefix_in_state_dict_if_present(state_dict: dict[str, Any], prefix: str) -> None:
-    """Renames, in place, the keys that start with `prefix` to be without it."""
+    """Renames, in place, the keys that start with `prefix` to be without it. The modules' versions follow."""
     for key in [key for key in state_dict if key.startswith(prefix)]:
         state_dict[key.removeprefix(prefix)] = state_dict.pop(key)
+    metadata = getattr(state_dict, "_metadata", {})
+    # Its keys are the paths of modules, which have no dot at the end.
+    for path in [path for path in metadata if path and f"{path}.".startswith(prefix)]:
+        metadata[path[len(prefix) :]] = metadata.pop(path)

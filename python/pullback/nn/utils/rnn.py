@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 from ..._C import ops as _ops
 from ..._creation import as_tensor
-from ..._dtypes import int64
+from ..._dtypes import float32, float64, int64
 from ..._tensor import Tensor
 
 
@@ -37,6 +37,16 @@ class PackedSequence(_Packed):
 
     def cpu(self) -> Self:
         return self.to("cpu")
+
+    def float(self) -> Self:
+        return self.to(float32)
+
+    def double(self) -> Self:
+        return self.to(float64)
+
+    @property
+    def is_cuda(self) -> bool:
+        return False
 
 
 def _occupied(batch_sizes: Tensor) -> tuple[Tensor, Tensor]:
