@@ -59,16 +59,20 @@ def sparse_coo_tensor(
     device: Any = None,
     requires_grad: bool = False,
     check_invariants: bool | None = None,
+    is_coalesced: bool | None = None,
 ) -> Tensor:
     """A sparse tensor with `values[i]` at the coordinates `indices[:, i]`. The indices are always checked."""
     indices, values = as_tensor(indices, _dtypes.int64, device), as_tensor(values, dtype, device)
     if size is None:
-        size = [*(indices.amax(1) + 1).tolist(), *values.shape[1:]]
+        extents = (indices.amax(1) + 1).tolist() if indices.numel() else [0] * len(indices)
+        size = [*extents, *values.shape[1:]]
     made: Tensor = _C._sparse.coo_tensor(indices, values, size)
+    if is_coalesced:
+        made = made.coalesce()
     return made.requires_grad_() if requires_grad else made
 
 
-def is_tensor(value: Any) -> bool:
+def is_tensor(value: Any, /) -> bool:
     """Whether this is a `Tensor`, of any subclass."""
     return isinstance(value, Tensor)
 

@@ -67,6 +67,8 @@ class device:
         name, colon, number = (f"cuda:{type}" if isinstance(type, int) else str(type)).partition(":")
         if name not in self._KNOWN or (colon and not number.isdecimal()):
             raise RuntimeError(f"invalid device string {str(type)!r}: expected one of {', '.join(self._KNOWN)}")
+        if index is not None and (colon or index < 0):
+            raise RuntimeError(f"invalid device index {index} for {str(type)!r}: give one, which is not negative")
         self.type = name
         self.index = int(number) if colon else index
 
@@ -99,6 +101,9 @@ class device:
         return device, (self.type,) if self.index is None else (self.type, self.index)
 
 
+_Device = device  # For where a parameter has the same name.
+
+
 class _OuterDevices(threading.local):
     def __init__(self) -> None:
         self.stack: list[device] = []
@@ -107,9 +112,9 @@ class _OuterDevices(threading.local):
 _outer_devices = _OuterDevices()
 
 
-def set_default_device(place: str | device | None) -> None:
+def set_default_device(device: str | _Device | None) -> None:
     """Chooses where this thread's factories make their tensors unless they are told otherwise."""
-    _C._exchange_default_device(device(place or "cpu")._available())
+    _C._exchange_default_device(_Device(device or "cpu")._available())
 
 
 class Size(tuple[int, ...]):
@@ -130,6 +135,14 @@ class Size(tuple[int, ...]):
 
     def __add__(self, other: Any) -> "Size":
         return Size(tuple.__add__(self, other))
+
+    def __radd__(self, other: Any) -> "Size":
+        return Size((*other, *self)) if isinstance(other, tuple) else NotImplemented
+
+    def __mul__(self, count: SupportsIndex) -> "Size":
+        return Size(tuple.__mul__(self, count))
+
+    __rmul__ = __mul__
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Size, (tuple(self),)
@@ -185,18 +198,33 @@ _C._register_constants(
 )
 
 
-class finfo:
+def _dtype_of(kind: Any) -> dtype:
+    """Python's number types stand for the widest dtypes."""
+    return {builtins.bool: bool, int: int64, float: float64}.get(kind, kind)
+
+
+class _Limits:
+    dtype: str
+
+    def __eq__(self, other: object) -> builtins.bool:
+        return isinstance(other, _Limits) and self.dtype == other.dtype
+
+    def __hash__(self) -> int:
+        return hash(self.dtype)
+
+
+class finfo(_Limits):
     """The limits of a floating-point dtype."""
 
-    def __init__(self, type: dtype | None = None) -> None:
-        type = type or _C.get_default_dtype()
-        if not type.is_floating_point:
-            raise TypeError(f"finfo requires a floating point dtype, got {type}; use iinfo")
+    def __init__(self, type: dtype | builtins.type[float] | None = None) -> None:
+        kind = _dtype_of(type or _C.get_default_dtype())
+        if not kind.is_floating_point:
+            raise TypeError(f"finfo requires a floating point dtype, got {kind}; use iinfo")
         fractions = {"float8_e5m2": 2, "float8_e4m3fn": 3, "float16": 10, "bfloat16": 7, "float32": 23, "float64": 52}
-        if (fraction := fractions.get(type._name)) is None:
-            raise NotImplementedError(f"finfo: Pullback does not support {type}")
-        self.dtype = type._name
-        self.bits = 8 * type.itemsize
+        if (fraction := fractions.get(kind._name)) is None:
+            raise NotImplementedError(f"finfo: Pullback does not support {kind}")
+        self.dtype = kind._name
+        self.bits = 8 * kind.itemsize
         top = 2 ** (self.bits - fraction - 2) - 1
         self.eps = 2.0**-fraction
         # A "fn" type has no infinity: its highest exponent holds numbers too, and one NaN.
@@ -205,14 +233,22 @@ class finfo:
         self.tiny = self.smallest_normal = 2.0 ** (1 - top)
         self.resolution = 10.0 ** -int(fraction * math.log10(2))
 
+    def __repr__(self) -> str:
+        names = ("resolution", "min", "max", "eps", "smallest_normal", "tiny")
+        return f"finfo({', '.join(f'{name}={getattr(self, name):g}' for name in names)}, dtype={self.dtype})"
 
-class iinfo:
+
+class iinfo(_Limits):
     """The limits of an integer dtype."""
 
-    def __init__(self, type: dtype) -> None:
-        if type.is_floating_point or type is bool:
-            raise TypeError(f"iinfo requires an integer dtype, got {type}")
-        self.dtype = type._name
-        self.bits = 8 * type.itemsize
-        self.min = -(2 ** (self.bits - 1)) if type.is_signed else 0
+    def __init__(self, type: dtype | builtins.type[int]) -> None:
+        kind = _dtype_of(type)
+        if kind.is_floating_point or kind is bool:
+            raise TypeError(f"iinfo requires an integer dtype, got {kind}")
+        self.dtype = kind._name
+        self.bits = 8 * kind.itemsize
+        self.min = -(2 ** (self.bits - 1)) if kind.is_signed else 0
         self.max = self.min + 2**self.bits - 1
+
+    def __repr__(self) -> str:
+        return f"iinfo(min={self.min}, max={self.max}, dtype={self.dtype})"

@@ -8,7 +8,7 @@ from ._tensor import Tensor
 # Their last positional argument is one that the op itself takes by name.
 _SCALED = ("addcdiv", "addcmul")
 # Tensor has these under other names.
-_METHODS = {"maximum_": "clamp_min_", "minimum_": "clamp_max_"}
+_METHODS = {"maximum": "clamp_min", "maximum_": "clamp_min_", "minimum": "clamp_max", "minimum_": "clamp_max_"}
 
 
 def function_named(name: str) -> Callable[..., Any]:
@@ -18,12 +18,16 @@ def function_named(name: str) -> Callable[..., Any]:
     if not hasattr(Tensor, method):
         raise AttributeError(name)
 
+    is_scaled = method.rstrip("_") in _SCALED
+
     def apply(tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
-        if method.rstrip("_") in _SCALED and len(args) == 3:
+        if is_scaled and len(args) == 3:
             return getattr(tensor, method)(*args[:2], value=args[2])
         return getattr(tensor, method)(*args, **kwargs)
 
     def for_each(tensors: Sequence[Tensor], *args: Any, **kwargs: Any) -> Any:
+        if is_scaled and len(args) == 3 and isinstance(args[2], Tensor):
+            args = (*args[:2], args[2].tolist())  # A vector of scales is a list of them.
         columns = [arg if isinstance(arg, list | tuple) else [arg] * len(tensors) for arg in args]
         if any(len(column) != len(tensors) for column in columns):
             raise RuntimeError(f"{name}: the lists must have one length, got {[len(tensors), *map(len, columns)]}")

@@ -45,7 +45,8 @@ def einsum(*args: Any) -> Any:
 
 def tensordot(a: Tensor, b: Tensor, dims: Any = 2, out: Tensor | None = None) -> Any:
     """Contracts the last `dims` axes of `a` with the first of `b`, or the axes in two lists."""
-    dims = dims.tolist() if isinstance(dims, Tensor) else dims
+    if isinstance(dims, Tensor):
+        dims = dims.item() if dims.numel() == 1 else dims.tolist()
     if isinstance(dims, int):
         if dims < 0:
             raise RuntimeError(f"tensordot: dims must not be negative, got {dims}")

@@ -54,12 +54,12 @@ def dtype_of(kind: Any) -> _dtypes.dtype:
     raise (ValueError if isinstance(kind, str) else TypeError)(f"invalid type: {kind!r}")
 
 
-def set_default_tensor_type(kind: Any) -> None:
+def set_default_tensor_type(t: Any, /) -> None:
     """`set_default_dtype`, for a type such as `FloatTensor`."""
-    _C.set_default_dtype(dtype_of(kind))
+    _C.set_default_dtype(dtype_of(t))
 
 
-def typename(value: Any) -> str:
+def typename(value: Any, /) -> str:
     """The legacy type of a tensor, or the qualified name of any other value's class."""
     if isinstance(value, _C.TensorBase):
         return value.type()

@@ -1,5 +1,6 @@
 """Settings that programs make and read back. Pullback is always deterministic, and always uses full precision."""
 
+import warnings
 from typing import Any
 
 _values: dict[str, Any] = {"deterministic": False, "warn_only": False, "precision": "highest", "interop_threads": 1}
@@ -22,7 +23,10 @@ def is_deterministic_algorithms_warn_only_enabled() -> bool:
 
 def set_float32_matmul_precision(precision: str) -> None:
     """Only records the setting, because float32 products always use full precision."""
-    _values["precision"] = precision
+    if precision in ("highest", "high", "medium"):
+        _values["precision"] = precision
+    else:
+        warnings.warn(f"the precision must be 'highest', 'high' or 'medium', so {precision!r} is ignored", stacklevel=2)
 
 
 def get_float32_matmul_precision() -> str:

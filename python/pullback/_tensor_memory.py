@@ -96,7 +96,10 @@ class Memory(_C.TensorBase):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         array = self.numpy()
-        return array.astype(dtype or array.dtype, copy=copy is True)
+        converted = array.astype(dtype or array.dtype, copy=copy is True)
+        if copy is False and converted is not array:
+            raise ValueError(f"a tensor of {self.dtype} cannot become an array of {converted.dtype} without a copy")
+        return converted
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         """NumPy's functions give a tensor for a tensor."""

@@ -18,6 +18,7 @@ def _window(
     layout: _dtypes.layout = _dtypes.strided,
     device: Any = None,
     requires_grad: bool = False,
+    pin_memory: bool = False,
 ) -> Tensor:
     """`shape` maps places from -1 to 1 to heights."""
     dtype = dtype or _C.get_default_dtype()

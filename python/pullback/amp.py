@@ -8,6 +8,7 @@ from typing import Any
 from . import _C, _dtypes
 from ._grad_scaler import GradScaler
 from .autograd.grad_mode import _Switch
+from .utils._pytree import tree_map
 
 __all__ = ["GradScaler", "autocast", "custom_bwd", "custom_fwd", "is_autocast_available"]
 
@@ -25,19 +26,19 @@ class autocast(_Switch):
         enabled: bool = True,
         cache_enabled: bool | None = None,
     ) -> None:
-        self.on_cpu = device_type == "cpu"
-        self.dtype = dtype or get_autocast_dtype(device_type)
-        self.enabled = enabled and self.dtype in (_dtypes.bfloat16, _dtypes.float16)
-        if self.on_cpu and enabled and not self.enabled:
+        self.device = device_type
+        self.fast_dtype = dtype or get_autocast_dtype(device_type)
+        self._enabled = enabled and self.fast_dtype in (_dtypes.bfloat16, _dtypes.float16)
+        if device_type == "cpu" and enabled and not self._enabled:
             warnings.warn(f"autocast supports bfloat16 and float16, so it is off for {dtype}", stacklevel=2)
         self._earlier: tuple[Any, ...] = ()
 
     def __enter__(self) -> None:
-        if self.on_cpu:
-            self._earlier = (_C._exchange_autocast(self.dtype if self.enabled else None), *self._earlier)
+        if self.device == "cpu":
+            self._earlier = (_C._exchange_autocast(self.fast_dtype if self._enabled else None), *self._earlier)
 
     def __exit__(self, *exception: object) -> None:
-        if self.on_cpu:
+        if self.device == "cpu":
             _C._exchange_autocast(self._earlier[0])
             self._earlier = self._earlier[1:]
 
@@ -77,7 +78,9 @@ def custom_fwd(
         casts = cast_inputs is not None and is_autocast_enabled(device_type)
         ctx._autocast = autocast(device_type, enabled=is_autocast_enabled(device_type) and not casts)
         with ctx._autocast:
-            return fwd(ctx, *(map(cast, args) if casts else args), **kwargs)
+            if casts:
+                args, kwargs = tree_map(cast, (args, kwargs))
+            return fwd(ctx, *args, **kwargs)
 
     return forward
 

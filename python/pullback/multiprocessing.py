@@ -15,9 +15,12 @@ _GRACE_SECONDS = 5
 
 
 class _ProcessError(Exception):
-    def __init__(self, message: str, error_index: int, pid: int) -> None:
-        super().__init__(message)
-        self.error_index, self.pid = error_index, pid
+    def __init__(self, msg: str, error_index: int, error_pid: int) -> None:
+        super().__init__(msg)
+        self.msg, self.error_index, self.error_pid = msg, error_index, error_pid
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.msg, self.error_index, self.error_pid)
 
 
 class ProcessRaisedException(_ProcessError):  # noqa: N818
@@ -27,7 +30,14 @@ class ProcessRaisedException(_ProcessError):  # noqa: N818
 class ProcessExitedException(_ProcessError):  # noqa: N818
     """A process has been killed, or has exited with a status other than 0."""
 
-    exit_code: int
+    def __init__(
+        self, msg: str, error_index: int, error_pid: int, exit_code: int, signal_name: str | None = None
+    ) -> None:
+        super().__init__(msg, error_index, error_pid)
+        self.exit_code, self.signal_name = exit_code, signal_name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.msg, self.error_index, self.error_pid, self.exit_code, self.signal_name)
 
 
 def _run(function: Callable[..., object], index: int, args: Sequence[Any], errors: Any) -> None:
@@ -72,10 +82,9 @@ class ProcessContext:
                 process.join()
         if not (code := process.exitcode):
             return None
-        how = f"exit code {code}" if code > 0 else f"signal {signal.Signals(-code).name}"
-        error = ProcessExitedException(f"process {index} terminated with {how}", index, process.pid)
-        error.exit_code = code
-        return error
+        name = signal.Signals(-code).name if code < 0 else None
+        how = f"signal {name}" if name else f"exit code {code}"
+        return ProcessExitedException(f"process {index} terminated with {how}", index, process.pid, code, name)
 
     def _end_all(self) -> None:
         for process in self.processes:

@@ -117,9 +117,9 @@ def handle_torch_function(public_api: Any, relevant_args: Iterable[Any], /, *arg
     return _ask_in_turn("__torch_function__", values, public_api, args, kwargs)
 
 
-def is_tensor_like(value: Any) -> bool:
+def is_tensor_like(inp: Any) -> bool:
     """Whether the value's class has `__torch_function__`."""
-    return hasattr(type(value), "__torch_function__")
+    return hasattr(type(inp), "__torch_function__")
 
 
 def _call_overrides(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -19,6 +19,8 @@ class Generator:
         self._native = _C._Generator(0)
 
     def manual_seed(self, seed: int) -> Self:
+        if not -(2**63) <= int(seed) < 2**64:
+            raise ValueError(f"manual_seed: the seed must fit in 64 bits, got {seed}")
         self._native.state = (int(seed) % 2**64, 0)
         return self
 
@@ -58,7 +60,7 @@ set_rng_state = default_generator.set_state
 
 
 @contextlib.contextmanager
-def fork_rng(devices: Any = None, enabled: bool = True) -> Iterator[None]:
+def fork_rng(devices: Any = None, enabled: bool = True, *, device_type: str | None = None) -> Iterator[None]:
     """Puts the default generator back as it was when the block ends."""
     state = default_generator._native.state
     try:

@@ -17,8 +17,10 @@ class UntypedStorage:
     _tensor: Any  # Any tensor over the memory.
 
     def __init__(self, size: Any = 0, *, device: Any = "cpu") -> None:
-        empty = isinstance(size, int)
-        self._tensor = _C.ops.empty(size, dtype=self.dtype, device=device) if empty else _C._from_data(size, self.dtype)
+        if isinstance(size, int):
+            self._tensor = _C.ops.empty(size, dtype=self.dtype, device=device)
+        else:
+            self._tensor = _C._from_data(size, self.dtype).to(device)
 
     @classmethod
     def _of(cls, tensor: Any) -> Self:
@@ -117,6 +119,11 @@ class UntypedStorage:
 
 class TypedStorage(UntypedStorage):
     """A storage that counts in elements. Each dtype has a subclass, by whose name files give the dtype."""
+
+    @classmethod
+    def from_file(cls, filename: str | os.PathLike[str], shared: bool = False, size: int = 0) -> Self:
+        """Maps the first `size` elements of a file."""
+        return super().from_file(filename, shared, size * cls.dtype.itemsize)
 
 
 def _typed(name: str, dtype: _dtypes.dtype) -> type[TypedStorage]:

@@ -252,13 +252,13 @@ class _RefuseSecondDerivative(Function):
         raise RuntimeError("trying to differentiate twice a function that was marked with @once_differentiable")
 
 
-def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
+def once_differentiable(fn: Callable[..., Any]) -> Callable[..., Any]:
     """Marks a `backward` that autograd cannot follow. Differentiating its results is an error, never a silent zero."""
 
-    @functools.wraps(backward)
+    @functools.wraps(fn)
     def guarded(ctx: FunctionCtx, *grads: Any) -> Any:
         with no_grad():
-            result = backward(ctx, *grads)
+            result = fn(ctx, *grads)
         if not _C.is_grad_enabled():
             return result
         results = result if isinstance(result, tuple) else (result,)

@@ -51,11 +51,11 @@ class _Switch:
 
 
 class _GradSwitch(_Switch):
-    mode: bool
+    _mode: bool
     _earlier: tuple[bool, ...] = ()
 
     def __enter__(self) -> None:
-        self._earlier = (_C._exchange_grad_enabled(self.mode), *self._earlier)
+        self._earlier = (_C._exchange_grad_enabled(self._mode), *self._earlier)
 
     def __exit__(self, *exception: object) -> None:
         _C._exchange_grad_enabled(self._earlier[0])
@@ -65,13 +65,13 @@ class _GradSwitch(_Switch):
 class no_grad(_GradSwitch):
     """Ops are not recorded. Forward-mode tangents still flow."""
 
-    mode = False
+    _mode = False
 
 
 class enable_grad(_GradSwitch):
     """Ops are recorded, also within `no_grad`."""
 
-    mode = True
+    _mode = True
 
 
 class set_grad_enabled(_Switch):

@@ -21,7 +21,7 @@ _Slot = tuple[dict[str, Any], str]
 
 @dataclass(frozen=True)
 class MixedPrecisionPolicy:
-    """Only the default is supported. Use `autocast` for lower precision."""
+    """Use `autocast` instead: `param_dtype` and `output_dtype` are refused, and gradients are reduced as they are."""
 
     param_dtype: dtype | None = None
     reduce_dtype: dtype | None = None

@@ -20,7 +20,7 @@ class Dim:
     STATIC = None
 
     def __init__(self, name: str, *, min: int | None = None, max: int | None = None) -> None:
-        self.name = name
+        self.__name__ = name
 
 
 Dim.AUTO, Dim.DYNAMIC = Dim(""), Dim("")
@@ -47,7 +47,7 @@ def dynamic_axes(module: nn.Module, args: Sequence[Any], kwargs: dict[str, Any],
     if isinstance(spec, Mapping):
         examples = inspect.signature(module.forward).bind_partial(*args).arguments | kwargs
     return [
-        _C._export.DynamicAxis(i, axis, dim.name or f"input{i}_axis{axis}", dim is Dim.AUTO)
+        _C._export.DynamicAxis(i, axis, dim.__name__ or f"input{i}_axis{axis}", dim is Dim.AUTO)
         for i, axes in enumerate(_axes_of_each(examples, spec))
         for axis, dim in axes.items()
         if isinstance(dim, Dim)

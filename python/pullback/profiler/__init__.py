@@ -46,14 +46,16 @@ class record_function(contextlib.ContextDecorator):
             _recording.labels.append(FunctionEvent(self.name, start, time.monotonic_ns()))
 
 
-def schedule(*, wait: int, warmup: int, active: int, repeat: int = 0, skip_first: int = 0) -> Callable[[int], Any]:
+def schedule(
+    *, wait: int, warmup: int, active: int, repeat: int = 0, skip_first: int = 0, skip_first_wait: int = 0
+) -> Callable[[int], Any]:
     """After `skip_first` steps, `repeat` cycles (0 for no end), of each of which the last `active` steps are kept."""
     if min(wait, warmup, repeat, skip_first) < 0 or active < 1:
         raise AssertionError("schedule: `active` must be positive, and no count negative")
 
     def action(step: int) -> ProfilerAction:
-        cycle, place = divmod(step - skip_first, wait + warmup + active)
-        if cycle < 0 or 0 < repeat <= cycle or place < wait:
+        cycle, place = divmod(step - skip_first + (wait if skip_first_wait else 0), wait + warmup + active)
+        if step < skip_first or 0 < repeat <= cycle or place < wait:
             return ProfilerAction.NONE
         if place < wait + warmup:
             return ProfilerAction.WARMUP
@@ -62,12 +64,15 @@ def schedule(*, wait: int, warmup: int, active: int, repeat: int = 0, skip_first
     return action
 
 
-def tensorboard_trace_handler(dir_name: str, worker_name: str | None = None) -> Callable[["profile"], None]:
+def tensorboard_trace_handler(
+    dir_name: str, worker_name: str | None = None, use_gzip: bool = False
+) -> Callable[["profile"], None]:
     """An `on_trace_ready` that writes each trace to a new file in `dir_name`."""
 
     def write(profiler: profile) -> None:
         Path(dir_name).mkdir(parents=True, exist_ok=True)
-        profiler.export_chrome_trace(Path(dir_name, f"{worker_name or os.getpid()}.{time.time_ns()}.pt.trace.json"))
+        name = f"{worker_name or os.getpid()}.{time.time_ns()}.pt.trace.json"
+        profiler.export_chrome_trace(Path(dir_name, f"{name}.gz" if use_gzip else name))
 
     return write
 
