@@ -102,7 +102,7 @@ def stand_in(full: str) -> Any:
     """A module or a class for `pullback.a.b`, or None if it is not listed."""
     parent, _, name = full.rpartition(".")
     if name in NAMES.get(parent.partition(".")[2], "").split():
-        return Unsupported(name, (), {"__module__": parent})
+        return Unsupported(name, (), {"__module__": parent, "__doc__": "Pullback does not support this."})
     if name in _INERT.get(parent.partition(".")[2], "").split():
         return _inert
     if (moved := _MOVED.get(full.partition(".")[2])) is not None:

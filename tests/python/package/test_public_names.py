@@ -6,7 +6,6 @@ import inspect
 from pathlib import Path
 
 import pytest
-import torch
 
 import pullback
 
@@ -21,6 +20,13 @@ ADDITIONS = {
         "ScheduleZBH1",
         "ScheduleZBH2",
     },
+}
+ADDED_MEMBERS = {"PipelineSchedule.save_timeline", "PipelineSchedule.step_times"}
+# On the instances of the class, or on a related class.
+MEMBERS_THAT_PYTORCH_HAS_ELSEWHERE = {
+    *("FunctionCtx.saved_tensors", "UntypedStorage.dtype", "_Conv.transposed", "_ConvTransposeNd.transposed"),
+    *("Transform.codomain", "Transform.domain", "_Trials.param_shape"),
+    *("profile.events", "profile.start", "profile.step", "profile.stop"),
 }
 
 
@@ -65,8 +71,18 @@ def test_modules_offer_only_pytorchs_names_and_the_listed_additions():
     assert additions == ADDITIONS
 
 
-def test_tensors_have_only_pytorchs_members():
-    assert public(dir(pullback.Tensor)) - set(dir(torch.Tensor)) == set()
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_classes_have_only_pytorchs_members_and_the_listed_additions():
+    additions = set()
+    for name in MODULES:
+        ours, theirs = importlib.import_module(name), importlib.import_module(name.replace("pullback", "torch", 1))
+        for each in public(offered_by(ours)):
+            kind, counterpart = vars(ours)[each], getattr(theirs, each, None)
+            if inspect.isclass(kind) and inspect.isclass(counterpart) and counterpart.__module__.startswith("torch"):
+                for member in public(dir(kind)) - set(dir(counterpart)):
+                    owner = next(base for base in kind.__mro__ if member in vars(base))
+                    additions.add(f"{owner.__name__}.{member}")
+    assert additions == ADDED_MEMBERS | MEMBERS_THAT_PYTORCH_HAS_ELSEWHERE
 
 
 def test_public_modules_classes_and_functions_have_docstrings():
