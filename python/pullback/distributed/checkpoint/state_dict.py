@@ -99,9 +99,22 @@ def _create_state(optimizer: Optimizer) -> None:
     for group, rate in rates:
         group["lr"] = rate
     with no_grad():
-        for state in optimizer.state.values():
-            for name in state.keys() & {"step", "exp_avg", "exp_avg_sq", "momentum_buffer"}:
-                state[name] *= 0
+        for group in optimizer.param_groups:
+            first = _first_values(group)
+            for state in (optimizer.state.get(each, {}) for each in group["params"]):
+                for name in state.keys() & first.keys():
+                    state[name] = state[name].fill_(first[name]) if isinstance(state[name], Tensor) else first[name]
+
+
+def _first_values(group: _State) -> dict[str, float]:
+    """What the optimizers' state holds before their first step."""
+    zeros = "acc_delta ax exp_avg exp_avg_sq exp_inf grad_avg max_exp_avg_sq momentum_buffer prev square_avg step"
+    return {
+        **dict.fromkeys(zeros.split(), 0),
+        **dict.fromkeys(("mu", "mu_product"), 1),
+        **dict.fromkeys(("eta", "step_size"), float(group.get("lr", 0))),
+        "sum": group.get("initial_accumulator_value", 0),
+    }
 
 
 def get_model_state_dict(model: Module, *, options: StateDictOptions | None = None) -> _State:
