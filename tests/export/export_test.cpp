@@ -39,5 +39,23 @@ TEST(Export, RefusesDamagedLaterAndForeignFiles) {
   EXPECT_TRUE(throws_with<IoError>("not an exported program", [&] { load_with("format", "pt"); }));
 }
 
+TEST(Export, TheStateDictHasTheBuffers) {
+  const Tensor shift = ones({2});
+  ExportedModule module = export_function(
+      [&](TensorList x) { return Tensors{x[0] + shift}; }, zeros({2}), {{"shift", shift, StoredTensor::Role::buffer}});
+  EXPECT_TRUE(module.parameters().empty());
+  module.load_state_dict({{"shift", full({2}, 3.0)}});
+  EXPECT_EQ(numbers(module(ones({2}))[0]), (Numbers{4, 4}));
+}
+
+TEST(Export, StoresNoTwoTensorsUnderOneName) {
+  const ScratchFolder folder;
+  const Tensor named = full({2}, 2.0), unnamed = full({2}, 3.0);
+  const auto function = [&](TensorList x) { return Tensors{x[0] * named + unnamed}; };
+  export_function(function, zeros({2}), {{"_constant1", named}}).save(folder / "program");
+  EXPECT_EQ(numbers(ExportedModule::load(folder / "program")(ones({2}))[0]), (Numbers{5, 5}));
+  EXPECT_THROW(export_function(function, zeros({2}), {{"weight", named}, {"weight", unnamed}}), ValueError);
+}
+
 }  // namespace
 }  // namespace pullback::test

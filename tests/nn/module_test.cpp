@@ -80,5 +80,25 @@ TEST(Sequential, MixesModulesAndFunctions) {
   EXPECT_EQ(model(tensor({3.0F})).item<float>(), 128);
 }
 
+struct ListedTwice : Module {
+  explicit ListedTwice(std::string second_name) : second_name(std::move(second_name)) {}
+  Members members() const override { return {{"encoder", layer}, {second_name, layer}}; }
+
+  Linear layer{2, 2, {.bias = false}};
+  std::string second_name;
+};
+
+TEST(Module, AssignsAMemberThatIsListedUnderTwoNames) {
+  ListedTwice model("decoder");
+  const Tensor weight = ones({2, 2});
+  model.load_state_dict({{"encoder.weight", weight}, {"decoder.weight", weight}}, {.assign = true});
+  EXPECT_EQ(model.layer.weight.data_ptr(), weight.data_ptr());
+  EXPECT_TRUE(model.layer.weight.requires_grad());
+}
+
+TEST(Module, RefusesToSaveTwoMembersUnderOneName) {
+  EXPECT_TRUE(throws_with<ValueError>("encoder.weight", [] { ListedTwice("encoder").state_dict(); }));
+}
+
 }  // namespace
 }  // namespace pullback::nn

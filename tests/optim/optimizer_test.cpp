@@ -73,5 +73,10 @@ TEST(Optimizer, RefusesRepeatedAndComputedTensors) {
   EXPECT_TRUE(throws_with<ValueError>("leaf", [&] { Sgd(weight * 2); }));
 }
 
+TEST(Optimizer, AGroupThatDoesNotExistIsAnIndexError) {
+  Sgd optimizer(weight_of(1));
+  EXPECT_THROW(optimizer.options(1), IndexError);
+}
+
 }  // namespace
 }  // namespace pullback::optim

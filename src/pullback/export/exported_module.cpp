@@ -37,6 +37,7 @@ nn::Members ExportedModule::members() const {
   nn::Members members;
   for (const StoredTensor& each : tensors_) {
     if (each.role == StoredTensor::Role::parameter) members.emplace_back(each.name, each.tensor);
+    if (each.role == StoredTensor::Role::buffer) members.push_back(nn::Member::buffer(each.name, each.tensor));
   }
   return members;
 }

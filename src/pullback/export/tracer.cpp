@@ -165,6 +165,7 @@ class ExportTracer final : public Mode {
         !stored.tensor.impl()->wrapper && stored.tensor.device() == Device::cpu &&
             !stored.tensor.impl()->storage->capture().promised,
         "export: '{}' is not a plain CPU tensor with values", stored.name);
+    check<ValueError>(names_.insert(stored.name).second, "export: two different tensors are named '{}'", stored.name);
     program_->stored.push_back(define(stored.tensor));
     stored_.push_back(std::move(stored));
     return program_->stored.back();
@@ -183,12 +184,20 @@ class ExportTracer final : public Mode {
         return entry.second;
     }
     unnamed_.insert(tensor.impl()->storage.get());
-    return store({fmt::format("_constant{}", stored_.size()), tensor, StoredTensor::Role::constant});
+    return store({constant_name(), tensor, StoredTensor::Role::constant});
+  }
+
+  /// The known tensors may be an earlier program's, with names of this form.
+  std::string constant_name() const {
+    for (size_t number = stored_.size();; ++number) {
+      if (std::string name = fmt::format("_constant{}", number); !names_.contains(name)) return name;
+    }
   }
 
   const std::vector<DynamicAxis>& axes_;
   std::shared_ptr<detail::exported::Program> program_ = std::make_shared<detail::exported::Program>();
   std::vector<StoredTensor> stored_;
+  std::set<std::string> names_;  ///< Of the stored tensors.
   std::map<std::string, SymInt> symbols_;
   std::map<const detail::TensorImpl*, std::pair<Tensor, int32_t>> values_;
   std::set<const detail::Storage*> unnamed_;

@@ -8,16 +8,15 @@
 namespace pullback::nn {
 
 void Module::walk(const Members& members, const std::string& prefix, TensorVisitor on_tensor, ChildVisitor on_child) {
-  for (const auto& [name, part] : members) {
-    if (const auto* parameter = std::get_if<const Tensor*>(&part)) {
-      if ((*parameter)->defined()) on_tensor(prefix + name, **parameter, true);
-    } else if (const auto* buffer = std::get_if<const Buffer*>(&part)) {
-      if ((*buffer)->defined()) on_tensor(prefix + name, **buffer, false);
-    } else if (const auto* child = std::get_if<const Module*>(&part)) {
+  for (const Member& member : members) {
+    const std::string name = prefix + member.name_;
+    if (const auto* state = std::get_if<Member::State>(&member.part_)) {
+      if (state->tensor->defined()) on_tensor(name, *state->tensor, state->is_parameter);
+    } else if (const auto* child = std::get_if<const Module*>(&member.part_)) {
       on_child(**child);
-      walk((*child)->members(), prefix + name + '.', on_tensor, on_child);
+      walk((*child)->members(), name + '.', on_tensor, on_child);
     } else {
-      walk(std::get<Members>(part), prefix + name + '.', on_tensor, on_child);
+      walk(std::get<Members>(member.part_), name + '.', on_tensor, on_child);
     }
   }
 }
@@ -43,7 +42,10 @@ std::vector<Tensor> Module::parameters() const {
 
 StateDict Module::state_dict() const {
   StateDict state;
-  for_each_tensor([&](const std::string& name, const Tensor& tensor, bool) { state[name] = tensor.detach(); });
+  for_each_tensor([&](const std::string& name, const Tensor& tensor, bool) {
+    check<ValueError>(
+        state.emplace(name, tensor.detach()).second, "state_dict: two members of the module are named '{}'", name);
+  });
   return state;
 }
 
@@ -54,15 +56,17 @@ void Module::load_state_dict(const StateDict& state, const LoadOptions& options)
   check_state_fits(state, state_dict(), "load_state_dict");
   const NoGrad no_grad;
   std::unordered_map<const void*, Tensor> successors;
+  std::vector<std::pair<Tensor*, Tensor>> replacements;
   for_each_tensor([&](const std::string& name, const Tensor& tensor, bool) {
-    if (successors.contains(tensor.impl())) return;
-    const Tensor& value = state.at(name);
-    successors[tensor.impl()] =
-        options.assign ? value.detach().requires_grad_(tensor.requires_grad()) : tensor.copy_(value);
+    Tensor& successor = successors[tensor.impl()];
+    if (!successor.defined()) {
+      const Tensor& value = state.at(name);
+      successor = options.assign ? value.detach().requires_grad_(tensor.requires_grad()) : tensor.copy_(value);
+    }
+    replacements.emplace_back(const_cast<Tensor*>(&tensor), successor);
   });
-  for_each_tensor([&](const std::string&, const Tensor& tensor, bool) {
-    const_cast<Tensor&>(tensor) = successors.at(tensor.impl());
-  });
+  if (!options.assign) return;
+  for (auto& [member, successor] : replacements) *member = std::move(successor);
 }
 
 void Module::train(bool training) {

@@ -21,18 +21,32 @@ struct Buffer : Tensor {
 };
 
 /// Names a module's parameter, buffer, child or vector of children. An undefined tensor stands for none.
-struct Member {
-  Member(std::string name, const Tensor& parameter) : name(std::move(name)), part(&parameter) {}
-  Member(std::string name, const Buffer& buffer) : name(std::move(name)), part(&buffer) {}
-  Member(std::string name, const Module& child) : name(std::move(name)), part(&child) {}
+class Member {
+ public:
+  Member(std::string name, const Tensor& parameter) : Member(std::move(name), State{&parameter, true}) {}
+  Member(std::string name, const Buffer& buffer) : Member(std::move(name), State{&buffer, false}) {}
+  Member(std::string name, const Module& child) : name_(std::move(name)), part_(&child) {}
   template <std::derived_from<Module> Child>
-  Member(std::string name, const std::vector<Child>& children) : name(std::move(name)), part(std::vector<Member>()) {
-    auto& list = std::get<std::vector<Member>>(part);
+  Member(std::string name, const std::vector<Child>& children) : name_(std::move(name)), part_(std::vector<Member>()) {
+    auto& list = std::get<std::vector<Member>>(part_);
     for (const Child& child : children) list.emplace_back(std::to_string(list.size()), child);
   }
 
-  std::string name;
-  std::variant<const Tensor*, const Buffer*, const Module*, std::vector<Member>> part;
+  /// For a buffer that is held as a plain `Tensor`.
+  static Member buffer(std::string name, const Tensor& tensor) { return {std::move(name), State{&tensor, false}}; }
+
+ private:
+  friend class Module;
+
+  struct State {
+    const Tensor* tensor;
+    bool is_parameter;
+  };
+
+  Member(std::string name, State state) : name_(std::move(name)), part_(state) {}
+
+  std::string name_;
+  std::variant<State, const Module*, std::vector<Member>> part_;
 };
 
 using Members = std::vector<Member>;
@@ -51,8 +65,7 @@ struct LoadOptions {
 ///       nn::Members members() const override { return {{"hidden", hidden}, {"head", head}}; }
 ///     };
 ///
-/// Nothing is registered, so it can be moved or kept in a vector. A copy shares the parameters, as copies of tensors
-/// do.
+/// Nothing is registered, so it can be moved or kept in a vector. A copy shares the parameters.
 class Module {
  public:
   virtual ~Module() = default;
@@ -61,7 +74,7 @@ class Module {
   std::vector<std::pair<std::string, Tensor>> named_parameters() const;
   std::vector<Tensor> parameters() const;
 
-  /// The parameters and buffers under all their names, detached but not copied.
+  /// The parameters and buffers under all their names, detached but not copied. No two may have the same name.
   StateDict state_dict() const;
   /// Changes nothing unless the names and shapes are just those of `state_dict`. Shared parameters stay shared.
   void load_state_dict(const StateDict& state, const LoadOptions& options = {});

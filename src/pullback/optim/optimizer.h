@@ -66,7 +66,10 @@ class GroupedOptimizer : public Optimizer {
   }
 
   /// May be changed between steps.
-  Options& options(size_t group = 0) { return options_.at(group); }
+  Options& options(size_t group = 0) {
+    check<IndexError>(group < options_.size(), "optimizer: there is no group {} among {}", group, options_.size());
+    return options_[group];
+  }
 
   void set_lr(double lr) override {
     for (Options& options : options_) options.lr = lr;
