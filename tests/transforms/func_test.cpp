@@ -57,5 +57,20 @@ TEST(Func, ATensorThatOutlivesItsTransformIsUnwrappedOrRefused) {
   EXPECT_TRUE(throws_with<Error>("escaped from vmap", [&] { kept + 1; }));
 }
 
+struct WithoutBatchFlags : autograd::Function {
+  std::string name() const override { return "WithoutBatchFlags"; }
+  Tensors forward(TensorList inputs) override { return {inputs[0].clone()}; }
+  Ref<autograd::FunctionContext> context(TensorList /*inputs*/, TensorList /*outputs*/) override { return nullptr; }
+  std::optional<autograd::BatchedTensors> vmap(const autograd::BatchedTensors& inputs, int64_t /*size*/,
+                                               autograd::Randomness /*randomness*/) override {
+    return autograd::BatchedTensors{inputs.tensors, {}};
+  }
+};
+
+TEST(Vmap, RefusesARuleThatDoesNotSayWhichResultsAreBatched) {
+  WithoutBatchFlags function;
+  EXPECT_THROW(func::vmap([&](TensorList x) { return autograd::apply(function, x); }, ones({3})), ValueError);
+}
+
 }  // namespace
 }  // namespace pullback::test

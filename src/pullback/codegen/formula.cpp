@@ -76,6 +76,18 @@ class Term {
   Register id_;
 };
 
+template <class Formula>
+Register trace_formula(const std::vector<Register>& operands) {
+  return [&]<size_t... I>(std::index_sequence<I...>) {
+    return Formula::apply(Term::in(operands[I])...).id();
+  }(std::make_index_sequence<Formula::kArity>());
+}
+
+template <class... Formula>
+constexpr auto tracers_of(scalar::FormulaList<Formula...> /*list*/) {
+  return std::array{trace_formula<Formula>...};
+}
+
 // Formulas find these by their arguments' namespace.
 #define PULLBACK_IN_LIBRARY(name)            \
   template <class... Terms>                  \
@@ -92,18 +104,6 @@ PULLBACK_IN_LIBRARY(erf) PULLBACK_IN_LIBRARY(normal_cdf) PULLBACK_IN_LIBRARY(nor
 PULLBACK_IN_LIBRARY(fmod) PULLBACK_IN_LIBRARY(copysign)
 // clang-format on
 #undef PULLBACK_IN_LIBRARY
-
-                        template <class Formula>
-                        Register trace_formula(const std::vector<Register>& operands) {
-  return [&]<size_t... I>(std::index_sequence<I...>) {
-    return Formula::apply(Term::in(operands[I])...).id();
-  }(std::make_index_sequence<Formula::kArity>());
-}
-
-template <class... Formula>
-constexpr auto tracers_of(scalar::FormulaList<Formula...> /*list*/) {
-  return std::array{trace_formula<Formula>...};
-}
 
 }  // namespace
 

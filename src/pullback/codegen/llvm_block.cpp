@@ -102,11 +102,8 @@ void BlockText::store(size_t number, const Array& array, const std::string& colu
     value = let(
         "trunc {} {} to {}", shaped("i32"), let("lshr {} {}, {}", shaped("i32"), bits, repeated("i32", "16")), stored);
   } else if (stored != wide) {
-    const std::string_view change =
-        array.dtype == DType::boolean ? "zext"
-        : array.dtype == DType::float16
-            ? "fptrunc"
-            : "trunc";
+    std::string_view change = array.dtype == DType::float16 ? "fptrunc" : "trunc";
+    if (array.dtype == DType::boolean) change = "zext";
     value = let("{} {} {} to {}", change, wide, value, stored);
   }
   line("store {} {}, ptr {}, align 1", stored, value, address(number, array, column));

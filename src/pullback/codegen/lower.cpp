@@ -11,6 +11,11 @@ using graph::Access;
 using graph::Member;
 using graph::Role;
 
+Array::Walk walk_of(const Access& access) {
+  if (access.strides.empty() || access.strides.back() == 0) return Array::Walk::fixed;
+  return access.strides.back() == 1 ? Array::Walk::unit : Array::Walk::strided;
+}
+
 class Lowering {
  public:
   explicit Lowering(const graph::Graph& graph) : graph_(graph) {}
@@ -46,11 +51,7 @@ class Lowering {
   Program& program() { return lowered_.program; }
 
   size_t add_array(Binding binding, DType dtype) {
-    const int64_t stride = binding.access.strides.empty() ? 0 : binding.access.strides.back();
-    program().arrays.push_back(
-        {dtype, stride == 0   ? Array::Walk::fixed
-                : stride == 1 ? Array::Walk::unit
-                              : Array::Walk::strided});
+    program().arrays.push_back({dtype, walk_of(binding.access)});
     lowered_.bindings.push_back(std::move(binding));
     return lowered_.bindings.size() - 1;
   }

@@ -5,6 +5,7 @@
 #include "pullback/autograd/engine.h"
 #include "pullback/autograd/history.h"
 #include "pullback/compile/capture.h"
+#include "pullback/compile/outside_capture.h"
 #include "pullback/core/thread_state.h"
 #include "pullback/ops/creation.h"
 

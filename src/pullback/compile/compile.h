@@ -1,7 +1,9 @@
 // Compiles functions of tensors.
 //
-//     const auto loss = pb::compile([&](const pb::Tensor& x, const pb::Tensor& y) { return pb::mse_loss(model(x), y);
-//     }); loss(x, y).backward();
+//     const auto loss = pb::compile([&](const pb::Tensor& x, const pb::Tensor& y) {
+//       return pb::mse_loss(model(x), y);
+//     });
+//     loss(x, y).backward();
 //
 // The function runs for real on every call, so it may read and change anything. Only its kernels are deferred, and run
 // as compiled code when it returns or needs a value. Backward passes through its results are compiled too.
@@ -78,9 +80,6 @@ bool is_compiling();
 void graph_break();
 /// A graph break, after which `function` runs eagerly.
 void run_eagerly(FunctionRef<void()> function);
-
-/// The same for the library's own needs, which `fullgraph` allows.
-void outside_capture(std::string_view reason, FunctionRef<void()> function);
 
 /// Makes the compiled functions that read this tensor's memory serve any sizes from their first call on.
 void mark_dynamic(const Tensor& tensor);

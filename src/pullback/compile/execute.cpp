@@ -27,6 +27,16 @@ std::byte* origin_of(Frame& frame, graph::ValueId value, DType dtype) {
   return memory.storage->data() + memory.offset * item_size(dtype);
 }
 
+/// Narrow integers wrap, and halves are rounded from float32, as in the eager kernels.
+void store_scalar(const Scalar& scalar, DType dtype, std::byte* address) {
+  visit_dtype(dtype, [&]<class T>(T) {
+    constexpr bool kIsHalf = std::is_class_v<T>, kIsInteger = std::is_integral_v<T> && !std::is_same_v<T, bool>;
+    using Wide = std::conditional_t<kIsHalf, float, std::conditional_t<kIsInteger, int64_t, T>>;
+    const auto element = static_cast<T>(scalar.to<Wide>());
+    std::memcpy(address, &element, sizeof(T));
+  });
+}
+
 /// The addresses that a launch takes. Scalars get theirs here.
 class Origins {
  public:
@@ -38,13 +48,7 @@ class Origins {
         continue;
       }
       addresses_.push_back(reinterpret_cast<std::byte*>(&scalars_[addresses_.size()]));
-      visit_dtype(value.dtype, [&]<class T>(T) {
-        using Through = std::conditional_t<
-            std::is_class_v<T>, float,
-            std::conditional_t<sizeof(T) < 8 && std::is_integral_v<T> && !std::is_same_v<T, bool>, int64_t, T>>;
-        const auto element = static_cast<T>(frame.scalar(binding.access.value).to<Through>());
-        std::memcpy(addresses_.back(), &element, sizeof(T));
-      });
+      store_scalar(frame.scalar(binding.access.value), value.dtype, addresses_.back());
     }
   }
 
@@ -70,18 +74,13 @@ kernels::Product<float> bind_product(Frame& frame, const graph::MatrixProduct& p
 
 /// A check fails long after its call has returned, so the error says which call that was.
 void run_checked(Frame& frame, const graph::Node& node, const std::string& line) {
-  const auto located = [&](const Error& error) {
-    return fmt::format(
-        "{} (from {} in compiled code{}{})", error.what(), node.op->public_name(), line.empty() ? "" : ", at ", line);
-  };
   try {
     frame.run(node);
-  } catch (const OutOfMemoryError&) {
+  } catch (Error& error) {
+    // Assigning to the base changes the message, and keeps the type that eager code would throw.
+    error = Error(fmt::format(
+        "{} (from {} in compiled code{}{})", error.what(), node.op->public_name(), line.empty() ? "" : ", at ", line));
     throw;
-  } catch (const IndexError& error) {
-    throw IndexError(located(error));
-  } catch (const Error& error) {
-    throw Error(located(error));
   }
 }
 

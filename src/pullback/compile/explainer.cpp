@@ -3,6 +3,21 @@
 #include "pullback/core/host.h"
 
 namespace pullback::capture {
+namespace {
+
+std::string vertex_attributes(const Plan& plan, graph::ValueId value) {
+  const graph::Graph& traced = plan.traced();
+  const graph::NodeId producer = plan.producers()[value];
+  const std::string label = fmt::format(
+      "{}\\n{}", producer != graph::kNone ? traced.nodes[producer].op->public_name() : "input",
+      describe(traced, value));
+  if (std::ranges::binary_search(plan.cut().kept, value))
+    return fmt::format(R"(label="{}\nsaved: {} bytes", style=filled)", label, traced.bytes(value));
+  const bool is_recomputed = std::ranges::binary_search(plan.cut().recomputed, producer);
+  return fmt::format(R"(label="{}", style={})", label, is_recomputed ? "dashed" : "solid");
+}
+
+}  // namespace
 
 void Explainer::begin(const Plan& plan, Direction direction, std::string_view reason, const std::string& novelty,
                       const std::vector<graph::Memory>& inputs) {
@@ -32,29 +47,24 @@ std::string Explainer::vertex(graph::ValueId value) const {
 
 void Explainer::draw(const Plan& plan, const std::vector<graph::Memory>& inputs) {
   const graph::Graph& traced = plan.traced();
-  std::string edges, &dot = explanation_.dot;
+  std::string& dot = explanation_.dot;
+  std::string edges;
   dot += fmt::format("  subgraph cluster{0} {{\n    label=\"graph {0}: {1}\";\n", explanation_.graphs.size() - 1,
                      explanation_.graphs.back().is_backward ? "backward" : "forward");
   std::vector<std::string> vertices(traced.values.size());
   for (graph::ValueId id = 0; id < std::ssize(traced.values); ++id) {
     const graph::Value& value = traced.values[id];
     if (value.kind == graph::Value::Kind::scalar) continue;
-    const auto earlier =
-        value.kind == graph::Value::Kind::input
-            ? left_behind_.find(&inputs[value.source].storage->root())
-            : left_behind_.end();
+    if (value.kind == graph::Value::Kind::input) {
+      const auto earlier = left_behind_.find(&inputs[value.source].storage->root());
+      if (earlier != left_behind_.end()) {
+        vertices[id] = earlier->second.second;
+        continue;
+      }
+    }
+    vertices[id] = vertex(id);
+    dot += fmt::format("    {} [{}];\n", vertices[id], vertex_attributes(plan, id));
     const graph::NodeId producer = plan.producers()[id];
-    const bool kept = std::ranges::binary_search(plan.cut().kept, id);
-    vertices[id] = earlier != left_behind_.end() ? earlier->second.second : vertex(id);
-    if (earlier != left_behind_.end()) continue;
-    dot += fmt::format(
-        "    {} [label=\"{}\\n{}{}\", style={}];\n", vertices[id],
-        producer != graph::kNone ? traced.nodes[producer].op->public_name() : "input", describe(traced, id),
-        kept ? fmt::format("\\nsaved: {} bytes", traced.bytes(id)) : "",
-        kept ? "filled"
-        : std::ranges::binary_search(plan.cut().recomputed, producer)
-            ? "dashed"
-            : "solid");
     if (producer == graph::kNone) continue;
     traced.for_each_needed(traced.nodes[producer], [&](graph::ValueId read) {
       if (!vertices[read].empty()) edges += fmt::format("  {} -> {};\n", vertices[read], vertices[id]);

@@ -56,13 +56,11 @@ PlanCache::Found PlanCache::find(const Trace& trace, bool sizes_vary, bool may_c
     entries_.splice(entries_.begin(), entries_, known);
     return {known->plan};
   }
-  bool keep = true;
-  Found found = make_plan(trace.to_graph(), may_compile, keep);
-  if (keep) remember(trace, found.plan);
-  return found;
+  return make_plan(trace, may_compile);
 }
 
-PlanCache::Found PlanCache::make_plan(graph::Graph graph, bool may_compile, bool& keep) {
+PlanCache::Found PlanCache::make_plan(const Trace& trace, bool may_compile) {
+  graph::Graph graph = trace.to_graph();
   Structure structure = structure_of(graph);
   auto known = compilations_.find(structure);
   const bool is_new = known == compilations_.end();
@@ -70,16 +68,13 @@ PlanCache::Found PlanCache::make_plan(graph::Graph graph, bool may_compile, bool
   if (is_new && !graph.nodes.empty()) novelty = describe_novelty(graph, structure);
   if (!is_new && !graph.nodes.empty() && !known->second.any_sizes) novelty = "sizes, strides or offsets have changed";
   if ((!novelty.empty() && !may_compile) || (is_new && compilations_.size() >= kMostStructures)) {
-    keep = false;
     graph::Cut cut = is_new ? partition(graph, options_.partitioner, options_.memory_budget) : known->second.cut;
     return {std::make_shared<Plan>(std::move(graph), std::move(cut), Effort::interpret, listed_), novelty};
   }
 
   if (is_new) {
-    known = compilations_
-                .emplace(std::move(structure),
-                         Compilation{partition(graph, options_.partitioner, options_.memory_budget), false})
-                .first;
+    graph::Cut cut = partition(graph, options_.partitioner, options_.memory_budget);
+    known = compilations_.emplace(std::move(structure), Compilation{std::move(cut), false}).first;
   }
   Compilation& compilation = known->second;
   compilation.any_sizes = sizes_vary_ || options_.dynamic.value_or(!is_new);
@@ -89,6 +84,7 @@ PlanCache::Found PlanCache::make_plan(graph::Graph graph, bool may_compile, bool
     if (compilation.code.insert(launch->entry()).second && novelty.empty())
       novelty = "this layout of memory needs other loops";
   }
+  remember(trace, plan);
   return {plan, novelty};
 }
 

@@ -48,7 +48,8 @@ class PlanCache {
     std::shared_ptr<const Plan> plan;
   };
 
-  Found make_plan(graph::Graph graph, bool may_compile, bool& keep);
+  /// Remembers the plan, unless it only interprets the trace.
+  Found make_plan(const Trace& trace, bool may_compile);
   std::string describe_novelty(const graph::Graph& graph, const Structure& structure) const;
   void remember(const Trace& trace, std::shared_ptr<const Plan> plan);
 

@@ -10,6 +10,7 @@ namespace {
 
 using detail::TensorMeta, detail::TensorMetas, detail::KernelForm, detail::ParamType;
 
+/// The most bytes of shared memory that are copied, so that an op which reads them can wait.
 constexpr int64_t kLargestSnapshot = 4 << 20;
 
 int64_t spanned_bytes(const Tensor& tensor) {

@@ -98,17 +98,19 @@ void unlabel_broadcasts(const Call& call, ListRef<Shape> result_shapes, AxisLabe
     }
   };
   for (size_t i = 0; i < result_shapes.size(); ++i) note(found.results[i], result_shapes[i]);
-  for (const bool unlabels : {false, true}) {
-    AxisLabels::Operand* operand = found.operands.begin();
-    any_tensor(call.args, [&](size_t, const Tensor& tensor) {
-      Ints& labels = (operand++)->labels;
-      if (!unlabels) note(labels, tensor.shape());
-      for (size_t axis = 0; unlabels && axis < labels.size(); ++axis) {
-        if (tensor.shape()[axis] == 1 && IntList(longer).contains(labels[axis])) labels[axis] = kWholeAxis;
-      }
-      return false;
-    });
-  }
+  const AxisLabels::Operand* noted = found.operands.begin();
+  any_tensor(call.args, [&](size_t, const Tensor& tensor) {
+    note((noted++)->labels, tensor.shape());
+    return false;
+  });
+  AxisLabels::Operand* operand = found.operands.begin();
+  any_tensor(call.args, [&](size_t, const Tensor& tensor) {
+    Ints& labels = (operand++)->labels;
+    for (size_t axis = 0; axis < labels.size(); ++axis) {
+      if (tensor.shape()[axis] == 1 && IntList(longer).contains(labels[axis])) labels[axis] = kWholeAxis;
+    }
+    return false;
+  });
 }
 
 }  // namespace

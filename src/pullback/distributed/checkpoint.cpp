@@ -14,6 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 using Json = nlohmann::json;
+using detail::Range;
 
 constexpr std::string_view kIndexName = "checkpoint.json";
 constexpr std::string_view kCheckpointFormat = "pullback-checkpoint";
@@ -27,10 +28,9 @@ std::string part_file(int64_t generation, int64_t rank) {
 struct LocalPart {
   explicit LocalPart(const Tensor& tensor) : offsets(tensor.dim()) {
     if (!is_dtensor(tensor)) return;
-    placements = placements_of(tensor);
-    for (Placement& each : placements) each = each.kind == Placement::partial ? Replicate() : each;
+    placements = detail::without_partials(placements_of(tensor));
     for (int64_t axis = 0; axis < tensor.dim(); ++axis)
-      offsets[axis] = local_range(mesh_of(tensor), placements, axis, tensor.size(axis)).first;
+      offsets[axis] = detail::local_range(mesh_of(tensor), placements, axis, tensor.size(axis)).first;
   }
 
   Placements placements;
@@ -184,7 +184,7 @@ void fill_from_parts(const fs::path& folder, const Json& index, const StateDict&
     const Json& entry = index.at("tensors").at(name);
     check<ValueError>(entry.at("shape") == sizes_of(target), "'{}' has the shape {} in the checkpoint, but {} here",
                       name, entry.at("shape").dump(), target.shape());
-    check<ValueError>(!is_dtensor(target) || LocalPart(target).placements == placements_of(target),
+    check<ValueError>(!is_dtensor(target) || !detail::has_partial(placements_of(target)),
                       "'{}' is partial, and cannot be loaded into", name);
     int64_t covered = 0;
     for (const SavedPart& part : saved_parts(folder, index, name, target.sizes())) {
@@ -220,12 +220,15 @@ void save_checkpoint(const fs::path& folder, const StateDict& tensors, const io:
         {"local", sizes_of(local)},
         {"empty", local.numel() == 0}};
   }
+  std::string offer_text;
   on_all_or_none(group, [&] {
-    if (group.rank() != 0) return;
-    fs::create_directories(folder);
-    offer["generation"] = next_generation(folder);
+    if (group.rank() == 0) {
+      fs::create_directories(folder);
+      offer["generation"] = next_generation(folder);
+    }
+    offer_text = offer.dump();  // It refuses names and values that are not UTF-8.
   });
-  const Json index = merge_offers(all_gather_bytes(offer.dump(), group));
+  const Json index = merge_offers(all_gather_bytes(offer_text, group));
   std::erase_if(parts, [&](const auto& entry) {
     return std::ranges::none_of(
         index["tensors"][entry.first]["parts"], [&](const Json& part) { return part["rank"] == group.rank(); });

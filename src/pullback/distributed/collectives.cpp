@@ -1,6 +1,6 @@
 #include "pullback/distributed/collectives.h"
 
-#include "pullback/compile/compile.h"
+#include "pullback/compile/outside_capture.h"
 #include "pullback/core/host.h"
 #include "pullback/core/kernel_support.h"
 #include "pullback/core/op_builder.h"
@@ -62,13 +62,9 @@ std::string describe_for_members(const Collective& call) {
   std::string text = fmt::format("{}(root {}, op {}", call.kind, call.root, static_cast<int>(call.op));
   const bool differs_by_rank =
       call.kind == Collective::gather || call.kind == Collective::scatter || call.kind == Collective::all_to_all;
-  for (const Tensor& tensor :
-       differs_by_rank ? Tensors()
-       : call.kind == Collective::reduce_scatter
-           ? call.inputs
-           : call.outputs) {
+  if (differs_by_rank) return text + ")";
+  for (const Tensor& tensor : call.kind == Collective::reduce_scatter ? call.inputs : call.outputs)
     text += fmt::format(", {}{}", tensor.dtype(), tensor.shape());
-  }
   return text + ")";
 }
 

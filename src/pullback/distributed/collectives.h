@@ -33,9 +33,9 @@ struct Collective {
   Tensors outputs = {};
   Tensors inputs = {};
   int root = 0;
-  ReduceOp op =
-      ReduceOp::sum;  ///< Terms are combined in the order of the ranks, so all get the same bits in every run.
-  int64_t tag = 0;    ///< Of a send or a receive.
+  /// Terms are combined in the order of the ranks, so all get the same bits in every run.
+  ReduceOp op = ReduceOp::sum;
+  int64_t tag = 0;  ///< Of a send or a receive.
   detail::Channel channel = detail::Channel::message;
 };
 

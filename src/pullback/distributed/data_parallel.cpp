@@ -3,6 +3,7 @@
 #include "pullback/autograd/history.h"
 #include "pullback/distributed/dtensor.h"
 #include "pullback/distributed/dtensor_state.h"
+#include "pullback/distributed/parameter_list.h"
 #include "pullback/distributed/pass_end.h"
 #include "pullback/ops/creation.h"
 
@@ -22,6 +23,7 @@ void broadcast_values(TensorList tensors, Group group) {
 }
 
 DataParallel::DataParallel(TensorList parameters, Group group, const Options& options) : group_(group) {
+  detail::check_parameter_list(parameters, "DataParallel");
   std::string shapes;
   for (const Tensor& each : parameters) {
     shapes += fmt::format("{}{}{}", each.dtype(), each.shape(), each.requires_grad());
@@ -58,8 +60,10 @@ DataParallel::~DataParallel() {
 void DataParallel::begin_round() {
   arrived_.assign(parameters_.size(), false);
   started_ = 0;
-  for (Bucket& bucket : buckets_) bucket = {.parameters = std::move(bucket.parameters)};
-  for (Bucket& bucket : buckets_) bucket.missing = bucket.parameters.size();
+  for (Bucket& bucket : buckets_) {
+    const size_t count = bucket.parameters.size();
+    bucket = {.parameters = std::move(bucket.parameters), .missing = count};
+  }
 }
 
 // A nested pass can reach a parameter a second time. Averaging is linear, so it may simply be done again.

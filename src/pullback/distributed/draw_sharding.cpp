@@ -15,7 +15,7 @@ std::string draw_sharding(const Tensor& dtensor) {
   std::map<Span, std::map<Span, std::vector<int>>> owners;
   const std::vector<int> ranks = mesh.ranks();
   for (int place = 0; place < mesh.size(); ++place) {
-    std::array<Range, 2> ranges{Range{0, dtensor.size(0)}, Range{0, dtensor.dim() > 1 ? dtensor.size(1) : 1}};
+    std::array<detail::Range, 2> ranges{{{0, dtensor.size(0)}, {0, dtensor.dim() > 1 ? dtensor.size(1) : 1}}};
     for (int dim = 0, stride = mesh.size(); dim < mesh.dims(); ++dim) {
       stride /= mesh.size(dim);
       const Placement placement = placements_of(dtensor)[dim];

@@ -8,18 +8,13 @@
 namespace pullback::distributed {
 namespace {
 
-using detail::part_of;
-using detail::wrap_local;
+using detail::local_shape, detail::part_of, detail::without_partials, detail::wrap_local;
 
-const detail::DTensorState& checked_state(const Tensor& tensor) {
+const detail::DTensorState& checked_state(const Tensor& tensor, std::string_view op) {
   const detail::DTensorState* state = tensor.defined() ? detail::state_of(tensor) : nullptr;
-  check<TypeError>(state != nullptr, "expected a DTensor, but got a plain tensor");
+  check<TypeError>(state != nullptr,
+                   "{}: expected a DTensor, but got a plain tensor; distribute_tensor and from_local make one", op);
   return *state;
-}
-
-Placements without_partials(Placements placements) {
-  for (Placement& each : placements) each = each.kind == Placement::partial ? Replicate() : each;
-  return placements;
 }
 
 /// The placements of a local tensor's gradient, which must give it the local tensor's shape.
@@ -68,8 +63,8 @@ void verify_replicas(const Tensor& grad, const Mesh& mesh, const Placements& hin
 }  // namespace
 
 bool is_dtensor(const Tensor& tensor) { return tensor.defined() && detail::state_of(tensor) != nullptr; }
-const Mesh& mesh_of(const Tensor& dtensor) { return checked_state(dtensor).mesh; }
-const Placements& placements_of(const Tensor& dtensor) { return checked_state(dtensor).placements; }
+const Mesh& mesh_of(const Tensor& dtensor) { return checked_state(dtensor, "mesh_of").mesh; }
+const Placements& placements_of(const Tensor& dtensor) { return checked_state(dtensor, "placements_of").placements; }
 
 Tensor distribute_tensor(const Tensor& tensor, const Mesh& mesh, PlacementList placements, bool from_first) {
   const Placements checked = detail::checked_placements(placements, mesh, tensor.dim());
@@ -120,7 +115,7 @@ Tensor from_local(const Tensor& local, const Mesh& mesh, PlacementList placement
 }
 
 Tensor to_local(const Tensor& dtensor, PlacementList grad_placements) {
-  const detail::DTensorState& state = checked_state(dtensor);
+  const detail::DTensorState& state = checked_state(dtensor, "to_local");
   const Placements hint = checked_hint(grad_placements, state.mesh, state.placements, dtensor.shape());
   const std::optional<std::string> line =
       is_debug_enabled() ? std::optional(pullback::detail::host.source_line()) : std::nullopt;
@@ -134,7 +129,7 @@ Tensor to_local(const Tensor& dtensor, PlacementList grad_placements) {
 }
 
 Tensor redistribute(const Tensor& dtensor, PlacementList placements) {
-  const detail::DTensorState& state = checked_state(dtensor);
+  const detail::DTensorState& state = checked_state(dtensor, "redistribute");
   const Placements target = detail::checked_placements(placements, state.mesh, dtensor.dim());
   if (target == state.placements) return dtensor;
   const auto forward = [&](const Tensor& x) {

@@ -70,7 +70,7 @@ Tensors update_lists(const Call& call) {
     const bool as_it_is = own != nullptr && own->placements == wanted->placements && !own->is_copied_view();
     check<NotImplementedError>(
         (as_it_is || call.op.params()[position].type != ParamType::written || tensor.dim() == 0) &&
-            std::ranges::count(wanted->placements, Placement::partial, &Placement::kind) == 0,
+            !has_partial(wanted->placements),
         "{}: a DTensor and its state must have the same placements, none of them partial", call.op.public_name());
     return part_of(tensor, wanted->mesh, wanted->placements);
   });
@@ -104,8 +104,7 @@ void write_in_place(const Call& call, const Mesh& mesh, const Strategy& strategy
 
 /// The commonest call needs no strategy: a pointwise op on numbers and on DTensors that all lie as `model` does.
 bool lie_alike(const Call& call, const DTensorState& model) {
-  if (!call.op.is_pointwise || std::ranges::count(model.placements, Placement::partial, &Placement::kind) > 0)
-    return false;
+  if (!call.op.is_pointwise || has_partial(model.placements)) return false;
   const Tensor* first = nullptr;
   return !any_tensor(call.args, [&](size_t, const Tensor& tensor) {
     if (tensor.impl()->is_number) return false;
@@ -129,14 +128,16 @@ Tensors run_on_parts(const Call& call, const DTensorState& model) {
 
 /// Whether the op has a form in other ops that would spare it gathering an axis that it needs whole.
 bool prefers_spread_form(const Call& call, const AxisLabels& labels) {
+  if (call.op.spread_form == nullptr) return false;
   const AxisLabels::Operand* operand = labels.operands.begin();
-  return call.op.spread_form != nullptr && any_tensor(call.args, [&](size_t, const Tensor& tensor) {
-           const Ints& own = (operand++)->labels;
-           const DTensorState* state = state_of(tensor);
-           return state != nullptr && std::ranges::any_of(state->placements, [&](Placement each) {
-                    return each.kind == Placement::shard && own[each.axis] == kWholeAxis;
-                  });
-         });
+  return any_tensor(call.args, [&](size_t, const Tensor& tensor) {
+    const Ints& own = (operand++)->labels;
+    const auto cuts_whole_axis = [&](Placement each) {
+      return each.kind == Placement::shard && own[each.axis] == kWholeAxis;
+    };
+    const DTensorState* state = state_of(tensor);
+    return state != nullptr && std::ranges::any_of(state->placements, cuts_whole_axis);
+  });
 }
 
 }  // namespace

@@ -72,8 +72,9 @@ void DTensorState::become_copied_view(const Tensor& source) {
 }
 
 const Tensor& DTensorState::local(const Tensor& self) {
-  if (is_copied_view() &&
-      std::exchange(version_, source_.impl()->storage->version()) != source_.impl()->storage->version()) {
+  if (!is_copied_view()) return local_;
+  if (const uint32_t version = source_.impl()->storage->version(); version != version_) {
+    version_ = version;
     local_ = part_of(gather_window(source_, self.geometry()), mesh, placements);
   }
   return local_;

@@ -3,8 +3,9 @@
 #include "pullback/autograd/engine.h"
 #include "pullback/autograd/history.h"
 #include "pullback/autograd/hooks.h"
-#include "pullback/compile/compile.h"
+#include "pullback/compile/outside_capture.h"
 #include "pullback/distributed/dtensor_state.h"
+#include "pullback/distributed/parameter_list.h"
 #include "pullback/distributed/pass_end.h"
 #include "pullback/ops/arithmetic.h"
 #include "pullback/ops/copy.h"
@@ -75,11 +76,11 @@ ShardedUnit::ShardedUnit(TensorList shards, Tensors wholes, Mesh mesh)
 }
 
 std::shared_ptr<ShardedUnit> ShardedUnit::over(TensorList parameters, const Mesh& mesh) {
+  detail::check_parameter_list(parameters, "ShardedUnit");
   Tensors shards;
-  for (const Tensor& parameter : parameters) {
-    const Tensor whole = whole_for(shards.emplace_back(shard_parameter(parameter, mesh)), mesh);
-    parameter.impl()->take_elements_of(*whole.impl());
-  }
+  for (const Tensor& parameter : parameters) shards.push_back(shard_parameter(parameter, mesh));
+  // None gives up its values before all have been accepted.
+  for (size_t i = 0; i < shards.size(); ++i) parameters[i].impl()->take_elements_of(*whole_for(shards[i], mesh).impl());
   return std::shared_ptr<ShardedUnit>(new ShardedUnit(shards, {parameters.begin(), parameters.end()}, mesh));
 }
 
@@ -100,7 +101,7 @@ Tensors ShardedUnit::pieces_of(const Tensor& whole) const {
   const NoGrad no_grad;
   Tensors pieces;
   for (int member = 0; member < group_.size(); ++member) {
-    const Range rows = detail::shard_of({0, whole.size(0)}, group_.size(), member);
+    const detail::Range rows = detail::shard_of({0, whole.size(0)}, group_.size(), member);
     pieces.push_back(whole.narrow(0, rows.first, rows.length));
   }
   return pieces;

@@ -22,7 +22,7 @@ Tensor shard_parameter(const Tensor& parameter, const Mesh& mesh);
 /// gets the shards, whose `grad` is the average over the mesh.
 class ShardedUnit final : public GradientSync, public std::enable_shared_from_this<ShardedUnit> {
  public:
-  /// Takes over a model's parameters.
+  /// Takes over a model's parameters, each listed once. If it refuses any, it changes none.
   static std::shared_ptr<ShardedUnit> over(TensorList parameters, const Mesh& mesh);
   /// Makes whole parameters for what `shard_parameter` has returned.
   static std::shared_ptr<ShardedUnit> of_shards(TensorList shards, const Mesh& mesh);

@@ -13,34 +13,39 @@ Mesh::Mesh(State state) : state_(std::make_shared<State>(std::move(state))) {
   check<ValueError>(
       dims() > 0 && (names().empty() || (std::ssize(distinct) == dims() && distinct.size() == names().size())),
       "a mesh needs at least one dim, and no names or a different one for each");
+  for (int dim = 0; dim < dims(); ++dim)
+    check<ValueError>(size(dim) > 0, "the group for dim {} of a mesh has no ranks", dim);
 }
 
-Mesh::Mesh(IntList shape, std::vector<std::string> names, IntList ranks)
-    : Mesh([&] {
-        const Group world = Group::world();
-        State state{{}, std::move(names), ranks.empty() ? world.ranks() : std::vector<int>(ranks.begin(), ranks.end())};
-        check(std::ranges::all_of(shape, [](int64_t size) { return size > 0; }) &&
-                  element_count(shape) == std::ssize(state.ranks),
-              "a mesh of shape {} does not fit {} ranks", ShapeRef(shape), state.ranks.size());
-        check<ValueError>(std::set(state.ranks.begin(), state.ranks.end()).size() == state.ranks.size(),
-                          "a rank appears twice in the mesh");
-        const auto place = std::ranges::find(state.ranks, world.rank()) - state.ranks.begin();
-        const int64_t own = place % std::ssize(state.ranks);
-        const Shape strides = contiguous_strides(shape);
-        for (size_t dim = 0; dim < shape.size(); ++dim) {
-          const int64_t stride = strides[dim].value(), first = own - own / stride % shape[dim] * stride;
-          std::vector<int> line(shape[dim]);
-          for (int64_t i = 0; i < shape[dim]; ++i) line[i] = state.ranks[first + i * stride];
-          state.groups.emplace_back(std::move(line));
-        }
-        return state;
-      }()) {}
+Mesh::State Mesh::grid(IntList shape, std::vector<std::string> names, IntList ranks) {
+  const Group world = Group::world();
+  for (const int64_t rank : ranks) {
+    check<ValueError>(
+        rank >= 0 && rank < world.size(), "a mesh's ranks must be from 0 to {}, but one is {}", world.size() - 1, rank);
+    check<ValueError>(std::ranges::count(ranks, rank) == 1, "rank {} appears twice in the mesh", rank);
+  }
+  State state{{}, std::move(names), ranks.empty() ? world.ranks() : std::vector<int>(ranks.begin(), ranks.end())};
+  check(std::ranges::all_of(shape, [](int64_t size) { return size > 0; }) &&
+            element_count(shape) == std::ssize(state.ranks),
+        "a mesh of shape {} does not fit {} ranks", ShapeRef(shape), state.ranks.size());
+  // Every rank of the world must make a group for each dim, so one outside the mesh makes those of its first rank.
+  const auto found = std::ranges::find(state.ranks, world.rank());
+  const int64_t own = found != state.ranks.end() ? found - state.ranks.begin() : 0;
+  const Shape strides = contiguous_strides(shape);
+  for (size_t dim = 0; dim < shape.size(); ++dim) {
+    const int64_t stride = strides[dim].value(), first = own - own / stride % shape[dim] * stride;
+    std::vector<int> line(shape[dim]);
+    for (int64_t i = 0; i < shape[dim]; ++i) line[i] = state.ranks[first + i * stride];
+    state.groups.emplace_back(std::move(line));
+  }
+  return state;
+}
+
+Mesh::Mesh(IntList shape, std::vector<std::string> names, IntList ranks) : Mesh(grid(shape, std::move(names), ranks)) {}
 
 Mesh Mesh::of_groups(std::vector<Group> groups, std::vector<std::string> names) {
   return Mesh(State{std::move(groups), std::move(names)});
 }
-
-const Group& Mesh::group(int dim) const { return state_->groups[wrap_axis(dim, dims())]; }
 
 int Mesh::size() const {
   int count = 1;

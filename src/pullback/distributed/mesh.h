@@ -1,6 +1,8 @@
 // Ranks arranged in a grid.
 #pragma once
 
+#include <algorithm>
+#include <initializer_list>
 #include <memory>
 #include <string>
 
@@ -14,17 +16,20 @@ class Mesh {
   /// All the ranks of the world, in row-major order, or else `ranks`. Every rank of the world must make the same meshes
   /// in the same order.
   explicit Mesh(IntList shape, std::vector<std::string> names = {}, IntList ranks = {});
+  /// Without this, `Mesh({4})` would be ambiguous with a copy.
+  explicit Mesh(std::initializer_list<int64_t> shape) : Mesh(IntList(shape)) {}
   /// From this rank's group for each dim.
   static Mesh of_groups(std::vector<Group> groups, std::vector<std::string> names = {});
 
   int dims() const { return static_cast<int>(state_->groups.size()); }
   const std::vector<std::string>& names() const { return state_->names; }
-  const Group& group(int dim = 0) const;
-  int size(int dim) const { return state_->groups[dim].size(); }
+  /// A negative dim counts from the end, and one out of range is an IndexError.
+  const Group& group(int dim = 0) const { return state_->groups[wrap_axis(dim, dims())]; }
+  int size(int dim) const { return group(dim).size(); }
   int size() const;
   /// -1 if this rank is not in the mesh.
-  int coordinate(int dim) const { return state_->groups[dim].rank(); }
-  bool is_member() const { return coordinate(0) >= 0; }
+  int coordinate(int dim) const { return group(dim).rank(); }
+  bool is_member() const { return std::ranges::all_of(state_->groups, &Group::is_member); }
 
   /// Throws an IndexError if there is no such dim.
   int dim_named(std::string_view name) const;
@@ -45,6 +50,7 @@ class Mesh {
     std::vector<int> ranks = {};
   };
 
+  static State grid(IntList shape, std::vector<std::string> names, IntList ranks);
   explicit Mesh(State state);
 
   std::shared_ptr<const State> state_;

@@ -30,22 +30,19 @@ class Move {
     if (to.kind == Placement::shard)
       shape[to.axis] = detail::shard_of({0, length_here(to.axis)}, group_.size(), group_.rank()).length;
     Tensor result = empty(shape, local.options());
-    const Collective::Kind kind =
-        from.kind == Placement::partial ? Collective::reduce_scatter
-        : to.kind == Placement::shard
-            ? Collective::all_to_all
-            : Collective::all_gather;
+    Collective::Kind kind = to.kind == Placement::shard ? Collective::all_to_all : Collective::all_gather;
+    if (from.kind == Placement::partial) kind = Collective::reduce_scatter;
     run({.kind = kind, .group = group_, .outputs = pieces(result, from), .inputs = pieces(local, to), .op = from.op});
     return result;
   }
 
  private:
   int64_t length_here(int64_t axis) const {
-    return local_range(mesh_, placements_, axis, shape_[axis].value(), dim_).length;
+    return detail::local_range(mesh_, placements_, axis, shape_[axis].value(), dim_).length;
   }
 
   Tensor piece(const Tensor& tensor, int64_t axis, int member) const {
-    const Range range = detail::shard_of({0, tensor.size(axis)}, group_.size(), member);
+    const detail::Range range = detail::shard_of({0, tensor.size(axis)}, group_.size(), member);
     return tensor.narrow(axis, range.first, range.length);
   }
 
@@ -90,12 +87,17 @@ Placements detail::checked_placements(PlacementList placements, const Mesh& mesh
   return checked;
 }
 
-Range detail::shard_of(Range whole, int count, int index) {
+Placements detail::without_partials(Placements placements) {
+  for (Placement& each : placements) each = each.kind == Placement::partial ? Replicate() : each;
+  return placements;
+}
+
+detail::Range detail::shard_of(Range whole, int count, int index) {
   const int64_t most = (whole.length + count - 1) / count, skipped = std::min(whole.length, most * index);
   return {whole.first + skipped, std::min(most, whole.length - skipped)};
 }
 
-Range local_range(const Mesh& mesh, PlacementList placements, int64_t axis, int64_t size, int dims) {
+detail::Range detail::local_range(const Mesh& mesh, PlacementList placements, int64_t axis, int64_t size, int dims) {
   Range range{0, size};
   for (int dim = 0; dim < std::min(dims, mesh.dims()); ++dim) {
     if (placements[dim].shards(axis)) range = detail::shard_of(range, mesh.size(dim), mesh.coordinate(dim));
@@ -103,7 +105,7 @@ Range local_range(const Mesh& mesh, PlacementList placements, int64_t axis, int6
   return range;
 }
 
-Shape local_shape(const Mesh& mesh, PlacementList placements, ShapeRef shape) {
+Shape detail::local_shape(const Mesh& mesh, PlacementList placements, ShapeRef shape) {
   Shape local = shape.copy();
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis)
     local[axis] = local_range(mesh, placements, axis, shape[axis].value()).length;

@@ -31,17 +31,23 @@ using PlacementList = ListRef<Placement>;
 
 std::string to_string(const Placement& placement);
 
+namespace detail {
+
 /// Some positions of an axis.
 struct Range {
   int64_t first;
   int64_t length;
 };
 
-/// What this rank has of an axis, after the first `dims` dims of the mesh have cut it.
+/// What this rank has of an axis, after the first `dims` dims of the mesh have cut it. The placements are checked ones.
 Range local_range(const Mesh& mesh, PlacementList placements, int64_t axis, int64_t size, int dims = INT32_MAX);
 Shape local_shape(const Mesh& mesh, PlacementList placements, ShapeRef shape);
 
-namespace detail {
+inline bool has_partial(PlacementList placements) {
+  return std::ranges::find(placements, Placement::partial, &Placement::kind) != placements.end();
+}
+/// With `Replicate()` for each that is partial.
+Placements without_partials(Placements placements);
 
 /// Counts axes from 0, and refuses placements that do not fit the mesh or a tensor of `rank` axes. None means
 /// replicated.

@@ -52,7 +52,7 @@ class Chooser {
   double cost(const Choice& choice, int dim) const {
     // Moving an operand costs more than leaving a result to be reduced, which may never be needed.
     constexpr double kLatency = 1000;
-    double total = std::ranges::count(choice.results, Placement::partial, &Placement::kind) > 0 ? 1 : 0;
+    double total = has_partial(choice.results) ? 1 : 0;
     // In place, any other placement has to be moved back.
     if (call_.in_place && choice.results[0] != placement(0, dim))
       total += move_cost(choice.results[0], placement(0, dim), 0, dim, kLatency) + 2;

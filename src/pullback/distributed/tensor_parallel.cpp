@@ -24,16 +24,20 @@ Tensor row_parallel_embedding(const Tensor& ids, const Tensor& table, std::optio
   const Mesh& mesh = mesh_of(table);
   check<ValueError>(table.dim() == 2 && placements_of(table) == Placements{Shard(0)},
                     "row_parallel_embedding: the table must be a matrix that is Shard(0)");
-  const auto [first, rows] = local_range(mesh, Shard(0), 0, table.size(0));
+  const auto [first, rows] = detail::local_range(mesh, Shard(0), 0, table.size(0));
   // Looking the ids up among all the rows refuses those that no rank has.
   const Tensor known = index_select(arange(table.shape(0)), 0, ids.flatten()).view(ids.shape());
   const Tensor is_mine = logical_and(ge(known, first), lt(known, first + rows));
+  std::optional<int64_t> own_padding;
   if (padding_index) {
-    *padding_index += (*padding_index < 0 ? table.size(0) : 0) - first;
-    if (*padding_index < 0 || *padding_index >= rows) padding_index.reset();
+    const int64_t count = table.size(0), row = *padding_index + (*padding_index < 0 ? count : 0);
+    check<IndexError>(
+        row >= 0 && row < count, "row_parallel_embedding: the padding index {} is outside a table of {} rows",
+        *padding_index, count);
+    if (row >= first && row < first + rows) own_padding = row - first;
   }
   const Tensor own = rows > 0 ? to_local(table) : constant_pad(to_local(table), {0, 0, 0, 1}, 0);
-  const Tensor found = embedding(where(is_mine, known - first, 0), own, padding_index, false);
+  const Tensor found = embedding(where(is_mine, known - first, 0), own, own_padding, false);
   return from_local(where(is_mine.unsqueeze(-1), found, 0), mesh, Partial());
 }
 

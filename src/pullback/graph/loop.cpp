@@ -147,7 +147,9 @@ bool align(const Link& a, const Link& b) {
   while (i >= 0 && j >= 0) {
     if (a.access.strides[i] != b.access.strides[j]) return false;
     const int64_t first = a.loop.extents[i], second = b.loop.extents[j];
-    if (first > second ? !split_axis(a.loop, i, second) : second > first && !split_axis(b.loop, j, first)) return false;
+    // The longer axis is split, and its outer part stays to be matched with the other loop's next.
+    if (first > second && !split_axis(a.loop, i, second)) return false;
+    if (second > first && !split_axis(b.loop, j, first)) return false;
     i -= first <= second ? 1 : 0;
     j -= second <= first ? 1 : 0;
   }

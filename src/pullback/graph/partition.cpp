@@ -116,9 +116,12 @@ Cut cut_within_budget(const Graph& graph, const Cut& ample, double budget) {
   for (int i = 0; i < kHalvings; ++i) {
     const double middle = (low + high) / 2;
     Cut cut = problem.solve(std::exp2(middle));
-    const bool fits = static_cast<double>(kept_bytes(graph, cut)) <= limit;
-    (fits ? low : high) = middle;
-    if (fits) best = std::move(cut);
+    if (static_cast<double>(kept_bytes(graph, cut)) <= limit) {
+      low = middle;
+      best = std::move(cut);
+    } else {
+      high = middle;
+    }
   }
   return best;
 }

@@ -20,7 +20,8 @@ std::optional<MatrixProduct> product_of(const Graph& graph, const Node& node) {
   const std::optional<Shape> rows = reshaped_strides(left.shape, left.strides, {m, k});
   if (!rows) return std::nullopt;
 
-  const size_t across = node.arguments.size() > 3 && node.arguments[3].plain.as<bool>() ? 0 : 1;
+  const bool is_transposed = node.arguments.size() > 3 && node.arguments[3].plain.as<bool>();
+  const size_t across = is_transposed ? 0 : 1;
   MatrixProduct product{
       m.value(),
       n.value(),

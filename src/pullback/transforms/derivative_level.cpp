@@ -41,8 +41,7 @@ Tensors DerivativeLevel::dispatch(const Call& call) {
   check(base == nullptr || !base->captured ||
             !any_tensor(lifted.args, [](size_t, const Tensor& tensor) { return is_tracked(tensor); }),
         "{}_ writes a differentiated value in place to a tensor that was made outside the transform. Pass that tensor "
-        "as an "
-        "argument of the transformed function, or write to a clone()",
+        "as an argument of the transformed function, or write to a clone()",
         call.op.public_name());
   autograd::detail::differentiate(lifted, *this);
   return {call.input(0)};

@@ -67,8 +67,11 @@ Tensors Vjp::operator()(TensorList cotangents, bool retain_graph) const {
 Derivatives grad_and_value(Differentiated function, TensorList primals) {
   Vjp pullback(function, primals);
   const Tensors& values = pullback.outputs.values;
-  check(values.size() == 1 && values[0].dim() == 0,
-        "grad: the function must return one scalar tensor; for more, use vjp or jacrev");
+  check(values.size() == 1,
+        "grad: the function must return one scalar tensor, not {} tensors; for more, use vjp or jacrev", values.size());
+  check(values[0].dim() == 0,
+        "grad: the function must return one scalar tensor, not one of shape {}; for more, use vjp or jacrev",
+        values[0].shape());
   Tensors grads = pullback(Tensor(), false);
   return {std::move(pullback.outputs), std::move(grads)};
 }

@@ -39,7 +39,8 @@ Tensors unit_vectors(TensorList tensors, SymInt first, SymInt count) {
 }  // namespace
 
 Derivatives jacrev(Differentiated function, TensorList primals, std::optional<int64_t> chunk_size) {
-  check<ValueError>(chunk_size.value_or(1) > 0, "jacrev: chunk_size must be greater than 0");
+  check<ValueError>(
+      chunk_size.value_or(1) > 0, "jacrev: chunk_size must be greater than 0, got {}", chunk_size.value_or(1));
   Vjp pullback(function, primals);
   const Tensors& values = pullback.outputs.values;
   const Shape counts = element_counts(values);
@@ -78,10 +79,11 @@ Derivatives jacfwd(Differentiated function, TensorList primals, Randomness rando
       },
       unit_vectors(primals, 0, total), {}, randomness);
 
+  // The results are a tangent for each value, then the values, and then `aux`.
   Derivatives jacobian;
   for (size_t i = value_count; i < results.size(); ++i) {
-    (i < 2 * value_count ? jacobian.outputs.values : jacobian.outputs.aux)
-        .push_back(batched[i] ? results[i][0] : results[i]);
+    Tensors& list = i < 2 * value_count ? jacobian.outputs.values : jacobian.outputs.aux;
+    list.push_back(batched[i] ? results[i][0] : results[i]);
   }
   for (size_t output = 0; output < value_count; ++output) {
     const ShapeRef shape = jacobian.outputs.values[output].shape();

@@ -109,6 +109,9 @@ Tensors VmapLevel::apply(autograd::Function& function, TensorList inputs) {
     BatchedFunction batched(function, {size_, randomness_}, values.batched);
     results = BatchedTensors{autograd::apply(batched, values.tensors), batched.batched_outputs()};
   }
+  check<ValueError>(results->batched.size() == results->tensors.size(),
+                    "vmap: a custom function's rule gave {} results, but said for {} whether they are batched",
+                    results->tensors.size(), results->batched.size());
   Tensors outputs = wrap(*results);
   // An input that comes back, as a dirty one must, keeps its identity.
   for (size_t i = 0; i < outputs.size(); ++i) {

@@ -166,7 +166,11 @@ std::vector<Action> dual_pipe_v(const Seat& seat) {
   }
   for (int i = 0; i < 2 * (seat.rank + 1); ++i) {
     const int stage = i % 2 == 0 ? up : down;
-    i <= seat.rank ? list.backward(stage) : list.input_half(stage);
+    if (i <= seat.rank) {
+      list.backward(stage);
+    } else {
+      list.input_half(stage);
+    }
   }
   for (int i = 0; i < seat.later_ranks(); ++i) {
     list.catch_up(seat.rank);

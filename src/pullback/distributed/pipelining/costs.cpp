@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "pullback/base/error.h"
-#include "pullback/distributed/pipelining/placement.h"
 
 namespace pullback::pipelining {
 namespace {
@@ -25,7 +24,7 @@ double StageCosts::time_of(Pass pass) const {
   return pass == Pass::input_half ? input_half : weight_half;
 }
 
-void check_costs(const Costs& costs, int stages) {
+void detail::check_costs(const Costs& costs, int stages) {
   const auto is_cost = [](double value) { return std::isfinite(value) && value >= 0; };
   check<ValueError>(std::ssize(costs.stages) == stages, "schedule: there are {} stages, but costs for {}", stages,
                     costs.stages.size());
@@ -50,7 +49,7 @@ Costs uniform_costs(int ranks, int stages, const StageCosts& per_rank, double tr
 }
 
 Costs costs_from(const Timeline& measured, double transfer) {
-  std::vector<std::array<std::vector<double>, kPassLetters.size()>> times;  // By stage and pass.
+  std::vector<std::array<std::vector<double>, detail::kPassLetters.size()>> times;  // By stage and pass.
   for (const std::vector<TimedAction>& row : measured) {
     for (const auto& [action, start, end] : row) {
       check<ValueError>(action.stage >= 0 && action.stage < kMostStages && end >= start,

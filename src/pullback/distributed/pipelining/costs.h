@@ -24,9 +24,6 @@ struct Costs {
   double transfer = 0;  ///< From one rank to another. It occupies neither.
 };
 
-/// A ValueError unless there are that many stages, and every number is finite and at least 0.
-void check_costs(const Costs& costs, int stages);
-
 /// Equal stages. `per_rank` is for a rank's whole share of the model, so that a model costs the same however finely it
 /// is cut.
 Costs uniform_costs(int ranks, int stages, const StageCosts& per_rank = {}, double transfer = 0);
@@ -35,4 +32,10 @@ Costs uniform_costs(int ranks, int stages, const StageCosts& per_rank = {}, doub
 /// not show memory, so that is as in `uniform_costs`: a microbatch takes 1 on a rank until its weight halves have run.
 Costs costs_from(const Timeline& measured, double transfer);
 
+namespace detail {
+
+/// A ValueError unless there are that many stages, and every number is finite and at least 0.
+void check_costs(const Costs& costs, int stages);
+
+}  // namespace detail
 }  // namespace pullback::pipelining

@@ -6,7 +6,6 @@
 #include <optional>
 
 #include "pullback/base/error.h"
-#include "pullback/distributed/pipelining/placement.h"
 #include "pullback/distributed/pipelining/verify.h"
 #include "pullback/io/file.h"
 
@@ -67,7 +66,7 @@ Action parse_cell(std::string_view cell, int row, int column) {
                      cell.size() > kMostShown ? "..." : "", complaint);
   };
   const size_t letter = std::min(cell.find_first_not_of("0123456789"), cell.size() - 1);
-  const size_t pass = kPassLetters.find(static_cast<char>(std::toupper(cell[letter])));
+  const size_t pass = detail::kPassLetters.find(static_cast<char>(std::toupper(cell[letter])));
   const auto stage = parse_index(cell.substr(0, letter));
   const auto microbatch = parse_index(cell.substr(letter + 1));
   if (!stage || !microbatch || pass == std::string_view::npos) {

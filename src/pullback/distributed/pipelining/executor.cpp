@@ -73,14 +73,20 @@ Executor::Executor(Schedule schedule, std::vector<Stage> stages, distributed::Gr
   std::set<int> wanted;
   std::multiset<int> given;
   for (const Action& action : schedule_.ranks[group.rank()]) wanted.insert(action.stage);
-  for (const Stage& stage : stages_) given.insert(stage.index);
+  for (const Stage& stage : stages_) {
+    check<ValueError>(stage.forward != nullptr, "pipeline stage {} has no forward function", stage.index);
+    check<ValueError>(
+        std::ranges::count(stage.syncs, nullptr) == 0, "pipeline stage {} has a null among its syncs", stage.index);
+    given.insert(stage.index);
+  }
   check<ValueError>(std::ranges::equal(wanted, given), "the schedule gives rank {} the stages [{}], but it has [{}]",
                     group.rank(), fmt::to_string(fmt::join(wanted, ", ")), fmt::to_string(fmt::join(given, ", ")));
 }
 
 std::vector<TimedAction> Executor::run_to_end(detail::RankRun& run) {
-  check(!std::exchange(is_running_, group_.size() > 1),
+  check(!is_running_,
         "an earlier step of this pipeline has failed, and left its ranks out of step; end the job and resume it");
+  is_running_ = group_.size() > 1;  // A rank that is alone cannot fall out of step.
   std::vector<TimedAction> times = run.run();
   is_running_ = false;
   return times;
@@ -120,7 +126,7 @@ Costs Executor::measured_costs() const {
 
 void Executor::tune(double memory_limit, Placement placement) {
   for (int stage = 0; stage < schedule_.stages; ++stage) {
-    check<ValueError>(schedule_.rank_of(stage) == rank_of(stage, placement, group_.size()),
+    check<ValueError>(schedule_.rank_of(stage) == detail::rank_of(stage, placement, group_.size()),
                       "that placement would move stage {} to another rank", stage);
   }
   schedule_ = automatic_schedule(group_.size(), schedule_.microbatches, measured_costs(), memory_limit, placement);

@@ -143,7 +143,11 @@ class GreedyStep {
       if (stage > 0) send(index, stage - 1, Pass::input_half);
     } else {
       rank.actions.push_back({stage, pass, done.forwards++});
-      stage + 1 < pipeline_.stages() ? send(index, stage + 1, Pass::forward) : send(index, stage, Pass::input_half);
+      if (stage + 1 < pipeline_.stages()) {
+        send(index, stage + 1, Pass::forward);
+      } else {
+        send(index, stage, Pass::input_half);
+      }
     }
   }
 

@@ -17,7 +17,7 @@ struct Pipeline {
   double memory_limit;
 
   int stages() const { return static_cast<int>(costs.stages.size()); }
-  int rank_of(int stage) const { return pipelining::rank_of(stage, placement, ranks); }
+  int rank_of(int stage) const { return detail::rank_of(stage, placement, ranks); }
 };
 
 /// How a rank chooses. Weight halves run when they fill a gap, or when a forward pass needs their memory.

@@ -1,7 +1,7 @@
 // A parcel is three rounds of messages: the length of its label, the label, and each tensor's elements.
 #include "pullback/distributed/pipelining/parcel.h"
 
-#include "pullback/compile/compile.h"
+#include "pullback/compile/outside_capture.h"
 #include "pullback/core/thread_state.h"
 #include "pullback/distributed/dtensor.h"
 #include "pullback/distributed/dtensor_state.h"

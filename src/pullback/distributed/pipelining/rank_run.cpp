@@ -119,7 +119,11 @@ void RankRun::pass_on(const Action& action, TensorList tensors) {
     return;
   }
   // A send that has ended gives up its memory here, or throws if it has failed.
-  std::erase_if(outgoing_, [](const comm::Work& work) { return work.is_completed() && (work.wait(), true); });
+  std::erase_if(outgoing_, [](const comm::Work& work) {
+    if (!work.is_completed()) return false;
+    work.wait();
+    return true;
+  });
   outgoing_.push_back(send_parcel({group_, owners_[stage], number}, tensors));
 }
 

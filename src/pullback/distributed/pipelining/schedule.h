@@ -8,6 +8,13 @@
 
 namespace pullback::pipelining {
 
+inline constexpr int kMostRanks = 4096;
+inline constexpr int kMostStages = 1 << 16;
+inline constexpr int kMostForwardPasses = 1 << 23;  ///< Stages times microbatches.
+
+/// A ValueError unless each count is at least 1 and within the limits above.
+void check_size(int64_t ranks, int64_t stages, int64_t microbatches);
+
 enum class Pass : uint8_t {
   forward,
   backward,     ///< The whole of it.
@@ -15,8 +22,12 @@ enum class Pass : uint8_t {
   weight_half,  ///< The rest, which nothing waits for.
 };
 
+namespace detail {
+
 /// In the order of `Pass`.
 inline constexpr std::string_view kPassLetters = "FBIW";
+
+}  // namespace detail
 
 struct Action {
   int stage;

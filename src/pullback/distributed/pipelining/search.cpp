@@ -160,8 +160,8 @@ void try_policies(const Pipeline& pipeline, Contest& contest) {
 Schedule automatic_schedule(int ranks, int microbatches, const Costs& costs, double memory_limit, Placement placement) {
   check_size(ranks, std::ssize(costs.stages), microbatches);
   const Pipeline pipeline{ranks, microbatches, placement, costs, memory_limit};
-  check_placement(placement, ranks, pipeline.stages());
-  check_costs(costs, pipeline.stages());
+  detail::check_placement(placement, ranks, pipeline.stages());
+  detail::check_costs(costs, pipeline.stages());
   const double least_memory = largest_rank_sum(pipeline, &StageCosts::memory_after_forward);
   check<ValueError>(
       is_within(least_memory, memory_limit),

@@ -40,7 +40,7 @@ double memory_change(const StageCosts& stage, Pass pass) {
 
 Prediction simulate(const Schedule& schedule, const Costs& costs) {
   verify(schedule);
-  check_costs(costs, schedule.stages);
+  detail::check_costs(costs, schedule.stages);
   const bool keeps_activations = !is_forward_only(schedule);
 
   Prediction prediction{.timeline = timeline_of(schedule, costs)};

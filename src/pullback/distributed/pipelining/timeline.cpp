@@ -53,8 +53,12 @@ TimeSpan span_of(const Timeline& timeline) {
 std::string xml_text(std::string_view text) {
   std::string escaped;
   for (const char c : text) {
-    const bool is_control = static_cast<uint8_t>(c) < ' ';
-    escaped += c == '&' ? "&amp;" : c == '<' ? "&lt;" : c == '>' ? "&gt;" : is_control ? " " : std::string_view(&c, 1);
+    switch (c) {
+      case '&': escaped += "&amp;"; break;
+      case '<': escaped += "&lt;"; break;
+      case '>': escaped += "&gt;"; break;
+      default: escaped += static_cast<uint8_t>(c) < ' ' ? ' ' : c;
+    }
   }
   return escaped;
 }

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "pullback/base/error.h"
-#include "pullback/distributed/pipelining/placement.h"
 #include "pullback/distributed/pipelining/replay.h"
 
 namespace pullback::pipelining {
@@ -22,6 +21,12 @@ Progress progress_before(Pass pass) {
 Progress progress_after(Pass pass) {
   if (pass == Pass::forward) return Progress::forward_done;
   return pass == Pass::input_half ? Progress::input_half_done : Progress::done;
+}
+
+/// The pass that is due, if the work is not done.
+Pass pass_after(Progress progress) {
+  if (progress == Progress::none) return Pass::forward;
+  return progress == Progress::forward_done ? Pass::backward : Pass::weight_half;
 }
 
 class Verifier {
@@ -59,11 +64,7 @@ class Verifier {
       for (int microbatch = 0; microbatch < schedule_.microbatches; ++microbatch) {
         const Progress progress = progress_[stage * schedule_.microbatches + microbatch];
         if (progress == goal) continue;
-        const Pass missing =
-            progress == Progress::none ? Pass::forward
-            : progress == Progress::forward_done
-                ? Pass::backward
-                : Pass::weight_half;
+        const Pass missing = pass_after(progress);
         fail<ValueError>("schedule: rank {} never runs {}{}", owners_[stage], Action{stage, missing, microbatch},
                          missing == Pass::backward ? " or its halves" : "");
       }
