@@ -105,12 +105,17 @@ bool ParsedArgs::take_special_keyword(const Op& op, std::string_view name, nb::h
     return true;
   }
   if (std::ranges::find(op.params(), ParamType::device, &Param::type) == op.params().end()) return false;
-  if (name == "requires_grad") requires_grad = value.is(Py_True);
+  if (name == "requires_grad") {
+    check<TypeError>(
+        PyBool_Check(value.ptr()), "{}() argument 'requires_grad' must be bool, not {}", op.name, class_name(value));
+    requires_grad = value.is(Py_True);
+    return true;
+  }
   if (name == "layout") {
     check<NotImplementedError>(
         value.is_none() || value.is(registered.layouts[0]), "{}: only the strided layout is supported", op.name);
   }
-  return name == "requires_grad" ? PyBool_Check(value.ptr()) : name == "layout" || name == "pin_memory";
+  return name == "layout" || name == "pin_memory";
 }
 
 bool ParsedArgs::convert(const Param& param, nb::handle value, Arg& arg) {

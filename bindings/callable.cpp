@@ -198,6 +198,7 @@ nb::object try_call(nb::handle callable, PythonArgs args) {
     ParsedArgs parsed;
     parsed.takes_numbers = overloads.returns_numbers && op->is_pointwise;
     if (!parsed.parse(*op, args) || (in_place && parsed.args()[0].as<Tensor>().impl()->is_number)) continue;
+    check<TypeError>(!in_place || !parsed.out, "{}() got an unexpected keyword argument 'out'", overloads.name);
     if (registered.dtensor != nullptr) refuse_mixed_operands(*op, parsed.args());
     return finish_call(overloads, *op, dispatch({*op, parsed.args(), in_place}), parsed);
   }

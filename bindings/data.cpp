@@ -1,4 +1,4 @@
-// Tensors from and to Python's own data: nested lists, buffers and coordinate lists.
+// Tensors from and to Python's own data: nested lists and buffers.
 #include "arguments.h"
 #include "casters.h"
 #include "pullback/core/kernel_support.h"
@@ -6,7 +6,6 @@
 #include "pullback/ops/copy.h"
 #include "pullback/ops/creation.h"
 #include "pullback/ops/factory.h"
-#include "pullback/sparse/coo.h"
 #include "tensor_type.h"
 
 namespace pullback::python {
@@ -45,6 +44,12 @@ Tensor from_buffer(nb::handle object) {
   return from_memory(buffer->buf, dtype, shape, strides, buffer);
 }
 
+/// NumPy's arrays and scalars. Other buffers, such as an `array.array`, count as sequences of numbers.
+bool is_array(nb::handle object) { return PyObject_CheckBuffer(object.ptr()) != 0 && nb::hasattr(object, "astype"); }
+
+/// The array's own copy has strides that a tensor can take, whatever the original's are.
+Tensor copy_of_array(nb::handle array) { return from_buffer(array.attr("copy")()); }
+
 /// Reads nested sequences into one list of numbers.
 class NestedData {
  public:
@@ -67,10 +72,9 @@ class NestedData {
 
  private:
   void read(nb::handle item, size_t depth) {
-    const bool is_array = is_tensor(item) || (PyObject_CheckBuffer(item.ptr()) != 0 && nb::hasattr(item, "tolist"));
-    if (is_array) {
+    if (is_tensor(item) || is_array(item)) {
       // The elements keep the array's dtype, where plain floats would take the default one.
-      include(is_tensor(item) ? tensor_in(item).dtype() : from_buffer(item.attr("copy")()).dtype());
+      include(is_tensor(item) ? tensor_in(item).dtype() : copy_of_array(item).dtype());
       const Scoped typed(within_array_, true);
       // A tensor of one element counts as a number wherever it is nested.
       read(item.attr(depth > 0 && is_tensor(item) && tensor_in(item).numel() == 1 ? "item" : "tolist")(), depth);
@@ -130,27 +134,11 @@ nb::object to_list(const Tensor& tensor) {
   return tensor.dtype() == DType::boolean ? to_nested_list<bool>(tensor) : to_nested_list<int64_t>(tensor);
 }
 
-void bind_sparse(nb::module_ module) {
-  module.def("coo_tensor", [](const Tensor& indices, const Tensor& values, const std::vector<int64_t>& shape) {
-    return sparse::coo_tensor(indices, values, shape);
-  });
-  module.def("to_sparse", sparse::to_sparse);
-  module.def("to_dense", sparse::to_dense);
-  module.def("coalesce", sparse::coalesce);
-  module.def("sparse_mask", sparse::sparse_mask);
-  module.def("values", sparse::values);
-  module.def("entries", [](const Tensor& tensor) {
-    const sparse::Entries& stored = sparse::entries(tensor);
-    return nb::make_tuple(stored.indices, stored.values, stored.coalesced);
-  });
-}
-
 }  // namespace
 
 Tensor tensor_from_data(nb::handle data, std::optional<DType> dtype) {
-  if (PyObject_CheckBuffer(data.ptr()) == 0 || !nb::hasattr(data, "astype")) return NestedData(data).to_tensor(dtype);
-  // The array's own copy has strides that a tensor can take, whatever the original's are.
-  const Tensor array = from_buffer(data.attr("copy")());
+  if (!is_array(data)) return NestedData(data).to_tensor(dtype);
+  const Tensor array = copy_of_array(data);
   return pullback::detail::packed_copy(array, dtype.value_or(array.dtype()));
 }
 
@@ -168,7 +156,6 @@ void bind_data(nb::module_& module) {
         return pullback::detail::thread_state.level != nullptr ? tensor.clone() : tensor;
       },
       nb::arg().none(), nb::arg().none());
-  bind_sparse(module.def_submodule("_sparse"));
 }
 
 }  // namespace pullback::python

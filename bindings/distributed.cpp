@@ -11,7 +11,6 @@
 #include "pullback/comm/transport.h"
 #include "pullback/distributed/checkpoint.h"
 #include "pullback/distributed/data_parallel.h"
-
 #include "pullback/distributed/fully_sharded.h"
 #include "pullback/distributed/tensor_parallel.h"
 

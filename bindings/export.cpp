@@ -4,10 +4,19 @@
 #include <nanobind/stl/filesystem.h>
 
 #include "casters.h"
-
 #include "pullback/export/program.h"
 
 namespace pullback::python {
+namespace {
+
+template <auto exporter>
+auto export_python_function(nb::handle function, const Tensors& examples, const std::vector<StoredTensor>& known,
+                            const std::vector<DynamicAxis>& axes) {
+  const auto call = [&](TensorList inputs) { return nb::cast<Tensors>(function(to_tuple(inputs))); };
+  return exporter(call, all_defined(examples), known, axes);
+}
+
+}  // namespace
 
 void bind_export(nb::module_& parent) {
   nb::module_ module = parent.def_submodule("_export");
@@ -37,16 +46,8 @@ void bind_export(nb::module_& parent) {
         }
         return self.program().run(inputs, stored);
       });
-  module.def("export", [](nb::handle function, const Tensors& examples, const std::vector<StoredTensor>& known,
-                          const std::vector<DynamicAxis>& axes) {
-    return export_function([&](TensorList inputs) { return nb::cast<Tensors>(function(to_tuple(inputs))); },
-                           all_defined(examples), known, axes);
-  });
-  module.def("export_stages", [](nb::handle function, const Tensors& examples, const std::vector<StoredTensor>& known,
-                                 const std::vector<DynamicAxis>& axes) {
-    return export_stages([&](TensorList inputs) { return nb::cast<Tensors>(function(to_tuple(inputs))); },
-                         all_defined(examples), known, axes);
-  });
+  module.def("export", export_python_function<export_function>);
+  module.def("export_stages", export_python_function<export_stages>);
   module.def("end_stage", end_stage);
 }
 

@@ -1,3 +1,4 @@
+// The extension module, and the services of the interpreter that the library calls as its host.
 #include "casters.h"
 #include "pullback/core/host.h"
 
@@ -87,9 +88,9 @@ NB_MODULE(_C, module) {
   module.def("_register_constants", register_constants);
   module.def("_register_tensor", register_tensor);
   for (const auto bind :
-       {bind_errors, bind_settings, bind_tensor, bind_ops, bind_data, bind_sharing, bind_profiler, bind_graph,
-        bind_functions, bind_subclasses, bind_transforms, bind_compiler, bind_sizes, bind_export, bind_distributed,
-        bind_pipelining}) {
+       {bind_errors, bind_settings, bind_tensor, bind_ops, bind_data, bind_sparse, bind_sharing, bind_profiler,
+        bind_graph, bind_functions, bind_subclasses, bind_transforms, bind_compiler, bind_sizes, bind_export,
+        bind_distributed, bind_pipelining}) {
     bind(module);
   }
 }

@@ -2,7 +2,7 @@
 #include <chrono>
 
 #include "casters.h"
-#include "pullback/core/layers.h"
+#include "modes.h"
 
 namespace pullback::python {
 namespace {
@@ -35,13 +35,9 @@ class OpTimer final : public Mode {
     return results;
   }
 
-  void enter() { outer = std::exchange(pullback::detail::thread_state.mode, this); }
-
   /// (name, start, end, new bytes, live bytes, shapes) for each op.
   nb::list exit() {
-    check(pullback::detail::thread_state.mode == this,
-          "a profiler must stop on the thread that started it, after the modes that were entered since");
-    pullback::detail::thread_state.mode = outer;
+    leave_mode(*this);
     nb::list list;
     for (const Record& r : std::exchange(records_, {})) {
       const std::string name = std::string(r.op->public_name()) + (r.in_place ? "_" : "");
@@ -68,7 +64,7 @@ class OpTimer final : public Mode {
 void bind_profiler(nb::module_& module) {
   nb::class_<OpTimer>(module, "_OpTimer")
       .def(nb::init<bool>())
-      .def("enter", &OpTimer::enter)
+      .def("enter", enter_mode<OpTimer>)
       .def("exit", &OpTimer::exit);
 }
 

@@ -101,6 +101,7 @@ void bind_errors(nb::module_& module);
 void bind_tensor(nb::module_& module);
 void bind_ops(nb::module_& module);
 void bind_data(nb::module_& module);
+void bind_sparse(nb::module_& module);
 void bind_sharing(nb::module_& module);
 void bind_profiler(nb::module_& module);
 void bind_settings(nb::module_& module);

@@ -1,7 +1,7 @@
 // Tensor subclasses and modes written in Python: `__torch_function__` and `__torch_dispatch__`.
 #include "callable.h"
 #include "casters.h"
-#include "pullback/core/layers.h"
+#include "modes.h"
 #include "pullback/ops/reshape.h"
 
 namespace pullback::python {
@@ -60,13 +60,6 @@ class PythonMode final : public Mode {
  public:
   explicit PythonMode(nb::object handler) : handler_(std::move(handler)) {}
   Tensors dispatch(const Call& call) override { return call_dispatch_handler(handler_, call); }
-
-  void enter() { outer = std::exchange(pullback::detail::thread_state.mode, this); }
-  void exit() {
-    check(pullback::detail::thread_state.mode == this,
-          "dispatch modes must be left in the reverse order of their entry, on the same thread");
-    pullback::detail::thread_state.mode = outer;
-  }
 
  private:
   nb::object handler_;
@@ -141,8 +134,8 @@ void bind_subclasses(nb::module_& module) {
   });
   nb::class_<PythonMode>(module, "_DispatchMode")
       .def(nb::init<nb::object>())
-      .def("enter", &PythonMode::enter)
-      .def("exit", &PythonMode::exit);
+      .def("enter", enter_mode<PythonMode>)
+      .def("exit", leave_mode<PythonMode>);
 }
 
 }  // namespace pullback::python

@@ -34,12 +34,6 @@ void bind_transforms(nb::module_& parent) {
       .value("different", Randomness::different);
   module.def("unwrap_if_dead", unwrap_if_dead);
   module.def("is_functorch_wrapped_tensor", [](const Tensor& tensor) { return as_lifted(tensor) != nullptr; });
-  module.def("is_batchedtensor", [](const Tensor& tensor) {
-    return as_lifted(tensor) != nullptr && as_lifted(tensor)->level->is_batching();
-  });
-  module.def("is_gradtrackingtensor", [](const Tensor& tensor) {
-    return as_lifted(tensor) != nullptr && !as_lifted(tensor)->level->is_batching();
-  });
   module.def("get_unwrapped", [](const Tensor& tensor) {
     return as_lifted(tensor) != nullptr ? as_lifted(tensor)->value : tensor;
   });
