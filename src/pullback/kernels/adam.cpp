@@ -70,7 +70,7 @@ void adam(const AdamSettings& settings, std::span<const AdamArrays<T>> parameter
   // meets the same instructions for any number of threads.
   constexpr int64_t kBlock = 64;
   int64_t blocks = 0;
-  for (const AdamArrays<T>& arrays : parameters) blocks += count_pieces(arrays.count, kBlock);
+  for (const AdamArrays<T>& arrays : parameters) blocks += count_steps(arrays.count, kBlock);
 
   const auto kernel = PULLBACK_DISPATCH(adam_range<T>);
   parallel_for(blocks, grain_for(4 * kBlock), [&](int64_t begin, int64_t end) {
@@ -81,7 +81,7 @@ void adam(const AdamSettings& settings, std::span<const AdamArrays<T>> parameter
     for (const AdamArrays<T>& arrays : parameters) {
       const int64_t first = std::max<int64_t>((begin - blocks_before) * kBlock, 0);
       const int64_t last = std::min((end - blocks_before) * kBlock, arrays.count);
-      blocks_before += count_pieces(arrays.count, kBlock);
+      blocks_before += count_steps(arrays.count, kBlock);
       if (first >= last) continue;
       if (arrays.step != step) {
         step = arrays.step;

@@ -37,27 +37,26 @@ class Unfolding {
       const T* filters = weight + group * p_.outputs * rows_;
       const T* shifts = bias != nullptr ? bias + group * p_.outputs : nullptr;
       if (p_.channels_last) {
-        gemm<T>({columns_,
-                 p_.outputs,
-                 rows_,
-                 {windows_.data(), 1, columns_},
-                 {filters, 1, rows_},
-                 out.data,
-                 out.column_stride,
-                 shifts});
+        gemm<T>({.m = columns_,
+                 .n = p_.outputs,
+                 .k = rows_,
+                 .a = {windows_.data(), 1, columns_},
+                 .b = {filters, 1, rows_},
+                 .out = out.data,
+                 .out_row_stride = out.column_stride,
+                 .bias = shifts});
         return;
       }
       for (int64_t i = 0; shifts != nullptr && i < p_.outputs; ++i)
         std::fill_n(out.data + i * columns_, columns_, shifts[i]);
-      gemm<T>({p_.outputs,
-               columns_,
-               rows_,
-               {filters, rows_, 1},
-               {windows_.data(), columns_, 1},
-               out.data,
-               columns_,
-               nullptr,
-               shifts != nullptr});
+      gemm<T>({.m = p_.outputs,
+               .n = columns_,
+               .k = rows_,
+               .a = {filters, rows_, 1},
+               .b = {windows_.data(), columns_, 1},
+               .out = out.data,
+               .out_row_stride = columns_,
+               .accumulate = shifts != nullptr});
     });
   }
 
@@ -65,13 +64,13 @@ class Unfolding {
   void to_input(T* input, const T* output, const T* weight) const {
     std::fill_n(input, p_.batch * p_.groups * p_.inputs * input_positions_, T{0});
     for_each_part([&](int64_t sample, int64_t group) {
-      gemm<T>({rows_,
-               columns_,
-               p_.outputs,
-               {weight + group * p_.outputs * rows_, 1, rows_},
-               part(output, p_.outputs, columns_, sample, group),
-               windows_.data(),
-               columns_});
+      gemm<T>({.m = rows_,
+               .n = columns_,
+               .k = p_.outputs,
+               .a = {weight + group * p_.outputs * rows_, 1, rows_},
+               .b = part(output, p_.outputs, columns_, sample, group),
+               .out = windows_.data(),
+               .out_row_stride = columns_});
       for_each_entry(part(input, p_.inputs, input_positions_, sample, group), [](const T& entry, T* element) {
         if (element != nullptr) *element += entry;
       });
@@ -82,15 +81,14 @@ class Unfolding {
   void to_weight(T* weight, const T* output, const T* input) const {
     for_each_part([&](int64_t sample, int64_t group) {
       unfold(part(input, p_.inputs, input_positions_, sample, group));
-      gemm<T>({p_.outputs,
-               rows_,
-               columns_,
-               part(output, p_.outputs, columns_, sample, group),
-               {windows_.data(), 1, columns_},
-               weight + group * p_.outputs * rows_,
-               rows_,
-               nullptr,
-               sample > 0});
+      gemm<T>({.m = p_.outputs,
+               .n = rows_,
+               .k = columns_,
+               .a = part(output, p_.outputs, columns_, sample, group),
+               .b = {windows_.data(), 1, columns_},
+               .out = weight + group * p_.outputs * rows_,
+               .out_row_stride = rows_,
+               .accumulate = sample > 0});
     });
   }
 
@@ -151,43 +149,24 @@ class Unfolding {
   Scratch<T> windows_{rows_ * columns_};
 };
 
-bool convolve_quickly(const Convolution& problem, ConvolutionTarget target, float* result, const float* first,
-                      const float* second, const float* bias = nullptr) {
-  return winograd_convolve(problem, target, result, first, second, bias) ||
-         onednn_convolve(problem, target, result, first, second, bias);
-}
-
 }  // namespace
 
 template <class T>
-void convolve(const Convolution& problem, T* output, const T* input, const T* weight, const T* bias) {
+void convolve(const Convolution& problem, ConvolutionTarget target, T* result, const T* first, const T* second,
+              const T* bias) {
   if constexpr (std::is_same_v<T, float>) {
-    if (convolve_quickly(problem, ConvolutionTarget::output, output, input, weight, bias)) return;
+    if (winograd_convolve(problem, target, result, first, second, bias)) return;
+    if (onednn_convolve(problem, target, result, first, second, bias)) return;
   }
-  Unfolding<T>(problem).to_output(output, input, weight, bias);
+  const Unfolding<T> unfolding(problem);
+  switch (target) {
+    case ConvolutionTarget::output: return unfolding.to_output(result, first, second, bias);
+    case ConvolutionTarget::input: return unfolding.to_input(result, first, second);
+    case ConvolutionTarget::weight: return unfolding.to_weight(result, first, second);
+  }
 }
 
-template <class T>
-void convolve_to_input(const Convolution& problem, T* input, const T* output, const T* weight) {
-  if constexpr (std::is_same_v<T, float>) {
-    if (convolve_quickly(problem, ConvolutionTarget::input, input, output, weight)) return;
-  }
-  Unfolding<T>(problem).to_input(input, output, weight);
-}
-
-template <class T>
-void convolve_to_weight(const Convolution& problem, T* weight, const T* output, const T* input) {
-  if constexpr (std::is_same_v<T, float>) {
-    if (convolve_quickly(problem, ConvolutionTarget::weight, weight, output, input)) return;
-  }
-  Unfolding<T>(problem).to_weight(weight, output, input);
-}
-
-template void convolve(const Convolution&, float*, const float*, const float*, const float*);
-template void convolve(const Convolution&, double*, const double*, const double*, const double*);
-template void convolve_to_input(const Convolution&, float*, const float*, const float*);
-template void convolve_to_input(const Convolution&, double*, const double*, const double*);
-template void convolve_to_weight(const Convolution&, float*, const float*, const float*);
-template void convolve_to_weight(const Convolution&, double*, const double*, const double*);
+template void convolve(const Convolution&, ConvolutionTarget, float*, const float*, const float*, const float*);
+template void convolve(const Convolution&, ConvolutionTarget, double*, const double*, const double*, const double*);
 
 }  // namespace pullback::kernels

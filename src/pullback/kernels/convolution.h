@@ -33,14 +33,12 @@ struct Convolution {
   auto operator<=>(const Convolution&) const = default;
 };
 
-/// `bias` is null, or has one value for each output channel.
-template <class T>
-void convolve(const Convolution& problem, T* output, const T* input, const T* weight, const T* bias);
+/// The operand that is computed from the other two, which are passed in the order output, input, weight.
+enum class ConvolutionTarget : uint8_t { output, input, weight };
 
+/// `bias` is null, or has one value for each channel of an output that is the target.
 template <class T>
-void convolve_to_input(const Convolution& problem, T* input, const T* output, const T* weight);
-
-template <class T>
-void convolve_to_weight(const Convolution& problem, T* weight, const T* output, const T* input);
+void convolve(const Convolution& problem, ConvolutionTarget target, T* result, const T* first, const T* second,
+              const T* bias);
 
 }  // namespace pullback::kernels

@@ -6,7 +6,8 @@
 namespace pullback::kernels {
 
 /// Floats become integers by truncation (narrow integers wrap), and anything but zero becomes true. A source whose
-/// strides are all 0 fills. The operands are the same memory exactly, or do not overlap.
+/// strides are all 0 fills, and as an exception its strides may be negative. The operands are the same memory exactly,
+/// or do not overlap.
 void copy(Extents shape, const Strided& out, const Strided& source);
 
 }  // namespace pullback::kernels

@@ -30,9 +30,9 @@ int threads_for_work(double work) {
   return static_cast<int>(std::min<double>(available_threads(), work / kProductWorkPerThread));
 }
 
+/// With AVX2 or AVX-512, `highway_gemm` is at least as fast at every size.
 bool prefers_onednn(const Product<float>& p) {
-  return product_work(p) >= kLeastOneDnnWork && std::min({p.m, p.n, p.k}) >= kLeastOneDnnSize &&
-         !highway_gemm_is_tuned();
+  return product_work(p) >= kLeastOneDnnWork && std::min({p.m, p.n, p.k}) >= kLeastOneDnnSize && !runs_avx2_or_avx512();
 }
 
 /// Integers wrap around on overflow.

@@ -123,7 +123,7 @@ template <class T>
 void layer_norm_backward(int64_t rows, int64_t width, const LayerNormGrads<T>& out, const T* grad, const T* input,
                          const T* means, const T* inverse_deviations, const T* weight) {
   constexpr int64_t kBlockRows = 32;
-  const int64_t blocks = count_pieces(rows, kBlockRows);
+  const int64_t blocks = count_steps(rows, kBlockRows);
   const BlockSums weight_sums(blocks, width, out.weight);
   const BlockSums bias_sums(blocks, width, out.bias);
   const auto kernel = PULLBACK_DISPATCH(normalise_backward_row<T>);

@@ -25,6 +25,7 @@ constexpr int64_t kMostBlockElements = 1 << 18;
 /// Copies between lines in a buffer and those of a tensor, where rows are lines.
 void copy_lines(Converter convert, int64_t lines, int64_t length, const Strided& to, const Strided& from) {
   constexpr int64_t kPiece = 64;
+  // Where lines interleave, short pieces of all of them share their cache lines. The writes set the direction.
   const bool gathers = from.strides[0] < from.strides[1], scatters = to.strides[0] < to.strides[1];
   const int64_t piece = lines > 1 && (gathers || scatters) ? kPiece : length;
   const size_t rows = lines > 1 && scatters ? 1 : 0;
@@ -52,18 +53,18 @@ void for_each_line(Extents shape, int64_t axis, const Strided& out, const Stride
   // One more cache line keeps the lines from competing for a set.
   const std::array<int64_t, 2> in_buffer = {length + 16, 1};
   const std::array in_out = {next[0], out.strides[axis]}, in_input = {next[1], input.strides[axis]};
+  const Converter read = converter(dtype_of<T>, input.dtype), write = converter(out.dtype, dtype_of<T>);
   parallel_for(count_points(nest), grain_for(cost * length), [&](int64_t begin, int64_t end) {
     const Scratch<T> values(block * in_buffer[0]);
     const Strided buffer = {values.data(), dtype_of<T>, in_buffer.data()};
     for_each_run(nest, begin, end, [&](const Offsets& at, int64_t count) {
       for (int64_t first = 0; first < count; first += block) {
         const int64_t lines = std::min(block, count - first), offset = at[0] + first * next[0];
-        copy_lines(converter(dtype_of<T>, input.dtype), lines, length, buffer,
-                   {element_at(input, at[1] + first * next[1]), input.dtype, in_input.data()});
+        copy_lines(
+            read, lines, length, buffer, {element_at(input, at[1] + first * next[1]), input.dtype, in_input.data()});
         for (int64_t i = 0; i < lines; ++i) body(std::span(&values[i * in_buffer[0]], length), offset + i * next[0]);
         if constexpr (Replaces) {
-          copy_lines(converter(out.dtype, dtype_of<T>), lines, length,
-                     {element_at(out, offset), out.dtype, in_out.data()}, buffer);
+          copy_lines(write, lines, length, {element_at(out, offset), out.dtype, in_out.data()}, buffer);
         }
       }
     });

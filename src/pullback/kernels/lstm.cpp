@@ -29,8 +29,14 @@ void lstm(const Lstm<T, T>& problem) {
   }
   for (int64_t t = 0; t < steps; ++t) {
     T* const sums = problem.gates + t * batch * wide;
-    gemm<T>(
-        {batch, wide, width, {hiddens + t * plane, width, 1}, {transposed.data(), wide, 1}, sums, wide, nullptr, true});
+    gemm<T>({.m = batch,
+             .n = wide,
+             .k = width,
+             .a = {hiddens + t * plane, width, 1},
+             .b = {transposed.data(), wide, 1},
+             .out = sums,
+             .out_row_stride = wide,
+             .accumulate = true});
     for (int64_t row = 0; row < batch; ++row) {
       T *const write = sums + row * wide, *const keep = write + width, *const fresh = keep + width,
                *const show = fresh + width;
@@ -71,10 +77,21 @@ void lstm_backward(const Lstm<T, const T>& problem, const T* outputs, const Lstm
         out.cell[at] = cell * keep;
       }
     }
-    gemm<T>(
-        {batch, width, wide, {out.gates + t * batch * wide, wide, 1}, {problem.weight, width, 1}, out.hidden, width});
+    gemm<T>({.m = batch,
+             .n = width,
+             .k = wide,
+             .a = {out.gates + t * batch * wide, wide, 1},
+             .b = {problem.weight, width, 1},
+             .out = out.hidden,
+             .out_row_stride = width});
   }
-  gemm<T>({wide, width, problem.steps * batch, {out.gates, 1, wide}, {problem.hiddens, width, 1}, out.weight, width});
+  gemm<T>({.m = wide,
+           .n = width,
+           .k = problem.steps * batch,
+           .a = {out.gates, 1, wide},
+           .b = {problem.hiddens, width, 1},
+           .out = out.weight,
+           .out_row_stride = width});
 }
 
 template void lstm(const Lstm<float, float>&);

@@ -118,7 +118,7 @@ void pointwise_contiguous(const PointwiseKernel& kernel, DType compute, int64_t 
   if (count < 2 * kernel.grain) return loop(count, out, inputs, 0);
 
   constexpr int64_t kBlock = 16;  // Threads start on cache lines.
-  parallel_for(count_pieces(count, kBlock), kernel.grain / kBlock, [&](int64_t begin, int64_t end) {
+  parallel_for(count_steps(count, kBlock), kernel.grain / kBlock, [&](int64_t begin, int64_t end) {
     const int64_t skipped = begin * kBlock * item_size(compute);
     std::array<const void*, kMostPointwiseInputs> runs;
     for (int i = 0; i < kernel.arity; ++i) runs[i] = static_cast<const std::byte*>(inputs[i]) + skipped;

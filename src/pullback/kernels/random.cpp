@@ -66,11 +66,11 @@ constexpr int64_t kRandomBatch = 512;
 template <int64_t Words, class Body>
 void for_each_random_batch(RandomKey key, int64_t count, const Body& body) {
   const auto generate = PULLBACK_DISPATCH(philox);
-  parallel_for(count_pieces(count, kRandomBatch), grain_for(4 * Words * kRandomBatch), [&](int64_t begin, int64_t end) {
+  parallel_for(count_steps(count, kRandomBatch), grain_for(4 * Words * kRandomBatch), [&](int64_t begin, int64_t end) {
     alignas(detail::kAlignment) uint32_t words[Words * kRandomBatch];
     for (int64_t first = begin * kRandomBatch; first < end * kRandomBatch; first += kRandomBatch) {
       const int64_t size = std::min(kRandomBatch, count - first);
-      generate(key, first * Words / 4, count_pieces(size, kRandomGroup) * kRandomGroup * Words / 4, words);
+      generate(key, first * Words / 4, pad_to(size, kRandomGroup) * Words / 4, words);
       body(first, size, words);
     }
   });
@@ -85,7 +85,7 @@ void draw_reals(RandomKey key, bool normal, DType dtype, int64_t count, void* ou
   const Converter convert = converter(dtype, dtype_of<T>);
   for_each_random_batch<sizeof(T) / 4>(key, count, [&](int64_t first, int64_t size, const uint32_t* words) {
     alignas(detail::kAlignment) T values[kRandomBatch];
-    const int64_t padded = count_pieces(size, kRandomGroup) * kRandomGroup;
+    const int64_t padded = pad_to(size, kRandomGroup);
     to_uniform(padded, values, words, bits);
     if (normal) to_normal(padded, values, kRandomGroup / 2);
     convert(1, size, {element_at({out, dtype}, first), 0, 1}, {values, 0, 1});

@@ -112,7 +112,7 @@ class Reducer {
       });
       return;
     }
-    const int64_t middle = begin + count_pieces(end - begin, leaf_) / 2 * leaf_;
+    const int64_t middle = begin + count_steps(end - begin, leaf_) / 2 * leaf_;
     alignas(detail::kAlignment) T later[kWidestStrip];
     fold_tree(strip, begin, middle, totals);
     fold_tree(strip, middle, end, later);

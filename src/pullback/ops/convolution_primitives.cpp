@@ -12,6 +12,8 @@
 namespace pullback::detail {
 namespace {
 
+using kernels::ConvolutionTarget;
+
 bool convolves_channels_last(const Tensor& a, const Tensor& b) {
   return a.dim() > 3 && (has_channels_last(a) || has_channels_last(b));
 }
@@ -32,27 +34,36 @@ kernels::Convolution convolution_problem(
   return p;
 }
 
-/// Calls `kernel(channels_last, result, a, b)` with dense data in the layout of the result, unless a tensor is empty.
-template <class Kernel>
-void run_convolution(const Tensor& result, const Tensor& a, const Tensor& b, const Kernel& kernel) {
+/// Computes `result` from the other two operands, which it first makes dense in the layout of the result.
+template <ConvolutionTarget target>
+void run_convolution(const Tensor& result, const Tensor& a, const Tensor& b, IntList stride, IntList padding,
+                     IntList dilation, int64_t groups, const Tensor& bias) {
   if (result.numel() == 0) return;
   if (a.numel() == 0 || b.numel() == 0) {
     std::memset(result.data_ptr(), 0, result.numel() * item_size(result.dtype()));
     return;
   }
+  const Tensor& output = target == ConvolutionTarget::output ? result : a;
+  const Tensor& weight = target == ConvolutionTarget::weight ? result : b;
+  const Tensor& input = target == ConvolutionTarget::input ? result : target == ConvolutionTarget::output ? a : b;
   const bool channels_last = convolves_channels_last(a, b);
   const Tensor dense_a = packed_spatial(a, channels_last), dense_b = packed_spatial(b, channels_last);
   visit_float_or_double(result.dtype(), [&]<class T>(T) {
-    kernel(channels_last, result.data<T>(), dense_a.data<T>(), dense_b.data<T>());
+    kernels::convolve<T>(convolution_problem(output, input, weight, channels_last, stride, padding, dilation, groups),
+                         target, result.data<T>(), dense_a.data<T>(), dense_b.data<T>(), data_or_null<T>(packed(bias)));
   });
 }
 
-void convolution_kernel(const Tensor& output, const Tensor& input, const Tensor& weight, IntList stride,
-                        IntList padding, IntList dilation, int64_t groups, const Tensor& bias) {
-  run_convolution(output, input, weight, [&]<class T>(bool channels_last, T* y, const T* x, const T* w) {
-    kernels::convolve<T>(convolution_problem(output, input, weight, channels_last, stride, padding, dilation, groups),
-                         y, x, w, data_or_null<T>(packed(bias)));
-  });
+/// The op that gives `target`, but for its derivatives and its batching.
+template <ConvolutionTarget target>
+OpBuilder convolution_to(std::string_view name, std::string_view signature) {
+  return primitive(name, signature)
+      .shape(kConvolutionShape)
+      .kernel([](const Tensor& result, const Tensor& a, const Tensor& b, ShapeRef, IntList stride, IntList padding,
+                 IntList dilation, int64_t groups) {
+        run_convolution<target>(result, a, b, stride, padding, dilation, groups, {});
+      })
+      .forward(Forward::multilinear);
 }
 
 /// The gradient of the operand at `position`, from `op` with the settings of the call that is differentiated.
@@ -85,16 +96,11 @@ Tensors convolve_as_groups(const BatchedCall& b) {
 }  // namespace
 
 const Op convolution_op =
-    primitive("_convolution",
-              "Tensor input, Tensor weight, Shape size, int[] stride, int[] padding, int[] dilation, int groups")
-        .shape(kConvolutionShape)
-        .kernel([](const Tensor& output, const Tensor& input, const Tensor& weight, ShapeRef, IntList stride,
-                   IntList padding, IntList dilation, int64_t groups) {
-          convolution_kernel(output, input, weight, stride, padding, dilation, groups, {});
-        })
+    convolution_to<ConvolutionTarget::output>(
+        "_convolution",
+        "Tensor input, Tensor weight, Shape size, int[] stride, int[] padding, int[] dilation, int groups")
         .pullback(0, reads(1), convolution_input_grad)
         .pullback(1, reads(0), convolution_weight_grad)
-        .forward(Forward::multilinear)
         .batching(convolve_as_groups<1, 0, 1>);
 
 const Op biased_convolution_op =
@@ -105,7 +111,7 @@ const Op biased_convolution_op =
         .shape(kConvolutionShape)
         .kernel([](const Tensor& output, const Tensor& input, const Tensor& weight, ShapeRef, IntList stride,
                    IntList padding, IntList dilation, int64_t groups, const Tensor& bias) {
-          convolution_kernel(output, input, weight, stride, padding, dilation, groups, bias);
+          run_convolution<ConvolutionTarget::output>(output, input, weight, stride, padding, dilation, groups, bias);
         })
         .decomposition([](const Tensor& input, const Tensor& weight, ShapeRef shape, IntList stride, IntList padding,
                           IntList dilation, int64_t groups, const Tensor& bias) {
@@ -117,35 +123,19 @@ const Op biased_convolution_op =
         .pullback(7, reads(), [](const Derivation& c) { return c.grad().sum(axes_beside_channels(c.grad().dim())); });
 
 const Op convolution_input_op =
-    primitive("_convolution_input",
-              "Tensor output, Tensor weight, Shape size, int[] stride, int[] padding, int[] dilation, int groups")
-        .shape(kConvolutionShape)
-        .kernel([](const Tensor& input, const Tensor& output, const Tensor& weight, ShapeRef, IntList stride,
-                   IntList padding, IntList dilation, int64_t groups) {
-          run_convolution(input, output, weight, [&]<class T>(bool channels_last, T* x, const T* y, const T* w) {
-            kernels::convolve_to_input(
-                convolution_problem(output, input, weight, channels_last, stride, padding, dilation, groups), x, y, w);
-          });
-        })
+    convolution_to<ConvolutionTarget::input>(
+        "_convolution_input",
+        "Tensor output, Tensor weight, Shape size, int[] stride, int[] padding, int[] dilation, int groups")
         .pullback(0, reads(1), [](auto& c) { return convolve_back(c, 0, convolution_op, c.grad(), c.input(1)); })
         .pullback(1, reads(0), [](auto& c) { return convolve_back(c, 1, convolution_weight_op, c.input(0), c.grad()); })
-        .forward(Forward::multilinear)
         .batching(convolve_as_groups<1, 0, 1>);
 
 const Op convolution_weight_op =
-    primitive("_convolution_weight",
-              "Tensor output, Tensor input, Shape size, int[] stride, int[] padding, int[] dilation, int groups")
-        .shape(kConvolutionShape)
-        .kernel([](const Tensor& weight, const Tensor& output, const Tensor& input, ShapeRef, IntList stride,
-                   IntList padding, IntList dilation, int64_t groups) {
-          run_convolution(weight, output, input, [&]<class T>(bool channels_last, T* w, const T* y, const T* x) {
-            kernels::convolve_to_weight(
-                convolution_problem(output, input, weight, channels_last, stride, padding, dilation, groups), w, y, x);
-          });
-        })
+    convolution_to<ConvolutionTarget::weight>(
+        "_convolution_weight",
+        "Tensor output, Tensor input, Shape size, int[] stride, int[] padding, int[] dilation, int groups")
         .pullback(0, reads(1), [](auto& c) { return convolve_back(c, 0, convolution_op, c.input(1), c.grad()); })
         .pullback(1, reads(0), [](auto& c) { return convolve_back(c, 1, convolution_input_op, c.input(0), c.grad()); })
-        .forward(Forward::multilinear)
         .batching(convolve_as_groups<1, 1, 0>);
 
 }  // namespace pullback::detail

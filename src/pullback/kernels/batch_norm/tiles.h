@@ -25,16 +25,16 @@ class ChannelTiles {
   explicit ChannelTiles(const ChannelLayout& layout)
       : layout_(layout),
         rows_(layout.inner == 1 ? kInterleavedRows : 1),
-        channels_(std::min(layout.channels, count_pieces(kElements, rows_ * layout.inner))) {}
+        channels_(std::min(layout.channels, count_steps(kElements, rows_ * layout.inner))) {}
 
-  int64_t bands() const { return count_pieces(layout_.rows, rows_); }
+  int64_t bands() const { return count_steps(layout_.rows, rows_); }
   /// The elements that one channel has in a band.
   int64_t count_in(int64_t band) const { return std::min(rows_, layout_.rows - band * rows_) * layout_.inner; }
 
   /// Calls `body(tile, offset)` in parallel, where `offset` is that of the tile's band in a [bands, channels] array.
   template <class Body>
   void for_each(const Body& body) const {
-    const int64_t across = count_pieces(layout_.channels, channels_);
+    const int64_t across = count_steps(layout_.channels, channels_);
     parallel_for(bands() * across, grain_for(rows_ * channels_ * layout_.inner), [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         const int64_t band = i / across, row = band * rows_, channel = i % across * channels_;

@@ -36,12 +36,13 @@ struct ConvolutionTerms {
       before.push_back(axis.padding);
       const int64_t reach = (axis.output - 1) * axis.stride + (axis.taps - 1) * axis.dilation + 1 - axis.padding;
       after.push_back(std::max<int64_t>(reach - axis.input, 0));
-      expressible = expressible && axis.input - reach < axis.stride;
+      const bool fits_int = std::in_range<int>(std::max({axis.stride, axis.dilation, axis.padding, reach}));
+      expressible = expressible && fits_int && axis.input - reach < axis.stride;
     }
   }
 
   Dims input, output, weight, strides, gaps, before, after;
-  bool expressible = true;  ///< oneDNN wants an output for every window that fits.
+  bool expressible = true;  ///< oneDNN counts in `int`, and wants an output for every window that fits.
 };
 
 MemoryLayout open_layout(const Dims& sizes) { return {sizes, dnnl::memory::data_type::f32, Format::any}; }

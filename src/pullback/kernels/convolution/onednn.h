@@ -2,7 +2,6 @@
 #pragma once
 
 #include "pullback/kernels/convolution.h"
-#include "pullback/kernels/convolution/target.h"
 
 namespace pullback::kernels {
 

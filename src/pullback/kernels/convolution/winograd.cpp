@@ -158,13 +158,13 @@ void correlate(int64_t batch, const Images<float>& output, const Images<const fl
         factors.fill<FromInputs>(from, tiles, padding);
         for (int64_t point = 0; point < kPoints; ++point) {
           const Product<float> product = {
-              std::ssize(tiles),
-              outputs,
-              input.channels,
-              {factors.point(point), factors.stride(), 1},
-              {panels.data() + point * point_size, kWidth, 1},
-              products.point(point),
-              products.stride()};
+              .m = std::ssize(tiles),
+              .n = outputs,
+              .k = input.channels,
+              .a = {factors.point(point), factors.stride(), 1},
+              .b = {panels.data() + point * point_size, kWidth, 1},
+              .out = products.point(point),
+              .out_row_stride = products.stride()};
           for (int64_t i = 0; i < input.channels; i += kMostSummedChannels)
             multiply_panels(product_layer(product, i, kMostSummedChannels), input.channels * kWidth);
         }
@@ -217,15 +217,14 @@ void filter_gradient(int64_t batch, const Images<const float>& output, const Ima
           gradients.fill<ToProducts>(results, tiles, {0, 0});
           for (int64_t point = 0; point < kPoints; ++point) {
             multiply_panels<float>(
-                {input.channels,
-                 outputs,
-                 std::ssize(tiles),
-                 {factors.point(point), 1, factors.stride()},
-                 {gradients.point(point), gradients.stride(), 1},
-                 sums.data() + (part * kPoints + point) * point_size,
-                 outputs,
-                 nullptr,
-                 started});
+                {.m = input.channels,
+                 .n = outputs,
+                 .k = std::ssize(tiles),
+                 .a = {factors.point(point), 1, factors.stride()},
+                 .b = {gradients.point(point), gradients.stride(), 1},
+                 .out = sums.data() + (part * kPoints + point) * point_size,
+                 .out_row_stride = outputs,
+                 .accumulate = started});
           }
           started = true;
         });

@@ -11,8 +11,8 @@ template <class T>
 void highway_gemm(const Product<T>& product, int threads,
                   const FunctionRef<void(const ResultBlock&)>* epilogue = nullptr);
 
-/// Whether `highway_gemm` has been measured to beat oneDNN on large products with this processor's instruction set.
-bool highway_gemm_is_tuned();
+/// Whether the kernels run with AVX2 or AVX-512.
+bool runs_avx2_or_avx512();
 
 /// Computes the product on `available_threads()` threads. Returns false, having written nothing, if oneDNN has no
 /// fast kernel for it.

@@ -36,7 +36,7 @@ void multiply_on_threads(const Product<T>& p, int threads, const FunctionRef<voi
   });
 }
 
-bool is_tuned_target() { return HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3; }
+bool is_avx2_or_avx512() { return HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3; }
 
 }  // namespace
 }  // namespace pullback::kernels::HWY_NAMESPACE
@@ -53,7 +53,7 @@ void highway_gemm(const Product<T>& product, int threads, const FunctionRef<void
 template void highway_gemm(const Product<float>&, int, const FunctionRef<void(const ResultBlock&)>*);
 template void highway_gemm(const Product<double>&, int, const FunctionRef<void(const ResultBlock&)>*);
 
-bool highway_gemm_is_tuned() { return PULLBACK_DISPATCH(is_tuned_target)(); }
+bool runs_avx2_or_avx512() { return PULLBACK_DISPATCH(is_avx2_or_avx512)(); }
 
 }  // namespace pullback::kernels
 #endif

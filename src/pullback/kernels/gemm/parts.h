@@ -5,11 +5,9 @@
 #include <cstdint>
 
 #include "pullback/kernels/gemm.h"
+#include "pullback/kernels/steps.h"
 
 namespace pullback::kernels {
-
-constexpr int64_t count_steps(int64_t size, int64_t step) { return (size + step - 1) / step; }
-constexpr int64_t pad_to(int64_t size, int64_t step) { return count_steps(size, step) * step; }
 
 /// The size of the fewest equal blocks, each of at most about `most`, that cover `size`.
 constexpr int64_t even_block(int64_t size, int64_t most, int64_t multiple) {

@@ -8,6 +8,7 @@
 #include <span>
 
 #include "pullback/base/small_vector.h"
+#include "pullback/kernels/steps.h"
 #include "pullback/kernels/strided.h"
 
 namespace pullback::kernels {
@@ -17,8 +18,6 @@ inline constexpr int64_t kElementsPerThread = 16384;
 
 /// The grain of a parallel loop whose items each cost as much as copying `elements` elements.
 inline int64_t grain_for(int64_t elements) { return kElementsPerThread / std::max<int64_t>(elements, 1) + 1; }
-
-inline int64_t count_pieces(int64_t count, int64_t piece) { return (count + piece - 1) / piece; }
 
 inline void* element_at(const Strided& operand, int64_t offset) {
   return static_cast<std::byte*>(operand.data) + offset * item_size(operand.dtype);
@@ -35,7 +34,7 @@ struct Loop {
 
   /// The loop over the pieces of this one. The last piece may be short.
   Loop in_pieces(int64_t piece) const {
-    Loop pieces{count_pieces(size, piece), strides};
+    Loop pieces{count_steps(size, piece), strides};
     for (int64_t& stride : pieces.strides) stride *= piece;
     return pieces;
   }

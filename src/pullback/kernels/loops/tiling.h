@@ -43,7 +43,7 @@ class Tiling {
   template <class Body>
   void share(int64_t grain, const Body& body) const {
     const int64_t tiles = count_points(tiles_);
-    parallel_for(tiles, elements_ < 2 * grain ? tiles + 1 : count_pieces(grain * tiles, elements_), body);
+    parallel_for(tiles, elements_ < 2 * grain ? tiles + 1 : count_steps(grain * tiles, elements_), body);
   }
 
   template <class Body>
