@@ -6,6 +6,7 @@
 
 #include "pullback/ops/arithmetic.h"
 #include "pullback/ops/comparison.h"
+#include "pullback/ops/composing.h"
 #include "pullback/ops/pointwise.h"
 #include "pullback/ops/selection.h"
 #include "pullback/ops/transcendental.h"
@@ -60,7 +61,7 @@ const Op silu_backward_op =
           return c.grad() * c.input(0) * s * (1 - s) * (2 + c.input(1) * (1 - 2 * s));
         });
 
-const Op silu_op = pointwise<scalar::Silu>("silu", kUnary).layer().pullback(0, reads(0), [](auto& c) {
+const Op silu_op = pointwise<scalar::Silu, Promotion::real>("silu", kUnary).layer().pullback(0, reads(0), [](auto& c) {
   return silu_backward_op(c.grad(), c.input(0));
 });
 
@@ -79,7 +80,7 @@ const Op gelu_backward_op =
           return c.grad() * c.input(0) * (kInverseSqrt2Pi * exp(-0.5 * x2) * (2 - x2));
         });
 
-const Op gelu_op = pointwise<scalar::Gelu>("_gelu", kUnary).pullback(0, reads(0), [](auto& c) {
+const Op gelu_op = pointwise<scalar::Gelu, Promotion::real>("_gelu", kUnary).pullback(0, reads(0), [](auto& c) {
   return gelu_backward_op(c.grad(), c.input(0));
 });
 
@@ -99,9 +100,10 @@ const Op gelu_tanh_backward_op =
         .pullback(
             1, reads(0, 1), [](auto& c) { return c.grad() * c.input(0) * gelu_tanh_second_derivative(c.input(1)); });
 
-const Op gelu_tanh_op = pointwise<scalar::GeluTanh>("_gelu_tanh", kUnary).pullback(0, reads(0), [](auto& c) {
-  return gelu_tanh_backward_op(c.grad(), c.input(0));
-});
+const Op gelu_tanh_op =
+    pointwise<scalar::GeluTanh, Promotion::real>("_gelu_tanh", kUnary).pullback(0, reads(0), [](auto& c) {
+      return gelu_tanh_backward_op(c.grad(), c.input(0));
+    });
 
 const Op activation_composites[] = {
     composite<gelu>("gelu", "Tensor input, str approximate='none'").layer(),
@@ -116,6 +118,7 @@ Tensor tanh(const Tensor& input) { return tanh_op(input); }
 Tensor sigmoid(const Tensor& input) { return sigmoid_op(input); }
 Tensor silu(const Tensor& input) { return silu_op(input); }
 Tensor leaky_relu(const Tensor& input, double negative_slope) {
+  check_floating("leaky_relu", input.dtype());
   return leak_op(input, input.detach(), Operand(negative_slope));
 }
 
@@ -126,6 +129,7 @@ Tensor gelu(const Tensor& input, std::string_view approximate) {
 }
 
 Tensor softplus(const Tensor& input, double beta, double threshold) {
+  check_floating("softplus", input.dtype());
   // The exponential of a number below the threshold can overflow a half.
   if (is_half(input.dtype())) return softplus(input.to(DType::float32), beta, threshold).to(input.dtype());
   return softplus_op(input, Operand(beta), Operand(threshold));

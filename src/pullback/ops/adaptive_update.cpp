@@ -11,10 +11,10 @@ namespace {
 using namespace detail;
 
 /// The gradient to descend along. A decay that is `decoupled` shrinks the weight instead of joining it.
-Tensor descent_gradient(const Tensor& weight, const Tensor& grad, TensorList state, size_t slots,
+Tensor descent_gradient(std::string_view name, const Tensor& weight, const Tensor& grad, TensorList state, size_t slots,
                         const AdamOptions& options) {
-  check(grad.layout() == Layout::strided, "this optimizer does not support sparse gradients");
-  check(state.size() >= slots, "this optimizer needs {} tensors of state for a weight, got {}", slots, state.size());
+  check(grad.layout() == Layout::strided, "{} does not support sparse gradients; use SparseAdam, Adagrad or SGD", name);
+  check(state.size() >= slots, "{} needs {} tensors of state for a weight, got {}", name, slots, state.size());
   Tensor signed_grad = options.maximize ? -grad : grad;
   if (options.weight_decay == 0) return signed_grad;
   if (!options.decoupled) return add(signed_grad, weight, options.weight_decay);
@@ -22,6 +22,7 @@ Tensor descent_gradient(const Tensor& weight, const Tensor& grad, TensorList sta
   return signed_grad;
 }
 
+/// Updates a running average in place.
 const Tensor& moved_towards(const Tensor& average, const Tensor& value, double keep) {
   return average.mul_(keep).add_(value, 1 - keep);
 }
@@ -89,7 +90,7 @@ void rmsprop_update(const Tensor& weight, const Tensor& grad, TensorList state, 
   const NoGrad no_grad;
   const size_t slots = 2 + (options.momentum > 0 ? 1 : 0) + (options.centered ? 1 : 0);
   const Tensor g = descent_gradient(
-      weight, grad, state, slots,
+      "RMSprop", weight, grad, state, slots,
       {.weight_decay = options.weight_decay, .decoupled = false, .maximize = options.maximize});
   state[0] += 1;
   Tensor spread = moved_towards(state[1], square(g), options.alpha);
@@ -101,7 +102,8 @@ void rmsprop_update(const Tensor& weight, const Tensor& grad, TensorList state, 
 void adadelta_update(const Tensor& weight, const Tensor& grad, TensorList state, const AdadeltaOptions& options) {
   const NoGrad no_grad;
   const Tensor g = descent_gradient(
-      weight, grad, state, 3, {.weight_decay = options.weight_decay, .decoupled = false, .maximize = options.maximize});
+      "Adadelta", weight, grad, state, 3,
+      {.weight_decay = options.weight_decay, .decoupled = false, .maximize = options.maximize});
   state[0] += 1;
   const Tensor step =
       g * sqrt((state[2] + options.eps) / (moved_towards(state[1], square(g), options.rho) + options.eps));
@@ -111,7 +113,7 @@ void adadelta_update(const Tensor& weight, const Tensor& grad, TensorList state,
 
 void adamax_update(const Tensor& weight, const Tensor& grad, TensorList state, const AdamOptions& options) {
   const NoGrad no_grad;
-  const Tensor g = descent_gradient(weight, grad, state, 3, options);
+  const Tensor g = descent_gradient("Adamax", weight, grad, state, 3, options);
   state[2].copy_(maximum(state[2] * options.beta2, abs(g) + options.eps));
   weight -= moved_towards(state[1], g, options.beta1) / state[2] *
             (options.lr / (1 - pow(options.beta1, next_step(state[0]))));
@@ -119,7 +121,7 @@ void adamax_update(const Tensor& weight, const Tensor& grad, TensorList state, c
 
 void radam_update(const Tensor& weight, const Tensor& grad, TensorList state, const AdamOptions& options) {
   const NoGrad no_grad;
-  const Tensor g = descent_gradient(weight, grad, state, 3, options), t = next_step(state[0]);
+  const Tensor g = descent_gradient("RAdam", weight, grad, state, 3, options), t = next_step(state[0]);
   const Tensor decayed = pow(options.beta2, t);
   // `length` is that of the plain average which the mean square resembles. Below 5, its variance is not tractable.
   const double limit = 2 / (1 - options.beta2) - 1;
@@ -134,7 +136,7 @@ void radam_update(const Tensor& weight, const Tensor& grad, TensorList state, co
 void nadam_update(const Tensor& weight, const Tensor& grad, TensorList state, const AdamOptions& options,
                   double momentum_decay) {
   const NoGrad no_grad;
-  const Tensor g = descent_gradient(weight, grad, state, 4, options), t = next_step(state[0]);
+  const Tensor g = descent_gradient("NAdam", weight, grad, state, 4, options), t = next_step(state[0]);
   const auto momentum_at = [&](const Tensor& step) {
     return options.beta1 * (1 - 0.5 * pow(0.96, step * momentum_decay));
   };
@@ -148,7 +150,8 @@ void nadam_update(const Tensor& weight, const Tensor& grad, TensorList state, co
 void muon_update(const Tensor& weight, const Tensor& grad, TensorList state, const MuonOptions& options) {
   const NoGrad no_grad;
   check<ValueError>(weight.dim() == 2, "Muon only supports 2D parameters, got shape {}", weight.shape());
-  const Tensor g = descent_gradient(weight, grad, state, 1, {.lr = options.lr, .weight_decay = options.weight_decay});
+  const Tensor g =
+      descent_gradient("Muon", weight, grad, state, 1, {.lr = options.lr, .weight_decay = options.weight_decay});
   const Tensor& velocity = moved_towards(state[0], g, options.momentum);
   const auto rows = static_cast<double>(weight.size(0)), columns = static_cast<double>(weight.size(1));
   const double scale =

@@ -1,4 +1,4 @@
-// More update rules of optimizers. Each changes one weight and its state in place, unseen by autograd.
+// Update rules that are composed of other ops. Each changes one weight and its state in place, unseen by autograd.
 #pragma once
 
 #include <array>

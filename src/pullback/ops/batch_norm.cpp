@@ -5,6 +5,7 @@
 #include "pullback/core/thread_state.h"
 #include "pullback/kernels/batch_norm.h"
 #include "pullback/ops/arithmetic.h"
+#include "pullback/ops/composing.h"
 #include "pullback/ops/spatial.h"
 #include "pullback/ops/statistics.h"
 #include "pullback/ops/transcendental.h"
@@ -28,12 +29,6 @@ struct StandardizedChannels {
   Tensor inverse_deviation;
   Tensor values;
 };
-
-/// Either vector may be undefined.
-Tensor scale_channels(const Tensor& input, const Tensor& scale, const Tensor& shift) {
-  const Tensor scaled = scale.defined() ? input * along_channels(scale, input.dim()) : input;
-  return shift.defined() ? scaled + along_channels(shift, input.dim()) : scaled;
-}
 
 kernels::ChannelLayout channel_layout(const Tensor& input) {
   const int64_t channels = input.size(1), count = input.numel() / channels;
@@ -122,7 +117,7 @@ const Op batch_norm_composite =
 
 Tensor batch_norm(const Tensor& input, const Tensor& running_mean, const Tensor& running_var, const Tensor& weight,
                   const Tensor& bias, bool training, const Operand& momentum, double eps) {
-  check<NotImplementedError>(input.is_floating_point(), "batch_norm: not implemented for {}", input.dtype());
+  check_floating("batch_norm", input.dtype());
   if (input.dim() == 1 && input.shape(0) == 0) return input.clone();
   check<IndexError>(input.dim() >= 2, "batch_norm: expected an input of [batch, channels, ...], got {}", input.shape());
   check<ValueError>(

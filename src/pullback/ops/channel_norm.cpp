@@ -1,7 +1,7 @@
 #include "pullback/ops/channel_norm.h"
 
 #include "pullback/core/op_builder.h"
-#include "pullback/ops/layer_support.h"
+#include "pullback/ops/composing.h"
 #include "pullback/ops/ops.h"
 #include "pullback/ops/spatial.h"
 
@@ -10,14 +10,18 @@ namespace {
 
 using namespace detail;
 
-Tensor scaled_and_shifted(const Tensor& x, const Tensor& weight, const Tensor& bias, std::string_view op) {
-  const auto prepared = [&](const Tensor& vector) {
-    check(vector.shape() == x.shape(1), "{}: the weight and bias must have shape [{}], got {}", op, x.shape(1),
-          vector.shape());
-    return along_channels(vector.to(x.dtype()), x.dim());
-  };
-  const Tensor scaled = weight.defined() ? x * prepared(weight) : x;
-  return bias.defined() ? scaled + prepared(bias) : scaled;
+/// The weight or bias of `group_norm` in the dtype of `x`.
+Tensor group_parameter(const Tensor& vector, const Tensor& x) {
+  if (!vector.defined()) return vector;
+  check(vector.shape() == x.shape(1), "group_norm: the weight and bias must have shape [{}], got {}", x.shape(1),
+        vector.shape());
+  return vector.to(x.dtype());
+}
+
+Ints trailing_axes(int64_t count) {
+  Ints axes;
+  for (int64_t axis = -count; axis < 0; ++axis) axes.push_back(axis);
+  return axes;
 }
 
 /// [batch, groups, the rest].
@@ -34,9 +38,7 @@ Tensors with_moments(const Tensor& normalized, const Tensor& input, IntList axes
 
 Tensors native_layer_norm(const Tensor& input, ShapeRef shape, const Tensor& weight, const Tensor& bias, double eps) {
   const Tensor normalized = layer_norm(input, shape, weight, bias, eps);
-  Ints axes;
-  for (int64_t axis = -std::ssize(shape); axis < 0; ++axis) axes.push_back(axis);
-  return with_moments(normalized, input.detach(), axes, true, eps);
+  return with_moments(normalized, input.detach(), trailing_axes(std::ssize(shape)), true, eps);
 }
 
 Tensors native_group_norm(const Tensor& input, const Tensor& weight, const Tensor& bias, SymInt batch, SymInt channels,
@@ -89,12 +91,10 @@ Tensor rms_norm(const Tensor& input, ShapeRef normalized_shape, const Tensor& we
   if (weight.defined())
     check(weight.shape() == normalized_shape, "rms_norm: the weight must have shape {}, got {}", normalized_shape,
           weight.shape());
-  Ints axes;
-  for (int64_t axis = -count; axis < 0; ++axis) axes.push_back(axis);
   return in_full_precision("rms_norm", input, [&](const Tensor& x) {
     const double least =
         x.dtype() == DType::float64 ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon();
-    const Tensor unit = x * rsqrt(square(x).mean(axes, true) + eps.value_or(least));
+    const Tensor unit = x * rsqrt(square(x).mean(trailing_axes(count), true) + eps.value_or(least));
     return weight.defined() ? unit * weight : unit;
   });
 }
@@ -104,8 +104,8 @@ Tensor group_norm(const Tensor& input, int64_t groups, const Tensor& weight, con
         "group_norm: cannot split the channels of shape {} into {} groups", input.shape(), groups);
   return in_full_precision("group_norm", input, [&](const Tensor& x) {
     const Tensor grouped = in_channel_groups(x, groups);
-    return scaled_and_shifted(
-        layer_norm(grouped, grouped.shape(2), {}, {}, eps).reshape(x.shape()), weight, bias, "group_norm");
+    const Tensor normalized = layer_norm(grouped, grouped.shape(2), {}, {}, eps).reshape(x.shape());
+    return scale_channels(normalized, group_parameter(weight, x), group_parameter(bias, x));
   });
 }
 

@@ -1,8 +1,5 @@
 #include "pullback/ops/composing.h"
 
-#include <span>
-
-#include "pullback/core/kernel_support.h"
 #include "pullback/ops/copy.h"
 #include "pullback/ops/creation.h"
 #include "pullback/ops/pointwise.h"
@@ -11,16 +8,6 @@
 
 namespace pullback::detail {
 namespace {
-
-const Op require_op =
-    primitive("_require", "Tensor conditions, str message")
-        .shape([](const Tensor& conditions) { return TensorMeta{conditions.shape().copy(), DType::boolean}; })
-        .kernel([](const Tensor& out, const Tensor& conditions, std::string_view message) {
-          copy_elements(out, conditions);
-          check(std::ranges::all_of(std::span(out.data<bool>(), out.numel()), std::identity()), "{}", message);
-        })
-        .checks_values()
-        .batching(Batching::leading);
 
 const Op stand_in_op = pointwise<scalar::Where>("_stand_in", "Tensor yes, Tensor value, Tensor surrogate")
                            .pullback(2, reads(), pass_gradient);
@@ -36,8 +23,16 @@ TensorPair as_floating(const Tensor& a, const Tensor& b) {
           to(b, options, MemoryFormat::preserve, b.impl()->is_number)};
 }
 
+Shape leading_sizes_and(const Tensor& tensor, int64_t kept, ShapeRef rest) {
+  Shape shape(tensor.shape().begin(), tensor.shape().begin() + kept);
+  shape.append(rest.begin(), rest.end());
+  return shape;
+}
+
+Tensor positions_for(const Tensor& model, SymInt count) { return arange(count, {.device = model.device()}); }
+
 Tensor axis_positions(const Tensor& model, int64_t axis) {
-  return laid_along(arange(model.shape(axis), {.device = model.device()}), axis, model.dim());
+  return laid_along(positions_for(model, model.shape(axis)), axis, model.dim());
 }
 
 Tensor laid_along(const Tensor& vector, int64_t axis, int64_t rank) {
@@ -50,7 +45,23 @@ Tensor trimmed(const Tensor& input, int64_t axis, SymInt front, SymInt back) {
   return slice(input, axis, front, std::max<SymInt>(input.shape(axis) - back, 0));
 }
 
-void require_all(const Tensor& conditions, std::string_view message) { require_op(conditions, message); }
+Tensor checked_slices(std::string_view op, const Tensor& input, int64_t axis, const Tensor& positions,
+                      const Tensor& source) {
+  Shape shape = input.shape().copy();
+  shape[axis] = positions.sym_numel();
+  Tensor slices = source.dim() == 0 ? source.unsqueeze(0) : source;
+  check(positions.dim() <= 1 && slices.shape() == shape,
+        "{}: a source of shape {} does not fit an index of shape {} in dimension {} of {}", op, source.shape(),
+        positions.shape(), axis, input.shape());
+  return slices;
+}
+
+Tensor reduced_loss(const Tensor& losses, std::string_view reduction) {
+  if (reduction == "none") return losses;
+  check<ValueError>(reduction == "mean" || reduction == "sum",
+                    "{} is not a valid value for reduction; use 'mean', 'sum' or 'none'", reduction);
+  return reduction == "mean" ? losses.mean() : losses.sum();
+}
 
 Tensor with_derivatives_of(const Tensor& value, const Tensor& surrogate) {
   return stand_in_op(Operand(true), value.detach(), surrogate);

@@ -14,10 +14,28 @@ using TensorPair = std::pair<Tensor, Tensor>;
 inline constexpr double kInf = std::numeric_limits<double>::infinity();
 inline constexpr double kNotANumber = std::numeric_limits<double>::quiet_NaN();
 
+/// For ops that PyTorch does not define on integers.
+inline void check_floating(std::string_view op, DType dtype) {
+  check<NotImplementedError>(is_floating(dtype), "{}: not implemented for {}; convert to a floating dtype", op, dtype);
+}
+
+/// Calls `function` on `input` in float32 or float64, so that halves are rounded once. It refuses integers.
+template <class Function>
+Tensor in_full_precision(std::string_view op, const Tensor& input, const Function& function) {
+  check_floating(op, input.dtype());
+  return function(input.to(compute_dtype(input.dtype()))).to(input.dtype());
+}
+
 /// Integers become the default floating dtype.
 Tensor as_floating(const Tensor& input);
 /// Both in the floating dtype in which they meet. Numbers become ordinary tensors.
 TensorPair as_floating(const Tensor& a, const Tensor& b);
+
+/// The first `kept` sizes of `tensor`, and then `rest`.
+Shape leading_sizes_and(const Tensor& tensor, int64_t kept, ShapeRef rest);
+
+/// 0, 1, ... on the device of `model`.
+Tensor positions_for(const Tensor& model, SymInt count);
 
 /// 0, 1, ... along an axis of `model`, shaped to broadcast against it.
 Tensor axis_positions(const Tensor& model, int64_t axis);
@@ -26,8 +44,12 @@ Tensor laid_along(const Tensor& vector, int64_t axis, int64_t rank);
 /// All but `front` elements at the start of an axis and `back` at its end; nothing if it is shorter than that.
 Tensor trimmed(const Tensor& input, int64_t axis, SymInt front, SymInt back);
 
-/// Throws unless every condition holds. It reads no value on the host, so it also works under `vmap` and `compile`.
-void require_all(const Tensor& conditions, std::string_view message);
+/// `source` with at least one axis, once it is known to hold a slice of `input` along `axis` for each position.
+Tensor checked_slices(std::string_view op, const Tensor& input, int64_t axis, const Tensor& positions,
+                      const Tensor& source);
+
+/// `reduction` is "mean", "sum" or "none".
+Tensor reduced_loss(const Tensor& losses, std::string_view reduction);
 
 /// The elements of `value` with the derivatives of `surrogate`, which has the same shape and dtype.
 Tensor with_derivatives_of(const Tensor& value, const Tensor& surrogate);

@@ -147,12 +147,7 @@ Shape detail::strides_for(const Tensor& model, MemoryFormat format) {
 
 bool is_contiguous(const Tensor& input, MemoryFormat format) {
   if (format == MemoryFormat::contiguous || format == MemoryFormat::preserve) return input.is_contiguous();
-  if (input.dim() != (format == MemoryFormat::channels_last ? 4 : 5)) return false;
-  const Shape wanted = strides_for(input, format);
-  for (int64_t axis = 0; axis < input.dim(); ++axis) {
-    if (input.shape(axis) != 1 && input.geometry().strides[axis] != wanted[axis]) return false;
-  }
-  return true;
+  return input.dim() == (format == MemoryFormat::channels_last ? 4 : 5) && is_dense_with_channels_last(input);
 }
 
 Tensor clone(const Tensor& input, MemoryFormat format) { return to(input, {}, format, true); }

@@ -10,10 +10,10 @@
 #include "pullback/ops/arithmetic.h"
 #include "pullback/ops/comparison.h"
 #include "pullback/ops/copy.h"
+#include "pullback/ops/diagonal.h"
 #include "pullback/ops/factory.h"
 #include "pullback/ops/join.h"
 #include "pullback/ops/selection.h"
-#include "pullback/ops/window.h"
 #include "pullback/sym/shape_math.h"
 
 namespace pullback {

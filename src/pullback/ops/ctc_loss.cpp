@@ -1,7 +1,7 @@
 #include "pullback/ops/ctc_loss.h"
 
 #include "pullback/core/op_builder.h"
-#include "pullback/ops/layer_support.h"
+#include "pullback/ops/composing.h"
 #include "pullback/ops/ops.h"
 
 namespace pullback {
@@ -29,6 +29,26 @@ Tensor labels_among_blanks(const Tensor& targets, IntList lengths, int64_t blank
   return index_select(labels, 0, tensor(sources).to(targets.device())).view({batch, width});
 }
 
+/// For each of `labels`, the logarithm of the total probability of the alignments that end there. `running` is
+/// [time, batch, 1], and false beyond the end of a sequence.
+Tensor alignments_ending_at(const Tensor& labels, int64_t blank, const Tensor& log_probabilities,
+                            const Tensor& running) {
+  const auto shifted = [](const Tensor& rows, int64_t by, Scalar fill) {
+    return constant_pad(rows, {by, 0}, fill).narrow(1, 0, rows.shape(1));
+  };
+  const Tensor may_skip = ne(labels, shifted(labels, 2, blank));
+  const Tensors emitted =
+      unbind(clamp_min(gather(log_probabilities, 2, labels.expand({running.shape(0), -1, -1})), kImpossible));
+  const Tensor is_start = eq(positions_for(log_probabilities, labels.shape(1)), 0);
+  Tensor alpha = where(is_start, 0, full(labels.shape(), kImpossible, log_probabilities.options()));
+  for (int64_t t = 0; t < running.size(0); ++t) {
+    const Tensor ways =
+        stack({alpha, shifted(alpha, 1, kImpossible), where(may_skip, shifted(alpha, 2, kImpossible), kImpossible)});
+    alpha = where(running[t], logsumexp(ways, 0) + emitted[t], alpha);
+  }
+  return alpha;
+}
+
 const Op ctc_composite =
     composite<ctc_loss>("ctc_loss",
                         "Tensor log_probs, Tensor targets, int[] input_lengths, int[] target_lengths, int blank, str "
@@ -45,44 +65,34 @@ Tensor ctc_loss(const Tensor& log_probabilities, const Tensor& targets, IntList 
   const bool batched = log_probabilities.dim() == 3;
   check((batched || log_probabilities.dim() == 2) && log_probabilities.sym_numel() > 0,
         "ctc_loss: expected a non-empty [time, batch, classes] or [time, classes], got {}", log_probabilities.shape());
-  return in_full_precision(
-      "ctc_loss", batched ? log_probabilities : log_probabilities.unsqueeze(1), [&](const Tensor& x) {
-        const int64_t batch = x.size(1);
-        check(blank >= 0 && blank < x.shape(2), "ctc_loss: the blank {} is not one of {} classes", blank, x.shape(2));
-        check(std::ssize(input_lengths) == batch && std::ssize(target_lengths) == batch,
-              "ctc_loss: expected {} input_lengths and target_lengths, got {} and {}", batch, input_lengths.size(),
-              target_lengths.size());
-        check(std::ranges::min(input_lengths) >= 0 && std::ranges::max(input_lengths) <= x.size(0) &&
-                  std::ranges::min(target_lengths) >= 0 && std::ranges::max(target_lengths) <= targets.numel(),
-              "ctc_loss: the lengths {} and {} do not fit {} steps and targets of shape {}", ShapeRef(input_lengths),
-              ShapeRef(target_lengths), x.shape(0), targets.shape());
-        const auto column = [&](IntList lengths) {
-          return copy_of_memory(lengths.data(), DType::int64, batch).to(x.device()).unsqueeze(1);
-        };
-        const auto shifted = [](const Tensor& rows, int64_t by, Scalar fill) {
-          return constant_pad(rows, {by, 0}, fill).narrow(1, 0, rows.shape(1));
-        };
-        const Tensor labels = labels_among_blanks(targets, target_lengths, blank),
-                     states = positions_for(x, labels.shape(1));
-        const Tensor may_skip = ne(labels, shifted(labels, 2, blank));
-        const Tensor running = lt(positions_for(x, x.shape(0)).view({-1, 1, 1}), column(input_lengths));
-        const Tensors emitted = unbind(clamp_min(gather(x, 2, labels.expand({x.shape(0), -1, -1})), kImpossible));
+  const Tensor scores = batched ? log_probabilities : log_probabilities.unsqueeze(1);
+  const int64_t steps = scores.size(0), batch = scores.size(1), classes = scores.size(2);
+  check(blank >= 0 && blank < classes, "ctc_loss: the blank {} is not one of {} classes", blank, classes);
+  check(std::ssize(input_lengths) == batch && std::ssize(target_lengths) == batch,
+        "ctc_loss: expected {} input_lengths and target_lengths, got {} and {}", batch, input_lengths.size(),
+        target_lengths.size());
+  check(std::ranges::min(input_lengths) >= 0 && std::ranges::max(input_lengths) <= steps &&
+            std::ranges::min(target_lengths) >= 0 && std::ranges::max(target_lengths) <= targets.numel(),
+        "ctc_loss: the lengths {} and {} do not fit {} steps and targets of shape {}", ShapeRef(input_lengths),
+        ShapeRef(target_lengths), steps, targets.shape());
 
-        Tensor alpha = where(eq(states, 0), 0, full(labels.shape(), kImpossible, x.options()));
-        for (int64_t t = 0; t < x.size(0); ++t) {
-          const Tensor ways = stack(
-              {alpha, shifted(alpha, 1, kImpossible), where(may_skip, shifted(alpha, 2, kImpossible), kImpossible)});
-          alpha = where(running[t], logsumexp(ways, 0) + emitted[t], alpha);
-        }
-        const Tensor last = 2 * column(target_lengths);
-        Tensor losses = -logsumexp(where(logical_or(eq(states, last), eq(states, last - 1)), alpha, kImpossible), 1);
-        // This adds nothing, and its gradient is one that a log-softmax cancels.
-        const Tensor mass = where(running, exp(x), 0).sum({0, 2});
-        losses = where(gt(losses, -kImpossible / 2), zero_infinity ? 0 : std::numeric_limits<double>::infinity(),
-                       losses + (mass - mass.detach()));
-        if (reduction == "mean") losses = losses / clamp_min(column(target_lengths), 1).squeeze(1);
-        return reduced_loss(batched ? losses : losses.squeeze(0), reduction);
-      });
+  return in_full_precision("ctc_loss", scores, [&](const Tensor& x) {
+    const auto column = [&](IntList lengths) {
+      return copy_of_memory(lengths.data(), DType::int64, batch).to(x.device()).unsqueeze(1);
+    };
+    const Tensor labels = labels_among_blanks(targets, target_lengths, blank);
+    const Tensor running = lt(positions_for(x, steps).view({-1, 1, 1}), column(input_lengths));
+    const Tensor alpha = alignments_ending_at(labels, blank, x, running);
+
+    // An alignment is complete at the last label, or at the blank after it.
+    const Tensor states = positions_for(x, labels.shape(1)), last = 2 * column(target_lengths);
+    Tensor losses = -logsumexp(where(logical_or(eq(states, last), eq(states, last - 1)), alpha, kImpossible), 1);
+    // This adds nothing, and its gradient is one that a log-softmax cancels.
+    const Tensor mass = where(running, exp(x), 0).sum({0, 2});
+    losses = where(gt(losses, -kImpossible / 2), zero_infinity ? 0 : kInf, losses + (mass - mass.detach()));
+    if (reduction == "mean") losses = losses / clamp_min(column(target_lengths), 1).squeeze(1);
+    return reduced_loss(batched ? losses : losses.squeeze(0), reduction);
+  });
 }
 
 }  // namespace pullback

@@ -3,21 +3,15 @@
 #include <cmath>
 
 #include "pullback/core/op_builder.h"
-#include "pullback/ops/layer_support.h"
+#include "pullback/ops/composing.h"
 #include "pullback/ops/ops.h"
+#include "pullback/ops/pooling_support.h"
 #include "pullback/ops/spatial.h"
 
 namespace pullback {
 namespace {
 
 using namespace detail;
-
-void check_pooled_axes(const Tensor& input, int64_t axes, std::string_view op) {
-  check(axes >= 1 && axes <= 3 && (input.dim() == axes + 1 || input.dim() == axes + 2) &&
-            !input.shape().last(axes + 1).contains(0),
-        "{}: expected a {}-D (unbatched) or {}-D (batched) input in which only the batch may be empty, got shape {}",
-        op, axes + 1, axes + 2, input.shape());
-}
 
 /// A volume is pooled in two passes: over each plane, and then through the planes.
 struct VolumeSetting {
@@ -52,22 +46,8 @@ ValuesAndIndices maxima_of_windows(const Tensor& input, TensorList windows) {
 }
 
 const Op derived_pooling_composites[] = {
-    composite(
-        "max_pool3d_with_indices",
-        "Tensor input, int[] kernel_size, int[]? stride=None, int[]? padding=None, int[]? dilation=None, bool "
-        "ceil_mode=False",
-        [](const Tensor& input, IntList kernel, IntList stride, IntList padding, IntList dilation, bool ceil_mode) {
-          return max_pool3d_with_indices(input, kernel, {owned(stride), owned(padding), owned(dilation), ceil_mode});
-        })
-        .layer(),
-    composite("avg_pool3d",
-              "Tensor input, int[] kernel_size, int[]? stride=None, int[]? padding=None, bool ceil_mode=False, bool "
-              "count_include_pad=True, int? divisor_override=None",
-              [](const Tensor& input, IntList kernel, IntList stride, IntList padding, bool ceil_mode,
-                 bool counts_padding, std::optional<int64_t> divisor) {
-                return avg_pool3d(input, kernel, {owned(stride), owned(padding), ceil_mode, counts_padding, divisor});
-              })
-        .layer(),
+    composite<max_pool_by_name<max_pool3d_with_indices>>("max_pool3d_with_indices", kMaxPoolSignature).layer(),
+    composite<avg_pool_by_name<avg_pool3d>>("avg_pool3d", kAvgPoolSignature).layer(),
     composite<adaptive_avg_pool3d>("adaptive_avg_pool3d", "Tensor input, int[] output_size").layer(),
     composite<adaptive_max_pool>("adaptive_max_pool", "Tensor input, int[] output_size").layer(),
     composite<fractional_max_pool>(
@@ -172,8 +152,14 @@ Tensor max_unpool(const Tensor& values, const Tensor& indices, ShapeRef size) {
 
 Tensor lp_pool(const Tensor& input, double order, IntList kernel, IntList stride, bool ceil_mode) {
   check_pooled_axes(input, std::ssize(kernel), "lp_pool");
-  check<ValueError>(order != 0 && std::isfinite(order), "lp_pool: norm_type must be finite and not 0, got {}", order);
-  const auto pool = kernel.size() == 1 ? avg_pool1d : kernel.size() == 2 ? avg_pool2d : avg_pool3d;
+  check<ValueError>(order != 0, "lp_pool: norm_type must not be 0");
+  if (std::isinf(order)) {
+    const auto maxima =
+        std::array{max_pool1d_with_indices, max_pool2d_with_indices, max_pool3d_with_indices}[kernel.size() - 1];
+    const MaxPoolOptions options{.stride = owned(stride), .ceil_mode = ceil_mode};
+    return order > 0 ? maxima(abs(input), kernel, options).values : -maxima(-abs(input), kernel, options).values;
+  }
+  const auto pool = std::array{avg_pool1d, avg_pool2d, avg_pool3d}[kernel.size() - 1];
   const Tensor sums =
       pool(pow(input, order), kernel, {.stride = owned(stride), .ceil_mode = ceil_mode}) * element_count(kernel);
   return where(eq(sums, 0), 0, pow(where(eq(sums, 0), 1, sums), 1 / order));

@@ -16,7 +16,7 @@ ValuesAndIndices adaptive_max_pool(const Tensor& input, IntList size);
 ValuesAndIndices fractional_max_pool(const Tensor& input, IntList kernel, IntList size, const Tensor& samples);
 /// Zeros of spatial `size`, with each value back at its index.
 Tensor max_unpool(const Tensor& values, const Tensor& indices, ShapeRef size);
-/// The `order`-norm of each window, without absolute values.
+/// The `order`-norm of each window, without absolute values unless `order` is infinite.
 Tensor lp_pool(const Tensor& input, double order, IntList kernel, IntList stride = {}, bool ceil_mode = false);
 
 }  // namespace pullback

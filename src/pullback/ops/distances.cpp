@@ -5,6 +5,7 @@
 #include "pullback/ops/composing.h"
 #include "pullback/ops/factory.h"
 #include "pullback/ops/ops.h"
+#include "pullback/ops/requirements.h"
 #include "pullback/sym/shape_math.h"
 
 namespace pullback {

@@ -1,8 +1,9 @@
 #include "pullback/ops/embedding_bag.h"
 
 #include "pullback/core/op_builder.h"
-#include "pullback/ops/layer_support.h"
+#include "pullback/ops/composing.h"
 #include "pullback/ops/ops.h"
+#include "pullback/ops/requirements.h"
 
 namespace pullback {
 namespace {

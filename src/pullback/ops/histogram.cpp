@@ -4,6 +4,7 @@
 #include "pullback/core/op_builder.h"
 #include "pullback/ops/composing.h"
 #include "pullback/ops/ops.h"
+#include "pullback/ops/requirements.h"
 
 namespace pullback {
 namespace {
@@ -49,7 +50,7 @@ BinRange checked_range(BinRange range, int64_t bins, double margin) {
 }
 
 Tensor histc(const Tensor& input, int64_t bins, double least, double most) {
-  check<NotImplementedError>(input.is_floating_point(), "histc: not implemented for {}", input.dtype());
+  check_floating("histc", input.dtype());
   const Tensor x = input.detach().flatten().to(compute_dtype(input.dtype()));
   const auto [low, high] = checked_range(least == most ? range_of_values(x) : BinRange{least, most}, bins, 1);
   const Tensor start = full({}, low, x.options()), end = full({}, high, x.options());
@@ -58,7 +59,7 @@ Tensor histc(const Tensor& input, int64_t bins, double least, double most) {
 }
 
 Tensor as_points(const Tensor& input, size_t coordinates) {
-  check<NotImplementedError>(input.is_floating_point(), "histogram: not implemented for {}", input.dtype());
+  check_floating("histogram", input.dtype());
   check(input.dim() >= 2 && coordinates > 0 && input.shape(-1) == static_cast<int64_t>(coordinates),
         "histogramdd: bins for {} coordinates do not fit points of shape {}", coordinates, input.shape());
   return input.detach().flatten(0, -2);

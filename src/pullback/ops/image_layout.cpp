@@ -1,7 +1,7 @@
 #include "pullback/ops/image_layout.h"
 
 #include "pullback/core/op_builder.h"
-#include "pullback/ops/layer_support.h"
+#include "pullback/ops/composing.h"
 #include "pullback/ops/ops.h"
 #include "pullback/ops/spatial.h"
 

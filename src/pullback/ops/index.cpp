@@ -5,6 +5,7 @@
 #include "pullback/kernels/copy.h"
 #include "pullback/kernels/indexed.h"
 #include "pullback/ops/along_axis.h"
+#include "pullback/ops/composing.h"
 #include "pullback/ops/ops.h"
 #include "pullback/ops/pointwise.h"
 #include "pullback/sym/shape_math.h"
@@ -261,12 +262,10 @@ Tensor index_select(const Tensor& input, int64_t axis, const Tensor& positions) 
 Tensor index_add(const Tensor& input, int64_t axis, const Tensor& positions, const Tensor& source, Scalar alpha) {
   return along_axis(input, axis, [&](const Tensor& x, int64_t along) {
     const Tensor list = as_position_list(positions, "index_add");
-    check(source.dim() == 0 || source.shape() == indexed_shape(x.shape(), list, along),
-          "index_add: a source of shape {} does not fit {} positions in dimension {} of {}", source.shape(),
-          list.shape(0), along, input.shape());
+    const Tensor slices = checked_slices("index_add", x, along, list, source);
     check_coefficient(alpha.dtype(), source.dtype(), "index_add");
     return put(
-        x, list, alpha.to<double>() == 1 ? source : (source * alpha).to(source.dtype()), true, along, false, false);
+        x, list, alpha.to<double>() == 1 ? slices : (slices * alpha).to(source.dtype()), true, along, false, false);
   });
 }
 

@@ -4,7 +4,7 @@
 #include <numbers>
 
 #include "pullback/core/op_builder.h"
-#include "pullback/ops/layer_support.h"
+#include "pullback/ops/composing.h"
 #include "pullback/ops/ops.h"
 
 namespace pullback {
@@ -89,6 +89,27 @@ Tensor filtered_along(const Tensor& x, int64_t axis, const Resampling& line, int
   return total;
 }
 
+bool mode_applies(std::string_view mode, int64_t axes) {
+  if (mode == "linear") return axes == 1;
+  if (mode == "bilinear" || mode == "bicubic" || mode == "lanczos") return axes == 2;
+  if (mode == "trilinear") return axes == 3;
+  return (mode == "nearest" || mode == "nearest-exact" || mode == "area") && axes >= 1 && axes <= 3;
+}
+
+/// The elements that each point of a grid mixes. Each tensor is [taps, batch, points].
+struct GridTaps {
+  Tensor positions;
+  Tensor weights;
+  Tensor inside;  ///< Where it is false, the position and the weight are 0.
+};
+
+/// Each of the `outer` taps with each of those along one more axis, which has `size` elements.
+GridTaps crossed(const GridTaps& outer, const GridTaps& inner, SymInt size) {
+  return {(outer.positions.unsqueeze(1) * size + inner.positions).flatten(0, 1),
+          (outer.weights.unsqueeze(1) * inner.weights).flatten(0, 1),
+          logical_and(outer.inside.unsqueeze(1), inner.inside).flatten(0, 1)};
+}
+
 /// How `grid_sample` treats one axis of its input.
 struct SampledAxis {
   double size;
@@ -109,8 +130,7 @@ struct SampledAxis {
     return hardtanh(place, 0.0, size - 1);
   }
 
-  /// Positions and weights, each with a new first axis of taps.
-  std::pair<Tensor, Tensor> taps(const Tensor& coordinate, std::string_view mode) const {
+  GridTaps taps(const Tensor& coordinate, std::string_view mode) const {
     const Tensor place = mode == "bicubic" ? place_of(coordinate) : brought_inside(place_of(coordinate));
     const Tensor base = mode == "nearest" ? round(place.detach()) : floor(place.detach()), t = place - base;
     Tensor at, weights;
@@ -126,7 +146,7 @@ struct SampledAxis {
       weights = stack({cubic_far(t + 1, a), cubic_near(t, a), cubic_near(1 - t, a), cubic_far(2 - t, a)});
     }
     const Tensor inside = logical_and(ge(at, 0), lt(at, size));
-    return {where(inside, at, 0).to(DType::int64), where(inside, weights, 0)};
+    return {where(inside, at, 0).to(DType::int64), where(inside, weights, 0), inside};
   }
 };
 
@@ -157,14 +177,8 @@ Tensor interpolate(const Tensor& input, IntList size, const InterpolateOptions& 
   const int64_t axes = input.dim() - 2;
   const bool nearest = mode == "nearest" || mode == "nearest-exact";
   const int64_t radius = mode == "lanczos" ? 3 : mode == "bicubic" ? 2 : 1;
-  const bool fits =
-      nearest || mode == "area" ||
-      mode == (axes == 1   ? "linear"
-               : axes == 2 ? "bilinear"
-                           : "trilinear") ||
-      (axes == 2 && radius > 1);
   check<NotImplementedError>(
-      axes >= 1 && axes <= 3 && fits, "interpolate: mode '{}' does not apply to shape {}", mode, input.shape());
+      mode_applies(mode, axes), "interpolate: mode '{}' does not apply to shape {}", mode, input.shape());
   check<ValueError>(
       std::ssize(size) == axes && (options.scales.empty() || options.scales.size() == size.size()),
       "interpolate: shape {} has {} spatial axes, but the size is {}", input.shape(), axes, ShapeRef(size));
@@ -175,7 +189,7 @@ Tensor interpolate(const Tensor& input, IntList size, const InterpolateOptions& 
             std::ranges::all_of(options.scales, [](double scale) { return scale > 0; }),
         "interpolate: sizes and scales must be greater than 0, got {} and {}", input.shape(), ShapeRef(size));
   if (mode == "area")
-    return (axes == 1 ? adaptive_avg_pool1d : axes == 2 ? adaptive_avg_pool2d : adaptive_avg_pool3d)(input, size);
+    return std::array{adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d}[axes - 1](input, size);
   check<NotImplementedError>(
       input.is_floating_point() || input.dtype() == DType::uint8, "interpolate: not implemented for {}", input.dtype());
 
@@ -184,12 +198,9 @@ Tensor interpolate(const Tensor& input, IntList size, const InterpolateOptions& 
     const auto from = static_cast<double>(input.size(2 + i)), to = static_cast<double>(size[i]);
     // As in PyTorch, these filters leave alone an axis that keeps its size, whatever its scale.
     if (from == to && !nearest && (radius == 1 || options.antialias)) continue;
-    const double ratio = options.scales.empty() ? from / to : 1 / options.scales[i];
-    const Resampling line{
-        input.size(2 + i), size[i],
-        !options.align_corners ? ratio
-        : to > 1               ? (from - 1) / (to - 1)
-                               : 0};
+    double step = options.scales.empty() ? from / to : 1 / options.scales[i];
+    if (options.align_corners) step = to > 1 ? (from - 1) / (to - 1) : 0;
+    const Resampling line{input.size(2 + i), size[i], step};
     x = nearest ? nearest_along(x, 2 + i, line, mode == "nearest" ? 0 : 0.5)
                 : filtered_along(x, 2 + i, line, radius, options);
   }
@@ -211,15 +222,17 @@ Tensor grid_sample(const Tensor& input, const Tensor& grid, std::string_view mod
         mode);
   check(grid.dtype() == input.dtype(), "grid_sample: the input is {}, but the grid is {}", input.dtype(), grid.dtype());
   return in_full_precision("grid_sample", input, [&](const Tensor& x) {
-    const Tensor points = grid.to(x.dtype()).flatten(1, -2), flat = x.flatten(2);
-    Tensor positions, weights;  // [taps, batch, points]
+    const Tensor points = grid.to(x.dtype()).flatten(1, -2);
+    GridTaps taps;
     for (int64_t i = 0; i < axes; ++i) {
       const SampledAxis axis{static_cast<double>(x.size(2 + i)), padding, align_corners};
-      const auto [at, shares] = axis.taps(points.select(2, axes - 1 - i), mode);
-      positions = i == 0 ? at : (positions.unsqueeze(1) * x.shape(2 + i) + at).flatten(0, 1);
-      weights = i == 0 ? shares : (weights.unsqueeze(1) * shares).flatten(0, 1);
+      const GridTaps along = axis.taps(points.select(2, axes - 1 - i), mode);
+      taps = i == 0 ? along : crossed(taps, along, x.shape(2 + i));
     }
-    const Tensors shares = unbind(weights.unsqueeze(2));
+    // Taps outside read a zero after the last element: a weight of 0 would not hide an element that is not finite.
+    const Tensor flat = constant_pad(x.flatten(2), {0, 1});
+    const Tensor positions = where(taps.inside, taps.positions, flat.shape(2) - 1);
+    const Tensors shares = unbind(taps.weights.unsqueeze(2));
     Tensor total;
     for (int64_t tap = 0; tap < positions.size(0); ++tap) {
       const Tensor term = gather(flat, 2, positions[tap].unsqueeze(1).expand({-1, x.shape(1), -1})) * shares[tap];

@@ -3,7 +3,7 @@
 #include "pullback/core/kernel_support.h"
 #include "pullback/core/op_builder.h"
 #include "pullback/kernels/softmax.h"
-#include "pullback/ops/layer_support.h"
+#include "pullback/ops/composing.h"
 #include "pullback/ops/ops.h"
 
 namespace pullback {
@@ -15,7 +15,7 @@ using namespace detail;
 
 /// The targets, with 0 for those that are ignored. A bad one is an IndexError, as it is in the fused kernel.
 Tensor valid_classes(const Tensor& scores, const Tensor& targets, int64_t ignored) {
-  const Tensor classes = arange(scores.shape(-1), {.device = scores.device()});
+  const Tensor classes = positions_for(scores, scores.shape(-1));
   return index_select(classes, 0, where(eq(targets, ignored), 0, targets).flatten()).view(targets.shape());
 }
 
@@ -26,7 +26,7 @@ Tensor entry_of_target(const Tensor& scores, const Tensor& targets, int64_t igno
 }
 
 Tensor target_flags(const Tensor& scores, const Tensor& targets) {
-  return eq(targets.unsqueeze(-1), arange(scores.shape(-1), {.device = scores.device()}));
+  return eq(targets.unsqueeze(-1), positions_for(scores, scores.shape(-1)));
 }
 
 const Op cross_entropy_backward_op =
@@ -92,7 +92,7 @@ Tensor reduce_class_losses(const Tensor& losses, const Tensor& weights, const Te
 /// Moves the classes to the last axis, in float32 or float64.
 Tensor classes_last(const Tensor& scores, const ClassLossOptions& options, std::string_view op) {
   check<ValueError>(scores.dim() > 0, "{}: the input must have at least one dimension", op);
-  check<NotImplementedError>(scores.is_floating_point(), "{}: not implemented for {}", op, scores.dtype());
+  check_floating(op, scores.dtype());
   const Tensor moved = (scores.dim() > 2 ? movedim(scores, 1, -1) : scores).to(compute_dtype(scores.dtype()));
   if (options.weight.defined()) {
     check(options.weight.shape() == moved.shape(-1), "{}: expected a weight for each of {} classes, got shape {}", op,
@@ -156,7 +156,8 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target, const ClassLoss
   if (target.is_floating_point() && target.shape() == logits.shape()) {
     check(options.ignore_index < 0, "cross_entropy: ignore_index does not apply to a target of probabilities");
     const Tensor probabilities = classes_last(target, options, "cross_entropy") * (1 - smoothing) + uniform();
-    return reduced_loss(loss_against(scores, probabilities, options.weight), options.reduction).to(logits.dtype());
+    const Tensor losses = loss_against(scores, probabilities, options.weight);
+    return reduced_loss(losses, options.reduction).to(promote_types(logits.dtype(), target.dtype()));
   }
   const Tensor targets = checked_targets(scores, target, "cross_entropy");
   const Tensor weights = target_weights(scores, targets, options);

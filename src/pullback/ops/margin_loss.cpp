@@ -1,7 +1,7 @@
 #include "pullback/ops/margin_loss.h"
 
 #include "pullback/core/op_builder.h"
-#include "pullback/ops/layer_support.h"
+#include "pullback/ops/composing.h"
 #include "pullback/ops/ops.h"
 
 namespace pullback {
@@ -109,8 +109,10 @@ Tensor multi_margin_loss(const Tensor& scores, const Tensor& target, double powe
   const SymInt rows = scores.dim() == 2 ? scores.shape(0) : 1, classes = scores.dim() > 0 ? scores.shape(-1) : 1;
   check(target.dim() <= 1 && target.sym_numel() == rows, "multi_margin_loss: expected {} targets, got shape {}", rows,
         target.shape());
-  check(!weight.defined() || (weight.dim() <= 1 && weight.sym_numel() == classes),
-        "multi_margin_loss: expected a weight for each of {} classes", classes);
+  if (weight.defined()) {
+    check(weight.dim() <= 1 && weight.sym_numel() == classes,
+          "multi_margin_loss: expected a weight for each of {} classes, got shape {}", classes, weight.shape());
+  }
   return in_full_precision("multi_margin_loss", scores.reshape({rows, classes}), [&](const Tensor& x) {
     const Tensor right = target.reshape({rows, 1});
     const Tensor gaps = where(eq(positions_for(x, classes), right), 0, relu(margin - gather(x, 1, right) + x));

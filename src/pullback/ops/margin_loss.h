@@ -28,7 +28,7 @@ Tensor triplet_margin_loss(const Tensor& anchor, const Tensor& positive, const T
 /// `target` holds one class for each row. `power` is 1 or 2.
 Tensor multi_margin_loss(const Tensor& scores, const Tensor& target, double power = 1, double margin = 1,
                          const Tensor& weight = {}, std::string_view reduction = "mean");
-/// Each row of `target` lists classes, up to its first negative number.
+/// Each row of `target` lists classes, up to its first -1.
 Tensor multilabel_margin_loss(const Tensor& scores, const Tensor& target, std::string_view reduction = "mean");
 /// `target` holds 0 or 1 for each class.
 Tensor multilabel_soft_margin_loss(const Tensor& scores, const Tensor& target, const Tensor& weight = {},

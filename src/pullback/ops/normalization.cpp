@@ -3,6 +3,7 @@
 #include "pullback/core/kernel_support.h"
 #include "pullback/core/op_builder.h"
 #include "pullback/kernels/layer_norm.h"
+#include "pullback/ops/composing.h"
 #include "pullback/ops/ops.h"
 
 namespace pullback {
@@ -94,7 +95,7 @@ const Op layer_norm_composite =
 Tensor layer_norm(const Tensor& input, ShapeRef normalized_shape, const Tensor& weight, const Tensor& bias,
                   double eps) {
   const int64_t axes = std::ssize(normalized_shape);
-  check<NotImplementedError>(input.is_floating_point(), "layer_norm: not implemented for {}", input.dtype());
+  check_floating("layer_norm", input.dtype());
   check(axes > 0 && axes <= input.dim() && input.shape().last(axes) == normalized_shape,
         "layer_norm: an input of shape {} does not end in the normalized_shape {}", input.shape(), normalized_shape);
   const DType compute = compute_dtype(input.dtype());

@@ -1,4 +1,4 @@
-// Normalisation layers.
+// Layer normalisation.
 #pragma once
 
 #include "pullback/core/tensor.h"

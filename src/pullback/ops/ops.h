@@ -15,6 +15,7 @@
 #include "pullback/ops/creation.h"
 #include "pullback/ops/ctc_loss.h"
 #include "pullback/ops/derived_pooling.h"
+#include "pullback/ops/diagonal.h"
 #include "pullback/ops/einsum.h"
 #include "pullback/ops/embedding_bag.h"
 #include "pullback/ops/gather.h"

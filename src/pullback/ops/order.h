@@ -1,4 +1,5 @@
-// Ops that find elements by their rank along an axis. NaN ranks highest, and among equals the first wins.
+// Ops that find elements by their rank along an axis. NaN sorts last but wins `min` and `max`; among equals the first
+// wins.
 #pragma once
 
 #include "pullback/core/tensor.h"

@@ -2,6 +2,7 @@
 
 #include "pullback/core/kernel_support.h"
 #include "pullback/kernels/truth_table.h"
+#include "pullback/ops/composing.h"
 #include "pullback/ops/creation.h"
 #include "pullback/sym/shape_math.h"
 
@@ -80,6 +81,8 @@ TensorMetas pointwise_shape(const Call& call, Promotion promotion) {
         "{}: bool tensors are not supported; use the logical operators ~ and ^ instead", name);
   check<NotImplementedError>(
       promotion != Promotion::integral || !is_floating(dtype), "{}: not implemented for {}", name, dtype);
+  if (promotion == Promotion::real) check_floating(name, dtype);
+
   TensorMetas metas(1);
   TensorMeta& meta = metas[0];
   meta.shape = call.input(0).geometry().shape;

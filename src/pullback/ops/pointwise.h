@@ -18,6 +18,7 @@ enum class Promotion : uint8_t {
   counting,   ///< It is that, except that bool becomes int64.
   numeric,    ///< It is that, and bool operands are refused.
   integral,   ///< It is that, and floats are refused.
+  real,       ///< It is that, which must be floating.
   floating,   ///< Integers become the default floating dtype.
   predicate,  ///< It is bool.
 };

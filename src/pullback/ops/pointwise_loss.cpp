@@ -5,8 +5,9 @@
 #include <numbers>
 
 #include "pullback/core/op_builder.h"
-#include "pullback/ops/layer_support.h"
+#include "pullback/ops/composing.h"
 #include "pullback/ops/ops.h"
+#include "pullback/ops/requirements.h"
 #include "pullback/sym/shape_math.h"
 
 namespace pullback {
@@ -23,7 +24,8 @@ void check_same_shape(const Tensor& input, const Tensor& target, std::string_vie
                     target.shape(), input.shape());
 }
 
-/// At least -100, and with a slope of at most 1e12, so that a certain and wrong prediction has a finite gradient.
+/// log(p), but at least -100 and with a slope of at most 1e12, so that a certain and wrong prediction has a finite
+/// gradient. `complement`, if defined, is 1 - p without its rounding error.
 Tensor bounded_log(const Tensor& p, const Tensor& complement) {
   constexpr double kLeast = 1e-12;
   const Tensor tiny = lt(p, kLeast), fixed = p.detach();
@@ -113,15 +115,14 @@ Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& targ
   check_same_shape(logits, target, "binary_cross_entropy_with_logits");
   check(target.is_floating_point(), "binary_cross_entropy_with_logits: the target must be floating, got {}",
         target.dtype());
-  return in_full_precision("binary_cross_entropy_with_logits", logits.to(promote_types(logits.dtype(), target.dtype())),
-                           [&](const Tensor& x) {
-                             const Tensor y = target.to(x.dtype());
-                             Tensor log_p = logsigmoid(x);
-                             if (positive_weight.defined())
-                               log_p = weighted_losses(log_p, 1 + (positive_weight - 1) * y);
-                             return reduced_loss(weighted_losses((1 - y) * x - log_p, weight), reduction);
-                           })
-      .to(target.dtype());
+  const Tensor promoted = logits.to(promote_types(logits.dtype(), target.dtype()));
+  const Tensor loss = in_full_precision("binary_cross_entropy_with_logits", promoted, [&](const Tensor& x) {
+    const Tensor y = target.to(x.dtype());
+    Tensor log_p = logsigmoid(x);
+    if (positive_weight.defined()) log_p = weighted_losses(log_p, 1 + (positive_weight - 1) * y);
+    return reduced_loss(weighted_losses((1 - y) * x - log_p, weight), reduction);
+  });
+  return loss.to(target.dtype());
 }
 
 Tensor kl_div(const Tensor& log_probabilities, const Tensor& target, std::string_view reduction, bool log_target) {

@@ -2,8 +2,8 @@
 
 #include "pullback/core/op_builder.h"
 #include "pullback/ops/gather.h"
-#include "pullback/ops/layer_support.h"
 #include "pullback/ops/pooling_primitives.h"
+#include "pullback/ops/pooling_support.h"
 #include "pullback/ops/reshape.h"
 #include "pullback/ops/spatial.h"
 
@@ -17,15 +17,14 @@ class PoolInput {
  public:
   PoolInput(std::string_view op, int64_t axes, const Tensor& input)
       : op_(op), axes_(axes), channels_last_(input.dim() == 4 && has_channels_last(input)) {
-    check((input.dim() == axes + 1 || input.dim() == axes + 2) && !input.shape().last(axes + 1).contains(0),
-          "{}: expected a {}-D (unbatched) or {}-D (batched) input in which only the batch may be empty, got shape {}",
-          op, axes + 1, axes + 2, input.shape());
+    check_pooled_axes(input, axes, op);
     planes = channels_last_ ? movedim(input, 1, -1) : (axes == 1 ? input.unsqueeze(-2) : input).unsqueeze(-1);
   }
 
-  /// A setting for the height and the width.
+  /// A setting for the height and the width. Each is small enough that the product of two fits int64.
   Ints setting(IntList values, int64_t least, std::string_view name) const {
     Ints both = for_each_spatial_axis(values, axes_, least, op_, name);
+    check(std::ranges::max(both) <= INT32_MAX, "{}: {} must be below 2^31, got {}", op_, name, ShapeRef(values));
     if (axes_ == 1) both.insert(both.begin(), least);
     return both;
   }
@@ -93,16 +92,6 @@ Tensor pool_averages(const PoolInput& in, IntList kernel_size, const AvgPoolOpti
                      options.count_include_pad, options.divisor.value_or(0));
 }
 
-template <auto pool>
-ValuesAndIndices max_pool_by_name(const Tensor& input, IntList kernel, IntList stride, IntList padding,
-                                  IntList dilation, bool ceil_mode) {
-  return pool(input, kernel, {owned(stride), owned(padding), owned(dilation), ceil_mode});
-}
-
-constexpr std::string_view kMaxPoolSignature =
-    "Tensor input, int[] kernel_size, int[]? stride=None, int[]? padding=None, int[]? dilation=None, "
-    "bool ceil_mode=False";
-
 const Op pooling_composites[] = {
     composite<max_pool_by_name<max_pool1d_with_indices>>("max_pool1d_with_indices", kMaxPoolSignature).layer(),
     composite<max_pool_by_name<max_pool2d_with_indices>>("max_pool2d_with_indices", kMaxPoolSignature).layer(),
@@ -114,14 +103,7 @@ const Op pooling_composites[] = {
           return avg_pool1d(input, kernel, {owned(stride), owned(padding), ceil_mode, counts_padding});
         })
         .layer(),
-    composite("avg_pool2d",
-              "Tensor input, int[] kernel_size, int[]? stride=None, int[]? padding=None, bool ceil_mode=False, "
-              "bool count_include_pad=True, int? divisor_override=None",
-              [](const Tensor& input, IntList kernel, IntList stride, IntList padding, bool ceil_mode,
-                 bool counts_padding, std::optional<int64_t> divisor) {
-                return avg_pool2d(input, kernel, {owned(stride), owned(padding), ceil_mode, counts_padding, divisor});
-              })
-        .layer(),
+    composite<avg_pool_by_name<avg_pool2d>>("avg_pool2d", kAvgPoolSignature).layer(),
     composite<adaptive_avg_pool1d>("adaptive_avg_pool1d", "Tensor input, int[] output_size").layer(),
     composite<adaptive_avg_pool2d>("adaptive_avg_pool2d", "Tensor input, int[] output_size").layer(),
 };

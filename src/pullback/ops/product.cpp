@@ -42,11 +42,7 @@ void multiply_rows(const Tensor& out, const Tensor& input, kernels::Matrix<const
 }
 
 template <class T>
-void multiply(const Tensor& out, const Tensor& a, const Tensor& b) {
-  if (element_count(leading_axes(b, 2)) == 1) {
-    multiply_rows<T>(out, a, last_two_axes<T>(b), nullptr);
-    return;
-  }
+void multiply_batches(const Tensor& out, const Tensor& a, const Tensor& b) {
   const size_t rank = out.dim() - 2;
   const Ints a_strides = broadcast_strides(a, rank, a.dim() - 2);
   const Ints b_strides = broadcast_strides(b, rank, b.dim() - 2);
@@ -55,9 +51,9 @@ void multiply(const Tensor& out, const Tensor& a, const Tensor& b) {
       extents(out.sizes().first(rank)), {a_strides.data(), b_strides.data(), out.strides().data()});
 }
 
-bool multiply_natively_in_bfloat16(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias,
-                                   bool transposed) {
-  if (out.dtype() != DType::bfloat16 || element_count(leading_axes(b, 2)) != 1) return false;
+/// Returns false, having written nothing, if the processor or the layout does not allow it.
+bool multiply_rows_in_bfloat16(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias,
+                               bool transposed) {
   const Shape shape = rows_shape(a);
   const std::optional<Shape> strides = reshaped_strides(a.shape(), a.geometry().strides, shape);
   return strides &&
@@ -72,38 +68,38 @@ bool multiply_natively_in_bfloat16(const Tensor& out, const Tensor& a, const Ten
               data_or_null<BFloat16>(packed(bias))});
 }
 
-void multiply_any(const Tensor& out, const Tensor& a, const Tensor& b) {
-  if (multiply_natively_in_bfloat16(out, a, b, {}, false)) return;
+/// out = a b + bias, in any dtype. Only a `b` that is one matrix can be `transposed`, or have a bias.
+void multiply(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias, bool transposed) {
+  const bool one_matrix = element_count(leading_axes(b, 2)) == 1;
+  if (out.dtype() == DType::bfloat16 && one_matrix && multiply_rows_in_bfloat16(out, a, b, bias, transposed)) return;
+
+  const auto multiply_as = [&]<class T>(T) {
+    if (one_matrix) {
+      multiply_rows<T>(out, a, last_two_axes<T>(b, transposed), data_or_null<T>(packed(bias)));
+    } else {
+      multiply_batches<T>(out, a, b);
+    }
+  };
   if (const DType compute = compute_dtype(out.dtype()); compute != out.dtype()) {
     const Tensor wide = allocate_tensor(out.shape().copy(), {}, compute, Device::cpu);
-    multiply_any(wide, packed_copy(a, compute), packed_copy(b, compute));
+    multiply(wide, packed_copy(a, compute), packed_copy(b, compute), packed(bias, compute), transposed);
     copy_elements(out, wide);
   } else if (compute == DType::int64) {
-    multiply<int64_t>(out, a, b);
+    multiply_as(int64_t{});
   } else {
-    visit_float_or_double(compute, [&]<class T>(T) { multiply<T>(out, a, b); });
+    visit_float_or_double(compute, multiply_as);
   }
 }
 
-void linear_kernel(const Tensor& out, const Tensor& input, const Tensor& weight, const Tensor& bias, bool transposed) {
-  if (!is_half(out.dtype())) {
-    visit_float_or_double(out.dtype(), [&]<class T>(T) {
-      multiply_rows<T>(out, input, last_two_axes<T>(weight, transposed), data_or_null<T>(packed(bias)));
-    });
-  } else if (!multiply_natively_in_bfloat16(out, input, weight, bias, transposed)) {
-    const Tensor wide = allocate_tensor(out.shape().copy(), {}, DType::float32, Device::cpu);
-    linear_kernel(
-        wide, packed(input, DType::float32), packed(weight, DType::float32), packed(bias, DType::float32), transposed);
-    copy_elements(out, wide);
-  }
+void check_same_dtype(std::string_view op, const Tensor& a, const Tensor& b) {
+  check(a.dtype() == b.dtype(), "{}: all operands must have the same dtype, got {} and {}", op, a.dtype(), b.dtype());
 }
 
 // Both operands have at least two axes.
 const Op matmul_op =
     primitive("_matmul", "Tensor input, Tensor other")
         .shape([](const Tensor& a, const Tensor& b) {
-          check(a.dtype() == b.dtype(), "matmul: both operands must have the same dtype, got {} and {}", a.dtype(),
-                b.dtype());
+          check_same_dtype("matmul", a, b);
           check<NotImplementedError>(a.dtype() != DType::boolean, "matmul: not implemented for bool");
           check(a.shape(-1) == b.shape(-2), "matmul: shapes {} and {} cannot be multiplied: {} and {} differ",
                 a.shape(), b.shape(), a.shape(-1), b.shape(-2));
@@ -113,7 +109,7 @@ const Op matmul_op =
           shape.push_back(b.shape(-1));
           return TensorMeta{std::move(shape), a.dtype()};
         })
-        .kernel([](const Tensor& out, const Tensor& a, const Tensor& b) { multiply_any(out, a, b); })
+        .kernel([](const Tensor& out, const Tensor& a, const Tensor& b) { multiply(out, a, b, {}, false); })
         .form(KernelForm::product)
         .pullback(0, reads(1), [](auto& c) { return matmul_op(c.grad(), matrix_transpose(c.input(1))); })
         .pullback(1, reads(0),
@@ -139,7 +135,7 @@ const Op linear_op =
           return TensorMeta{std::move(shape), input.dtype()};
         })
         .kernel([](const Tensor& out, const Tensor& input, const Tensor& weight, const Tensor& bias, bool transposed) {
-          linear_kernel(out, input, weight, bias, transposed);
+          multiply(out, input, weight, bias, transposed);
         })
         .form(KernelForm::product)
         .axes([](const Tensor&, const Tensor&, const Tensor&, bool transposed) {
@@ -166,11 +162,8 @@ Tensor checked_linear(const Tensor& input, const Tensor& weight, const Tensor& b
             input.shape(-1) == weight.shape(transposed ? -1 : 0),
         "linear: shapes {} and {}{} cannot be multiplied", input.shape(), weight.shape(),
         transposed ? " transposed" : "");
-  for (const Tensor* other : {&weight, &bias}) {
-    if (other->defined())
-      check(other->dtype() == input.dtype(), "linear: all operands must have the same dtype, got {} and {}",
-            input.dtype(), other->dtype());
-  }
+  check_same_dtype("linear", input, weight);
+  if (bias.defined()) check_same_dtype("linear", input, bias);
   return linear_op(input, weight, bias, transposed);
 }
 
@@ -184,6 +177,10 @@ Tensor mv(const Tensor& matrix, const Tensor& vector) {
   return matmul(matrix, vector);
 }
 
+Tensor scaled_term(const Tensor& term, Scalar factor) {
+  return factor.to<double>() == 1 ? term : (term * factor).to(term.dtype());
+}
+
 /// beta * input + alpha * product. With beta = 0 the input is ignored, even if it holds NaN. For integers, PyTorch
 /// truncates the factors.
 Tensor add_product(std::string_view op, const Tensor& input, const Tensor& product, Scalar beta, Scalar alpha) {
@@ -195,20 +192,19 @@ Tensor add_product(std::string_view op, const Tensor& input, const Tensor& produ
       *factor = factor->to<int64_t>();
     }
   }
-  const auto scaled = [](const Tensor& term, Scalar factor) {
-    return factor.to<double>() == 1 ? term : (term * factor).to(term.dtype());
-  };
-  const bool ignored = beta.to<double>() == 0;
-  return ignored ? with_zero_gradient(scaled(product, alpha), input) : scaled(input, beta) + scaled(product, alpha);
+  if (beta.to<double>() == 0) return with_zero_gradient(scaled_term(product, alpha), input);
+  return add(scaled_term(input, beta), product, alpha);
 }
 
 Tensor baddbmm(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, Scalar alpha) {
   if (is_autocasting()) return in_half(baddbmm, input, a, b, beta, alpha);
+  check_same_dtype("baddbmm", input, a);
   return add_product("baddbmm", input, bmm(a, b), beta, alpha);
 }
 
 Tensor addbmm(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, Scalar alpha) {
   if (is_autocasting()) return in_half(addbmm, input, a, b, beta, alpha);
+  check_same_dtype("addbmm", input, a);
   return add_product("addbmm", input, sum(bmm(a, b), 0, false, a.dtype()), beta, alpha);
 }
 
@@ -247,6 +243,7 @@ const Op product_composites[] = {
     composite<addbmm>("addbmm", "Tensor input, Tensor batch1, Tensor batch2" PULLBACK_SCALES).in_place(),
     composite("addmv", "Tensor input, Tensor mat, Tensor vec" PULLBACK_SCALES,
               [](const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, Scalar alpha) {
+                check_same_dtype("addmv", input, a);
                 return add_product("addmv", input, mv(a, b), beta, alpha);
               })
         .in_place(),
@@ -309,8 +306,8 @@ Tensor addmm(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta,
         b.shape());
   check_coefficient(promote_types(beta.dtype(), alpha.dtype()), a.dtype(), "addmm");
   if (beta.to<double>() == 1 && alpha.to<double>() == 1) return affine(a, b, input);
-  // With beta = 0 the input is ignored, even if it holds NaN.
-  return beta.to<double>() == 0 ? mm(a, b) * alpha : add(input * beta, mm(a, b), alpha);
+  check_same_dtype("addmm", input, a);
+  return add_product("addmm", input, mm(a, b), beta, alpha);
 }
 
 }  // namespace pullback

@@ -5,6 +5,7 @@
 #include "pullback/ops/along_axis.h"
 #include "pullback/ops/composing.h"
 #include "pullback/ops/ops.h"
+#include "pullback/ops/requirements.h"
 
 namespace pullback {
 namespace {

@@ -1,5 +1,7 @@
 #include "pullback/ops/random.h"
 
+#include <cmath>
+
 #include "pullback/core/kernel_support.h"
 #include "pullback/core/layers.h"
 #include "pullback/core/op_builder.h"
@@ -8,6 +10,7 @@
 #include "pullback/ops/composing.h"
 #include "pullback/ops/factory.h"
 #include "pullback/ops/ops.h"
+#include "pullback/ops/requirements.h"
 
 namespace pullback {
 namespace {
@@ -57,7 +60,7 @@ Tensor draw(const Op& op, ShapeRef shape, DType dtype, MaybeDevice device, Gener
 
 Tensor draw_reals(const Op& op, ShapeRef shape, TensorOptions options, Generator* generator) {
   const DType dtype = options.dtype.value_or(default_dtype());
-  check<NotImplementedError>(is_floating(dtype), "{}: not implemented for {}", op.public_name(), dtype);
+  check_floating(op.public_name(), dtype);
   return draw(op, shape, dtype, options.device, generator);
 }
 
@@ -70,10 +73,24 @@ Tensor random_sized(ShapeRef shape, MaybeDType dtype, MaybeDevice device, Genera
   return factory(shape, {dtype, device}, generator);
 }
 
+/// The drawn values in a tensor of the model's kind and layout.
+Tensor held_like(const Tensor& model, const Tensor& drawn) {
+  if (model.is_contiguous() && complete_subclass_of(model) == nullptr) return drawn;
+  return empty_like(model, drawn.options()).copy_(drawn);
+}
+
+TensorOptions options_like(const Tensor& model, MaybeDType dtype, MaybeDevice device) {
+  return {dtype.value_or(model.dtype()), device.value_or(model.device())};
+}
+
 template <auto factory>
 Tensor random_like(const Tensor& model, MaybeDType dtype, MaybeDevice device, Generator* generator) {
-  Tensor drawn = factory(model.shape(), {dtype.value_or(model.dtype()), device.value_or(model.device())}, generator);
-  return complete_subclass_of(model) != nullptr ? empty_like(model, drawn.options()).copy_(drawn) : drawn;
+  return held_like(model, factory(model.shape(), options_like(model, dtype, device), generator));
+}
+
+Tensor randint_like(const Tensor& model, int64_t low, int64_t high, MaybeDType dtype, MaybeDevice device,
+                    Generator* generator) {
+  return held_like(model, randint(low, high, model.shape(), options_like(model, dtype, device), generator));
 }
 
 #define PULLBACK_RANDOM_OPTIONS PULLBACK_OPTIONS ", Generator? generator=None"
@@ -90,6 +107,11 @@ const Op random_composites[] = {
     composite("randint", "int low, int high, Shape size, " PULLBACK_RANDOM_OPTIONS,
               [](int64_t low, int64_t high, ShapeRef shape, MaybeDType t, MaybeDevice d, Generator* g) {
                 return randint(low, high, shape, {t, d}, g);
+              }),
+    composite<randint_like>("randint_like", "Tensor input, int low, int high, " PULLBACK_RANDOM_OPTIONS),
+    composite("randint_like", "Tensor input, int high, " PULLBACK_RANDOM_OPTIONS,
+              [](const Tensor& model, int64_t high, MaybeDType t, MaybeDevice d, Generator* g) {
+                return randint_like(model, 0, high, t, d, g);
               }),
     composite("randperm", "int n, " PULLBACK_RANDOM_OPTIONS,
               [](SymInt count, MaybeDType t, MaybeDevice d, Generator* g) { return randperm(count, {t, d}, g); }),
@@ -150,7 +172,8 @@ Tensor multinomial(const Tensor& weights, int64_t samples, bool replacement, Gen
   check(samples > 0 && (replacement || samples <= weights.shape(-1)),
         "multinomial: cannot draw {} samples from {} categories{}", samples, weights.shape(-1),
         replacement ? "" : " without replacement");
-  check(weights.shape(-1) <= 1 << 24, "multinomial: the number of categories cannot exceed 2^24");
+  check(weights.shape(-1) <= 1 << 24, "multinomial: the number of categories cannot exceed 2^24, got {}",
+        weights.shape(-1));
   const Tensor wide = weights.detach().to(DType::float64);
   const Tensor total = wide.sum(-1, true);
   require_all(logical_and(ge(amin(wide, -1, true), 0), logical_and(gt(total, 0), isfinite(total))),
@@ -175,7 +198,9 @@ Tensor dropout(const Tensor& input, double probability, bool training) {
 }
 
 const Tensor& uniform_(const Tensor& target, double low, double high, Generator* generator) {
-  check(low <= high, "uniform_: expected from <= to, got {} and {}", low, high);
+  check(low <= high && std::isfinite(high - low), "uniform_: expected a finite range with from <= to, got {} and {}",
+        low, high);
+  for (const double number : {low, high, high - low}) check_fits(number, target.dtype());
   const Tensor values = rand(target.shape(), target.options(), generator).mul_(high - low).add_(low);
   // Rounding can carry a draw up to the bound that is excluded.
   return target.copy_(where(lt(values, high), values, low));

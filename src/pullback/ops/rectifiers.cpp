@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "pullback/core/op_builder.h"
-#include "pullback/ops/layer_support.h"
+#include "pullback/ops/composing.h"
 #include "pullback/ops/ops.h"
 #include "pullback/ops/pointwise.h"
 #include "pullback/ops/spatial.h"
@@ -13,11 +13,21 @@ namespace {
 
 using namespace detail;
 
+// At 0, the slope is that of the exponential and the curvature that of the line.
+const Op exponential_unit_backward_op =
+    pointwise<scalar::ExponentialUnitBackward>(
+        "_exponential_unit_backward", "Tensor grad, Tensor input, *, Operand alpha, Operand width")
+        .pullback(0, reads(1, 2, 3),
+                  [](auto& c) { return exponential_unit_backward_op(c.grad(), c.input(1), c.input(2), c.input(3)); })
+        .pullback(1, reads(0, 1, 2, 3), [](auto& c) {
+          const Tensor &x = c.input(1), &alpha = c.input(2), &width = c.input(3);
+          return exponential_unit_backward_op(where(ge(x, 0), 0, c.grad() * c.input(0) / width), x, alpha, width);
+        });
+
 const Op exponential_unit_op =
     pointwise<scalar::ExponentialUnit>("_exponential_unit", "Tensor input, *, Operand alpha, Operand width")
         .pullback(0, reads(0, 1, 2), [](auto& c) {
-          const Tensor above = gt(c.input(0), 0), &width = c.input(2);
-          return c.grad() * where(above, 1, exp(where(above, 0, c.input(0)) / width) * (c.input(1) / width));
+          return exponential_unit_backward_op(c.grad(), c.input(0), c.input(1), c.input(2));
         });
 
 Tensor exponential_unit(const Tensor& x, double alpha, double width) {

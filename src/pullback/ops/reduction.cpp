@@ -118,6 +118,13 @@ DType accumulator_dtype(const Tensor& input, std::optional<DType> wanted) {
   return wanted.value_or(input.is_floating_point() ? input.dtype() : DType::int64);
 }
 
+/// The kernels count in int64 for a bool result, where 1 and -1 would cancel and 0.5 would be false.
+Tensor reduce_to_total(const Op& op, const Tensor& input, IntList axes, bool keepdim, std::optional<DType> dtype) {
+  const Ints reduced = reduced_axes(input, axes, op.public_name());
+  if (dtype == DType::boolean) return op(input.to(DType::boolean), reduced, keepdim, DType::boolean);
+  return op(input, reduced, keepdim, accumulator_dtype(input, dtype));
+}
+
 Tensor reduce_to_extreme(const Op& op, const Tensor& input, IntList axes, bool keepdim) {
   const Ints reduced = reduced_axes(input, axes, op.public_name());
   check(!axes.empty() || input.sym_numel() > 0, "{}: the input has no elements, so a reduction dim must be specified",
@@ -180,11 +187,11 @@ Ints detail::reduced_axes(const Tensor& input, IntList axes, std::string_view op
 }
 
 Tensor sum(const Tensor& input, IntList axes, bool keepdim, std::optional<DType> dtype) {
-  return sum_op(input, reduced_axes(input, axes, "sum"), keepdim, accumulator_dtype(input, dtype));
+  return reduce_to_total(sum_op, input, axes, keepdim, dtype);
 }
 
 Tensor prod(const Tensor& input, IntList axes, bool keepdim, std::optional<DType> dtype) {
-  return prod_op(input, reduced_axes(input, axes, "prod"), keepdim, accumulator_dtype(input, dtype));
+  return reduce_to_total(prod_op, input, axes, keepdim, dtype);
 }
 
 Tensor sum_to_size(const Tensor& input, ShapeRef shape) {
@@ -200,8 +207,7 @@ Tensor sum_to_size(const Tensor& input, ShapeRef shape) {
 }
 
 Tensor sum_of_squares(const Tensor& input, IntList axes, bool keepdim, std::optional<DType> dtype) {
-  return sum_of_squares_op(
-      input, reduced_axes(input, axes, "sum_of_squares"), keepdim, accumulator_dtype(input, dtype));
+  return reduce_to_total(sum_of_squares_op, input, axes, keepdim, dtype);
 }
 
 Tensor amax(const Tensor& input, IntList axes, bool keepdim) {

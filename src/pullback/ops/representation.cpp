@@ -43,11 +43,12 @@ constexpr std::array kNeighbourIn = {
     neighbour_in<DType::float64>};
 
 const Op nextafter_op =
-    mapping("nextafter", kTwoTensors,
-            [](const Call& call, TensorList out) {
-              const size_t format = static_cast<size_t>(out[0].dtype()) - static_cast<size_t>(DType::float16);
-              map_elements(call, out[0], kNeighbourIn[format]);
-            })
+    mapping<Promotion::real>(
+        "nextafter", kTwoTensors,
+        [](const Call& call, TensorList out) {
+          const size_t format = static_cast<size_t>(out[0].dtype()) - static_cast<size_t>(DType::float16);
+          map_elements(call, out[0], kNeighbourIn[format]);
+        })
         .pullback(0, reads(), pass_gradient)
         .pullback(1, reads(), zero_gradient);
 
@@ -86,6 +87,13 @@ Tensor nan_to_num(const Tensor& input, std::optional<double> nan, std::optional<
   return where(isnan(input), nan.value_or(0), where(eq(input, kInf), high.value_or(largest), bounded));
 }
 
+/// In two steps, because the power may be out of range where the product is not.
+Tensor times_power_of_two(const Tensor& input, const Tensor& other) {
+  const auto [x, given] = as_floating(input, other);
+  const Tensor exponent = given.to(DType::float64), first = clamp(exponent.detach(), -1022, 1023);
+  return (x.to(DType::float64) * pow(2, first) * pow(2, exponent - first)).to(x.dtype());
+}
+
 const Op representation_composites[] = {
     composite("signbit", kUnary, [](const Tensor& x) { return lt(copysign_op(Operand(1), x.detach()), 0); }),
     composite("isposinf", kUnary, [](const Tensor& x) { return eq(x, kInf); }),
@@ -98,12 +106,7 @@ const Op representation_composites[] = {
                 return TensorPair{mantissa_op(x), exponent_op(x).to(DType::int32)};
               })
         .result_names("mantissa exponent"),
-    composite("ldexp", kTwoTensors,
-              [](const Tensor& input, const Tensor& other) {
-                const auto [x, exponent] = as_floating(input, other);
-                return (x.to(DType::float64) * pow(2, exponent.to(DType::float64))).to(x.dtype());
-              })
-        .in_place(),
+    composite<times_power_of_two>("ldexp", kTwoTensors).in_place(),
     composite("bitwise_left_shift", kTensorSecond,
               [](const Tensor& x, const Tensor& count) { return left_shift_op(x, count); }),
     composite("bitwise_right_shift", kTensorSecond,

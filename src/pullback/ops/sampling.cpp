@@ -8,6 +8,7 @@
 #include "pullback/ops/each_element.h"
 #include "pullback/ops/factory.h"
 #include "pullback/ops/ops.h"
+#include "pullback/ops/requirements.h"
 #include "pullback/sym/shape_math.h"
 
 namespace pullback {
@@ -33,17 +34,13 @@ const Op gamma_op =
       return c.grad() * gamma_slope_op(c.input(0), c.result());
     });
 
-void check_holds_reals(const Tensor& tensor, std::string_view op) {
-  check<NotImplementedError>(tensor.is_floating_point(), "{}: not implemented for {}", op, tensor.dtype());
-}
-
 /// Float64 draws strictly between 0 and 1, one for each element of `model`.
 Tensor open_uniform(const Tensor& model, Generator* generator) {
   return clamp_min(rand(model.shape(), {DType::float64, model.device()}, generator), 0x1p-54);
 }
 
 Tensor cauchy_(const Tensor& target, double median, double sigma, Generator* generator) {
-  check_holds_reals(target, "cauchy_");
+  check_floating("cauchy_", target.dtype());
   check(sigma > 0, "cauchy_: expected sigma > 0, got {}", sigma);
   return target.copy_(median + sigma * tan(std::numbers::pi * (open_uniform(target, generator) - 0.5)));
 }
@@ -54,23 +51,19 @@ Tensor geometric_(const Tensor& target, double p, Generator* generator) {
 }
 
 Tensor log_normal_(const Tensor& target, double mean, double std, Generator* generator) {
-  check_holds_reals(target, "log_normal_");
+  check_floating("log_normal_", target.dtype());
   check(std > 0, "log_normal_: expected std > 0, got {}", std);
   return target.copy_(exp(mean + std * randn(target.shape(), {DType::float64, target.device()}, generator)));
 }
 
 /// Without an upper bound, it draws from all the whole numbers from `low` that the dtype holds exactly.
 Tensor random_between(const Tensor& target, int64_t low, std::optional<int64_t> high, Generator* generator) {
+  // In the order of the dtypes.
   constexpr auto kBounds = std::to_array<int64_t>(
       {2, 1 << 8, 1 << 7, 1 << 15, 1LL << 31, INT64_MAX, (1 << 11) + 1, (1 << 8) + 1, (1 << 24) + 1, (1LL << 53) + 1});
   static_assert(kBounds.size() == kAllDTypes.size());
   const int64_t bound = high.value_or(kBounds[static_cast<size_t>(target.dtype())]);
   return target.copy_(randint(low, bound, target.shape(), target.options(), generator));
-}
-
-Tensor randint_like(const Tensor& model, int64_t low, int64_t high, MaybeDType dtype, MaybeDevice device,
-                    Generator* generator) {
-  return randint(low, high, model.shape(), {dtype.value_or(model.dtype()), device.value_or(model.device())}, generator);
 }
 
 #define PULLBACK_GENERATOR ", *, Generator? generator=None"
@@ -92,12 +85,6 @@ const Op sampling_composites[] = {
     composite<random_between>("random_", "Tensor input, int from, int? to" PULLBACK_GENERATOR),
     composite("random_", "Tensor input, int? to=None" PULLBACK_GENERATOR,
               [](const Tensor& x, std::optional<int64_t> high, Generator* g) { return random_between(x, 0, high, g); }),
-    composite<randint_like>(
-        "randint_like", "Tensor input, int low, int high, " PULLBACK_OPTIONS ", Generator? generator=None"),
-    composite("randint_like", "Tensor input, int high, " PULLBACK_OPTIONS ", Generator? generator=None",
-              [](const Tensor& model, int64_t high, MaybeDType t, MaybeDevice d, Generator* g) {
-                return randint_like(model, 0, high, t, d, g);
-              }),
 };
 
 }  // namespace
@@ -112,24 +99,22 @@ Tensor normal(const Operand& mean, const Operand& std, Generator* generator) {
 }
 
 Tensor poisson(const Tensor& rates, Generator* generator) {
-  check_holds_reals(rates, "poisson");
+  check_floating("poisson", rates.dtype());
   require_all(ge(rates, 0), "poisson: the rates must not be negative");
   return poisson_op(rates, open_uniform(rates, generator)).to(rates.dtype());
 }
 
 Tensor standard_gamma(const Tensor& shapes, Generator* generator) {
-  check_holds_reals(shapes, "standard_gamma");
+  check_floating("standard_gamma", shapes.dtype());
   // A draw that underflows stays positive, so that it has a logarithm.
-  const double least =
-      shapes.dtype() == DType::float64 ? 0x1p-1022
-      : shapes.dtype() == DType::float16
-          ? 0x1p-14
-          : 0x1p-126;
+  double least = std::numeric_limits<float>::min();
+  if (shapes.dtype() == DType::float64) least = std::numeric_limits<double>::min();
+  if (shapes.dtype() == DType::float16) least = 0x1p-14;
   return clamp_min(gamma_op(shapes, open_uniform(shapes, generator)), least).to(shapes.dtype());
 }
 
 const Tensor& exponential_(const Tensor& target, double rate, Generator* generator) {
-  check_holds_reals(target, "exponential_");
+  check_floating("exponential_", target.dtype());
   check(rate > 0, "exponential_: expected lambda > 0, got {}", rate);
   return target.copy_(log(open_uniform(target, generator)) / -rate);
 }

@@ -113,7 +113,7 @@ ValuesAndIndices cummax(const Tensor& input, int64_t axis) { return running_extr
 ValuesAndIndices cummin(const Tensor& input, int64_t axis) { return running_extreme(input, axis, minimum); }
 
 Tensor logcumsumexp(const Tensor& input, int64_t axis) {
-  check<NotImplementedError>(input.is_floating_point(), "logcumsumexp: not implemented for {}", input.dtype());
+  check_floating("logcumsumexp", input.dtype());
   const auto combine = [](const Tensor& a, const Tensor& b) { return logaddexp(a, b); };
   return running(input.to(compute_dtype(input.dtype())), axis, combine).to(input.dtype());
 }

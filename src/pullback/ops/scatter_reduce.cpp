@@ -61,20 +61,15 @@ Tensor reduce_arrivals(const Arrivals& a, std::string_view reduce, bool include_
   if (reduce == "prod") return where(counts_input, a.input, true) * where(untouched, true, arrived_products(a));
   Tensor sums = scatter_add(where(counts_input, a.input, false), a.axis, a.index, a.values);
   if (reduce == "sum") return sums;
-  check(reduce == "mean", "reduce must be 'sum', 'prod', 'mean', 'amax' or 'amin', got '{}'", reduce);
+  check(reduce == "mean", "scatter_reduce: reduce must be 'sum', 'prod', 'mean', 'amax' or 'amin', got '{}'", reduce);
   return (sums.is_floating_point() ? div : floor_divide)(sums, counts + counts_input).to(sums.dtype());
 }
 
 Tensor index_reduce(const Tensor& input, int64_t axis, const Tensor& positions, const Tensor& source,
                     std::string_view reduce, bool include_self) {
   return along_axis(input, axis, [&](const Tensor& x, int64_t along) {
-    const Tensor values = source.dim() == 0 ? source.unsqueeze(0) : source;
-    Shape shape = x.shape().copy();
-    shape[along] = positions.sym_numel();
-    check(positions.dim() <= 1 && values.shape() == shape,
-          "index_reduce: a source of shape {} does not fit an index of shape {} in dimension {} of {}", source.shape(),
-          positions.shape(), along, input.shape());
-    const Tensor spread = laid_along(positions.flatten(), along, x.dim()).expand(shape);
+    const Tensor values = checked_slices("index_reduce", x, along, positions, source);
+    const Tensor spread = laid_along(positions.flatten(), along, x.dim()).expand(values.shape());
     return scatter_reduce(x, along, spread, values, reduce, include_self);
   });
 }

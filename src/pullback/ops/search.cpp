@@ -25,7 +25,7 @@ Tensor count_preceding(const Tensor& sorted, const Tensor& values, FunctionRef<T
 Tensor search_with_options(const Tensor& sequence, const Tensor& values, bool as_int32, bool right,
                            std::optional<std::string_view> side, const Tensor& sorter) {
   check(!side || side == "right" || (side == "left" && !right),
-        "searchsorted: side must be 'left' or 'right', and agree with right");
+        "searchsorted: side must be 'left' or 'right', and agree with right={}, got '{}'", right, side.value_or(""));
   check(!sorter.defined() || sorter.shape() == sequence.shape(), "searchsorted: the sorter must have the shape {}",
         sequence.shape());
   const Tensor sorted = sorter.defined() ? gather(sequence, -1, sorter) : sequence;

@@ -1,7 +1,7 @@
 #include "pullback/ops/similarity.h"
 
 #include "pullback/core/op_builder.h"
-#include "pullback/ops/layer_support.h"
+#include "pullback/ops/composing.h"
 #include "pullback/ops/ops.h"
 #include "pullback/sym/shape_math.h"
 

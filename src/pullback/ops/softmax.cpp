@@ -4,6 +4,7 @@
 #include "pullback/core/op_builder.h"
 #include "pullback/kernels/softmax.h"
 #include "pullback/ops/along_axis.h"
+#include "pullback/ops/composing.h"
 #include "pullback/ops/ops.h"
 
 namespace pullback {
@@ -46,7 +47,7 @@ const Op softmax_op =
 
 Tensor softmax_along(const Tensor& input, int64_t axis, std::optional<DType> dtype, bool log) {
   const DType result = dtype.value_or(input.dtype());
-  check<NotImplementedError>(is_floating(result), "softmax: not implemented for {}", result);
+  check_floating(log ? "log_softmax" : "softmax", result);
   const Tensor wide = along_axis(input.to(result).to(compute_dtype(result)), axis, [&](const Tensor& x, int64_t along) {
     return along == x.dim() - 1 ? softmax_op(x, log)
                                 : softmax_op(x.transpose(along, -1), log).transpose(along, -1).contiguous();

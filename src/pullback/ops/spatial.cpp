@@ -1,16 +1,21 @@
 #include "pullback/ops/spatial.h"
 
 #include "pullback/core/kernel_support.h"
+#include "pullback/ops/arithmetic.h"
+#include "pullback/ops/composing.h"
 
 namespace pullback::detail {
 
-bool has_channels_last(const Tensor& tensor) {
-  if (tensor.dim() < 3 || tensor.is_contiguous()) return false;
+bool is_dense_with_channels_last(const Tensor& tensor) {
   const Shape wanted = spatial_strides(tensor.shape(), true);
   for (int64_t axis = 0; axis < tensor.dim(); ++axis) {
     if (tensor.shape(axis) != 1 && tensor.geometry().strides[axis] != wanted[axis]) return false;
   }
   return true;
+}
+
+bool has_channels_last(const Tensor& tensor) {
+  return tensor.dim() >= 3 && !tensor.is_contiguous() && is_dense_with_channels_last(tensor);
 }
 
 Shape spatial_strides(ShapeRef shape, bool channels_last) {
@@ -31,10 +36,11 @@ Tensor packed_spatial(const Tensor& tensor, bool channels_last) {
   return copy;
 }
 
-Tensor along_channels(const Tensor& vector, int64_t rank) {
-  Shape shape(rank - 1, 1);
-  shape[0] = vector.shape(0);
-  return vector.view(shape);
+Tensor along_channels(const Tensor& vector, int64_t rank) { return laid_along(vector, 0, rank - 1); }
+
+Tensor scale_channels(const Tensor& input, const Tensor& scale, const Tensor& shift) {
+  const Tensor scaled = scale.defined() ? input * along_channels(scale, input.dim()) : input;
+  return shift.defined() ? scaled + along_channels(shift, input.dim()) : scaled;
 }
 
 Ints axes_beside_channels(int64_t rank) {

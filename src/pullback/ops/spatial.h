@@ -5,7 +5,10 @@
 
 namespace pullback::detail {
 
-/// Whether the channels are innermost in memory. False if the tensor is also contiguous.
+/// Whether a tensor of at least two axes has no gaps, and its channels innermost in memory.
+bool is_dense_with_channels_last(const Tensor& tensor);
+
+/// The same for any rank, but false if the tensor is also contiguous.
 bool has_channels_last(const Tensor& tensor);
 
 /// Dense strides for `shape`, contiguous or with the second axis innermost.
@@ -16,6 +19,9 @@ Tensor packed_spatial(const Tensor& tensor, bool channels_last);
 
 /// A vector with one value for each channel, shaped to broadcast against `rank` axes.
 Tensor along_channels(const Tensor& vector, int64_t rank);
+
+/// input * scale + shift, with one value of each for each channel. Either vector may be undefined.
+Tensor scale_channels(const Tensor& input, const Tensor& scale, const Tensor& shift);
 
 inline Ints owned(IntList values) { return {values.begin(), values.end()}; }
 

@@ -56,7 +56,7 @@ const Op polygamma_op =
 /// `sign` is that of the derivative in `other`.
 template <auto function, int sign>
 OpBuilder incomplete_gamma(std::string_view name) {
-  return each_element<function>(name, kTwoTensors)
+  return each_element<function, Promotion::real>(name, kTwoTensors)
       .pullback(
           0, reads(),
           [](const Derivation&) -> Tensor {
@@ -91,7 +91,8 @@ Tensor xlog1py(const Tensor& input, const Tensor& other) { return times_logarith
 
 /// The logarithm of a sum of two powers of e^`scale`. Choosing the larger by `where` keeps every derivative right at
 /// a tie.
-Tensor log_of_sum(const Tensor& a, const Tensor& b, double scale) {
+Tensor log_of_sum(std::string_view op, const Tensor& a, const Tensor& b, double scale) {
+  check_floating(op, result_type({a, b}));
   const Tensor first = gt(a, b);
   const Tensor larger = where(first, a, b);
   const Tensor gap = where(logical_and(eq(a, b), isinf(a)), 0, where(first, b, a) - larger);
@@ -129,7 +130,7 @@ const Op special_composites[] = {
     composite<xlogy>("xlogy", kTensorSecond),
     composite<logaddexp>("logaddexp", kTwoTensors),
     composite("logaddexp2", kTwoTensors,
-              [](const Tensor& a, const Tensor& b) { return log_of_sum(a, b, std::numbers::ln2); }),
+              [](const Tensor& a, const Tensor& b) { return log_of_sum("logaddexp2", a, b, std::numbers::ln2); }),
     composite<xlog1py>("_special_xlog1py", kTensorFirst),
     composite<xlog1py>("_special_xlog1py", kTensorSecond),
     composite("_special_entr", kUnary, [](const Tensor& x) { return where(lt(x, 0), -kInf, -xlogy(x, x)); }),
@@ -147,7 +148,7 @@ Tensor erfinv(const Tensor& input) { return erfinv_op(input); }
 Tensor lgamma(const Tensor& input) { return lgamma_op(input); }
 Tensor digamma(const Tensor& input) { return polygamma(0, input); }
 Tensor xlogy(const Operand& input, const Operand& other) { return times_logarithm(*input, *other, log, 0); }
-Tensor logaddexp(const Tensor& input, const Tensor& other) { return log_of_sum(input, other, 1); }
+Tensor logaddexp(const Tensor& input, const Tensor& other) { return log_of_sum("logaddexp", input, other, 1); }
 
 Tensor polygamma(int64_t order, const Tensor& input) {
   check(order >= 0, "polygamma: n must not be negative, got {}", order);

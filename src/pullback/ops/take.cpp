@@ -5,6 +5,7 @@
 #include "pullback/ops/composing.h"
 #include "pullback/ops/factory.h"
 #include "pullback/ops/ops.h"
+#include "pullback/ops/requirements.h"
 #include "pullback/sym/shape_math.h"
 
 namespace pullback {
@@ -22,22 +23,11 @@ Tensor put_flat(const Tensor& input, const Tensor& positions, const Tensor& sour
   return index_put(input.flatten(), positions.flatten(), source.flatten(), accumulate).view(input.shape());
 }
 
-/// The source of `index_copy`, once it is known to hold one slice for each position.
-Tensor checked_slices(const Tensor& input, int64_t axis, const Tensor& positions, const Tensor& source) {
-  Shape shape = input.shape().copy();
-  shape[axis] = positions.sym_numel();
-  const Tensor slices = source.dim() == 0 ? source.unsqueeze(0) : source;
-  check(positions.dim() <= 1 && slices.shape() == shape,
-        "index_copy: a source of shape {} does not fit an index of shape {} in dimension {} of {}", source.shape(),
-        positions.shape(), axis, input.shape());
-  return slices;
-}
-
 /// It writes only the slices, because this is how caches are updated.
 Tensor index_copy_in_place(const Tensor& input, int64_t axis, const Tensor& positions, const Tensor& source) {
   const Tensor target = input.dim() == 0 ? input.unsqueeze(0) : input;
   axis = wrap_axis(axis, input.dim());
-  index_put_(target, positions.flatten(), checked_slices(target, axis, positions, source), false, axis);
+  index_put_(target, positions.flatten(), checked_slices("index_copy_", target, axis, positions, source), false, axis);
   return input;
 }
 
@@ -56,6 +46,14 @@ Tensor repeat_each(const Tensor& input, const Tensor& counts, std::optional<int6
                    std::optional<SymInt> total) {
   if (!axis) return repeat_each(input.flatten(), counts, 0, total);
   return index_select(input, *axis, repeated_positions(counts.expand(input.shape(*axis)), total));
+}
+
+Tensor repeat_each_equally(const Tensor& input, SymInt count, std::optional<int64_t> axis,
+                           std::optional<SymInt> total) {
+  Tensor repeated = repeat_interleave(input, count, axis);
+  const SymInt length = repeated.shape(axis.value_or(0));
+  if (total) check(*total == length, "repeat_interleave: output_size is {}, but the repeats give {}", *total, length);
+  return repeated;
 }
 
 Tensor nonzero_static(const Tensor& input, SymInt count, int64_t filler) {
@@ -103,7 +101,7 @@ const Op take_composites[] = {
     composite<index_copy_in_place>("index_copy_", kIndexCopy),
     composite<repeat_each>(
         "repeat_interleave", "Tensor input, Tensor repeats, int? dim=None, *, int? output_size=None"),
-    composite<repeat_interleave>(
+    composite<repeat_each_equally>(
         "repeat_interleave", "Tensor input, int repeats, int? dim=None, *, int? output_size=None"),
     composite<repeated_positions>("repeat_interleave", "Tensor repeats, *, int? output_size=None"),
     composite<nonzero>("argwhere", "Tensor input"),
@@ -156,7 +154,7 @@ Tensor index_fill(const Tensor& input, int64_t axis, const Tensor& positions, co
 
 Tensor index_copy(const Tensor& input, int64_t axis, const Tensor& positions, const Tensor& source) {
   return along_axis(input, axis, [&](const Tensor& x, int64_t along) {
-    return index_put(x, positions.flatten(), checked_slices(x, along, positions, source), false, along);
+    return index_put(x, positions.flatten(), checked_slices("index_copy", x, along, positions, source), false, along);
   });
 }
 

@@ -89,7 +89,7 @@ const Op erf_op = pointwise<scalar::Erf>("erf", kUnary).pullback(0, reads(0), []
 });
 
 const Op hypot_op =
-    each_element<[](double x, double y) { return std::hypot(x, y); }>("hypot", kTwoTensors)
+    each_element<[](double x, double y) { return std::hypot(x, y); }, Promotion::real>("hypot", kTwoTensors)
         .pullback(0, reads(0, result()), [](auto& c) { return c.grad() * (c.input(0) / c.result()); })
         .pullback(1, reads(1, result()), [](auto& c) { return c.grad() * (c.input(1) / c.result()); });
 

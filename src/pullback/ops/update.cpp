@@ -15,11 +15,10 @@ namespace {
 
 using namespace detail;
 
-#define PULLBACK_ADAM_PARAMS                                                                                 \
-  "Tensor![] weights, Tensor[] grads, Tensor![] steps, Tensor![] means, Tensor![] square_means, "            \
-  "Tensor![] largest_square_means, float lr, float beta1, float beta2, float eps, float weight_decay, bool " \
-  "decoupled, "                                                                                              \
-  "bool maximize"
+#define PULLBACK_ADAM_PARAMS                                                                            \
+  "Tensor![] weights, Tensor[] grads, Tensor![] steps, Tensor![] means, Tensor![] square_means, "       \
+  "Tensor![] largest_square_means, float lr, float beta1, float beta2, float eps, float weight_decay, " \
+  "bool decoupled, bool maximize"
 
 /// Offers a function of the structs as one of the op's flat arguments.
 template <auto function>

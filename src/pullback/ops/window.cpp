@@ -34,8 +34,11 @@ Tensors batch_window(const BatchedCall& b) {
   return dispatch(b.call.with(batched));
 }
 
+SymInt end_of(const Geometry& geometry) { return geometry.offset + memory_span(geometry.shape, geometry.strides); }
+
 /// The offset in memory of each element, flattened.
-Tensor memory_positions(ShapeRef shape, ShapeRef strides, SymInt offset, Device device) {
+Tensor memory_positions(const Geometry& geometry, Device device) {
+  const auto& [shape, strides, offset] = geometry;
   Tensor positions = full({}, offset.value(), {.device = device});
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     positions = positions.unsqueeze(-1) + arange(shape[axis], {.device = device}) * strides[axis];
@@ -43,16 +46,37 @@ Tensor memory_positions(ShapeRef shape, ShapeRef strides, SymInt offset, Device 
   return positions.flatten();
 }
 
+/// Zeros for all the memory that a view and its input reach, and where the elements of each lie in it.
+struct CommonMemory {
+  CommonMemory(const Geometry& view, const Geometry& input, TensorOptions options)
+      : zeros(expanded_zeros(std::max(end_of(view), end_of(input)), options)),
+        of_view(memory_positions(view, zeros.device())),
+        of_input(memory_positions(input, zeros.device())) {}
+
+  Tensor zeros;
+  Tensor of_view;
+  Tensor of_input;
+};
+
 /// The gradient of a view of raw memory. An element seen several times gets the sum; elements of the input that share
 /// one place in memory share its gradient.
 Tensor gradient_through_memory(const Tensor& grad, const Geometry& view, const Geometry& input) {
-  const SymInt extent = std::max(
-      view.offset + memory_span(view.shape, view.strides), input.offset + memory_span(input.shape, input.strides));
-  const Tensor memory = expanded_zeros(extent, grad.options());
-  const Tensor own = memory_positions(input.shape, input.strides, input.offset, grad.device());
-  const Tensor seen = memory_positions(view.shape, view.strides, view.offset, grad.device());
-  const Tensor shares = index_put(memory, own, ones({}, grad.options()), true);
-  return (index(index_put(memory, seen, grad.flatten(), true), own) / index(shares, own)).reshape(input.shape);
+  const CommonMemory memory(view, input, grad.options());
+  const Tensor sums = index_put(memory.zeros, memory.of_view, grad.flatten(), true);
+  const Tensor sharers = index_put(memory.zeros, memory.of_input, ones({}, grad.options()), true);
+  return (index(sums, memory.of_input) / index(sharers, memory.of_input)).reshape(input.shape);
+}
+
+Tensor tangent_through_memory(const Tensor& tangent, const Geometry& view, const Geometry& input) {
+  const CommonMemory memory(view, input, tangent.options());
+  return index(index_put(memory.zeros, memory.of_input, tangent.flatten()), memory.of_view).reshape(view.shape);
+}
+
+/// Applies one of those two to the geometries that a call of `_as_strided` names.
+template <auto derivative>
+Tensor through_strided_view(const Derivation& c, ShapeRef input_shape) {
+  return derivative(c.grad(), {c.arg<ShapeRef>(1).copy(), c.arg<ShapeRef>(2).copy(), c.arg<SymInt>(3)},
+                    {input_shape.copy(), c.arg<ShapeRef>(4).copy(), c.arg<SymInt>(5)});
 }
 
 // The input's own strides and offset are arguments because its gradient depends on them.
@@ -66,22 +90,8 @@ const Op as_strided_op =
                 strides, offset, available);
           return Geometry{shape.copy(), strides.copy(), offset};
         })
-        .pullback(0, reads(),
-                  [](const Derivation& c) {
-                    return gradient_through_memory(
-                        c.grad(), {c.arg<ShapeRef>(1).copy(), c.arg<ShapeRef>(2).copy(), c.arg<SymInt>(3)},
-                        {c.shape(0).copy(), c.arg<ShapeRef>(4).copy(), c.arg<SymInt>(5)});
-                  })
-        .tangent([](const Derivation& c) {
-          const Tensor own =
-              memory_positions(c.input(0).shape(), c.arg<ShapeRef>(4), c.arg<SymInt>(5), c.grad().device());
-          const Tensor seen =
-              memory_positions(c.arg<ShapeRef>(1), c.arg<ShapeRef>(2), c.arg<SymInt>(3), c.grad().device());
-          const SymInt extent = std::max(c.arg<SymInt>(3) + memory_span(c.arg<ShapeRef>(1), c.arg<ShapeRef>(2)),
-                                         c.arg<SymInt>(5) + memory_span(c.input(0).shape(), c.arg<ShapeRef>(4)));
-          return index(index_put(expanded_zeros(extent, c.grad().options()), own, c.grad().flatten()), seen)
-              .reshape(c.arg<ShapeRef>(1));
-        })
+        .pullback(0, reads(), [](auto& c) { return through_strided_view<gradient_through_memory>(c, c.shape(0)); })
+        .tangent([](auto& c) { return through_strided_view<tangent_through_memory>(c, c.input(0).shape()); })
         .batching([](const BatchedCall& b) {
           const Tensor& input = b.call.input(0);
           const Args args = b.call.args;
@@ -89,50 +99,6 @@ const Op as_strided_op =
               input, with_leading(b.size, args[1].as<ShapeRef>()),
               with_leading(input.geometry().strides[0], args[2].as<ShapeRef>()), args[3].as<SymInt>())};
         });
-
-Geometry diagonal_of(const Geometry& whole, int64_t offset, int64_t rows, int64_t columns) {
-  Geometry line{{}, {}, whole.offset};
-  for (int64_t axis = 0; axis < std::ssize(whole.shape); ++axis) {
-    if (axis == rows || axis == columns) continue;
-    line.shape.push_back(whole.shape[axis]);
-    line.strides.push_back(whole.strides[axis]);
-  }
-  const SymInt first_row = std::max<SymInt>(-SymInt(offset), 0);
-  const SymInt first_column = std::max<SymInt>(offset, 0);
-  line.shape.push_back(
-      std::max<SymInt>(std::min(whole.shape[rows] - first_row, whole.shape[columns] - first_column), 0));
-  line.strides.push_back(whole.strides[rows] + whole.strides[columns]);
-  if (line.shape.back() > 0) line.offset += first_row * whole.strides[rows] + first_column * whole.strides[columns];
-  return line;
-}
-
-Tensor diagonal_scatter(const Tensor& input, const Tensor& values, int64_t offset, int64_t rows, int64_t columns) {
-  check(input.dim() >= 2, "diagonal_scatter: the input must have at least 2 dimensions, got shape {}", input.shape());
-  const Ints axes = wrap_axes({rows, columns}, input.dim(), "diagonal_scatter");
-  const Shape strides = contiguous_strides(input.shape());
-  const Geometry line = diagonal_of({input.shape().copy(), strides, 0}, offset, axes[0], axes[1]);
-  check(values.shape() == line.shape, "diagonal_scatter: the source has shape {}, but the diagonal {}", values.shape(),
-        line.shape);
-  return write_window_op(input, strides, line.shape, line.strides, line.offset, values);
-}
-
-Tensor on_diagonal(const Tensor& values, ShapeRef shape, int64_t offset, int64_t rows, int64_t columns) {
-  return diagonal_scatter(expanded_zeros(shape, values.options()), values, offset, rows, columns);
-}
-
-const Op diagonal_op =
-    primitive("_diagonal", "Tensor input, int offset, Axis dim1, Axis dim2")
-        .view([](const Tensor& input, int64_t offset, int64_t rows, int64_t columns) {
-          return diagonal_of(input.geometry(), offset, rows, columns);
-        })
-        .pullback(0, reads(), [](const Derivation& c) {
-          return on_diagonal(c.grad(), c.shape(0), c.arg<int64_t>(1), c.arg<int64_t>(2), c.arg<int64_t>(3));
-        });
-
-Tensor diag(const Tensor& input, int64_t offset) {
-  check(input.dim() == 1 || input.dim() == 2, "diag: expected a vector or a matrix, got shape {}", input.shape());
-  return input.dim() == 1 ? diag_embed(input, offset) : diagonal(input, offset).clone();
-}
 
 const Op unfold_op =
     primitive("_unfold", "Tensor input, Axis dim, int size, int step")
@@ -158,28 +124,9 @@ const Op unfold_op =
               unfold_axis(places, 0, c.arg<SymInt>(2), c.arg<SymInt>(3)), movedim(c.grad(), -1, axis + 1), true, axis);
         });
 
-/// With `wrap`, the diagonal of a tall matrix starts again after a row is skipped.
-Tensor fill_diagonal(const Tensor& input, Scalar value, bool wrap) {
-  check(input.dim() >= 2, "fill_diagonal_: the input must have at least 2 dimensions, got shape {}", input.shape());
-  check(input.dim() == 2 || std::ranges::count(input.shape(), input.shape(0)) == input.dim(),
-        "fill_diagonal_: all dimensions must have one size, got shape {}", input.shape());
-  for (SymInt row = 0; row < input.shape(0); row += input.shape(1) + 1) {
-    Tensor line = slice(input, 0, row, {});
-    while (line.dim() > 1) line = diagonal(line);
-    line.fill_(value);
-    if (!wrap) break;
-  }
-  return input;
-}
-
 const Op window_composites[] = {
-    composite<fill_diagonal>("fill_diagonal_", "Tensor input, Scalar fill_value, bool wrap=False"),
     composite<unfold_axis>("unfold", "Tensor input, int dimension, int size, int step"),
-    composite<diagonal_scatter>("diagonal_scatter", "Tensor input, Tensor src, int offset=0, int dim1=0, int dim2=1"),
     composite<as_strided>("as_strided", "Tensor input, int[] size, int[] stride, int? storage_offset=None"),
-    composite<diagonal>("diagonal", "Tensor input, int offset=0, int dim1=0, int dim2=1"),
-    composite<diag_embed>("diag_embed", "Tensor input, int offset=0, int dim1=-2, int dim2=-1"),
-    composite<diag>("diag", "Tensor input, int diagonal=0"),
 };
 
 /// The gradient of a window's base. A window that repeats elements gathers their gradients first.
@@ -252,20 +199,6 @@ Tensor unfold_axis(const Tensor& input, int64_t axis, SymInt size, SymInt step) 
   check(size >= 0 && size <= input.shape(axis) && step > 0,
         "unfold: windows of size {} and step {} do not fit dimension {} of shape {}", size, step, axis, input.shape());
   return unfold_op(input, axis, size, step);
-}
-
-Tensor diagonal(const Tensor& input, int64_t offset, int64_t axis1, int64_t axis2) {
-  const Ints axes = wrap_axes({axis1, axis2}, input.dim(), "diagonal");
-  return diagonal_op(input, offset, axes[0], axes[1]);
-}
-
-Tensor diag_embed(const Tensor& input, int64_t offset, int64_t axis1, int64_t axis2) {
-  const SymInt side = input.shape(-1) + std::max<SymInt>(offset, -SymInt(offset));
-  const Ints axes = wrap_axes({axis1, axis2}, input.dim() + 1, "diag_embed");
-  Shape shape = ShapeRef(input.shape().first(input.dim() - 1)).copy();
-  shape.insert(shape.begin() + std::min(axes[0], axes[1]), side);
-  shape.insert(shape.begin() + std::max(axes[0], axes[1]), side);
-  return on_diagonal(input, shape, offset, axes[0], axes[1]);
 }
 
 }  // namespace pullback

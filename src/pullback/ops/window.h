@@ -8,9 +8,6 @@ namespace pullback {
 Tensor as_strided(const Tensor& input, ShapeRef shape, ShapeRef strides, std::optional<SymInt> offset = {});
 /// PyTorch's `Tensor.unfold`: `axis` counts windows that start `step` apart, and a new last axis runs within each.
 Tensor unfold_axis(const Tensor& input, int64_t axis, SymInt size, SymInt step);
-Tensor diagonal(const Tensor& input, int64_t offset = 0, int64_t axis1 = 0, int64_t axis2 = 1);
-/// Matrices that have the last axis of `input` on a diagonal, and zeros elsewhere.
-Tensor diag_embed(const Tensor& input, int64_t offset = 0, int64_t axis1 = -2, int64_t axis2 = -1);
 
 namespace detail {
 

@@ -108,4 +108,11 @@ struct ExponentialUnit : Formula<3, Domain::floats, Cost::moderate> {
   }
 };
 
+struct ExponentialUnitBackward : Formula<4, Domain::floats, Cost::moderate> {
+  template <class V>
+  [[gnu::always_inline]] static V apply(const V& grad, const V& x, const V& alpha, const V& width) {
+    return select(x > V(0), grad, grad * (exp(x / width) * (alpha / width)));
+  }
+};
+
 }  // namespace pullback::scalar

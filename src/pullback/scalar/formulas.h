@@ -31,7 +31,7 @@ struct FormulaList {
 using Formulas = FormulaList<
     // activation.h
     Relu, ReluBackward, Leak, Sigmoid, SigmoidBackward, Silu, SiluBackward, Gelu, GeluBackward, GeluTanh,
-    GeluTanhBackward, Softplus, ExponentialUnit,
+    GeluTanhBackward, Softplus, ExponentialUnit, ExponentialUnitBackward,
     // arithmetic.h
     Neg, Abs, Sign, Square, Cube, Add, Sub, Mul, Div, Reciprocal, Sqrt, Rsqrt, Pow, AddScaled, Addcmul, Addcdiv, Lerp,
     // comparison.h

@@ -84,6 +84,11 @@ std::optional<Tensors> Coo::dispatch(const Call& call) {
   const auto is_any_of = [&](ListRef<std::string_view> names) { return names.contains(op); };
   const auto is_zero = [](std::optional<Scalar> number) { return number && number->to<double>() == 0; };
 
+  if (call.in_place && call.op.is_pointwise) {
+    const DType result = call.op.shape_rule(call)[0].dtype;
+    check(can_cast(result, first.dtype()), "{}_: result type {} can't be cast to the desired output type {}", op,
+          result, first.dtype());
+  }
   if (is_any_of({"detach", "alias"})) return Tensors{make_sparse(Ref(this), first.shape())};
   if (is_any_of({"add", "sub"})) return add_sparse(call, op == "add" ? 1 : -1);
   if (transposes(call))

@@ -46,6 +46,11 @@ x.take(i + 6); x.masked_scatter(x > 0, v); x.masked_select(x); x.index_fill(0, i
 v.repeat_interleave(i); x.scatter_reduce(0, i[None], x, 'no'); x.kthvalue(4); e.median(0); x.quantile(2.0); x.cumprod(2)
 (i - 1).bincount(); x.histc(0); m.searchsorted(x, v); x.polygamma(-1); x.exponential_(0); m.poisson(-x); m.normal(x, -x)
 m.randperm(300, dtype=m.int8); m.empty(2**40, 2**40); x + x.to('meta'); x.to('meta').cpu(); x.to('meta').sum().item()
+F.softplus(i); F.gelu(i); F.gelu(i, approximate='tanh'); F.silu(i); F.leaky_relu(i); i.hypot(i); i.nextafter(i)
+i.logaddexp(i); i.logaddexp2(i); i.igamma(i); i.igammac(i); x.index_add(0, i[:1], s); x.uniform_(0, m.inf)
+x.half().uniform_(-6e4, 6e4); v.repeat_interleave(2, output_size=5); F.avg_pool2d(x[None], 2**62, padding=2**61)
+s.double().addmm(x, x.t(), beta=2); s.double().addmv(x, v); s.double().baddbmm(x[None], x.t()[None])
+x.long().add_(x.to_sparse()); x.long().to_sparse().mul_(0.5); x.long().to_sparse().div_(2)
 """
 
 
