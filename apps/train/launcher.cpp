@@ -38,6 +38,7 @@ int run_ranks(int64_t ranks, std::span<char*> arguments) {
   }
   const int code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
   if (code == 128 + kStopRequest) return 128 + (interrupts.signal() != 0 ? interrupts.signal() : kStopRequest);
+  check(code < 128 + NSIG, "mpirun has failed with status {}", code);
   check(code <= 128, "a rank was ended by signal {} ({}); continue from the last checkpoint with --resume", code - 128,
         ::strsignal(code - 128));
   return code;

@@ -51,6 +51,8 @@ int main() {{
   {}
 }}
 """
+# For Open MPI 4 and 5.
+OVERSUBSCRIBE = {"OMPI_MCA_rmaps_base_oversubscribe": "1", "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe"}
 # What needs other machines or the network.
 NOT_RUN = ("--hosts", "distilbert/")
 
@@ -66,7 +68,7 @@ def pages_with(language):
 def run(folder, *command):
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     allowed = dict.fromkeys(("OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM"), "1")
-    env = os.environ | allowed | {"PATH": path, "OMPI_MCA_rmaps_base_oversubscribe": "1", "OMPI_MCA_plm": "isolated"}
+    env = os.environ | allowed | {"PATH": path, "OMPI_MCA_plm": "^rsh"} | OVERSUBSCRIBE
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=300, check=False)
     assert done.returncode == 0, (command, done.stderr)
 

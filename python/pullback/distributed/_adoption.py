@@ -41,7 +41,11 @@ def join_siblings(rank: int, size: int, rendezvous: str, timeout: timedelta) -> 
 def _start_stand_ins(size: int, address: str) -> None:
     program = [sys.executable, "-I", "-S", str(Path(__file__).with_name("_stand_in.py")), address, str(os.getpid())]
     # A forked process exits without ending MPI, which must not count as a failure.
-    environment = os.environ | {"OMPI_MCA_orte_allowed_exit_without_sync": "1", "OMPI_MCA_orte_execute_quiet": "1"}
+    environment = os.environ | {
+        "OMPI_MCA_orte_allowed_exit_without_sync": "1",
+        "OMPI_MCA_orte_execute_quiet": "1",
+        "PRTE_MCA_prte_allowed_exit_without_sync": "1",
+    }
     command = _distributed.launch_command(size, [], "", program)
     quiet = subprocess.DEVNULL
     subprocess.Popen(command, env=environment, stdin=quiet, stdout=quiet, start_new_session=True)

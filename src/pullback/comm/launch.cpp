@@ -34,11 +34,14 @@ std::vector<std::string> launch_command(const LaunchOptions& options, const std:
                     "the ranks on a host must number from 1 to {}, got {}", kMostRanksPerHost, options.ranks_per_host);
   // Ranks stay unbound, and each takes its share of the cores for its threads.
   std::vector<std::string> command{find_mpirun(), "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"};
-  if (options.quiet) command.emplace_back("--quiet");
   const auto add = [&](std::initializer_list<std::string> words) { command.insert(command.end(), words); };
+  // Each option must suit Open MPI 4 and 5. Both refuse an unknown flag or component, but not an unknown parameter.
+  if (options.quiet) add({"--mca", "orte_execute_quiet", "1"});
   if (options.hosts.empty() && options.host_file.empty()) {
     // Open MPI 4 otherwise insists on finding ssh, and spends a quarter of a second looking for network cards.
-    add({"-n", std::to_string(options.ranks_per_host), "-x", "OMPI_MCA_pml=ob1", "--mca", "plm", "isolated"});
+    add({"-n", std::to_string(options.ranks_per_host), "-x", "OMPI_MCA_pml=ob1", "--mca", "plm", "^rsh,slurm"});
+    // TCP serves only if shared memory cannot be had.
+    add({"-x", "OMPI_MCA_btl_tcp_if_include=lo"});
   } else {
     add({"--map-by", fmt::format("ppr:{}:node", options.ranks_per_host)});
     if (!options.host_file.empty()) add({"--hostfile", options.host_file});

@@ -10,7 +10,7 @@ struct LaunchOptions {
   int ranks_per_host = 1;
   std::vector<std::string> hosts = {};  ///< None means this machine.
   std::string host_file = {};           ///< In Open MPI's format, instead of `hosts`.
-  bool quiet = false;  ///< Leaves out mpirun's report of the rank that has failed, which follows that rank's own.
+  bool quiet = false;  ///< Leaves out Open MPI 4's report of a failed rank, which follows that rank's own.
 };
 
 /// The command line with which mpirun starts `program` as every rank. It also works as root and with more ranks than
