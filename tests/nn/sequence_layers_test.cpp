@@ -59,5 +59,11 @@ TEST(AdaptiveOptimizers, TakeTheFirstStepOfTheirRule) {
   EXPECT_NEAR(after_step(std::type_identity<optim::Muon>()), -1e-3, 4e-4);
 }
 
+TEST(Rmsprop, RefusesToReadItsVelocityAsAMean) {
+  optim::Rmsprop optimizer(Tensors{ones({2}).requires_grad_()}, {.momentum = 0.9});
+  optimizer.options() = {.centered = true};
+  EXPECT_THROW(optimizer.step(), ValueError);
+}
+
 }  // namespace
 }  // namespace pullback::nn

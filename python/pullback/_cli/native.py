@@ -15,7 +15,7 @@ _PROGRAM = Path(__file__).parents[1] / "bin" / "pullback"
 def exec_native(command: str, arguments: list[str]) -> NoReturn:
     """Replaces this process, so that signals and the exit status are the program's own."""
     try:
-        model = _model_named_in(command, arguments)
+        model = _model_named_in(command, arguments) if command in ("train", "generate") else ""
         folder = hub.as_folder(model)
         fetched = [] if folder == model else ["--fetched-model", folder]
         # Python ignores these, and the program would inherit that.

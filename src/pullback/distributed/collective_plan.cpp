@@ -65,7 +65,7 @@ class CollectivePlanner {
     const bool is_message = call_.kind == Collective::send || call_.kind == Collective::receive;
     detail::GroupState& group = call_.group.state();
     const int64_t number = is_message ? call_.tag : 2 * group.collectives++;
-    const detail::Channel channel = is_message ? call_.channel : detail::Channel::collective;
+    const detail::Channel channel = is_message ? detail::Channel::message : detail::Channel::collective;
     std::vector<comm::detail::Round> rounds{{group.tag(channel, number)}, {group.tag(channel, number + 1)}};
     first_ = rounds.data();
     second_ = &rounds[1];

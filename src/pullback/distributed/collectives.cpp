@@ -105,11 +105,10 @@ comm::Work begin_collective(const Collective& call) {
 }
 
 const Op collective_op =
-    primitive("_collective",
-              "Tensor![] outputs, Tensor[] inputs, int kind, int group, int root, int op, int tag, int channel")
+    primitive("_collective", "Tensor![] outputs, Tensor[] inputs, int kind, int group, int root, int op, int tag")
         .shape([] { return TensorMetas(); })
         .kernel([](TensorList, TensorList outputs, TensorList inputs, Kind kind, int64_t group, int root, ReduceOp op,
-                   int64_t tag, detail::Channel channel) {
+                   int64_t tag) {
           wait(begin_collective(
               {kind,
                Group(detail::GroupState::with_handle(group)),
@@ -117,8 +116,7 @@ const Op collective_op =
                {inputs.begin(), inputs.end()},
                root,
                op,
-               tag,
-               channel}));
+               tag}));
         })
         .checks_values();
 
@@ -135,7 +133,7 @@ void run(const Collective& call) {
   check_collective(call);
   const Scoped no_transform(pullback::detail::thread_state.level, nullptr);
   collective_op.results(TensorList(call.outputs), TensorList(call.inputs), int{call.kind}, call.group.state().handle,
-                        call.root, static_cast<int>(call.op), call.tag, static_cast<int>(call.channel));
+                        call.root, static_cast<int>(call.op), call.tag);
 }
 
 comm::Work start(const Collective& call) {

@@ -36,7 +36,6 @@ struct Collective {
   /// Terms are combined in the order of the ranks, so all get the same bits in every run.
   ReduceOp op = ReduceOp::sum;
   int64_t tag = 0;  ///< Of a send or a receive.
-  detail::Channel channel = detail::Channel::message;
 };
 
 std::string_view to_string(Collective::Kind kind);

@@ -25,11 +25,19 @@ class PerWeightOptimizer : public GroupedOptimizer<Options> {
   }
 };
 
-/// The first `options` decide whether a velocity and a mean are kept, so later ones cannot turn those on.
+/// The first `options` decide whether a velocity and a mean are kept, so later ones cannot turn those on or off.
 class Rmsprop : public PerWeightOptimizer<RmspropOptions, rmsprop_update> {
  public:
   explicit Rmsprop(TensorList parameters, const RmspropOptions& options = {})
-      : PerWeightOptimizer(slots_for(options), parameters, options) {}
+      : PerWeightOptimizer(slots_for(options), parameters, options), first_(options) {}
+
+  void step() override {
+    for (const RmspropOptions& options : options_) {
+      check<ValueError>((options.momentum > 0) == (first_.momentum > 0) && options.centered == first_.centered,
+                        "Rmsprop: momentum and centering cannot be turned on or off; make another optimizer");
+    }
+    PerWeightOptimizer::step();
+  }
 
  private:
   static std::vector<Slot> slots_for(const RmspropOptions& options) {
@@ -38,6 +46,8 @@ class Rmsprop : public PerWeightOptimizer<RmspropOptions, rmsprop_update> {
     if (options.centered) slots.push_back({"grad_avg"});
     return slots;
   }
+
+  RmspropOptions first_;
 };
 
 class Adadelta : public PerWeightOptimizer<AdadeltaOptions, adadelta_update> {
