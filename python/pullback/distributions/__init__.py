@@ -13,14 +13,15 @@ from ._discrete import (
     Categorical,
     Geometric,
     Multinomial,
+    NegativeBinomial,
     OneHotCategorical,
     OneHotCategoricalStraightThrough,
     Poisson,
 )
-from ._gamma import Beta, Chi2, Dirichlet, Exponential, Gamma, StudentT
+from ._gamma import Beta, Chi2, Dirichlet, Exponential, Gamma, InverseGamma, StudentT
 from ._location_scale import Cauchy, Gumbel, Laplace, Normal, Uniform
 from ._multivariate_normal import MultivariateNormal
-from ._positive import HalfCauchy, HalfNormal, Weibull
+from ._positive import HalfCauchy, HalfNormal, Pareto, Weibull
 from ._relaxed import RelaxedBernoulli, RelaxedOneHotCategorical
 from .distribution import Distribution
 from .kl import kl_divergence, register_kl
@@ -53,14 +54,17 @@ __all__ = [
     "HalfCauchy",
     "HalfNormal",
     "Independent",
+    "InverseGamma",
     "Laplace",
     "LogNormal",
     "MixtureSameFamily",
     "Multinomial",
     "MultivariateNormal",
+    "NegativeBinomial",
     "Normal",
     "OneHotCategorical",
     "OneHotCategoricalStraightThrough",
+    "Pareto",
     "Poisson",
     "RelaxedBernoulli",
     "RelaxedOneHotCategorical",

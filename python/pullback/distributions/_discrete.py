@@ -8,7 +8,7 @@ from .._dtypes import Size, finfo, float64
 from .._tensor import Tensor
 from ..nn import functional as F
 from . import constraints
-from ._gamma import Beta
+from ._gamma import Beta, _standard_gamma
 from .distribution import Distribution, _Shape
 from .utils import _positive, broadcast_all, lazy_property, logits_to_probs, probs_to_logits
 
@@ -146,6 +146,50 @@ class Binomial(_Trials):
         failures = self.total_count - value
         ways = (self.total_count + 1).lgamma() - (value + 1).lgamma() - (failures + 1).lgamma()
         return ways + self._log_outcomes(value, failures)
+
+
+class NegativeBinomial(_Trials):
+    """The number of successes before `total_count` failures, which need not be a whole number."""
+
+    arg_constraints = {
+        "total_count": constraints.nonnegative,
+        "probs": constraints.half_open_interval(0.0, 1.0),
+        "logits": constraints.real,
+    }
+    support = constraints.nonnegative_integer
+    total_count: Tensor
+
+    def __init__(
+        self,
+        total_count: Tensor | float,
+        probs: Tensor | float | None = None,
+        logits: Tensor | float | None = None,
+        validate_args: bool | None = None,
+    ) -> None:
+        self._init_with(validate_args, **_one_of(probs, logits), total_count=total_count)
+        self.total_count = self.total_count.to((self.logits if probs is None else self.probs).dtype)
+
+    @property
+    def mean(self) -> Tensor:
+        return self.total_count * self.logits.exp()
+
+    @property
+    def mode(self) -> Tensor:
+        return ((self.total_count - 1) * self.logits.exp()).floor().clamp(min=0)
+
+    @property
+    def variance(self) -> Tensor:
+        return self.mean * (1 + self.logits.exp())
+
+    def sample(self, sample_shape: _Shape = ()) -> Tensor:
+        """A Poisson count whose rate is a gamma variable."""
+        failures = _positive(self.total_count.detach()).expand(self._extended_shape(sample_shape))
+        return _ops.poisson(_standard_gamma(failures) * self.logits.detach().exp())
+
+    def _log_prob(self, value: Tensor) -> Tensor:
+        trials = self.total_count + value
+        ways = trials.lgamma() - (value + 1).lgamma() - self.total_count.lgamma()
+        return ways.masked_fill(trials == 0, 0) + self._log_outcomes(value, self.total_count)
 
 
 class Poisson(Distribution):

@@ -118,6 +118,44 @@ class Chi2(Gamma):
         return 2 * self.concentration
 
 
+class InverseGamma(Distribution):
+    """The reciprocal of a gamma variable."""
+
+    arg_constraints = Gamma.arg_constraints
+    support = constraints.positive
+    has_rsample = True
+    concentration: Tensor
+    rate: Tensor
+
+    def __init__(self, concentration: Tensor | float, rate: Tensor | float, validate_args: bool | None = None) -> None:
+        self._init_with(validate_args, concentration=concentration, rate=rate)
+        self.base_dist = Gamma(self.concentration, self.rate, False)
+
+    @property
+    def mean(self) -> Tensor:
+        return (self.rate / (self.concentration - 1)).masked_fill(self.concentration <= 1, math.inf)
+
+    @property
+    def mode(self) -> Tensor:
+        return self.rate / (self.concentration + 1)
+
+    @property
+    def variance(self) -> Tensor:
+        return (self.mean.square() / (self.concentration - 2)).masked_fill(self.concentration <= 2, math.inf)
+
+    def rsample(self, sample_shape: _Shape = ()) -> Tensor:
+        return self.base_dist.rsample(sample_shape).reciprocal()
+
+    def _log_prob(self, value: Tensor) -> Tensor:
+        return self.base_dist.log_prob(value.reciprocal()) - 2 * value.log()
+
+    def _cdf(self, value: Tensor) -> Tensor:
+        return self.concentration.igammac(self.rate / value)
+
+    def entropy(self) -> Tensor:
+        return self.base_dist.entropy() + 2 * (self.rate.log() - self.concentration.digamma())
+
+
 class Dirichlet(Distribution):
     """Positive vectors that sum to 1, with a mean in proportion to `concentration`."""
 
@@ -134,6 +172,14 @@ class Dirichlet(Distribution):
     @property
     def mean(self) -> Tensor:
         return self.concentration / self.concentration.sum(-1, True)
+
+    @property
+    def mode(self) -> Tensor:
+        """If every concentration is below 1, each corner is a mode, and this is the first."""
+        excess = (self.concentration - 1).clamp(min=0)
+        corner = _ops.eye(1, self.event_shape[0], dtype=excess.dtype, device=excess.device)[0]
+        excess = corner.where((self.concentration < 1).all(-1, True), excess)
+        return excess / excess.sum(-1, True)
 
     @property
     def variance(self) -> Tensor:
@@ -174,8 +220,7 @@ class Beta(Distribution):
 
     @property
     def mode(self) -> Tensor:
-        excess = (self._dirichlet.concentration - 1).clamp(min=0)
-        return excess[..., 0] / excess.sum(-1)
+        return self._dirichlet.mode[..., 0]
 
     @property
     def variance(self) -> Tensor:

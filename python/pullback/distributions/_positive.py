@@ -1,4 +1,4 @@
-"""Distributions of positive numbers: symmetric ones folded at zero, and the Weibull."""
+"""Distributions of positive numbers: symmetric ones folded at zero, the Weibull and the Pareto."""
 
 import math
 
@@ -107,3 +107,46 @@ class Weibull(Distribution):
     @property
     def variance(self) -> Tensor:
         return self._moment(2) - self._moment(1).square()
+
+
+class Pareto(Distribution):
+    """A number above `scale`, which exceeds `x` with the chance `(scale / x) ** alpha`."""
+
+    arg_constraints = {"alpha": constraints.positive, "scale": constraints.positive}
+    has_rsample = True
+    scale: Tensor
+    alpha: Tensor
+
+    def __init__(self, scale: Tensor | float, alpha: Tensor | float, validate_args: bool | None = None) -> None:
+        self._init_with(validate_args, scale=scale, alpha=alpha)
+
+    @property
+    def support(self) -> constraints.Constraint:
+        return constraints.greater_than_eq(self.scale)
+
+    def rsample(self, sample_shape: _Shape = ()) -> Tensor:
+        return self.icdf(self._uniform(sample_shape, self.scale))
+
+    def _log_prob(self, value: Tensor) -> Tensor:
+        return (self.alpha / value).log() + self.alpha * (self.scale / value).log()
+
+    def _cdf(self, value: Tensor) -> Tensor:
+        return -(self.alpha * (self.scale / value).log()).expm1()
+
+    def icdf(self, value: Tensor) -> Tensor:
+        return self.scale * (-(-value).log1p() / self.alpha).exp()
+
+    def entropy(self) -> Tensor:
+        return 1 + self.alpha.reciprocal() + (self.scale / self.alpha).log()
+
+    @property
+    def mean(self) -> Tensor:
+        return (self.scale * self.alpha / (self.alpha - 1)).masked_fill(self.alpha <= 1, math.inf)
+
+    @property
+    def mode(self) -> Tensor:
+        return self.scale
+
+    @property
+    def variance(self) -> Tensor:
+        return (self.mean.square() / (self.alpha * (self.alpha - 2))).masked_fill(self.alpha <= 2, math.inf)

@@ -20,6 +20,9 @@ def make(lib, name, seed=0):
         "Bernoulli": lambda: d.Bernoulli(logits=real),
         "Geometric": lambda: d.Geometric(real.sigmoid()),
         "Binomial": lambda: d.Binomial(11, real.sigmoid()),
+        "NegativeBinomial": lambda: d.NegativeBinomial(positive + 2, logits=real),
+        "InverseGamma": lambda: d.InverseGamma(positive + 12, positive),
+        "Pareto": lambda: d.Pareto(positive, positive + 30),
         "Categorical": lambda: d.Categorical(logits=rows),
         "OneHotCategorical": lambda: d.OneHotCategorical(rows.exp()),
         "Multinomial": lambda: d.Multinomial(4, logits=rows),
@@ -44,6 +47,7 @@ def make(lib, name, seed=0):
 WITH_KL = """Normal LogNormal Laplace Uniform Exponential Gamma Beta Dirichlet Bernoulli Geometric
     Poisson Categorical OneHotCategorical MultivariateNormal precision Independent"""
 NAMES = [*WITH_KL.split(), "Gumbel", "Chi2", "StudentT", "Binomial", "Multinomial", "MixtureSameFamily"]
+NAMES += ["NegativeBinomial", "InverseGamma", "Pareto"]
 
 
 @pytest.mark.parametrize("name", [*NAMES, "Cauchy", "squashed"])
@@ -71,6 +75,11 @@ def test_samples_have_the_stated_moments(name):
 @pytest.mark.parametrize("name", WITH_KL.split())
 def test_divergences_follow_the_oracle(name):
     agrees(lambda lib: lib.distributions.kl_divergence(make(lib, name), make(lib, name, seed=1)))
+
+
+@pytest.mark.parametrize("name", ["NegativeBinomial", "InverseGamma", "Pareto", "Beta", "Dirichlet"])
+def test_modes_follow_the_oracle(name):
+    agrees(lambda lib: [make(lib, name, seed).mode for seed in range(6)])
 
 
 def test_gamma_samples_carry_the_gradient_of_their_mean():
