@@ -78,7 +78,11 @@ from ._dtypes import (
     memory_format,
     preserve_format,
     set_default_device,
+    sparse_bsc,
+    sparse_bsr,
     sparse_coo,
+    sparse_csc,
+    sparse_csr,
     strided,
     uint8,
 )
@@ -127,6 +131,10 @@ def __getattr__(name: str) -> _typing.Any:
     """`save` and `load` are imported when they are first named. `_missing` does the same for subpackages."""
     if name in ("load", "save"):
         return getattr(_importlib.import_module(".serialization", __name__), name)
+    if name == "__config__":
+        return _importlib.import_module(".__config__", __name__)
+    if name == "torch":
+        return _importlib.import_module(__name__)
     if name.startswith("_foreach_"):
         return _foreach.function_named(name)
     raise AttributeError(name)

@@ -9,6 +9,20 @@ from ._tensor import Tensor
 _SCALED = ("addcdiv", "addcmul")
 # Tensor has these under other names.
 _METHODS = {"maximum": "clamp_min", "maximum_": "clamp_min_", "minimum": "clamp_max", "minimum_": "clamp_max_"}
+# Arguments that are positional here, under the names by which they may be passed, in their order.
+_OPERANDS = (
+    "ord",
+    "other",
+    "scalar",
+    "exponent",
+    "tensor1",
+    "tensors1",
+    "tensor2",
+    "weight",
+    "weights",
+    "scalars",
+    "src",
+)
 
 
 def function_named(name: str) -> Callable[..., Any]:
@@ -26,6 +40,10 @@ def function_named(name: str) -> Callable[..., Any]:
         return getattr(tensor, method)(*args, **kwargs)
 
     def for_each(tensors: Sequence[Tensor], *args: Any, **kwargs: Any) -> Any:
+        if kwargs:
+            args = (*args, *(kwargs.pop(operand) for operand in _OPERANDS if operand in kwargs))
+        if method == "pow" and isinstance(tensors, int | float):
+            return tuple(tensors**exponent for exponent in args[0])
         if is_scaled and len(args) == 3 and isinstance(args[2], Tensor):
             args = (*args[:2], args[2].tolist())  # A vector of scales is a list of them.
         columns = [arg if isinstance(arg, list | tuple) else [arg] * len(tensors) for arg in args]

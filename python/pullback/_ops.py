@@ -4,8 +4,11 @@ import enum
 import functools
 from typing import Any
 
-from . import _C
+from . import _C, _unsupported
 from .overrides import _ask_in_turn, _in_order_of_precedence
+
+# Tensor subclasses register handlers for these. Nothing here calls them.
+_ABSENT = ("_pin_memory", "_sparse_addmm", "_sparse_mm_reduce_impl")
 
 
 class OpOverload:
@@ -15,7 +18,11 @@ class OpOverload:
 
     def __init__(self, name: str) -> None:
         self.__name__ = name
-        self._call = _C._aten[name]
+        self._call = (
+            _unsupported.Unsupported(f"ops.aten.{name}", (), {"__module__": "pullback"})
+            if name in _ABSENT
+            else _C._aten[name]
+        )
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._call(*args, **kwargs)
@@ -38,7 +45,7 @@ _op_named = functools.cache(OpOverload)
 class _Aten:
     def __getattr__(self, name: str) -> OpOverload:
         for spelling in (name, name.removeprefix("_")):
-            if spelling in _C._aten:
+            if spelling in _C._aten or spelling in _ABSENT:
                 return _op_named(spelling)
         raise AttributeError(f"Pullback has no op aten.{name}")
 

@@ -59,7 +59,10 @@ def describe(tensor: Any, name: str, contents: str | None = None) -> str:
         notes.append(f"dtype={tensor.dtype}")
     if tensor.requires_grad:
         notes.append("requires_grad=True" if tensor.is_leaf else f"grad_fn=<{type(tensor.grad_fn).__name__}>")
-    text = f"{name}({body}"
+    return _with_notes(f"{name}({body}", notes, indent)
+
+
+def _with_notes(text: str, notes: list[str], indent: int) -> str:
     for note in notes:
         too_long = len(text.rpartition("\n")[2]) + len(note) + 4 > _options.linewidth
         text += f",\n{' ' * indent}{note}" if too_long else f", {note}"

@@ -269,4 +269,5 @@ class Tensor(Conversions):
 
 
 _default_override = vars(Tensor)["__torch_function__"].__func__
+_C._TensorMeta = type(Tensor)  # Libraries derive their metaclasses from it.
 _C._register_tensor(Tensor, overrides, _ops)

@@ -1,6 +1,7 @@
 """Tensor's conversions: to other dtypes and devices, to Python's values, and to and from sparse form."""
 
 from collections.abc import Callable, Iterator
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from . import _C, _dtypes, _legacy_types
@@ -13,6 +14,23 @@ if TYPE_CHECKING:
 
 def _cast_to(dtype: _dtypes.dtype) -> Callable[..., "Tensor"]:
     return lambda self, memory_format=None: _C.ops._to(self, dtype, None, memory_format)
+
+
+def _parse_to(*args: Any, **kwargs: Any) -> tuple[Any, Any, bool, Any]:
+    """The device, dtype, `non_blocking` and memory format that the arguments of `to` name."""
+    found = dict(kwargs)
+    for arg in args:
+        if isinstance(arg, _C.TensorBase):
+            found.update(device=arg.device, dtype=arg.dtype)
+        elif isinstance(arg, bool):
+            found["non_blocking"] = arg
+        else:
+            found["dtype" if isinstance(arg, _dtypes.dtype) else "device"] = arg
+    device = None if found.get("device") is None else _dtypes.device(found["device"])
+    return device, found.get("dtype"), found.get("non_blocking", False), found.get("memory_format")
+
+
+_C._nn = SimpleNamespace(_parse_to=_parse_to)  # Where subclasses that override `to` look for it.
 
 
 class Conversions(Memory):
@@ -32,12 +50,16 @@ class Conversions(Memory):
         """Converts to a dtype, a device, both, or those of another tensor. Returns the tensor itself if it fits."""
         flags = [arg for arg in args if arg is True or arg is False]
         for arg in args[: len(args) - len(flags)]:
-            if isinstance(arg, _C.TensorBase):
-                dtype, device = arg.dtype, arg.device
-            elif isinstance(arg, _dtypes.dtype | type):
-                dtype = arg
+            if isinstance(arg, _dtypes.dtype | type):
+                repeated, dtype = dtype is not None, arg
+            elif isinstance(arg, _C.TensorBase):
+                repeated, dtype, device = dtype is not None or device is not None, arg.dtype, arg.device
             elif arg is not None:
-                device = arg
+                repeated, device = device is not None, arg
+            else:
+                continue
+            if repeated:
+                raise TypeError("to() takes one device and one dtype, or a tensor that gives both")
         converted: Tensor = _C.ops._to(self, dtype, device, memory_format, flags[1] if len(flags) > 1 else copy)
         return converted
 

@@ -15,7 +15,7 @@ WHERE = f"this is Pullback {_C.__version__}, and docs/coverage.md in its reposit
 
 # For each module below `torch`, its names.
 NAMES = {
-    "": "ScriptFunction ScriptModule SymBool SymFloat svd_lowrank",
+    "": "PyTorchFileReader ScriptFunction ScriptModule Stream SymBool SymFloat svd_lowrank",
     "_custom_ops": "",
     "_dynamo.utils": "is_compile_supported",
     "_dynamo._trace_wrapped_higher_order_op": "TransformGetItemToIndex",
@@ -24,22 +24,26 @@ NAMES = {
     "ao.quantization": "DeQuantStub QuantStub",
     "cuda": "CUDAGraph Event Stream StreamContext graph stream "
     "BoolTensor ByteTensor DoubleTensor FloatTensor HalfTensor IntTensor LongTensor",
+    "distributed": "TCPStore",
     "distributed._functional_collectives": "all_to_all_single_autograd wait_tensor",
     "distributed.algorithms.join": "Join",
     "distributed.fsdp": "CPUOffloadPolicy FullyShardedDataParallel",
     "distributed.fsdp.fully_sharded_data_parallel": "FullyShardedDataParallel",
+    "distributed.optim": "ZeroRedundancyOptimizer",
+    "distributed.rpc": "RRef init_rpc remote rpc_async rpc_sync",
     "distributed.tensor._utils": "compute_local_shape_and_global_offset",
     "distributed.tensor.placement_types": "_StridedShard",
     "distributions.wishart": "Wishart",
-    "fft": "fft fft2 fftn fftshift ifft ifft2 ifftn irfft irfft2 rfft rfft2",
+    "fft": "fft fft2 fftn fftshift ifft ifft2 ifftn ifftshift irfft irfft2 irfftn rfft rfft2 rfftn",
+    "futures": "Future",
     "fx": "Graph GraphModule Node Proxy Tracer symbolic_trace",
     "fx.graph_module": "_CodeOnlyModule _USER_PRESERVED_ATTRIBUTES_KEY _copy_attr",
     "fx.node": "Node Target",
     "fx.proxy": "Proxy",
     "hub": "list load",
     "jit": "ScriptFunction load save",
+    "linalg": "inv_ex qr",
     "nn.attention.flex_attention": "AuxRequest BlockMask _DEFAULT_SPARSE_BLOCK_SIZE create_block_mask flex_attention",
-    "nn.utils.fusion": "fuse_conv_bn_eval",
     "onnx": "export",
     "onnx.symbolic_opset11": "",
     "utils.cpp_extension": "CUDAExtension CppExtension load load_inline",
@@ -54,6 +58,15 @@ _INERT = {
     "onnx.symbolic_helper": "parse_args",
 }
 
+# Questions whose answer is no, as they are about a feature that Pullback lacks.
+_NEVER = {
+    "_C": "_get_tracing_state",
+    "distributed.rpc": "is_available",
+    "mtia": "is_available",
+    "onnx": "is_in_onnx_export",
+    "profiler": "kineto_available",
+}
+
 # Older paths of modules that the package has.
 _MOVED = {
     "amp.autocast_mode": ".amp",
@@ -61,9 +74,15 @@ _MOVED = {
     "cuda.amp.autocast_mode": ".cuda.amp",
     "cuda.amp.grad_scaler": ".cuda.amp",
     "distributed._composable.fsdp": ".distributed.fsdp",
+    "distributed._tensor.device_mesh": ".distributed.device_mesh",
+    "distributed._tensor.experimental": ".distributed.tensor.experimental",
+    "distributed._tensor.placement_types": ".distributed.tensor.placement_types",
+    "distributed.distributed_c10d": ".distributed",
     "functional": "",
     "optim.adamw": ".optim.adam",
 }
+
+_MODULES = {*NAMES, *_INERT, *_NEVER, *_MOVED}
 
 # Dtypes that no tensor can have, with their sizes in bytes.
 DTYPES = {
@@ -90,12 +109,16 @@ def _inert(*args: Any, **kwargs: Any) -> Any:
     return args[0] if len(args) == 1 and callable(args[0]) else _inert
 
 
+def _never() -> bool:
+    return False
+
+
 def has_modules_below(full: str) -> bool:
-    return any(f"pullback.{module}".startswith(f"{full}.") for module in NAMES | _INERT | _MOVED)
+    return any(f"pullback.{module}".startswith(f"{full}.") for module in _MODULES)
 
 
 def has_module(full: str) -> bool:
-    return full.partition(".")[2] in NAMES | _INERT | _MOVED or has_modules_below(full)
+    return full.partition(".")[2] in _MODULES or has_modules_below(full)
 
 
 def stand_in(full: str) -> Any:
@@ -105,6 +128,8 @@ def stand_in(full: str) -> Any:
         return Unsupported(name, (), {"__module__": parent, "__doc__": "Pullback does not support this."})
     if name in _INERT.get(parent.partition(".")[2], "").split():
         return _inert
+    if name in _NEVER.get(parent.partition(".")[2], "").split():
+        return _never
     if (moved := _MOVED.get(full.partition(".")[2])) is not None:
         return importlib.import_module(f"pullback{moved}")
     if not has_module(full):

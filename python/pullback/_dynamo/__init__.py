@@ -7,8 +7,10 @@ from .. import _C
 from .._tensor import Tensor
 from ..compiler import allow_in_graph, assume_constant_result, disable, explain, is_compiling, reset
 from . import config
+from .eval_frame import OptimizedModule
 
 __all__ = [
+    "OptimizedModule",
     "allow_in_graph",
     "assume_constant_result",
     "config",

@@ -4,8 +4,9 @@ from typing import Any
 
 from .. import _accelerator, profiler
 from ..profiler import record_function
+from ..profiler._events import EventList
 
-__all__ = ["profile", "record_function"]
+__all__ = ["EventList", "profile", "record_function"]
 
 emit_nvtx = _accelerator.unchanged
 

@@ -33,6 +33,7 @@ from ._groups import (
     DebugLevel,
     GroupMember,
     ProcessGroup,
+    _get_default_group,
     destroy_process_group,
     get_backend,
     get_debug_level,

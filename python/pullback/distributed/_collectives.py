@@ -23,11 +23,12 @@ _Group = ProcessGroup | None
 class Work:
     """Communication that goes on in the background. Leave its tensors alone until it has been waited for."""
 
-    def __init__(self, native: Any) -> None:
-        self._native = native
+    def __init__(self, native: Any, timeout: timedelta | None = None) -> None:
+        self._native, self._timeout = native, timeout
 
     def wait(self, timeout: timedelta | None = None) -> bool:
         """Without a `timeout`, the limit is the group's."""
+        timeout = timeout or self._timeout
         deadline = time.monotonic() + (timeout or timedelta()).total_seconds()
         while timeout and not self.is_completed():
             if time.monotonic() > deadline:
@@ -191,15 +192,20 @@ def all_to_all_single(
     )
 
 
-def barrier(group: _Group = None, async_op: bool = False, device_ids: Any = None) -> Any:
-    """Waits until every rank of the group has called it."""
-    return _communicate(_Kind.barrier, group, async_op)
+def barrier(
+    group: _Group = None, async_op: bool = False, device_ids: Any = None, timeout: timedelta | None = None
+) -> Any:
+    """Waits until every rank of the group has called it, and raises after `timeout`."""
+    work = _communicate(_Kind.barrier, group, async_op or timeout is not None)
+    if work is None or async_op:
+        return work and Work(work._native, timeout)
+    work.wait(timeout)
+    return None
 
 
 def monitored_barrier(group: _Group = None, timeout: timedelta | None = None, wait_all_ranks: bool = False) -> None:
     """A `barrier` that raises after `timeout`."""
-    if not is_outsider(group):
-        barrier(group, async_op=True).wait(timeout)
+    barrier(group, timeout=timeout)
 
 
 def isend(

@@ -114,6 +114,10 @@ def native_group(group: ProcessGroup | None) -> Any:
     return group._native
 
 
+def _get_default_group() -> ProcessGroup:
+    return ProcessGroup(native_group(None))
+
+
 def is_outsider(group: ProcessGroup | None) -> bool:
     return group is GroupMember.NON_GROUP_MEMBER
 

@@ -8,6 +8,7 @@ from typing import Any
 from .._gradients import clear_gradients
 from .._tensor import Tensor
 from ..autograd import enable_grad
+from ..utils._foreach_utils import _group_tensors_by_device_and_dtype
 from ..utils._pytree import tree_map
 from ._hooks import Hooks, _with_step_hooks, register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
@@ -29,6 +30,8 @@ class Optimizer(Hooks):
     `params` holds tensors, (name, tensor) pairs, or groups: dictionaries with those under "params", beside the settings
     that differ from `defaults`. A subclass overrides `step`.
     """
+
+    _group_tensors_by_device_and_dtype = staticmethod(_group_tensors_by_device_and_dtype)
 
     def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
         if isinstance(params, Tensor):

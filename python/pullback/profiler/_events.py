@@ -60,6 +60,8 @@ def _size(count: int) -> str:
 
 
 class EventList(list[FunctionEvent]):
+    """Recorded events, which can be summed by name and printed as a table."""
+
     @property
     def self_cpu_time_total(self) -> float:
         return sum(event.self_cpu_time_total for event in self)

@@ -3,18 +3,28 @@
 import collections
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
+PyTree = Any
 _Flatten = Callable[[Any], tuple[Iterable[Any], Any]]
 _Unflatten = Callable[[list[Any], Any], Any]
 _IsLeaf = Callable[[Any], bool] | None
 
-_containers: dict[Any, tuple[_Flatten, _Unflatten]] = {
+
+def _dict_flatten(node: Any) -> tuple[list[Any], list[Any]]:
+    return list(node.values()), list(node)
+
+
+def _dict_unflatten(items: Iterable[Any], keys: list[Any]) -> dict[Any, Any]:
+    return dict(zip(keys, items, strict=True))
+
+
+_BUILT_IN: dict[Any, tuple[_Flatten, _Unflatten]] = {
     tuple: (lambda node: (node, None), lambda items, _: tuple(items)),
     list: (lambda node: (node, None), lambda items, _: items),
-    dict: (lambda node: (node.values(), list(node)), lambda items, keys: dict(zip(keys, items, strict=True))),
+    dict: (_dict_flatten, _dict_unflatten),
     collections.OrderedDict: (
-        lambda node: (node.values(), list(node)),
+        _dict_flatten,
         lambda items, keys: collections.OrderedDict(zip(keys, items, strict=True)),
     ),
     collections.defaultdict: (
@@ -25,11 +35,22 @@ _containers: dict[Any, tuple[_Flatten, _Unflatten]] = {
 }
 
 
+class NodeDef(NamedTuple):
+    """How one kind of container is taken apart and rebuilt."""
+
+    type: Any
+    flatten_fn: _Flatten
+    unflatten_fn: _Unflatten
+
+
+SUPPORTED_NODES = {kind: NodeDef(kind, *functions) for kind, functions in _BUILT_IN.items()}
+
+
 def register_pytree_node(cls: type, flatten_fn: _Flatten, unflatten_fn: _Unflatten, **serialization: Any) -> None:
     """Makes `cls` a container. `flatten_fn` gives (children, context), from which `unflatten_fn` rebuilds it."""
-    if cls in _containers:
+    if cls in SUPPORTED_NODES:
         raise ValueError(f"{cls} is already registered as a pytree node")
-    _containers[cls] = (flatten_fn, unflatten_fn)
+    SUPPORTED_NODES[cls] = NodeDef(cls, flatten_fn, unflatten_fn)
 
 
 @dataclasses.dataclass(slots=True)
@@ -39,7 +60,11 @@ class TreeSpec:
     type: Any
     context: Any
     children_specs: list["TreeSpec"]
-    num_leaves: int
+    num_leaves: int = -1
+
+    def __post_init__(self) -> None:
+        if self.num_leaves < 0:
+            self.num_leaves = sum(child.num_leaves for child in self.children_specs)
 
     def is_leaf(self) -> bool:
         return self.type is None
@@ -47,14 +72,24 @@ class TreeSpec:
     def _build(self, leaves: Iterator[Any]) -> Any:
         if self.type is None:
             return next(leaves)
-        return _containers[self.type][1]([child._build(leaves) for child in self.children_specs], self.context)
+        return SUPPORTED_NODES[self.type].unflatten_fn(
+            [child._build(leaves) for child in self.children_specs], self.context
+        )
 
 
 _LEAF = TreeSpec(None, None, [], 1)
 
 
+def LeafSpec() -> TreeSpec:
+    return _LEAF
+
+
+def _get_node_type(node: Any) -> Any:
+    return _container_type(node) or type(node)
+
+
 def _container_type(node: Any) -> Any:
-    if type(node) in _containers:
+    if type(node) in SUPPORTED_NODES:
         return type(node)
     return collections.namedtuple if isinstance(node, tuple) and hasattr(node, "_fields") else None
 
@@ -65,7 +100,7 @@ def _collect(node: Any, leaves: list[Any], is_leaf: _IsLeaf) -> TreeSpec:
         leaves.append(node)
         return _LEAF
     before = len(leaves)
-    children, context = _containers[kind][0](node)
+    children, context = SUPPORTED_NODES[kind].flatten_fn(node)
     specs = [_collect(child, leaves, is_leaf) for child in children]
     return TreeSpec(kind, context, specs, len(leaves) - before)
 
@@ -103,7 +138,7 @@ def _broadcast_prefix(prefix: Any, spec: TreeSpec) -> list[Any] | None:
     kind = _container_type(prefix)
     if kind is None:
         return [prefix] * spec.num_leaves
-    children, context = _containers[kind][0](prefix)
+    children, context = SUPPORTED_NODES[kind].flatten_fn(prefix)
     if isinstance(prefix, dict) and spec.type is kind and set(context) == set(spec.context):
         children, context = [prefix[key] for key in spec.context], spec.context
     children = list(children)

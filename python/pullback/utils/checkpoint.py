@@ -103,6 +103,15 @@ def checkpoint(
     return outputs
 
 
+def get_device_states(*args: Any) -> tuple[list[int], list[Tensor]]:
+    """The accelerators that hold these tensors, and the states of their generators. There are none."""
+    return [], []
+
+
+def set_device_states(devices: Sequence[int], states: Sequence[Tensor], *, device_type: str | None = None) -> None:
+    """Restores what `get_device_states` gave, which is nothing."""
+
+
 @contextlib.contextmanager
 def set_checkpoint_early_stop(enable: bool) -> Iterator[None]:
     """Changes nothing, because a second run always goes on to its end."""

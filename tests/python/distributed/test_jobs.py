@@ -40,7 +40,7 @@ def test_ranks_get_torchruns_variables_and_a_share_of_the_cores(command):
 
 
 def test_plain_mpirun_works(command):
-    launcher = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "plm", "isolated", "-n", "2"]
+    launcher = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "plm", "^rsh", "-n", "2"]
     source = 'dist.init_process_group("mpi"); x = torch.ones(1); dist.all_reduce(x); say(x.item())'
     assert finish(launcher + command(source)).stdout.split() == ["2.0", "2.0"]
 
@@ -101,6 +101,15 @@ def test_ending_the_launcher_leaves_no_rank(command, stop):
         job.send_signal(stop)
         assert job.wait(30) != 0
     assert_all_end(pids)
+
+
+def test_a_barrier_takes_a_limit_of_its_own(command):
+    source = """
+        dist.init_process_group("gloo")
+        dist.barrier(timeout=datetime.timedelta(seconds=50))
+        time.sleep(50) if dist.get_rank() == 1 else dist.barrier(timeout=datetime.timedelta(seconds=0.3))
+    """
+    assert "timed out" in finish(command(source, "--nproc-per-node", "2")).stderr
 
 
 def test_a_collective_that_a_peer_never_joins_times_out(command):

@@ -159,3 +159,16 @@ def test_synchronized_batch_norm_is_plain_on_one_rank():
     plain, x = nn.Sequential(seeded(pullback, nn.BatchNorm2d(4))), values(pullback, *IMAGE)
     converted = nn.SyncBatchNorm.convert_sync_batchnorm(copy.deepcopy(plain))
     assert type(converted[0]) is nn.SyncBatchNorm and converted(x).equal(plain(x))
+
+
+def test_the_adaptive_softmax_is_the_oracles():
+    def scenario(lib):
+        layer, x = seeded(lib, lib.nn.AdaptiveLogSoftmaxWithLoss(8, 12, [3, 7], 2.0, True)), values(lib, 6, 8)
+        result = layer(x, lib.tensor([0, 2, 3, 6, 11, 1]))
+        result.loss.backward()
+        alone = layer(x[0], lib.tensor(8))
+        return result, alone, layer.log_prob(x), layer.predict(x), {k: p.grad for k, p in layer.named_parameters()}
+
+    agrees(scenario)
+    fails_alike(lambda lib: lib.nn.AdaptiveLogSoftmaxWithLoss(8, 12, [7, 3]), "increasing")
+    fails_alike(lambda lib: lib.nn.AdaptiveLogSoftmaxWithLoss(8, 12, [3])(lib.ones(1, 8), lib.tensor([12])), "lie in")

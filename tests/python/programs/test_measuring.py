@@ -1,5 +1,6 @@
 """The profiler, the benchmark timer and TensorBoard's files."""
 
+import importlib
 import itertools
 import json
 
@@ -9,6 +10,7 @@ from side_by_side import agrees
 import pullback
 from pullback import profiler
 from pullback.utils import benchmark
+from pullback.utils.flop_counter import FlopCounterMode
 
 
 def test_the_profiler_accounts_for_ops_labels_and_the_backward_pass(tmp_path):
@@ -66,3 +68,39 @@ def test_tensorboard_reads_the_log(tmp_path):
     assert (histogram.sum, histogram.bucket_limit, histogram.bucket) == (45, [0, 4.5, 9], [0, 5, 5])
     assert (image.height, image.width) == (8, 40) and image.encoded_image_string.startswith(b"\x89PNG")
     assert log.Tensors("note/text_summary")[0].tensor_proto.string_val == ["héllo".encode()]
+
+
+@pytest.mark.parametrize(
+    ("layer", "shape"),
+    [
+        (lambda nn: nn.Sequential(nn.Linear(6, 5), nn.ReLU(), nn.Linear(5, 4, bias=False)), (2, 3, 6)),
+        (lambda nn: nn.Conv2d(4, 6, 3, stride=2), (2, 4, 7, 7)),
+        (lambda nn: nn.ConvTranspose1d(4, 6, 3, stride=2), (2, 4, 7)),
+        (lambda nn: nn.GRU(4, 6), (3, 2, 4)),
+    ],
+)
+def test_operations_are_counted_as_the_oracle_counts_them(layer, shape):
+    def scenario(lib):
+        model, counts = layer(lib.nn), []
+        counter = importlib.import_module(f"{lib.__name__}.utils.flop_counter").FlopCounterMode(display=False)
+        with counter:
+            output = model(lib.ones(shape, requires_grad=True))
+        counts.append(counter.get_total_flops())
+        if not isinstance(output, tuple):
+            with counter:
+                output.sum().backward()
+            counts.append(counter.get_total_flops())
+        return counts
+
+    agrees(scenario)
+
+
+def test_attention_counts_its_two_products_under_the_module_that_calls_it():
+    class Attention(pullback.nn.Module):
+        def forward(self, x):
+            return pullback.nn.functional.scaled_dot_product_attention(x, x, x)
+
+    with FlopCounterMode(display=False) as counter:
+        pullback.nn.Sequential(Attention())(pullback.ones(2, 3, 5, 4))
+    assert sum(counter.get_flop_counts()["Sequential.0"].values()) == 2 * 2 * (2 * 3 * 5 * 5 * 4)
+    assert "100.00%" in counter.get_table()

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from ..._C import ops as _ops
 from ..._dtypes import dtype
@@ -41,44 +40,248 @@ def reduction_from(size_average: bool | None, reduce: bool | None, reduction: st
     return "mean" if size_average is None or size_average else "sum"
 
 
-def _loss(name: str, tensors: int, settings: str) -> Callable[..., Tensor]:
-    """The op `name`, taking the `settings` in that order after its first arguments."""
-    op, names = getattr(_ops, name), settings.split()
-
-    def loss(*args: Any, size_average: bool | None = None, reduce: bool | None = None, **kwargs: Any) -> Tensor:
-        if len(args) > tensors:
-            named = dict(zip(names, args[tensors:], strict=False))
-            if len(args) > tensors + len(names) or not named.keys().isdisjoint(kwargs):
-                raise TypeError(f"{name}() takes {tensors} tensors and then, once each, {', '.join(names)}")
-            return loss(*args[:tensors], **{"size_average": size_average, "reduce": reduce, **named, **kwargs})
-        if size_average is not None or reduce is not None:
-            kwargs["reduction"] = reduction_from(size_average, reduce, "mean")
-        return op(*args, **kwargs)
-
-    loss.__name__ = loss.__qualname__ = name
-    loss.__doc__ = op.__doc__
-    return _overridable(loss)
+@_overridable
+def binary_cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """The cross-entropy of probabilities against targets in [0, 1]."""
+    reduction = reduction_from(size_average, reduce, reduction)
+    return _ops.binary_cross_entropy(input, target, weight, reduction)
 
 
-_REDUCTION = "size_average reduce reduction"
+@_overridable
+def binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
+) -> Tensor:
+    """`binary_cross_entropy` of the sigmoid of `input`. `pos_weight` scales the positive term."""
+    reduction = reduction_from(size_average, reduce, reduction)
+    return _ops.binary_cross_entropy_with_logits(input, target, weight, reduction, pos_weight)
 
-binary_cross_entropy = _loss("binary_cross_entropy", 2, f"weight {_REDUCTION}")
-binary_cross_entropy_with_logits = _loss("binary_cross_entropy_with_logits", 2, f"weight {_REDUCTION} pos_weight")
-cosine_embedding_loss = _loss("cosine_embedding_loss", 3, f"margin {_REDUCTION}")
-cross_entropy = _loss("cross_entropy", 2, "weight size_average ignore_index reduce reduction label_smoothing")
-hinge_embedding_loss = _loss("hinge_embedding_loss", 2, f"margin {_REDUCTION}")
-kl_div = _loss("kl_div", 2, f"{_REDUCTION} log_target")
-l1_loss = _loss("l1_loss", 2, f"{_REDUCTION} weight")
-margin_ranking_loss = _loss("margin_ranking_loss", 3, f"margin {_REDUCTION}")
-mse_loss = _loss("mse_loss", 2, f"{_REDUCTION} weight")
-multi_margin_loss = _loss("multi_margin_loss", 2, f"p margin weight {_REDUCTION}")
-multilabel_margin_loss = _loss("multilabel_margin_loss", 2, _REDUCTION)
-multilabel_soft_margin_loss = _loss("multilabel_soft_margin_loss", 2, f"weight {_REDUCTION}")
-nll_loss = _loss("nll_loss", 2, "weight size_average ignore_index reduce reduction")
-poisson_nll_loss = _loss("poisson_nll_loss", 2, "log_input full size_average eps reduce reduction")
-smooth_l1_loss = _loss("smooth_l1_loss", 2, f"{_REDUCTION} beta")
-soft_margin_loss = _loss("soft_margin_loss", 2, _REDUCTION)
-triplet_margin_loss = _loss("triplet_margin_loss", 3, f"margin p eps swap {_REDUCTION}")
+
+@_overridable
+def cosine_embedding_loss(
+    input1: Tensor,
+    input2: Tensor,
+    target: Tensor,
+    margin: float = 0,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """1 minus the cosine where `target` is 1, and its excess over `margin` where `target` is -1."""
+    reduction = reduction_from(size_average, reduce, reduction)
+    return _ops.cosine_embedding_loss(input1, input2, target, margin, reduction)
+
+
+@_overridable
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """The cross-entropy of logits, with classes on axis 1, against class numbers or probabilities."""
+    reduction = reduction_from(size_average, reduce, reduction)
+    return _ops.cross_entropy(
+        input, target, weight, ignore_index=ignore_index, reduction=reduction, label_smoothing=label_smoothing
+    )
+
+
+@_overridable
+def hinge_embedding_loss(
+    input: Tensor,
+    target: Tensor,
+    margin: float = 1.0,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`input` where `target` is 1, and its shortfall from `margin` where `target` is -1."""
+    reduction = reduction_from(size_average, reduce, reduction)
+    return _ops.hinge_embedding_loss(input, target, margin, reduction)
+
+
+@_overridable
+def kl_div(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    log_target: bool = False,
+) -> Tensor:
+    """The divergence from the log-probabilities `input` to `target`. Its mean over a batch is "batchmean"."""
+    reduction = reduction_from(size_average, reduce, reduction)
+    return _ops.kl_div(input, target, reduction, log_target)
+
+
+@_overridable
+def l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+) -> Tensor:
+    """The absolute difference."""
+    reduction = reduction_from(size_average, reduce, reduction)
+    return _ops.l1_loss(input, target, reduction=reduction, weight=weight)
+
+
+@_overridable
+def margin_ranking_loss(
+    input1: Tensor,
+    input2: Tensor,
+    target: Tensor,
+    margin: float = 0,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """How far `target * (input1 - input2)` falls short of `margin`."""
+    reduction = reduction_from(size_average, reduce, reduction)
+    return _ops.margin_ranking_loss(input1, input2, target, margin, reduction)
+
+
+@_overridable
+def mse_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+) -> Tensor:
+    """The squared difference."""
+    reduction = reduction_from(size_average, reduce, reduction)
+    return _ops.mse_loss(input, target, reduction=reduction, weight=weight)
+
+
+@_overridable
+def multi_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    p: float = 1,
+    margin: float = 1.0,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """How far the target class's lead over each other class falls short of `margin`."""
+    reduction = reduction_from(size_average, reduce, reduction)
+    return _ops.multi_margin_loss(input, target, p, margin, weight, reduction)
+
+
+@_overridable
+def multilabel_margin_loss(
+    input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
+) -> Tensor:
+    """`multi_margin_loss` for rows of target classes, each of which ends at its first negative entry."""
+    reduction = reduction_from(size_average, reduce, reduction)
+    return _ops.multilabel_margin_loss(input, target, reduction)
+
+
+@_overridable
+def multilabel_soft_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`binary_cross_entropy_with_logits`, averaged over the classes."""
+    reduction = reduction_from(size_average, reduce, reduction)
+    return _ops.multilabel_soft_margin_loss(input, target, weight, reduction)
+
+
+@_overridable
+def nll_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Minus the log-probability that `input` gives each target class."""
+    reduction = reduction_from(size_average, reduce, reduction)
+    return _ops.nll_loss(input, target, weight, ignore_index=ignore_index, reduction=reduction)
+
+
+@_overridable
+def poisson_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    log_input: bool = True,
+    full: bool = False,
+    size_average: bool | None = None,
+    eps: float = 1e-08,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Minus the Poisson log-likelihood of `target`. `full` adds Stirling's estimate of its log-factorial."""
+    reduction = reduction_from(size_average, reduce, reduction)
+    return _ops.poisson_nll_loss(input, target, log_input, full, eps, reduction)
+
+
+@_overridable
+def smooth_l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    beta: float = 1.0,
+) -> Tensor:
+    """The absolute difference, rounded to a parabola within `beta` of zero."""
+    reduction = reduction_from(size_average, reduce, reduction)
+    return _ops.smooth_l1_loss(input, target, reduction, beta)
+
+
+@_overridable
+def soft_margin_loss(
+    input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
+) -> Tensor:
+    """`log(1 + exp(-target * input))`."""
+    reduction = reduction_from(size_average, reduce, reduction)
+    return _ops.soft_margin_loss(input, target, reduction)
+
+
+@_overridable
+def triplet_margin_loss(
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    margin: float = 1.0,
+    p: float = 2,
+    eps: float = 1e-06,
+    swap: bool = False,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """How far `negative` falls short of being `margin` further from `anchor` than `positive` is."""
+    reduction = reduction_from(size_average, reduce, reduction)
+    return _ops.triplet_margin_loss(anchor, positive, negative, margin, p, eps, swap, reduction)
 
 
 @_overridable

@@ -16,7 +16,7 @@ from ._hooks import (
     register_module_full_backward_hook,
     register_module_full_backward_pre_hook,
 )
-from ._state_dict import _EXTRA_STATE, State
+from ._state_dict import _EXTRA_STATE, IncompatibleKeys, State
 
 __all__ = [
     "Module",
@@ -27,6 +27,7 @@ __all__ = [
 ]
 
 _EXTRA_STATE_KEY_SUFFIX = _EXTRA_STATE
+_IncompatibleKeys = IncompatibleKeys
 
 
 def _missing_forward(self: Module, *args: Any, **kwargs: Any) -> Any:

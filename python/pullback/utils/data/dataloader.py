@@ -16,6 +16,8 @@ from .sampler import BatchSampler, RandomSampler, Sampler, SequentialSampler, _b
 __all__ = ["DataLoader", "Dataset", "Sampler", "default_collate", "default_convert", "get_worker_info"]
 
 _T_co = TypeVar("_T_co", covariant=True)
+_collate_fn_t = Callable[[list[Any]], Any]
+_worker_init_fn_t = Callable[[int], None]
 
 
 def _refuse(condition: Any, message: str) -> None:
@@ -101,11 +103,12 @@ class DataLoader(Generic[_T_co]):
         seed = _C.ops.randint(2**62, (), generator=self.generator, device="cpu").item()
         if self.num_workers == 0:
             streams = isinstance(self.dataset, IterableDataset)
-            return _BaseDataLoaderIter(self, recipe.stream() if streams else map(recipe.fetch, self._index_sampler))
+            batches = recipe.stream() if streams else map(recipe.fetch, self._index_sampler)
+            return _SingleProcessDataLoaderIter(self, batches)
         pool = self._pool if self._pool and self._pool.close.alive else Pool(self, recipe, seed)
         self._pool = pool if self.persistent_workers else None
         pool.restart(iter(self._index_sampler))
-        return _BaseDataLoaderIter(self, pool)
+        return _MultiProcessingDataLoaderIter(self, pool)
 
 
 class _BaseDataLoaderIter:
@@ -120,3 +123,13 @@ class _BaseDataLoaderIter:
 
     def __len__(self) -> int:
         return len(self._loader)
+
+
+class _SingleProcessDataLoaderIter(_BaseDataLoaderIter):
+    pass
+
+
+class _MultiProcessingDataLoaderIter(_BaseDataLoaderIter):
+    def __del__(self) -> None:
+        """Libraries call this to end the workers, which go with the last reference to their pool."""
+        self._batches = iter(())

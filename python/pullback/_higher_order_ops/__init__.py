@@ -1,0 +1,1 @@
+"""Control flow that takes functions. It runs as plain Python, which `compile` unrolls."""
