@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import urlparse
 
 from . import serialization
+from .serialization._files import replacing
 
 HASH_REGEX = re.compile(r"-([a-f0-9]+)\.")
 
@@ -35,7 +36,7 @@ def download_url_to_file(
 ) -> None:
     """The file appears only once it is whole, and its SHA-256 starts with `hash_prefix`."""
     digest = hashlib.sha256()
-    with urllib.request.urlopen(url) as source, serialization._replacing(Path(dst).expanduser()) as file:
+    with urllib.request.urlopen(url) as source, replacing(Path(dst).expanduser()) as file:
         while piece := source.read(1 << 20):
             digest.update(piece)
             file.write(piece)

@@ -4,6 +4,7 @@ The run's `model.safetensors` stands for the safetensors format.
 """
 
 import json
+import pkgutil
 import shutil
 import subprocess
 import sys
@@ -81,6 +82,33 @@ def test_a_pt_file_keeps_values_types_and_sharing():
     assert state["mask"].tolist() == [[False] * 3, [True] * 3]
     assert state["sparse"].is_sparse and state["sparse"].to_dense().tolist() == values
     assert state["plain"] == [3, 0.5, "é", None, (b"x",), pullback.int16, pullback.Size([2, 3])]
+
+
+def test_a_whole_model_goes_on_training():
+    stored = pullback.load(STORED / "model.pt", weights_only=False)
+    model, optimizer, scheduler = stored["model"], stored["optimizer"], stored["scheduler"]
+    # Embedding, Conv1d, BatchNorm1d, ReLU, MaxPool1d, Flatten, Dropout, LayerNorm and Linear, in evaluation mode.
+    rows = np.array([[0.0, 1, 2, 3], [8, 9, 10, 11]]) / 4
+    convolved = np.array([[1, -0.5], [0.5, 1]]) @ rows + 1
+    normed = np.maximum((convolved - [[0], [4]]) / np.sqrt(4 + 1e-5), 0)
+    pooled = normed.reshape(2, 2, 2).max(-1).ravel()
+    features = (pooled - pooled.mean()) / np.sqrt(pooled.var() + 1e-5)
+    weight = np.array([1.0, 2, 3, 4])
+
+    output = model(pullback.tensor([[0, 2]]))
+    assert output.item() == pytest.approx(features @ weight + 0.5, abs=1e-5)
+    output.backward()
+    optimizer.step()
+    scheduler.step()
+    # SGD holds only the last layer, with a momentum of 0.5 and buffers of ones. The rate halves at each step.
+    assert model[-1].weight[0].tolist() == pytest.approx(weight - 0.05 * (0.5 + features), abs=1e-5)
+    assert scheduler.get_last_lr() == [0.025] and optimizer.param_groups[0]["lr"] == 0.025
+
+
+def test_what_a_pickle_may_name_is_still_there():
+    """Plain `pickle` names the module that defines a thing, private or not. What moves must leave its name behind."""
+    for name in (STORED / "pickled-names.txt").read_text().split():
+        assert pkgutil.resolve_name(name) is not None
 
 
 def test_a_schedule_keeps_its_actions(tmp_path):

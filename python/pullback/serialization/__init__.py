@@ -4,13 +4,12 @@ import contextlib
 import io
 import os
 import pickle
-import shutil
-from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
 from .._utils import _get_layout
 from . import _archive, _legacy
+from ._files import Appender, replacing
 from ._globals import add_safe_globals, clear_safe_globals, get_safe_globals, safe_globals
 from ._pickling import Reader, dumps
 
@@ -27,40 +26,16 @@ def save(
     pickle_protocol: int = DEFAULT_PROTOCOL,
     _use_new_zipfile_serialization: bool = True,
 ) -> None:
-    """Writes anything that can be pickled, always as a zip archive. Tensors that share memory still do when loaded.
+    """Writes anything that can be pickled. Tensors that share memory still do when loaded.
 
-    A path is replaced in one step, so a failure leaves the earlier file as it was.
+    A path is replaced in one step, so a failure leaves the earlier file as it was. A file object needs only `write`.
     """
-    data, storages = dumps(obj, pickle_module, pickle_protocol)
-    if isinstance(f, str | os.PathLike):
-        with _replacing(Path(f)) as file:
-            _archive.write(file, data, storages)
-    elif hasattr(f, "write"):
-        _archive.write(f, data, storages)
-    else:
+    if not isinstance(f, str | os.PathLike) and not hasattr(f, "write"):
         raise AttributeError(f"save: expected a path or a file with a `write` method, got {type(f).__name__}")
-
-
-@contextlib.contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    if path.exists() and not path.is_file():
-        with path.open("wb") as file:
-            yield file
-        return
-    path = path.resolve()
-    if not path.parent.is_dir():
-        raise RuntimeError(f"save: Parent directory {path.parent} does not exist")
-    partial = path.with_name(f".{path.name[:50]}.{os.urandom(6).hex()}.tmp")
-    try:
-        with partial.open("xb") as file:
-            if path.exists():
-                shutil.copymode(path, partial)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    data, storages = dumps(obj, pickle_module, pickle_protocol, legacy=not _use_new_zipfile_serialization)
+    write = _archive.write if _use_new_zipfile_serialization else _legacy.write
+    with replacing(Path(f)) if isinstance(f, str | os.PathLike) else contextlib.nullcontext(f) as file:
+        write(Appender(file), data, storages)
 
 
 def load(
@@ -76,6 +51,8 @@ def load(
 
     weights_only: builds only tensors, plain containers and the `safe_globals`. If False, the file may run any code.
     mmap: reads each part of the file when it is first used.
+
+    A file object is left at the end of what one `save` wrote, where the next may begin.
     """
     if weights_only and pickle_module is not None:
         raise RuntimeError("load: a pickle_module cannot be restricted, so it needs weights_only=False")

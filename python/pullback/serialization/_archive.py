@@ -7,10 +7,11 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from typing import IO
+from typing import IO, cast
 
 from .. import _C, _dtypes
 from ..storage import UntypedStorage
+from ._files import Appender, Head
 from ._pickling import Reader, with_valid_elements
 
 _ALIGNMENT = 64
@@ -21,8 +22,9 @@ _PIECE_BYTES = 1 << 22
 _MOST_EXPANSION = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
 
 
-def write(file: IO[bytes], pickled: bytes, storages: Sequence[UntypedStorage]) -> None:
-    with zipfile.ZipFile(file, "w") as archive:
+def write(file: Appender, pickled: bytes, storages: Sequence[UntypedStorage]) -> None:
+    """As the file cannot seek, each checksum follows its entry, and offsets count from the start of the archive."""
+    with zipfile.ZipFile(cast(IO[bytes], file), "w") as archive:
         _write_entry(archive, "data.pkl", memoryview(pickled))
         _write_entry(archive, "byteorder", memoryview(b"little"))
         for key, storage in enumerate(storages):
@@ -62,10 +64,24 @@ def _check_entries(entries: Sequence[zipfile.ZipInfo], length: int) -> None:
             raise ValueError(f"{entry.filename} does not fit in the file")
 
 
+def _next_archive(file: IO[bytes]) -> tuple[zipfile.ZipFile, int]:
+    """The archive that starts at the file's position, and its end.
+
+    An archive is found from its end, so this steps back over those that later saves put into the same stream.
+    """
+    position, end = file.tell(), file.seek(0, io.SEEK_END)
+    while True:
+        archive = zipfile.ZipFile(cast(IO[bytes], Head(file, end)))
+        _check_entries(archive.infolist(), end)
+        start = min((entry.header_offset for entry in archive.infolist()), default=position)
+        if start <= position:
+            return archive, end
+        end = start
+
+
 def read(file: IO[bytes], reader: Reader, mapped: bool) -> object:
     with _reporting_damage():
-        archive = zipfile.ZipFile(file)
-        _check_entries(archive.infolist(), file.seek(0, io.SEEK_END))
+        archive, end = _next_archive(file)
         names = archive.namelist()
         folder = names[0].partition("/")[0] if names else ""
         pickled = archive.read(f"{folder}/data.pkl")
@@ -85,7 +101,9 @@ def read(file: IO[bytes], reader: Reader, mapped: bool) -> object:
             return with_valid_elements(_copied_entry(archive, entry, kind(count))) if storage is None else storage
 
     with archive:
-        return reader.load(io.BytesIO(pickled), fetch)
+        value = reader.load(io.BytesIO(pickled), fetch)
+    file.seek(end)
+    return value
 
 
 def _mapped_entry(memory: memoryview, entry: zipfile.ZipInfo, kind: type[UntypedStorage]) -> UntypedStorage | None:

@@ -4,6 +4,7 @@ import collections
 import functools
 import importlib
 import pickle
+import sys
 import types
 from collections.abc import Iterable
 from typing import Any
@@ -26,11 +27,25 @@ def name_in_files(value: Any) -> tuple[str, str] | None:
         return "torch", value._name
     if type(value) is type(_C.ops.add):
         return "torch.nn.functional" if vars(nn.functional).get(value.__name__) is value else "torch", value.__name__
-    if isinstance(value, type | types.FunctionType) and "." not in value.__qualname__:
-        package, dot, rest = str(value.__module__).partition(".")
-        if package == "pullback":
-            return _HOMES.get(value, f"torch{dot}{rest}"), value.__name__
+    is_global = isinstance(value, type | types.FunctionType) and "." not in value.__qualname__
+    if is_global and str(value.__module__).partition(".")[0] == "pullback":
+        return _HOMES.get(value) or "torch" + _public_home(value).removeprefix("pullback"), value.__name__
     return None
+
+
+@functools.cache
+def _public_home(value: Any) -> str:
+    """The nearest public module that offers a class or function, as private ones may move. Failing that, its own."""
+    if "._" not in value.__module__:
+        return value.__module__
+    package = value.__module__.partition("._")[0]
+    # A module beside the private one offers only what it lists: the rest it imports for its own use.
+    for name in (package, *sorted(each for each in list(sys.modules) if each.rpartition(".")[0] == package)):
+        members = vars(sys.modules[name])
+        listed = members.get("__all__", members if name == package else ())
+        if "._" not in name and value.__name__ in listed and members.get(value.__name__) is value:
+            return name
+    return value.__module__
 
 
 def _full_name(value: Any) -> str:

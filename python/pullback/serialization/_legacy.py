@@ -1,13 +1,29 @@
-"""Reads the format that PyTorch wrote before 1.6: five pickles, and then each storage after its count of elements."""
+"""The format that PyTorch wrote before 1.6: five pickles, and then each storage after its count of elements."""
 
 import dataclasses
 import io
+import pickle
+from collections.abc import Sequence
 from typing import IO, Any
 
 from ..storage import UntypedStorage
+from ._files import Appender
 from ._pickling import Reader, with_valid_elements
 
 MAGIC = 0x1950A86A20F9469CFC6C.to_bytes(10, "little")
+_VERSION = 1001
+_SYSTEM = {"protocol_version": _VERSION, "little_endian": True, "type_sizes": {"short": 2, "int": 4, "long": 4}}
+
+
+def write(file: Appender, pickled: bytes, storages: Sequence[UntypedStorage]) -> None:
+    for value in (int.from_bytes(MAGIC, "little"), _VERSION, _SYSTEM):
+        file.write(pickle.dumps(value, 2))
+    file.write(pickled)
+    file.write(pickle.dumps([str(key) for key in range(len(storages))], 2))
+    for storage in storages:
+        file.write(len(storage).to_bytes(8, "little"))
+        file.write(storage._buffer())
+    file.flush()
 
 
 def read(file: IO[bytes], reader: Reader) -> Any:

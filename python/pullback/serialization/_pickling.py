@@ -26,6 +26,7 @@ class _Writing:
     write: Callable[[bytes], object]
     memoize: Callable[[Any], None]
     storages: dict[tuple[Any, ...], tuple[str, UntypedStorage]]
+    legacy: bool
 
     def save(self, obj: Any, save_persistent_id: bool = True) -> None:
         if id(obj) not in self.memo and (name := _globals.name_in_files(obj)):
@@ -43,7 +44,9 @@ class _Writing:
         if not isinstance(obj, UntypedStorage):
             return None
         key, _ = self.storages.setdefault((obj.data_ptr(), obj.nbytes(), type(obj)), (str(len(self.storages)), obj))
-        return "storage", type(obj), key, "cpu", len(obj)
+        reference = "storage", type(obj), key, "cpu", len(obj)
+        # The older format has one more field, for a storage that is a part of another.
+        return (*reference, None) if self.legacy else reference
 
 
 def with_valid_elements(storage: UntypedStorage) -> UntypedStorage:
@@ -53,12 +56,12 @@ def with_valid_elements(storage: UntypedStorage) -> UntypedStorage:
     return storage
 
 
-def dumps(obj: Any, module: Any, protocol: int) -> tuple[bytes, list[UntypedStorage]]:
+def dumps(obj: Any, module: Any, protocol: int, legacy: bool) -> tuple[bytes, list[UntypedStorage]]:
     """The pickle, and the storages whose keys are "0", "1" and so on."""
     file = io.BytesIO()
     base = module.Pickler if issubclass(module.Pickler, _PythonPickler) else _PythonPickler
     pickler = type("Pickler", (_Writing, base), {})(file, protocol)
-    pickler.storages = {}
+    pickler.storages, pickler.legacy = {}, legacy
     pickler.dump(obj)
     return file.getvalue(), [storage for _, storage in pickler.storages.values()]
 

@@ -3,10 +3,15 @@
 import argparse
 import collections
 import copy
+import gzip
 import io
 import os
 import pickle
+import pickletools
+import signal
 import stat
+import subprocess
+import sys
 import zipfile
 
 import pytest
@@ -71,10 +76,59 @@ def test_views_still_share_their_storage(writer, reader, mapped, tmp_path):
     assert reader.load(tmp_path / "views.pt")[2][4] == 4
 
 
-def test_the_format_before_zip_files_loads():
-    _compare(
-        pullback.load(saved(torch, checkpoint(torch), _use_new_zipfile_serialization=False)), checkpoint(torch), "old"
-    )
+@DIRECTIONS
+def test_the_format_before_zip_files_crosses(writer, reader):
+    loaded = reader.load(saved(writer, checkpoint(writer), _use_new_zipfile_serialization=False))
+    _compare(*((loaded, checkpoint(torch)) if reader is pullback else (checkpoint(pullback), loaded)), "old")
+
+
+@pytest.mark.parametrize("reader", [pullback, torch])
+@pytest.mark.parametrize(("opener", "mode"), [(open, "ab"), (gzip.open, "wb")])
+def test_a_file_that_cannot_be_rewritten_takes_a_save(opener, mode, reader, tmp_path):
+    with opener(tmp_path / "file", mode) as file:
+        pullback.save(pullback.arange(3), file)
+    with opener(tmp_path / "file", "rb") as file:
+        assert reader.load(file).tolist() == [0, 1, 2]
+
+
+def test_an_unbuffered_file_may_take_a_part_of_each_write():
+    received = io.BytesIO()
+
+    class Slow(io.RawIOBase):
+        def write(self, data):
+            return received.write(data[:7])
+
+    pullback.save(pullback.arange(9), Slow())
+    assert received.getvalue() == saved(pullback, pullback.arange(9)).getvalue()
+
+
+@pytest.mark.parametrize(
+    ("writer", "reader", "zipped"),
+    [(pullback, pullback, True), (torch, pullback, True), (pullback, pullback, False), (pullback, torch, False)],
+)
+def test_saves_into_one_stream_load_in_their_order(writer, reader, zipped):
+    file = io.BytesIO()
+    for length in range(3):
+        writer.save(writer.arange(length), file, _use_new_zipfile_serialization=zipped)
+    file.seek(0)
+    assert [reader.load(file).tolist() for _ in range(3)] == [[], [0], [0, 1]]
+    with pytest.raises(EOFError):
+        reader.load(file)
+
+
+def test_a_file_names_classes_and_functions_by_public_modules():
+    nn, optimizer = pullback.nn, pullback.optim.SGD([pullback.ones(1, requires_grad=True)])
+    content = [
+        nn.Sequential(nn.ModuleDict({"a": nn.utils.weight_norm(nn.Linear(1, 1))}), nn.TransformerEncoderLayer(2, 1, 2)),
+        pullback.optim.lr_scheduler.StepLR(optimizer, 1),
+        pullback.distributions.Normal(0.0, 1.0),
+        pullback.amp.GradScaler("cpu"),
+    ]
+    pickled = zipfile.ZipFile(saved(pullback, content)).read("archive/data.pkl")
+    modules = {name.split()[0] for opcode, name, _ in pickletools.genops(pickled) if opcode.name == "GLOBAL"}
+    # Tensors are rebuilt by the functions that PyTorch's own files name.
+    assert {name for name in modules if "._" in name} == {"torch._utils"}
+    assert list(map(type, pullback.load(saved(pullback, content), weights_only=False))) == list(map(type, content))
 
 
 def test_a_whole_module_from_pytorch_runs():
@@ -172,7 +226,22 @@ def test_a_tensor_must_fit_its_storage():
         pullback.load(rewritten(file, "data.pkl", lambda data: data.replace(b"K\x07\x85", b"K\x08\x85")))
 
 
-def test_a_failed_save_leaves_the_earlier_file(tmp_path, monkeypatch):
+def test_a_killed_save_leaves_only_the_earlier_file(tmp_path):
+    try:
+        os.close(os.open(tmp_path, os.O_TMPFILE | os.O_WRONLY))
+    except OSError:
+        pytest.skip("the file system has no files without names")
+    path = tmp_path / "model.pt"
+    pullback.save(1, path)
+    program = "import os, sys, pullback; os.fsync = lambda _: os.kill(os.getpid(), 9); pullback.save(2, sys.argv[1])"
+    assert subprocess.run([sys.executable, "-c", program, path], check=False).returncode == -signal.SIGKILL
+    assert list(tmp_path.iterdir()) == [path] and pullback.load(path) == 1
+
+
+@pytest.mark.parametrize("nameless", [True, False])
+def test_a_failed_save_leaves_the_earlier_file(nameless, tmp_path, monkeypatch):
+    if not nameless:
+        monkeypatch.delattr(os, "O_TMPFILE")
     path = tmp_path / "model.pt"
     pullback.save(1, path)
     path.chmod(0o600)
