@@ -95,3 +95,31 @@ def test_a_model_moves_to_meta_and_back():
     net.to_empty(device="cpu").load_state_dict(model(pullback).state_dict())
     assert isinstance(net[0].weight, nn.Parameter)
     assert net[0].weight.tolist() == model(pullback)[0].weight.tolist()
+
+
+@pytest.mark.parametrize("wrap", [lambda module: module, pullback.compile], ids=["plain", "compiled"])
+def test_the_keys_of_pytorchs_compiled_modules_load(wrap):
+    versions = []
+
+    class Norm(pullback.nn.BatchNorm1d):
+        def _load_from_state_dict(self, state, prefix, metadata, *rest):
+            versions.append(metadata["version"])
+            super()._load_from_state_dict(state, prefix, metadata, *rest)
+
+    # What PyTorch gives for `compile(Sequential(compile(BatchNorm1d(2))))`.
+    source = pullback.nn.BatchNorm1d(2)
+    source.running_mean.fill_(3)
+    state = source.state_dict(prefix="_orig_mod.0._orig_mod.")
+    state._metadata = {"": {"version": 1}, "_orig_mod.0": {"version": 1}, "_orig_mod.0._orig_mod": {"version": 2}}
+    model = wrap(pullback.nn.Sequential(wrap(Norm(2))))
+    model.load_state_dict(state)
+    assert model[0].running_mean.tolist() == [3, 3] and versions == [2]
+    both = {**model.state_dict(), "_orig_mod.0.bias": source.bias}
+    state.clear()
+    state.update(both)
+    assert model.load_state_dict(state, strict=False).unexpected_keys == ["_orig_mod.0.bias"]
+
+
+def test_a_child_that_is_named_like_a_compiled_one_keeps_its_keys():
+    model = pullback.nn.Sequential(pullback.nn.ModuleDict({"_orig_mod": pullback.nn.Linear(1, 1)}))
+    assert model.load_state_dict(model.state_dict()) == ([], [])

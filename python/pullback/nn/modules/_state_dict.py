@@ -11,6 +11,8 @@ from ..parameter import Parameter
 from ._members import Members
 
 _EXTRA_STATE = "_extra_state"
+# The child under which PyTorch's compiled module keeps the plain one.
+_COMPILED = "_orig_mod"
 _Hook = Callable[..., Any]
 _HOOK_TABLES = (
     "_state_dict_pre_hooks",
@@ -103,14 +105,22 @@ class State(Members):
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
     ) -> IncompatibleKeys:
-        """Copies the values in, or with `assign` adopts the tensors themselves. `strict` requires equal keys."""
+        """Copies the values in, or with `assign` adopts the tensors themselves. `strict` requires equal keys.
+
+        The `_orig_mod.` that PyTorch puts into the keys of a compiled module is ignored.
+        """
         if not isinstance(state_dict, Mapping):
             raise TypeError(f"load_state_dict: expected a mapping, got {type(state_dict).__name__}")
         keys = IncompatibleKeys([], [])
         errors: list[str] = []
+        entries, metadata = dict(state_dict), getattr(state_dict, "_metadata", {})
+        if any(_COMPILED in str(key) for key in entries) and not self._has_descendant(_COMPILED):
+            # Of two keys for one tensor, the longer stays, and is reported as unexpected.
+            entries = {key if (plain := _uncompiled(key)) in entries else plain: entries[key] for key in entries}
+            metadata = {_uncompiled(key): value for key, value in metadata.items()}
 
         def load(module: State, state: dict[str, Any], prefix: str) -> None:
-            options = {**getattr(state_dict, "_metadata", {}).get(prefix[:-1], {}), "assign_to_params_buffers": assign}
+            options = {**metadata.get(prefix[:-1], {}), "assign_to_params_buffers": assign}
             module._load_from_state_dict(state, prefix, options, True, *keys, errors)
             for name, child in module._modules.items():
                 if child is not None:
@@ -119,7 +129,7 @@ class State(Members):
             for hook in module._state_hooks("_load_state_dict_post_hooks"):
                 hook(module, keys)
 
-        load(self, dict(state_dict), "")
+        load(self, entries, "")
         if strict:
             for kind, names in (("Missing", keys.missing_keys), ("Unexpected", keys.unexpected_keys)):
                 if names:
@@ -127,6 +137,10 @@ class State(Members):
         if errors:
             raise RuntimeError("\n  ".join([f"the state_dict does not fit this {type(self).__name__}:", *errors]))
         return keys
+
+    def _has_descendant(self, name: str) -> bool:
+        children = (child for child in self._modules.values() if child is not None)
+        return name in self._modules or any(child._has_descendant(name) for child in children)
 
     def _own_state(self) -> Iterator[tuple[str, Tensor]]:
         for name, tensor in (*self._parameters.items(), *self._buffers.items()):
@@ -175,6 +189,10 @@ class State(Members):
             unexpected_keys.extend(
                 key for key in state_dict if key.startswith(prefix) and not (key in known or key.startswith(children))
             )
+
+
+def _uncompiled(key: str) -> str:
+    return ".".join(part for part in key.split(".") if part != _COMPILED)
 
 
 def _misfit(key: str, value: object, current: Tensor) -> str | None:
