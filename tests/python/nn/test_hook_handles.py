@@ -62,3 +62,11 @@ def test_a_hook_for_every_module_takes_keywords_and_runs_on_failure():
         return seen
 
     agrees(scenario)
+
+
+def test_a_global_hook_and_one_from_another_process_may_share_an_id():
+    module, seen = pullback.nn.Identity(), []
+    register = pullback.nn.modules.module.register_module_forward_hook
+    with register(lambda module, args, kwargs, output: seen.append(output), with_kwargs=True) as handle:
+        module._forward_hooks[handle.id] = doubled
+        assert module(1) == 2 and seen == [1]

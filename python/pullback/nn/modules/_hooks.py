@@ -105,8 +105,11 @@ class Hooks(Members):
         raise NotImplementedError("Pullback does not support register_backward_hook; use register_full_backward_hook")
 
     def _hooks_in(self, table: str) -> dict[int, _Hook]:
-        """A copy, because a hook may remove itself."""
-        return {key: hook for key, (name, hook) in _global_hooks.items() if name == table} | dict(vars(self)[table])
+        """A copy, because a hook may remove itself.
+
+        A global hook is under `~id`, which is negative: an unpickled module's ids were given out by another process.
+        """
+        return {~key: hook for key, (name, hook) in _global_hooks.items() if name == table} | dict(vars(self)[table])
 
     def _call_with_hooks(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         output = boundary = None
@@ -126,7 +129,7 @@ class Hooks(Members):
                 output = self._run_hook(key, hook, args, kwargs, output)
         except Exception:
             for key, hook in self._hooks_in("_forward_hooks").items():
-                if (key in self._forward_hooks_always_called or key in _global_always_called) and key not in started:
+                if (key in self._forward_hooks_always_called or ~key in _global_always_called) and key not in started:
                     try:
                         output = self._run_hook(key, hook, args, kwargs, output)
                     except Exception as second:  # noqa: BLE001 (it must not hide the first)
@@ -148,6 +151,6 @@ class Hooks(Members):
         return result
 
     def _run_hook(self, key: int, hook: _Hook, args: tuple[Any, ...], kwargs: dict[str, Any], output: Any) -> Any:
-        with_kwargs = key in self._forward_hooks_with_kwargs or key in _global_with_kwargs
+        with_kwargs = key in self._forward_hooks_with_kwargs or ~key in _global_with_kwargs
         result = hook(self, args, kwargs, output) if with_kwargs else hook(self, args, output)
         return output if result is None else result
