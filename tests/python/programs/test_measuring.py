@@ -104,3 +104,40 @@ def test_attention_counts_its_two_products_under_the_module_that_calls_it():
         pullback.nn.Sequential(Attention())(pullback.ones(2, 3, 5, 4))
     assert sum(counter.get_flop_counts()["Sequential.0"].values()) == 2 * 2 * (2 * 3 * 5 * 5 * 4)
     assert "100.00%" in counter.get_table()
+
+
+@pytest.mark.parametrize(
+    ("key", "compute"),
+    [
+        ("mm", lambda lib: lib.ones(2, 3, 4) @ lib.ones(4, 5)),
+        ("mm", lambda lib: lib.nn.Linear(4, 5, bias=False)(lib.ones(2, 3, 4)).sum().backward()),
+        ("addmm", lambda lib: lib.nn.Linear(4, 5)(lib.ones(2, 3, 4))),
+        ("bmm", lambda lib: lib.ones(2, 1, 3, 4) @ lib.ones(6, 4, 5)),
+        ("convolution", lambda lib: lib.nn.Conv2d(2, 4, 3, 2, 1)(lib.ones(1, 2, 5, 5)).sum().backward()),
+        ("convolution", lambda lib: lib.nn.ConvTranspose1d(2, 4, 3, 2, 1, 1, bias=False)(lib.ones(1, 2, 5))),
+        ("relu", lambda lib: lib.ones(3).relu()),
+    ],
+)
+def test_a_custom_formula_gets_the_calls_that_it_gets_in_the_oracle(key, compute):
+    def scenario(lib):
+        calls = []
+
+        def formula(*args, out_shape):
+            calls.append((args, out_shape))
+            return 7
+
+        mode = importlib.import_module(f"{lib.__name__}.utils.flop_counter").FlopCounterMode
+        with mode(display=False, custom_mapping={getattr(lib.ops.aten, key): formula}) as counter:
+            compute(lib)
+        # A weight's gradient is the same product in either order of its factors.
+        return calls[0], len(calls), counter.get_total_flops()
+
+    agrees(scenario)
+
+
+def test_a_custom_formula_that_cannot_apply_is_reported():
+    with pytest.raises(ValueError, match="must be an op"):
+        FlopCounterMode(custom_mapping={pullback.mm: len})
+    counter = FlopCounterMode(display=False, custom_mapping={pullback.ops.aten.baddbmm: len})
+    with pytest.warns(UserWarning, match="baddbmm.*no call matched"), counter:
+        pullback.baddbmm(*pullback.ones(3, 1, 2, 2))
