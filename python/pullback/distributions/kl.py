@@ -6,11 +6,11 @@ from typing import Any, TypeVar
 
 from .._tensor import Tensor
 from ._composed import Independent, TransformedDistribution
-from ._discrete import Bernoulli, Categorical, Geometric, OneHotCategorical, Poisson
-from ._gamma import Beta, Dirichlet, Exponential, Gamma, _log_beta
-from ._location_scale import Laplace, Normal, Uniform
+from ._discrete import Bernoulli, Binomial, Categorical, Geometric, OneHotCategorical, Poisson
+from ._gamma import Beta, Dirichlet, Exponential, Gamma, InverseGamma, _log_beta
+from ._location_scale import Cauchy, Gumbel, Laplace, Normal, Uniform
 from ._multivariate_normal import MultivariateNormal, _inverse_of_lower
-from ._positive import HalfNormal
+from ._positive import HalfCauchy, HalfNormal, Pareto, Weibull
 from .distribution import Distribution
 from .transforms import _same
 from .utils import _sum_rightmost
@@ -54,8 +54,33 @@ def _transformed(p: TransformedDistribution, q: TransformedDistribution) -> Tens
 
 
 @register_kl(HalfNormal, HalfNormal)
-def _half_normal(p: HalfNormal, q: HalfNormal) -> Tensor:
+@register_kl(HalfCauchy, HalfCauchy)
+@register_kl(InverseGamma, InverseGamma)
+def _of_bases(p: Any, q: Any) -> Tensor:
     return kl_divergence(p.base_dist, q.base_dist)
+
+
+@register_kl(Cauchy, Cauchy)
+def _cauchy(p: Cauchy, q: Cauchy) -> Tensor:
+    return (((p.scale - q.scale).square() + (p.loc - q.loc).square()) / (4 * p.scale * q.scale)).log1p()
+
+
+@register_kl(Gumbel, Gumbel)
+def _gumbel(p: Gumbel, q: Gumbel) -> Tensor:
+    tail = ((1 + p.scale / q.scale).lgamma() - q._standardized(p.loc)).exp()
+    return q.scale.log() + q._standardized(p.mean) + tail - p.entropy()
+
+
+@register_kl(Weibull, Weibull)
+def _weibull(p: Weibull, q: Weibull) -> Tensor:
+    """Minus the logarithm of a Weibull variable is a Gumbel one, and a bijection keeps a divergence."""
+    return _gumbel(*(Gumbel(-each.scale.log(), each.concentration.reciprocal(), False) for each in (p, q)))
+
+
+@register_kl(Pareto, Pareto)
+def _pareto(p: Pareto, q: Pareto) -> Tensor:
+    ratio = q.alpha / p.alpha
+    return (q.alpha * (p.scale / q.scale).log() + ratio - ratio.log() - 1).masked_fill(p.scale < q.scale, math.inf)
 
 
 @register_kl(Laplace, Laplace)
@@ -93,9 +118,19 @@ def _beta(p: Beta, q: Beta) -> Tensor:
 
 
 @register_kl(Bernoulli, Bernoulli)
-def _bernoulli(p: Bernoulli, q: Bernoulli) -> Tensor:
+def _bernoulli(p: Bernoulli | Binomial, q: Bernoulli | Binomial) -> Tensor:
+    """The divergence of one trial."""
     impossible = (q.probs.eq(0) & (p.probs > 0)) | (q.probs.eq(1) & (p.probs < 1))
-    return (-p.entropy() - q._log_outcomes(p.probs, 1 - p.probs)).masked_fill(impossible, math.inf)
+    chances = p.probs, 1 - p.probs
+    return (p._log_outcomes(*chances) - q._log_outcomes(*chances)).masked_fill(impossible, math.inf)
+
+
+@register_kl(Binomial, Binomial)
+def _binomial(p: Binomial, q: Binomial) -> Tensor:
+    if (p.total_count < q.total_count).any():
+        raise NotImplementedError("kl_divergence: there is no closed form where q has a greater total_count than p")
+    divergence = p.total_count * _bernoulli(p, q).where(p.total_count > 0, 0)
+    return divergence.masked_fill(p.total_count > q.total_count, math.inf)
 
 
 @register_kl(Geometric, Geometric)

@@ -39,15 +39,15 @@ def make(lib, name, seed=0):
     }
     if name in special:
         return special[name]()
-    if name in ("Exponential", "Poisson", "Chi2"):
+    if name in ("Exponential", "Poisson", "Chi2", "HalfCauchy"):
         return getattr(d, name)(positive)
     return getattr(d, name)(real.exp() if name in ("Gamma", "Beta") else real, positive)
 
 
 WITH_KL = """Normal LogNormal Laplace Uniform Exponential Gamma Beta Dirichlet Bernoulli Geometric
-    Poisson Categorical OneHotCategorical MultivariateNormal precision Independent"""
-NAMES = [*WITH_KL.split(), "Gumbel", "Chi2", "StudentT", "Binomial", "Multinomial", "MixtureSameFamily"]
-NAMES += ["NegativeBinomial", "InverseGamma", "Pareto"]
+    Poisson Categorical OneHotCategorical MultivariateNormal precision Independent
+    Gumbel Chi2 Binomial InverseGamma Pareto"""
+NAMES = [*WITH_KL.split(), "StudentT", "Multinomial", "MixtureSameFamily", "NegativeBinomial"]
 
 
 @pytest.mark.parametrize("name", [*NAMES, "Cauchy", "squashed"])
@@ -72,9 +72,24 @@ def test_samples_have_the_stated_moments(name):
     assert standard.mean(0).abs().max() < 0.05 and (standard.var(0) - 1).abs().max() < 0.15
 
 
-@pytest.mark.parametrize("name", WITH_KL.split())
+@pytest.mark.parametrize("name", [*WITH_KL.split(), "Cauchy", "HalfCauchy"])
 def test_divergences_follow_the_oracle(name):
     agrees(lambda lib: lib.distributions.kl_divergence(make(lib, name), make(lib, name, seed=1)))
+
+
+def test_the_divergence_of_weibulls_is_the_integral_that_defines_it():
+    p, q = (pullback.distributions.Weibull(*pullback.tensor(pair).double()) for pair in ([1.5, 3.0], [2.0, 1.5]))
+    x = pullback.linspace(1e-6, 8, 8001, dtype=pullback.float64)
+    integral = pullback.trapezoid(p.log_prob(x).exp() * (p.log_prob(x) - q.log_prob(x)), x)
+    assert pullback.distributions.kl_divergence(p, q).item() == pytest.approx(integral.item(), abs=1e-5)
+
+
+def test_binomials_of_different_counts_diverge_as_in_the_oracle():
+    def divergence(lib, *counts):
+        return lib.distributions.kl_divergence(*(lib.distributions.Binomial(n, lib.tensor(0.3)) for n in counts))
+
+    agrees(lambda lib: divergence(lib, 5, 4))
+    fails_alike(lambda lib: divergence(lib, 4, 5), "total_count")
 
 
 @pytest.mark.parametrize("name", ["NegativeBinomial", "InverseGamma", "Pareto", "Beta", "Dirichlet"])
