@@ -3,7 +3,7 @@
 import warnings
 from typing import Any
 
-from . import _C
+from . import _C, _dtypes
 from .autograd import no_grad
 from .utils._pytree import tree_map
 
@@ -47,6 +47,11 @@ class GradScaler:
         if id(optimizer) in self._finite:
             raise RuntimeError("unscale_() or step() has already been called on this optimizer since the last update()")
         grads = [p.grad for group in optimizer.param_groups for p in group["params"] if p.grad is not None]
+        if any(grad.dtype is _dtypes.float16 for grad in grads):
+            raise ValueError(
+                "Attempting to unscale FP16 gradients. They would vanish again: keep the parameters in float32, and "
+                "compute in float16 with autocast"
+            )
         values = [grad._values() if grad.is_sparse else grad for grad in grads]
         with no_grad():
             for value in values:
@@ -89,11 +94,20 @@ class GradScaler:
     def get_growth_factor(self) -> float:
         return self._state["growth_factor"]
 
+    def set_growth_factor(self, new_factor: float) -> None:
+        self._state["growth_factor"] = new_factor
+
     def get_backoff_factor(self) -> float:
         return self._state["backoff_factor"]
 
+    def set_backoff_factor(self, new_factor: float) -> None:
+        self._state["backoff_factor"] = new_factor
+
     def get_growth_interval(self) -> int:
         return self._state["growth_interval"]
+
+    def set_growth_interval(self, new_interval: int) -> None:
+        self._state["growth_interval"] = new_interval
 
     def state_dict(self) -> dict[str, Any]:
         return dict(self._state) if self._enabled else {}

@@ -60,12 +60,14 @@ _INERT = {
 
 # Questions whose answer is no, as they are about a feature that Pullback lacks.
 _NEVER = {
-    "_C": "_get_tracing_state",
     "distributed.rpc": "is_available",
     "mtia": "is_available",
     "onnx": "is_in_onnx_export",
     "profiler": "kineto_available",
 }
+
+# Requests for an object of a feature that Pullback lacks, which give None.
+_NOTHING = {"_C": "_get_tracing_state"}
 
 # Older paths of modules that the package has.
 _MOVED = {
@@ -82,7 +84,7 @@ _MOVED = {
     "optim.adamw": ".optim.adam",
 }
 
-_MODULES = {*NAMES, *_INERT, *_NEVER, *_MOVED}
+_MODULES = {*NAMES, *_INERT, *_NEVER, *_NOTHING, *_MOVED}
 
 # Dtypes that no tensor can have, with their sizes in bytes.
 DTYPES = {
@@ -113,6 +115,10 @@ def _never() -> bool:
     return False
 
 
+def _nothing() -> None:
+    return None
+
+
 def has_modules_below(full: str) -> bool:
     return any(f"pullback.{module}".startswith(f"{full}.") for module in _MODULES)
 
@@ -126,10 +132,9 @@ def stand_in(full: str) -> Any:
     parent, _, name = full.rpartition(".")
     if name in NAMES.get(parent.partition(".")[2], "").split():
         return Unsupported(name, (), {"__module__": parent, "__doc__": "Pullback does not support this."})
-    if name in _INERT.get(parent.partition(".")[2], "").split():
-        return _inert
-    if name in _NEVER.get(parent.partition(".")[2], "").split():
-        return _never
+    for names, function in ((_INERT, _inert), (_NEVER, _never), (_NOTHING, _nothing)):
+        if name in names.get(parent.partition(".")[2], "").split():
+            return function
     if (moved := _MOVED.get(full.partition(".")[2])) is not None:
         return importlib.import_module(f"pullback{moved}")
     if not has_module(full):

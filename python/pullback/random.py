@@ -9,6 +9,9 @@ from . import _C, _dtypes
 from ._tensor import Tensor
 
 _STATE_VERSION = 1
+_STATE_BYTES = 17
+# Its first byte is a part of the seed, so only its length tells it from a later version.
+_PYTORCH_STATE_BYTES = 5056
 
 
 class Generator:
@@ -37,9 +40,22 @@ class Generator:
         return state
 
     def set_state(self, new_state: Tensor) -> Self:
-        if new_state.dtype is not _dtypes.uint8 or new_state.shape != (17,) or new_state.tolist()[0] != _STATE_VERSION:
-            raise RuntimeError("set_state: expected a state made by Pullback's get_state")
-        data = bytes(new_state.tolist())
+        if getattr(new_state, "dtype", None) is not _dtypes.uint8:
+            kind = new_state.dtype if isinstance(new_state, Tensor) else type(new_state).__name__
+            raise TypeError(f"set_state: expected the uint8 tensor that get_state gives, got {kind}")
+        data = bytes(new_state.flatten().tolist())
+        if len(data) == _PYTORCH_STATE_BYTES:
+            raise RuntimeError(
+                "set_state: this is a state of PyTorch's Mersenne Twister, which Pullback's Philox generator cannot "
+                "continue from; use manual_seed instead"
+            )
+        if data and data[0] != _STATE_VERSION:
+            raise RuntimeError(
+                f"set_state: the state has version {data[0]}, and Pullback {_C.__version__} reads version "
+                f"{_STATE_VERSION}; a later release made it, or get_state did not"
+            )
+        if new_state.shape != (_STATE_BYTES,):
+            raise RuntimeError(f"set_state: expected a state of shape [{_STATE_BYTES}], got {list(new_state.shape)}")
         self._native.state = (int.from_bytes(data[1:9], "little"), int.from_bytes(data[9:], "little"))
         return self
 

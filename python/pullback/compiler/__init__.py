@@ -56,7 +56,9 @@ def disable(fn: Callable[..., Any] | None = None, recursive: bool = True, *, rea
         return disable
     if isinstance(fn, nn.Module):
         # Unlike a closure, a partial follows the module into a copy.
-        fn.forward = functools.partial(_run_eagerly, fn.forward)
+        forward = functools.partial(_run_eagerly, fn.forward)
+        vars(forward)["__wrapped__"] = fn.forward  # Where `inspect.signature` looks.
+        fn.forward = forward
         return fn
     if isinstance(fn, type):
         for name in ("__init__", "__call__"):

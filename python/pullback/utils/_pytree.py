@@ -77,11 +77,16 @@ class TreeSpec:
         )
 
 
-_LEAF = TreeSpec(None, None, [], 1)
+class LeafSpec(TreeSpec):
+    """The shape of a tree that is one leaf."""
+
+    __slots__ = ()
+
+    def __init__(self) -> None:
+        super().__init__(None, None, [], 1)
 
 
-def LeafSpec() -> TreeSpec:
-    return _LEAF
+_LEAF = LeafSpec()
 
 
 def _get_node_type(node: Any) -> Any:

@@ -161,3 +161,9 @@ def test_a_module_is_not_compiled_with_disable():
     module.forward = pullback.compiler.is_compiling
     module.compile(disable=True)
     assert not module()
+
+
+def test_a_disabled_module_keeps_the_signature_of_its_forward():
+    module = pullback.compiler.disable(nn.Bilinear(1, 1, 1))
+    for each in (module, copy.deepcopy(module), pickle.loads(pickle.dumps(module))):
+        assert list(inspect.signature(each.forward).parameters) == ["input1", "input2"]

@@ -1,6 +1,7 @@
 """Modes and subclasses, at both of their depths."""
 
 import pytest
+from side_by_side import agrees
 
 import pullback as pb
 from pullback.overrides import TorchFunctionMode
@@ -90,3 +91,16 @@ def test_a_subclass_is_kept_by_methods_operators_and_subscripts():
 
     x = Tagged([[1.0, 2.0]])
     assert {type(y) for y in (x + 1, 2 * x, x[0], x.double(), x.T, x.max(1).values, *x.unbind())} == {Tagged}
+
+
+@pytest.mark.parametrize("name", ["mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss"])
+def test_a_subclass_sees_a_loss_as_one_call_of_the_public_function(name):
+    def scenario(lib):
+        class Seen(lib.Tensor):
+            @classmethod
+            def __torch_function__(cls, func, types, args=(), kwargs=None):
+                return func is getattr(lib.nn.functional, name), len(args), kwargs["reduction"]
+
+        return getattr(lib.nn.functional, name)(lib.ones(2), lib.ones(2).as_subclass(Seen), reduction="sum")
+
+    agrees(scenario)

@@ -23,6 +23,10 @@ METHODS = {
     "scores": lambda prune, layer: prune.l1_unstructured(layer, "weight", 5, layer.weight.detach().cos()),
     "rows": lambda prune, layer: prune.ln_structured(layer, "weight", 0.4, 2, 0),
     "columns": lambda prune, layer: prune.ln_structured(layer, "weight", 1, float("inf"), -2),
+    "applied": lambda prune, layer: prune.L1Unstructured.apply(layer, "weight", 5, layer.weight.detach().cos()),
+    "applied rows": lambda prune, layer: prune.LnStructured.apply(
+        layer, "weight", 1, 2, 0, layer.weight.detach().cos()
+    ),
     "mask": lambda prune, layer: prune.custom_from_mask(layer, "weight", layer.weight > -1),
     "identity": lambda prune, layer: prune.identity(layer, "weight"),
     "global": globally,

@@ -3,6 +3,7 @@
 import importlib
 
 import pytest
+import torch
 from side_by_side import agrees, fails_alike, seeded, values
 
 import pullback
@@ -63,5 +64,57 @@ def test_a_program_can_build_a_layer_on_the_base_of_convolutions():
 
         layer = Reflected(2, 4, (3, 3), (1, 1), (1, 2), (1, 1), False, (0, 0), 2, True, "zeros")
         return repr(layer), seeded(lib, layer)(values(lib, 1, 2, 4, 4))
+
+    agrees(scenario)
+
+
+def test_a_leaf_spec_is_a_class_and_nothing_is_being_traced():
+    pytree = pullback.utils._pytree
+    leaf, tree = (pytree.tree_flatten(each)[1] for each in (1, [1]))
+    assert isinstance(leaf, pytree.LeafSpec) and not isinstance(tree, pytree.LeafSpec) and leaf == pytree.LeafSpec()
+    assert pullback._C._get_tracing_state() is None
+
+
+def test_a_generator_says_why_it_refuses_a_state():
+    theirs = torch.Generator().manual_seed(1).get_state().tolist()
+    for data, reason in [
+        ([2] * 33, "version 2.*version 1"),
+        (theirs, "PyTorch's"),
+        ([1] * 9, r"\[9\]"),
+        ([], r"\[0\]"),
+    ]:
+        with pytest.raises(RuntimeError, match=reason):
+            pullback.Generator().set_state(pullback.tensor(data, dtype=pullback.uint8))
+    fails_alike(lambda lib: lib.Generator().set_state(lib.ones(17)), "uint8")
+
+
+@pytest.mark.parametrize("name", ["mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss"])
+@pytest.mark.filterwarnings("error")
+def test_a_loss_warns_its_caller_when_it_broadcasts(name):
+    def scenario(lib):
+        loss, column = getattr(lib.nn.functional, name), values(lib, 3, 1)
+        with pytest.warns(UserWarning, match="target size .* different to the input size") as seen:
+            broadcast = loss(column, values(lib, 3, seed=1))
+        return broadcast, loss(column, 2 * column), [warning.filename for warning in seen]
+
+    agrees(scenario)
+
+
+def test_a_scaler_refuses_float16_gradients():
+    def scenario(lib):
+        weight, scaler = lib.ones(2, dtype=lib.float16, requires_grad=True), lib.amp.GradScaler("cpu", 4.0)
+        scaler.scale(weight.sum()).backward()
+        scaler.step(lib.optim.SGD([weight]))
+
+    fails_alike(scenario, "FP16 gradients")
+
+
+def test_the_settings_of_a_scaler_can_change():
+    def scenario(lib):
+        scaler = lib.amp.GradScaler("cpu")
+        scaler.set_growth_factor(3.0)
+        scaler.set_backoff_factor(0.25)
+        scaler.set_growth_interval(5)
+        return scaler.state_dict()
 
     agrees(scenario)

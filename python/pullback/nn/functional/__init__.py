@@ -36,7 +36,6 @@ glu = _ops.glu
 group_norm = _ops.group_norm
 hardshrink = _ops.hardshrink
 hardtanh_ = _ops.hardtanh_
-huber_loss = _ops.huber_loss
 instance_norm = _ops.instance_norm
 layer_norm = _ops.layer_norm
 leaky_relu_ = _ops.leaky_relu_

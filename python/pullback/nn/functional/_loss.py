@@ -1,12 +1,17 @@
-"""Losses. Most also take `size_average` and `reduce`, the older spelling of `reduction`."""
+"""Losses. Most also take `size_average` and `reduce`, the older spelling of `reduction`.
 
+Those that compare shapes look for overrides themselves, which saves the time of `_overridable`'s extra call.
+"""
+
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from ..._C import _is_overridden
 from ..._C import ops as _ops
 from ..._dtypes import dtype
 from ..._tensor import Tensor
-from ...overrides import _overridable
+from ...overrides import _call_overrides, _overridable
 
 __all__ = [
     "binary_cross_entropy",
@@ -15,6 +20,7 @@ __all__ = [
     "cross_entropy",
     "ctc_loss",
     "hinge_embedding_loss",
+    "huber_loss",
     "kl_div",
     "l1_loss",
     "linear_cross_entropy",
@@ -38,6 +44,15 @@ def reduction_from(size_average: bool | None, reduce: bool | None, reduction: st
     if reduce is not None and not reduce:
         return "none"
     return "mean" if size_average is None or size_average else "sum"
+
+
+def _warn_of_broadcast(name: str, input: Tensor, target: Tensor) -> None:
+    """A column against a row, say, compares every pair, and trains towards the mean."""
+    warnings.warn(
+        f"Using a target size ({target.shape}) that is different to the input size ({input.shape}). {name} "
+        "broadcasts the two, which is rarely meant: give them the same shape",
+        stacklevel=3,
+    )
 
 
 @_overridable
@@ -116,6 +131,18 @@ def hinge_embedding_loss(
     return _ops.hinge_embedding_loss(input, target, margin, reduction)
 
 
+def huber_loss(
+    input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Tensor | None = None
+) -> Tensor:
+    """Half the squared difference within `delta` of zero, and a straight line beyond."""
+    if _is_overridden(input, target, weight):
+        options = {"reduction": reduction, "delta": delta, "weight": weight}
+        return _call_overrides(huber_loss, (input, target), options)
+    if input.shape != target.shape:
+        _warn_of_broadcast("huber_loss", input, target)
+    return _ops.huber_loss(input, target, reduction, delta, weight)
+
+
 @_overridable
 def kl_div(
     input: Tensor,
@@ -130,7 +157,6 @@ def kl_div(
     return _ops.kl_div(input, target, reduction, log_target)
 
 
-@_overridable
 def l1_loss(
     input: Tensor,
     target: Tensor,
@@ -140,6 +166,11 @@ def l1_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     """The absolute difference."""
+    if _is_overridden(input, target, weight):
+        options = {"size_average": size_average, "reduce": reduce, "reduction": reduction, "weight": weight}
+        return _call_overrides(l1_loss, (input, target), options)
+    if input.shape != target.shape:
+        _warn_of_broadcast("l1_loss", input, target)
     reduction = reduction_from(size_average, reduce, reduction)
     return _ops.l1_loss(input, target, reduction=reduction, weight=weight)
 
@@ -159,7 +190,6 @@ def margin_ranking_loss(
     return _ops.margin_ranking_loss(input1, input2, target, margin, reduction)
 
 
-@_overridable
 def mse_loss(
     input: Tensor,
     target: Tensor,
@@ -169,6 +199,11 @@ def mse_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     """The squared difference."""
+    if _is_overridden(input, target, weight):
+        options = {"size_average": size_average, "reduce": reduce, "reduction": reduction, "weight": weight}
+        return _call_overrides(mse_loss, (input, target), options)
+    if input.shape != target.shape:
+        _warn_of_broadcast("mse_loss", input, target)
     reduction = reduction_from(size_average, reduce, reduction)
     return _ops.mse_loss(input, target, reduction=reduction, weight=weight)
 
@@ -243,7 +278,6 @@ def poisson_nll_loss(
     return _ops.poisson_nll_loss(input, target, log_input, full, eps, reduction)
 
 
-@_overridable
 def smooth_l1_loss(
     input: Tensor,
     target: Tensor,
@@ -253,6 +287,11 @@ def smooth_l1_loss(
     beta: float = 1.0,
 ) -> Tensor:
     """The absolute difference, rounded to a parabola within `beta` of zero."""
+    if _is_overridden(input, target):
+        options = {"size_average": size_average, "reduce": reduce, "reduction": reduction, "beta": beta}
+        return _call_overrides(smooth_l1_loss, (input, target), options)
+    if input.shape != target.shape:
+        _warn_of_broadcast("smooth_l1_loss", input, target)
     reduction = reduction_from(size_average, reduce, reduction)
     return _ops.smooth_l1_loss(input, target, reduction, beta)
 

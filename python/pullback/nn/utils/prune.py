@@ -193,6 +193,12 @@ class L1Unstructured(BasePruningMethod):
     def compute_mask(self, t: Tensor, default_mask: Tensor) -> Tensor:
         return _without_elements(default_mask, t.detach().abs(), self.amount)
 
+    @classmethod
+    def apply(  # type: ignore[override]
+        cls, module: Module, name: str, amount: float, importance_scores: Tensor | None = None
+    ) -> BasePruningMethod:
+        return super().apply(module, name, amount=amount, importance_scores=importance_scores)
+
 
 class RandomStructured(BasePruningMethod):
     """Prunes slices along `dim` at random."""
@@ -218,6 +224,12 @@ class LnStructured(BasePruningMethod):
     def compute_mask(self, t: Tensor, default_mask: Tensor) -> Tensor:
         norms = _slices(t.detach(), self.dim).norm(self.n, 1)
         return default_mask.index_fill(self.dim, _lowest(norms, self.amount), 0)
+
+    @classmethod
+    def apply(  # type: ignore[override]
+        cls, module: Module, name: str, amount: float, n: Any, dim: int = -1, importance_scores: Tensor | None = None
+    ) -> BasePruningMethod:
+        return super().apply(module, name, amount=amount, n=n, dim=dim, importance_scores=importance_scores)
 
 
 class CustomFromMask(BasePruningMethod):
