@@ -1,13 +1,12 @@
 """Checkpoints that every rank writes its own part of, and that load under any mesh and number of ranks.
 
-A state is nested dicts and lists of tensors, `Stateful` objects and plain values. The last are stored as JSON, so
-loading runs no code.
+A state is nested dicts, lists and tuples of tensors, `Stateful` objects and plain values. The last are stored as
+JSON, so loading runs no code.
 """
 
 import functools
-import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, MutableMapping
 from concurrent.futures import Future
 from typing import Any
 
@@ -15,6 +14,7 @@ from ..._C import _distributed
 from ..._tensor import Tensor
 from ...utils._pytree import tree_leaves
 from .._groups import ProcessGroup, is_initialized, native_group
+from . import _values
 from .stateful import Stateful
 
 __all__ = ["FileSystemReader", "FileSystemWriter", "async_save", "load", "save"]
@@ -32,14 +32,19 @@ class FileSystemWriter:
 FileSystemReader = FileSystemWriter
 
 
-def _folder(checkpoint_id: _Path | None, storage: FileSystemWriter | None, planner: Any) -> _Path:
+def _folder(checkpoint_id: _Path | None, planner: Any, *storages: FileSystemWriter | None) -> _Path:
+    given = [each for each in storages if each is not None]
     if planner is not None:
         raise NotImplementedError("checkpoint planners are not supported")
+    if len(given) > 1 or not all(isinstance(each, FileSystemWriter) for each in given):
+        raise TypeError(
+            f"expected one FileSystemWriter or FileSystemReader, got {given}; a path goes in checkpoint_id="
+        )
     if checkpoint_id is not None:
         return checkpoint_id
-    if storage is None:
+    if not given:
         raise ValueError("a checkpoint needs a checkpoint_id, which is its folder")
-    return storage.path
+    return given[0].path
 
 
 class _Walk:
@@ -48,6 +53,8 @@ class _Walk:
     def __init__(self, state: Any) -> None:
         self.tensors: dict[str, Tensor] = {}
         self.values: dict[str, tuple[Any, Any]] = {}
+        # The container of each value or tuple, which loading assigns to.
+        self.replaced: dict[str, Any] = {}
         self.objects: list[Callable[[], object]] = []
         self._visit(state, "")
 
@@ -62,10 +69,26 @@ class _Walk:
                 self._visit_groups(value, name)
             elif isinstance(value, Stateful):
                 self._visit_object(value, name)
-            elif (isinstance(value, Mapping) and value) or (isinstance(value, list | tuple) and _holds_state(value)):
+            elif isinstance(value, tuple) and _holds_state(value):
+                self._visit_tuple(container, key, name)
+            elif (isinstance(value, Mapping) and value) or (isinstance(value, list) and _holds_state(value)):
                 self._visit(value, name + ".")
             else:
                 self.values[name] = container, key
+                self.replaced[name] = container
+
+    def _visit_tuple(self, container: Any, key: Any, name: str) -> None:
+        """Its values load into a list, from which a new tuple is made."""
+        old = container[key]
+        items = list(old)
+        self._visit(items, name + ".")
+        self.replaced[name] = container
+
+        def rebuild() -> None:
+            if any(new is not item for new, item in zip(items, old, strict=True)):
+                container[key] = getattr(old, "_make", type(old))(items)
+
+        self.objects.append(rebuild)
 
     def _visit_groups(self, groups: list[dict[str, Any]], name: str) -> None:
         """An optimizer's settings go by parameter, since pipeline stages have different groups in the same places."""
@@ -92,41 +115,30 @@ def _holds_state(value: Any) -> bool:
     return any(isinstance(leaf, Tensor | Stateful) for leaf in tree_leaves(value))
 
 
-def _encoded(value: Any, name: str) -> Any:
-    if value is None or isinstance(value, bool | int | float | str):
-        return value
-    if isinstance(value, list | tuple):
-        items = [_encoded(item, name) for item in value]
-        return items if isinstance(value, list) else {"tuple": items}
-    if isinstance(value, Mapping):
-        return {"dict": [_encoded(list(item), name) for item in value.items()]}
-    raise TypeError(
-        f"a checkpoint holds tensors, numbers, text and containers of them, but {name} has a {type(value).__name__}"
-    )
-
-
-def _decoded(tagged: dict[str, Any]) -> Any:
-    return tuple(tagged["tuple"]) if "tuple" in tagged else dict(tagged["dict"])
-
-
 def save(
     state_dict: Mapping[str, Any],
+    _writer: FileSystemWriter | None = None,
     *,
     checkpoint_id: _Path | None = None,
     storage_writer: FileSystemWriter | None = None,
     planner: Any = None,
     process_group: ProcessGroup | None = None,
     no_dist: bool = False,
+    use_collectives: bool = True,
 ) -> None:
     """All ranks call it. An earlier checkpoint in the folder stays whole until this one is."""
-    folder, walk = _folder(checkpoint_id, storage_writer, planner), _Walk(state_dict)
-    values = {name: json.dumps(_encoded(container[key], name)) for name, (container, key) in walk.values.items()}
+    if not use_collectives and not no_dist and is_initialized():
+        raise NotImplementedError("use_collectives=False is not supported: the ranks agree on one index")
+    folder, walk = _folder(checkpoint_id, planner, _writer, storage_writer), _Walk(state_dict)
+    values = {name: _values.to_text(container[key], name) for name, (container, key) in walk.values.items()}
     group = None if no_dist or not is_initialized() else native_group(process_group)
     _distributed.save_checkpoint(folder, list(walk.tensors.items()), values, group)
 
 
-def async_save(state_dict: Mapping[str, Any], **options: Any) -> Future[None]:
-    """Saves before it returns."""
+def async_save(
+    state_dict: Mapping[str, Any], *, async_checkpointer_type: Any = None, async_stager: Any = None, **options: Any
+) -> Future[None]:
+    """Saves before it returns, so it needs no checkpointer or stager."""
     save(state_dict, **options)
     done: Future[None] = Future()
     done.set_result(None)
@@ -135,6 +147,7 @@ def async_save(state_dict: Mapping[str, Any], **options: Any) -> Future[None]:
 
 def load(
     state_dict: dict[str, Any],
+    _reader: FileSystemReader | None = None,
     *,
     checkpoint_id: _Path | None = None,
     storage_reader: FileSystemReader | None = None,
@@ -143,13 +156,16 @@ def load(
     no_dist: bool = False,
 ) -> None:
     """Fills the state in place: each tensor keeps its placements. It does not communicate."""
-    folder, walk = _folder(checkpoint_id, storage_reader, planner), _Walk(state_dict)
+    folder, walk = _folder(checkpoint_id, planner, _reader, storage_reader), _Walk(state_dict)
+    for name, container in walk.replaced.items():
+        if not isinstance(container, MutableMapping | list):
+            raise TypeError(f"cannot load {name!r} into a {type(container).__name__}, which is read-only; use a dict")
     texts = _distributed.load_checkpoint(folder, [])
     if missing := walk.values.keys() - texts.keys():
         raise RuntimeError(f"the checkpoint in {folder} has no {min(missing)!r}")
     try:  # Before any tensor changes.
-        values = {name: json.loads(texts[name], object_hook=_decoded) for name in walk.values}
-    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        values = {name: _values.from_text(texts[name]) for name in walk.values}
+    except Exception as error:  # noqa: BLE001 - NumPy's parser alone raises half a dozen kinds.
         raise RuntimeError(f"the checkpoint in {folder} has a damaged value: {error!r}") from None
     _distributed.load_checkpoint(folder, list(walk.tensors.items()))
     for name, (container, key) in walk.values.items():

@@ -9,7 +9,7 @@ from ..._tensor import Tensor
 from ...autograd import no_grad
 from ...nn import Module
 from ...nn.parallel import DistributedDataParallel
-from ...optim import Optimizer
+from ...optim import ASGD, Adagrad, NAdam, Optimizer, Rprop
 from .._groups import get_rank, is_initialized
 from .._objects import broadcast_object_list
 from ..tensor import DTensor, distribute_tensor
@@ -25,9 +25,13 @@ class StateDictOptions:
     cpu_offload: bool = False
     """With `full_state_dict`, only the first rank gets the state."""
     ignore_frozen_params: bool = False
+    keep_submodule_prefixes: bool = True
+    """Changes nothing, as the state is always the whole model's."""
     strict: bool = True
     broadcast_from_rank0: bool = False
     """Only the first rank has the state that is to be set."""
+    flatten_optimizer_state_dict: bool = False
+    """One level of keys, such as "state.weight.step" and "param_groups.weight.lr"."""
 
 
 def _plain_names(model: Module, names: Iterable[str]) -> dict[str, str]:
@@ -100,21 +104,51 @@ def _create_state(optimizer: Optimizer) -> None:
         group["lr"] = rate
     with no_grad():
         for group in optimizer.param_groups:
-            first = _first_values(group)
+            first = _first_values(optimizer, group)
             for state in (optimizer.state.get(each, {}) for each in group["params"]):
                 for name in state.keys() & first.keys():
                     state[name] = state[name].fill_(first[name]) if isinstance(state[name], Tensor) else first[name]
 
 
-def _first_values(group: _State) -> dict[str, float]:
-    """What the optimizers' state holds before their first step."""
+def _first_values(optimizer: Optimizer, group: _State) -> dict[str, float]:
+    """What the state holds before the first step. Names with other meanings elsewhere go by the optimizer's class."""
     zeros = "acc_delta ax exp_avg exp_avg_sq exp_inf grad_avg max_exp_avg_sq momentum_buffer prev square_avg step"
-    return {
-        **dict.fromkeys(zeros.split(), 0),
-        **dict.fromkeys(("mu", "mu_product"), 1),
-        **dict.fromkeys(("eta", "step_size"), float(group.get("lr", 0))),
-        "sum": group.get("initial_accumulator_value", 0),
-    }
+    first: dict[str, float] = dict.fromkeys(zeros.split(), 0)
+    match optimizer:
+        case ASGD():
+            first.update(mu=1, eta=float(group["lr"]))
+        case Adagrad():
+            first.update(sum=group["initial_accumulator_value"])
+        case NAdam():
+            first.update(mu_product=1)
+        case Rprop():
+            first.update(step_size=float(group["lr"]))
+    return first
+
+
+def _flattened(state: _State) -> _State:
+    flat = {f"state.{name}.{key}": value for name, own in state["state"].items() for key, value in own.items()}
+    for group in state["param_groups"]:
+        for name in group["params"]:
+            flat |= {f"param_groups.{name}.{key}": value for key, value in group.items() if key != "params"}
+    return flat
+
+
+def _nested(flat: _State, optimizers: list[Optimizer], names: dict[Tensor, str]) -> _State:
+    """Undoes `_flattened`. A group takes the settings of its first parameter."""
+    known = set(names.values())
+    parts: dict[str, dict[str, _State]] = {"state": {}, "param_groups": {}}
+    for path, value in flat.items():
+        part, *words = path.split(".")
+        for cut in range(1, len(words)):
+            if part in parts and (name := ".".join(words[:cut])) in known:
+                parts[part].setdefault(name, {})[".".join(words[cut:])] = value
+    groups = [
+        parts["param_groups"][names[group["params"][0]]] if group["params"] else group
+        for optimizer in optimizers
+        for group in optimizer.param_groups
+    ]
+    return {"state": parts["state"], "param_groups": groups}
 
 
 def get_model_state_dict(model: Module, *, options: StateDictOptions | None = None) -> _State:
@@ -150,16 +184,19 @@ def get_optimizer_state_dict(
         state["param_groups"] += [
             group | {"params": [names[each] for each in group["params"]]} for group in optimizer.param_groups
         ]
-    return _as_asked(state, options)
+    return _as_asked(_flattened(state) if options and options.flatten_optimizer_state_dict else state, options)
 
 
 def set_optimizer_state_dict(
     model: Module, optimizers: _Optimizers, optim_state_dict: _State, *, options: StateDictOptions | None = None
 ) -> None:
-    """State is matched by name, and groups by their order."""
+    """State is matched by name, and groups by their order, or by name if the state is flattened."""
     names, saved = _parameter_names(model), _on_every_rank(optim_state_dict, options)
+    listed = _listed(optimizers)
+    if "param_groups" not in saved:
+        saved = _nested(saved, listed, names)
     saved_groups = iter(saved["param_groups"])
-    for optimizer in _listed(optimizers):
+    for optimizer in listed:
         groups = [
             settings | {"params": [names[each] for each in group["params"]]}
             for group, settings in zip(optimizer.param_groups, saved_groups, strict=False)
