@@ -13,34 +13,44 @@ from . import alias, ranks
 from .error import CommandError
 
 _HELP = """\
-usage: pullback run [OPTIONS] SCRIPT [ARGS...]
+usage: pullback run [OPTIONS] [--] SCRIPT [ARGS...]
        pullback run [OPTIONS] -m MODULE [ARGS...]
 
 Runs a Python program with `torch` and every `torch.*` import resolving to Pullback.
 
 options:
-  --nproc-per-node N  Start N ranks on each host; `auto` or `cpu` starts one for each core
-  --hosts A,B,...     The hosts, which mpirun reaches by ssh (default: this one)
-  --hostfile FILE     The same, from a file in Open MPI's format
+  --nproc-per-node N    Start N ranks on each host; `auto` or `cpu` starts one for each core
+  --hosts A,B,...       The hosts, which mpirun reaches by ssh (default: this one)
+  --hostfile FILE       The same, from a file in Open MPI's format
+  --shutdown-timeout S  The seconds that ranks have to end after Ctrl-C, SIGTERM or SIGHUP (default: 30)
+  --master-addr HOST    Sets MASTER_ADDR
+  --master-port PORT    Sets MASTER_PORT
 
-torchrun's other options are accepted, with hyphens or underscores."""
+torchrun's other options, with hyphens or underscores:
+  ignored               --standalone, --rdzv-backend, --rdzv-endpoint, --rdzv-id, --rdzv-conf,
+                        --node-rank, --local-addr, --max-restarts, --monitor-interval, --role,
+                        --start-method, --run-path, --event-log-handler, --numa-binding,
+                        --signals-to-handle
+  ignored, and warns    --log-dir, -r/--redirects, -t/--tee, --local-ranks-filter, --logs-specs,
+                        --duplicate-stdout-filters, --duplicate-stderr-filters
+  refused               --no-python, --virtual-local-rank, and --nnodes above 1 without hosts"""
 
 
 def run(arguments: list[str]) -> None:
-    options, arguments = ranks.split_options(arguments)
-    if arguments and arguments[0] not in ("-h", "--help"):
-        ranks.start(options, arguments)
-    match arguments:
-        case ["-h" | "--help", *_]:
-            print(_HELP)
-        case [] | ["-m"]:
-            raise CommandError("run needs a script, or -m and a module", status=2)
-        case ["-m", module, *rest]:
-            _run_module(module, ["-m", *rest], Path.cwd())
-        case [folder_or_zip, *_] if pkgutil.get_importer(folder_or_zip):
-            _run_module("__main__", arguments, Path(folder_or_zip).absolute())
-        case [script, *_]:
-            _run_script(Path(script).absolute(), arguments)
+    options, program = ranks.split_options(arguments)
+    if "help" in options:
+        print(_HELP)
+        return
+    if not program:
+        raise CommandError("run needs a script, or -m and a module", status=2)
+    ranks.start(options, program)
+    name, *rest = program
+    if "module" in options:
+        _run_module(name, ["-m", *rest], Path.cwd())
+    elif pkgutil.get_importer(name):  # A folder or a zip file.
+        _run_module("__main__", program, Path(name).absolute())
+    else:
+        _run_script(Path(name).absolute(), program)
 
 
 def _run_module(name: str, argv: list[str], folder: Path) -> None:

@@ -1,5 +1,6 @@
 """`pullback run`, with plain Python as the oracle."""
 
+import re
 import subprocess
 import sys
 import textwrap
@@ -79,3 +80,31 @@ def test_child_interpreters_inherit_the_alias(run_source):
 
 def test_importing_pullback_aliases_nothing(python):
     assert python("-c", "import pullback, sys; print('torch' in sys.modules)") == (0, "False\n", "")
+
+
+def test_torchruns_options_for_logs_are_ignored_with_a_warning(python, tmp_path):
+    (tmp_path / "-odd.py").write_text("import sys; print(sys.argv)")
+    options = "--log_dir logs -r3 -t 3 --local-ranks-filter=0 --run-path --standalone --role trainer --"
+    status, output, errors = python("-m", "pullback", "run", *options.split(), "-odd.py", "--", "-t")
+    assert (status, output) == (0, "['-odd.py', '--', '-t']\n")
+    assert errors.startswith("pullback: ignoring --log-dir, --redirects, --tee, --local-ranks-filter: ")
+
+
+def test_options_may_follow_the_module_flag(python, tmp_path):
+    (tmp_path / "app.py").write_text("import os, sys; os.write(1, sys.argv[1].encode())")
+    assert python("-m", "pullback", "run", "-m", "--nproc-per-node", "2", "app", "x") == (0, "xx", "")
+
+
+@pytest.mark.parametrize("option", ["--no-python", "--virtual_local_rank"])
+def test_torchruns_unsupported_options_are_refused_as_such(python, option):
+    status, _, errors = python("-m", "pullback", "run", option, "program.py")
+    assert status == 2 and f"does not support torchrun's {option}: " in errors
+
+
+def test_the_help_names_every_option_of_torchruns(python):
+    def options(text):
+        return {name.replace("_", "-") for name in re.findall(r"--[a-z][\w-]+", text)}
+
+    pytest.importorskip("torch")
+    usage = python("-m", "torch.distributed.run", "--help")[1].partition("\n\n")[0]
+    assert set() < options(usage) <= options(python("-m", "pullback", "run", "--help")[1])
