@@ -3,8 +3,10 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstdlib>
+#include <ranges>
 
 #define OMPI_SKIP_MPICXX
 #include <mpi.h>
@@ -57,6 +59,7 @@ struct Mpi {
     tag_bits = std::bit_width(static_cast<unsigned>(*largest_tag) + 1) - 1;
     // A communicator of its own keeps Pullback's tags apart from those of any other user of MPI.
     check_mpi(PULLBACK_MPI(Comm_dup)(everyone, &world));
+    check_mpi(PULLBACK_MPI(Comm_dup)(everyone, &farewells));
     check_mpi(
         PULLBACK_MPI(Comm_set_errhandler)(world, static_cast<MPI_Errhandler>(mpi_symbol("ompi_mpi_errors_return"))));
     check_mpi(PULLBACK_MPI(Comm_rank)(world, &rank));
@@ -69,6 +72,7 @@ struct Mpi {
   decltype(&MPI_Get_count) count = PULLBACK_MPI(Get_count);
   MPI_Datatype byte = static_cast<MPI_Datatype>(mpi_symbol("ompi_mpi_byte"));
   MPI_Comm world{};
+  MPI_Comm farewells{};  ///< Carries one empty message from each rank that exits, which nobody receives.
   pid_t process = getpid();
   bool started_here = false;
   int rank = 0;
@@ -78,6 +82,16 @@ struct Mpi {
 
 void (*before_mpi_ends)() = nullptr;
 
+/// `MPI_Finalize` waits for all ranks, so without a word those that wait for this one would do so until their timeout.
+void leave(const Mpi& m) {
+  for (int rank = 0; rank < m.size; ++rank) {
+    MPI_Request request{};
+    if (rank != m.rank && m.send(nullptr, 0, m.byte, rank, 0, m.farewells, &request) == MPI_SUCCESS)
+      PULLBACK_MPI(Request_free)(&request);
+  }
+  PULLBACK_MPI(Finalize)();
+}
+
 const Mpi& mpi() {
   static const Mpi& state = *[] {
     const auto* made = new Mpi;
@@ -85,7 +99,7 @@ const Mpi& mpi() {
         [](int status, void*) {
           if (status != 0 || mpi().process != getpid()) return;
           if (before_mpi_ends != nullptr) before_mpi_ends();
-          if (mpi().started_here) PULLBACK_MPI(Finalize)();
+          if (mpi().started_here) leave(mpi());
         },
         nullptr);
     return made;
@@ -119,6 +133,17 @@ int world_size() { return is_launched() ? mpi().size : 1; }
 namespace detail {
 
 int tag_bits() { return is_launched() ? mpi().tag_bits : 31; }
+
+bool has_exited(int rank) {
+  const Mpi& m = mpi_for_messages();
+  if (rank == kAnyRank) {
+    return std::ranges::all_of(
+        std::views::iota(0, m.size), [&](int each) { return each == m.rank || has_exited(each); });
+  }
+  int found = 0;
+  check_mpi(PULLBACK_MPI(Iprobe)(rank, 0, m.farewells, &found, MPI_STATUS_IGNORE));
+  return found != 0;
+}
 
 void finish_at_exit(void (*before_end)()) { before_mpi_ends = before_end; }
 

@@ -56,6 +56,10 @@ class Message {
   bool is_receive_;
 };
 
+/// Whether that rank has exited with status 0. For `kAnyRank`, whether all others have. Its last messages may still be
+/// on their way. The rule for threads is that of `Message`.
+bool has_exited(int rank);
+
 /// Runs `before_end` and ends MPI when the process exits with status 0. Any other exit leaves MPI without a word, which
 /// makes the launcher end the job.
 void finish_at_exit(void (*before_end)());

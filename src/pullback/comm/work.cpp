@@ -25,6 +25,7 @@ struct Work::State {
   std::vector<Message> messages = {};
   std::exception_ptr error = {};
   int source = kAnyRank;
+  bool awaits_exited_rank = false;
   std::atomic<bool> ended = false;
   std::atomic<bool> failed = false;  ///< Its remaining messages may never end, and keep its memory until they do.
 };
@@ -137,6 +138,19 @@ class Progress {
                               world_rank(), state.operation.timeout.count(), whom))));
   }
 
+  /// It takes two calls, between which that rank's last messages can arrive.
+  void give_up_on_exited_rank(State& state) {
+    const std::scoped_lock lock(mutex_);
+    const auto futile = std::ranges::find_if(state.messages, has_exited, &Message::rank);
+    const bool is_futile = futile != state.messages.end();
+    if (!std::exchange(state.awaits_exited_rank, is_futile) || !is_futile) return;
+    const std::string whom = futile->rank() == kAnyRank ? "every other rank" : fmt::format("rank {}", futile->rank());
+    fail_operation(
+        state, std::make_exception_ptr(Error(fmt::format(
+                   "{} on rank {} cannot finish: {} has exited. Did it make fewer calls, as with fewer batches?",
+                   state.operation.name, world_rank(), whom))));
+  }
+
   std::atomic<int> waiters = 0;
 
  private:
@@ -193,9 +207,13 @@ void Work::wait(void (*now_and_then)()) const {
       &progress.waiters, [](auto* count) { --*count; });
   ++progress.waiters;
   const auto started = Clock::now();
-  for (auto checked = started; !is_completed();) {
+  for (auto checked = started, looked_for_exits = started; !is_completed();) {
     const auto now = Clock::now();
     if (now - started > state_->operation.timeout) progress.give_up(*state_);
+    if (now - looked_for_exits > 1s) {
+      looked_for_exits = now;
+      progress.give_up_on_exited_rank(*state_);
+    }
     if (now - checked > 50ms && now_and_then != nullptr) {
       checked = now;
       now_and_then();

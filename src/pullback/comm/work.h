@@ -49,8 +49,8 @@ class Work {
 
   bool is_completed() const;
 
-  /// Throws if the operation has failed, or if this wait outlasts its timeout. It calls `now_and_then` every few dozen
-  /// milliseconds, which may throw too.
+  /// Throws if the operation has failed, waits for a rank that has exited, or outlasts its timeout in this wait. It
+  /// calls `now_and_then` every few dozen milliseconds, which may throw too.
   void wait(void (*now_and_then)() = nullptr) const;
 
   /// Where the last message that it has received came from.

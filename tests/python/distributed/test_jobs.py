@@ -103,6 +103,17 @@ def test_ending_the_launcher_leaves_no_rank(command, stop):
     assert_all_end(pids)
 
 
+def test_a_rank_that_exits_early_fails_those_that_wait_for_it(command):
+    source = """
+        dist.init_process_group("gloo")
+        x = torch.ones(1)
+        for _ in range(3 - dist.get_rank()):
+            dist.all_reduce(x)
+    """
+    result = finish(command(source, "--nproc-per-node", "2"))
+    assert result.returncode == 1 and "all_reduce on rank 0 cannot finish: rank 1 has exited" in result.stderr
+
+
 def test_a_barrier_takes_a_limit_of_its_own(command):
     source = """
         dist.init_process_group("gloo")
