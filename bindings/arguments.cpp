@@ -106,8 +106,8 @@ bool ParsedArgs::take_special_keyword(const Op& op, std::string_view name, nb::h
   }
   if (std::ranges::find(op.params(), ParamType::device, &Param::type) == op.params().end()) return false;
   if (name == "requires_grad") {
-    check<TypeError>(
-        PyBool_Check(value.ptr()), "{}() argument 'requires_grad' must be bool, not {}", op.name, class_name(value));
+    check<TypeError>(value.is_none() || PyBool_Check(value.ptr()), "{}() argument 'requires_grad' must be bool, not {}",
+                     op.name, class_name(value));
     requires_grad = value.is(Py_True);
     return true;
   }

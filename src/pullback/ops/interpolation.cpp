@@ -229,13 +229,13 @@ Tensor grid_sample(const Tensor& input, const Tensor& grid, std::string_view mod
       const GridTaps along = axis.taps(points.select(2, axes - 1 - i), mode);
       taps = i == 0 ? along : crossed(taps, along, x.shape(2 + i));
     }
-    // Taps outside read a zero after the last element: a weight of 0 would not hide an element that is not finite.
-    const Tensor flat = constant_pad(x.flatten(2), {0, 1});
-    const Tensor positions = where(taps.inside, taps.positions, flat.shape(2) - 1);
+    const Tensor flat = x.flatten(2);
     const Tensors shares = unbind(taps.weights.unsqueeze(2));
     Tensor total;
-    for (int64_t tap = 0; tap < positions.size(0); ++tap) {
-      const Tensor term = gather(flat, 2, positions[tap].unsqueeze(1).expand({-1, x.shape(1), -1})) * shares[tap];
+    for (int64_t tap = 0; tap < taps.positions.size(0); ++tap) {
+      const Tensor read = gather(flat, 2, taps.positions[tap].unsqueeze(1).expand({-1, x.shape(1), -1}));
+      // A weight of 0 would not hide an element that is not finite.
+      const Tensor term = where(taps.inside[tap].unsqueeze(1), read, 0) * shares[tap];
       total = total.defined() ? total + term : term;
     }
     return total.reshape(leading_sizes_and(x, 2, grid.shape().from(1).first(axes)));

@@ -75,7 +75,8 @@ Tensor random_sized(ShapeRef shape, MaybeDType dtype, MaybeDevice device, Genera
 
 /// The drawn values in a tensor of the model's kind and layout.
 Tensor held_like(const Tensor& model, const Tensor& drawn) {
-  if (model.is_contiguous() && complete_subclass_of(model) == nullptr) return drawn;
+  // A batch of draws does not fit into one tensor like the model.
+  if (complete_subclass_of(model) == nullptr && (model.is_contiguous() || drawn.impl()->wrapper)) return drawn;
   return empty_like(model, drawn.options()).copy_(drawn);
 }
 

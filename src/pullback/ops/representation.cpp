@@ -87,11 +87,13 @@ Tensor nan_to_num(const Tensor& input, std::optional<double> nan, std::optional<
   return where(isnan(input), nan.value_or(0), where(eq(input, kInf), high.value_or(largest), bounded));
 }
 
-/// In two steps, because the power may be out of range where the product is not.
+/// In finite steps, because the power may be out of range where the product is not. Three span all of float64.
 Tensor times_power_of_two(const Tensor& input, const Tensor& other) {
   const auto [x, given] = as_floating(input, other);
-  const Tensor exponent = given.to(DType::float64), first = clamp(exponent.detach(), -1022, 1023);
-  return (x.to(DType::float64) * pow(2, first) * pow(2, exponent - first)).to(x.dtype());
+  const auto bounded = [](const Tensor& power) { return clamp(power, -1022, 1023); };
+  const Tensor exponent = given.to(DType::float64), first = bounded(exponent.detach());
+  const Tensor second = bounded(exponent.detach() - first), last = bounded(exponent - first - second);
+  return (x.to(DType::float64) * pow(2, first) * pow(2, second) * pow(2, last)).to(x.dtype());
 }
 
 const Op representation_composites[] = {

@@ -83,3 +83,19 @@ def test_cross_entropy_promotes_to_the_dtype_of_its_probabilities():
 def test_random_tensor_keeps_the_layout_of_its_model(name, args):
     model = image(pullback).contiguous(memory_format=pullback.channels_last)
     assert getattr(pullback, name)(model, *args).stride() == model.stride()
+
+
+def test_ldexp_spans_all_of_float64():
+    x, exponents = [0.0, INF, 5e-324, 5e-324, 1e308], [3000, -3000, 2097, 3000, -2090]
+    result = pullback.ldexp(pullback.tensor(x, dtype=pullback.float64), pullback.tensor(exponents))
+    assert result.tolist() == [0, INF, 2.0**1023, INF, math.ldexp(1e308, -2090)]
+
+
+def test_rand_like_draws_a_batch_for_a_transposed_model():
+    model = pullback.zeros(2, 3).t()
+    drawn = pullback.vmap(lambda x: x + pullback.rand_like(model), randomness="different")(pullback.zeros(4))
+    assert drawn.shape == (4, 3, 2) and len(drawn.unique()) == 24
+
+
+def test_requires_grad_may_be_none():
+    assert_like_pytorch(lambda lib: lib.zeros(2, requires_grad=None))
