@@ -123,7 +123,7 @@ void bind_dtensor(nb::module_& module) {
       "from_local",
       [](const Tensor& t, const Mesh& mesh, const PlacementVector& placements, const std::optional<Integers>& shape,
          const PlacementVector& hint) {
-        return from_local(t, mesh, placements, shape ? std::optional<ShapeRef>(*shape) : std::nullopt, hint);
+        return from_local(t, mesh, placements, shape ? ShapeRef(*shape) : ShapeRef(), hint);
       },
       nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
   module.def("to_local", [](const Tensor& t, const PlacementVector& hint) { return to_local(t, hint); });

@@ -13,6 +13,7 @@ pullback_add_tests(kernel_tests pullback_kernels base kernels)
 pullback_add_tests(library_tests pullback
   sym core autograd transforms sparse graph codegen compile io nn optim export distributed)
 set_target_properties(library_tests PROPERTIES UNITY_BUILD ON)
+target_compile_definitions(library_tests PRIVATE PULLBACK_STORED_FILES="${CMAKE_CURRENT_SOURCE_DIR}/formats")
 if(PULLBACK_APPS)
   pullback_add_tests(app_tests pullback_apps apps)
   set_target_properties(app_tests PROPERTIES UNITY_BUILD ON)

@@ -49,4 +49,7 @@
 #include "pullback/sparse/update.h"
 #include "pullback/transforms/jacobian.h"
 
+// Protocol Buffers also has a global `pb`.
+#ifndef PULLBACK_NO_PB_ALIAS
 namespace pb = pullback;
+#endif

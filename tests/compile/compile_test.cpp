@@ -19,6 +19,13 @@ TEST(Compile, ALambdaGivesEagersValuesAndGradients) {
   }
 }
 
+TEST(Compile, FollowsAModuleIntoEvaluation) {
+  nn::Dropout dropout(0.5);
+  const auto fast = compile(dropout);
+  dropout.eval();
+  EXPECT_EQ(fast(ones({64})).sum().item<double>(), 64);
+}
+
 TEST(Compile, RawMemorySeesAndFollowsTheOpsBeforeIt) {
   const Tensor x = tensor(Numbers{1, 2});
   const Tensor result = compile([&] {

@@ -41,6 +41,50 @@ TEST(ShardedUnit, LeavesParametersThatItRefusesAsTheyWere) {
   EXPECT_EQ(numbers(weight), (Numbers{1, 2}));
 }
 
+TEST(ShardedUnit, AnOptimizerRefusesTheWholeParameters) {
+  const Tensor weight = leaf({1, 2});
+  optim::Sgd early(weight);
+  const auto unit = ShardedUnit::over(weight, Mesh({1}));
+  EXPECT_TRUE(throws_with<ValueError>("shards()", [&] { const optim::Sgd late(weight); }));
+  EXPECT_TRUE(throws_with<ValueError>("shards()", [&] { early.zero_grad(); }));
+}
+
+TEST(ShardedUnit, TrainingResumesFromACheckpoint) {
+  struct Run {
+    nn::Linear model{3, 2};
+    std::shared_ptr<ShardedUnit> unit = ShardedUnit::over(model.parameters(), Mesh({1}));
+    optim::AdamW optimizer{unit->shards(), {.lr = 0.1}};
+
+    double step() {
+      const Tensor x = ones({1, 3}), loss = square(unit->run(x, [&] { return Tensors{model(x)}; })[0]).sum();
+      loss.backward();
+      optimizer.step();
+      optimizer.zero_grad();
+      return loss.item<double>();
+    }
+  };
+  const ScratchFolder folder;
+  Run first, second;
+  first.step();
+  StateDict state = first.unit->with_shards(first.model.state_dict());
+  for (const auto& [name, tensor] : first.optimizer.state_dict()) state["optimizer." + name] = tensor;
+  save_checkpoint(folder.path(), state);
+
+  load_checkpoint(folder.path(), second.unit->with_shards(second.model.state_dict()));
+  EXPECT_THROW(load_optimizer_checkpoint(folder.path(), second.optimizer), ValueError);
+  load_optimizer_checkpoint(folder.path(), second.optimizer, "optimizer.");
+  for (int step = 0; step < 3; ++step) EXPECT_EQ(second.step(), first.step());
+}
+
+TEST(DistributedCheckpoint, NoticesAChangedValue) {
+  const ScratchFolder folder;
+  save_checkpoint(folder.path(), {{"x", ones({3})}});
+  std::string bytes = io::read_file(folder / "part-0-of-rank-0.safetensors");
+  bytes.back() ^= 1;
+  io::replace_file(folder / "part-0-of-rank-0.safetensors", bytes);
+  EXPECT_TRUE(throws_with<IoError>("checksum", [&] { load_checkpoint(folder.path(), {{"x", zeros({3})}}); }));
+}
+
 TEST(TensorParallel, RefusesAPaddingIndexOutsideTheTable) {
   const Tensor table = distribute_tensor(ones({3, 2}), Mesh({1}), Shard(0)).requires_grad_(), ids = arange(3);
   full_tensor(row_parallel_embedding(ids, table, -1)).sum().backward();

@@ -14,7 +14,7 @@ class FunctionContext : public RefCounted {
   virtual Tensors backward(TensorList grads, FunctionRef<Tensors()> saved, EdgeMask wanted) = 0;
   /// Returns a tangent for each output.
   virtual Tensors jvp(TensorList tangents, TensorList saved) = 0;
-  /// What it holds in the host language, for the cycle collector and for `grad_fn`.
+  /// For the bindings: what it holds in the host language, for the cycle collector and for `grad_fn`.
   virtual void* host_object() const { return nullptr; }
 
   // Autograd takes these away, so that the context owns none of its own outputs.

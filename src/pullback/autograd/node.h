@@ -30,7 +30,7 @@ struct Hook {
   uint32_t output = 0;
   /// Returns replacements for the values, or none to keep them. Null once the hook has been removed.
   std::function<Tensors(TensorList values, TensorList received)> call;
-  void* host_object = nullptr;  ///< What `call` holds in the host language, for its cycle collector.
+  void* host_object = nullptr;  ///< For the bindings: what `call` holds, for the cycle collector.
 };
 
 namespace detail {

@@ -8,11 +8,6 @@
 #include <string>
 #include <string_view>
 
-namespace fmt {
-/// Argument-dependent lookup finds this for fmt's own types, all of which have a `to_string`.
-void pullback_is_foreign(const auto&);
-}  // namespace fmt
-
 namespace pullback {
 
 /// The base of every exception that Pullback throws. Python sees it as RuntimeError, and each subclass as its namesake.
@@ -46,13 +41,19 @@ template <class E>
   throw E(fmt::vformat(format, args));
 }
 
-/// A type of this library that prints itself through a `to_string` found beside it.
+struct FormatsByToString;
+
+/// A type that prints itself through a `to_string`, in a namespace that opts in with a declaration like the one below.
+/// Only argument-dependent lookup finds those, which leaves other libraries' types alone.
 template <class T>
-concept Printable = requires(const T& value) {
+concept Printable = requires(const T& value, FormatsByToString* tag) {
+  opt_in(value, tag);
   { to_string(value) } -> std::convertible_to<std::string_view>;
-} && !requires(const T& value) { pullback_is_foreign(value); };
+};
 
 }  // namespace detail
+
+void opt_in(const auto&, detail::FormatsByToString*);
 
 template <class E = Error, class... Args>
 [[noreturn, gnu::cold]] void fail(fmt::format_string<const Args&...> format, const Args&... args) {

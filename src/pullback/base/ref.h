@@ -47,7 +47,7 @@ class RefCounted : public detail::Pooled {
     return count != 0;
   }
 
-  /// Declares one existing reference to be the twin's, and returns whether there are others.
+  // For the bindings. The first declares one existing reference to be the twin's, and returns whether there are others.
   bool attach_twin() { return count_.fetch_or(kHasTwin) > 1; }
   void detach_twin() { count_.fetch_and(~kHasTwin); }
 

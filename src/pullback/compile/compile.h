@@ -41,11 +41,31 @@ class ExplainingCompiler {
   Ref<detail::CaptureSite> site_;
 };
 
-/// Returns a callable with the parameters and result of `function`.
+namespace nn {
+class Module;
+}
+
+namespace detail {
+
+/// A copy of a module would miss `eval` and new weights.
 template <class Function>
-auto compile(Function function, const CompileOptions& options = {}) {
-  return [function = std::move(function), compiler = Compiler(options)]<class... Values>(Values&&... values) {
-    using Result = std::invoke_result_t<const Function&, Values...>;
+auto held(Function&& function) {
+  if constexpr (std::is_lvalue_reference_v<Function> && std::is_base_of_v<nn::Module, std::remove_cvref_t<Function>>) {
+    return std::cref(function);
+  } else {
+    return std::forward<Function>(function);
+  }
+}
+
+}  // namespace detail
+
+/// Returns a callable with the parameters and result of the `given` one, of which it keeps a copy. A module is instead
+/// referred to and must outlive it, unless it is a temporary or is moved in.
+template <class Function>
+auto compile(Function&& given, const CompileOptions& options = {}) {
+  return [function = detail::held(std::forward<Function>(given)),
+          compiler = Compiler(options)]<class... Values>(Values&&... values) {
+    using Result = std::invoke_result_t<const decltype(function)&, Values...>;
     if constexpr (std::is_void_v<Result>) {
       compiler.run([&] { std::invoke(function, std::forward<Values>(values)...); });
     } else {
@@ -58,8 +78,9 @@ auto compile(Function function, const CompileOptions& options = {}) {
 
 /// `explain(function)(arguments...)` gives an `Explanation`. The function returns a `Tensor`, `Tensors` or nothing.
 template <class Function>
-auto explain(Function function, const CompileOptions& options = {}) {
-  return [function = std::move(function), compiler = ExplainingCompiler(options)](const auto&... values) {
+auto explain(Function&& given, const CompileOptions& options = {}) {
+  return [function = detail::held(std::forward<Function>(given)),
+          compiler = ExplainingCompiler(options)](const auto&... values) {
     return compiler.explain([&] {
       if constexpr (std::is_void_v<decltype(std::invoke(function, values...))>) {
         std::invoke(function, values...);

@@ -55,7 +55,7 @@ class Mode {
   virtual ~Mode() = default;
   virtual Tensors dispatch(const Call& call) = 0;
 
-  Mode* outer = nullptr;
+  Mode* outer = nullptr;  ///< For the bindings, and for `ModeScope`.
 };
 
 /// Makes a mode the innermost for one scope.

@@ -47,8 +47,9 @@ struct OpDefinition {
   SmallVector<uint32_t, 2> linear_sets;
 
   KernelForm form;
-  bool first_is_model = false;  ///< The kernel reads no element of the first argument.
-  bool checks_values = false;   ///< The kernel may throw, so it must run even if nothing uses its results.
+  bool first_is_model = false;       ///< The kernel reads no element of the first argument.
+  bool checks_values = false;        ///< The kernel may throw, so it must run even if nothing uses its results.
+  bool is_bound_to_process = false;  ///< An argument means nothing to another process, so no file may hold the op.
 
   // How Python offers it.
   bool has_in_place_form = false;

@@ -156,6 +156,7 @@ class OpBuilder {
   OpBuilder& form(KernelForm::Kind kind, uint8_t variant = 0) { return set(op_.form, {kind, variant}); }
   OpBuilder& first_is_model() { return set(op_.first_is_model, true); }
   OpBuilder& checks_values() { return set(op_.checks_values, true); }
+  OpBuilder& bound_to_process() { return set(op_.is_bound_to_process, true); }
 
   /// Offers `name_` in Python. The kernel, if there is one, must allow its result to be its first argument.
   OpBuilder& in_place() { return set(op_.has_in_place_form, true); }

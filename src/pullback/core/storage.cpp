@@ -32,20 +32,23 @@ void Storage::fulfil(Storage& donor) {
 
 void Storage::give_up_memory() {
   deallocate(std::exchange(data_, nullptr), bytes_);
-  capture_.promised = true;
+  capture_.promised = given_up_ = true;
   ++capture_.watchers;
 }
 
 void Storage::regain_memory() {
   data_ = static_cast<std::byte*>(allocate(bytes_));
-  capture_.promised = false;
+  capture_.promised = given_up_ = false;
   --capture_.watchers;
 }
 
 void Storage::check_kept_promise() const {
+  check(!has_given_up_memory(),
+        "this tensor has no values: it is a sharded parameter outside its module. Use it while that runs, or use its "
+        "shard");
   check(!capture().promised,
-        "this tensor has no values: it is being exported, or is a sharded parameter outside its module, or the "
-        "compiled code that was to compute it has failed or is still being captured on another thread");
+        "this tensor has no values: it is being exported, or the compiled code that was to compute it has failed or is "
+        "still being captured on another thread");
 }
 
 Ref<Storage> Storage::with_own_version(uint32_t version) {

@@ -43,6 +43,7 @@ class Storage final : public RefCounted {
   /// memory.
   void give_up_memory();
   void regain_memory();
+  bool has_given_up_memory() const { return root_->given_up_; }
 
   /// Throws if the memory is still to come.
   void check_kept_promise() const;
@@ -70,6 +71,7 @@ class Storage final : public RefCounted {
   CaptureState capture_;
   std::atomic<uint32_t> version_ = 0;
   bool inference_;
+  bool given_up_ = false;
 };
 
 }  // namespace pullback::detail

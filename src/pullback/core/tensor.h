@@ -24,6 +24,13 @@ class Tensor {
  public:
   Tensor() = default;
   explicit Tensor(Ref<detail::TensorImpl> impl) : impl_(std::move(impl)) {}
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) = default;
+  ~Tensor() = default;
+
+  // These change the handle, so `t[0] = u` would do nothing, and does not compile. Use `copy_` or `set_grad`.
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & = default;
 
   bool defined() const { return static_cast<bool>(impl_); }
   bool is_same(const Tensor& other) const { return impl_ == other.impl_; }

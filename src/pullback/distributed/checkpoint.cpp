@@ -177,6 +177,7 @@ Tensor narrowed(Tensor tensor, const std::vector<Range>& ranges) {
 }
 
 void fill_from_parts(const fs::path& folder, const Json& index, const StateDict& tensors) {
+  const NoGrad no_grad;
   std::map<std::string, std::vector<PartTransfer>> needs;
   for (const auto& [name, target] : tensors) {
     check<ValueError>(
@@ -198,9 +199,27 @@ void fill_from_parts(const fs::path& folder, const Json& index, const StateDict&
   }
   for (const auto& [file, transfers] : needs) check_file_holds(folder / file, transfers);
   for (const auto& [file, transfers] : needs) {
-    const StateDict parts = io::load_safetensors(folder / file).tensors;
+    const io::Safetensors parts = io::load_safetensors(folder / file);
+    io::check_checksum(parts, folder / file);
     for (const PartTransfer& each : transfers)
-      narrowed(detail::part_of(tensors.at(each.name)), each.to).copy_(narrowed(parts.at(each.name), each.from));
+      narrowed(detail::part_of(tensors.at(each.name)), each.to).copy_(narrowed(parts.tensors.at(each.name), each.from));
+  }
+}
+
+/// Whatever `use` misses in the index counts as damage.
+void with_index(const fs::path& folder, FunctionRef<void(const Json&)> use) {
+  const fs::path path = folder / kIndexName;
+  const std::string text = io::read_file(path, io::kMostDescriptionBytes);
+  io::check_json_nesting(text, path.native());
+  try {
+    const Json index = Json::parse(text);
+    check<IoError>(index.at("format") == kCheckpointFormat, "{} is not the index of a checkpoint", path.string());
+    check<IoError>(
+        index.at("version") == kCheckpointVersion, "{} has version {}, but this Pullback reads only version {}",
+        path.string(), index.at("version").dump(), kCheckpointVersion);
+    use(index);
+  } catch (const Json::exception& error) {
+    fail<IoError>("{} is damaged: {}", path.string(), io::json_error_cause(error));
   }
 }
 
@@ -234,7 +253,9 @@ void save_checkpoint(const fs::path& folder, const StateDict& tensors, const io:
         index["tensors"][entry.first]["parts"], [&](const Json& part) { return part["rank"] == group.rank(); });
   });
   on_all_or_none(group, [&] {
-    if (!parts.empty()) io::save_safetensors(folder / part_file(index["generation"], group.rank()), parts);
+    if (parts.empty()) return;
+    io::save_safetensors(folder / part_file(index["generation"], group.rank()), parts,
+                         {{"format", "pt"}, {io::kChecksumKey, io::checksum_of(parts)}});
   });
   on_all_or_none(group, [&] {
     if (group.rank() != 0) return;
@@ -248,22 +269,25 @@ void save_checkpoint(const fs::path& folder, const StateDict& tensors, const io:
 }
 
 io::Metadata load_checkpoint(const fs::path& folder, const StateDict& tensors) {
-  const NoGrad no_grad;
-  const fs::path path = folder / kIndexName;
-  const std::string text = io::read_file(path, io::kMostDescriptionBytes);
-  io::check_json_nesting(text, path.native());
-  try {
-    const Json index = Json::parse(text);
-    check<IoError>(index.at("format") == kCheckpointFormat, "{} is not the index of a checkpoint", path.string());
-    check<IoError>(
-        index.at("version") == kCheckpointVersion, "{} has version {}, but this Pullback reads only version {}",
-        path.string(), index.at("version").dump(), kCheckpointVersion);
-    auto values = index.at("values").get<io::Metadata>();
+  io::Metadata values;
+  with_index(folder, [&](const Json& index) {
+    values = index.at("values").get<io::Metadata>();
     fill_from_parts(folder, index, tensors);
-    return values;
-  } catch (const Json::exception& error) {
-    fail<IoError>("{} is damaged: {}", path.string(), io::json_error_cause(error));
-  }
+  });
+  return values;
+}
+
+void load_optimizer_checkpoint(const fs::path& folder, optim::Optimizer& optimizer, const std::string& prefix) {
+  StateDict state = optimizer.blank_state_dict();
+  with_index(folder, [&](const Json& index) {
+    std::erase_if(state, [&](const auto& entry) { return !index.at("tensors").contains(prefix + entry.first); });
+    check<ValueError>(!state.empty(), "the checkpoint in {} has no state of this optimizer under the prefix '{}'",
+                      folder.native(), prefix);
+    StateDict targets;
+    for (const auto& [name, tensor] : state) targets[prefix + name] = tensor;
+    fill_from_parts(folder, index, targets);
+  });
+  optimizer.load_state_dict(state);
 }
 
 }  // namespace pullback::distributed

@@ -8,6 +8,7 @@
 
 #include "pullback/distributed/dtensor.h"
 #include "pullback/io/safetensors.h"
+#include "pullback/optim/optimizer.h"
 
 namespace pullback::distributed {
 
@@ -19,5 +20,10 @@ void save_checkpoint(const std::filesystem::path& folder, const StateDict& tenso
 /// Fills the tensors in place, and returns all the values. It does not communicate. It changes nothing if a name is
 /// missing or a shape differs.
 io::Metadata load_checkpoint(const std::filesystem::path& folder, const StateDict& tensors);
+
+/// Restores the `state_dict` of an optimizer, saved with `prefix` before each name. A new optimizer has no state to
+/// fill, so the function above would load nothing. A checkpoint that holds none of its state is refused.
+void load_optimizer_checkpoint(const std::filesystem::path& folder, optim::Optimizer& optimizer,
+                               const std::string& prefix = "");
 
 }  // namespace pullback::distributed

@@ -118,7 +118,8 @@ const Op collective_op =
                op,
                tag}));
         })
-        .checks_values();
+        .checks_values()
+        .bound_to_process();
 
 }  // namespace
 

@@ -88,12 +88,12 @@ Tensor make_dtensor(ShapeRef shape, const Mesh& mesh, PlacementList placements, 
   return redistribute(made, checked);
 }
 
-Tensor from_local(const Tensor& local, const Mesh& mesh, PlacementList placements, std::optional<ShapeRef> shape,
+Tensor from_local(const Tensor& local, const Mesh& mesh, PlacementList placements, ShapeRef shape,
                   PlacementList grad_placements) {
   check<TypeError>(!local.impl()->wrapper, "from_local: expected a plain dense tensor, outside of any transform");
   const Placements checked = detail::checked_placements(placements, mesh, local.dim());
-  Shape whole = shape.value_or(local.shape()).copy();
-  for (int dim = 0; !shape && dim < mesh.dims(); ++dim) {
+  Shape whole = (shape.empty() ? local.shape() : shape).copy();
+  for (int dim = 0; shape.empty() && dim < mesh.dims(); ++dim) {
     if (checked[dim].kind == Placement::shard) whole[checked[dim].axis] *= mesh.size(dim);
   }
   if (std::ssize(whole) != local.dim() || local.shape() != local_shape(mesh, checked, whole)) {

@@ -22,8 +22,8 @@ Tensor make_dtensor(ShapeRef shape, const Mesh& mesh, PlacementList placements, 
 // local tensor lies. By default it lies as the value does, except that the gradient of a partial value is replicated.
 
 /// Shares the memory of `local`. Without a `shape`, all shards must be equally large.
-Tensor from_local(const Tensor& local, const Mesh& mesh, PlacementList placements = {},
-                  std::optional<ShapeRef> shape = {}, PlacementList grad_placements = {});
+Tensor from_local(const Tensor& local, const Mesh& mesh, PlacementList placements = {}, ShapeRef shape = {},
+                  PlacementList grad_placements = {});
 
 /// Shares the DTensor's memory. If each rank uses a replica on data of its own, its gradient is `Partial()`.
 Tensor to_local(const Tensor& dtensor, PlacementList grad_placements = {});

@@ -97,6 +97,15 @@ std::shared_ptr<ShardedUnit> ShardedUnit::of_shards(TensorList shards, const Mes
   return std::shared_ptr<ShardedUnit>(new ShardedUnit(shards, std::move(wholes), mesh));
 }
 
+StateDict ShardedUnit::with_shards(StateDict state) const {
+  for (auto& [name, tensor] : state) {
+    for (size_t i = 0; i < wholes_.size(); ++i) {
+      if (tensor.impl()->storage == wholes_[i].impl()->storage) tensor = shards_[i].detach();
+    }
+  }
+  return state;
+}
+
 Tensors ShardedUnit::pieces_of(const Tensor& whole) const {
   const NoGrad no_grad;
   Tensors pieces;

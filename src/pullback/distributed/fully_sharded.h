@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "pullback/core/state_dict.h"
 #include "pullback/distributed/dtensor.h"
 #include "pullback/distributed/gradient_sync.h"
 
@@ -19,7 +20,8 @@ Tensor shard_parameter(const Tensor& parameter, const Mesh& mesh);
 ///     const Tensor y = unit->run(x, [&] { return Tensors{block(x)}; })[0];
 ///
 /// The model computes with the whole parameters, which stay the same tensors and lose only their memory. The optimizer
-/// gets the shards, whose `grad` is the average over the mesh.
+/// gets the shards, whose `grad` is the average over the mesh. What is written to a whole parameter is lost when that
+/// is released.
 class ShardedUnit final : public GradientSync, public std::enable_shared_from_this<ShardedUnit> {
  public:
   /// Takes over a model's parameters, each listed once. If it refuses any, it changes none.
@@ -29,6 +31,8 @@ class ShardedUnit final : public GradientSync, public std::enable_shared_from_th
 
   const Tensors& shards() const { return shards_; }
   const Tensors& wholes() const { return wholes_; }
+  /// A model's state with the shards in place of this unit's parameters: what a checkpoint saves, and loads into.
+  StateDict with_shards(StateDict state) const;
 
   Tensors run(TensorList inputs, FunctionRef<Tensors()> forward);
   // The same in two parts. The second must follow the first, also after an exception.
@@ -45,7 +49,7 @@ class ShardedUnit final : public GradientSync, public std::enable_shared_from_th
 
   /// Otherwise they stay whole until the backward pass, which saves gathering them again.
   bool release_after_forward = true;
-  /// Is told when the model starts and stops needing the whole parameters, in either direction.
+  /// For the bindings: is told when the model starts and stops needing the whole parameters, in either direction.
   std::function<void(bool)> on_use;
 
  private:

@@ -36,7 +36,7 @@ class ExportedModule : public nn::Module {
   const detail::exported::Program& program() const { return *program_; }
   const std::vector<StoredTensor>& tensors() const { return tensors_; }
 
-  /// For the host language, which notes here how its arguments and results are nested. It is saved with the program.
+  /// For the bindings, which note here how the arguments and results are nested. It is saved with the program.
   std::string signature;
 
  private:

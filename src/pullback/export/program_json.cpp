@@ -12,7 +12,7 @@ namespace {
 using Json = nlohmann::json;
 using Kind = Arg::Kind;
 
-// Files name everything, so that no enum's order is part of the format. Each list is in its enum's order.
+// Files use these names, so that the orders of these enums are no part of the format. Each list is in its enum's order.
 constexpr std::array<std::string_view, 7> kOperatorNames = {"symbol", "+", "-", "*", "/", "==", "<"};
 constexpr std::array<std::string_view, 12> kKindNames = {
     "none", "tensor", "tensors", "bool", "int", "float", "size", "sizes", "text", "dtype", "device", "format"};
@@ -182,7 +182,8 @@ class ProgramReader {
       tensors += instruction.arguments.emplace_back(read_argument(argument)).tensor_count;
     const auto name = json.at("op").get<std::string>();
     const auto op = std::ranges::find_if(Op::all(), [&](const Op* each) {
-      return each->name == name && !each->is_composite() && each->params().size() == instruction.arguments.size();
+      return each->name == name && !each->is_composite() && !each->is_bound_to_process &&
+             each->params().size() == instruction.arguments.size();
     });
     check<ValueError>(
         op != Op::all().end(), "the program uses the op '{}', which this version of Pullback lacks", name);
@@ -218,6 +219,9 @@ std::string to_json(const Program& program) {
   for (const auto& [value, number] : program.numbers)
     json["numbers"].push_back(Json::array({value, argument_json(Argument(number))}));
   for (const Instruction& instruction : program.instructions) {
+    check<NotImplementedError>(
+        !instruction.op->is_bound_to_process, "cannot save a program that holds a {}, which only this process can run",
+        instruction.op->public_name());
     Json arguments = Json::array();
     for (const Argument& argument : instruction.arguments) arguments.push_back(argument_json(argument));
     json["instructions"].push_back(

@@ -7,6 +7,7 @@
 #include <span>
 #include <utility>
 
+#include "pullback/base/hash.h"
 #include "pullback/io/descriptions.h"
 #include "pullback/io/file.h"
 #include "pullback/io/safetensors_header.h"
@@ -118,6 +119,32 @@ void save_safetensors(const std::filesystem::path& path, const StateDict& tensor
   file.write(text);
   for (const auto& entry : header.entries) file.write(bytes_of(tensors.at(entry.name).detach().contiguous()));
   file.commit();
+}
+
+std::string checksum_of(const StateDict& tensors) {
+  uint64_t sum = 0;
+  const auto add_word = [&](uint64_t word) { sum = std::rotl((sum ^ word) * 0x9e3779b97f4a7c15, 29); };
+  for (const auto& [name, tensor] : tensors) {
+    add_word(stable_hash(name));
+    if (tensor.dtype() == DType::boolean) continue;  // Loading may change their bytes.
+    const Tensor dense = tensor.detach().contiguous();
+    const std::span<const std::byte> bytes = bytes_of(dense);
+    const auto add_bytes = [&](size_t first, size_t count) {
+      uint64_t word = 0;
+      std::memcpy(&word, &bytes[first], count);
+      add_word(word);
+    };
+    size_t done = 0;
+    for (; done + sizeof(sum) <= bytes.size(); done += sizeof(sum)) add_bytes(done, sizeof(sum));
+    if (done < bytes.size()) add_bytes(done, bytes.size() - done);
+  }
+  return fmt::format("{:016x}", sum);
+}
+
+void check_checksum(const Safetensors& file, const std::filesystem::path& path) {
+  const auto stated = file.metadata.find(kChecksumKey);
+  check<IoError>(stated == file.metadata.end() || stated->second == checksum_of(file.tensors),
+                 "{} is damaged: its tensors do not match its checksum", path.native());
 }
 
 }  // namespace pullback::io

@@ -31,4 +31,11 @@ StateDict load_safetensors_shards(const std::filesystem::path& index_path);
 void save_safetensors(const std::filesystem::path& path, const StateDict& tensors,
                       const Metadata& metadata = {{"format", "pt"}});
 
+/// Tells accidental damage to the names or values of dense tensors, except to bools. It is the same in every release.
+std::string checksum_of(const StateDict& tensors);
+inline constexpr const char* kChecksumKey = "pullback_checksum";
+/// Throws an IoError if the metadata has a checksum under that key, and it is not the tensors'. Loading does not check,
+/// because other programs change tensors and keep the metadata.
+void check_checksum(const Safetensors& file, const std::filesystem::path& path);
+
 }  // namespace pullback::io

@@ -20,7 +20,8 @@ struct Buffer : Tensor {
   Buffer(Tensor tensor) : Tensor(std::move(tensor)) {}
 };
 
-/// Names a module's parameter, buffer, child or vector of children. An undefined tensor stands for none.
+/// Names a module's parameter, buffer, child or vector of children, and refers to it. An undefined tensor stands for
+/// none.
 class Member {
  public:
   Member(std::string name, const Tensor& parameter) : Member(std::move(name), State{&parameter, true}) {}
@@ -34,6 +35,11 @@ class Member {
 
   /// For a buffer that is held as a plain `Tensor`.
   static Member buffer(std::string name, const Tensor& tensor) { return {std::move(name), State{&tensor, false}}; }
+
+  // A temporary is no member, and would be gone before it is read.
+  template <class Temporary>
+  Member(std::string name, const Temporary&&) = delete;
+  static Member buffer(std::string name, const Tensor&&) = delete;
 
  private:
   friend class Module;

@@ -6,7 +6,7 @@
 
 namespace pullback::nn {
 
-RmsNorm::RmsNorm(ShapeRef shape, const NormOptions& options)
+RmsNorm::RmsNorm(ShapeRef shape, const RmsNormOptions& options)
     : weight(ones(shape, options.tensors).requires_grad_()), eps(options.eps) {}
 
 Tensor RmsNorm::operator()(const Tensor& input) const { return rms_norm(input, weight.shape(), weight, eps); }
@@ -15,7 +15,10 @@ GroupNorm::GroupNorm(int64_t groups, int64_t channels, const NormOptions& option
     : weight(ones({channels}, options.tensors).requires_grad_()),
       bias(zeros_like(weight).requires_grad_()),
       groups(groups),
-      eps(options.eps) {}
+      eps(options.eps) {
+  check<ValueError>(
+      groups > 0 && channels % groups == 0, "GroupNorm: cannot cut {} channels into {} groups", channels, groups);
+}
 
 Tensor GroupNorm::operator()(const Tensor& input) const { return group_norm(input, groups, weight, bias, eps); }
 

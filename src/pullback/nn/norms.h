@@ -10,14 +10,19 @@ struct NormOptions {
   TensorOptions tensors;
 };
 
+struct RmsNormOptions {
+  std::optional<double> eps;  ///< By default that of `rms_norm`, which follows the dtype.
+  TensorOptions tensors;
+};
+
 /// Divides the trailing axes, which must have `shape`, by their root mean square.
 struct RmsNorm : Module {
-  explicit RmsNorm(ShapeRef shape, const NormOptions& options = {});
+  explicit RmsNorm(ShapeRef shape, const RmsNormOptions& options = {});
   Tensor operator()(const Tensor& input) const;
   Members members() const override { return {{"weight", weight}}; }
 
   Tensor weight;
-  double eps;
+  std::optional<double> eps;
 };
 
 /// Normalises each sample's groups of channels in [batch, channels, ...].

@@ -38,11 +38,13 @@ Members Rnn::members() const {
   return all;
 }
 
-MultiheadAttention::MultiheadAttention(int64_t width, int64_t heads, TensorOptions tensors)
-    : input_weight(init::xavier_uniform_(empty({3 * width, width}, tensors)).requires_grad_()),
-      input_bias(zeros({3 * width}, tensors).requires_grad_()),
-      output(width, width, {.tensors = tensors}),
+MultiheadAttention::MultiheadAttention(int64_t width, int64_t heads, const MultiheadAttentionOptions& options)
+    : input_weight(init::xavier_uniform_(empty({3 * width, width}, options.tensors)).requires_grad_()),
+      input_bias(zeros({3 * width}, options.tensors).requires_grad_()),
+      output(width, width, {.tensors = options.tensors}),
       heads(heads) {
+  check<ValueError>(
+      heads > 0 && width % heads == 0, "MultiheadAttention: cannot cut a width of {} into {} heads", width, heads);
   init::constant_(output.bias, 0);
 }
 

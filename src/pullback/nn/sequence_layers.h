@@ -25,8 +25,12 @@ struct Rnn : Module {
   std::vector<CellWeights> weights;  ///< Each layer's directions in turn.
 };
 
+struct MultiheadAttentionOptions {
+  TensorOptions tensors;
+};
+
 struct MultiheadAttention : Module {
-  MultiheadAttention(int64_t width, int64_t heads, TensorOptions tensors = {});
+  MultiheadAttention(int64_t width, int64_t heads, const MultiheadAttentionOptions& options = {});
   /// The dropout of `options` acts in training mode only.
   MultiHeadResult operator()(const Tensor& query, const Tensor& key, const Tensor& value,
                              MultiHeadOptions options = {}) const;

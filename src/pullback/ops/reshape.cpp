@@ -130,7 +130,8 @@ const Op reshape_composites[] = {
     composite<flatten>("flatten", "Tensor input, int start_dim=0, int end_dim=-1"),
     composite<unflatten>("unflatten", "Tensor input, int dim, int[] sizes"),
     composite<unsqueeze>("unsqueeze", "Tensor input, int dim"),
-    composite<squeeze>("squeeze", "Tensor input, int[]?... dim=None"),
+    composite("squeeze", "Tensor input, int[]?... dim=None",
+              [](const Tensor& x, std::optional<IntList> axes) { return axes ? squeeze(x, *axes) : squeeze(x); }),
     composite<permute>("permute", "Tensor input, int[]... dims"),
     composite<transpose>("transpose", "Tensor input, int dim0, int dim1"),
     composite("t", "Tensor input", [](const Tensor& input) { return input.t(); }),
@@ -171,8 +172,10 @@ Tensor unsqueeze(const Tensor& input, int64_t axis) {
   return view_op(input, spliced_shape(input, wrap_axis(axis, input.dim() + 1), 0, {1}));
 }
 
-Tensor squeeze(const Tensor& input, std::optional<IntList> axes) {
-  const Ints chosen = axes ? wrap_axes(*axes, input.dim(), "squeeze") : identity_order(input.dim());
+Tensor squeeze(const Tensor& input) { return squeeze(input, identity_order(input.dim())); }
+
+Tensor squeeze(const Tensor& input, IntList axes) {
+  const Ints chosen = wrap_axes(axes, input.dim(), "squeeze");
   Shape shape;
   for (int64_t axis = 0; axis < input.dim(); ++axis) {
     if (input.shape(axis) != 1 || !IntList(chosen).contains(axis)) shape.push_back(input.shape(axis));

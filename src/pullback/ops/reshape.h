@@ -12,7 +12,8 @@ Tensor flatten(const Tensor& input, int64_t first = 0, int64_t last = -1);
 Tensor unflatten(const Tensor& input, int64_t axis, ShapeRef sizes);
 Tensor unsqueeze(const Tensor& input, int64_t axis);
 /// Drops those of `axes` that have size 1, or all such axes if none are given.
-Tensor squeeze(const Tensor& input, std::optional<IntList> axes = {});
+Tensor squeeze(const Tensor& input);
+Tensor squeeze(const Tensor& input, IntList axes);
 
 Tensor permute(const Tensor& input, IntList axes);
 Tensor transpose(const Tensor& input, int64_t a, int64_t b);

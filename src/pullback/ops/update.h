@@ -5,6 +5,7 @@
 
 namespace pullback {
 
+/// The defaults are AdamW's, with its decay, whichever rule takes them.
 struct AdamOptions {
   double lr = 1e-3;
   double beta1 = 0.9;
@@ -15,8 +16,8 @@ struct AdamOptions {
   bool maximize = false;
 };
 
-/// Lists with one entry for each weight. The moments start as zeros like the weights, and each step count as a
-/// zero-dimensional floating zero.
+/// Borrowed lists with one entry for each weight, so make it within the call. The moments start as zeros like the
+/// weights, and each step count as a zero-dimensional floating zero.
 struct AdamState {
   TensorList steps;
   TensorList means;

@@ -6,7 +6,7 @@
 
 namespace pullback::optim {
 
-/// With `{.decoupled = false}` it is plain Adam.
+/// With `{.weight_decay = 0, .decoupled = false}` it is Adam with its usual defaults.
 class AdamW : public GroupedOptimizer<AdamOptions> {
  public:
   explicit AdamW(TensorList parameters, const AdamOptions& options = {});

@@ -10,6 +10,13 @@ namespace {
 
 std::string state_key(size_t parameter, std::string_view slot) { return fmt::format("{}.{}", parameter, slot); }
 
+/// Its gradient goes to its shard, so an optimizer would never move it.
+void refuse_sharded_whole(const Tensor& parameter) {
+  check<ValueError>(!parameter.impl()->storage->has_given_up_memory(),
+                    "optimizer: a ShardedUnit has taken over a parameter of shape {}; optimize its shards() instead",
+                    parameter.shape());
+}
+
 }  // namespace
 
 void Optimizer::add_entries(TensorList parameters, size_t group) {
@@ -17,6 +24,7 @@ void Optimizer::add_entries(TensorList parameters, size_t group) {
   for (const Entry& entry : entries_) seen.insert(entry.parameter.impl());
   for (const Tensor& parameter : parameters) {
     check<ValueError>(parameter.defined() && parameter.is_leaf(), "optimizer: only leaf tensors can be optimized");
+    refuse_sharded_whole(parameter);
     check<ValueError>(
         seen.insert(parameter.impl()).second, "optimizer: a parameter of shape {} was given twice", parameter.shape());
   }
@@ -33,7 +41,10 @@ std::vector<Tensor> Optimizer::zero_state(const Tensor& parameter) const {
 }
 
 void Optimizer::zero_grad() {
-  for (const Entry& entry : entries_) entry.parameter.set_grad({});
+  for (const Entry& entry : entries_) {
+    refuse_sharded_whole(entry.parameter);
+    entry.parameter.set_grad({});
+  }
 }
 
 StateDict Optimizer::state_dict() const {
@@ -42,6 +53,15 @@ StateDict Optimizer::state_dict() const {
     for (size_t slot = 0; slot < entries_[i].state.size(); ++slot) {
       state[state_key(i, slots_[slot].name)] = entries_[i].state[slot];
     }
+  }
+  return state;
+}
+
+StateDict Optimizer::blank_state_dict() const {
+  StateDict state;
+  for (size_t i = 0; i < entries_.size(); ++i) {
+    const std::vector<Tensor> zeros = zero_state(entries_[i].parameter);
+    for (size_t slot = 0; slot < slots_.size(); ++slot) state[state_key(i, slots_[slot].name)] = zeros[slot];
   }
   return state;
 }

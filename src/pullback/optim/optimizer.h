@@ -1,6 +1,7 @@
 // What optimizers share: groups of parameters, and state that can be saved.
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <string_view>
 #include <utility>
@@ -27,6 +28,8 @@ class Optimizer {
   StateDict state_dict() const;
   /// Takes a copy of `state`, or throws and changes nothing.
   void load_state_dict(const StateDict& state);
+  /// Zeros under every name that `state_dict` can have, each sharded as its parameter is.
+  StateDict blank_state_dict() const;
 
  protected:
   /// One kind of tensor that is kept for each parameter.
@@ -61,6 +64,7 @@ template <class Options>
 class GroupedOptimizer : public Optimizer {
  public:
   void add_group(TensorList parameters, const Options& options) {
+    check_options(options);
     add_entries(parameters, options_.size());
     options_.push_back(options);
   }
@@ -79,6 +83,20 @@ class GroupedOptimizer : public Optimizer {
   using Optimizer::Optimizer;
 
   std::vector<Options> options_;
+
+ private:
+  static void check_options(const Options& options) {
+    const auto check_below = [](std::string_view name, double value, double limit) {
+      check<ValueError>(
+          value >= 0 && value < limit, "optimizer: {} is {}, but must lie in [0, {})", name, value, limit);
+    };
+    check_below("lr", options.lr, INFINITY);
+    if constexpr (requires { options.weight_decay; }) check_below("weight_decay", options.weight_decay, INFINITY);
+    if constexpr (requires { options.momentum; }) check_below("momentum", options.momentum, INFINITY);
+    if constexpr (requires { options.eps; }) check_below("eps", options.eps, INFINITY);
+    if constexpr (requires { options.beta1; }) check_below("beta1", options.beta1, 1);
+    if constexpr (requires { options.beta2; }) check_below("beta2", options.beta2, 1);
+  }
 };
 
 }  // namespace pullback::optim

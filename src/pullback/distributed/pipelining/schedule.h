@@ -6,7 +6,11 @@
 #include <string_view>
 #include <vector>
 
+#include "pullback/base/error.h"
+
 namespace pullback::pipelining {
+
+using pullback::opt_in;  // To formatting by `to_string`.
 
 inline constexpr int kMostRanks = 4096;
 inline constexpr int kMostStages = 1 << 16;
