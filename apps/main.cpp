@@ -64,7 +64,8 @@ void add_parallel_flags(CLI::App& command, Parallelism& parallelism) {
   add_count("--pipeline-parallel", parallelism.pipeline, "Ranks that each run some of the blocks");
   add_count(
       "--microbatches", parallelism.microbatches, "Pieces of a replica's batch (default: 2 for each pipeline rank)");
-  command.add_option("--schedule", parallelism.schedule, "A name from `pullback schedule`, auto, or a CSV file")
+  command
+      .add_option("--schedule", parallelism.schedule, "A built-in one from `pullback schedule`, auto, or a CSV file")
       ->option_text("NAME [1f1b]")
       ->check(not_empty())
       ->group(group);
@@ -91,9 +92,11 @@ void add_train_flags(CLI::App& command, TrainRequest& request) {
       ->check(not_empty());
   auto* resume = command.add_flag("--resume", request.resume, "Continue the run in --out (default: the latest)");
   command.add_flag("--overwrite", request.overwrite, "Delete the run in --out, and start a new one")->excludes(resume);
-  command.add_flag("--compile", request.mode.compile, "Compile the forward and backward passes, which saves memory");
-
-  command.add_flag("--bf16", request.mode.bf16, "Compute products in bfloat16; the weights stay float32");
+  const auto add_switch = [&](const char* flags, std::optional<bool>& field, const char* help) {
+    command.add_flag_function(flags, [&field](int64_t sign) { field = sign > 0; }, help)->take_last();
+  };
+  add_switch("--compile,!--no-compile", request.compile, "Compile the forward and backward passes, which saves memory");
+  add_switch("--bf16,!--no-bf16", request.bf16, "Compute products in bfloat16; the weights stay float32");
 
   constexpr std::array kHeadings = {"Model", "Training", "May change on --resume"};
   const SettingValues defaults = values_of(resolve_settings({}, nullptr));

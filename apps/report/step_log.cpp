@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "apps/text/json.h"
+#include "apps/text/text_file.h"
 #include "pullback/base/error.h"
 
 namespace pullback::apps {
@@ -46,7 +47,10 @@ io::File rewritten_for_appending(const std::filesystem::path& path, const std::v
 std::vector<StepRecord> read_step_log(const std::filesystem::path& path, int64_t last_step) {
   std::vector<StepRecord> records;
   if (!std::filesystem::exists(path)) return records;
-  std::istringstream lines(io::read_file(path));
+  // A crash may leave any bytes at the end, so only what an editor has marked as UTF-16 is decoded.
+  const std::string bytes = io::read_file(path);
+  const bool is_wide = bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
+  std::istringstream lines(is_wide ? decode_text(bytes, path.native()) : bytes);
   for (std::string line; std::getline(lines, line);) {
     if (const auto record = from_line(line); record && record->step <= last_step) records.push_back(*record);
   }

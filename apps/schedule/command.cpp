@@ -15,7 +15,7 @@ namespace pullback::apps {
 namespace {
 
 /// In the order of `Placement`.
-constexpr std::array<std::string_view, 3> kAutomaticNames = {"automatic", "automatic-looped", "automatic-v"};
+constexpr std::array<std::string_view, 3> kAutomaticNames = {"auto", "auto-looped", "auto-v"};
 constexpr std::string_view kUsersName = "csv";
 
 /// The pipeline that every row of the table is for.

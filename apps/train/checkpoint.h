@@ -20,6 +20,8 @@ std::optional<int64_t> checkpoint_step(const RunFolder& folder);
 void save_checkpoint(RunFolder& folder, int64_t step, const StateDict& weights,
                      const std::optional<StateDict>& optimizer);
 
+void check_weights_intact(const RunFolder& folder);
+
 void restore_optimizer(const RunFolder& folder, int64_t step, Trainer& trainer);
 
 }  // namespace pullback::apps

@@ -29,6 +29,7 @@ void check_fits_in_memory(const Gpt2& model, const TrainSettings& settings) {
 Gpt2 starting_model(const RunPlan& plan, const RunFolder& folder) {
   Gpt2 model(plan.description.config);
   check_fits_in_memory(model, plan.settings);
+  if (plan.checkpoint && is_lead()) check_weights_intact(folder);
   if (plan.checkpoint || !plan.record.init.empty()) {
     load_weights(plan.checkpoint ? folder.path() : plan.record.init, model);
   } else {
@@ -101,7 +102,7 @@ int train_as_planned(const TrainRequest& request, const RunPlan& plan, RunFolder
     release_other_ranks(folder);
   };
   if (!is_alone && is_lead()) open_folder();
-  Trainer trainer(model, plan.corpus, settings, request.parallelism, request.mode);
+  Trainer trainer(model, plan.corpus, settings, request.parallelism, plan.record.mode);
   if (plan.checkpoint && plan.checkpoint < settings.steps) restore_optimizer(folder, *plan.checkpoint, trainer);
   if (is_alone) open_folder();
 
@@ -115,7 +116,8 @@ int train_as_planned(const TrainRequest& request, const RunPlan& plan, RunFolder
 
   const std::string where = printable(folder.path().native());
   if (outcome.signal != 0) {
-    inform(fmt::format("stopped and saved after step {}; continue with --resume --out {}\n", outcome.step, where));
+    inform(fmt::format("stopped and saved after step {}; continue with --resume --out {}{}\n", outcome.step, where,
+                       printable(request.parallelism.flags())));
     return outcome.signal;
   }
   if (!is_alone || request.parallelism.shard) load_weights(folder.path(), model);
@@ -129,8 +131,7 @@ int train_as_planned(const TrainRequest& request, const RunPlan& plan, RunFolder
 int follow_lead(const TrainRequest& given) {
   check<IoError>(std::freopen("/dev/null", "w", stdout) != nullptr, "cannot open /dev/null");
   RunFolder folder(distributed::broadcast_bytes({}, 0), false);
-  const TrainRequest request{
-      .resume = true, .mode = given.mode, .settings = given.settings, .parallelism = given.parallelism};
+  const TrainRequest request{.resume = true, .settings = given.settings, .parallelism = given.parallelism};
   try {
     return train_as_planned(request, plan_run(request, folder), folder);
   } catch (const Diverged&) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <vector>
 
 #include "apps/train/parallelism.h"
@@ -15,7 +16,8 @@ struct TrainRequest {
   std::filesystem::path out;
   bool resume = false;
   bool overwrite = false;
-  PassMode mode;
+  std::optional<bool> compile;
+  std::optional<bool> bf16;
   SettingValues settings;
   Parallelism parallelism;
 };

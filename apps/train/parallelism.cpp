@@ -6,6 +6,17 @@
 
 namespace pullback::apps {
 
+std::string Parallelism::flags() const {
+  std::string text;
+  for (const auto& [name, count] : {std::pair{"data", data}, {"tensor", tensor}, {"pipeline", pipeline}}) {
+    if (count > 1) text += fmt::format(" --{}-parallel {}", name, count);
+  }
+  if (shard) text += " --shard";
+  if (schedule != Parallelism().schedule) text += " --schedule " + schedule;
+  if (microbatches) text += fmt::format(" --microbatches {}", *microbatches);
+  return text;
+}
+
 pipelining::Schedule Parallelism::first_schedule(const TrainSettings& settings) const {
   const int64_t most = std::max<int64_t>(settings.batch / data, 1);
   const int count = microbatches.value_or(pipeline == 1 ? 1 : static_cast<int>(std::min<int64_t>(2 * pipeline, most)));

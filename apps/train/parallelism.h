@@ -23,6 +23,9 @@ struct Parallelism {
 
   int64_t ranks() const { return int64_t{data} * tensor * pipeline; }
 
+  /// What asks for it again, with a space before each flag.
+  std::string flags() const;
+
   /// The schedule with which the run starts.
   pipelining::Schedule first_schedule(const TrainSettings& settings) const;
 

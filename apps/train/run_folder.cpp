@@ -48,14 +48,6 @@ bool is_tokenizer_file(const fs::path& file) {
   return std::ranges::count(kTokenizerFileNames, file.filename().native()) > 0;
 }
 
-/// Whether some run writes a file of this name.
-bool belongs_to_run(const RunFolder& folder, const fs::path& file) {
-  const std::string name = file.filename();
-  return name == kConfigFileName || name == kWeightsFileName || is_tokenizer_file(file) ||
-         file == folder.record_file() || file == folder.log_file() || file == folder.curve_file() ||
-         optimizer_step(file);
-}
-
 std::vector<std::string> written_tokenizer_files(const RunFolder& folder) {
   return read_run_record(folder.record_file()).value_or(RunRecord()).tokenizer_files;
 }
@@ -124,6 +116,12 @@ fs::path RunFolder::optimizer_file(int64_t step) const { return path_ / fmt::for
 
 bool RunFolder::has_checkpoint() const { return fs::exists(path_ / kWeightsFileName); }
 
+bool RunFolder::is_run_file(const std::string& name) const {
+  const fs::path file = path_ / name;
+  return name == kConfigFileName || name == kWeightsFileName || is_tokenizer_file(file) || file == record_file() ||
+         file == log_file() || file == curve_file() || optimizer_step(file);
+}
+
 void RunFolder::check_free(bool overwrite) const {
   if (read_run_record(record_file())) {
     if (overwrite) return;
@@ -136,7 +134,7 @@ void RunFolder::check_free(bool overwrite) const {
     return;
   }
   for (const fs::path& file : fs::directory_iterator(path_)) {
-    if (belongs_to_run(*this, file)) refuse_to_replace(file);
+    if (is_run_file(file.filename())) refuse_to_replace(file);
   }
 }
 
@@ -161,14 +159,14 @@ void RunFolder::clear() {
   fs::remove(path_ / kWeightsFileName);
   for (const fs::path& file : fs::directory_iterator(path_)) {
     if (is_tokenizer_file(file) && std::ranges::count(written, file.filename().native()) == 0) continue;
-    if (belongs_to_run(*this, file) && file != record_file()) fs::remove(file);
+    if (is_run_file(file.filename()) && file != record_file()) fs::remove(file);
   }
 }
 
 void RunFolder::remove_leftovers(std::optional<int64_t> step) {
   for (const fs::path& file : fs::directory_iterator(path_)) {
     const auto target = io::Replacement::target_of(file);
-    if (target ? belongs_to_run(*this, *target) : optimizer_step(file) && optimizer_step(file) != step)
+    if (target ? is_run_file(target->filename()) : optimizer_step(file) && optimizer_step(file) != step)
       fs::remove(file);
   }
 }

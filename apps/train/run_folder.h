@@ -36,6 +36,8 @@ class RunFolder {
   std::filesystem::path optimizer_file(int64_t step) const;
 
   bool has_checkpoint() const;
+  /// Whether some run writes a file of this name.
+  bool is_run_file(const std::string& name) const;
 
   /// Throws if a new run would destroy files that no run wrote or, unless it may `overwrite` that, a checkpoint.
   void check_free(bool overwrite) const;

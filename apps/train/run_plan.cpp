@@ -10,10 +10,13 @@
 namespace pullback::apps {
 namespace {
 
-std::string read_training_text(const std::vector<std::filesystem::path>& files) {
+std::string read_training_text(const std::vector<std::filesystem::path>& files, int64_t ranks) {
   if (files.empty()) return decode_text(std::string(builtin_text()), "the built-in text");
   std::string text;
   for (const auto& file : files) {
+    const bool is_stream = file == "/dev/stdin" || file.parent_path() == "/dev/fd" || is_other(file);
+    check<ValueError>(
+        ranks == 1 || !is_stream, "each rank reads {}, so it must be a file and not a stream", file.native());
     const std::string part = read_text(file);
     check<ValueError>(part.find_first_not_of(" \t\n") != std::string::npos, "{} is empty{}", file.native(),
                       part.empty() ? "" : " but for white space");
@@ -31,6 +34,19 @@ RunRecord resumed_record(RunRecord started, const TrainRequest& request) {
   if (!request.text_files.empty()) started.text_files = request.text_files;
   started.settings = resumed_values(std::move(started.settings), request.settings);
   return started;
+}
+
+/// It is drawn only after the last step.
+void check_timeline_can_be_written(const std::filesystem::path& stem, const RunFolder& folder) {
+  if (stem.empty() || !is_lead()) return;
+  const std::filesystem::path parent = absolute(stem).parent_path();
+  check<UsageError>(
+      is_directory(parent), "--timeline is {}, but there is no folder {}", stem.native(), parent.native());
+  for (const char* extension : {".svg", ".json"}) {
+    const std::string name = stem.filename().native() + extension;
+    check<UsageError>(!equivalent(parent, folder.path()) || !folder.is_run_file(name),
+                      "--timeline is {}, and would replace the run's {}", stem.native(), name);
+  }
 }
 
 ModelDescription describe_new_model(const TrainSettings& settings) {
@@ -64,10 +80,11 @@ RunPlan plan_run(const TrainRequest& request, const RunFolder& folder) {
   RunRecord record =
       started ? resumed_record(*started, request)
               : RunRecord{.text_files = request.text_files, .init = request.init, .settings = request.settings};
+  record.mode = {request.compile.value_or(record.mode.compile), request.bf16.value_or(record.mode.bf16)};
   const auto checkpoint = started ? checkpoint_step(folder) : std::nullopt;
   if (started) folder.check_weights_remain();
 
-  const std::string text = read_training_text(record.text_files);
+  const std::string text = read_training_text(record.text_files, request.parallelism.ranks());
   record.text_fingerprint = fingerprint(text);
   check<ValueError>(
       !started || started->text_fingerprint == record.text_fingerprint,
@@ -80,10 +97,13 @@ RunPlan plan_run(const TrainRequest& request, const RunFolder& folder) {
   const TrainSettings settings = resolve_settings(record.settings, existing ? &existing->config : nullptr);
   check<ValueError>(checkpoint <= settings.steps, "the checkpoint in {} is beyond the last step of its run.json",
                     folder.path().native());
+  const bool has_chosen_threads = record.settings.contains("threads");
   record.settings = values_of(settings);
+  if (!has_chosen_threads) record.settings.erase("threads");  // The run may resume on another machine.
   ModelDescription description = existing ? std::move(*existing) : describe_new_model(settings);
   if (settings.dropout) description.config.set_dropout(*settings.dropout);
   request.parallelism.check_fits(description.config, settings);
+  check_timeline_can_be_written(request.parallelism.timeline, folder);
   if (!checkpoint) {
     record.tokenizer_files.clear();
     for (const auto& [name, contents] : description.tokenizer_files.contents) record.tokenizer_files.push_back(name);

@@ -26,6 +26,8 @@ std::string format_run_record(const RunRecord& record) {
   json["text_fingerprint"] = record.text_fingerprint;
   json["init"] = record.init.empty() ? Json() : Json(std::filesystem::weakly_canonical(record.init).native());
   json["tokenizer_files"] = record.tokenizer_files;
+  json["compile"] = record.mode.compile;
+  json["bf16"] = record.mode.bf16;
   for (const Setting& setting : all_settings()) {
     if (const auto found = record.settings.find(setting.name); found != record.settings.end()) {
       const auto& [name, value] = *found;
@@ -47,8 +49,7 @@ std::optional<RunRecord> read_run_record(const std::filesystem::path& path) {
   RunRecord record{.text_fingerprint = root["text_fingerprint"].string(), .init = root["init"].string("")};
   for (const JsonView& file : root["text"].elements()) record.text_files.emplace_back(file.string());
   for (const JsonView& name : root["tokenizer_files"].elements()) record.tokenizer_files.push_back(name.string());
-  // The list is optional. Without it, only the files of a byte-level run count as written.
-  if (root["tokenizer_files"].is_null()) record.tokenizer_files = {"tokenizer.json", "tokenizer_config.json"};
+  record.mode = {.compile = root["compile"].boolean(false), .bf16 = root["bf16"].boolean(false)};
   for (const Setting& setting : all_settings()) {
     const JsonView value = root["settings"][setting.name];
     if (!value.is_null()) record.settings.emplace(setting.name, value.number(setting.least, setting.most));

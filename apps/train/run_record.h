@@ -16,6 +16,7 @@ struct RunRecord {
   std::string text_fingerprint;
   std::filesystem::path init;  ///< Empty for a new model.
   SettingValues settings;
+  PassMode mode;
   std::vector<std::string> tokenizer_files;  ///< The names of those that the run wrote. Any others are the user's.
 };
 

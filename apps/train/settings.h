@@ -48,7 +48,7 @@ struct TrainSettings {
   double learning_rate(int64_t step) const;
 };
 
-/// How the forward and backward passes are computed. A run does not record it.
+/// How the forward and backward passes are computed.
 struct PassMode {
   bool compile = false;
   bool bf16 = false;

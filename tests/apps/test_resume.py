@@ -229,6 +229,35 @@ def test_overwriting_takes_only_the_tokenizer_files_that_the_run_wrote(model, te
     assert mine.items() <= contents_of(out).items()
 
 
-def test_overwrites_a_run_whose_record_lists_no_tokenizer_files(model, text):
-    edit_json(model / "run.json", tokenizer_files=None)
-    succeed("train", "--text", text, *TINY, "--steps", 1, "--out", model, "--overwrite")
+@pytest.mark.parametrize("pattern", ["model.safetensors", "optimizer-*"])
+def test_refuses_a_checkpoint_whose_values_or_version_have_changed(stopped, pattern):
+    (file,) = stopped.glob(pattern)
+    whole = file.read_bytes()
+    file.write_bytes(whole[:-64] + bytes(64))
+    assert f"{file.name} is damaged" in refuse("train", "--resume", "--out", stopped)
+    file.write_bytes(whole.replace(b'"pullback_checkpoint":"1"', b'"pullback_checkpoint":"2"'))
+    assert "of version 2" in refuse("train", "--resume", "--out", stopped)
+
+
+def test_resumes_in_the_precision_that_it_had(flags, tmp_path):
+    short = (*flags, "--steps", 200, "--bf16")
+    succeed("train", *short, "--out", tmp_path / "whole")
+    stop_at(2, signal.SIGINT, tmp_path / "run", *short)
+    shutil.copytree(tmp_path / "run", tmp_path / "float32")
+    succeed("train", "--resume", "--save-every", 0, "--out", tmp_path / "run")
+    assert_same_run(tmp_path / "run", tmp_path / "whole")
+    succeed("train", "--resume", "--save-every", 0, "--no-bf16", "--out", tmp_path / "float32")
+    assert weights_of(tmp_path / "float32") != weights_of(tmp_path / "whole")
+
+
+def test_keeps_a_log_that_an_editor_saved_as_utf_16(stopped, uninterrupted):
+    log = stopped / "log.jsonl"
+    log.write_text(log.read_text(), "utf-16", newline="\r\n")
+    succeed("train", "--resume", "--save-every", 0, "--out", stopped)
+    assert_same_run(stopped, uninterrupted)
+
+
+@pytest.mark.parametrize(("stem", "cause"), [("run", "the run's run.json"), ("absent/t", "no folder")])
+def test_refuses_a_timeline_that_it_must_not_or_cannot_write(flags, tmp_path, stem, cause):
+    assert cause in refuse("train", *flags, "--out", tmp_path, "--timeline", tmp_path / stem, status=2)
+    assert not any(tmp_path.iterdir())

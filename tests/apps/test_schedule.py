@@ -15,7 +15,7 @@ def table_of(*args):
 def test_the_table_has_the_published_bubble_rates():
     times = ("--forward", 18.522, "--input", 18.086, "--weight", 9.337, "--transfer", 0.601)
     table = table_of("--ranks", 8, "--microbatches", 24, *times, "--memory-limit", 16, "--weight-memory", 0.5)
-    assert [table[name][2] for name in ("1f1b", "zb-h1", "zb-h2", "automatic")] == [24.31, 15.85, 10.83, 4.33]
+    assert [table[name][2] for name in ("1f1b", "zb-h1", "zb-h2", "auto")] == [24.31, 15.85, 10.83, 4.33]
 
 
 def test_schedules_over_the_memory_limit_are_marked():
