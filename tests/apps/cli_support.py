@@ -13,7 +13,7 @@ PROGRAM = str(Path(os.environ.get("PULLBACK_PROGRAM") or Path(sys.executable).wi
 
 TINY = ("--layers", 2, "--heads", 2, "--width", 32, "--context", 16, "--batch", 4, "--threads", 1)
 # No setting turns it off.
-OPEN_MPI_5_REPORT = re.compile(r"-+\nprterun detected .*?\n-+\n", re.DOTALL)
+OPEN_MPI_5_REPORT = re.compile(r"-+\nprterun detected .*?\n-+\n|\[\S+\] PMIX ERROR[^\n]*\n", re.DOTALL)
 
 
 def command(*args):

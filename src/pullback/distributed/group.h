@@ -9,6 +9,8 @@
 
 namespace pullback::distributed {
 
+using pullback::opt_in;  // To formatting by `to_string`.
+
 using Seconds = std::chrono::duration<double>;
 
 namespace detail {

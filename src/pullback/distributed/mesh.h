@@ -10,8 +10,6 @@
 
 namespace pullback::distributed {
 
-using pullback::opt_in;  // To formatting by `to_string`.
-
 /// As one rank sees it: for each dim, the group of the ranks that differ from it only along that dim.
 class Mesh {
  public:
