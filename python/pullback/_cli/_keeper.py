@@ -10,8 +10,9 @@ import resource
 import signal
 import sys
 
-# Ranks are in their keeper's process group and get the carriers too, so these are signals that they can ignore.
-CARRIERS = {signal.SIGINT: signal.SIGURG, signal.SIGTERM: signal.SIGXFSZ, signal.SIGHUP: signal.SIGPWR}
+# Ranks are in their keeper's process group and get the carriers too, so these are signals that they can ignore,
+# and that Python's `subprocess` leaves ignored in their children.
+CARRIERS = {signal.SIGINT: signal.SIGURG, signal.SIGTERM: signal.SIGVTALRM, signal.SIGHUP: signal.SIGPWR}
 # A report to the launcher is a line of standard error that starts with this.
 REPORT = b"\0pullback-keeper "
 
@@ -45,7 +46,8 @@ def _keep(program: list[str]) -> None:
     if os.getpgrp() != os.getpid():
         os.setpgid(0, 0)
     signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-    signal.signal(signal.SIGPWR, signal.SIG_IGN)
+    for fatal in (signal.SIGVTALRM, signal.SIGPWR):
+        signal.signal(fatal, signal.SIG_IGN)
     # UCX, which some builds of Open MPI load, would take SIGHUP as a request for more logging.
     os.environ.setdefault("UCX_DEBUG_SIGNO", "0")
     _report("started")
@@ -63,8 +65,7 @@ def _keep(program: list[str]) -> None:
             is_stopping = False
         elif status is None and (ended := os.waitpid(rank, os.WNOHANG))[0]:
             status = os.waitstatus_to_exitcode(ended[1])
-            if is_stopping:
-                _report(f"ended {status if status >= 0 else 128 - status}")
+            _report(f"ended {status if status >= 0 else 128 - status}" if is_stopping else "left")
     _end_as(status)
 
 

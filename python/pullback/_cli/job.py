@@ -19,7 +19,7 @@ from . import _keeper
 
 _PASSED_ON = (signal.SIGUSR1, signal.SIGUSR2)
 _FORWARDED = ",".join(each.name for each in (*_keeper.CARRIERS.values(), *_PASSED_ON, signal.SIGTSTP, signal.SIGCONT))
-_REPORT = re.compile(re.escape(_keeper.REPORT) + rb"(started|ended \d+)\n")
+_REPORT = re.compile(re.escape(_keeper.REPORT) + rb"(started|left|ended \d+)\n")
 _FORWARDING_NOTICE = re.compile(rb"[\w.]+: Forwarding signal \d+ to job\n")
 # Wrappers such as `timeout` deliver one signal twice.
 _ECHO_SECONDS = 0.25
@@ -47,6 +47,8 @@ class _Job:
         self.stopped_by: signal.Signals | None = None
         self._stopped_at = math.inf
         self._ended_at = math.inf
+        self._relayed_at = -math.inf  # Infinite while a slow reader holds the output up.
+        self._waits_for_reader = True
         self._grace = grace
         self._ranks = 0
         self._statuses: list[int] = []
@@ -84,7 +86,8 @@ class _Job:
                     self._on_report(event)
                 else:
                     self._on_signal(event)
-            if time.monotonic() > self._ended_at + _TIDYING_SECONDS:
+            busy_until = self._relayed_at if self._waits_for_reader else -math.inf
+            if time.monotonic() > max(self._ended_at, busy_until) + _TIDYING_SECONDS:
                 self._mpirun.kill()
                 return self._status()
             if time.monotonic() > self._stopped_at + self._grace:
@@ -101,8 +104,11 @@ class _Job:
         if report == b"started":
             self._ranks += 1
         elif self._ended_at == math.inf:
-            self._statuses.append(int(report.split()[1]))
-            if len(self._statuses) == self._ranks:
+            if report == b"left":
+                self._ranks -= 1
+            else:
+                self._statuses.append(int(report.split()[1]))
+            if self._statuses and len(self._statuses) == self._ranks:
                 self._end()
 
     def _on_signal(self, number: signal.Signals) -> None:
@@ -118,6 +124,7 @@ class _Job:
                 self._ended_at = time.monotonic()
                 self._mpirun.terminate()
         elif number == signal.SIGINT and time.monotonic() > self._stopped_at + _ECHO_SECONDS:
+            self._waits_for_reader = False
             self._end("interrupted again")
 
     def _suspend(self) -> None:
@@ -158,8 +165,10 @@ class _Job:
     def _relay_output(self) -> None:
         """Passes on mpirun's output. On a broken pipe, as when Ctrl-C has ended `tee`, it would kill the ranks."""
         for chunk in self._chunks(self._mpirun.stdout):
+            self._relayed_at = math.inf
             if not _write(1, chunk) and self.stopped_by is None:
                 self._events.put(signal.SIGHUP)
+            self._relayed_at = time.monotonic()
 
     def _relay_errors(self) -> None:
         """Passes on mpirun's standard error, less the reports and its complaints about an end that was asked for."""

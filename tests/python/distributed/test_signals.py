@@ -18,8 +18,9 @@ import os, signal, sys, time
 import torch, torch.distributed as dist
 def say(*words): os.write(1, (" ".join(map(str, words)) + "\\n").encode())
 def idle(): say(os.getpid()); time.sleep(600)
-dist.init_process_group("gloo"); rank = dist.get_rank(); dist.barrier()
+rank = int(os.environ["RANK"])
 """
+JOIN = 'dist.init_process_group("gloo"); dist.barrier()\n'
 STOPS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
 DEAF = "signal.signal(signal.SIGINT, signal.SIG_IGN); idle()"
 
@@ -29,8 +30,8 @@ def start(tmp_path):
     """Starts two ranks, and returns once both have said their process ids. Only a test's own timeout can pass."""
     with contextlib.ExitStack() as stack:
 
-        def run(source, grace="600", stdin=subprocess.DEVNULL):
-            (tmp_path / "job.py").write_text(PRELUDE + textwrap.dedent(source))
+        def run(source, grace="600", stdin=subprocess.DEVNULL, join=JOIN):
+            (tmp_path / "job.py").write_text(PRELUDE + join + textwrap.dedent(source))
             options = ["--nproc-per-node", "2", "--shutdown-timeout", grace]
             command = [sys.executable, "-m", "pullback", "run", *options, "job.py"]
             pipes = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -88,6 +89,23 @@ def test_a_job_without_handlers_ends_by_the_signal(start, stop):
     job.send_signal(stop)
     assert finish(job)[0] == -stop
     assert_all_end(ranks)
+
+
+def test_a_rank_that_has_finished_is_not_waited_for(start):
+    job, ranks = start("say(os.getpid()) if rank == 1 else idle()", join="")
+    wait_until(lambda: not all(map(is_running, ranks)))
+    job.terminate()
+    assert finish(job)[0] == -signal.SIGTERM
+
+
+def test_the_children_of_ranks_get_the_signal_itself(start):
+    job, _ = start("""
+        import subprocess
+        signal.signal(signal.SIGTERM, lambda *_: None)
+        say(subprocess.call(["sh", "-c", "trap 'exit 7' TERM; echo $$; sleep 600 & wait"]))
+    """)
+    job.terminate()
+    assert finish(job) == (0, ["7", "7"], "")
 
 
 def test_a_second_interrupt_kills_the_ranks(start):
