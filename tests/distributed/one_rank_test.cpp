@@ -76,6 +76,14 @@ TEST(ShardedUnit, TrainingResumesFromACheckpoint) {
   for (int step = 0; step < 3; ++step) EXPECT_EQ(second.step(), first.step());
 }
 
+TEST(DistributedCheckpoint, NeedsNoStateForAnOptimizerThatKeepsNone) {
+  const ScratchFolder folder;
+  save_checkpoint(folder.path(), {{"x", ones({3})}});
+  optim::Sgd plain(leaf({1})), with_momentum(leaf({1}), {.momentum = 0.9});
+  load_optimizer_checkpoint(folder.path(), plain);
+  EXPECT_THROW(load_optimizer_checkpoint(folder.path(), with_momentum), ValueError);
+}
+
 TEST(DistributedCheckpoint, NoticesAChangedValue) {
   const ScratchFolder folder;
   save_checkpoint(folder.path(), {{"x", ones({3})}});

@@ -279,10 +279,12 @@ io::Metadata load_checkpoint(const fs::path& folder, const StateDict& tensors) {
 
 void load_optimizer_checkpoint(const fs::path& folder, optim::Optimizer& optimizer, const std::string& prefix) {
   StateDict state = optimizer.blank_state_dict();
+  const bool keeps_state = !state.empty();
   with_index(folder, [&](const Json& index) {
     std::erase_if(state, [&](const auto& entry) { return !index.at("tensors").contains(prefix + entry.first); });
-    check<ValueError>(!state.empty(), "the checkpoint in {} has no state of this optimizer under the prefix '{}'",
-                      folder.native(), prefix);
+    check<ValueError>(
+        !keeps_state || !state.empty(), "the checkpoint in {} has no state of this optimizer under the prefix '{}'",
+        folder.native(), prefix);
     StateDict targets;
     for (const auto& [name, tensor] : state) targets[prefix + name] = tensor;
     fill_from_parts(folder, index, targets);

@@ -22,7 +22,7 @@ void save_checkpoint(const std::filesystem::path& folder, const StateDict& tenso
 io::Metadata load_checkpoint(const std::filesystem::path& folder, const StateDict& tensors);
 
 /// Restores the `state_dict` of an optimizer, saved with `prefix` before each name. A new optimizer has no state to
-/// fill, so the function above would load nothing. A checkpoint that holds none of its state is refused.
+/// fill, so the function above would load nothing. If it keeps state, a checkpoint without any is refused.
 void load_optimizer_checkpoint(const std::filesystem::path& folder, optim::Optimizer& optimizer,
                                const std::string& prefix = "");
 

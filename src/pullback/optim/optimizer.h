@@ -29,7 +29,7 @@ class Optimizer {
   /// Takes a copy of `state`, or throws and changes nothing.
   void load_state_dict(const StateDict& state);
   /// Zeros under every name that `state_dict` can have, each sharded as its parameter is.
-  StateDict blank_state_dict() const;
+  virtual StateDict blank_state_dict() const;
 
  protected:
   /// One kind of tensor that is kept for each parameter.

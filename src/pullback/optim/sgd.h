@@ -10,6 +10,8 @@ class Sgd : public GroupedOptimizer<SgdOptions> {
  public:
   explicit Sgd(TensorList parameters, const SgdOptions& options = {});
   void step() override;
+  /// Empty without momentum.
+  StateDict blank_state_dict() const override;
 };
 
 }  // namespace pullback::optim
