@@ -8,6 +8,8 @@
 #include "pullback/autograd/history.h"
 #include "pullback/core/thread_state.h"
 #include "pullback/ops/creation.h"
+#include "pullback/ops/reinterpret.h"
+#include "pullback/sym/shape_math.h"
 
 namespace pullback::python {
 namespace {
@@ -69,7 +71,14 @@ void write_to_out(const Op& op, Args args, TensorList results, nb::handle out) {
           "requires grad",
           op.name);
     check_destination(op, args, target, result);
-    if (target.shape() != result.shape()) autograd::set_data(target, empty(result.shape(), target.options()));
+    if (target.shape() != result.shape()) {
+      if (target.impl()->storage->bytes() == 0) {
+        autograd::set_data(target, empty(result.shape(), target.options()));
+      } else {
+        autograd::detail::become_view(
+            target, pullback::detail::resized(target, result.shape(), contiguous_strides(result.shape())));
+      }
+    }
     target.copy_(result);
   }
 }

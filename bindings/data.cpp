@@ -14,15 +14,20 @@ namespace {
 DType dtype_of_buffer(const Py_buffer& buffer) {
   std::string_view format = buffer.format;
   if (format.size() == 2 && std::string_view("@=<").find(format[0]) != std::string_view::npos) format.remove_prefix(1);
-  if (format == "l") return buffer.itemsize == 8 ? DType::int64 : DType::int32;
-  constexpr std::string_view kCodes = "?Bbhiqe fd";  // In the order of DType; bfloat16 has none.
-  const size_t index = format.size() == 1 ? kCodes.find(format[0]) : std::string_view::npos;
+  // The codes of Python's `struct`. A buffer cannot hold bfloat16.
+  const auto fits = [&](DType dtype) {
+    std::string_view codes = is_signed(dtype) ? "bhilqn" : "BHILQN";
+    if (is_floating(dtype)) codes = dtype == DType::bfloat16 ? "" : "efd";
+    if (dtype == DType::boolean) codes = "?";
+    return format.size() == 1 && codes.find(format[0]) != std::string_view::npos && item_size(dtype) == buffer.itemsize;
+  };
+  const auto* found = std::ranges::find_if(kAllDTypes, fits);
   check<TypeError>(
-      index != std::string_view::npos,
-      "can't convert an array of format '{}'. The supported types are float64, float32, float16, int64, int32, "
-      "int16, int8, uint8 and bool, in native byte order",
+      found != kAllDTypes.end(),
+      "can't convert an array of format '{}'. The supported types are float64, float32, float16, signed "
+      "and unsigned integers and bool, in native byte order",
       buffer.format);
-  return kAllDTypes[index];
+  return *found;
 }
 
 /// Shares the memory, and keeps the object alive.
@@ -64,7 +69,10 @@ class NestedData {
         values.data<double>()[i] = numbers_[i].to<double>();
       } else {
         pullback::detail::check_fits(numbers_[i], dtype);
-        values.data<int64_t>()[i] = numbers_[i].to<int64_t>();
+        values.data<int64_t>()[i] =
+            dtype == DType::uint64 && numbers_[i].to<double>() > 0
+                ? static_cast<int64_t>(numbers_[i].to<uint64_t>())
+                : numbers_[i].to<int64_t>();
       }
     }
     return pullback::detail::packed(values, dtype);
@@ -131,6 +139,7 @@ nb::object to_list(const Tensor& tensor) {
   pullback::detail::Recorder*& recorder = pullback::detail::thread_state.recorder;
   const Scoped unrecorded(recorder, is_plain ? nullptr : recorder);
   if (tensor.is_floating_point()) return to_nested_list<double>(tensor);
+  if (tensor.dtype() == DType::uint64) return to_nested_list<uint64_t>(tensor);
   return tensor.dtype() == DType::boolean ? to_nested_list<bool>(tensor) : to_nested_list<int64_t>(tensor);
 }
 

@@ -1,5 +1,6 @@
 // A tensor's memory as others see it: its storage, and DLPack (https://dmlc.github.io/dlpack).
 #include "casters.h"
+#include "pullback/autograd/history.h"
 #include "pullback/ops/reinterpret.h"
 
 namespace pullback::python {
@@ -43,8 +44,11 @@ struct Versioned {
 constexpr int32_t kCpuDevice = 1;
 
 ElementType element_type(DType dtype) {
-  constexpr std::array<uint8_t, kAllDTypes.size()> kCodes = {6, 1, 0, 0, 0, 0, 2, 4, 2, 2};  // In the order of DType.
-  return {kCodes[static_cast<size_t>(dtype)], static_cast<uint8_t>(8 * item_size(dtype)), 1};
+  constexpr uint8_t kInt = 0, kUInt = 1, kFloat = 2, kBfloat = 4, kBool = 6;
+  uint8_t code = is_signed(dtype) ? kInt : kUInt;
+  if (is_floating(dtype)) code = dtype == DType::bfloat16 ? kBfloat : kFloat;
+  if (dtype == DType::boolean) code = kBool;
+  return {code, static_cast<uint8_t>(8 * item_size(dtype)), 1};
 }
 
 template <class Managed>
@@ -111,6 +115,14 @@ Tensor from_dlpack(nb::handle capsule) {
   return from_capsule<Unversioned>(capsule);
 }
 
+/// Moves the storage of `tensor` to that of `memory`.
+void move_storage(const Tensor& tensor, const Tensor& memory) {
+  pullback::detail::Storage& storage = *tensor.impl()->storage;
+  check(memory.impl()->storage->bytes() == storage.bytes(), "the storages differ in size");
+  tensor.data_ptr();  // Runs what is deferred.
+  storage.move_to(memory.data_ptr(), std::make_shared<Exposure>(memory));
+}
+
 }  // namespace
 
 void bind_sharing(nb::module_& module) {
@@ -126,6 +138,11 @@ void bind_sharing(nb::module_& module) {
                                  const std::vector<int64_t>& strides, int64_t offset) {
     return pullback::detail::over_storage(tensor, dtype, {ShapeRef(shape).copy(), ShapeRef(strides).copy(), offset});
   });
+  module.def(
+      "_resize", [](const Tensor& tensor, const std::vector<int64_t>& shape, const std::vector<int64_t>& strides) {
+        autograd::detail::become_view(tensor, pullback::detail::resized(tensor, shape, strides));
+      });
+  module.def("_move_storage", move_storage);
   module.def("_to_dlpack", [](const Tensor& tensor, bool versioned) {
     return versioned ? to_capsule<Versioned>(tensor) : to_capsule<Unversioned>(tensor);
   });

@@ -22,7 +22,7 @@ Subscript parse_subscript(nb::handle item) {
     const Tensor& tensor = tensor_in(item);
     const bool is_position = tensor.dim() == 0 && !tensor.impl()->wrapper && tensor.device() == Device::cpu &&
                              tensor.dtype() != DType::uint8 && kind_of(tensor.dtype()) == DTypeKind::integer;
-    return is_position ? Subscript(SymInt(tensor.item<int64_t>())) : Subscript(tensor);
+    return is_position ? Subscript(SymInt(*as_integer(item))) : Subscript(tensor);
   }
   if (const std::optional<SymInt> position = as_size(item)) return *position;
   if (PySlice_Check(item.ptr())) {

@@ -8,6 +8,10 @@ bool is_numpy(nb::handle object, std::string_view prefix) {
   return std::string_view(class_name(object)).starts_with(prefix);
 }
 
+bool is_integer(nb::handle object) {
+  return PyLong_Check(object.ptr()) || (PyIndex_Check(object.ptr()) != 0 && PySequence_Check(object.ptr()) == 0);
+}
+
 }  // namespace
 
 Registered registered;
@@ -16,6 +20,7 @@ nb::object to_python(Scalar value) {
   switch (value.dtype()) {
     case DType::boolean: return nb::bool_(value.to<bool>());
     case DType::int64: return nb::int_(value.to<int64_t>());
+    case DType::uint64: return nb::int_(value.to<uint64_t>());
     default: return nb::float_(value.to<double>());
   }
 }
@@ -38,10 +43,12 @@ std::optional<int64_t> as_integer(nb::handle object) {
   if (is_tensor(object)) {
     const Tensor& tensor = tensor_in(object);
     const bool integer = kind_of(tensor.dtype()) == DTypeKind::integer && tensor.sym_numel() == 1;
-    return integer ? std::optional(tensor.item<int64_t>()) : std::nullopt;
+    if (!integer) return std::nullopt;
+    const Scalar value = tensor.item();
+    check(value.dtype() == DType::int64, "{} is too large for a size or an index", value.to<uint64_t>());
+    return value.to<int64_t>();
   }
-  if (!PyLong_Check(object.ptr()) && (PyIndex_Check(object.ptr()) == 0 || PySequence_Check(object.ptr()) != 0))
-    return std::nullopt;
+  if (!is_integer(object)) return std::nullopt;
   const int64_t value = PyLong_AsLongLong(object.ptr());
   if (value == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
   return value;
@@ -52,8 +59,14 @@ std::optional<Scalar> as_number(nb::handle object) {
   if (PyBool_Check(object.ptr()) || is_numpy(object, "numpy.bool")) return PyObject_IsTrue(object.ptr()) != 0;
   if (is_numpy(object, "numpy.float")) return PyFloat_AsDouble(object.ptr());
   if (is_tensor(object)) return tensor_in(object).dim() == 0 ? std::optional(tensor_in(object).item()) : std::nullopt;
-  const std::optional<int64_t> integer = as_integer(object);
-  return integer ? std::optional<Scalar>(*integer) : std::nullopt;
+  if (!is_integer(object)) return std::nullopt;
+  int overflow = 0;
+  const int64_t value = PyLong_AsLongLongAndOverflow(object.ptr(), &overflow);
+  if (value == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
+  if (overflow == 0) return value;
+  const uint64_t large = PyLong_AsUnsignedLongLong(checked(PyNumber_Index(object.ptr())).ptr());
+  if (PyErr_Occurred() != nullptr) throw nb::python_error();
+  return large;
 }
 
 std::optional<Device> as_device(nb::handle object) {

@@ -85,6 +85,9 @@ from ._dtypes import (
     sparse_csr,
     strided,
     uint8,
+    uint16,
+    uint32,
+    uint64,
 )
 from ._interchange import asarray, from_dlpack, frombuffer, to_dlpack
 from ._legacy_types import set_default_tensor_type, typename

@@ -1,19 +1,12 @@
 """Tensors from Python's data, and the few functions that only rearrange the arguments of ops."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 from . import _C, _dtypes
 from ._tensor import Tensor
 from .overrides import _overridable
-
-_WIDER = {"H": "int32", "I": "int64"}
-
-
-def _representable(data: Any) -> Any:
-    """NumPy's unsigned types above uint8 have no dtype here, so such an array is copied to a wider, signed one."""
-    wider = _WIDER.get(data.dtype.char) if hasattr(data, "__array_interface__") and hasattr(data, "astype") else None
-    return data if wider is None else data.astype(wider)
 
 
 @_overridable
@@ -27,25 +20,28 @@ def tensor(
 ) -> Tensor:
     """A new leaf that holds a copy of a number, nested lists, an array or a tensor."""
     made: Tensor = (
-        _C.ops._to(data.detach(), dtype, copy=True)
-        if isinstance(data, Tensor)
-        else _C._from_data(_representable(data), dtype)
+        _C.ops._to(data.detach(), dtype, copy=True) if isinstance(data, Tensor) else _C._from_data(data, dtype)
     )
     made = made.to(_C.get_default_device() if device is None and not isinstance(data, Tensor) else device)
     return made.requires_grad_() if requires_grad else made
 
 
+def is_ndarray(value: Any) -> bool:
+    """Whether this is a NumPy array, of any subclass. It does not import NumPy."""
+    return "numpy" in sys.modules and isinstance(value, sys.modules["numpy"].ndarray)
+
+
 def from_numpy(array: Any) -> Tensor:
-    """A tensor over the array's own memory, or over a copy if it holds uint16 or uint32."""
+    """A tensor over the array's own memory."""
     if not hasattr(array, "__array_interface__") or not hasattr(array, "base") or isinstance(array, float):
         raise TypeError(f"expected np.ndarray (got {type(array).__name__})")
-    shared: Tensor = _C._from_buffer(_representable(array))
+    shared: Tensor = _C._from_buffer(array)
     return shared
 
 
 def as_tensor(data: Any, dtype: _dtypes.dtype | None = None, device: Any = None) -> Tensor:
     """Like `tensor`, but shares the memory and history of a tensor or an array where it can."""
-    if type(data).__name__ == "ndarray":
+    if is_ndarray(data):
         data = from_numpy(data)
     return data.to(device=device, dtype=dtype) if isinstance(data, Tensor) else tensor(data, dtype=dtype, device=device)
 

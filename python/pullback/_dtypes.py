@@ -33,7 +33,7 @@ class dtype(_Constant):
         super().__init__(name)
         self.itemsize = itemsize
         self.is_floating_point = "float" in name
-        self.is_signed = name not in ("bool", "uint8")
+        self.is_signed = name != "bool" and "uint" not in name
 
 
 class unsupported_dtype(dtype):
@@ -42,7 +42,6 @@ class unsupported_dtype(dtype):
     def __init__(self, name: str, itemsize: int) -> None:
         super().__init__(name, itemsize)
         self.is_complex = name.startswith("complex")
-        self.is_signed = "uint" not in name
 
 
 class layout(_Constant):
@@ -153,6 +152,9 @@ class Size(tuple[int, ...]):
 
 bool = dtype("bool", 1)
 uint8: dtype = dtype("uint8", 1)
+uint16 = dtype("uint16", 2)
+uint32 = dtype("uint32", 4)
+uint64 = dtype("uint64", 8)
 int8 = dtype("int8", 1)
 int16 = dtype("int16", 2)
 int32 = dtype("int32", 4)
@@ -162,7 +164,7 @@ bfloat16 = dtype("bfloat16", 2)
 float32 = dtype("float32", 4)
 float64 = dtype("float64", 8)
 
-# As in `FloatTensor` and `FloatStorage`.
+# As in `FloatTensor` and `FloatStorage`. Newer dtypes have no such classes.
 TYPE_NAMES: dict[dtype, str] = {
     bool: "Bool",
     uint8: "Byte",
@@ -193,7 +195,7 @@ _DEVICES = {name: device(name) for name in ("cpu", "meta")}
 # Each in the order of its C++ enum.
 _C._register_constants(
     Size,
-    (bool, uint8, int8, int16, int32, int64, float16, bfloat16, float32, float64),
+    (bool, uint8, int8, int16, int32, int64, float16, bfloat16, float32, float64, uint16, uint32, uint64),
     tuple(_DEVICES.values()),
     (strided, sparse_coo),
     (preserve_format, contiguous_format, channels_last, channels_last_3d),

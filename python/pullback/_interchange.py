@@ -3,7 +3,7 @@
 from typing import Any
 
 from . import _C, _dtypes
-from ._creation import from_numpy, tensor
+from ._creation import from_numpy, is_ndarray, tensor
 from ._tensor import Tensor
 from .storage import UntypedStorage
 
@@ -61,6 +61,6 @@ def _shared_with(obj: Any, dtype: _dtypes.dtype | None) -> Tensor | None:
         return obj._elements(dtype)
     if isinstance(obj, bytes | bytearray | memoryview) or hasattr(obj, "buffer_info"):
         return frombuffer(obj, dtype=dtype or _C.get_default_dtype())
-    if type(obj).__name__ in ("ndarray", "memmap"):
+    if is_ndarray(obj):
         return from_numpy(obj)
     return from_dlpack(obj) if hasattr(obj, "__dlpack__") or type(obj).__name__ == "PyCapsule" else None

@@ -46,8 +46,10 @@ TYPES = {
 
 def dtype_of(kind: Any) -> _dtypes.dtype:
     """From a dtype, one of these types, or its name."""
+    if isinstance(kind, _dtypes.dtype):
+        return kind
     for dtype, known in TYPES.items():
-        if kind is dtype or kind is known or kind == f"torch.{known.__name__}":
+        if kind is known or kind == f"torch.{known.__name__}":
             return dtype
     if isinstance(kind, type) and issubclass(kind, _C.TensorBase):
         return _C.get_default_dtype()

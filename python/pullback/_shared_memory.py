@@ -1,65 +1,96 @@
-"""Tensors in memory that child processes share, whether they are forked or are sent the tensor."""
+"""Storages in memory that child processes share, whether they are forked or are sent the storage."""
 
+import importlib
 import mmap
 import os
+import sys
 import weakref
-from multiprocessing import context, reduction
 from typing import Any
 
-from . import _C, _dtypes
-from ._tensor import Tensor
-from .nn import Parameter
+from . import _C
+
+_ALIGNMENT = 64
+_PACKED_FILE_BYTES = 256 << 20
 
 
-class _Block(mmap.mmap):
+def starting_process() -> Any:
+    """The process whose arguments this thread is pickling, if any."""
+    context = sys.modules.get("multiprocessing.context")
+    return context and context.get_spawning_popen()
+
+
+class MemoryFile(mmap.mmap):
+    """A mapping of a file that exists only in memory. Its pages cost nothing until they are touched."""
+
     descriptor: int
+    address: int
+    used: int
+
+    @classmethod
+    def adopt(cls, descriptor: int) -> "MemoryFile":
+        """Takes over the descriptor."""
+        importlib.import_module("pullback._process_pickling")  # Not sooner, as `multiprocessing` is slow to import.
+        file = cls(descriptor, 0)
+        file.descriptor, file.address, file.used = descriptor, _C._from_buffer(file).data_ptr(), 0
+        weakref.finalize(file, os.close, descriptor)
+        return file
+
+    @classmethod
+    def create(cls, size: int) -> "MemoryFile":
+        descriptor = os.memfd_create("pullback")
+        os.ftruncate(descriptor, size)
+        return cls.adopt(descriptor)
+
+    def bytes_at(self, offset: int, size: int) -> Any:
+        """A tensor over a part of the file."""
+        return _C._from_buffer(_blocks.setdefault(self.address + offset, memoryview(self)[offset : offset + size]))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        descriptor = self.descriptor
+        # A process that is being started gets its descriptors later, and cannot be given one twice.
+        if (starting := starting_process()) is not None:
+            descriptor = os.dup(descriptor)
+            weakref.finalize(starting, os.close, descriptor)
+        return _receive_file, (sys.modules["multiprocessing.reduction"].DupFd(descriptor),)
 
 
-_blocks: "weakref.WeakValueDictionary[int, _Block]" = weakref.WeakValueDictionary()  # By address.
+def _receive_file(handle: Any) -> MemoryFile:
+    return MemoryFile.adopt(handle.detach())
 
 
-def _map(descriptor: int, dtype: _dtypes.dtype, *geometry: Any) -> Tensor:
-    """Takes over the descriptor."""
-    block = _Block(descriptor, 0)
-    block.descriptor = descriptor
-    weakref.finalize(block, os.close, descriptor)
-    memory = _C._from_buffer(block)
-    _blocks[memory.data_ptr()] = block
-    return _C._over_storage(memory, dtype, *geometry)
+# The parts of files that storages use, by address.
+_blocks: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+# The file that is being filled for each process that is starting.
+_packed_files: weakref.WeakKeyDictionary[Any, MemoryFile] = weakref.WeakKeyDictionary()
 
 
-def _geometry(tensor: Any) -> tuple[Any, ...]:
-    return tensor.dtype, tensor.shape, tensor.stride(), tensor.storage_offset()
+def _address(tensor: Any) -> int:
+    has_bytes = _C._has_memory(tensor) and _C._storage_bytes(tensor) > 0
+    return tensor.data_ptr() - tensor.storage_offset() * tensor.dtype.itemsize if has_bytes else 0
 
 
-def block_of(tensor: Any) -> _Block | None:
-    return _blocks.get(tensor.untyped_storage().data_ptr()) if _C._has_memory(tensor) else None
+def block_of(tensor: Any) -> tuple[MemoryFile, int] | None:
+    """The file that holds a tensor's storage, and where that starts in it."""
+    address = _address(tensor)
+    block = _blocks.get(address)
+    return None if block is None else (block.obj, address - block.obj.address)
+
+
+def _file_with_room(size: int) -> MemoryFile:
+    """The arguments of a process are packed into few files, so that a large model does not use up the descriptors."""
+    if (starting := starting_process()) is None:
+        return MemoryFile.create(size)
+    file = _packed_files.get(starting)
+    if file is None or file.used + size > len(file):
+        file = _packed_files[starting] = MemoryFile.create(max(size, _PACKED_FILE_BYTES))
+    return file
 
 
 def share(tensor: Any) -> None:
-    storage = tensor.untyped_storage()
-    if block_of(tensor) is None and storage.data_ptr() != 0:
-        descriptor = os.memfd_create("pullback")
-        os.ftruncate(descriptor, storage.nbytes())
-        shared = _map(descriptor, *_geometry(tensor))
-        shared.untyped_storage().copy_(storage)
-        tensor.data = shared
-
-
-def _receive(handle: Any, geometry: tuple[Any, ...], cls: type, requires_grad: bool) -> Tensor:
-    return _C._as_type(cls, _map(handle.detach(), *geometry), False).requires_grad_(requires_grad)
-
-
-def _send(tensor: Tensor) -> tuple[Any, ...]:
-    if (block := block_of(tensor)) is None:
-        return tensor.__reduce_ex__(2)
-    descriptor = block.descriptor
-    # A process that is being started cannot be given one descriptor twice.
-    if (starting := context.get_spawning_popen()) is not None:
-        descriptor = os.dup(descriptor)
-        weakref.finalize(starting, os.close, descriptor)
-    return _receive, (reduction.DupFd(descriptor), _geometry(tensor), type(tensor), tensor.requires_grad)
-
-
-reduction.register(Tensor, _send)
-reduction.register(Parameter, _send)
+    """Moves a tensor's storage into a file, unless it is in one or has no bytes."""
+    if _address(tensor) == 0 or block_of(tensor) is not None:
+        return
+    size = _C._storage_bytes(tensor)
+    file = _file_with_room(size)
+    _C._move_storage(tensor, file.bytes_at(file.used, size))
+    file.used += size + -size % _ALIGNMENT

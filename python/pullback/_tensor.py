@@ -216,17 +216,13 @@ class Tensor(Conversions):
     t_ = _in_place_form("t")
 
     def resize_(self, *size: Any, memory_format: _dtypes.memory_format | None = None) -> Self:
-        """Takes another shape over the memory from its first element on. If that is too small, it moves."""
+        """Takes another shape over the memory from its first element on. If that is too small, the storage grows."""
         model = _C.ops.empty(*size, device="meta").contiguous(memory_format)
-        if model.shape == self.shape and memory_format is None:
+        if model.shape == self.shape and (memory_format is None or model.stride() == self.stride()):
             return self
         if self.requires_grad:
             raise RuntimeError("cannot resize variables that require grad")
-        room = self.untyped_storage().nbytes() // self.element_size() - self.storage_offset()
-        memory = self.as_strided((room,), (1,))
-        if room < model.numel():
-            memory = _C.ops.cat([memory, self.new_empty(model.numel() - room)])
-        self.data = memory.as_strided(model.shape, model.stride())
+        _C._resize(self, model.shape, model.stride())
         return self
 
     def resize_as_(self, other: "Tensor", *, memory_format: _dtypes.memory_format | None = None) -> Self:

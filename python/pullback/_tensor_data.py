@@ -77,7 +77,8 @@ class Conversions(Memory):
         if dtype is not None:
             return self.to(_legacy_types.dtype_of(dtype))
         place = "sparse." if self.is_sparse else "meta." if self.is_meta else ""
-        return f"torch.{place}{_legacy_types.TYPES[self.dtype].__name__}"
+        name = _dtypes.TYPE_NAMES.get(self.dtype) or self.dtype._name.replace("uint", "UInt")
+        return f"torch.{place}{name}Tensor"
 
     def new(self, *args: Any, device: Any = None) -> "Tensor":
         """A tensor of this dtype, from data or from sizes."""

@@ -1,11 +1,10 @@
 """Tensor's memory: its storage, sharing it with NumPy and DLPack, and copies and pickles of it."""
 
 import copy
-import importlib
 from collections.abc import Sequence
 from typing import Any, Self
 
-from . import _C, _dtypes, _utils
+from . import _C, _dtypes, _shared_memory, _utils
 from .storage import _TYPED, TypedStorage, UntypedStorage
 
 _DLPACK_CPU = (1, 0)
@@ -44,6 +43,8 @@ class Memory(_C.TensorBase):
         return UntypedStorage._of(self)
 
     def storage(self) -> TypedStorage:
+        if self.dtype not in _TYPED:
+            raise NotImplementedError(f"storage: {self.dtype} has no typed storage; use untyped_storage()")
         return _TYPED[self.dtype]._of(self)
 
     def set_(
@@ -68,12 +69,12 @@ class Memory(_C.TensorBase):
         return self
 
     def share_memory_(self) -> Self:
-        """Moves the elements to memory that child processes share. Earlier views keep the old memory."""
-        importlib.import_module("pullback._shared_memory").share(self)
+        """Moves the storage, with every tensor over it, to memory that child processes share."""
+        self.untyped_storage().share_memory_()
         return self
 
     def is_shared(self) -> bool:
-        return importlib.import_module("pullback._shared_memory").block_of(self) is not None
+        return _shared_memory.block_of(self) is not None
 
     def pin_memory(self, device: Any = None) -> Self:
         """Changes nothing, as there is no device to copy to."""
@@ -135,7 +136,7 @@ class Memory(_C.TensorBase):
         return vars(self) or None
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return _utils.reduce_tensor(self, whole_storage=False)
+        return _utils.reduce_tensor(self, whole_storage=_shared_memory.starting_process() is not None)
 
     def __copy__(self) -> Any:
         rebuild, arguments = _utils.reduce_tensor(self, whole_storage=True)

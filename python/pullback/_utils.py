@@ -95,9 +95,10 @@ def _reduce_elements(tensor: Any, whole_storage: bool) -> tuple[Callable[..., An
         return _rebuild_meta_tensor_no_storage, (tensor.dtype, size, tensor.stride(), tracked)
     if not whole_storage and _C._storage_bytes(tensor) > tensor.nbytes:
         tensor = tensor.detach().clone()
-    storage = _TYPED[tensor.dtype]._of(tensor)
-    hooks: dict[int, Any] = collections.OrderedDict()
-    return _rebuild_tensor_v2, (storage, tensor.storage_offset(), size, tensor.stride(), tracked, hooks)
+    rest: tuple[Any, ...] = (tensor.storage_offset(), size, tensor.stride(), tracked, collections.OrderedDict())
+    if tensor.dtype in _TYPED:
+        return _rebuild_tensor_v2, (_TYPED[tensor.dtype]._of(tensor), *rest)
+    return _rebuild_tensor_v3, (UntypedStorage._of(tensor), *rest, tensor.dtype)
 
 
 def reduce_tensor(tensor: Any, whole_storage: bool) -> tuple[Callable[..., Any], tuple[Any, ...]]:

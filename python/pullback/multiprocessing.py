@@ -124,4 +124,4 @@ spawn = start_processes
 
 
 def set_sharing_strategy(new_strategy: str) -> None:
-    """Changes nothing: a tensor goes to another process as a copy, unless `share_memory_` has been called on it."""
+    """Changes nothing: shared memory is always passed by file descriptor."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
-from . import _C, _dtypes
+from . import _C, _dtypes, _shared_memory
 
 
 class UntypedStorage:
@@ -96,6 +96,14 @@ class UntypedStorage:
         whole = self.nbytes() % self._tensor.dtype.itemsize == 0
         return self._of(self._elements(self._tensor.dtype if whole else _dtypes.uint8).clone())
 
+    def share_memory_(self) -> Self:
+        """Moves to memory that child processes share. Every tensor over the storage follows."""
+        _shared_memory.share(self._tensor)
+        return self
+
+    def is_shared(self) -> bool:
+        return _shared_memory.block_of(self._tensor) is not None
+
     def cpu(self) -> Self:
         return self
 
@@ -111,14 +119,20 @@ class UntypedStorage:
         return self._of(memo[key][0]._tensor)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """What a process is given as it starts moves to shared memory. Any other pickle holds a copy."""
+        if _shared_memory.starting_process() is not None and self.share_memory_().is_shared():
+            return self._reduce_shared()
         return _from_bytes, (type(self), bytes(self._buffer()))
+
+    def _reduce_shared(self) -> tuple[Any, ...]:
+        return _from_block, (type(self), self.nbytes(), _shared_memory.block_of(self._tensor))
 
     def __repr__(self) -> str:
         return f"[torch.storage.{type(self).__name__}(device={self.device}) of size {len(self)}]"
 
 
 class TypedStorage(UntypedStorage):
-    """A storage that counts in elements. Each dtype has a subclass, by whose name files give the dtype."""
+    """A storage that counts in elements. Each older dtype has a subclass, by whose name files give the dtype."""
 
     @classmethod
     def from_file(cls, filename: str | os.PathLike[str], shared: bool = False, size: int = 0) -> Self:
@@ -138,6 +152,11 @@ def _from_bytes(kind: type[UntypedStorage], data: bytes) -> UntypedStorage:
     storage = kind(len(data) // kind.dtype.itemsize)
     storage._buffer()[:] = data
     return storage
+
+
+def _from_block(kind: type[UntypedStorage], size: int, block: tuple[_shared_memory.MemoryFile, int]) -> UntypedStorage:
+    file, offset = block
+    return kind._of(file.bytes_at(offset, size))
 
 
 def _load_from_bytes(data: bytes) -> UntypedStorage:

@@ -38,6 +38,30 @@ TEST(Arena, FreedNeighboursMergeAndServeALargerBlock) {
   EXPECT_EQ(arena.live_bytes(), 4 * kBytes);
 }
 
+TEST(Arena, AHugeBlockGoesBackAtOnceUnlessItsSizeRecurs) {
+  constexpr size_t kBytes = 100 << 20;
+  detail::Arena arena;
+  arena.deallocate(arena.allocate(kBytes), kBytes);
+  EXPECT_LT(arena.cached_bytes(), kBytes / 10);
+  arena.deallocate(arena.allocate(kBytes + 4096), kBytes + 4096);
+  EXPECT_GE(arena.cached_bytes(), kBytes);
+}
+
+TEST(Arena, IdlePagesGoBackButNotThoseOfASlowStep) {
+  constexpr size_t kBytes = 20 << 20;
+  static detail::Arena::Clock::time_point now;
+  detail::Arena arena([] { return now; });
+  const auto cached_after_step = [&](int seconds) {
+    arena.deallocate(arena.allocate(kBytes), kBytes);
+    for (int i = 0; i < seconds; ++i, now += std::chrono::seconds(1)) arena.release_idle_pages();
+    return arena.cached_bytes();
+  };
+  EXPECT_GE(cached_after_step(1), kBytes);
+  EXPECT_LT(cached_after_step(10), kBytes / 4);
+  for (int step = 0; step < 3; ++step) EXPECT_GE(cached_after_step(10), kBytes);
+  EXPECT_LT(cached_after_step(60), kBytes / 4);
+}
+
 TEST(Arena, TrimmingLeavesLiveBlocksAlone) {
   constexpr size_t kBytes = 100'032;
   detail::Arena arena;

@@ -6,8 +6,11 @@
 #include <array>
 #include <atomic>
 #include <bit>
+#include <chrono>
+#include <csignal>
 #include <cstdlib>
 #include <mutex>
+#include <thread>
 #include <utility>
 
 #include "pullback/base/arena.h"
@@ -94,16 +97,46 @@ void* allocate_from_system(size_t bytes) {
 struct SharedArena {
   std::mutex mutex;
   detail::Arena arena;
+  bool has_sweeper = false;
 };
 
 /// Never destroyed: static tensors may be freed after it would have been.
 SharedArena& shared_arena() {
   static SharedArena& shared = *[] {
-    const auto unlock = [] { shared_arena().mutex.unlock(); };
-    pthread_atfork([] { shared_arena().mutex.lock(); }, unlock, unlock);
+    pthread_atfork([] { shared_arena().mutex.lock(); }, [] { shared_arena().mutex.unlock(); },
+                   [] {
+                     shared_arena().has_sweeper = false;
+                     shared_arena().mutex.unlock();
+                   });
     return new SharedArena;
   }();
   return shared;
+}
+
+bool is_worth_sweeping(const detail::Arena& arena) { return arena.cached_bytes() >= detail::Arena::kHugeBlockBytes; }
+
+/// Runs on a thread of its own, because a program that is done with its memory may never call the allocator again.
+void* sweep(void* /*unused*/) {
+  SharedArena& shared = shared_arena();
+  while (true) {
+    std::this_thread::sleep_for(std::chrono::seconds(1));
+    const std::scoped_lock lock(shared.mutex);
+    shared.arena.release_idle_pages();
+    shared.has_sweeper = is_worth_sweeping(shared.arena);
+    if (!shared.has_sweeper) return nullptr;
+  }
+}
+
+/// The thread takes no signals: it starts with the mask of its parent.
+bool start_sweeper() {
+  sigset_t all, before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  pthread_t thread;
+  const bool started = pthread_create(&thread, nullptr, sweep, nullptr) == 0;
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  if (started) pthread_detach(thread);
+  return started;
 }
 
 /// What the arena would hold, if blocks were reused.
@@ -126,6 +159,7 @@ constinit std::atomic<size_t> unpooled_bytes = 0;
   SharedArena& shared = shared_arena();
   const std::scoped_lock lock(shared.mutex);
   shared.arena.deallocate(static_cast<std::byte*>(block), aligned(bytes));
+  if (!shared.has_sweeper && is_worth_sweeping(shared.arena)) shared.has_sweeper = start_sweeper();
 }
 
 }  // namespace

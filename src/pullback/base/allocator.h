@@ -5,8 +5,8 @@
 
 namespace pullback {
 
-/// Freed memory is kept for reuse, so a training step that repeats causes no page faults. This gives it back to the
-/// operating system.
+/// Freed memory is kept until it has been idle for a while, so a training step that repeats causes no page faults.
+/// This gives it back to the operating system at once.
 void release_cached_memory();
 
 /// The bytes in live blocks that are large enough for the arena, which all but tiny tensors are.

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <iterator>
+#include <span>
 
 namespace pullback::detail {
 namespace {
@@ -23,7 +24,7 @@ std::byte* map_pages(size_t bytes) {
 }  // namespace
 
 Arena::~Arena() {
-  for (const auto& [start, bytes] : segments_) munmap(start, bytes);
+  for (const auto& [start, segment] : segments_) munmap(start, segment.bytes);
 }
 
 std::byte* Arena::allocate(size_t bytes) {
@@ -36,11 +37,17 @@ std::byte* Arena::allocate(size_t bytes) {
   erase_free(free_by_address_.find(block));
   if (size > bytes) insert_free(block + bytes, size - bytes);
   live_bytes_ += bytes;
+  note_use(block, bytes);
+  if (bytes >= kHugeBlockBytes && !size_recurs(bytes)) one_off_blocks_.insert(block);
   return block;
 }
 
 void Arena::deallocate(std::byte* block, size_t bytes) {
   live_bytes_ -= bytes;
+  if (bytes >= kHugeBlockBytes) {
+    huge_sizes_freed_[bytes] = now_();
+    if (one_off_blocks_.erase(block) > 0) release_pages(block, bytes, false);
+  }
   // Two mappings may happen to touch, but a block must not span them: they are unmapped one by one.
   if (const auto next = free_by_address_.find(block + bytes);
       next != free_by_address_.end() && !segments_.contains(next->first)) {
@@ -58,12 +65,62 @@ void Arena::deallocate(std::byte* block, size_t bytes) {
   insert_free(block, bytes);
 }
 
+void Arena::release_idle_pages() {
+  for (const auto& [block, bytes] : free_by_address_) release_pages(block, bytes, true);
+}
+
 void Arena::trim() {
+  huge_sizes_freed_.clear();
   unmap_free_segments();
   const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
   for (const auto& [block, bytes] : free_by_address_) {
+    release_pages(block, bytes, false);
+    // The ends of a block need not be whole huge pages.
     const size_t to_page_start = -reinterpret_cast<uintptr_t>(block) % page;
     if (bytes > to_page_start) madvise(block + to_page_start, (bytes - to_page_start) / page * page, MADV_DONTNEED);
+  }
+}
+
+Arena::Page* Arena::page_at(std::byte* address) {
+  auto& [start, segment] = *std::prev(segments_.upper_bound(address));
+  return &segment.pages[reinterpret_cast<uintptr_t>(address) / kPageBytes -
+                        reinterpret_cast<uintptr_t>(start) / kPageBytes];
+}
+
+void Arena::note_use(std::byte* block, size_t bytes) {
+  const size_t count = (reinterpret_cast<uintptr_t>(block) % kPageBytes + bytes + kPageBytes - 1) / kPageBytes;
+  for (Page& page : std::span(page_at(block), count)) {
+    if (!page.resident) {
+      // It went back too early, so next time it waits for a few times as long as this use took to come.
+      const Clock::duration wait = page.idle_since ? now_() - *page.idle_since : Clock::duration();
+      page.stay =
+          wait > kLongestStay ? kShortestStay : std::clamp<Clock::duration>(3 * wait, kShortestStay, kLongestStay);
+      page.resident = true;
+      ++resident_pages_;
+    }
+    page.idle_since.reset();
+  }
+}
+
+bool Arena::size_recurs(size_t bytes) {
+  std::erase_if(huge_sizes_freed_, [oldest = now_() - kLongestStay](const auto& each) { return each.second < oldest; });
+  const auto similar = huge_sizes_freed_.lower_bound(bytes / 3 * 2);
+  return similar != huge_sizes_freed_.end() && similar->first <= bytes / 2 * 3;
+}
+
+void Arena::release_pages(std::byte* start, size_t bytes, bool only_idle) {
+  const size_t to_page_start = -reinterpret_cast<uintptr_t>(start) % kPageBytes;
+  if (bytes < to_page_start + kPageBytes) return;
+  const Clock::time_point now = now_();
+  std::byte* address = start + to_page_start;
+  for (Page& page : std::span(page_at(address), (bytes - to_page_start) / kPageBytes)) {
+    if (page.resident && only_idle && !page.idle_since) page.idle_since = now;
+    if (page.resident && (!only_idle || now - *page.idle_since >= page.stay)) {
+      madvise(address, kPageBytes, MADV_DONTNEED);
+      page.resident = false;
+      --resident_pages_;
+    }
+    address += kPageBytes;
   }
 }
 
@@ -71,7 +128,7 @@ bool Arena::add_segment(size_t least) {
   unmap_free_segments();
   for (const size_t bytes : {std::max(least, kSegmentBytes), least}) {
     if (std::byte* start = map_pages(bytes)) {
-      segments_.emplace(start, bytes);
+      segments_.emplace(start, Segment{bytes, std::vector<Page>(bytes / kPageBytes + 2)});
       insert_free(start, bytes);
       return true;
     }
@@ -82,9 +139,10 @@ bool Arena::add_segment(size_t least) {
 void Arena::unmap_free_segments() {
   std::erase_if(segments_, [&](const auto& segment) {
     const auto block = free_by_address_.find(segment.first);
-    if (block == free_by_address_.end() || block->second != segment.second) return false;
+    if (block == free_by_address_.end() || block->second != segment.second.bytes) return false;
     erase_free(block);
-    munmap(segment.first, segment.second);
+    resident_pages_ -= std::ranges::count(segment.second.pages, true, &Page::resident);
+    munmap(segment.first, segment.second.bytes);
     return true;
   });
 }

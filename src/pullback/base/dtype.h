@@ -11,14 +11,67 @@
 
 namespace pullback {
 
-enum class DType : uint8_t { boolean, uint8, int8, int16, int32, int64, float16, bfloat16, float32, float64 };
-
-inline constexpr std::array kAllDTypes = {
-    DType::boolean, DType::uint8,   DType::int8,     DType::int16,   DType::int32,
-    DType::int64,   DType::float16, DType::bfloat16, DType::float32, DType::float64};
+/// The order means nothing, and no file holds these numbers.
+enum class DType : uint8_t {
+  boolean,
+  uint8,
+  int8,
+  int16,
+  int32,
+  int64,
+  float16,
+  bfloat16,
+  float32,
+  float64,
+  uint16,
+  uint32,
+  uint64
+};
 
 /// Ordered so that a value of one kind can stand for a value of any later kind.
 enum class DTypeKind : uint8_t { boolean, integer, floating };
+
+namespace detail {
+
+struct DTypeTraits {
+  DType dtype;
+  std::string_view name;
+  DTypeKind kind;
+  int8_t item_size;
+  bool is_signed;
+  int8_t digits;         ///< It holds every whole number from 0 to below 2^digits.
+  int16_t max_exponent;  ///< Every finite value is below 2^max_exponent.
+  DType compute;
+};
+
+// clang-format off
+inline constexpr auto kDTypeTraits = std::to_array<DTypeTraits>({
+    // dtype          name        kind                 size  signed  digits  exponent  compute
+    {DType::boolean,  "bool",     DTypeKind::boolean,  1,    false,  1,      1,        DType::int64},
+    {DType::uint8,    "uint8",    DTypeKind::integer,  1,    false,  8,      8,        DType::int64},
+    {DType::int8,     "int8",     DTypeKind::integer,  1,    true,   7,      7,        DType::int64},
+    {DType::int16,    "int16",    DTypeKind::integer,  2,    true,   15,     15,       DType::int64},
+    {DType::int32,    "int32",    DTypeKind::integer,  4,    true,   31,     31,       DType::int64},
+    {DType::int64,    "int64",    DTypeKind::integer,  8,    true,   63,     63,       DType::int64},
+    {DType::float16,  "float16",  DTypeKind::floating, 2,    true,   11,     16,       DType::float32},
+    {DType::bfloat16, "bfloat16", DTypeKind::floating, 2,    true,   8,      128,      DType::float32},
+    {DType::float32,  "float32",  DTypeKind::floating, 4,    true,   24,     128,      DType::float32},
+    {DType::float64,  "float64",  DTypeKind::floating, 8,    true,   53,     1024,     DType::float64},
+    {DType::uint16,   "uint16",   DTypeKind::integer,  2,    false,  16,     16,       DType::int64},
+    {DType::uint32,   "uint32",   DTypeKind::integer,  4,    false,  32,     32,       DType::int64},
+    {DType::uint64,   "uint64",   DTypeKind::integer,  8,    false,  64,     64,       DType::uint64},
+});
+// clang-format on
+
+constexpr const DTypeTraits& traits_of(DType dtype) { return kDTypeTraits[static_cast<size_t>(dtype)]; }
+
+}  // namespace detail
+
+inline constexpr auto kAllDTypes = [] {
+  std::array<DType, detail::kDTypeTraits.size()> all{};
+  for (size_t i = 0; i < all.size(); ++i) all[i] = detail::kDTypeTraits[i].dtype;
+  return all;
+}();
 
 /// Calls `visitor(T{})` with the C++ type `T` of `dtype`.
 template <class Visitor>
@@ -26,6 +79,9 @@ constexpr decltype(auto) visit_dtype(DType dtype, Visitor&& visitor) {
   switch (dtype) {
     case DType::boolean: return visitor(bool{});
     case DType::uint8: return visitor(uint8_t{});
+    case DType::uint16: return visitor(uint16_t{});
+    case DType::uint32: return visitor(uint32_t{});
+    case DType::uint64: return visitor(uint64_t{});
     case DType::int8: return visitor(int8_t{});
     case DType::int16: return visitor(int16_t{});
     case DType::int32: return visitor(int32_t{});
@@ -46,42 +102,41 @@ inline constexpr DType dtype_of = [] {
   return kAllDTypes[i];
 }();
 
-constexpr int64_t item_size(DType dtype) {
-  constexpr std::array<int8_t, kAllDTypes.size()> kSizes = {1, 1, 1, 2, 4, 8, 2, 2, 4, 8};
-  return kSizes[static_cast<size_t>(dtype)];
-}
+constexpr int64_t item_size(DType dtype) { return detail::traits_of(dtype).item_size; }
 
 /// PyTorch's name for the dtype, without the `torch.`.
-constexpr std::string_view to_string(DType dtype) {
-  constexpr std::array<std::string_view, kAllDTypes.size()> kNames = {
-      "bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64"};
-  return kNames[static_cast<size_t>(dtype)];
-}
+constexpr std::string_view to_string(DType dtype) { return detail::traits_of(dtype).name; }
 
-constexpr bool is_floating(DType dtype) { return dtype >= DType::float16; }
+constexpr DTypeKind kind_of(DType dtype) { return detail::traits_of(dtype).kind; }
+constexpr bool is_floating(DType dtype) { return kind_of(dtype) == DTypeKind::floating; }
 constexpr bool is_half(DType dtype) { return dtype == DType::float16 || dtype == DType::bfloat16; }
+constexpr bool is_signed(DType dtype) { return detail::traits_of(dtype).is_signed; }
 
-constexpr DTypeKind kind_of(DType dtype) {
-  if (dtype == DType::boolean) return DTypeKind::boolean;
-  return is_floating(dtype) ? DTypeKind::floating : DTypeKind::integer;
-}
+/// The type in which kernels compute values of `dtype`: float32, float64, int64 or, for itself alone, uint64.
+constexpr DType compute_dtype(DType dtype) { return detail::traits_of(dtype).compute; }
 
 /// Whether a result of dtype `from` may be written to a tensor of dtype `to`.
 constexpr bool can_cast(DType from, DType to) { return kind_of(from) <= kind_of(to); }
 
-/// The smallest dtype of the higher kind that is as wide as each argument of that kind.
-constexpr DType promote_types(DType a, DType b) {
-  const DType low = a < b ? a : b;
-  const DType high = a < b ? b : a;
-  if (low == DType::uint8 && high == DType::int8) return DType::int16;
-  if (low == DType::float16 && high == DType::bfloat16) return DType::float32;
-  return high;
+namespace detail {
+
+/// Whether every value of `narrow` is one of `wide` too.
+constexpr bool holds_values_of(DType wide, DType narrow) {
+  const DTypeTraits &outer = traits_of(wide), &inner = traits_of(narrow);
+  return outer.kind >= inner.kind && (outer.is_signed || !inner.is_signed) && outer.digits >= inner.digits &&
+         outer.max_exponent >= inner.max_exponent;
 }
 
-/// The type in which kernels compute values of `dtype`: float32, float64 or int64.
-constexpr DType compute_dtype(DType dtype) {
-  if (!is_floating(dtype)) return DType::int64;
-  return dtype == DType::float64 ? DType::float64 : DType::float32;
+/// Throws if there is none.
+DType smallest_holding_both(DType a, DType b);
+
+}  // namespace detail
+
+/// The dtype of the higher kind or, for two of one kind, the smallest that holds the values of both. It throws for
+/// uint64 and a signed integer, which have none.
+constexpr DType promote_types(DType a, DType b) {
+  if (a == b || kind_of(a) > kind_of(b)) return a;
+  return kind_of(b) > kind_of(a) ? b : detail::smallest_holding_both(a, b);
 }
 
 }  // namespace pullback

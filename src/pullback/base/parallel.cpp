@@ -32,10 +32,10 @@ std::atomic<int>& thread_setting() {
       pool_is_lost = pool_has_started;
     });
     if (std::getenv("OMP_NUM_THREADS") != nullptr) return omp_get_max_threads();
-    // OpenMP knows which cores this process may use, but not a container's quota, nor that ranks share them.
+    // OpenMP knows which cores this process may use, but not its quota, nor that ranks share them.
     const int cores = std::min(omp_get_max_threads(), detail::cpu_quota().value_or(kMostThreads));
-    const char* ranks = std::getenv("OMPI_COMM_WORLD_LOCAL_SIZE");
-    return std::max(cores / std::max(ranks != nullptr ? std::atoi(ranks) : 1, 1), 1);
+    const int ranks = detail::count_in_environment("OMPI_COMM_WORLD_LOCAL_SIZE").value_or(1);
+    return std::clamp(cores / ranks, 1, detail::slurm_cores(ranks).value_or(kMostThreads));
   }();
   return threads;
 }

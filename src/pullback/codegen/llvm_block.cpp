@@ -5,10 +5,18 @@ namespace {
 
 /// In memory. bfloat16 is handled as bits, which needs no support from the processor.
 std::string_view stored_element(DType dtype) {
-  constexpr std::array<std::string_view, kAllDTypes.size()> kNames = {
-      "i8", "i8", "i8", "i16", "i32", "i64", "half", "i16", "float", "double"};
-  return kNames[static_cast<size_t>(dtype)];
+  if (dtype == DType::float16) return "half";
+  if (dtype == DType::float32) return "float";
+  if (dtype == DType::float64) return "double";
+  switch (item_size(dtype)) {
+    case 1: return "i8";
+    case 2: return "i16";
+    case 4: return "i32";
+    default: return "i64";
+  }
 }
+
+std::string_view integer_extension(DType dtype) { return is_signed(dtype) ? "sext" : "zext"; }
 
 std::string_view register_element(DType type) { return type == DType::boolean ? "i1" : stored_element(type); }
 
@@ -84,14 +92,13 @@ std::string BlockText::load(size_t number, const Array& array, const std::string
   }
   switch (array.dtype) {
     case DType::boolean: return let("icmp ne {} {}, zeroinitializer", stored, raw);
-    case DType::uint8: return let("zext {} {} to {}", stored, raw, wide);
     case DType::float16: return let("fpext {} {} to {}", stored, raw, wide);
     case DType::bfloat16: {
       const std::string bits = let("zext {} {} to {}", stored, raw, shaped("i32"));
       return let(
           "bitcast {} {} to {}", shaped("i32"), let("shl {} {}, {}", shaped("i32"), bits, repeated("i32", "16")), wide);
     }
-    default: return stored == wide ? raw : let("sext {} {} to {}", stored, raw, wide);
+    default: return stored == wide ? raw : let("{} {} {} to {}", integer_extension(array.dtype), stored, raw, wide);
   }
 }
 
@@ -120,7 +127,7 @@ std::string BlockText::narrow(DType dtype, const std::string& value) {
   if (dtype != DType::bfloat16) {
     const bool half = dtype == DType::float16;
     const std::string cut = let("{} {} {} to {}", half ? "fptrunc" : "trunc", wide, value, stored);
-    return let("{} {} {} to {}", half ? "fpext" : dtype == DType::uint8 ? "zext" : "sext", stored, cut, wide);
+    return let("{} {} {} to {}", half ? "fpext" : integer_extension(dtype), stored, cut, wide);
   }
   // To nearest, and to even from halfway. The sum could carry a NaN over into another number.
   const std::string words = shaped("i32");

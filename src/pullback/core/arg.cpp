@@ -6,6 +6,7 @@ Arg::Arg(Scalar value) {
   switch (value.dtype()) {
     case DType::boolean: *this = value.to<bool>(); break;
     case DType::int64: *this = value.to<int64_t>(); break;
+    case DType::uint64: *this = Arg(Kind::large_integer, value.to<int64_t>()); break;
     default: *this = value.to<double>();
   }
 }

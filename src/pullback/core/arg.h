@@ -26,6 +26,7 @@ class Arg {
     dtype,
     device,
     format,
+    large_integer,  ///< One that only uint64 holds.
     generator
   };
 
@@ -84,9 +85,10 @@ class Arg {
     } else if constexpr (std::is_same_v<T, SymInt>) {
       return kind_ == Kind::size ? SymInt(size_) : SymInt(integer_);
     } else if constexpr (std::is_same_v<T, Scalar>) {
+      if (kind_ == Kind::large_integer) return Scalar(static_cast<uint64_t>(integer_));
       return kind_ == Kind::real ? Scalar(real_) : kind_ == Kind::boolean ? Scalar(integer() != 0) : Scalar(integer());
     } else if constexpr (std::is_same_v<T, double>) {
-      return kind_ == Kind::real ? double{real_} : static_cast<double>(integer());
+      return as<Scalar>().template to<double>();
     } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
       return static_cast<T>(integer());
     } else {

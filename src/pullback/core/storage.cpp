@@ -1,5 +1,8 @@
 #include "pullback/core/storage.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "pullback/base/error.h"
 #include "pullback/core/thread_state.h"
 
@@ -54,9 +57,45 @@ void Storage::check_kept_promise() const {
 Ref<Storage> Storage::with_own_version(uint32_t version) {
   auto other = make_ref<Storage>(nullptr, bytes_, std::make_shared<Ref<Storage>>(root_));
   other->root_ = root_;
+  other->holder_ = holder_;
   other->version_ = version;
   other->inference_ = inference_;
   return other;
+}
+
+Ref<Storage> Storage::for_another_dtype() {
+  ++capture().exposures;
+  const auto forget = [source = Ref(this)](void*) { --source->capture().exposures; };
+  auto other = make_ref<Storage>(nullptr, bytes(), std::shared_ptr<void>(this, forget));
+  other->holder_ = holder_;
+  other->counter_ = counter_;
+  other->inference_ = inference_;
+  return other;
+}
+
+void Storage::move_to(void* data, std::shared_ptr<void> owner) {
+  Storage& holder = *holder_;
+  std::copy_n(holder.data_, holder.bytes_, static_cast<std::byte*>(data));
+  if (!holder.is_borrowed()) ++holder.capture_.exposures;
+  auto old = make_ref<Storage>();
+  old->data_ = std::exchange(holder.data_, static_cast<std::byte*>(data));
+  old->bytes_ = holder.bytes_;
+  old->owner_ = std::exchange(holder.owner_, std::move(owner));
+  if (holder.pins_ > 0)
+    holder.owner_ = std::make_shared<std::pair<std::shared_ptr<void>, Ref<Storage>>>(holder.owner_, old);
+}
+
+void Storage::grow(size_t bytes) {
+  Storage& holder = *holder_;
+  if (bytes <= holder.bytes_) return;
+  check(!holder.is_borrowed() && holder.pins_ == 0,
+        "Trying to resize storage that is not resizable: its {} bytes are shared with an array, a file or another "
+        "process, and {} are needed; clone() the tensor first",
+        holder.bytes_, bytes);
+  Storage other(bytes);
+  std::copy_n(holder.data_, holder.bytes_, other.data_);
+  std::swap(holder.data_, other.data_);
+  std::swap(holder.bytes_, other.bytes_);
 }
 
 Storage::~Storage() {

@@ -53,23 +53,39 @@ class Storage final : public RefCounted {
   /// The storage from which `with_own_version` made this one, or else itself.
   Storage& root() const { return *root_; }
 
-  std::byte* data() const { return root_->data_; }
-  size_t bytes() const { return bytes_; }
+  /// The same memory and count of writes, which capture takes for other memory: it knows a storage by one dtype.
+  Ref<Storage> for_another_dtype();
+
+  /// Copies the contents to memory of as many bytes that `owner` keeps alive. Every tensor over this storage follows.
+  /// Nothing that is deferred may still use the old memory.
+  void move_to(void* data, std::shared_ptr<void> owner);
+  /// The same with new, larger memory. It throws if others own the memory or have pinned it.
+  void grow(size_t bytes);
+  /// While it is pinned, the present memory stays valid, even if the storage moves.
+  void pin() { ++holder_->pins_; }
+  void unpin() { --holder_->pins_; }
+
+  std::byte* data() const { return holder_->data_; }
+  size_t bytes() const { return holder_->bytes_; }
   bool is_borrowed() const { return owner_ != nullptr; }
   bool is_inference() const { return inference_; }
   CaptureState& capture() const { return root_->capture_; }
 
   /// Counts writes, so that autograd can tell when a saved tensor has changed.
-  uint32_t version() const { return version_.load(std::memory_order_relaxed); }
-  void bump_version() { version_.fetch_add(1, std::memory_order_relaxed); }
+  uint32_t version() const { return counter_->version_.load(std::memory_order_relaxed); }
+  void bump_version() { counter_->version_.fetch_add(1, std::memory_order_relaxed); }
 
  private:
+  // A storage that is made from another keeps that one alive through `owner_`.
   Storage* root_ = this;
+  Storage* holder_ = this;   ///< Whose memory this has.
+  Storage* counter_ = this;  ///< Whose count of writes this has.
   std::byte* data_ = nullptr;
   size_t bytes_ = 0;
   std::shared_ptr<void> owner_;
   CaptureState capture_;
   std::atomic<uint32_t> version_ = 0;
+  std::atomic<uint32_t> pins_ = 0;
   bool inference_;
   bool given_up_ = false;
 };

@@ -47,6 +47,7 @@ Operand::Operand(Scalar number)
   switch (number.dtype()) {
     case DType::boolean: *number_.data<bool>() = number.to<bool>(); break;
     case DType::int64: *number_.data<int64_t>() = number.to<int64_t>(); break;
+    case DType::uint64: *number_.data<uint64_t>() = number.to<uint64_t>(); break;
     default: *number_.data<double>() = number.to<double>();
   }
 }
@@ -84,6 +85,7 @@ std::optional<Scalar> number_in(const Tensor& tensor) {
   switch (tensor.dtype()) {
     case DType::boolean: return *tensor.data<bool>();
     case DType::int64: return *tensor.data<int64_t>();
+    case DType::uint64: return *tensor.data<uint64_t>();
     default: return *tensor.data<double>();
   }
 }

@@ -14,8 +14,8 @@ using Kind = Arg::Kind;
 
 // Files use these names, so that the orders of these enums are no part of the format. Each list is in its enum's order.
 constexpr std::array<std::string_view, 7> kOperatorNames = {"symbol", "+", "-", "*", "/", "==", "<"};
-constexpr std::array<std::string_view, 12> kKindNames = {
-    "none", "tensor", "tensors", "bool", "int", "float", "size", "sizes", "text", "dtype", "device", "format"};
+constexpr std::array<std::string_view, 13> kKindNames = {
+    "none", "tensor", "tensors", "bool", "int", "float", "size", "sizes", "text", "dtype", "device", "format", "uint"};
 constexpr std::array<std::string_view, 2> kDeviceNames = {"cpu", "meta"};
 constexpr std::array<std::string_view, 4> kFormatNames = {
     "preserve", "contiguous", "channels_last", "channels_last_3d"};
@@ -72,6 +72,7 @@ Json argument_json(const Argument& argument) {
       case Kind::tensors: return argument.tensor_count;
       case Kind::boolean: return plain.as<bool>();
       case Kind::integer: return plain.as<int64_t>();
+      case Kind::large_integer: return plain.as<uint64_t>();
       case Kind::real: return fmt::format("{}", plain.as<double>());  // JSON has no infinity.
       case Kind::size: return size_json(plain.as<SymInt>());
       case Kind::sizes: return shape_json(argument.sizes);
@@ -164,6 +165,7 @@ class ProgramReader {
       case Kind::tensors: return {Kind::tensors, static_cast<uint32_t>(whole_number(value))};
       case Kind::boolean: return Argument(value.get<bool>());
       case Kind::integer: return Argument(whole_number(value));
+      case Kind::large_integer: return Argument(Scalar(static_cast<uint64_t>(whole_number(value))));
       case Kind::real: return Argument(read_real(value.get<std::string>()));
       case Kind::size: return Argument(read_size(value));
       case Kind::sizes: return Argument(read_shape(value));

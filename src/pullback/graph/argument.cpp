@@ -14,6 +14,7 @@ std::string setting_text(const Argument& argument) {
     case Arg::Kind::boolean: return argument.plain.as<bool>() ? "true" : "false";
     case Arg::Kind::integer:
     case Arg::Kind::size: return to_string(argument.plain.as<SymInt>());
+    case Arg::Kind::large_integer: return std::to_string(argument.plain.as<uint64_t>());
     case Arg::Kind::real: return fmt::format("{}", argument.plain.as<double>());
     default: return {};
   }

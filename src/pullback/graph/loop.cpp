@@ -95,6 +95,11 @@ bool is_fusable(const Graph& graph, const Node& node) {
       graph.values[node.inputs.back().value].dtype != DType::boolean) {
     return false;
   }
+  // Generated code holds every integer in a signed register.
+  const auto is_uint64 = [&](const Window& each) {
+    return each.value != kNone && graph.values[each.value].dtype == DType::uint64;
+  };
+  if (std::ranges::any_of(node.inputs, is_uint64) || is_uint64(node.results[0])) return false;
   // LLVM leaves it undefined which integer a float out of range becomes.
   const DType source = kind == KernelForm::formula ? node.operand_dtype : graph.values[node.inputs.back().value].dtype;
   return !is_floating(source) || kind_of(graph.values[node.results[0].value].dtype) != DTypeKind::integer;

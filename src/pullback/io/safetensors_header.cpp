@@ -15,8 +15,12 @@ namespace {
 using nlohmann::json;
 
 constexpr std::string_view kMetadataKey = "__metadata__";
-constexpr std::array<std::string_view, kAllDTypes.size()> kDTypeCodes = {
-    "BOOL", "U8", "I8", "I16", "I32", "I64", "F16", "BF16", "F32", "F64"};
+
+std::string dtype_code(DType dtype) {
+  if (dtype == DType::boolean) return "BOOL";
+  if (dtype == DType::bfloat16) return "BF16";
+  return fmt::format("{}{}", is_floating(dtype) ? 'F' : is_signed(dtype) ? 'I' : 'U', 8 * item_size(dtype));
+}
 
 /// The members of the top object. Plain parsing would keep the last of two equal keys, which the format forbids.
 std::map<std::string, json> parse_members(std::string_view text, const std::string& path) {
@@ -59,12 +63,12 @@ SafetensorsHeader::Entry parse_entry(const std::string& name, json& fields, cons
                      is_list_of_sizes(fields["data_offsets"]) && fields["data_offsets"].size() == 2,
                  "{} is damaged: the tensor {} needs a dtype, a shape and two data_offsets", path, name);
   const auto code = fields["dtype"].get<std::string>();
-  const auto* known = std::ranges::find(kDTypeCodes, code);
-  check<IoError>(known != kDTypeCodes.end(), "{}: the tensor {} has the dtype {}, which Pullback does not support",
-                 path, name, code);
+  const auto* known = std::ranges::find(kAllDTypes, code, dtype_code);
+  check<IoError>(known != kAllDTypes.end(), "{}: the tensor {} has the dtype {}, which Pullback does not support", path,
+                 name, code);
   SafetensorsHeader::Entry entry{
       .name = name,
-      .dtype = kAllDTypes[known - kDTypeCodes.begin()],
+      .dtype = *known,
       .shape = fields["shape"].get<std::vector<int64_t>>(),
       .begin = fields["data_offsets"][0].get<uint64_t>(),
       .end = fields["data_offsets"][1].get<uint64_t>()};
@@ -113,8 +117,7 @@ std::string format_safetensors_header(const SafetensorsHeader& header, const std
   if (!header.metadata.empty()) members[kMetadataKey] = header.metadata;
   for (const auto& [name, dtype, shape, begin, end] : header.entries) {
     check<IoError>(name != kMetadataKey, "cannot write {}: the format reserves the name {}", path, name);
-    members[name] = {
-        {"dtype", kDTypeCodes[static_cast<size_t>(dtype)]}, {"shape", shape}, {"data_offsets", {begin, end}}};
+    members[name] = {{"dtype", dtype_code(dtype)}, {"shape", shape}, {"data_offsets", {begin, end}}};
   }
   try {
     std::string text = members.dump();

@@ -71,9 +71,10 @@ void for_each_line(Extents shape, int64_t axis, const Strided& out, const Stride
   });
 }
 
-/// Calls `visitor(T{})` with the type, float, double or int64_t, that holds every value of `dtype`.
+/// Calls `visitor(T{})` with the type, float, double, int64_t or uint64_t, that holds every value of `dtype`.
 template <class Visitor>
 void visit_widest(DType dtype, const Visitor& visitor) {
+  if (dtype == DType::uint64) return visitor(uint64_t{});
   if (!is_floating(dtype)) return visitor(int64_t{});
   dtype == DType::float64 ? visitor(double{}) : visitor(float{});
 }
@@ -119,6 +120,7 @@ int64_t sort_key(double value) {
 }
 
 int64_t sort_key(int64_t value) { return value; }
+int64_t sort_key(uint64_t value) { return static_cast<int64_t>(value ^ uint64_t{1} << 63); }
 
 /// Equal keys order by position, which makes any sort stable.
 struct SortEntry {

@@ -21,6 +21,7 @@ PointwiseLoop loop_for(const PointwiseKernel& kernel, DType compute) {
   if (compute == DType::float32) loop = kernel.float32;
   if (compute == DType::float64) loop = kernel.float64;
   if (compute == DType::int64) loop = kernel.int64;
+  if (compute == DType::uint64) loop = kernel.uint64;
   check<NotImplementedError>(loop != nullptr, "pointwise: the formula is not defined for {}", to_string(compute));
   return loop;
 }

@@ -6,7 +6,7 @@
 
 namespace pullback::kernels {
 
-/// The compiled loops of one formula. A formula is instantiated only for contiguous float32, float64 and int64, which
+/// The compiled loops of one formula. A formula is instantiated only for contiguous compute dtypes, which
 /// keeps the build short; the driver brings other layouts and dtypes to those in blocks that stay in the L1 cache.
 struct PointwiseKernel;
 
@@ -18,7 +18,7 @@ const PointwiseKernel& pointwise_kernel() {
   return pointwise_kernel(scalar::index_of<Formula>);
 }
 
-/// out = formula(inputs...). Inputs are converted to `compute` (float32, float64 or int64), and the result to the dtype
+/// out = formula(inputs...). Inputs are converted to `compute` (a `compute_dtype`), and the result to the dtype
 /// of `out`. `out` may be one of the inputs exactly, and overlaps no other.
 void pointwise(const PointwiseKernel& kernel, DType compute, Extents shape, const Strided& out,
                std::span<const Strided> inputs);

@@ -180,6 +180,7 @@ void reduce(Reduction reduction, Extents shape, const Strided& out, const Stride
   switch (compute_dtype(out.dtype)) {
     case DType::float32: return Reducer<float>(reduction, shape, out, input).run();
     case DType::float64: return Reducer<double>(reduction, shape, out, input).run();
+    case DType::uint64: return Reducer<uint64_t>(reduction, shape, out, input).run();
     default: return Reducer<int64_t>(reduction, shape, out, input).run();
   }
 }

@@ -19,6 +19,11 @@ inline void check_floating(std::string_view op, DType dtype) {
   check<NotImplementedError>(is_floating(dtype), "{}: not implemented for {}; convert to a floating dtype", op, dtype);
 }
 
+/// Whether ops that want positions as int32 or int64 take them in `dtype`. Tokens are often kept as uint16 or uint32.
+constexpr bool is_index_dtype(DType dtype) {
+  return dtype == DType::int64 || dtype == DType::int32 || dtype == DType::uint16 || dtype == DType::uint32;
+}
+
 /// Calls `function` on `input` in float32 or float64, so that halves are rounded once. It refuses integers.
 template <class Function>
 Tensor in_full_precision(std::string_view op, const Tensor& input, const Function& function) {

@@ -67,8 +67,9 @@ const Op item_op =
         .shape([](const Tensor& input) {
           check(input.sym_numel() == 1, "a Tensor with {} elements cannot be converted to Scalar", input.sym_numel());
           check(input.device() == Device::cpu, "item() cannot be called on meta tensors");
-          constexpr std::array kWidest = {DType::boolean, DType::int64, DType::float64};
-          return TensorMeta{.dtype = kWidest[static_cast<size_t>(kind_of(input.dtype()))], .is_number = true};
+          DType widest = input.is_floating_point() ? DType::float64 : compute_dtype(input.dtype());
+          if (input.dtype() == DType::boolean) widest = DType::boolean;
+          return TensorMeta{.dtype = widest, .is_number = true};
         })
         .kernel([](const Tensor& out, const Tensor& input) { copy_elements(out, input); })
         .batching([](const BatchedCall&) -> Tensors {
@@ -120,8 +121,10 @@ void detail::check_fits(Scalar value, DType dtype) {
     if constexpr (std::is_same_v<T, bool>) {
       return true;
     } else if constexpr (std::is_integral_v<T>) {
+      if (value.dtype() == DType::uint64) return std::is_same_v<T, uint64_t>;
       // An unsigned type takes small negative numbers, which wrap.
       const auto highest = static_cast<double>(std::numeric_limits<T>::max());
+      if (is_floating(value.dtype()) && sizeof(T) == 8) return number >= -0x1p63 && number < highest;
       return number >= -highest - 1 && number <= highest;
     } else {
       return !std::isfinite(number) || std::isfinite(static_cast<double>(static_cast<T>(number)));

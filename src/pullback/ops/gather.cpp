@@ -4,6 +4,7 @@
 #include "pullback/core/op_builder.h"
 #include "pullback/kernels/indexed.h"
 #include "pullback/ops/along_axis.h"
+#include "pullback/ops/composing.h"
 #include "pullback/ops/factory.h"
 #include "pullback/ops/ops.h"
 
@@ -77,8 +78,7 @@ const Op gather_op =
 
 /// The index as int64 with at least one axis, once it is known to fit `input`.
 Tensor checked_index(const Tensor& input, int64_t axis, const Tensor& index, std::string_view op) {
-  check(index.dtype() == DType::int64 || index.dtype() == DType::int32, "{}: the index must be int32 or int64, got {}",
-        op, index.dtype());
+  check(is_index_dtype(index.dtype()), "{}: the index must be int32 or int64, got {}", op, index.dtype());
   const Tensor positions = (index.dim() == 0 ? index.unsqueeze(0) : index).to(DType::int64);
   bool fits = positions.dim() == input.dim();
   for (int64_t other = 0; fits && other < input.dim(); ++other)
@@ -132,10 +132,11 @@ Tensor scatter_add(const Tensor& input, int64_t axis, const Tensor& index, const
 }
 
 Tensor one_hot(const Tensor& labels, SymInt classes) {
-  check(labels.dtype() == DType::int64, "one_hot: the labels must be int64, got {}", labels.dtype());
+  check(labels.dtype() == DType::int64 || labels.dtype() == DType::uint32, "one_hot: the labels must be int64, got {}",
+        labels.dtype());
   Shape shape = labels.shape().copy();
   shape.push_back(classes == -1 ? SymInt(amax(labels).item<int64_t>()) + 1 : classes);
-  return scatter(expanded_zeros(shape, labels.options()), -1, labels.unsqueeze(-1), 1);
+  return scatter(expanded_zeros(shape, {DType::int64, labels.device()}), -1, labels.unsqueeze(-1), 1);
 }
 
 }  // namespace pullback

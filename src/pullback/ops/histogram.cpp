@@ -3,6 +3,7 @@
 
 #include "pullback/core/op_builder.h"
 #include "pullback/ops/composing.h"
+#include "pullback/ops/copy.h"
 #include "pullback/ops/ops.h"
 #include "pullback/ops/requirements.h"
 
@@ -26,7 +27,9 @@ Tensor bincount(const Tensor& input, const Tensor& weights, int64_t least) {
         input.shape(), least);
   if (input.sym_numel() == 0) return zeros({least}, {DType::int64, input.device()});
   require_all(ge(input, 0), "bincount: the input must not be negative");
-  const SymInt count = std::max<SymInt>(least, SymInt(amax(input).item<int64_t>()) + 1);
+  const Scalar largest = amax(input).item();
+  check_fits(largest, DType::int64);
+  const SymInt count = std::max<SymInt>(least, SymInt(largest.to<int64_t>()) + 1);
   const Tensor totals = bin_totals(input.to(DType::int64), *Operand(true), weights, count);
   return weights.defined() && weights.dtype() == DType::float32 ? totals.to(DType::float32) : totals;
 }

@@ -8,6 +8,7 @@
 #include "pullback/ops/composing.h"
 #include "pullback/ops/ops.h"
 #include "pullback/ops/pointwise.h"
+#include "pullback/ops/selection.h"
 #include "pullback/sym/shape_math.h"
 
 namespace pullback {
@@ -202,7 +203,9 @@ Tensors checked_indices(const Tensor& input, TensorList indices, int64_t first) 
   for (const Tensor& each : indices) {
     check<IndexError>(kind_of(each.dtype()) == DTypeKind::integer, "tensors used as indices must hold integers, got {}",
                       each.dtype());
-    wide.push_back(to(each, {DType::int64, input.device()}));
+    // A position that is too large for int64 must not wrap, and count from the end.
+    wide.push_back(
+        to(each.dtype() == DType::uint64 ? clamp_max(each, INT64_MAX) : each, {DType::int64, input.device()}));
   }
   return wide;
 }
@@ -277,8 +280,7 @@ Tensor flip(const Tensor& input, IntList axes) {
 
 Tensor embedding(const Tensor& ids, const Tensor& weight, std::optional<int64_t> padding_index, bool sparse) {
   check(weight.dim() == 2, "embedding: the weight must be a matrix, got shape {}", weight.shape());
-  check(ids.dtype() == DType::int64 || ids.dtype() == DType::int32, "embedding: the ids must be int32 or int64, got {}",
-        ids.dtype());
+  check(is_index_dtype(ids.dtype()), "embedding: the ids must be int32 or int64, got {}", ids.dtype());
   if (padding_index) {
     check<IndexError>(*padding_index >= -weight.shape(0) && *padding_index < weight.shape(0),
                       "embedding: padding_idx {} is out of range for {} rows", *padding_index, weight.shape(0));

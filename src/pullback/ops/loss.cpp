@@ -103,8 +103,8 @@ Tensor classes_last(const Tensor& scores, const ClassLossOptions& options, std::
 
 Tensor checked_targets(const Tensor& scores, const Tensor& targets, std::string_view op) {
   const ShapeRef expected = scores.shape().first(scores.dim() - 1);
-  check(targets.dtype() == DType::int64 || targets.dtype() == DType::uint8, "{}: class targets must be int64, got {}",
-        op, targets.dtype());
+  check(targets.dtype() == DType::int64 || targets.dtype() == DType::uint8 || targets.dtype() == DType::uint32,
+        "{}: class targets must be int64, got {}", op, targets.dtype());
   if (expected.empty() && targets.shape() == Shape{1}) return targets.squeeze(0).to(DType::int64);
   check<ValueError>(
       targets.shape() == expected, "{}: expected targets of shape {} to match the input's batch_size, got {}", op,

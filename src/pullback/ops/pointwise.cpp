@@ -17,6 +17,18 @@ bool all_numbers(Args operands) {
 
 bool has_coefficient(const Call& call) { return call.op.params().back().keyword_only; }
 
+/// Integers are computed in int64 or uint64, and a number that its type cannot hold would stand for another.
+void check_numbers_fit(const Call& call, DType dtype) {
+  for (const Arg& operand : call.args) {
+    const Tensor& tensor = operand.as<Tensor>();
+    if (!tensor.impl()->is_number || (tensor.dtype() == DType::uint64) == (dtype == DType::uint64)) continue;
+    const Scalar number = *detail::number_in(tensor);
+    check(dtype == DType::uint64 ? number.to<double>() >= 0 : number.dtype() != DType::uint64,
+          "{}: value {} cannot be converted to type {} without overflow", call.op.public_name(), number.to<double>(),
+          dtype);
+  }
+}
+
 /// Whether the result and the operands all have this dtype, and are one run of memory each, in the same order.
 bool all_lie_like(const Tensor& out, Args operands, DType dtype) {
   const Geometry& own = out.geometry();
@@ -82,6 +94,7 @@ TensorMetas pointwise_shape(const Call& call, Promotion promotion) {
   check<NotImplementedError>(
       promotion != Promotion::integral || !is_floating(dtype), "{}: not implemented for {}", name, dtype);
   if (promotion == Promotion::real) check_floating(name, dtype);
+  if (!is_floating(dtype)) check_numbers_fit(call, dtype);
 
   TensorMetas metas(1);
   TensorMeta& meta = metas[0];

@@ -80,7 +80,9 @@ void multiply(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor&
       multiply_batches<T>(out, a, b);
     }
   };
-  if (const DType compute = compute_dtype(out.dtype()); compute != out.dtype()) {
+  // Sums and products of uint64 wrap to the same bits in int64.
+  if (const DType compute = is_floating(out.dtype()) ? compute_dtype(out.dtype()) : DType::int64;
+      compute != out.dtype()) {
     const Tensor wide = allocate_tensor(out.shape().copy(), {}, compute, Device::cpu);
     multiply(wide, packed_copy(a, compute), packed_copy(b, compute), packed(bias, compute), transposed);
     copy_elements(out, wide);

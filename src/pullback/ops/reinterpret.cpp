@@ -48,15 +48,22 @@ Tensor detail::over_storage(const Tensor& tensor, DType dtype, Geometry geometry
   if (tensor.device() == Device::cpu) {
     check_within_storage(geometry, dtype, storage->bytes());
     if (dtype != tensor.dtype()) {
-      // The compiler knows a storage by one dtype, so the other gets a storage that borrows the memory.
-      std::byte* start =
-          static_cast<std::byte*>(tensor.data_ptr()) - tensor.geometry().offset.value() * item_size(tensor.dtype());
-      check<ValueError>(
-          reinterpret_cast<uintptr_t>(start) % item_size(dtype) == 0, "the memory is not aligned for {}", dtype);
-      storage = make_ref<detail::Storage>(start, storage->bytes(), std::make_shared<Exposure>(tensor));
+      tensor.data_ptr();  // Runs what is deferred.
+      check<ValueError>(reinterpret_cast<uintptr_t>(storage->data()) % item_size(dtype) == 0,
+                        "the memory is not aligned for {}", dtype);
+      storage = storage->for_another_dtype();
     }
   }
   return Tensor(make_ref<TensorImpl>(std::move(storage), std::move(geometry), dtype, tensor.device()));
+}
+
+Tensor detail::resized(const Tensor& tensor, ShapeRef shape, ShapeRef strides) {
+  const SymInt offset = tensor.geometry().offset, span = memory_span(shape, strides);
+  if (!tensor.impl()->wrapper && tensor.device() == Device::cpu && span > 0) {
+    tensor.data_ptr();  // Runs what is deferred.
+    tensor.impl()->storage->grow(((offset + span) * item_size(tensor.dtype())).value());
+  }
+  return over_storage(tensor, tensor.dtype(), {shape.copy(), strides.copy(), offset});
 }
 
 Tensor reinterpret(const Tensor& input, DType dtype) {

@@ -13,13 +13,22 @@ namespace detail {
 /// A new leaf over any part of the storage of `tensor`. `geometry` counts elements of `dtype`, and is checked.
 Tensor over_storage(const Tensor& tensor, DType dtype, Geometry geometry);
 
+/// A new leaf over the storage of `tensor` from the same offset on. The storage grows if it must.
+Tensor resized(const Tensor& tensor, ShapeRef shape, ShapeRef strides);
+
 /// Keeps a tensor's memory alive, and tells compiled code that something may use it without an op.
 class Exposure {
  public:
-  explicit Exposure(const Tensor& tensor) : storage_(tensor.impl()->storage) { ++storage_->capture().exposures; }
+  explicit Exposure(const Tensor& tensor) : storage_(tensor.impl()->storage) {
+    ++storage_->capture().exposures;
+    storage_->pin();
+  }
   Exposure(const Exposure&) = delete;
   Exposure& operator=(const Exposure&) = delete;
-  ~Exposure() { --storage_->capture().exposures; }
+  ~Exposure() {
+    storage_->unpin();
+    --storage_->capture().exposures;
+  }
 
  private:
   Ref<Storage> storage_;

@@ -1,6 +1,7 @@
 // Pointwise ops on how a number is stored: its sign, exponent, neighbours, special values and bits.
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "pullback/ops/composing.h"
 #include "pullback/ops/each_element.h"
@@ -37,18 +38,14 @@ double neighbour_in(double from, double towards) {
   return neighbour(from, towards, float_format(dtype));
 }
 
-// In the order of the floating dtypes.
-constexpr std::array kNeighbourIn = {
-    neighbour_in<DType::float16>, neighbour_in<DType::bfloat16>, neighbour_in<DType::float32>,
-    neighbour_in<DType::float64>};
+void write_neighbours(const Call& call, TensorList out) {
+  visit_dtype(out[0].dtype(), [&]<class T>(T) {
+    if constexpr (is_floating(dtype_of<T>)) map_elements<neighbour_in<dtype_of<T>>>(call, out[0]);
+  });
+}
 
 const Op nextafter_op =
-    mapping<Promotion::real>(
-        "nextafter", kTwoTensors,
-        [](const Call& call, TensorList out) {
-          const size_t format = static_cast<size_t>(out[0].dtype()) - static_cast<size_t>(DType::float16);
-          map_elements(call, out[0], kNeighbourIn[format]);
-        })
+    mapping<Promotion::real>("nextafter", kTwoTensors, write_neighbours)
         .pullback(0, reads(), pass_gradient)
         .pullback(1, reads(), zero_gradient);
 
@@ -66,18 +63,20 @@ const Op mantissa_op = each_element<binary_mantissa>("_mantissa").pullback(0, re
   return c.grad() / pow(2, exponent_op(c.input(0)));
 });
 
-bool shifts_all_out(int64_t count) { return count < 0 || count > 63; }
-int64_t shifted_left(int64_t x, int64_t count) { return shifts_all_out(count) ? 0 : x << count; }
-int64_t shifted_right(int64_t x, int64_t count) { return x >> (shifts_all_out(count) ? 63 : count); }
+constexpr bool shifts_all_out(uint64_t count) { return count > 63; }
+constexpr auto shifted_left = []<class T>(T x, T count) -> T { return shifts_all_out(count) ? 0 : x << count; };
+constexpr auto shifted_right = []<class T>(T x, T count) -> T {
+  return shifts_all_out(count) ? x >> 63 >> 1 : x >> count;
+};
 
-uint64_t unsigned_abs(int64_t x) { return x < 0 ? -static_cast<uint64_t>(x) : x; }
-int64_t common_divisor(int64_t a, int64_t b) {
-  return static_cast<int64_t>(std::gcd(unsigned_abs(a), unsigned_abs(b)));
-}
+constexpr auto common_divisor = []<class T>(T a, T b) {
+  const auto magnitude = [](T x) { return std::cmp_less(x, 0) ? -static_cast<uint64_t>(x) : static_cast<uint64_t>(x); };
+  return static_cast<T>(std::gcd(magnitude(a), magnitude(b)));
+};
 
-const Op left_shift_op = each_element<shifted_left, Promotion::integral>("bitwise_left_shift", kTensorFirst);
-const Op right_shift_op = each_element<shifted_right, Promotion::integral>("bitwise_right_shift", kTensorFirst);
-const Op gcd_op = each_element<common_divisor, Promotion::integral>("gcd", kTwoTensors);
+const Op left_shift_op = each_integer<shifted_left>("bitwise_left_shift", kTensorFirst);
+const Op right_shift_op = each_integer<shifted_right>("bitwise_right_shift", kTensorFirst);
+const Op gcd_op = each_integer<common_divisor>("gcd", kTwoTensors);
 
 Tensor nan_to_num(const Tensor& input, std::optional<double> nan, std::optional<double> high,
                   std::optional<double> low) {

@@ -58,11 +58,9 @@ Tensor log_normal_(const Tensor& target, double mean, double std, Generator* gen
 
 /// Without an upper bound, it draws from all the whole numbers from `low` that the dtype holds exactly.
 Tensor random_between(const Tensor& target, int64_t low, std::optional<int64_t> high, Generator* generator) {
-  // In the order of the dtypes.
-  constexpr auto kBounds = std::to_array<int64_t>(
-      {2, 1 << 8, 1 << 7, 1 << 15, 1LL << 31, INT64_MAX, (1 << 11) + 1, (1 << 8) + 1, (1 << 24) + 1, (1LL << 53) + 1});
-  static_assert(kBounds.size() == kAllDTypes.size());
-  const int64_t bound = high.value_or(kBounds[static_cast<size_t>(target.dtype())]);
+  const int digits = traits_of(target.dtype()).digits;
+  const int64_t bound =
+      high.value_or(digits >= 63 ? INT64_MAX : (int64_t{1} << digits) + (target.is_floating_point() ? 1 : 0));
   return target.copy_(randint(low, bound, target.shape(), target.options(), generator));
 }
 

@@ -28,7 +28,9 @@ const Op erfc_op = each_element<[](double x) { return std::erfc(x); }>("erfc").p
     0, reads(0), [](auto& c) { return c.grad() * (-2 * inv_sqrtpi * exp(-square(c.input(0)))); });
 
 void write_erfinv(const Call& call, TensorList out) {
-  map_elements(call, out[0], out[0].dtype() == DType::float64 ? kernels::erfinv : kernels::rough_erfinv);
+  (out[0].dtype() == DType::float64
+       ? map_elements<kernels::erfinv>
+       : map_elements<kernels::rough_erfinv>)(call, out[0]);
 }
 
 const Op erfinv_op = mapping("erfinv", kUnary, write_erfinv).pullback(0, reads(result()), [](auto& c) {

@@ -33,6 +33,7 @@ To convert_value(From value) {
     return To(static_cast<float>(value));
   } else if constexpr (kind_of(dtype_of<To>) == DTypeKind::integer && std::is_floating_point_v<From>) {
     // C++ leaves NaN and values out of range undefined. They get what x86 gives them.
+    if (std::is_same_v<To, uint64_t> && value >= From{0x1p63} && value < From{0x1p64}) return static_cast<To>(value);
     const bool fits = std::abs(value) < From{0x1p63};
     return static_cast<To>(fits ? static_cast<int64_t>(value) : std::numeric_limits<int64_t>::min());
   } else {

@@ -1,19 +1,23 @@
-// The number type that runs a formula on int64.
+// The number type that runs a formula on int64 or uint64.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "pullback/base/error.h"
+#include "pullback/kernels/pointwise/kernel.h"
 
 namespace pullback::kernels {
 
 /// A number type for formulas. Its arithmetic wraps instead of overflowing.
+template <class T>
 struct Integer {
   static constexpr bool kIsExact = true;
 
-  int64_t value;
+  T value;
 
-  explicit Integer(int64_t number) : value(number) {}
+  explicit Integer(T number) : value(number) {}
 
   // The compiler does not vectorise what it derives from `<=>`.
   friend bool operator==(Integer a, Integer b) { return a.value == b.value; }
@@ -34,13 +38,14 @@ struct Integer {
 
   friend Integer operator/(Integer a, Integer b) {
     check(b.value != 0, "ZeroDivisionError: integer division by zero");
-    return b.value == -1 ? -a : Integer(a.value / b.value);  // The CPU traps on the lowest integer divided by -1.
+    // The CPU traps on the lowest integer divided by -1.
+    return b.is_negative() && b.value + 1 == 0 ? -a : Integer(a.value / b.value);
   }
   friend Integer fmod(Integer a, Integer b) { return a - a / b * b; }
 
   friend bool isnan(Integer) { return false; }
-  friend Integer abs(Integer x) { return x.value < 0 ? -x : x; }
-  friend Integer copysign(Integer x, Integer sign) { return sign.value < 0 ? -abs(x) : abs(x); }
+  friend Integer abs(Integer x) { return x.is_negative() ? -x : x; }
+  friend Integer copysign(Integer x, Integer sign) { return sign.is_negative() ? -abs(x) : abs(x); }
   friend Integer floor(Integer x) { return x; }
   friend Integer ceil(Integer x) { return x; }
   friend Integer trunc(Integer x) { return x; }
@@ -48,7 +53,7 @@ struct Integer {
 
   /// A negative power truncates to 0, unless the base is 1 or -1.
   friend Integer pow(Integer base, Integer exponent) {
-    if (exponent.value < 0 && abs(base).value != 1) return Integer(0);
+    if (exponent.is_negative() && abs(base).value != 1) return Integer(0);
     Integer result(1);
     for (uint64_t rest = exponent.bits(); rest != 0; rest >>= 1, base = base * base) {
       if ((rest & 1) != 0) result = result * base;
@@ -57,8 +62,17 @@ struct Integer {
   }
 
  private:
+  bool is_negative() const { return std::cmp_less(value, 0); }
   uint64_t bits() const { return static_cast<uint64_t>(value); }
-  static Integer wrap(uint64_t bits) { return Integer(static_cast<int64_t>(bits)); }
+  static Integer wrap(uint64_t bits) { return Integer(static_cast<T>(bits)); }
 };
+
+/// A `PointwiseLoop`. Arithmetic on uint64 is rare, so one plain loop serves every instruction set.
+template <class F, size_t... Input>
+void uint64_loop(int64_t count, void* out, const void* const* inputs, unsigned repeated) {
+  const uint64_t* const arrays[] = {static_cast<const uint64_t*>(inputs[Input])...};
+  for (int64_t i = 0; i < count; ++i)
+    static_cast<uint64_t*>(out)[i] = F::apply(Integer(arrays[Input][i * input_step(repeated, Input)])...).value;
+}
 
 }  // namespace pullback::kernels

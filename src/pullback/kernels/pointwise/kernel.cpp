@@ -81,7 +81,10 @@ constexpr PointwiseKernel compile_formula(std::index_sequence<Input...>) {
     kernel.float32 = real_loop<F, float, Input...>;
     kernel.float64 = real_loop<F, double, Input...>;
   }
-  if constexpr (F::kIntegers) kernel.int64 = integer_loop<F, Input...>;
+  if constexpr (F::kIntegers) {
+    kernel.int64 = integer_loop<F, Input...>;
+    kernel.uint64 = uint64_loop<F, Input...>;
+  }
   return kernel;
 }
 

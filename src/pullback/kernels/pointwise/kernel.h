@@ -23,6 +23,7 @@ struct PointwiseKernel {
   PointwiseLoop float32 = nullptr;
   PointwiseLoop float64 = nullptr;
   PointwiseLoop int64 = nullptr;
+  PointwiseLoop uint64 = nullptr;
   int arity;
   int64_t grain;  ///< The fewest elements that are worth a thread.
 };

@@ -107,6 +107,7 @@ Folds<T> folds_for(Reduction reduction) {
 template Folds<float> folds_for(Reduction);
 template Folds<double> folds_for(Reduction);
 template Folds<int64_t> folds_for(Reduction);
+template Folds<uint64_t> folds_for(Reduction);
 
 }  // namespace pullback::kernels
 #endif

@@ -1,4 +1,4 @@
-// The vector loops of reductions. `T` is float, double or int64_t.
+// The vector loops of reductions. `T` is float, double, int64_t or uint64_t.
 #pragma once
 
 #include <cstdint>
