@@ -90,7 +90,7 @@ NB_MODULE(_C, module) {
   for (const auto bind :
        {bind_errors, bind_settings, bind_tensor, bind_ops, bind_data, bind_sparse, bind_sharing, bind_profiler,
         bind_graph, bind_functions, bind_subclasses, bind_transforms, bind_compiler, bind_sizes, bind_export,
-        bind_distributed, bind_pipelining}) {
+        bind_distributed, bind_pipelining, bind_module_members}) {
     bind(module);
   }
 }

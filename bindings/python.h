@@ -108,6 +108,7 @@ void bind_settings(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_functions(nb::module_& module);
 void bind_subclasses(nb::module_& module);
+void bind_module_members(nb::module_& module);
 void bind_transforms(nb::module_& module);
 void bind_compiler(nb::module_& module);
 void bind_sizes(nb::module_& module);

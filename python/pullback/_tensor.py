@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
-from . import _C, _dtypes, _legacy_types, _ops, _printing, overrides
+from . import _C, _dtypes, _legacy_types, _ops, _printing, _utils, overrides
 from ._tensor_data import Conversions
 from .autograd import _engine, _node
 from .overrides import _overridable
@@ -36,6 +36,17 @@ def _operator(name: str, reflected: bool = False) -> Callable[["Tensor", Any], A
     return method
 
 
+def _set_wrapper_data(wrapper: "Tensor", value: "Tensor") -> None:
+    """A wrapper subclass keeps its elements in its attributes, so it takes those too."""
+    if isinstance(value, Tensor) and type(value) is not type(wrapper):
+        raise RuntimeError(f"data: a {type(wrapper).__name__} cannot take that of a {type(value).__name__}")
+    _plain_data.__set__(wrapper, value)
+    _utils._with_state(wrapper, object.__getstate__(value))
+
+
+_plain_data = vars(_C.TensorBase)["data"]
+
+
 class Tensor(Conversions):
     """An array of numbers of one dtype, which can record the ops that it takes part in for differentiation."""
 
@@ -57,6 +68,8 @@ class Tensor(Conversions):
             and getattr(cls.__torch_function__, "__func__", None) is _default_override
         ):
             cls.__torch_function__ = overrides._disabled_torch_function  # type: ignore[method-assign]
+        if hasattr(cls, "__torch_dispatch__") and cls.data is _plain_data:
+            cls.data = property(_plain_data.__get__, _set_wrapper_data)  # type: ignore[assignment]
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

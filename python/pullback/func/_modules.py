@@ -28,7 +28,7 @@ def _tensor_slots(module: nn.Module) -> dict[str, _Slot]:
     return {
         f"{prefix}.{name}" if prefix else name: _slot_of(owner, name)
         for prefix, owner in module.named_modules(remove_duplicate=False)
-        for name, value in vars(owner).items()
+        for name, value in (vars(owner) | owner._parameters | owner._buffers).items()
         if isinstance(value, Tensor)
     }
 

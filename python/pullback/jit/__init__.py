@@ -1,8 +1,10 @@
-"""TorchScript's annotations. Scripting and tracing return the Python code itself, which computes the same values."""
+"""TorchScript's annotations. Scripted and traced code still runs as Python, which computes the same values."""
 
+from types import MethodType
 from typing import Any, Final, TypeVar
 
 from .. import nn
+from ._copies import copy_of, keep_mode
 
 __all__ = ["Final", "ScriptModule", "annotate", "export", "ignore", "is_scripting", "is_tracing", "script", "trace"]
 
@@ -13,18 +15,30 @@ class ScriptModule(nn.Module):
     """A module like any other."""
 
 
-def script(obj: _T, *args: Any, **kwargs: Any) -> _T:
-    """Returns the Python object as it is."""
-    return obj
+def script(obj: _T, optimize: bool | None = None, *, example_inputs: Any = None) -> _T:
+    """A module gives another that shares its tensors, and has a mode of its own. Anything else is returned as it is."""
+    return copy_of(obj) if isinstance(obj, nn.Module) else obj
 
 
-trace = script_method = script_if_tracing = export = unused = interface = script
-_script_if_tracing = _overload = _overload_method = script
+def trace(func: Any, example_inputs: Any = None, *checks: Any, **more_checks: Any) -> Any:
+    """As `script`, but a module stays in its present mode whatever `train` and `eval` ask. It does not call `func`."""
+    if isinstance(func, MethodType) and isinstance(func.__self__, nn.Module) and func.__name__ == "forward":
+        func = func.__self__
+    return keep_mode(copy_of(func)) if isinstance(func, nn.Module) else func
+
+
+def export(fn: _T) -> _T:
+    """A decorator that changes nothing."""
+    return fn
+
+
+script_method = script_if_tracing = unused = interface = export
+_script_if_tracing = _overload = _overload_method = export
 
 
 def ignore(drop: Any = False, **kwargs: Any) -> Any:
     """A decorator that changes nothing."""
-    return drop if callable(drop) else script
+    return drop if callable(drop) else export
 
 
 def annotate(the_type: Any, the_value: _T) -> _T:

@@ -6,13 +6,14 @@ from . import functional, init, modules, parameter, utils
 from ._data_parallel import DataParallel
 from .functional._loss import LinearCrossEntropyOptions
 from .modules import *  # noqa: F403
-from .parameter import Buffer, Parameter, UninitializedParameter
+from .parameter import Buffer, Parameter, UninitializedBuffer, UninitializedParameter
 
 __all__ = [
     "Buffer",
     "DataParallel",
     "LinearCrossEntropyOptions",
     "Parameter",
+    "UninitializedBuffer",
     "UninitializedParameter",
     "functional",
     "init",

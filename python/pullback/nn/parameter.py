@@ -1,8 +1,9 @@
 """Tensors that register themselves when they are assigned to a module."""
 
 import copy
-from typing import Any, Self, cast
+from typing import Any, ClassVar, NoReturn, Self, TypeGuard, cast
 
+from .._C import TensorBase
 from .._C import ops as _ops
 from .._tensor import Tensor
 from ..overrides import _disabled_torch_function
@@ -64,20 +65,93 @@ class Buffer(Tensor, metaclass=_MarkedInstances):
         return cast("Self", leaf)
 
 
-class UninitializedParameter(Parameter):
-    """A parameter whose shape is not yet known. It keeps its identity when it gets one, so optimizers may hold it."""
+# What may be called on a tensor that has no shape yet. These methods neither read nor write elements.
+_LAZY_METHODS = {"to", "_to", "is_floating_point", "requires_grad_"}
+
+
+class UninitializedTensorMixin:
+    """A tensor whose shape is not yet known, and that refuses use until `materialize` gives it one.
+
+    It keeps its identity then, so optimizers and other modules may hold it.
+    """
+
+    __slots__ = ()
+    cls_to_become: ClassVar[type[Tensor]]
+
+    def materialize(self: Any, shape: Any, device: Any = None, dtype: Any = None) -> None:
+        """Gives it uninitialised memory, and makes it an ordinary parameter or buffer."""
+        self.data = _ops.empty(shape, device=device or self.device, dtype=dtype or self.dtype)
+        self.__class__ = self.cls_to_become
+
+    def _placeholder(self) -> Tensor:
+        """An empty vector of its dtype and device."""
+        return _ops.empty(0, device=cast(Tensor, self).device, dtype=cast(Tensor, self).dtype)
+
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func.__name__ in _LAZY_METHODS:
+            return _disabled_torch_function(func, types, args, kwargs)
+        raise ValueError(_no_values(func.__name__))
+
+    @property
+    def shape(self) -> NoReturn:
+        raise RuntimeError(_no_values("shape"))
+
+    @property
+    def data(self) -> Any:
+        raise ValueError(_no_values("data"))
+
+    @data.setter
+    def data(self, value: Tensor) -> None:
+        vars(TensorBase)["data"].__set__(self, value)
+
+    def numel(self) -> NoReturn:
+        raise ValueError(_no_values("numel"))
+
+    def dim(self) -> NoReturn:
+        raise ValueError(_no_values("dim"))
+
+    def __len__(self) -> NoReturn:
+        raise ValueError(_no_values("len"))
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"
+
+    def __reduce_ex__(self: Any, protocol: Any) -> Any:
+        return type(self), (self.requires_grad, self.device, self.dtype), vars(self) or None
+
+    def __deepcopy__(self: Any, memo: dict[int, Any]) -> Any:
+        made = memo[id(self)] = type(self)(self.requires_grad, self.device, self.dtype)
+        vars(made).update(copy.deepcopy(vars(self), memo))
+        return made
+
+
+def _no_values(use: str) -> str:
+    return f"{use}: an uninitialized parameter or buffer has no shape or values; call its module once, or load a state"
+
+
+class UninitializedParameter(UninitializedTensorMixin, Parameter):  # type: ignore[misc]
+    """A parameter whose shape is not yet known."""
+
+    cls_to_become = Parameter
 
     def __new__(cls, requires_grad: bool = True, device: Any = None, dtype: Any = None) -> Self:
         return cast("Self", Tensor._make_subclass(cls, _ops.empty(0, device=device, dtype=dtype), requires_grad))
 
-    def materialize(self, shape: Any, device: Any = None, dtype: Any = None) -> None:
-        self.data = _ops.empty(shape, device=device or self.device, dtype=dtype or self.dtype)
-        self.__class__ = Parameter  # type: ignore[assignment]
 
-    def __repr__(self) -> str:  # type: ignore[override]
-        return "<UninitializedParameter>"
+class UninitializedBuffer(UninitializedTensorMixin, Tensor):  # type: ignore[misc]
+    """A buffer whose shape is not yet known."""
+
+    cls_to_become = Tensor
+
+    def __new__(
+        cls, requires_grad: bool = False, device: Any = None, dtype: Any = None, persistent: bool = True
+    ) -> Self:
+        made = Tensor._make_subclass(cls, _ops.empty(0, device=device, dtype=dtype), requires_grad)
+        vars(made).update({Buffer._mark: True, "persistent": persistent})
+        return cast("Self", made)
 
 
-def is_lazy(param: object) -> bool:
-    """Whether this is a parameter whose shape is not yet known."""
-    return isinstance(param, UninitializedParameter)
+def is_lazy(param: object) -> TypeGuard[UninitializedTensorMixin]:
+    """Whether this is a parameter or a buffer whose shape is not yet known."""
+    return isinstance(param, UninitializedTensorMixin)

@@ -157,3 +157,64 @@ def test_a_parameter_shares_memory_and_gives_plain_tensors():
     assert parameter.tolist() == [3, 3]
     assert type(parameter * 2) is pullback.Tensor
     agrees(lambda lib: repr(lib.nn.Parameter(lib.ones(2))))
+
+
+class Lookups:
+    """Mixed into a module, it notes the names that reach `__getattr__`."""
+
+    def __getattr__(self, name):
+        vars(self).setdefault("seen", []).append(name)
+        return super().__getattr__(name)
+
+
+@pytest.mark.parametrize("how", ["subclass", "swapped class", "patched class", "patched base"])
+def test_an_override_of_getattr_sees_every_member_however_it_arrives(how):
+    def scenario(lib):
+        base = type("Base", (lib.nn.BatchNorm1d,), {})
+        plain = type("Plain", (base,), {})
+        watched = type("Watched", (Lookups, plain), {})
+        layer, seen = (watched if how == "subclass" else plain)(1), []
+        layer.child = lib.nn.Tanh()
+        if how == "swapped class":
+            layer.__class__ = watched
+        elif how != "subclass":
+            patched = plain if how == "patched class" else base
+            patched.__getattr__ = lambda self, name: seen.append(name) or lib.nn.Module.__getattr__(self, name)
+        vars(layer)["seen"] = seen
+        return [layer.weight, layer.running_var, type(layer.child).__name__, layer.eps, seen]
+
+    agrees(scenario)
+
+
+def test_members_are_not_ordinary_attributes_but_dir_lists_them():
+    members = {"gain", "first", "count"}
+    agrees(lambda lib: [members & set(listing(tangled(lib))) for listing in (vars, dir)])
+
+
+def test_a_module_that_takes_over_the_attributes_of_another_sees_later_assignments():
+    def scenario(lib):
+        heir = lib.nn.Module()
+        vars(heir).update(vars(lib.nn.Linear(1, 1)))
+        heir.weight = lib.nn.Parameter(lib.zeros(3))
+        return heir.weight
+
+    agrees(scenario)
+
+
+def test_a_pickle_that_lists_a_member_twice_does_not_hide_its_replacement():
+    layer, twin = nn.Linear(1, 1), object.__new__(nn.Linear)
+    twin.__setstate__(vars(layer) | layer._parameters)
+    twin._parameters["weight"] = None
+    assert twin.weight is None
+
+
+def test_arguments_reach_a_later_base_only_with_call_super_init():
+    class Units:
+        def __init__(self, length):
+            self.length = length
+
+    def make(lib, wanted):
+        return type("Model", (lib.nn.Module, Units), {"call_super_init": wanted})("nm").length
+
+    agrees(lambda lib: make(lib, True))
+    fails_alike(lambda lib: make(lib, False), "no arguments")

@@ -7,7 +7,7 @@ from ..._C import ops as _ops
 from ..._dtypes import bfloat16, device, dtype, float16, float32, float64
 from ..._tensor import Tensor
 from ...autograd import no_grad
-from ..parameter import Parameter
+from ..parameter import Parameter, is_lazy
 from ._tree import Tree
 
 _Convert = Callable[[Tensor], Tensor]
@@ -49,6 +49,8 @@ class Conversion(Tree):
         return self.to("cuda")
 
     def share_memory(self) -> Self:
+        if any(map(is_lazy, (*self.parameters(), *self.buffers()))):
+            raise RuntimeError("share_memory: a lazy layer has no memory yet; call the module once first")
         return self._apply(lambda tensor: tensor.share_memory_())
 
     def float(self) -> Self:
@@ -64,26 +66,66 @@ class Conversion(Tree):
         return self.to(bfloat16)
 
     def _apply(self, fn: _Convert, recurse: bool = True) -> Self:
+        # Subclasses override this method, so only `fn` can carry to the children what has been converted.
+        convert = fn if isinstance(fn, _Converter) else _Converter(fn)
         if recurse:
             for child in self.children():
-                child._apply(fn)
+                child._apply(convert)
         for name, parameter in self._parameters.items():
             if parameter is not None:
-                self._parameters[name] = _converted(parameter, fn)
+                self._parameters[name] = convert.member(parameter, is_parameter=True)
         for name, buffer in self._buffers.items():
             if buffer is not None:
-                self._buffers[name] = fn(buffer)
+                self._buffers[name] = convert.member(buffer, is_parameter=isinstance(buffer, Parameter))
         return self
 
 
-def _converted(parameter: Parameter, convert: _Convert) -> Parameter:
-    """The same object if it stays on its device, so that optimizers and ties still hold."""
-    with no_grad():
-        value = convert(parameter)
-        grad = None if parameter.grad is None else convert(parameter.grad)
-    if value.device != parameter.device:
-        parameter = Parameter(value, parameter.requires_grad)
-    elif value is not parameter:
-        parameter.data = value
-    parameter.grad = grad
-    return parameter
+class _Converter:
+    """Converts each tensor of a model once, so that what several modules hold stays shared."""
+
+    def __init__(self, convert: _Convert) -> None:
+        self._convert = convert
+        # By the id of the original, which is kept so that no other tensor gets that id.
+        self._done: dict[int, tuple[Tensor, Any]] = {}
+
+    def __call__(self, tensor: Tensor) -> Tensor:
+        return self._convert(tensor)
+
+    def member(self, tensor: Tensor, is_parameter: bool) -> Any:
+        if id(tensor) not in self._done:
+            self._done[id(tensor)] = tensor, self._parameter(tensor) if is_parameter else self._buffer(tensor)
+        return self._done[id(tensor)][1]
+
+    def _parameter(self, parameter: Tensor) -> Tensor:
+        """The same object, which optimizers and other models hold, unless it would lose its values or its class."""
+        if is_lazy(parameter):
+            return self._lazy(parameter)
+        with no_grad():
+            value = self(parameter)
+            grad = None if parameter.grad is None else self(parameter.grad)
+        if (value.is_meta and not parameter.is_meta) or not _can_take(parameter, value):
+            parameter = Parameter(value, parameter.requires_grad)
+        elif value is not parameter:
+            parameter.data = value
+        parameter.grad = grad
+        return parameter
+
+    def _buffer(self, buffer: Tensor) -> Tensor:
+        """One that leaves `meta` stays the same object, as programs often give memory to one layer at a time."""
+        if is_lazy(buffer):
+            return self._lazy(buffer)
+        value = self(buffer)
+        if buffer.is_meta and not value.is_meta and _can_take(buffer, value):
+            buffer.data = value
+            return buffer
+        return value
+
+    def _lazy(self, tensor: Any) -> Tensor:
+        tensor.data = self(tensor._placeholder())
+        return tensor
+
+
+def _can_take(tensor: Tensor, value: Tensor) -> bool:
+    """Whether `tensor.data = value` is allowed."""
+    is_wrapper = hasattr(tensor, "__torch_dispatch__") or hasattr(value, "__torch_dispatch__")
+    return type(tensor) is type(value) or not is_wrapper

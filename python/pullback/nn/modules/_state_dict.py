@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from ..._tensor import Tensor
 from ...autograd import no_grad
 from ...utils.hooks import RemovableHandle, _add_hook
-from ..parameter import Parameter
+from ..parameter import Parameter, is_lazy
 from ._members import Members
+from ._ties import ties_in
 
 _EXTRA_STATE = "_extra_state"
 # The child under which PyTorch's compiled module keeps the plain one.
@@ -107,6 +108,8 @@ class State(Members):
     ) -> IncompatibleKeys:
         """Copies the values in, or with `assign` adopts the tensors themselves. `strict` requires equal keys.
 
+        Tied weights stay tied, unless `assign` is given different values for them.
+
         The `_orig_mod.` that PyTorch puts into the keys of a compiled module is ignored.
         """
         if not isinstance(state_dict, Mapping):
@@ -129,7 +132,10 @@ class State(Members):
             for hook in module._state_hooks("_load_state_dict_post_hooks"):
                 hook(module, keys)
 
+        ties = ties_in(self) if assign else []
         load(self, entries, "")
+        for tie in ties:
+            tie.restore()
         if strict:
             for kind, names in (("Missing", keys.missing_keys), ("Unexpected", keys.unexpected_keys)):
                 if names:
@@ -150,7 +156,7 @@ class State(Members):
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         """Saves this module's own state, without its children's."""
         for name, tensor in self._own_state():
-            destination[prefix + name] = tensor if keep_vars else tensor.detach()
+            destination[prefix + name] = tensor if keep_vars else _detached(tensor)
         if hasattr(type(self), "get_extra_state"):
             destination[prefix + _EXTRA_STATE] = self.get_extra_state()
 
@@ -176,13 +182,14 @@ class State(Members):
                     missing_keys.append(key)
             elif name not in own:
                 self.set_extra_state(state_dict[key])
+            elif is_lazy(own[name]) and _is_unsized(state_dict[key]):
+                continue
             elif problem := _misfit(key, state_dict[key], own[name]):
                 error_msgs.append(problem)
             elif local_metadata.get("assign_to_params_buffers"):
                 setattr(self, name, _in_role_of(own[name], state_dict[key]))
             else:
-                with no_grad():
-                    own[name].copy_(state_dict[key])
+                _copy_into(own[name], state_dict[key])
         if strict:
             known = {prefix + name for name in names}
             children = tuple(f"{prefix}{name}." for name, child in self._modules.items() if child is not None)
@@ -195,10 +202,26 @@ def _uncompiled(key: str) -> str:
     return ".".join(part for part in key.split(".") if part != _COMPILED)
 
 
+def _detached(tensor: Tensor) -> Tensor:
+    return tensor._placeholder() if is_lazy(tensor) else tensor.detach()
+
+
+def _is_unsized(value: object) -> bool:
+    """Whether it is the state of a lazy layer that had yet to see an input."""
+    return is_lazy(value) or (isinstance(value, Tensor) and value.shape == (0,))
+
+
+def _copy_into(current: Tensor, value: Tensor) -> None:
+    if is_lazy(current):
+        current.materialize(value.shape)
+    with no_grad():
+        current.copy_(value)
+
+
 def _misfit(key: str, value: object, current: Tensor) -> str | None:
     if not isinstance(value, Tensor):
         return f"{key} must be a tensor, got {type(value).__name__}"
-    if value.shape != current.shape:
+    if not is_lazy(current) and value.shape != current.shape:
         return f"size mismatch for {key}: got {list(value.shape)}, but the module has {list(current.shape)}"
     return None
 

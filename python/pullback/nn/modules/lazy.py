@@ -3,17 +3,17 @@
 from typing import Any, ClassVar
 
 from ..._tensor import Tensor
-from ..parameter import UninitializedParameter
+from ..parameter import UninitializedBuffer, UninitializedParameter, is_lazy
 from .batchnorm import BatchNorm1d, BatchNorm2d, BatchNorm3d, _BatchNorm
 from .conv import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d, _ConvNd
 from .linear import Linear
 from .module import Module
 
 
-def _sized_weight(state: dict[str, Any], prefix: str) -> Tensor | None:
+def _sized(state: dict[str, Any], key: str) -> Tensor | None:
     """None also if it comes from a lazy layer that had yet to see an input, where it is an empty vector."""
-    weight = state.get(prefix + "weight")
-    return None if weight is None or weight.shape == (0,) else weight
+    tensor = state.get(key)
+    return None if tensor is None or is_lazy(tensor) or tensor.shape == (0,) else tensor
 
 
 class _Lazy(Module):
@@ -22,10 +22,18 @@ class _Lazy(Module):
     _size_name: ClassVar[str]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(0, *args, **kwargs)  # type: ignore[call-arg]
+        super().__init__(0, *args, **kwargs)
         self._arguments = args, kwargs
         for name, parameter in list(self.named_parameters()):
             self._parameters[name] = UninitializedParameter(device=parameter.device, dtype=parameter.dtype)
+        for name, buffer in list(self.named_buffers()):
+            if buffer.numel() == 0:
+                self._buffers[name] = UninitializedBuffer(device=buffer.device, dtype=buffer.dtype)
+
+    def reset_parameters(self) -> None:
+        """Lazy weights get their first values together with their size."""
+        if not any(map(is_lazy, (*self.parameters(), *self.buffers()))):
+            super().reset_parameters()  # type: ignore[misc]
 
     def has_uninitialized_params(self) -> bool:
         return True
@@ -34,7 +42,7 @@ class _Lazy(Module):
         raise NotImplementedError
 
     def _size_of_state(self, state: dict[str, Any], prefix: str) -> int | None:
-        weight = _sized_weight(state, prefix)
+        weight = _sized(state, prefix + "weight")
         return None if weight is None else weight.shape[1]
 
     def _grow(self, size: int) -> None:
@@ -43,11 +51,13 @@ class _Lazy(Module):
         )
         args, kwargs = vars(self).pop("_arguments")
         model = kind(size, *args, **kwargs)
-        for name, value in model.named_parameters():
-            getattr(self, name).materialize(value.shape)
-            getattr(self, name).detach().copy_(value.detach())
-        for name, value in model.named_buffers():
-            setattr(self, name, value.to(getattr(self, name)))
+        for name, value in (*model.named_parameters(), *model.named_buffers()):
+            own: Any = getattr(self, name)
+            if is_lazy(own):
+                own.materialize(value.shape)
+                own.detach().copy_(value.detach())
+            elif own is not None and own.shape == (0,):  # A buffer from an older pickle.
+                setattr(self, name, value.to(own))
         setattr(self, self._size_name, size)
         self.__class__ = kind
 
@@ -77,7 +87,7 @@ class _LazyConv(_Lazy, _ConvNd):
         return input.size(-1 - self._axes)
 
     def _size_of_state(self, state: dict[str, Any], prefix: str) -> int | None:
-        if (weight := _sized_weight(state, prefix)) is None:
+        if (weight := _sized(state, prefix + "weight")) is None:
             return None
         return weight.shape[0] if self.transposed else weight.shape[1] * self.groups
 
@@ -89,7 +99,8 @@ class _LazyBatchNorm(_Lazy, _BatchNorm):
         return input.size(1)
 
     def _size_of_state(self, state: dict[str, Any], prefix: str) -> int | None:
-        return next((len(state[prefix + name]) for name in ("weight", "running_mean") if prefix + name in state), None)
+        tensors = (_sized(state, prefix + name) for name in ("weight", "running_mean"))
+        return next((len(tensor) for tensor in tensors if tensor is not None), None)
 
 
 class LazyConv1d(_LazyConv, Conv1d):

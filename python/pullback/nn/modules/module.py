@@ -16,6 +16,7 @@ from ._hooks import (
     register_module_full_backward_hook,
     register_module_full_backward_pre_hook,
 )
+from ._members import Members
 from ._state_dict import _EXTRA_STATE, IncompatibleKeys, State
 
 __all__ = [
@@ -38,12 +39,18 @@ class Module(Hooks, State, Conversion):
     """A function with state. A subclass defines `forward`, and assigns its parameters and children as attributes."""
 
     training: bool
+    # Whether `__init__` goes on to the bases that follow `Module`, with its arguments.
+    call_super_init: bool = False
     # A variable to type checkers, so that each subclass may choose its own signature.
     forward: Callable[..., Any] = _missing_forward
 
-    def __init__(self) -> None:
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if (args or kwargs) and not self.call_super_init:
+            raise TypeError(f"{type(self).__name__}.__init__() takes no arguments, got {[*args, *kwargs]}")
         super().__init__()
         vars(self)["training"] = True
+        if self.call_super_init:
+            super(Members, self).__init__(*args, **kwargs)
 
     def train(self, mode: bool = True) -> Self:
         """Sets `training` here and in every descendant."""
