@@ -9,6 +9,7 @@ from ... import _C
 from ...random import Generator
 from ._utils.collate import default_collate, default_convert
 from ._utils.pool import Pool
+from ._utils.source import LocalBatches
 from ._utils.worker import Recipe, get_worker_info
 from .dataset import Dataset, IterableDataset
 from .sampler import BatchSampler, RandomSampler, Sampler, SequentialSampler, _batch_count
@@ -102,10 +103,9 @@ class DataLoader(Generic[_T_co]):
         # Drawn in any case, so that the order of samples does not depend on the number of workers.
         seed = _C.ops.randint(2**62, (), generator=self.generator, device="cpu").item()
         if self.num_workers == 0:
-            streams = isinstance(self.dataset, IterableDataset)
-            batches = recipe.stream() if streams else map(recipe.fetch, self._index_sampler)
-            return _SingleProcessDataLoaderIter(self, batches)
-        pool = self._pool if self._pool and self._pool.close.alive else Pool(self, recipe, seed)
+            items, make = (recipe.stream(), recipe.collate) if recipe.streams else (self._index_sampler, recipe.fetch)
+            return _SingleProcessDataLoaderIter(self, LocalBatches(items, make))
+        pool = self._pool or Pool(self, recipe, seed)
         self._pool = pool if self.persistent_workers else None
         pool.restart(iter(self._index_sampler))
         return _MultiProcessingDataLoaderIter(self, pool)
@@ -119,7 +119,8 @@ class _BaseDataLoaderIter:
         return self
 
     def __next__(self) -> Any:
-        return next(self._batches)
+        # After a call of the built-in `next`, an interrupt could still take the batch away.
+        return self._batches.__next__()
 
     def __len__(self) -> int:
         return len(self._loader)

@@ -64,7 +64,10 @@ class RandomSampler(Sampler[int]):
         return len(self.data_source) if self._num_samples is None else self._num_samples
 
     def __iter__(self) -> Iterator[int]:
-        # In rounds, because programs ask for an endless stream with a huge `num_samples`.
+        return itertools.chain.from_iterable(self._rounds())
+
+    def _rounds(self) -> Iterator[list[int]]:
+        """Programs ask for an endless stream with a huge `num_samples`, so the indices are drawn as they are needed."""
         size, left = len(self.data_source), self.num_samples
         if size == 0 and left > 0:
             raise ValueError(f"RandomSampler: cannot draw {left} samples from an empty dataset")
@@ -74,7 +77,7 @@ class RandomSampler(Sampler[int]):
             else:
                 indices = _permutation(size, self.generator)[:left]
             left -= len(indices)
-            yield from indices
+            yield indices
 
     def __len__(self) -> int:
         return self.num_samples
@@ -87,7 +90,7 @@ class SubsetRandomSampler(Sampler[int]):
         self.indices, self.generator = indices, generator
 
     def __iter__(self) -> Iterator[int]:
-        return (self.indices[i] for i in _permutation(len(self.indices), self.generator))
+        return map(self.indices.__getitem__, _permutation(len(self.indices), self.generator))
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -113,11 +116,11 @@ class WeightedRandomSampler(Sampler[int]):
 
 
 def _in_batches(items: Iterable[Any], size: int, drop_last: bool) -> Iterator[list[Any]]:
-    stream = iter(items)
-    while len(batch := list(itertools.islice(stream, size))) == size:
-        yield batch
-    if batch and not drop_last:
-        yield batch
+    """This is no generator, which an interrupt would end with a batch half taken."""
+    stream = itertools.chain(items)
+    if drop_last:
+        return map(list, zip(*[stream] * size, strict=False))
+    return itertools.takewhile(bool, map(list, map(itertools.islice, itertools.repeat(stream), itertools.repeat(size))))
 
 
 def _batch_count(items: int, size: int, drop_last: bool) -> int:

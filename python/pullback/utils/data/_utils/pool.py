@@ -9,12 +9,12 @@ import os
 import time
 import weakref
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import transport, worker
+from .source import INTERRUPTED, Source
 
 _GRACE_SECONDS = 2
-_NO_MORE = object()
 
 
 class _Verbatim(str):
@@ -32,14 +32,20 @@ def _error_from(index: int, kind: type[Exception], report: str) -> Exception:
         return RuntimeError(message)
 
 
-def _stop(owner: int, processes: list[Any], connections: list[Any]) -> None:
+class _Worker(NamedTuple):
+    process: Any
+    connection: Any
+
+
+def _stop(owner: int, workers: list[_Worker]) -> None:
     if os.getpid() != owner:
         return
-    for connection in connections:
+    for _, connection in workers:
         with contextlib.suppress(OSError):
             connection.send((worker.STOP, None))
     deadline = time.monotonic() + _GRACE_SECONDS
-    for process, connection in zip(processes, connections, strict=True):
+    while workers:
+        process, connection = workers.pop()
         process.join(max(deadline - time.monotonic(), 0))
         process.kill()
         process.join()
@@ -48,81 +54,135 @@ def _stop(owner: int, processes: list[Any], connections: list[Any]) -> None:
 
 
 class Pool:
-    """Gives the batches of one epoch after another. Its workers end when it is dropped or closed."""
+    """Gives the batches of one epoch after another. Its workers end when it is dropped.
+
+    An interrupt may cut a message short, or fall between a message and its record. The pool then replaces its workers,
+    and asks the new ones for the batches that it has yet to hand out.
+    """
 
     def __init__(self, loader: Any, recipe: worker.Recipe, seed: int) -> None:
-        context = loader.multiprocessing_context or multiprocessing
+        self._context = loader.multiprocessing_context or multiprocessing
         self._timeout, self._prefetch, self._in_order = loader.timeout, loader.prefetch_factor, loader.in_order
-        self._persistent = loader.persistent_workers
-        self._processes: list[Any] = []
-        self._connections: list[Any] = []
-        self._owed: collections.deque[int] = collections.deque()  # The worker of each unanswered request.
-        self._indices: Iterator[Any] = iter(())
-        self.close = weakref.finalize(self, _stop, os.getpid(), self._processes, self._connections)
-        for index in range(loader.num_workers):
-            ours, theirs = context.Pipe()
-            info = worker.WorkerInfo(index, loader.num_workers, seed + index, recipe.dataset)
-            with theirs:
-                arguments = (theirs, recipe, info, loader.worker_init_fn)
-                process = context.Process(target=worker.serve, args=arguments, daemon=True)
-                process.start()
-            self._processes.append(process)
-            self._connections.append(ours)
+        self._count, self._persistent = loader.num_workers, loader.persistent_workers
+        self._recipe, self._initialise, self._seed = recipe, loader.worker_init_fn, seed
+        self._workers: list[_Worker] = []
+        self._source = Source(())
+        # The worker and the indices of each batch that has been asked for and not handed out.
+        self._owed: collections.deque[tuple[int, Any]] = collections.deque()
+        # Whether workers run, and their connections hold exactly the requests and answers that `_owed` lists.
+        self._is_in_step = False
+        # Why the epoch cannot go on.
+        self._failure: str | None = None
+        weakref.finalize(self, _stop, os.getpid(), self._workers)
 
     def restart(self, indices: Iterator[Any]) -> None:
-        while self._owed:
-            transport.unpack(*self._receive()[1])
-        self._indices = indices
-        workers = range(len(self._processes))
-        for index in workers:
+        self._failure = INTERRUPTED
+        while self._owed and self._is_in_step:
+            position = self._wait()
+            self._is_in_step = False
+            self._answer(position)
+            del self._owed[position]
+            self._is_in_step = True
+        if not self._is_in_step:
+            self._replace_workers()
+        self._is_in_step = False
+        self._owed.clear()
+        self._source = Source(indices)
+        for index in range(self._count):
             self._send(index, (worker.RESTART, None))
-        for _, index in itertools.product(range(self._prefetch), workers):
+        for _, index in itertools.product(range(self._prefetch), range(self._count)):
             self._request(index)
+        self._is_in_step, self._failure = True, None
 
     def __iter__(self) -> Iterator[Any]:
         return self
 
     def __next__(self) -> Any:
+        if self._failure is not None:
+            raise RuntimeError(self._failure)
+        if self._owed and not self._is_in_step:
+            self._recover()
         while self._owed:
-            index, data = self._receive()
-            answer, value = transport.unpack(*data)
-            if answer == worker.DRY:
-                continue
-            self._request(index)
+            position = self._wait()
+            self._is_in_step = False
+            answer, value = self._answer(position)
+            if answer != worker.DRY:
+                self._request(self._owed[position][0])
+            # From here to the return there is no call, so no interrupt can fall in between.
+            del self._owed[position]
+            self._is_in_step = True
+            if answer == worker.BATCH:
+                return value
             if answer == worker.FAILED:
-                raise _error_from(index, *value)
-            return value
+                raise value
         if not self._persistent:
-            self.close()
+            self._stop_workers()
         raise StopIteration
 
-    def _request(self, index: int) -> None:
-        if (indices := next(self._indices, _NO_MORE)) is not _NO_MORE:
+    def _stop_workers(self) -> None:
+        self._is_in_step = False
+        _stop(os.getpid(), self._workers)
+
+    def _replace_workers(self) -> None:
+        self._stop_workers()
+        # The new workers must not draw the random numbers of the old ones again.
+        seed, self._seed = self._seed, self._seed + self._count
+        for index in range(self._count):
+            ours, theirs = self._context.Pipe()
+            info = worker.WorkerInfo(index, self._count, seed + index, self._recipe.dataset)
+            with theirs:
+                arguments = (theirs, self._recipe, info, self._initialise)
+                process = self._context.Process(target=worker.serve, args=arguments, daemon=True)
+                process.start()
+            self._workers.append(_Worker(process, ours))
+
+    def _recover(self) -> None:
+        if self._recipe.streams:  # New workers would begin their streams again.
+            raise self._abandon(INTERRUPTED)
+        self._replace_workers()
+        for index, indices in self._owed:
             self._send(index, (worker.FETCH, indices))
-            self._owed.append(index)
+        self._is_in_step = True
+
+    def _request(self, index: int) -> None:
+        if self._source.draw(self._owed, index):
+            self._send(index, (worker.FETCH, self._owed[-1][1]))
 
     def _send(self, index: int, message: tuple[int, Any]) -> None:
         # A worker that has died is reported when its answer is due.
-        with contextlib.suppress(OSError):
-            self._connections[index].send(message)
+        with contextlib.suppress(ConnectionError):
+            self._workers[index].connection.send(message)
 
-    def _receive(self) -> tuple[int, Any]:
-        wanted = [self._owed[0]] if self._in_order else self._owed
-        events = {event: i for i in wanted for event in (self._connections[i], self._processes[i].sentinel)}
+    def _wait(self) -> int:
+        """The position in `_owed` of a request whose worker has answered or died."""
+        owing = [self._owed[0][0]] if self._in_order else [index for index, _ in self._owed]
+        events = {}
+        for index in owing:
+            process, connection = self._workers[index]
+            events[connection] = events[process.sentinel] = index
         ready = multiprocessing.connection.wait(list(events), self._timeout or None)
         if not ready:
             raise self._abandon(f"DataLoader timed out after {self._timeout} seconds")
-        index = events[ready[0]]
+        return owing.index(events[ready[0]])
+
+    def _answer(self, position: int) -> tuple[int, Any]:
+        """What the worker has sent, with an exception as the value of a failure."""
+        data = self._receive(position)
+        try:
+            answer, value = transport.unpack(*data)
+        except Exception as error:  # noqa: BLE001 (it is raised once the next batch has been asked for)
+            return worker.FAILED, error
+        return answer, _error_from(self._owed[position][0], *value) if answer == worker.FAILED else value
+
+    def _receive(self, position: int) -> Any:
+        process, connection = self._workers[self._owed[position][0]]
         with contextlib.suppress(EOFError, OSError):
-            if self._connections[index].poll():
-                data = transport.receive(self._connections[index])
-                self._owed.remove(index)
-                return index, data
-        process = self._processes[index]
+            if connection.poll():
+                return transport.receive(connection)
         process.join(_GRACE_SECONDS)
         raise self._abandon(f"DataLoader worker (pid {process.pid}) exited unexpectedly with code {process.exitcode}")
 
     def _abandon(self, reason: str) -> RuntimeError:
-        self._owed.clear()
-        self.close()
+        self._failure = reason
+        self._stop_workers()
         return RuntimeError(reason)

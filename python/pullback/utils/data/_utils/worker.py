@@ -36,9 +36,13 @@ class Recipe:
     def fetch(self, indices: Any) -> Any:
         return self.collate(_fetch_all(self.dataset, indices) if self.batched else self.dataset[indices])
 
+    @property
+    def streams(self) -> bool:
+        return isinstance(self.dataset, IterableDataset)
+
     def stream(self) -> Iterator[Any]:
-        samples = _in_batches(self.dataset, self.batch_size, self.drop_last) if self.batch_size else self.dataset
-        return map(self.collate, samples)
+        """What `collate` takes for each batch."""
+        return _in_batches(self.dataset, self.batch_size, self.drop_last) if self.batch_size else iter(self.dataset)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,8 +112,8 @@ def serve(connection: Any, recipe: Recipe, info: WorkerInfo, initialise: Callabl
             if initialise is not None:
                 initialise(info.id)
                 initialise = None
-            if isinstance(recipe.dataset, IterableDataset):
-                stream = stream or recipe.stream()
+            if recipe.streams:
+                stream = stream or map(recipe.collate, recipe.stream())
                 answer = next(((BATCH, batch) for batch in stream), (DRY, None))
             else:
                 answer = (BATCH, recipe.fetch(indices))
