@@ -22,11 +22,15 @@ class CosineAnnealingWarmRestarts(LRScheduler):
         for name, value in (("T_0", T_0), ("T_mult", T_mult)):
             if not isinstance(value, int) or value < 1:
                 raise ValueError(f"{name} must be a positive integer, got {value}")
-        self.T_0 = self.T_i = T_0
+        self.T_0 = T_0
         self.T_mult = T_mult
         self.eta_min = eta_min
-        self.T_cur: float = last_epoch
         super().__init__(optimizer, last_epoch)
+
+    def _start(self) -> None:
+        self.T_i = self.T_0
+        self.T_cur: float = self.last_epoch
+        super()._start()
 
     def get_lr(self) -> list[float]:
         return [cosine_between(base, self.eta_min, self.T_cur / self.T_i) for base in self.base_lrs]
@@ -45,7 +49,40 @@ class CosineAnnealingWarmRestarts(LRScheduler):
         super().step(None if epoch is None else math.floor(epoch))
 
 
-class CyclicLR(LRScheduler):
+class _RangesInGroups(LRScheduler):
+    """A schedule that keeps its bounds in the optimizer's groups, where a later scheduler may have put its own."""
+
+    # What it has put into each group.
+    _ranges: Sequence[dict[str, float]] = ()
+
+    def _set_ranges(self, **settings: _PerGroup) -> None:
+        self._ranges = self._ranges or [{} for _ in self.optimizer.param_groups]
+        for name, setting in settings.items():
+            values: list[float] = for_each_group(self.optimizer, name, setting)
+            for ranges, value in zip(self._ranges, values, strict=True):
+                ranges[name] = value
+        self._claim_groups()
+
+    def _set_momentum_range(self, base_momentum: _PerGroup, max_momentum: _PerGroup) -> None:
+        if "momentum" not in self.optimizer.defaults and "betas" not in self.optimizer.defaults:
+            name = type(self.optimizer).__name__
+            raise ValueError(f"{name} has no momentum or betas to cycle: pass cycle_momentum=False")
+        self._set_ranges(max_momentum=max_momentum, base_momentum=base_momentum)
+
+    def _claim_groups(self) -> None:
+        for group, ranges in zip(self.optimizer.param_groups, self._ranges, strict=False):
+            group.update(ranges)
+
+    def _start(self) -> None:
+        self._claim_groups()
+        super()._start()
+
+    def _take_over(self) -> None:
+        self._claim_groups()
+        super()._take_over()
+
+
+class CyclicLR(_RangesInGroups):
     """Goes in straight lines from `base_lr` up to `max_lr` and back, while the momentum goes the other way.
 
     `mode` or `scale_fn` scales the height, by the number of the cycle or of the iteration as `scale_mode` says.
@@ -79,10 +116,15 @@ class CyclicLR(LRScheduler):
         self.scale_mode = scale_mode if scale_fn else "iterations" if mode == "exp_range" else "cycle"
         self.cycle_momentum = cycle_momentum
         if cycle_momentum:
-            _record_momentum_range(optimizer, base_momentum, max_momentum)
+            self._set_momentum_range(base_momentum, max_momentum)
+        lows: list[float] = for_each_group(optimizer, "base_lr", base_lr)
         if last_epoch == -1:
-            self._set_rates(for_each_group(optimizer, "base_lr", base_lr))
+            self._set_rates(lows)
         super().__init__(optimizer, last_epoch)
+        # The base class has taken each group's `initial_lr`, which an earlier scheduler may have set.
+        if self.base_lrs != lows:
+            self.base_lrs = lows
+            self._set_rates(self.get_lr())
 
     def scale_fn(self, x: float) -> float:
         if self._scale_fn_custom is not None:
@@ -108,7 +150,7 @@ class CyclicLR(LRScheduler):
         super().load_state_dict(state_dict | {"_scale_fn_custom": self._scale_fn_custom})
 
 
-class OneCycleLR(LRScheduler):
+class OneCycleLR(_RangesInGroups):
     """Rises from `max_lr / div_factor` to `max_lr`, then falls to `final_div_factor` below where it began.
 
     With `three_phase` the fall first mirrors the rise. The momentum goes the other way.
@@ -150,10 +192,10 @@ class OneCycleLR(LRScheduler):
         self._corners.append((self.total_steps - 1, "min_lr", "max_momentum"))
         if last_epoch == -1:
             peaks: list[float] = for_each_group(optimizer, "max_lr", max_lr)
-            for group, top in zip(optimizer.param_groups, peaks, strict=True):
-                group.update(initial_lr=top / div_factor, max_lr=top, min_lr=top / div_factor / final_div_factor)
+            starts = [top / div_factor for top in peaks]
+            self._set_ranges(initial_lr=starts, max_lr=peaks, min_lr=[start / final_div_factor for start in starts])
             if cycle_momentum:
-                _record_momentum_range(optimizer, base_momentum, max_momentum)
+                self._set_momentum_range(base_momentum, max_momentum)
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
@@ -172,15 +214,6 @@ class OneCycleLR(LRScheduler):
 
 def _line_between(start: float, end: float, progress: float) -> float:
     return start + (end - start) * progress
-
-
-def _record_momentum_range(optimizer: Optimizer, base_momentum: _PerGroup, max_momentum: _PerGroup) -> None:
-    if "momentum" not in optimizer.defaults and "betas" not in optimizer.defaults:
-        raise ValueError(f"{type(optimizer).__name__} has no momentum or betas to cycle: pass cycle_momentum=False")
-    for name, setting in (("max_momentum", max_momentum), ("base_momentum", base_momentum)):
-        values: list[float] = for_each_group(optimizer, name, setting)
-        for group, value in zip(optimizer.param_groups, values, strict=True):
-            group[name] = value
 
 
 def _set_momentum(group: dict[str, Any], momentum: float) -> None:

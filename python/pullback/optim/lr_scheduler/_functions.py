@@ -37,5 +37,4 @@ class MultiplicativeLR(_FunctionLR):
     """The previous rate times `lr_lambda(epoch)`."""
 
     def get_lr(self) -> list[float]:
-        is_start = self._step_count == 1 or self.last_epoch == 0
-        return self._current_rates() if is_start else self._scaled(self._current_rates())
+        return self._current_rates() if self._step_count == 1 else self._scaled(self._current_rates())
