@@ -4,6 +4,7 @@ import contextlib
 import io
 import os
 import pickle
+import warnings
 from pathlib import Path
 from typing import IO, Any
 
@@ -54,6 +55,7 @@ def load(
 
     A file object is left at the end of what one `save` wrote, where the next may begin.
     """
+    weights_only = _as_the_environment_forces(weights_only)
     if weights_only and pickle_module is not None:
         raise RuntimeError("load: a pickle_module cannot be restricted, so it needs weights_only=False")
     trusted = pickle_module is not None if weights_only is None else not weights_only
@@ -67,6 +69,17 @@ def load(
         raise AttributeError(f"load: expected a path or a file with a `read` method, got {type(f).__name__}")
     is_seekable = hasattr(f, "seekable") and f.seekable()
     return _read(f if is_seekable else io.BytesIO(f.read()), reader, False)
+
+
+def _as_the_environment_forces(weights_only: bool | None) -> bool | None:
+    names = "TORCH_FORCE_WEIGHTS_ONLY_LOAD", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"
+    restricts, trusts = (os.environ.get(name, "").lower() in ("1", "y", "yes", "true") for name in names)
+    if restricts and trusts:
+        raise RuntimeError(f"load: Only one of {names[0]} and {names[1]} may be set, but both are")
+    if trusts and weights_only is None:
+        warnings.warn(f"load: {names[1]} is set, so the file may run any code", stacklevel=3)
+        return False
+    return True if restricts else weights_only
 
 
 def _read(file: IO[bytes], reader: Reader, mapped: bool) -> Any:

@@ -82,6 +82,9 @@ def _next_archive(file: IO[bytes]) -> tuple[zipfile.ZipFile, int]:
 def read(file: IO[bytes], reader: Reader, mapped: bool) -> object:
     with _reporting_damage():
         archive, end = _next_archive(file)
+        if not any(entry.CRC for entry in archive.infolist()):  # PyTorch can be told to write no checksums.
+            for entry in archive.infolist():
+                del entry.CRC
         names = archive.namelist()
         folder = names[0].partition("/")[0] if names else ""
         pickled = archive.read(f"{folder}/data.pkl")

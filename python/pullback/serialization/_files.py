@@ -1,6 +1,7 @@
 """The files beneath `save` and `load`: one that takes a path's place, and views of a caller's stream."""
 
 import contextlib
+import fcntl
 import io
 import os
 import shutil
@@ -17,7 +18,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 
     Where the file system allows, it has no name until then, so a killed process leaves nothing behind.
     """
-    if path.exists() and not path.is_file():
+    if path.exists() and (not path.is_file() or path.stat().st_nlink == 0):
         with path.open("wb") as file:
             yield file
         return
@@ -37,9 +38,47 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             if nameless:
                 # The path is absolute. `src_dir_fd` only makes Python call `linkat`, which follows the link.
                 os.link(source, temporary, src_dir_fd=file.fileno(), follow_symlinks=True)
-        temporary.replace(path)
+        _put_in_place(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _put_in_place(filled: Path, path: Path) -> None:
+    """Renaming would leave a program that holds `path` open, as it does a temporary file, with the earlier contents."""
+    if path.exists() and path.stat().st_size == 0:  # Another process may hold it, and there is nothing to lose.
+        _copy_over(filled, path)
+    elif path.exists() and _is_open_for_writing(path) and not _is_mapped(path):
+        # The new file stands in under the name while the held one is filled, so the name always leads to a whole file.
+        held = filled.with_suffix(".held.tmp")
+        held.hardlink_to(path)
+        try:
+            filled.replace(path)
+            _copy_over(path, held)
+            held.replace(path)
+        finally:
+            held.unlink(missing_ok=True)
+    else:
+        filled.replace(path)
+
+
+def _copy_over(source: Path, target: Path) -> None:
+    shutil.copyfile(source, target)
+    with target.open("rb") as file:
+        os.fsync(file.fileno())
+
+
+def _is_open_for_writing(path: Path) -> bool:
+    """By this process."""
+    for descriptor in _DESCRIPTORS.glob("*"):
+        with contextlib.suppress(OSError):  # It has been closed meanwhile.
+            if descriptor.samefile(path) and fcntl.fcntl(int(descriptor.name), fcntl.F_GETFL) & os.O_ACCMODE:
+                return True
+    return False
+
+
+def _is_mapped(path: Path) -> bool:
+    """Tensors that were loaded with `mmap` would change with the file."""
+    return b" %b\n" % bytes(path) in _DESCRIPTORS.with_name("maps").read_bytes()
 
 
 def _nameless_file(folder: Path) -> IO[bytes] | None:
