@@ -170,6 +170,11 @@ void bind_training(nb::module_& module) {
         save_checkpoint(folder, {tensors.begin(), tensors.end()}, values, group.value_or(Group::self()));
       },
       nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+  module.def("holds_checkpoint", holds_checkpoint);
+  module.def("checkpoint_tensors", [](const std::filesystem::path& folder) {
+    const StateDict tensors = checkpoint_tensors(folder);
+    return Named(tensors.begin(), tensors.end());
+  });
   module.def("load_checkpoint", [](const std::filesystem::path& folder, const Named& tensors) {
     return load_checkpoint(folder, {tensors.begin(), tensors.end()});
   });

@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from .._C import promote_types
+from .._dtypes import float32, float64
 from .._gradients import clear_gradients
 from .._tensor import Tensor
 from ..autograd import enable_grad
@@ -117,7 +119,7 @@ class Optimizer(Hooks):
         state: defaultdict[Any, Any] = defaultdict(dict)
         for key, saved in state_dict["state"].items():
             if key in parameters:
-                state[parameters[key]] = _copied_for(parameters[key], saved)
+                state[parameters[key]] = _copied_for(parameters[key], saved, self._has_built_in_step())
             else:
                 state[key] = copy.deepcopy(saved)
         groups = [
@@ -126,6 +128,9 @@ class Optimizer(Hooks):
         ]
         self.__setstate__({"state": state, "param_groups": groups})
         self._run_hooks("load_post")
+
+    def _has_built_in_step(self) -> bool:
+        return type(self).step is Optimizer.step
 
     def _all_parameters(self) -> list[Tensor]:
         return [parameter for group in self.param_groups for parameter in group["params"]]
@@ -140,13 +145,18 @@ class Optimizer(Hooks):
         return "\n".join([*lines, ")"])
 
 
-def _copied_for(parameter: Tensor, state: dict[str, Any]) -> dict[str, Any]:
-    """Floating state takes the parameter's dtype, except the `_NUMBERS`, which half precision could not hold."""
+def _copied_for(parameter: Tensor, state: dict[str, Any], is_built_in: bool) -> dict[str, Any]:
+    """Floating state is widened to the parameter's dtype, and never rounded to half precision.
+
+    The built-in rules have no use for float64 state beside a narrower parameter, and take it as float32.
+    """
 
     def converted(value: Any) -> Any:
         if not isinstance(value, Tensor):
             return copy.deepcopy(value)
-        dtype = parameter.dtype if value.is_floating_point() else value.dtype
+        dtype = float32 if is_built_in and value.dtype is float64 else value.dtype
+        if value.is_floating_point():
+            dtype = promote_types(dtype, parameter.dtype)
         return value.detach().to(parameter.device, dtype, copy=True)
 
     return {

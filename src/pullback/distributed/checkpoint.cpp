@@ -3,11 +3,13 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "pullback/base/hash.h"
 #include "pullback/core/thread_state.h"
 #include "pullback/distributed/dtensor_state.h"
 #include "pullback/io/descriptions.h"
 #include "pullback/io/file.h"
 #include "pullback/io/safetensors_header.h"
+#include "pullback/ops/creation.h"
 
 namespace pullback::distributed {
 namespace {
@@ -18,7 +20,7 @@ using detail::Range;
 
 constexpr std::string_view kIndexName = "checkpoint.json";
 constexpr std::string_view kCheckpointFormat = "pullback-checkpoint";
-constexpr int kCheckpointVersion = 1;
+constexpr int kCheckpointVersion = 2;  // Version 1 has no checksum but that of each file's tensors.
 
 std::string part_file(int64_t generation, int64_t rank) {
   return fmt::format("part-{}-of-rank-{}.safetensors", generation, rank);
@@ -93,6 +95,9 @@ Json merge_offers(const std::vector<std::string>& offers) {
   return index;
 }
 
+/// Of an index that has no "checksum" in it.
+std::string index_checksum(const Json& index) { return fmt::format("{:016x}", stable_hash(index.dump())); }
+
 /// What one file holds of a tensor.
 struct SavedPart {
   std::string file;
@@ -160,9 +165,14 @@ std::optional<PartTransfer> overlap(const std::string& name, const SavedPart& pa
   return transfer;
 }
 
-void check_file_holds(const fs::path& file, const std::vector<PartTransfer>& transfers) {
+void check_file_holds(const fs::path& file, const Json& index, const std::vector<PartTransfer>& transfers) {
+  io::detail::SafetensorsHeader header = io::detail::load_safetensors_header(file);
+  check<IoError>(
+      index.at("version") == 1 ||
+          index.at("files").at(file.filename().native()) == header.metadata[io::kFullChecksumKey],
+      "{} is damaged or belongs to another checkpoint: it lacks the checksum that {} lists", file.native(), kIndexName);
   std::map<std::string, std::vector<int64_t>> shapes;
-  for (const auto& entry : io::detail::load_safetensors_header(file).entries) shapes[entry.name] = entry.shape;
+  for (const auto& entry : header.entries) shapes[entry.name] = entry.shape;
   for (const PartTransfer& each : transfers) {
     check<IoError>(shapes.contains(each.name), "{} lacks its part of '{}'", file.native(), each.name);
     check<IoError>(shapes[each.name] == each.saved_shape, "{} has a part of '{}' of shape {}, but {} lists {}",
@@ -197,7 +207,7 @@ void fill_from_parts(const fs::path& folder, const Json& index, const StateDict&
     check<IoError>(
         covered == detail::part_of(target).numel(), "the checkpoint in {} lacks a part of '{}'", folder.string(), name);
   }
-  for (const auto& [file, transfers] : needs) check_file_holds(folder / file, transfers);
+  for (const auto& [file, transfers] : needs) check_file_holds(folder / file, index, transfers);
   for (const auto& [file, transfers] : needs) {
     const io::Safetensors parts = io::load_safetensors(folder / file);
     io::check_checksum(parts, folder / file);
@@ -206,17 +216,28 @@ void fill_from_parts(const fs::path& folder, const Json& index, const StateDict&
   }
 }
 
+/// Whether `name` is `prefix` and then the position of a parameter.
+bool is_optimizer_state(std::string_view name, std::string_view prefix) {
+  return name.starts_with(prefix) && name.find_first_of("0123456789", prefix.size()) == prefix.size();
+}
+
 /// Whatever `use` misses in the index counts as damage.
 void with_index(const fs::path& folder, FunctionRef<void(const Json&)> use) {
   const fs::path path = folder / kIndexName;
   const std::string text = io::read_file(path, io::kMostDescriptionBytes);
   io::check_json_nesting(text, path.native());
   try {
-    const Json index = Json::parse(text);
+    Json index = Json::parse(text);
     check<IoError>(index.at("format") == kCheckpointFormat, "{} is not the index of a checkpoint", path.string());
-    check<IoError>(
-        index.at("version") == kCheckpointVersion, "{} has version {}, but this Pullback reads only version {}",
-        path.string(), index.at("version").dump(), kCheckpointVersion);
+    const Json version = index.at("version");
+    check<IoError>(version == 1 || version == kCheckpointVersion,
+                   "{} has version {}, but this Pullback reads only versions 1 to {}", path.string(), version.dump(),
+                   kCheckpointVersion);
+    if (version != 1 || index.contains("checksum")) {
+      const Json stated = index.at("checksum");
+      index.erase("checksum");
+      check<IoError>(stated == index_checksum(index), "{} is damaged: it does not match its checksum", path.string());
+    }
     use(index);
   } catch (const Json::exception& error) {
     fail<IoError>("{} is damaged: {}", path.string(), io::json_error_cause(error));
@@ -247,18 +268,27 @@ void save_checkpoint(const fs::path& folder, const StateDict& tensors, const io:
     }
     offer_text = offer.dump();  // It refuses names and values that are not UTF-8.
   });
-  const Json index = merge_offers(all_gather_bytes(offer_text, group));
+  Json index = merge_offers(all_gather_bytes(offer_text, group));
   std::erase_if(parts, [&](const auto& entry) {
     return std::ranges::none_of(
         index["tensors"][entry.first]["parts"], [&](const Json& part) { return part["rank"] == group.rank(); });
   });
+  std::string own_checksum;
   on_all_or_none(group, [&] {
     if (parts.empty()) return;
-    io::save_safetensors(folder / part_file(index["generation"], group.rank()), parts,
-                         {{"format", "pt"}, {io::kChecksumKey, io::checksum_of(parts)}});
+    const io::Metadata metadata = io::with_full_checksum(parts, {{"format", "pt"}});
+    io::save_safetensors(folder / part_file(index["generation"], group.rank()), parts, metadata);
+    own_checksum = metadata.at(io::kFullChecksumKey);
   });
+  const std::vector<std::string> checksums = all_gather_bytes(own_checksum, group);
   on_all_or_none(group, [&] {
     if (group.rank() != 0) return;
+    Json& files = index["files"] = Json::object();
+    for (int rank = 0; rank < group.size(); ++rank) {
+      if (!checksums[rank].empty()) files[part_file(index["generation"], rank)] = checksums[rank];
+    }
+    const std::string checksum = index_checksum(index);
+    index["checksum"] = checksum;
     const std::string text = index.dump();
     check<IoError>(
         text.size() <= io::kMostDescriptionBytes,
@@ -277,10 +307,44 @@ io::Metadata load_checkpoint(const fs::path& folder, const StateDict& tensors) {
   return values;
 }
 
+StateDict checkpoint_tensors(const fs::path& folder) {
+  StateDict tensors;
+  with_index(folder, [&](const Json& index) {
+    std::map<std::string, std::map<std::string, DType>> dtypes_by_file;
+    for (const auto& [name, entry] : index.at("tensors").items()) {
+      std::vector<int64_t> shape;
+      for (const Json& size : entry.at("shape")) shape.push_back(count_in(size, folder));
+      DType dtype = DType::float32;  // No file has a tensor without elements.
+      if (const std::vector<SavedPart> parts = saved_parts(folder, index, name, shape); !parts.empty()) {
+        auto& dtypes = dtypes_by_file[parts[0].file];
+        if (dtypes.empty()) {
+          for (const auto& each : io::detail::load_safetensors_header(folder / parts[0].file).entries)
+            dtypes[each.name] = each.dtype;
+        }
+        check<IoError>(dtypes.contains(name), "{} lacks its part of '{}'", (folder / parts[0].file).native(), name);
+        dtype = dtypes[name];
+      }
+      tensors[name] = empty(shape, {dtype, Device::meta});
+    }
+  });
+  return tensors;
+}
+
+bool holds_checkpoint(const fs::path& folder) { return fs::exists(folder / kIndexName); }
+
 void load_optimizer_checkpoint(const fs::path& folder, optim::Optimizer& optimizer, const std::string& prefix) {
   StateDict state = optimizer.blank_state_dict();
   const bool keeps_state = !state.empty();
   with_index(folder, [&](const Json& index) {
+    // Without a prefix, nothing tells the optimizer's tensors from the others.
+    for (const auto& [name, entry] : index.at("tensors").items()) {
+      check<ValueError>(
+          !keeps_state || prefix.empty() || !is_optimizer_state(name, prefix) ||
+              state.contains(name.substr(prefix.size())),
+          "the checkpoint in {} has '{}', for which this optimizer has no place; give it the parameters "
+          "and options of the one that was saved",
+          folder.native(), name);
+    }
     std::erase_if(state, [&](const auto& entry) { return !index.at("tensors").contains(prefix + entry.first); });
     check<ValueError>(
         !keeps_state || !state.empty(), "the checkpoint in {} has no state of this optimizer under the prefix '{}'",

@@ -2,6 +2,7 @@
 //
 // The folder has checkpoint.json, which lists the parts, and a safetensors file for each rank that wrote any. The ranks
 // must all see it. Replacing that one file commits a checkpoint, so a job that is killed leaves the earlier one whole.
+// It has a checksum of itself, and that of each other file.
 #pragma once
 
 #include <filesystem>
@@ -21,8 +22,15 @@ void save_checkpoint(const std::filesystem::path& folder, const StateDict& tenso
 /// missing or a shape differs.
 io::Metadata load_checkpoint(const std::filesystem::path& folder, const StateDict& tensors);
 
+/// A tensor on the meta device for each one that the checkpoint holds, with its dtype and its whole shape.
+StateDict checkpoint_tensors(const std::filesystem::path& folder);
+
+/// Whether a checkpoint has been committed in the folder.
+bool holds_checkpoint(const std::filesystem::path& folder);
+
 /// Restores the `state_dict` of an optimizer, saved with `prefix` before each name. A new optimizer has no state to
-/// fill, so the function above would load nothing. If it keeps state, a checkpoint without any is refused.
+/// fill, so the function above would load nothing. If it keeps state, a checkpoint without any is refused, as is one
+/// with state that it has no place for.
 void load_optimizer_checkpoint(const std::filesystem::path& folder, optim::Optimizer& optimizer,
                                const std::string& prefix = "");
 

@@ -48,6 +48,51 @@ detail::SafetensorsHeader read_header(File& file, const std::string& path) {
   return header;
 }
 
+class Checksum {
+ public:
+  void add(uint64_t word) { sum_ = std::rotl((sum_ ^ word) * 0x9e3779b97f4a7c15, 29); }
+  void add(std::string_view text) { add(stable_hash(text)); }
+
+  void add_elements(const Tensor& tensor) {
+    const Tensor dense = tensor.detach().contiguous();
+    const std::span<const std::byte> bytes = bytes_of(dense);
+    if (tensor.dtype() == DType::boolean) {
+      // Loading turns every byte but 0 into 1.
+      for (const std::byte byte : bytes) add(byte == std::byte{0} ? 0 : 1);
+      return;
+    }
+    const auto add_bytes = [&](size_t first, size_t count) {
+      uint64_t word = 0;
+      std::memcpy(&word, &bytes[first], count);
+      add(word);
+    };
+    size_t done = 0;
+    for (; done + sizeof(sum_) <= bytes.size(); done += sizeof(sum_)) add_bytes(done, sizeof(sum_));
+    if (done < bytes.size()) add_bytes(done, bytes.size() - done);
+  }
+
+  std::string text() const { return fmt::format("{:016x}", sum_); }
+
+ private:
+  uint64_t sum_ = 0;
+};
+
+std::string full_checksum_of(const StateDict& tensors, const Metadata& metadata) {
+  Checksum sum;
+  for (const auto& [key, value] : metadata) {
+    if (key == kFullChecksumKey) continue;
+    sum.add(key);
+    sum.add(value);
+  }
+  for (const auto& [name, tensor] : tensors) {
+    sum.add(name);
+    sum.add(fmt::format("{}", tensor.dtype()));
+    for (const int64_t size : tensor.sizes()) sum.add(size);
+    sum.add_elements(tensor);
+  }
+  return sum.text();
+}
+
 }  // namespace
 
 Safetensors load_safetensors(const std::filesystem::path& path) {
@@ -122,29 +167,26 @@ void save_safetensors(const std::filesystem::path& path, const StateDict& tensor
 }
 
 std::string checksum_of(const StateDict& tensors) {
-  uint64_t sum = 0;
-  const auto add_word = [&](uint64_t word) { sum = std::rotl((sum ^ word) * 0x9e3779b97f4a7c15, 29); };
+  Checksum sum;
   for (const auto& [name, tensor] : tensors) {
-    add_word(stable_hash(name));
-    if (tensor.dtype() == DType::boolean) continue;  // Loading may change their bytes.
-    const Tensor dense = tensor.detach().contiguous();
-    const std::span<const std::byte> bytes = bytes_of(dense);
-    const auto add_bytes = [&](size_t first, size_t count) {
-      uint64_t word = 0;
-      std::memcpy(&word, &bytes[first], count);
-      add_word(word);
-    };
-    size_t done = 0;
-    for (; done + sizeof(sum) <= bytes.size(); done += sizeof(sum)) add_bytes(done, sizeof(sum));
-    if (done < bytes.size()) add_bytes(done, bytes.size() - done);
+    sum.add(name);
+    if (tensor.dtype() != DType::boolean) sum.add_elements(tensor);
   }
-  return fmt::format("{:016x}", sum);
+  return sum.text();
+}
+
+Metadata with_full_checksum(const StateDict& tensors, Metadata metadata) {
+  const std::string sum = full_checksum_of(tensors, metadata);
+  metadata[kFullChecksumKey] = sum;
+  return metadata;
 }
 
 void check_checksum(const Safetensors& file, const std::filesystem::path& path) {
-  const auto stated = file.metadata.find(kChecksumKey);
-  check<IoError>(stated == file.metadata.end() || stated->second == checksum_of(file.tensors),
-                 "{} is damaged: its tensors do not match its checksum", path.native());
+  const auto& [tensors, metadata] = file;
+  const bool is_whole =
+      (!metadata.contains(kChecksumKey) || metadata.at(kChecksumKey) == checksum_of(tensors)) &&
+      (!metadata.contains(kFullChecksumKey) || metadata.at(kFullChecksumKey) == full_checksum_of(tensors, metadata));
+  check<IoError>(is_whole, "{} is damaged: its contents do not match its checksum", path.native());
 }
 
 }  // namespace pullback::io

@@ -34,7 +34,13 @@ void save_safetensors(const std::filesystem::path& path, const StateDict& tensor
 /// Tells accidental damage to the names or values of dense tensors, except to bools. It is the same in every release.
 std::string checksum_of(const StateDict& tensors);
 inline constexpr const char* kChecksumKey = "pullback_checksum";
-/// Throws an IoError if the metadata has a checksum under that key, and it is not the tensors'. Loading does not check,
+
+/// Returns `metadata` with a checksum under `kFullChecksumKey`. It covers the rest of the metadata, and the names,
+/// dtypes, shapes and values of all the tensors.
+Metadata with_full_checksum(const StateDict& tensors, Metadata metadata);
+inline constexpr const char* kFullChecksumKey = "pullback_full_checksum";
+
+/// Throws an IoError if the metadata has a checksum under either key, and it is not the file's. Loading does not check,
 /// because other programs change tensors and keep the metadata.
 void check_checksum(const Safetensors& file, const std::filesystem::path& path);
 

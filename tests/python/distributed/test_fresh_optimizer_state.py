@@ -1,4 +1,4 @@
-"""Asking for an optimizer's state before its first step makes that state, and must not change the training."""
+"""Asking for an optimizer's state before its first step shows its first values, and must not change the training."""
 
 import pytest
 
@@ -34,13 +34,10 @@ def test_training_is_the_same_with_and_without_it(name):
     pb.testing.assert_close(trained(name, asks_first=True), trained(name, asks_first=False))
 
 
-@pytest.mark.parametrize("key", ["mu", "mu_product", "eta", "step_size", "sum"])
-def test_a_custom_optimizer_keeps_its_own_first_values(key):
+def test_a_custom_optimizer_is_not_made_to_step():
     class Custom(pb.optim.Optimizer):
         def step(self):
-            for weight in self.param_groups[0]["params"]:
-                self.state[weight].setdefault(key, pb.full_like(weight, 7)).add_(weight.grad)
+            raise AssertionError
 
     model = pb.nn.Linear(1, 1)
-    state = get_optimizer_state_dict(model, Custom(model.parameters(), {"lr": 0.1}))
-    assert state["state"]["weight"][key].item() == 7
+    assert get_optimizer_state_dict(model, Custom(model.parameters(), {"lr": 0.1}))["state"] == {}

@@ -27,6 +27,8 @@ def _encoded(value: Any, name: str) -> Any:
         return value
     if isinstance(value, bytes):
         return {"bytes": _base64(value)}
+    if isinstance(value, io.BytesIO):
+        return {"byte-stream": [_base64(value.getvalue()), value.tell()]}
     if isinstance(value, complex):
         return {"complex": [value.real, value.imag]}
     if isinstance(value, list):
@@ -37,8 +39,8 @@ def _encoded(value: Any, name: str) -> Any:
         if isinstance(value, kind):
             return {kind.__name__: [_encoded(item, name) for item in value]}
     raise TypeError(
-        "a checkpoint holds tensors, numbers, text, bytes, NumPy arrays without objects, and containers of them, "
-        f"but {name} has a {type(value).__name__}"
+        "a checkpoint holds tensors, numbers, text, bytes, BytesIO, NumPy arrays without objects, and containers of "
+        f"them, but {name} has a {type(value).__name__}"
     )
 
 
@@ -48,6 +50,12 @@ def _base64(data: bytes) -> str:
 
 def _bytes(text: str) -> bytes:
     return base64.b64decode(text, validate=True)
+
+
+def _byte_stream(content: list[Any]) -> io.BytesIO:
+    stream = io.BytesIO(_bytes(content[0]))
+    stream.seek(content[1])
+    return stream
 
 
 def _array(text: str) -> Any:
@@ -60,6 +68,7 @@ _DECODERS: dict[str, Callable[[Any], Any]] = {
     "frozenset": frozenset,
     "dict": dict,
     "bytes": _bytes,
+    "byte-stream": _byte_stream,
     "complex": lambda parts: complex(*parts),
     "numpy-array": _array,
     "numpy-scalar": lambda text: _array(text)[()],

@@ -1,18 +1,23 @@
 """The state of models and optimizers, keyed by the parameters' names, which no kind of parallelism changes."""
 
+import copy
+import itertools
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from ..._C import ops as _ops
 from ..._tensor import Tensor
-from ...autograd import no_grad
 from ...nn import Module
 from ...nn.parallel import DistributedDataParallel
-from ...optim import ASGD, Adagrad, NAdam, Optimizer, Rprop
+from ...optim import ASGD, SGD, Adagrad, NAdam, Optimizer, Rprop, SparseAdam
+from ...utils._pytree import tree_map_only
 from .._groups import get_rank, is_initialized
 from .._objects import broadcast_object_list
-from ..tensor import DTensor, distribute_tensor
+from ..tensor import DTensor
+from . import _optimizers
+from ._placing import placed_like
 
 _State = dict[str, Any]
 _Optimizers = Optimizer | Iterable[Optimizer]
@@ -55,14 +60,9 @@ def _parameter_names(model: Module) -> dict[Tensor, str]:
 
 
 def _as_asked(state: Any, options: StateDictOptions | None) -> Any:
-    def whole(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: whole(item) for key, item in value.items()}
-        return value.full_tensor() if isinstance(value, DTensor) else value
-
     if options is None or not options.full_state_dict:
         return state
-    gathered = whole(state)
+    gathered = tree_map_only(DTensor, DTensor.full_tensor, state)
     return {} if options.cpu_offload and is_initialized() and get_rank() != 0 else gathered
 
 
@@ -73,47 +73,36 @@ def _on_every_rank(state: _State, options: StateDictOptions | None) -> _State:
     return box[0]
 
 
-def _placed_like(value: Any, model: Any) -> Any:
-    if (
-        isinstance(model, DTensor)
-        and isinstance(value, Tensor)
-        and not isinstance(value, DTensor)
-        and value.shape == model.shape
-    ):
-        return distribute_tensor(value.detach(), model.device_mesh, model.placements, src_data_rank=None)
-    return value
-
-
 def _listed(optimizers: _Optimizers) -> list[Optimizer]:
     return [optimizers] if isinstance(optimizers, Optimizer) else list(optimizers)
 
 
-def _create_state(optimizer: Optimizer) -> None:
-    """An optimizer makes its state in its first step, but a checkpoint needs tensors to load into."""
-    parameters = [each for group in optimizer.param_groups for each in group["params"] if each.requires_grad]
-    if optimizer.state or any(each.grad is not None for each in parameters):
-        return
-    rates = [(group, group["lr"]) for group in optimizer.param_groups if "lr" in group]
-    for group, _ in rates:
-        group["lr"] = 0.0
-    for each in parameters:
-        each.grad = _ops.zeros_like(each)
-    optimizer.step()
-    optimizer.zero_grad()
-    for group, rate in rates:
-        group["lr"] = rate
-    with no_grad():
-        for group in optimizer.param_groups:
-            first = _first_values(optimizer, group)
-            for state in (optimizer.state.get(each, {}) for each in group["params"]):
-                for name in state.keys() & first.keys():
-                    state[name] = state[name].fill_(first[name]) if isinstance(state[name], Tensor) else first[name]
+def _state_of(optimizer: Optimizer) -> dict[Any, Any]:
+    """For a built-in optimizer that has yet to step, the state that it would start from, which it does not keep.
+
+    Loading then finds tensors that are sharded as the parameters are.
+    """
+    if optimizer.state or not optimizer._has_built_in_step() or isinstance(optimizer, SparseAdam):
+        return optimizer.state
+    trial, state = copy.copy(optimizer), {}
+    trial.state = defaultdict(dict)
+    for group in optimizer.param_groups:
+        for parameter in (each for each in group["params"] if each.requires_grad):
+            stand_in = _ops.zeros_like(parameter)
+            stand_in.grad = _ops.zeros_like(parameter)
+            trial._update_group(group | {"params": [stand_in]})
+            if own := trial.state.pop(stand_in, None):
+                first = _first_values(optimizer, group)
+                state[parameter] = {
+                    name: None if first[name] is None else value.fill_(first[name]) for name, value in own.items()
+                }
+    return state
 
 
-def _first_values(optimizer: Optimizer, group: _State) -> dict[str, float]:
-    """What the state holds before the first step. Names with other meanings elsewhere go by the optimizer's class."""
+def _first_values(optimizer: Optimizer, group: _State) -> dict[str, float | None]:
+    """What the state holds before the first step."""
     zeros = "acc_delta ax exp_avg exp_avg_sq exp_inf grad_avg max_exp_avg_sq momentum_buffer prev square_avg step"
-    first: dict[str, float] = dict.fromkeys(zeros.split(), 0)
+    first: dict[str, float | None] = dict.fromkeys(zeros.split(), 0)
     match optimizer:
         case ASGD():
             first.update(mu=1, eta=float(group["lr"]))
@@ -121,34 +110,22 @@ def _first_values(optimizer: Optimizer, group: _State) -> dict[str, float]:
             first.update(sum=group["initial_accumulator_value"])
         case NAdam():
             first.update(mu_product=1)
+        case SGD() if group["dampening"]:  # The first gradient is not damped, so no buffer stands for none.
+            first.update(momentum_buffer=None)
         case Rprop():
             first.update(step_size=float(group["lr"]))
     return first
 
 
-def _flattened(state: _State) -> _State:
-    flat = {f"state.{name}.{key}": value for name, own in state["state"].items() for key, value in own.items()}
-    for group in state["param_groups"]:
-        for name in group["params"]:
-            flat |= {f"param_groups.{name}.{key}": value for key, value in group.items() if key != "params"}
-    return flat
-
-
-def _nested(flat: _State, optimizers: list[Optimizer], names: dict[Tensor, str]) -> _State:
-    """Undoes `_flattened`. A group takes the settings of its first parameter."""
-    known = set(names.values())
-    parts: dict[str, dict[str, _State]] = {"state": {}, "param_groups": {}}
-    for path, value in flat.items():
-        part, *words = path.split(".")
-        for cut in range(1, len(words)):
-            if part in parts and (name := ".".join(words[:cut])) in known:
-                parts[part].setdefault(name, {})[".".join(words[cut:])] = value
-    groups = [
-        parts["param_groups"][names[group["params"][0]]] if group["params"] else group
-        for optimizer in optimizers
-        for group in optimizer.param_groups
-    ]
-    return {"state": parts["state"], "param_groups": groups}
+def _saved_settings(saved_groups: list[_State], names: list[str], position: int, strict: bool) -> _State:
+    """The settings for the group at `position`, whose parameters have these names."""
+    by_name = {key: group for i, group in enumerate(saved_groups) for key in _optimizers.keys_of(group, i)}
+    if not names:
+        return _optimizers.settings_of(by_name.get(f"#{position}", {}))
+    if strict and (missing := [name for name in names if name not in by_name]):
+        raise ValueError(f"the optimizer's saved state has no parameter {missing[0]!r}")
+    found = {name: _optimizers.settings_of(by_name[name]) for name in names if name in by_name}
+    return _optimizers.common_settings(found) if found else {}
 
 
 def get_model_state_dict(model: Module, *, options: StateDictOptions | None = None) -> _State:
@@ -166,7 +143,7 @@ def set_model_state_dict(model: Module, model_state_dict: _State, *, options: St
     names = {plain: name for name, plain in _plain_names(model, own).items()}
     given = {names.get(key, key): value for key, value in _on_every_rank(model_state_dict, options).items()}
     return model.load_state_dict(
-        {name: _placed_like(value, own.get(name)) for name, value in given.items()},
+        {name: placed_like(value, own.get(name)) for name, value in given.items()},
         strict=options is None or options.strict,
         assign=any(each.is_meta for each in model.parameters()),
     )
@@ -179,34 +156,37 @@ def get_optimizer_state_dict(
     names = _parameter_names(model)
     state: _State = {"state": {}, "param_groups": []}
     for optimizer in _listed(optimizers):
-        _create_state(optimizer)
-        state["state"] |= {names[parameter]: dict(own) for parameter, own in optimizer.state.items()}
+        for key, own in _state_of(optimizer).items():
+            name = names[key] if isinstance(key, Tensor) else key
+            if name in state["state"]:
+                raise ValueError(f"two of the optimizers have state for {name!r}; ask for each one's on its own")
+            state["state"][name] = copy.copy(own) if isinstance(own, dict) else own
         state["param_groups"] += [
             group | {"params": [names[each] for each in group["params"]]} for group in optimizer.param_groups
         ]
-    return _as_asked(_flattened(state) if options and options.flatten_optimizer_state_dict else state, options)
+    is_flat = options is not None and options.flatten_optimizer_state_dict
+    return _as_asked(_optimizers.flattened(state) if is_flat else state, options)
 
 
 def set_optimizer_state_dict(
     model: Module, optimizers: _Optimizers, optim_state_dict: _State, *, options: StateDictOptions | None = None
 ) -> None:
-    """State is matched by name, and groups by their order, or by name if the state is flattened."""
+    """State and settings are matched by the names of the parameters. Whole tensors are cut to fit."""
     names, saved = _parameter_names(model), _on_every_rank(optim_state_dict, options)
-    listed = _listed(optimizers)
     if "param_groups" not in saved:
-        saved = _nested(saved, listed, names)
-    saved_groups = iter(saved["param_groups"])
-    for optimizer in listed:
-        groups = [
-            settings | {"params": [names[each] for each in group["params"]]}
-            for group, settings in zip(optimizer.param_groups, saved_groups, strict=False)
-        ]
-        state = {
-            names[each]: {key: _placed_like(value, each) for key, value in saved["state"][names[each]].items()}
-            for group in optimizer.param_groups
-            for each in group["params"]
-            if names[each] in saved["state"]
-        }
+        saved = _optimizers.nested(saved)
+    saved_names = {name for group in saved["param_groups"] for name in group["params"]}
+    positions, strict = itertools.count(), options is None or options.strict
+    for optimizer in _listed(optimizers):
+        # What belongs to no parameter is the optimizer's own.
+        groups, state = [], {key: own for key, own in saved["state"].items() if key not in saved_names}
+        for group in optimizer.param_groups:
+            own_names = [names[each] for each in group["params"]]
+            settings = _saved_settings(saved["param_groups"], own_names, next(positions), strict)
+            groups.append(settings | {"params": own_names})
+            for name, parameter in zip(own_names, group["params"], strict=True):
+                if name in saved["state"]:
+                    state[name] = placed_like(saved["state"][name], parameter)
         optimizer.load_state_dict({"state": state, "param_groups": groups})
 
 
@@ -226,5 +206,8 @@ def set_state_dict(
     options: StateDictOptions | None = None,
 ) -> Any:
     """Loads the two states that `get_state_dict` gives."""
+    optimizers = _listed(optimizers)
+    if optimizers and any(each.is_meta for each in model.parameters()):
+        raise RuntimeError("set_state_dict: the optimizer would keep the parameters on meta; call to_empty first")
     set_optimizer_state_dict(model, optimizers, optim_state_dict, options=options)
     return set_model_state_dict(model, model_state_dict, options=options)
