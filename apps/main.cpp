@@ -91,7 +91,10 @@ void add_train_flags(CLI::App& command, TrainRequest& request) {
       ->type_name("FOLDER")
       ->check(not_empty());
   auto* resume = command.add_flag("--resume", request.resume, "Continue the run in --out (default: the latest)");
-  command.add_flag("--overwrite", request.overwrite, "Delete the run in --out, and start a new one")->excludes(resume);
+  command
+      .add_flag(
+          "--overwrite", request.overwrite, "Start a new run, which replaces that in --out at its first checkpoint")
+      ->excludes(resume);
   const auto add_switch = [&](const char* flags, std::optional<bool>& field, const char* help) {
     command.add_flag_function(flags, [&field](int64_t sign) { field = sign > 0; }, help)->take_last();
   };
@@ -225,6 +228,7 @@ int run_program(int argc, char** argv) {
   }
   if (generate->parsed()) {
     if (generation.model.empty()) generation.model = latest_default_model();
+    finish_interrupted_overwrite(generation.model);
     run_generate(generation);
   } else if (schedule->parsed()) {
     run_schedule(scheduling);

@@ -9,6 +9,7 @@ Continuation::Continuation(const Gpt2& model, const ModelDescription& descriptio
                            const SamplingOptions& sampling)
     : model_(model),
       vocabulary_(std::min(model.config().vocabulary, description.tokenizer.size())),
+      end_tokens_(description.end_tokens()),
       sampler_(sampling),
       cache_(model.config()),
       window_(std::move(prompt)) {
@@ -28,7 +29,7 @@ std::optional<Token> Continuation::next() {
   logits_ = model_.next_logits(tensor(unread), cache_).contiguous();
 
   const Token token = window_.emplace_back(sampler_(logits()));
-  if (std::ranges::count(model_.config().end_tokens, token) > 0) return std::nullopt;
+  if (std::ranges::count(end_tokens_, token) > 0) return std::nullopt;
   return token;
 }
 

@@ -26,6 +26,7 @@ class Continuation {
  private:
   const Gpt2& model_;
   int64_t vocabulary_;  ///< Leaves out rows that only pad the embedding.
+  std::vector<Token> end_tokens_;
   Sampler sampler_;
   KeyValueCache cache_;
   std::vector<Token> window_;  ///< What the model sees: the tokens in the cache, and those that it has yet to read.

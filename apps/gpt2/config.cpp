@@ -74,14 +74,23 @@ Gpt2Config parse_config(std::string_view text, const std::string& name) {
   config.scale_by_layer = root["scale_attn_by_inverse_layer_idx"].boolean(config.scale_by_layer);
   config.tied_head = root["tie_word_embeddings"].boolean(config.tied_head);
 
-  const auto first_token = [&](std::string_view key) -> std::optional<Token> {
-    const auto tokens = parse_special_tokens(root[key], config.vocabulary);
+  // An absent key, unlike a null one, stands for GPT-2's <|endoftext|>.
+  const Json end_of_text = 50256;
+  const auto delimiters = [&](const char* key) {
+    return parse_special_tokens(document.contains(key) ? root[key] : JsonView(end_of_text, name), config.vocabulary);
+  };
+  const auto first_of = [](const std::vector<Token>& tokens) {
     return tokens.empty() ? std::nullopt : std::optional(tokens[0]);
   };
-  config.start_token = first_token("bos_token_id");
-  config.padding_token = first_token("pad_token_id");
-  config.end_tokens = parse_special_tokens(root["eos_token_id"], config.vocabulary);
+  config.start_token = first_of(delimiters("bos_token_id"));
+  config.padding_token = first_of(parse_special_tokens(root["pad_token_id"], config.vocabulary));
+  config.end_tokens = delimiters("eos_token_id");
   return config;
+}
+
+std::vector<Token> parse_generation_end_tokens(std::string_view text, const std::string& name, int64_t vocabulary) {
+  const Json document = parse_json(text, name);
+  return parse_special_tokens(JsonView(document, name)["eos_token_id"], vocabulary);
 }
 
 std::string format_config(const Gpt2Config& config) {

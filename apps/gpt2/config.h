@@ -39,6 +39,9 @@ struct Gpt2Config {
 /// Honours each key that changes the mathematics, or refuses it by name. Errors call the text `name`.
 Gpt2Config parse_config(std::string_view text, const std::string& name);
 
+/// The end tokens that the text of a generation_config.json names.
+std::vector<Token> parse_generation_end_tokens(std::string_view text, const std::string& name, int64_t vocabulary);
+
 std::string format_config(const Gpt2Config& config);
 
 }  // namespace pullback::apps

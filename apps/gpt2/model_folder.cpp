@@ -56,6 +56,14 @@ std::vector<Token> ModelDescription::encode(std::string_view text) const {
   return tokens;
 }
 
+std::vector<Token> ModelDescription::end_tokens() const {
+  const auto file = tokenizer_files.contents.find(kGenerationConfigFileName);
+  if (file == tokenizer_files.contents.end()) return config.end_tokens;
+  const std::vector<Token> named =
+      parse_generation_end_tokens(file->second, tokenizer_files.folder / file->first, config.vocabulary);
+  return named.empty() ? config.end_tokens : named;
+}
+
 ModelDescription read_description(const std::filesystem::path& folder) {
   check<IoError>(is_directory(folder), "{} is not a model folder: {}", folder.native(),
                  exists(folder) ? "it is a file" : "there is no such folder");
@@ -63,7 +71,9 @@ ModelDescription read_description(const std::filesystem::path& folder) {
   Gpt2Config config = parse_config(read_description_text(config_path), config_path);
   TokenizerFiles files = read_tokenizer_files(folder);
   Tokenizer tokenizer = parse_tokenizer(files);
-  return {std::move(config), std::move(files), std::move(tokenizer)};
+  ModelDescription description{std::move(config), std::move(files), std::move(tokenizer)};
+  description.end_tokens();  // A bad file is reported before a run, not when it draws its closing sample.
+  return description;
 }
 
 void write_description(const std::filesystem::path& folder, const ModelDescription& description) {

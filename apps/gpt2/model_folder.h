@@ -20,6 +20,9 @@ struct ModelDescription {
 
   /// Throws if the text holds a token that the tokenizer has and the model has not, as an added one may be.
   std::vector<Token> encode(std::string_view text) const;
+
+  /// Those of generation_config.json if it names any, and otherwise those of config.json.
+  std::vector<Token> end_tokens() const;
 };
 
 ModelDescription read_description(const std::filesystem::path& folder);

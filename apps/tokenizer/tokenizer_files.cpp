@@ -40,6 +40,7 @@ class VocabularyParser {
     read_config(document("tokenizer_config.json"));
     add_special_tokens(document("special_tokens_map.json"));
     add_special_token("<|endoftext|>");
+    if (!has("tokenizer.json")) check_no_merge_is_missing();
     return std::move(vocabulary_);
   }
 
@@ -113,7 +114,9 @@ class VocabularyParser {
   }
 
   void read_merge_lines() {
-    std::istringstream lines(files_.contents.at("merges.txt"));
+    const std::string& text = files_.contents.at("merges.txt");
+    check<ValueError>(text.find_first_not_of(" \t\n") != std::string::npos, "{} is empty", path_of("merges.txt"));
+    std::istringstream lines(text);
     int64_t number = 0;
     for (std::string line; std::getline(lines, line);) {
       if (++number == 1 && line.starts_with("#version")) continue;
@@ -127,6 +130,22 @@ class VocabularyParser {
     check<ValueError>(ids_.size() <= 256 + merges + merges / 20 + 64,
                       "{} is truncated: it has {} merges for the {} tokens of vocab.json", path_of("merges.txt"),
                       merges, ids_.size());
+  }
+
+  /// Merges come in the order of the tokens that they make, so the token after the last of those is no ordinary pair.
+  void check_no_merge_is_missing() const {
+    const std::pair<const std::string, Token>* next = nullptr;
+    for (const auto& entry : ids_) {
+      const auto& [symbol, id] = entry;
+      if (id <= last_merged_ || vocabulary_.bytes.at(id).size() == 1 || vocabulary_.added.contains(symbol)) continue;
+      if (next == nullptr || id < next->second) next = &entry;
+    }
+    if (next == nullptr) return;
+    const auto& [symbol, id] = *next;
+    for (size_t cut = 1; cut < symbol.size(); ++cut) {
+      check<ValueError>(!ids_.contains(symbol.substr(0, cut)) || !ids_.contains(symbol.substr(cut)),
+                        "{} is truncated: it has no merge for token {} of vocab.json", path_of("merges.txt"), id);
+    }
   }
 
   /// Symbols spell white space with other characters, so any in `rule` only separates them. A blank rule is skipped.
@@ -144,6 +163,7 @@ class VocabularyParser {
       return false;
     }
     vocabulary_.merges.add(ids_[left], ids_[right], ids_[left + right]);
+    last_merged_ = std::max(last_merged_, ids_[left + right]);
     return true;
   }
 
@@ -173,6 +193,7 @@ class VocabularyParser {
   const TokenizerFiles& files_;
   std::map<std::string, Json> documents_;
   std::unordered_map<std::string, Token> ids_;
+  Token last_merged_ = -1;  ///< The highest token that a merge makes.
   Vocabulary vocabulary_;
 };
 

@@ -12,9 +12,13 @@
 
 namespace pullback::apps {
 
+/// It names special tokens too, and travels with the tokenizer's files.
+inline constexpr std::string_view kGenerationConfigFileName = "generation_config.json";
+
+/// `python/pullback/_cli/hub.py` fetches each of these.
 inline constexpr auto kTokenizerFileNames = std::to_array<std::string_view>(
     {"tokenizer.json", "vocab.json", "merges.txt", "tokenizer_config.json", "special_tokens_map.json",
-     "added_tokens.json", "chat_template.jinja"});
+     "added_tokens.json", "chat_template.jinja", kGenerationConfigFileName});
 
 /// Kept as text, so that a fine-tuned model hands on its tokenizer with the parts that only `transformers` reads.
 struct TokenizerFiles {

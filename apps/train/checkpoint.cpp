@@ -3,36 +3,40 @@
 #include <charconv>
 #include <string>
 
-#include "apps/gpt2/file_names.h"
-
 namespace pullback::apps {
 namespace {
 
 constexpr const char* kCheckpointVersionKey = "pullback_checkpoint";
-constexpr const char* kCheckpointVersion = "1";
+constexpr const char* kCheckpointVersion = "2";
+/// Its checksum covers only the names and values of the tensors.
+constexpr const char* kFirstCheckpointVersion = "1";
 
 /// Whether `pullback train` has saved the file. Throws if a later release has.
 bool has_version(const io::Metadata& metadata, const std::filesystem::path& path) {
   const auto version = metadata.find(kCheckpointVersionKey);
   if (version == metadata.end()) return false;
-  check<ValueError>(version->second == kCheckpointVersion,
-                    "{} is a checkpoint of version {}, but this release of Pullback reads only version {}",
+  check<ValueError>(version->second == kCheckpointVersion || version->second == kFirstCheckpointVersion,
+                    "{} is a checkpoint of version {}, but this release of Pullback reads only versions 1 to {}",
                     path.native(), version->second, kCheckpointVersion);
   return true;
 }
 
 void save_part(const std::filesystem::path& path, int64_t step, const StateDict& tensors) {
-  io::save_safetensors(
-      path, tensors,
-      {{"format", "pt"},
-       {kCheckpointVersionKey, kCheckpointVersion},
-       {"step", std::to_string(step)},
-       {io::kChecksumKey, io::checksum_of(tensors)}});
+  const io::Metadata metadata{
+      {"format", "pt"}, {kCheckpointVersionKey, kCheckpointVersion}, {"step", std::to_string(step)}};
+  io::save_safetensors(path, tensors, io::with_full_checksum(tensors, metadata));
 }
 
-StateDict load_part(const std::filesystem::path& path) {
+StateDict load_part(const std::filesystem::path& path, int64_t step) {
   io::Safetensors file = io::load_safetensors(path);
-  if (has_version(file.metadata, path)) io::check_checksum(file, path);
+  if (has_version(file.metadata, path)) {
+    check<IoError>(
+        file.metadata.contains(io::kFullChecksumKey) || file.metadata[kCheckpointVersionKey] == kFirstCheckpointVersion,
+        "{} is damaged: it has no checksum", path.native());
+    check<IoError>(file.metadata["step"] == std::to_string(step), "{} is damaged or misplaced: it is not from step {}",
+                   path.native(), step);
+  }
+  io::check_checksum(file, path);
   return std::move(file.tensors);
 }
 
@@ -40,7 +44,7 @@ StateDict load_part(const std::filesystem::path& path) {
 
 std::optional<int64_t> checkpoint_step(const RunFolder& folder) {
   if (!folder.has_checkpoint()) return std::nullopt;
-  const std::string path = folder.path() / kWeightsFileName;
+  const std::string path = folder.weights_file();
   io::Metadata metadata = io::load_safetensors_metadata(path);
   const std::string& digits = metadata["step"];
   int64_t step = -1;
@@ -54,20 +58,21 @@ void save_checkpoint(RunFolder& folder, int64_t step, const StateDict& weights,
                      const std::optional<StateDict>& optimizer) {
   try {
     if (optimizer) save_part(folder.optimizer_file(step), step, *optimizer);
-    save_part(folder.path() / kWeightsFileName, step, weights);
+    save_part(folder.weights_file(), step, weights);
   } catch (const IoError&) {
     // On a full disk, the half that was written holds room that the user needs. The folder says which half that is.
     folder.remove_leftovers(checkpoint_step(folder));
     throw;
   }
+  folder.replace_earlier_run();
   folder.remove_leftovers(step);
 }
 
-void check_weights_intact(const RunFolder& folder) { load_part(folder.path() / kWeightsFileName); }
+void check_weights_intact(const RunFolder& folder, int64_t step) { load_part(folder.weights_file(), step); }
 
 void restore_optimizer(const RunFolder& folder, int64_t step, Trainer& trainer) {
   const std::filesystem::path path = folder.optimizer_file(step);
-  const StateDict state = load_part(path);
+  const StateDict state = load_part(path, step);
   try {
     trainer.restore_optimizer(state);
   } catch (const ValueError& error) {

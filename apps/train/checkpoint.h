@@ -20,7 +20,7 @@ std::optional<int64_t> checkpoint_step(const RunFolder& folder);
 void save_checkpoint(RunFolder& folder, int64_t step, const StateDict& weights,
                      const std::optional<StateDict>& optimizer);
 
-void check_weights_intact(const RunFolder& folder);
+void check_weights_intact(const RunFolder& folder, int64_t step);
 
 void restore_optimizer(const RunFolder& folder, int64_t step, Trainer& trainer);
 

@@ -29,7 +29,7 @@ void check_fits_in_memory(const Gpt2& model, const TrainSettings& settings) {
 Gpt2 starting_model(const RunPlan& plan, const RunFolder& folder) {
   Gpt2 model(plan.description.config);
   check_fits_in_memory(model, plan.settings);
-  if (plan.checkpoint && is_lead()) check_weights_intact(folder);
+  if (plan.checkpoint && is_lead()) check_weights_intact(folder, *plan.checkpoint);
   if (plan.checkpoint || !plan.record.init.empty()) {
     load_weights(plan.checkpoint ? folder.path() : plan.record.init, model);
   } else {
@@ -40,10 +40,10 @@ Gpt2 starting_model(const RunPlan& plan, const RunFolder& folder) {
 }
 
 void prepare_folder(RunFolder& folder, const RunPlan& plan) {
-  if (!plan.checkpoint) folder.clear();
+  if (!plan.checkpoint) folder.begin_new_run();
   folder.remove_leftovers(plan.checkpoint);
   io::replace_file(folder.record_file(), format_run_record(plan.record));
-  if (!plan.checkpoint) write_description(folder.path(), plan.description);
+  if (!plan.checkpoint) write_description(folder.working_path(), plan.description);
 }
 
 void announce(const RunPlan& plan, const Gpt2& model, const RunFolder& folder, int64_t ranks) {
@@ -87,7 +87,7 @@ void draw_last_step(const pipelining::Executor& pipeline, const Parallelism& par
 }
 
 /// Until then the other ranks wait, so that a bad request is reported once.
-void release_other_ranks(const RunFolder& folder) { distributed::broadcast_bytes(folder.path().native(), 0); }
+void release_other_ranks(const RunFolder& folder) { distributed::broadcast_bytes(folder.working_path().native(), 0); }
 
 int train_as_planned(const TrainRequest& request, const RunPlan& plan, RunFolder& folder) {
   const TrainSettings& settings = plan.settings;
@@ -146,6 +146,7 @@ int run_train(const TrainRequest& request) {
   if (!is_lead()) return follow_lead(request);
   check<UsageError>(ranks == request.parallelism.ranks(), "the launcher has started {} ranks, but the flags ask for {}",
                     ranks, request.parallelism.ranks());
+  if (!request.init.empty()) finish_interrupted_overwrite(request.init);
   RunFolder folder(!request.out.empty() ? request.out
                    : request.resume     ? latest_default_folder()
                                         : next_default_folder());

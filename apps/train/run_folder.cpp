@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <limits>
+#include <map>
 #include <string_view>
 #include <system_error>
 #include <utility>
@@ -17,6 +18,16 @@ namespace pullback::apps {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr std::string_view kRecordFileName = "run.json";
+constexpr std::string_view kLogFileName = "log.jsonl";
+constexpr std::string_view kCurveFileName = "loss.svg";
+constexpr std::string_view kNextRunName = ".next-run";
+
+bool has_weights(const fs::path& folder) {
+  std::error_code unreadable;
+  return fs::exists(folder / kWeightsFileName, unreadable);
+}
 
 /// The N of a name that is `prefix`, N and `suffix`.
 std::optional<int64_t> number_in(std::string_view name, std::string_view prefix, std::string_view suffix) {
@@ -34,7 +45,7 @@ int64_t highest_run_number(bool with_weights = false) {
   int64_t highest = 0;
   std::error_code missing;
   for (const fs::path& entry : fs::directory_iterator(default_folder(0).parent_path(), missing)) {
-    if (std::error_code unreadable; with_weights && !fs::exists(entry / kWeightsFileName, unreadable)) continue;
+    if (with_weights && !has_weights(entry) && !has_weights(entry / kNextRunName)) continue;
     highest = std::max(highest, number_in(entry.filename().native(), "run-", "").value_or(0));
   }
   return highest;
@@ -48,8 +59,53 @@ bool is_tokenizer_file(const fs::path& file) {
   return std::ranges::count(kTokenizerFileNames, file.filename().native()) > 0;
 }
 
-std::vector<std::string> written_tokenizer_files(const RunFolder& folder) {
-  return read_run_record(folder.record_file()).value_or(RunRecord()).tokenizer_files;
+std::vector<std::string> written_tokenizer_files(const fs::path& folder) {
+  return read_run_record(folder / kRecordFileName).value_or(RunRecord()).tokenizer_files;
+}
+
+/// All that the folder's run wrote but its record and its weights.
+std::vector<fs::path> other_files_of_run(const fs::path& folder) {
+  const std::vector<std::string> written = written_tokenizer_files(folder);
+  std::vector<fs::path> files;
+  for (const fs::path& file : fs::directory_iterator(folder)) {
+    const std::string name = file.filename();
+    if (name == kRecordFileName || name == kWeightsFileName) continue;
+    if (is_tokenizer_file(file) ? std::ranges::count(written, name) > 0 : is_run_file(name)) files.push_back(file);
+  }
+  return files;
+}
+
+/// The name and the contents of the run's config.json and of each of its tokenizer files.
+std::map<fs::path, std::string> description_of_run(const fs::path& folder) {
+  std::map<fs::path, std::string> contents;
+  for (const fs::path& file : other_files_of_run(folder)) {
+    if (file.filename() == kConfigFileName || is_tokenizer_file(file)) contents[file.filename()] = io::read_file(file);
+  }
+  return contents;
+}
+
+/// Moves the run in the subfolder up. After a crash at any point, another call finishes the job.
+void move_next_run_up(const fs::path& folder) {
+  const fs::path next = folder / kNextRunName;
+  const auto sync = [&] { io::File(folder, io::File::Mode::read).sync(); };
+  const auto move_up = [&](const fs::path& name) { fs::rename(next / name, folder / name); };
+  // Only the earlier record tells which files are the earlier run's, so they go before it does.
+  if (fs::exists(next / kRecordFileName)) {
+    // Another program must never find the earlier weights beside the description of another model.
+    if (description_of_run(folder) != description_of_run(next)) fs::remove(folder / kWeightsFileName);
+    for (const fs::path& file : other_files_of_run(folder)) {
+      if (!fs::exists(next / file.filename())) fs::remove(file);
+    }
+    sync();
+    move_up(kRecordFileName);
+  }
+  for (const fs::path& file : std::vector<fs::path>(fs::directory_iterator(next), {})) {
+    if (file.filename() != kWeightsFileName && is_run_file(file.filename())) move_up(file.filename());
+  }
+  sync();
+  move_up(kWeightsFileName);
+  sync();
+  fs::remove_all(next);
 }
 
 [[noreturn]] void refuse_to_replace(const fs::path& file) {
@@ -90,6 +146,11 @@ std::vector<fs::path> create_folders(const fs::path& path) {
 
 }  // namespace
 
+bool is_run_file(const std::string& name) {
+  return name == kConfigFileName || name == kWeightsFileName || name == kRecordFileName || name == kLogFileName ||
+         name == kCurveFileName || is_tokenizer_file(name) || optimizer_step(name);
+}
+
 fs::path next_default_folder() { return default_folder(highest_run_number() + 1); }
 
 fs::path latest_default_folder() {
@@ -104,23 +165,41 @@ fs::path latest_default_model() {
   return default_folder(number);
 }
 
+void finish_interrupted_overwrite(const fs::path& path) {
+  if (!has_weights(path / kNextRunName)) return;
+  // A run that still lives holds the lock, and finishes the move itself.
+  if (io::File folder(path, io::File::Mode::read); folder.try_lock() && has_weights(path / kNextRunName))
+    move_next_run_up(path);
+}
+
 RunFolder::RunFolder(fs::path path, bool lock)
-    : path_(std::move(path)), created_(create_folders(path_)), lock_(path_, io::File::Mode::read) {
+    : path_(std::move(path)),
+      working_path_(path_),
+      created_(create_folders(path_)),
+      lock_(path_, io::File::Mode::read) {
   check<IoError>(
       !lock || lock_.try_lock(), "another process is training in {}; stop it, or choose another --out", path_.native());
+  if (!lock) return;
+  if (has_weights(path_ / kNextRunName)) move_next_run_up(path_);
+  fs::remove_all(path_ / kNextRunName);
 }
 
-RunFolder::~RunFolder() { remove_if_empty(created_); }
-
-fs::path RunFolder::optimizer_file(int64_t step) const { return path_ / fmt::format("optimizer-{}.safetensors", step); }
-
-bool RunFolder::has_checkpoint() const { return fs::exists(path_ / kWeightsFileName); }
-
-bool RunFolder::is_run_file(const std::string& name) const {
-  const fs::path file = path_ / name;
-  return name == kConfigFileName || name == kWeightsFileName || is_tokenizer_file(file) || file == record_file() ||
-         file == log_file() || file == curve_file() || optimizer_step(file);
+RunFolder::~RunFolder() {
+  std::error_code ignored;
+  if (keeps_earlier_run() && !has_weights(working_path_)) fs::remove_all(working_path_, ignored);
+  remove_if_empty(created_);
 }
+
+fs::path RunFolder::record_file() const { return working_path_ / kRecordFileName; }
+fs::path RunFolder::log_file() const { return working_path_ / kLogFileName; }
+fs::path RunFolder::curve_file() const { return working_path_ / kCurveFileName; }
+fs::path RunFolder::weights_file() const { return working_path_ / kWeightsFileName; }
+
+fs::path RunFolder::optimizer_file(int64_t step) const {
+  return working_path_ / fmt::format("optimizer-{}.safetensors", step);
+}
+
+bool RunFolder::has_checkpoint() const { return fs::exists(weights_file()); }
 
 void RunFolder::check_free(bool overwrite) const {
   if (read_run_record(record_file())) {
@@ -147,24 +226,29 @@ void RunFolder::check_weights_remain() const {
 }
 
 void RunFolder::check_may_write(std::span<const std::string> tokenizer_files) const {
-  const std::vector<std::string> written = written_tokenizer_files(*this);
+  const std::vector<std::string> written = written_tokenizer_files(path_);
   for (const std::string& name : tokenizer_files) {
     if (fs::exists(path_ / name) && std::ranges::count(written, name) == 0) refuse_to_replace(path_ / name);
   }
 }
 
-void RunFolder::clear() {
-  const std::vector<std::string> written = written_tokenizer_files(*this);
-  // The weights go first: without them, whatever a crash leaves is no checkpoint.
-  fs::remove(path_ / kWeightsFileName);
-  for (const fs::path& file : fs::directory_iterator(path_)) {
-    if (is_tokenizer_file(file) && std::ranges::count(written, file.filename().native()) == 0) continue;
-    if (is_run_file(file.filename()) && file != record_file()) fs::remove(file);
+void RunFolder::begin_new_run() {
+  if (has_checkpoint()) {
+    fs::create_directory(path_ / kNextRunName);
+    working_path_ = path_ / kNextRunName;
+  } else {
+    for (const fs::path& file : other_files_of_run(path_)) fs::remove(file);
   }
 }
 
+void RunFolder::replace_earlier_run() {
+  if (!keeps_earlier_run()) return;
+  move_next_run_up(path_);
+  working_path_ = path_;
+}
+
 void RunFolder::remove_leftovers(std::optional<int64_t> step) {
-  for (const fs::path& file : fs::directory_iterator(path_)) {
+  for (const fs::path& file : fs::directory_iterator(working_path_)) {
     const auto target = io::Replacement::target_of(file);
     if (target ? is_run_file(target->filename()) : optimizer_step(file) && optimizer_step(file) != step)
       fs::remove(file);

@@ -44,7 +44,7 @@ void check_timeline_can_be_written(const std::filesystem::path& stem, const RunF
       is_directory(parent), "--timeline is {}, but there is no folder {}", stem.native(), parent.native());
   for (const char* extension : {".svg", ".json"}) {
     const std::string name = stem.filename().native() + extension;
-    check<UsageError>(!equivalent(parent, folder.path()) || !folder.is_run_file(name),
+    check<UsageError>(!equivalent(parent, folder.path()) || !is_run_file(name),
                       "--timeline is {}, and would replace the run's {}", stem.native(), name);
   }
 }

@@ -2,13 +2,27 @@
 
 #include "apps/text/json.h"
 #include "apps/text/text_file.h"
+#include "apps/text/utf8.h"
 #include "pullback/base/error.h"
 
 namespace pullback::apps {
 namespace {
 
 constexpr const char* kRunVersionKey = "pullback_run";
-constexpr int64_t kRunVersion = 1;
+constexpr int64_t kRunVersion = 2;  // Version 1 cannot hold a path that is not UTF-8.
+
+/// JSON has only Unicode text, so any other path is a list of its bytes.
+Json path_to_json(const std::filesystem::path& path) {
+  const std::string& name = path.native();
+  return is_utf8(name) ? Json(name) : Json(std::vector<uint8_t>(name.begin(), name.end()));
+}
+
+std::filesystem::path path_from_json(const JsonView& path) {
+  if (!path.raw().is_array()) return path.string();
+  std::string name;
+  for (const JsonView& byte : path.elements()) name += static_cast<char>(byte.integer(1, 255));
+  return name;
+}
 
 }  // namespace
 
@@ -22,9 +36,9 @@ std::string format_run_record(const RunRecord& record) {
   Json json;
   json[kRunVersionKey] = kRunVersion;
   json["text"] = Json::array();
-  for (const auto& file : record.text_files) json["text"].push_back(std::filesystem::absolute(file).native());
+  for (const auto& file : record.text_files) json["text"].push_back(path_to_json(std::filesystem::absolute(file)));
   json["text_fingerprint"] = record.text_fingerprint;
-  json["init"] = record.init.empty() ? Json() : Json(std::filesystem::weakly_canonical(record.init).native());
+  json["init"] = record.init.empty() ? Json() : path_to_json(std::filesystem::weakly_canonical(record.init));
   json["tokenizer_files"] = record.tokenizer_files;
   json["compile"] = record.mode.compile;
   json["bf16"] = record.mode.bf16;
@@ -34,7 +48,7 @@ std::string format_run_record(const RunRecord& record) {
       json["settings"][name] = setting.is_whole() ? Json(static_cast<int64_t>(value)) : Json(value);
     }
   }
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+  return json.dump(2) + '\n';
 }
 
 std::optional<RunRecord> read_run_record(const std::filesystem::path& path) {
@@ -42,12 +56,13 @@ std::optional<RunRecord> read_run_record(const std::filesystem::path& path) {
   const Json document = parse_json(read_text(path), path.native());
   if (!document.contains(kRunVersionKey)) return std::nullopt;
   const JsonView root(document, path);
-  if (root[kRunVersionKey].raw() != kRunVersion) {
-    root[kRunVersionKey].reject(fmt::format("this release of Pullback reads only version {}", kRunVersion));
+  if (root[kRunVersionKey].raw() != 1 && root[kRunVersionKey].raw() != kRunVersion) {
+    root[kRunVersionKey].reject(fmt::format("this release of Pullback reads only versions 1 to {}", kRunVersion));
   }
 
-  RunRecord record{.text_fingerprint = root["text_fingerprint"].string(), .init = root["init"].string("")};
-  for (const JsonView& file : root["text"].elements()) record.text_files.emplace_back(file.string());
+  RunRecord record{.text_fingerprint = root["text_fingerprint"].string()};
+  if (!root["init"].is_null()) record.init = path_from_json(root["init"]);
+  for (const JsonView& file : root["text"].elements()) record.text_files.push_back(path_from_json(file));
   for (const JsonView& name : root["tokenizer_files"].elements()) record.tokenizer_files.push_back(name.string());
   record.mode = {.compile = root["compile"].boolean(false), .bf16 = root["bf16"].boolean(false)};
   for (const Setting& setting : all_settings()) {

@@ -42,8 +42,9 @@ class TrainingLoop {
 
   int64_t step() const { return step_; }
   std::string what_remains() const {
-    return saved_ ? fmt::format("{} keeps the checkpoint of step {}", folder_.path().native(), *saved_)
-                  : "no checkpoint was saved";
+    if (saved_) return fmt::format("{} keeps the checkpoint of step {}", folder_.path().native(), *saved_);
+    if (!folder_.keeps_earlier_run()) return "no checkpoint was saved";
+    return fmt::format("no checkpoint was saved, and {} keeps the earlier run", folder_.path().native());
   }
 
  private:

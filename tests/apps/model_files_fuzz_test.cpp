@@ -45,6 +45,13 @@ TEST(Fuzz, ConfigJson) {
   });
 }
 
+TEST(Config, KeepsTheEndTokenThatAnAbsentKeyStandsFor) {
+  const auto rewritten = [](std::string_view text) { return parse_config(format_config(parse_config(text, "")), ""); };
+  EXPECT_EQ(rewritten("{}").end_tokens, std::vector<Token>{50256});
+  EXPECT_EQ(rewritten("{}").start_token, 50256);
+  EXPECT_TRUE(rewritten(R"({"eos_token_id": null})").end_tokens.empty());
+}
+
 TEST(Fuzz, TextEncodings) {
   using namespace std::string_literals;
   for (const std::string& sample : {"\xEF\xBB\xBFZo\xC3\xAB\r\n"s, "\xFF\xFEZ\0=\xD8P\xDF\r\0\n\0"s, "\0Z\0o\0 \0\n"s,

@@ -1,5 +1,6 @@
 """Checkpoints: whatever stops a run, it resumes to the same bits."""
 
+import os
 import resource
 import shutil
 import signal
@@ -179,11 +180,11 @@ def test_refuses_later_versions_and_damaged_state(stopped):
     (optimizer,) = stopped.glob("optimizer-*")
     optimizer.write_bytes(optimizer.read_bytes()[:-1])
     assert f"{optimizer.name} is truncated" in refuse(*resume)
-    weights = weights_of(stopped).replace(b'"pullback_checkpoint":"1"', b'"pullback_checkpoint":"2"')
+    weights = weights_of(stopped).replace(b'"pullback_checkpoint":"2"', b'"pullback_checkpoint":"3"')
     (stopped / "model.safetensors").write_bytes(weights)
-    assert "checkpoint of version 2" in refuse(*resume)
-    edit_json(stopped / "run.json", pullback_run=2)
-    assert "reads only version 1" in refuse(*resume)
+    assert "checkpoint of version 3" in refuse(*resume)
+    edit_json(stopped / "run.json", pullback_run=3)
+    assert "reads only versions 1 to 2" in refuse(*resume)
 
 
 def test_refuses_a_folder_in_use(flags, tmp_path):
@@ -235,8 +236,11 @@ def test_refuses_a_checkpoint_whose_values_or_version_have_changed(stopped, patt
     whole = file.read_bytes()
     file.write_bytes(whole[:-64] + bytes(64))
     assert f"{file.name} is damaged" in refuse("train", "--resume", "--out", stopped)
-    file.write_bytes(whole.replace(b'"pullback_checkpoint":"1"', b'"pullback_checkpoint":"2"'))
-    assert "of version 2" in refuse("train", "--resume", "--out", stopped)
+    file.write_bytes(whole.replace(b'"pullback_checkpoint":"2"', b'"pullback_checkpoint":"3"'))
+    assert "of version 3" in refuse("train", "--resume", "--out", stopped)
+    for old, new in [(b'"F32"', b'"I32"'), (b'"pt"', b'"tf"'), (b"checksum", b"checksun"), (b'":"2"', b'":"1"')]:
+        file.write_bytes(whole.replace(old, new, 1))
+        assert f"{file.name} is damaged" in refuse("train", "--resume", "--out", stopped)
 
 
 def test_resumes_in_the_precision_that_it_had(flags, tmp_path):
@@ -261,3 +265,12 @@ def test_keeps_a_log_that_an_editor_saved_as_utf_16(stopped, uninterrupted):
 def test_refuses_a_timeline_that_it_must_not_or_cannot_write(flags, tmp_path, stem, cause):
     assert cause in refuse("train", *flags, "--out", tmp_path, "--timeline", tmp_path / stem, status=2)
     assert not any(tmp_path.iterdir())
+
+
+def test_resumes_with_file_names_that_are_not_utf_8(trained, text, tmp_path):
+    folder = tmp_path / os.fsdecode(b"caf\xe9")
+    init = shutil.copytree(trained, folder)
+    train = ("--text", shutil.copy(text, folder), "--init", init, "--context", 16, "--steps", 10**6, "--threads", 1)
+    stop_at(3, signal.SIGKILL, tmp_path / "run", *train)
+    step = len((tmp_path / "run" / "log.jsonl").read_bytes().splitlines())
+    assert "resuming" in stop_at(step + 2, signal.SIGINT, tmp_path / "run", "--resume", "--init", init)[0]

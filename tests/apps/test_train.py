@@ -1,6 +1,7 @@
 """What `pullback train` computes, shows and writes."""
 
 import contextlib
+import json
 import math
 import os
 import pty
@@ -96,3 +97,12 @@ def test_compiled_training_takes_the_same_steps(text, tmp_path):
     succeed(*flags, "--out", tmp_path / "compiled", "--compile")
     eager, compiled = ([record["loss"] for record in log_of(tmp_path / name)] for name in ("eager", "compiled"))
     assert compiled == pytest.approx(eager, rel=1e-5)
+
+
+def test_a_fine_tuned_model_keeps_its_generation_config(model, text, tmp_path):
+    first = json.loads(succeed("generate", model, "--json", "--temperature", 0, "--tokens", 1).splitlines()[-1])["id"]
+    settings = json.dumps({"eos_token_id": [first], "top_p": 0.9})
+    (model / "generation_config.json").write_text(settings)
+    succeed("train", "--init", model, "--text", text, "--context", 16, "--steps", 0, "--out", tmp_path / "tuned")
+    assert (tmp_path / "tuned" / "generation_config.json").read_text() == settings
+    assert succeed("generate", tmp_path / "tuned", "--temperature", 0) == "\n"

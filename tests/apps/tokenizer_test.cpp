@@ -69,6 +69,8 @@ TEST(Tokenizer, RefusesWhatItCannotReproduce) {
     return throws_with<ValueError>(message, [&] { parse_tokenizer(files).encode("abc"); });
   };
   EXPECT_TRUE(refuses("merges.txt", "a b\nc c\n", "merges.txt: line 2"));
+  EXPECT_TRUE(refuses("merges.txt", "", "merges.txt is empty"));
+  EXPECT_TRUE(refuses("merges.txt", "#version: 0.2\n", "merges.txt is truncated"));
   EXPECT_TRUE(refuses("vocab.json", R"({"a": 0, "b": 0})", "another token has that id"));
   EXPECT_TRUE(refuses("vocab.json", R"({"a": 0, )", "vocab.json is not valid JSON"));
   EXPECT_TRUE(refuses("tokenizer_config.json", R"({"add_bos_token": true})", "add_bos_token is true"));

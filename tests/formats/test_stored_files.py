@@ -16,6 +16,7 @@ import safetensors.numpy
 
 import pullback
 import pullback.distributed.checkpoint
+from pullback.distributed.checkpoint.state_dict import get_optimizer_state_dict, set_optimizer_state_dict
 
 STORED = Path(__file__).with_name("version-1")
 
@@ -25,8 +26,9 @@ def run_program(*args):
     return subprocess.run(command, check=True, capture_output=True, timeout=300).stdout.decode()
 
 
-def test_a_stopped_run_ends_as_it_would_have(tmp_path):
-    folder = shutil.copytree(STORED / "run", tmp_path / "run")
+@pytest.mark.parametrize("version", ["version-1", "version-2"])
+def test_a_stopped_run_ends_as_it_would_have(tmp_path, version):
+    folder = shutil.copytree(STORED.with_name(version) / "run", tmp_path / "run")
     output = run_program("train", "--resume", "--out", folder, "--text", STORED / "run-text.txt")
     assert "no checkpoint" not in output
     log = [json.loads(line) for line in (folder / "log.jsonl").read_text().splitlines()]
@@ -57,13 +59,31 @@ def test_an_exported_program_runs_on_another_size():
     assert set(dict(module.named_parameters())) == {"linear.weight", "linear.bias", "norm.weight", "norm.bias"}
 
 
-def test_a_checkpoint_of_two_ranks_loads_on_one():
+@pytest.mark.parametrize("version", ["version-1", "version-2"])
+def test_a_checkpoint_of_two_ranks_loads_on_one(version):
     model = {"rows": pullback.zeros(3, 5), "columns": pullback.zeros(3, 5), "count": pullback.tensor(0)}
     state = {"model": model, "step": None, "betas": None, "notes": None}
-    pullback.distributed.checkpoint.load(state, checkpoint_id=STORED / "distributed")
+    pullback.distributed.checkpoint.load(state, checkpoint_id=STORED.with_name(version) / "distributed")
     assert model["rows"].tolist() == model["columns"].tolist() == np.arange(15).reshape(3, 5).tolist()
     assert model["count"].item() == 7
     assert (state["step"], state["betas"], state["notes"]) == (3, (0.9, 0.99), [{"name": "é"}, None])
+
+
+def test_a_checkpoint_has_its_bools_and_byte_streams():
+    state = {"model": {"mask": pullback.zeros(3, 5, dtype=pullback.bool)}, "stream": None}
+    pullback.distributed.checkpoint.load(state, checkpoint_id=STORED.with_name("version-2") / "distributed")
+    assert state["model"]["mask"].flatten().tolist() == [i > 6 for i in range(15)] and state["stream"].read() == b"ab"
+
+
+def test_the_first_checkpoint_format_restores_an_optimizer():
+    model = pullback.nn.Linear(2, 1)
+    optimizer = pullback.optim.Adam([{"params": model.parameters()}, {"params": []}])
+    state = get_optimizer_state_dict(model, optimizer)
+    pullback.distributed.checkpoint.load(state, checkpoint_id=STORED / "distributed-optimizer")
+    set_optimizer_state_dict(model, optimizer, state)
+    # One step on a gradient of ones, in which the bias had no gradient.
+    assert optimizer.state[model.weight]["exp_avg"].tolist() == [pytest.approx([0.1, 0.1])]
+    assert list(optimizer.state) == [model.weight] and optimizer.param_groups[0]["initial_lr"] == 0.5
 
 
 def test_a_generator_goes_on_from_its_state():

@@ -13,6 +13,10 @@ _FILES = [
     "tokenizer_config.json",
     "vocab.json",
     "merges.txt",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "chat_template.jinja",
+    "generation_config.json",
     "model*.safetensors",
     "model.safetensors.index.json",
 ]

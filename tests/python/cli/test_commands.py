@@ -1,8 +1,10 @@
 """The command line's own handling, with stand-ins for the hub and for starting the native program."""
 
 import os
+import re
 import signal
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -99,3 +101,11 @@ def test_a_failed_fetch_gives_one_line(command, hub):
 def test_a_missing_hub_client_is_named(command, monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     assert "pip install huggingface_hub" in command("train --init org/name").errors
+
+
+def test_a_hub_name_brings_every_file_that_the_program_reads(command, hub):
+    header = (Path(__file__).parents[3] / "apps/tokenizer/tokenizer_files.h").read_text()
+    names, patterns = re.findall(r'"(\w+\.(?:json|txt|jinja))"', header), []
+    hub.snapshot_download = lambda name, allow_patterns, **_: patterns.extend(allow_patterns) or "/cache"
+    command("generate org/name")
+    assert "added_tokens.json" in names and set(names) <= set(patterns)
