@@ -29,12 +29,15 @@ void bind_export(nb::module_& parent) {
       .def_ro("name", &StoredTensor::name)
       .def_ro("tensor", &StoredTensor::tensor)
       .def_ro("role", &StoredTensor::role);
-  nb::class_<DynamicAxis>(module, "DynamicAxis").def(nb::init<size_t, int64_t, std::string, bool>());
+  nb::class_<DynamicAxis>(module, "DynamicAxis")
+      .def(nb::init<size_t, int64_t, std::string, bool, std::optional<int64_t>, std::optional<int64_t>>(), nb::arg(),
+           nb::arg(), nb::arg(), nb::arg(), nb::arg("min") = nb::none(), nb::arg("max") = nb::none());
   nb::class_<ExportedModule>(module, "Module")
       .def_static("load", ExportedModule::load)
       .def("save", &ExportedModule::save)
       .def("tensors", &ExportedModule::tensors)
       .def_rw("signature", &ExportedModule::signature)
+      .def("acts_as_in_training", [](const ExportedModule& self) { return self.program().acts_as_in_training(); })
       .def("text", [](const ExportedModule& self) { return to_string(self); })
       .def("run", [](const ExportedModule& self, const Tensors& inputs, const Tensors& stored) {
         for (size_t i = 0; i < std::min(stored.size(), self.tensors().size()); ++i) {

@@ -11,6 +11,15 @@ from . import _C
 from ._functorch import config
 
 _MODES = (None, "default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs", "lite")
+# PyTorch's back ends, each with the partitioner that keeps what that one keeps.
+_BACKENDS = {
+    None: "min_cut",
+    "inductor": "min_cut",
+    "aot_eager_decomp_partition": "min_cut",
+    "aot_eager_default_partitioner": "default",
+    "aot_eager": "default",
+    "eager": "default",
+} | dict.fromkeys(("aot_ts", "cudagraphs", "onnxrt", "openxla", "ts", "tvm"), "min_cut")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +40,8 @@ class Settings:
     def __post_init__(self) -> None:
         if callable(self.backend):
             raise NotImplementedError("compile: Pullback has no FX graphs, so a backend cannot be a function")
+        if self.backend not in _BACKENDS:
+            raise RuntimeError(f"compile: invalid backend {self.backend!r}; expected one of {list(_BACKENDS)[1:]}")
         if self.mode not in _MODES:
             raise RuntimeError(f"compile: unrecognized mode={self.mode!r}, should be one of {_MODES[1:]}")
         if self.partitioner not in (None, "default", "min_cut"):
@@ -38,7 +49,7 @@ class Settings:
 
     def native(self) -> Any:
         budget = self.activation_memory_budget
-        partitioner = self.partitioner or ("default" if self.backend in ("eager", "aot_eager") else "min_cut")
+        partitioner = self.partitioner or _BACKENDS[self.backend]
         return _C._compiler.Options(
             None if self.dynamic is None else bool(self.dynamic),
             bool(self.fullgraph),

@@ -28,8 +28,13 @@ __all__ = [
 
 _T = TypeVar("_T")
 
-is_compiling = is_dynamo_compiling = _C._compiler.is_compiling
+is_dynamo_compiling = _C._compiler.is_compiling
 reset = _C._compiler.reset
+
+
+def is_compiling() -> bool:
+    """Whether the caller is being run by `compile` or by `export`."""
+    return is_dynamo_compiling() or is_exporting()
 
 
 def compile(model: Callable[..., Any] | None = None, *, disable: bool = False, **keywords: Any) -> Any:

@@ -10,8 +10,9 @@ from ._signature import tensors_in
 
 
 class Dim:
-    """A size that may vary. Axes with the same `Dim` have the same size. `min` and `max` are not enforced.
+    """A size that may vary. Axes with the same `Dim` have the same size.
 
+    Each call checks `min` and `max`. As in PyTorch, a `min` of 2 still admits a size of 1.
     `Dim.DYNAMIC` is one of its own. `Dim.AUTO` is too, but becomes fixed if the code needs that.
     """
 
@@ -20,7 +21,9 @@ class Dim:
     STATIC = None
 
     def __init__(self, name: str, *, min: int | None = None, max: int | None = None) -> None:
-        self.__name__ = name
+        if min is not None and max is not None and min > max:
+            raise ValueError(f"Dim {name!r} cannot have min={min} above max={max}")
+        self.__name__, self.min, self.max = name, min, max
 
 
 Dim.AUTO, Dim.DYNAMIC = Dim(""), Dim("")
@@ -47,7 +50,9 @@ def dynamic_axes(module: nn.Module, args: Sequence[Any], kwargs: dict[str, Any],
     if isinstance(spec, Mapping):
         examples = inspect.signature(module.forward).bind_partial(*args).arguments | kwargs
     return [
-        _C._export.DynamicAxis(i, axis, dim.__name__ or f"input{i}_axis{axis}", dim is Dim.AUTO)
+        _C._export.DynamicAxis(
+            i, axis, dim.__name__ or f"input{i}_axis{axis}", dim is Dim.AUTO, None if dim.min == 2 else dim.min, dim.max
+        )
         for i, axes in enumerate(_axes_of_each(examples, spec))
         for axis, dim in axes.items()
         if isinstance(dim, Dim)

@@ -1,7 +1,7 @@
 """The module that runs an exported program."""
 
 import json
-from typing import Any
+from typing import Any, Self
 
 from .. import _C, nn
 from .._tensor import Tensor
@@ -23,6 +23,18 @@ class Runner(nn.Module):
             aliases = [alias for alias, name in self._signature.aliases.items() if name == stored.name]
             places = [self._hold(path, tensor, stored.role) for path in (stored.name, *aliases)]
             self._places.append(places[0])
+        super().train(self._signature.modes != [False])
+
+    def train(self, mode: bool = True) -> Self:
+        """Accepts only the mode that the program was exported in, because its ops are fixed."""
+        modes = self._signature.modes
+        fits = (mode or not self._native.acts_as_in_training()) if modes is None else modes == [mode]
+        if not fits:
+            name = "train" if mode else "eval"
+            raise NotImplementedError(
+                f"{name}() cannot change the mode of an exported program; call {name}() on the module before export"
+            )
+        return super().train(mode)
 
     def _hold(self, path: str, tensor: Any, role: Any) -> tuple[nn.Module, str]:
         *steps, name = path.split(".")

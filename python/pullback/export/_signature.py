@@ -17,6 +17,8 @@ class Signature:
     outputs: Any = None
     aliases: dict[str, str] = field(default_factory=dict)
     """Further names of tied tensors."""
+    modes: list[bool] | None = None
+    """The values that `training` had among the traced modules, if those are known."""
 
     def text(self) -> str:
         return json.dumps(asdict(self))

@@ -23,7 +23,8 @@ def trace(
     exporter: Callable[..., Any], module: nn.Module, args: Sequence[Any], kwargs: dict[str, Any], axes: list[Any]
 ) -> tuple[Any, Signature]:
     known, aliases = _named_state(module)
-    signature = Signature(structure_of((args, kwargs)), aliases=aliases)
+    modes = sorted({each.training for each in module.modules()})
+    signature = Signature(structure_of((args, kwargs)), aliases=aliases, modes=modes)
     leaves, spec = pytree.tree_flatten((args, kwargs))
 
     def flat(inputs: Sequence[Tensor]) -> list[Tensor]:

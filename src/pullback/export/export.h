@@ -20,7 +20,8 @@ struct StoredTensor {
   Role role = Role::parameter;
 };
 
-/// It does what the traced code did in the mode that that was in, whatever `train` and `eval` say.
+/// It does what the traced code did in the mode that that was in. So after `eval`, a program that draws random numbers
+/// or updates its buffers refuses to run.
 class ExportedModule : public nn::Module {
  public:
   ExportedModule(std::shared_ptr<const detail::exported::Program> program, std::vector<StoredTensor> tensors)
@@ -54,7 +55,9 @@ struct DynamicAxis {
   size_t input;
   int64_t axis;
   std::string name;
-  bool may_be_fixed = false;  ///< Whether code that works for one size only fixes it, instead of being refused.
+  bool may_be_fixed = false;        ///< Whether code that works for one size only fixes it, instead of being refused.
+  std::optional<int64_t> min = {};  ///< Each call checks the bounds, which are inclusive.
+  std::optional<int64_t> max = {};
 };
 
 /// Runs `function` once, on tensors like the examples that have no values. Any other tensor that it uses is stored:

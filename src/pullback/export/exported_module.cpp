@@ -11,7 +11,9 @@ namespace pullback {
 namespace {
 
 constexpr std::string_view kProgramFormat = "pullback-program";
-constexpr std::string_view kProgramVersion = "1";
+constexpr std::string_view kProgramVersion = "2";
+/// Its signature does not say which mode the module was in.
+constexpr std::string_view kFirstProgramVersion = "1";
 constexpr std::array<std::string_view, 3> kRoleNames = {"parameter", "buffer", "constant"};
 
 /// Ops trust their arguments, so damage to the program must not go unnoticed, nor a tensor of another shape.
@@ -26,6 +28,10 @@ std::string program_checksum(const io::Metadata& metadata, const StateDict& tens
 }  // namespace
 
 Tensors ExportedModule::operator()(TensorList inputs) const {
+  check<NotImplementedError>(
+      is_training() || !program_->acts_as_in_training(),
+      "eval() cannot stop an exported program from drawing random numbers or updating its buffers; export the module "
+      "in evaluation mode, or leave this one in training mode");
   Tensors stored;
   for (const StoredTensor& each : tensors_) stored.push_back(each.tensor);
   return program_->run(inputs, stored);
@@ -64,8 +70,8 @@ ExportedModule ExportedModule::load(const std::filesystem::path& path) {
   auto [state, metadata] = io::load_safetensors(path);
   const std::string file = path.string();
   check<IoError>(metadata["format"] == kProgramFormat, "{} is not an exported program", file);
-  check<IoError>(metadata["version"] == kProgramVersion,
-                 "{} is an exported program of version {}, but this Pullback reads only version {}", file,
+  check<IoError>(metadata["version"] == kProgramVersion || metadata["version"] == kFirstProgramVersion,
+                 "{} is an exported program of version {}, but this Pullback reads only up to version {}", file,
                  metadata["version"], kProgramVersion);
   check<IoError>(metadata.contains("program") && metadata.contains("stored") && metadata.contains("signature") &&
                      metadata["checksum"] == program_checksum(metadata, state),

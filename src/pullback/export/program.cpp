@@ -59,6 +59,12 @@ std::vector<Argument> arguments_for_call(const Instruction& instruction, const S
 
 }  // namespace
 
+bool Program::acts_as_in_training() const {
+  return std::ranges::any_of(instructions, [&](const Instruction& each) {
+    return each.op->is_random || (each.in_place && std::ranges::count(stored, each.operands[0]) > 0);
+  });
+}
+
 Tensors Program::run(TensorList given, TensorList stored_tensors) const {
   check(
       given.size() == inputs.size(), "the exported program takes {} tensors, but got {}", inputs.size(), given.size());

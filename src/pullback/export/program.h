@@ -36,6 +36,9 @@ struct Program {
   std::vector<Instruction> instructions;
   std::vector<int32_t> outputs;
 
+  /// Whether it draws random numbers or updates a stored tensor, as dropout and batch norms do only in training.
+  bool acts_as_in_training() const;
+
   /// Checks the inputs against their description and the guards. Random ops draw anew from the default generator.
   Tensors run(TensorList given, TensorList stored_tensors) const;
 };

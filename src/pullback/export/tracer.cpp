@@ -106,6 +106,7 @@ class ExportTracer final : public Mode {
           "export: the size '{}' is dynamic, but the code works only if it is {}", name,
           left.is_symbolic() ? right : left);
     }
+    add_bounds();
     return {program_, std::move(stored_)};
   }
 
@@ -131,7 +132,18 @@ class ExportTracer final : public Mode {
                                "export: {} draws from a generator other than the default one", call.op.public_name());
   }
 
+  void add_bounds() {
+    for (const DynamicAxis& axis : axes_) {
+      const auto symbol = symbols_.find(axis.name);
+      if (symbol == symbols_.end()) continue;
+      if (axis.min) program_->guards.push_back({SymOp::less, symbol->second, *axis.min, false});
+      if (axis.max) program_->guards.push_back({SymOp::less, *axis.max, symbol->second, false});
+    }
+  }
+
   SymInt size_for(const DynamicAxis& axis, int64_t example) {
+    check<ValueError>(example >= axis.min.value_or(example) && example <= axis.max.value_or(example),
+                      "export: the size '{}' is {} in the examples, which is outside its bounds", axis.name, example);
     if (axis.may_be_fixed && example < 2) return example;
     if (!symbols_.contains(axis.name)) symbols_[axis.name] = program_->sizes->symbol(axis.name, example);
     const SymInt size = symbols_[axis.name];

@@ -154,3 +154,38 @@ def test_hidden_state_is_refused_and_the_module_stays_usable(forward, cause):
     with pytest.raises(NotImplementedError, match=cause):
         export(module, (pullback.ones(2),))
     assert module(pullback.ones(2)).isfinite().all()
+
+
+def test_a_saved_program_keeps_to_the_bounds_of_its_sizes(tmp_path):
+    sizes = [{0: Dim("batch", min=3, max=8)}]
+    save(export(nn.Linear(3, 2), pullback.ones(4, 3), dynamic_shapes=sizes), tmp_path / "program")
+    module = load(tmp_path / "program").module()
+    assert [len(module(pullback.ones(rows, 3))) for rows in (3, 8)] == [3, 8]
+    for rows in (2, 9):
+        with pytest.raises(RuntimeError, match="exported for sizes with .*batch"):
+            module(pullback.ones(rows, 3))
+    with pytest.raises(ValueError, match="outside its bounds"):
+        export(nn.Linear(3, 2), pullback.ones(9, 3), dynamic_shapes=sizes)
+
+
+def test_code_that_reads_values_unless_it_is_compiling_can_be_exported():
+    module = Function(lambda x: x if not pullback.compiler.is_compiling() and (x == 0).all() else x * 2)
+    assert export(module, pullback.ones(2)).module()(pullback.ones(2)).tolist() == [2, 2]
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_a_saved_program_accepts_only_the_mode_that_it_was_exported_in(training, tmp_path):
+    save(export(nn.Dropout().train(training), pullback.ones(4)), tmp_path / "program")
+    module = load(tmp_path / "program").module()
+    assert module.training == training and module.train(training) is module
+    with pytest.raises(NotImplementedError, match="cannot change the mode"):
+        nn.Sequential(module).train(not training)
+
+
+@pytest.mark.parametrize("layer", [nn.Dropout(), nn.BatchNorm1d(2)])
+def test_a_program_of_unknown_mode_refuses_eval_if_it_acts_as_in_training(layer):
+    training, evaluating = (export(layer.train(mode), pullback.ones(3, 2)) for mode in (True, False))
+    training._native.signature = evaluating._native.signature = ""
+    evaluating.module().eval()
+    with pytest.raises(NotImplementedError, match="cannot change the mode"):
+        training.module().eval()
