@@ -112,6 +112,8 @@ void bind_functions(nb::module_& module) {
     return apply(function, inputs);
   });
 
+  module.def("_requires_grad_reads", [] { return requires_grad_reads; });
+
   nb::class_<PythonSavedTensorHooks>(module, "_SavedTensorHooks")
       .def(nb::init<nb::object, nb::object>())
       .def("install", [](PythonSavedTensorHooks& hooks) { hooks.install(); })

@@ -1,5 +1,6 @@
 // Backward passes, nodes and hooks.
 #include "casters.h"
+#include "node_objects.h"
 #include "pullback/autograd/accumulator.h"
 #include "pullback/autograd/draw.h"
 #include "pullback/autograd/engine.h"
@@ -56,6 +57,16 @@ BackwardPass& running_pass() {
   return *pass;
 }
 
+int traverse_edge(PyObject* self, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(self));
+  if (!nb::inst_ready(self)) return 0;
+  const Ref<Node>& node = nb::inst_ptr<Edge>(self)->node;
+  return node && node->use_count() == 1 ? traverse_node(*node, visit, arg) : 0;
+}
+
+/// A cycle through an edge also passes the attributes of its `Node` object, where the collector can break it.
+const std::array<PyType_Slot, 2> kEdgeSlots = {{{Py_tp_traverse, reinterpret_cast<void*>(traverse_edge)}, {}}};
+
 void bind_edge(nb::module_& module) {
   nb::enum_<Hook::Moment>(module, "_Moment")
       .value("gradient", Hook::Moment::gradient)
@@ -65,7 +76,7 @@ void bind_edge(nb::module_& module) {
   nb::class_<HookHandle>(module, "_HookHandle").def("remove", &HookHandle::remove);
 
   // An edge is also Python's handle on its node.
-  nb::class_<Edge>(module, "_Edge")
+  nb::class_<Edge>(module, "_Edge", nb::type_slots(kEdgeSlots.data()))
       .def_ro("index", &Edge::index)
       .def("with_index",
            [](const Edge& edge, uint32_t index) {

@@ -28,6 +28,10 @@ struct Registered {
 
 extern Registered registered;
 
+/// How often Python code on this thread has read a tensor's `requires_grad`. A custom function whose `forward` does
+/// may choose what it saves by it.
+inline constinit thread_local uint64_t requires_grad_reads = 0;
+
 struct TensorObject {
   PyObject ob_base;
   Tensor tensor;

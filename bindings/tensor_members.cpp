@@ -60,7 +60,11 @@ void add_property_slots(TypeSlots& slots) {
       property("_version", [](const Tensor& t) { return t.impl()->storage->version(); }),
       property("_base", [](const Tensor& t) { return Tensor(t.impl()->base); }),
       property(
-          "requires_grad", [](const Tensor& t) { return t.requires_grad(); },
+          "requires_grad",
+          [](const Tensor& t) {
+            ++requires_grad_reads;
+            return t.requires_grad();
+          },
           assignment([](const Tensor& t, nb::handle value) {
             check(value && PyBool_Check(value.ptr()), "requires_grad must be a bool");
             t.requires_grad_(value.is(Py_True));

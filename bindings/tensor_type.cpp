@@ -4,7 +4,7 @@
 #include <structmember.h>
 
 #include "casters.h"
-#include "pullback/autograd/function.h"
+#include "node_objects.h"
 #include "pullback/distributed/dtensor.h"
 
 namespace pullback::python {
@@ -23,13 +23,7 @@ int traverse_tensor(PyObject* self, visitproc visit, void* arg) {
   Py_VISIT(Py_TYPE(self));
   Py_VISIT(object_of(self).dict);
   const autograd::Node* node = owned_node(object_of(self));
-  if (node == nullptr) return 0;
-  if (const autograd::FunctionContext* context = node->context())
-    Py_VISIT(static_cast<PyObject*>(context->host_object()));
-  for (size_t i = 0; node->extras() != nullptr && i < node->extras()->hooks.size(); ++i) {
-    Py_VISIT(static_cast<PyObject*>(node->extras()->hooks[i]->host_object));
-  }
-  return 0;
+  return node != nullptr ? traverse_node(*node, visit, arg) : 0;
 }
 
 int clear_tensor(PyObject* self) {

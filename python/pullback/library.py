@@ -4,11 +4,11 @@ import dataclasses
 import functools
 import inspect
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import SimpleNamespace
 from typing import Any
 
-from . import _ops
+from . import _C, _ops
 from .autograd import Function
 from .utils._pytree import TreeSpec, tree_flatten, tree_leaves, tree_unflatten
 
@@ -16,9 +16,12 @@ from .utils._pytree import TreeSpec, tree_flatten, tree_leaves, tree_unflatten
 class CustomOpDef:
     """A function with a name under `ops`, and with a derivative only if one is registered."""
 
-    def __init__(self, name: str, fn: Callable[..., Any], device_types: Any) -> None:
+    def __init__(self, name: str, fn: Callable[..., Any], mutates_args: Iterable[str], device_types: Any) -> None:
         self._name = name
         self._signature = inspect.signature(fn)
+        self._written = tuple(self._signature.parameters if mutates_args == "unknown" else mutates_args)
+        if strangers := [each for each in self._written if each not in self._signature.parameters]:
+            raise ValueError(f"custom_op: mutates_args names {strangers}, which are no parameters of {name}")
         self._kernel = fn if _serves_cpu(device_types) else None
         self._backward: Callable[..., Any] | None = None
         self._setup_context: Callable[..., None] | None = None
@@ -30,8 +33,14 @@ class CustomOpDef:
         bound = self._signature.bind(*args, **kwargs)
         bound.apply_defaults()
         leaves, input_spec = tree_flatten(bound.args)
-        call = _Call(self, self._kernel, bound.kwargs, input_spec)
-        return tree_unflatten(_OverLeaves.apply(call, *leaves), call.output_spec)
+        declared = tree_leaves([bound.arguments[name] for name in self._written])
+        written = [each for each in declared if isinstance(each, _C.TensorBase)]
+        call = _Call(self, self._kernel, bound.kwargs, input_spec, written)
+        results = _OverLeaves.apply(call, *leaves)
+        for tensor in written:
+            if _C.is_grad_enabled() and tensor.grad_fn is not None:
+                _Overwritten.apply(tensor, self._name)
+        return tree_unflatten(results, call.output_spec)
 
     def register_kernel(self, device_types: Any, fn: Callable[..., Any] | None = None) -> Any:
         if fn is None:
@@ -53,6 +62,7 @@ class _Call:
     kernel: Callable[..., Any]
     keyword_only: dict[str, Any]
     input_spec: TreeSpec
+    written: list[Any]
     output_spec: TreeSpec = dataclasses.field(init=False)
 
 
@@ -63,7 +73,10 @@ class _OverLeaves(Function):
     def forward(ctx: Any, call: _Call, *leaves: Any) -> Any:
         inputs = tree_unflatten(leaves, call.input_spec)
         output = call.kernel(*inputs, **call.keyword_only)
-        ctx._call, ctx.needs_input_grad = call, tree_unflatten(ctx.needs_input_grad[1:], call.input_spec)
+        written, call.written = call.written, []  # The context keeps the call, and must not keep these.
+        for tensor in written:
+            _C._increment_version(tensor)
+        ctx._call, ctx._needed = call, tree_unflatten(ctx._needed[1:], call.input_spec)
         if call.op._setup_context is not None:
             extra = {"keyword_only_inputs": call.keyword_only} if call.keyword_only else {}
             call.op._setup_context(ctx=ctx, inputs=inputs, output=output, **extra)
@@ -75,13 +88,30 @@ class _OverLeaves(Function):
         call = ctx._call
         if call.op._backward is None:
             raise RuntimeError(f"{call.op._name} has no derivative: give it one with register_autograd")
-        ctx.needs_input_grad = tree_unflatten(ctx.needs_input_grad[1:], call.input_spec)
+        ctx._needed = tree_unflatten(ctx._needed[1:], call.input_spec)
         grads = call.op._backward(ctx, *_as_tuple(tree_unflatten(leaves, call.output_spec)))
         flat: list[Any] = [None]
         # Arguments that have defaults may be left out, and one None serves a whole list.
         for spec, grad in itertools.zip_longest(call.input_spec.children_specs, _as_tuple(grads)):
             flat += [None] * spec.num_leaves if grad is None and spec is not None else tree_leaves(grad)
         return tuple(flat)
+
+
+class _Overwritten(Function):
+    """Ends the history of a computed tensor that an op has written to, because that history is of other values."""
+
+    @staticmethod
+    def forward(ctx: Any, tensor: Any, op: str) -> Any:
+        ctx.op = op
+        ctx.mark_dirty(tensor)
+        return tensor
+
+    @staticmethod
+    def backward(ctx: Any, grad: Any) -> Any:
+        raise RuntimeError(
+            f"a gradient has reached a tensor that {ctx.op} modified in place, and that write has no derivative. "
+            "Let the op return a new tensor, and give it one with register_autograd"
+        )
 
 
 def _as_tuple(value: Any) -> tuple[Any, ...]:
@@ -103,7 +133,7 @@ def custom_op(name: str, fn: Any = None, /, *, mutates_args: Any, device_types: 
     namespace, separator, own_name = name.partition("::")
     if not separator:
         raise ValueError(f'custom_op: expected a name like "namespace::name", got {name!r}')
-    op = CustomOpDef(name, fn, device_types)
+    op = CustomOpDef(name, fn, mutates_args, device_types)
     setattr(vars(_ops).setdefault(namespace, SimpleNamespace()), own_name, op)
     return op
 

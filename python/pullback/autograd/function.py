@@ -54,13 +54,37 @@ class FunctionCtx:
     """Carries values from a function's forward pass to its derivative rules. It takes any attribute."""
 
     _materialize_grads = True
+    _has_read_needs = False
+    _may_narrow = False
     _unpack: Callable[[], Sequence[Any]] | None = None
 
     def __init__(self, function: type["Function"], inputs: Sequence[Any]) -> None:
         self._function = function
         self._is_tensor = [tensor is not None for tensor in inputs]
         self._declared: list[Sequence[Any]] = [(), (), (), ()]
-        self.needs_input_grad = tuple(tensor is not None and tensor.requires_grad for tensor in inputs)
+        self._required = tuple(tensor is not None and tensor.requires_grad for tensor in inputs)
+        self._needed: Any = self._required
+
+    @property
+    def needs_input_grad(self) -> Any:
+        """For each input, whether it requires a gradient.
+
+        In `backward` it names only those that the running pass wants, unless the code that filled this context has read
+        it or any `requires_grad`, and so may have chosen what to save by them.
+        """
+        self._has_read_needs = True
+        return self._needed
+
+    @needs_input_grad.setter
+    def needs_input_grad(self, flags: Any) -> None:
+        self._needed = flags
+
+    def _fill(self, rule: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Calls `forward` or `setup_context` with this context."""
+        reads = _C._requires_grad_reads()
+        result = rule(self, *args, **kwargs)
+        self._may_narrow = not self._has_read_needs and _C._requires_grad_reads() == reads
+        return result
 
     def save_for_backward(self, *tensors: Any) -> None:
         self._declared[_FOR_BACKWARD] = _checked(tensors, "save_for_backward")
@@ -100,9 +124,12 @@ class FunctionCtx:
             self._unpack = outer
 
     def _run_backward(self, grads: tuple[Any, ...], unpack: Callable[[], Any], wanted: tuple[bool, ...]) -> Any:
-        self.needs_input_grad = wanted
         function = self._function
-        made = self._run(function.backward if function.vjp is Function.vjp else function.vjp, grads, unpack, "backward")
+        outer, self._needed = self._needed, wanted if self._may_narrow else tuple(map(max, self._required, wanted))
+        try:
+            made = self._run(_backward_of(function), grads, unpack, "backward")
+        finally:
+            self._needed = outer
         for i, (grad, is_tensor) in enumerate(zip(made, self._is_tensor, strict=False)):
             if grad is not None and not is_tensor:
                 raise RuntimeError(
@@ -113,6 +140,14 @@ class FunctionCtx:
 
     def _run_jvp(self, tangents: tuple[Any, ...], saved: tuple[Any, ...]) -> Any:
         return self._run(self._function.jvp, tangents, lambda: saved, "jvp")
+
+
+def _backward_of(function: type["Function"]) -> Callable[..., Any]:
+    if function.vjp is Function.vjp:
+        return function.backward
+    if function.backward not in (Function.backward, function.vjp):
+        raise RuntimeError(f"{function.__name__} implements both 'backward' and 'vjp', which name one rule; keep one")
+    return function.vjp
 
 
 class _VmapInfo(NamedTuple):
@@ -144,7 +179,7 @@ class _Application:
         if self.function._has_setup:
             return self.keep_result(self.function.forward(*args))
         self.ctx = FunctionCtx(self.function, inputs)
-        outputs = self.keep_result(self.function.forward(self.ctx, *args, **self.kwargs))
+        outputs = self.keep_result(self.ctx._fill(self.function.forward, *args, **self.kwargs))
         self.seen = (*inputs, *outputs)
         return outputs
 
@@ -152,7 +187,7 @@ class _Application:
         if self.ctx is not None:
             return self.restated(self.ctx, (*inputs, *outputs)) if _transforms.internal else self.ctx
         ctx = FunctionCtx(self.function, inputs)
-        self.function.setup_context(ctx, _merged(inputs, self.args), self.result_with(outputs))
+        ctx._fill(self.function.setup_context, _merged(inputs, self.args), self.result_with(outputs))
         return ctx
 
     def restated(self, ctx: FunctionCtx, tensors: tuple[Any, ...]) -> FunctionCtx:
@@ -182,7 +217,7 @@ class Function:
     """Subclass it, define the static methods `forward` and `backward`, and call `apply`.
 
     Either `forward` takes a context first, or `setup_context` fills one afterwards. Only the second style works inside
-    the transforms of `func`. In `backward`, `ctx.needs_input_grad` names what the running pass wants.
+    the transforms of `func`.
     """
 
     generate_vmap_rule = False

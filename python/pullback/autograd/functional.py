@@ -1,7 +1,8 @@
 """Derivatives of functions of tensors, by ordinary backward passes. `func` has the faster, composable forms.
 
 Inputs and outputs are tensors or tuples of them, and each result has the same form. With `strict`, an output that
-does not depend on an input is an error; otherwise that derivative is zero.
+does not depend on an input is an error; otherwise that derivative is zero. With `create_graph` as well, so is a result
+that cannot be differentiated again.
 """
 
 from collections.abc import Callable, Sequence
@@ -60,6 +61,8 @@ def _pull(
         grads = grad(live, inputs, live_seeds, True, create_graph, allow_unused=True, is_grads_batched=batched)
     if strict and (len(pairs) < len(outputs) or any(g is None for g in grads)):
         raise RuntimeError("an output of the function is independent of an input, which is not allowed in strict mode")
+    if strict and create_graph and not all(g is not None and g.requires_grad for g in grads):
+        raise RuntimeError("a derivative is independent of the inputs, which strict mode forbids with create_graph")
     batch = seeds[0].shape[:1] if batched else ()
     return tuple(x.new_zeros((*batch, *x.shape)) if g is None else g for g, x in zip(grads, inputs, strict=True))
 
@@ -139,6 +142,8 @@ def jacobian(
     """`result[i][j]` has the axes of output i, then those of input j. `vectorize` batches the backward passes."""
     if strategy not in ("reverse-mode", "forward-mode"):
         raise ValueError(f'Expected strategy to be either "forward-mode" or "reverse-mode", got {strategy!r}')
+    if strict and (vectorize or strategy == "forward-mode"):
+        raise RuntimeError("jacobian: strict=True cannot be combined with vectorize=True or forward mode")
     leaves = _leaves(inputs, create_graph)
     if strategy == "forward-mode":
         results = []

@@ -81,10 +81,20 @@ class _Checker:
             sides = []
             for step in (self.eps, -self.eps):
                 elements.copy_(original + step * direction.view(original.shape))
-                sides.append([_flat(output).clone() for output in self.evaluate(self.inputs)])
+                outputs = self.evaluate(self.inputs)
+                self.check_alike(i, outputs)
+                sides.append([_flat(output).clone() for output in outputs])
         finally:
             elements.copy_(original)
         return [(above - below) / (2 * self.eps) for above, below in zip(*sides, strict=True)]
+
+    def check_alike(self, i: int, moved: list[Any]) -> None:
+        before, after = ([(tuple(each.shape), each.dtype) for each in outputs] for outputs in (self.outputs, moved))
+        if before != after:
+            raise AssertionError(
+                f"Expected `func` to return outputs with the same shape and dtype when input {i} is perturbed by "
+                f"{self.eps}, but got {after} in place of {before}"
+            )
 
     def compare(self, mode: str, o: int, i: int, analytical: Any) -> None:
         numerical = self.numerical[i][o]

@@ -114,6 +114,11 @@ def stack_module_state(models: Sequence[nn.Module]) -> tuple[dict[str, Tensor], 
         raise RuntimeError("stack_module_state: expected at least one model, all of one class and in one mode")
 
     def stacked(tables: list[dict[str, Any]]) -> dict[str, Tensor]:
+        if any(table.keys() != tables[0].keys() for table in tables):
+            raise RuntimeError("stack_module_state: the models' parameters and buffers must have the same names")
+        for name, first in tables[0].items():
+            if any(table[name].requires_grad != first.requires_grad for table in tables):
+                raise RuntimeError(f"stack_module_state: {name} must have the same requires_grad in all the models")
         return {
             name: _C.ops.stack([table[name].detach() for table in tables]).requires_grad_(first.requires_grad)
             for name, first in tables[0].items()

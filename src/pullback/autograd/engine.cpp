@@ -161,7 +161,10 @@ class Engine final : public BackwardPass {
       fill_retained(node, grads);
     }
     if (step.is_target && !accumulate_) std::ranges::copy(grads, step.grads.begin());
-    if (!step.runs) return;
+    if (!step.runs) {
+      if (accumulate_ && node.extras() != nullptr) detail::run_node_hooks(node, Hook::Moment::before_node, grads);
+      return;
+    }
 
     const uint32_t* destinations = plan_.destinations.data() + step.first_edge;
     Tensors made = run_node(node, destinations, grads);

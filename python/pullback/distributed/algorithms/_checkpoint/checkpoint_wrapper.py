@@ -1,8 +1,8 @@
 """Makes modules recompute their activations. A module is changed in place, so its names and state stay as they are."""
 
 import enum
+import functools
 from collections.abc import Callable
-from types import MethodType
 from typing import Any
 
 from ....nn import Module
@@ -14,6 +14,23 @@ class CheckpointImpl(enum.Enum):
     NO_REENTRANT = enum.auto()
 
 
+def _run_checkpointed(
+    checkpoint_fn: Callable[..., Any],
+    options: dict[str, Any],
+    forward: Callable[..., Any],
+    /,
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
+    """Keyword arguments go by position, so that the re-entrant form sees the tensors among them as inputs."""
+    count, names = len(args), list(kwargs)
+
+    def run(*values: Any) -> Any:
+        return forward(*values[:count], **dict(zip(names, values[count:], strict=True)))
+
+    return checkpoint_fn(run, *args, *kwargs.values(), **options)
+
+
 def checkpoint_wrapper(
     module: Module,
     checkpoint_impl: CheckpointImpl = CheckpointImpl.NO_REENTRANT,
@@ -23,12 +40,10 @@ def checkpoint_wrapper(
     if checkpoint_fn is None:
         options["use_reentrant"] = checkpoint_impl is CheckpointImpl.REENTRANT
 
-    def forward(self: Module, *args: Any, **kwargs: Any) -> Any:
-        return (checkpoint_fn or checkpoint)(
-            lambda *given: type(self).forward(self, *given, **kwargs), *args, **options
-        )
-
-    vars(module)["forward"] = MethodType(forward, module)
+    # Unlike a closure, a partial follows the module into a copy or a pickle.
+    forward = functools.partial(_run_checkpointed, checkpoint_fn or checkpoint, options, module.forward)
+    vars(forward)["__wrapped__"] = module.forward  # Where `inspect.signature` looks.
+    vars(module)["forward"] = forward
     return module
 
 
