@@ -2,6 +2,7 @@
 #include "casters.h"
 #include "pullback/autograd/checkpoint.h"
 #include "pullback/autograd/function.h"
+#include "pullback/autograd/read_log.h"
 #include "pullback/base/scoped.h"
 
 namespace pullback::python {
@@ -119,6 +120,17 @@ void bind_functions(nb::module_& module) {
       .def("install", [](PythonSavedTensorHooks& hooks) { hooks.install(); })
       .def("uninstall", [](PythonSavedTensorHooks& hooks) { hooks.uninstall(); });
   module.def("_forbid_saved_tensor_hooks", SavedTensorHooks::forbid);
+
+  using autograd::detail::ReadLog;
+  nb::class_<ReadLog>(module, "_ReadLog")
+      .def(nb::init<>())
+      .def("run",
+           [](ReadLog& log, const Tensors& arguments, const nb::callable& function) {
+             nb::object result;
+             log.run(all_defined(arguments), [&] { result = function(); });
+             return result;
+           })
+      .def("check_unchanged", &ReadLog::check_unchanged);
 
   // The function keeps its own result, which may be of any type.
   module.def("_checkpoint", [](const nb::callable& function, const Tensors& inputs, bool replay_random, bool compare) {

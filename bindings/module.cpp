@@ -11,6 +11,12 @@ void run_without_gil(FunctionRef<void()> work) {
   work();
 }
 
+void run_with_gil(FunctionRef<void()> work) {
+  std::optional<nb::gil_scoped_acquire> acquired;
+  if (PyGILState_Check() == 0) acquired.emplace();
+  work();
+}
+
 void hold_python_object(void* twin, bool held) {
   std::optional<nb::gil_scoped_acquire> acquired;
   if (PyGILState_Check() == 0) acquired.emplace();
@@ -82,7 +88,7 @@ NB_MODULE(_C, module) {
   using namespace pullback::python;
   // The registered objects are immortal by design, and keep some of the module's alive.
   nb::set_leak_warnings(false);
-  pullback::detail::host = {run_without_gil,      hold_python_object, warn_in_python,
+  pullback::detail::host = {run_without_gil,      run_with_gil,       hold_python_object, warn_in_python,
                             check_python_signals, python_stack_trace, python_source_line};
   module.attr("__version__") = PULLBACK_VERSION;
   module.def("_register_constants", register_constants);

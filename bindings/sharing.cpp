@@ -120,6 +120,7 @@ void move_storage(const Tensor& tensor, const Tensor& memory) {
   pullback::detail::Storage& storage = *tensor.impl()->storage;
   check(memory.impl()->storage->bytes() == storage.bytes(), "the storages differ in size");
   tensor.data_ptr();  // Runs what is deferred.
+  pullback::detail::prepare_write(storage);
   storage.move_to(memory.data_ptr(), std::make_shared<Exposure>(memory));
 }
 

@@ -3,6 +3,8 @@ file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS pullback/base/*.cpp pullback/
 add_library(pullback_kernels OBJECT ${kernel_sources})
 target_include_directories(pullback_kernels PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(pullback_kernels PUBLIC fmt::fmt PRIVATE OpenMP::OpenMP_CXX pullback::dnnl pullback::hwy)
+# Generated loops round each product before they add it, and a value must have the same bits wherever it is computed.
+set_source_files_properties(pullback/kernels/pointwise/kernel.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS pullback/*.cpp)
 list(REMOVE_ITEM sources ${kernel_sources})

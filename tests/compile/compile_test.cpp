@@ -80,17 +80,31 @@ TEST(Compile, SumsStayAccurateAndIgnoreTheNumberOfThreads) {
   }
 }
 
-TEST(Compile, AFailedCheckStopsLaterWritesAndBreaksLaterResults) {
+TEST(Compile, ThreadsAddToOneGradientWithoutLoss) {
+  const Tensor weight = ones({64}).requires_grad_();
+  const auto fast = compile([&] { return (weight * (weight + 1)).sum(); });
+  {
+    std::array<std::jthread, 3> threads;
+    for (std::jthread& thread : threads) {
+      thread = std::jthread([&] {
+        for (int step = 0; step < 200; ++step) fast().backward();
+      });
+    }
+  }
+  EXPECT_TRUE(equal(weight.grad(), full({64}, 3.0 * 600)));
+}
+
+TEST(Compile, ABadIndexThrowsAtItsCallAndKeepsWhatCameBefore) {
   const Tensor table = ones({2, 2}), counter = zeros({});
   Tensor escaped;
   const auto lookup = compile([&] {
-    counter.add_(1);
-    escaped = embedding(full({1}, 7), table);
+    escaped = counter.add_(1) * 2;
+    embedding(full({1}, 7), table);
     counter.add_(10);
   });
-  EXPECT_TRUE(throws_with<IndexError>("from embedding in compiled code", lookup));
+  EXPECT_TRUE(throws_with<IndexError>("index 7 is out of bounds", lookup));
   EXPECT_EQ(counter.item<double>(), 1);
-  EXPECT_TRUE(throws_with<Error>("has no values", [&] { escaped.sum(); }));
+  EXPECT_EQ(escaped.item<double>(), 2);
 }
 
 }  // namespace

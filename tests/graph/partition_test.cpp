@@ -43,7 +43,10 @@ std::optional<int64_t> bytes_if_repeating(const Graph& graph, uint32_t mask, boo
     if ((mask >> i & 1U) == 0) continue;
     if (!any_op && graph.nodes[i].op->name != "mul") return std::nullopt;
     for (const Window& input : graph.nodes[i].inputs) needed[input.value] = true;
-    for (const Window& result : graph.nodes[i].results) remade[result.value] = true;
+    for (const Window& result : graph.nodes[i].results) {
+      if (read[result.value] && graph.values[result.value].escapes) return std::nullopt;
+      remade[result.value] = true;
+    }
   }
   int64_t bytes = 0;
   for (ValueId id = 0; id < std::ssize(graph.values); ++id) {

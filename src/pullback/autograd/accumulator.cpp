@@ -50,12 +50,11 @@ void detail::accumulate(GradSlot& slot, const Tensor& owner, const Tensor& gradi
   const Lifted* lifted = as_lifted(gradient);
   check(lifted == nullptr || !lifted->level->is_batching(),
         "a batched gradient cannot be accumulated into .grad; inside vmap, use autograd.grad or func.grad");
-  std::unique_lock lock(slot.grad_mutex, std::try_to_lock);
-  if (!lock) pullback::detail::host.run_unlocked([&] { lock.lock(); });
+  const auto lock = pullback::detail::lock_yielding(slot.grad_mutex);
   const Tensor old(slot.grad);
   // Compiled code that has failed leaves a gradient that will never have values.
   const auto is_lost = [](const pullback::detail::CaptureState& state) {
-    return state.promised && state.promiser == nullptr;
+    return state.promiser == nullptr && state.promised;
   };
   if (!old.defined() || is_lost(old.impl()->storage->capture())) {
     slot.grad = first_grad(owner, gradient).impl_ref();

@@ -5,6 +5,7 @@
 
 #include "pullback/autograd/engine.h"
 #include "pullback/autograd/history.h"
+#include "pullback/autograd/read_log.h"
 #include "pullback/core/generator.h"
 #include "pullback/ops/autocast.h"
 
@@ -32,6 +33,12 @@ class RandomReplay {
 /// Keeps each tensor that a second run saves.
 class Collector final : public SavedTensorHooks {
  public:
+  Ref<Packed> pack(const Tensor& tensor) override { return adopt(tensor, make_ref<Kept>(tensor)); }
+
+  std::vector<Ref<Packed>> kept;
+  std::vector<detail::ValueMeta> metas;
+
+ private:
   struct Kept final : Packed {
     explicit Kept(const Tensor& saved)
         : tensor(detail::without_history(saved)), version(saved.impl()->storage->version()) {}
@@ -45,9 +52,11 @@ class Collector final : public SavedTensorHooks {
     uint32_t version;
   };
 
-  Ref<Packed> pack(const Tensor& tensor) override { return kept.emplace_back(make_ref<Kept>(tensor)); }
-
-  std::vector<Ref<Kept>> kept;
+  bool is_checkpoint() const override { return true; }
+  Ref<Packed> adopt(const Tensor& tensor, Ref<Packed> packed) override {
+    metas.emplace_back(tensor);
+    return kept.emplace_back(std::move(packed));
+  }
 };
 
 /// One checkpointed call. In its first run it gives each saved tensor a number in place of keeping it.
@@ -61,7 +70,8 @@ class Region final : public RefCounted, public SavedTensorHooks {
 
   Tensors first_run(TensorList inputs) {
     const SavedTensorHooksScope scope(*this);
-    Tensors outputs = function_(inputs);
+    Tensors outputs;
+    other_reads_.run(inputs, [&] { outputs = function_(inputs); });
     complete_ = true;
     return outputs;
   }
@@ -72,7 +82,7 @@ class Region final : public RefCounted, public SavedTensorHooks {
   }
 
  private:
-  using KeptTensors = std::vector<Ref<Collector::Kept>>;
+  using KeptTensors = std::vector<Ref<Packed>>;
   static constexpr uint64_t kOutsidePasses = UINT64_MAX;
 
   struct Placeholder final : Packed {
@@ -82,6 +92,9 @@ class Region final : public RefCounted, public SavedTensorHooks {
     Ref<Region> region;
     size_t number;
   };
+
+  bool is_checkpoint() const override { return true; }
+  Ref<Packed> adopt(const Tensor& tensor, Ref<Packed> /*packed*/) override { return pack(tensor); }
 
   /// Each tensor is handed out once, so it is freed as soon as its node has run.
   Tensor take(size_t number) {
@@ -105,6 +118,7 @@ class Region final : public RefCounted, public SavedTensorHooks {
   }
 
   KeptTensors recompute() const {
+    if (complete_) other_reads_.check_unchanged();
     Tensors inputs;
     for (const detail::SavedTensor& input : inputs_) inputs.push_back(input.unpack(nullptr, true));
     Collector collector;
@@ -123,11 +137,11 @@ class Region final : public RefCounted, public SavedTensorHooks {
         "checkpoint: the recomputation saved {} tensors, but the first run {}", collector.kept.size(),
         expected_.size());
     for (size_t i = 0; compare_metadata_ && i < expected_.size(); ++i) {
-      const Tensor& tensor = collector.kept[i]->tensor;
+      const detail::ValueMeta& meta = collector.metas[i];
       check<CheckpointError>(
-          tensor.shape() == expected_[i].shape && tensor.dtype() == expected_[i].dtype,
+          meta.shape == expected_[i].shape && meta.dtype == expected_[i].dtype,
           "checkpoint: saved tensor {} was {} of shape {} in the first run, but was recomputed as {} of shape {}", i,
-          expected_[i].dtype, expected_[i].shape, tensor.dtype(), tensor.shape());
+          expected_[i].dtype, expected_[i].shape, meta.dtype, meta.shape);
     }
     return std::move(collector.kept);
   }
@@ -137,6 +151,7 @@ class Region final : public RefCounted, public SavedTensorHooks {
   bool complete_ = false;
   std::optional<DType> autocast_ = pullback::detail::thread_state.autocast;
   std::vector<detail::SavedTensor> inputs_;
+  detail::ReadLog other_reads_;
   std::optional<Generator::State> random_state_;
   std::vector<detail::ValueMeta> expected_;
   std::mutex mutex_;

@@ -18,8 +18,9 @@ struct CheckpointOptions {
 };
 
 /// Returns `function(inputs)` with its usual graph, but saves only the inputs: a backward pass that needs anything else
-/// runs the function again, once. The function must save the same tensors every time. Inside a transform nothing is
-/// dropped, because the transform has ended when backward runs.
+/// runs the function again, once. The function must save the same tensors every time, and a write to any tensor that
+/// it has only read makes that pass throw. Inside a transform nothing is dropped, because the transform has ended when
+/// backward runs.
 Tensors checkpoint(std::function<Tensors(TensorList)> function, TensorList inputs, CheckpointOptions options = {});
 
 }  // namespace pullback::autograd

@@ -127,6 +127,7 @@ Tensors OpNode::run(TensorList grads, EdgeMask wanted) {
     slot += saved_reads_.result(i) ? 1 : 0;
   }
 
+  const pullback::detail::TrustedIndices checked_in_forward;
   const Derivation derivation(args, results, grads, shapes);
   for (const Pullback& pullback : op_.pullbacks) {
     if ((pullback.arguments & positions) == 0) continue;

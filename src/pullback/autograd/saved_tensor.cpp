@@ -42,6 +42,16 @@ SavedTensorHooks* SavedTensorHooks::users_among(SavedTensorHooks* hooks) {
   return hooks;
 }
 
+bool SavedTensorHooks::has_outer() const {
+  const SavedTensorHooks* outer = users_among(outer_);
+  return outer != nullptr && !outer->is_checkpoint();
+}
+
+Ref<Packed> SavedTensorHooks::through_checkpoint(const Tensor& tensor, Ref<Packed> packed) const {
+  SavedTensorHooks* outer = users_among(outer_);
+  return outer != nullptr ? outer->adopt(tensor, std::move(packed)) : packed;
+}
+
 Ref<Packed> SavedTensorHooks::pack_outside(const Tensor& tensor) const {
   return users_among(outer_)->pack_unobserved(tensor);
 }

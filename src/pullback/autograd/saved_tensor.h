@@ -38,10 +38,17 @@ class SavedTensorHooks {
   /// Whether they want this tensor. If not, the hooks outside them are asked.
   virtual bool takes(const Tensor& /*tensor*/, bool /*for_user*/) const { return true; }
   bool is_innermost() const;
-  /// Whether any of the user's hooks lie outside these.
-  bool has_outer() const { return users_among(outer_) != nullptr; }
+  /// Whether the next hooks outside these are the user's, and not a checkpoint's.
+  bool has_outer() const;
   /// Packs a tensor with those.
   Ref<Packed> pack_outside(const Tensor& tensor) const;
+  /// If the next hooks are a checkpoint's, gives them the tensor as these have `packed` it, and returns their answer.
+  /// A checkpoint pairs the tensors of two runs by their order, so it must hear of each, whatever is compiled.
+  Ref<Packed> through_checkpoint(const Tensor& tensor, Ref<Packed> packed) const;
+
+  // For checkpoints.
+  virtual bool is_checkpoint() const { return false; }
+  virtual Ref<Packed> adopt(const Tensor& /*tensor*/, Ref<Packed> packed) { return packed; }
 
  private:
   friend class detail::SavedTensor;

@@ -5,13 +5,8 @@
 #include "pullback/ops/creation.h"
 
 namespace pullback::capture {
-namespace {
 
 using graph::ValueId;
-
-constexpr std::string_view kSaver = "compiled code, which under min_cut may recompute other values from it,";
-
-}  // namespace
 
 Crossing::Crossing(std::shared_ptr<const Plan> plan, graph::Frame& frame, std::vector<Scalar> scalars,
                    const FunctionRef<Ref<autograd::Packed>(const Tensor&)>* pack)
@@ -21,18 +16,29 @@ Crossing::Crossing(std::shared_ptr<const Plan> plan, graph::Frame& frame, std::v
     const graph::Value& whole = plan_->traced().memory_of(value);
     const graph::Memory& memory = frame.memory(value);
     if (pack != nullptr) {
+      preserve(value, memory);
       entries_[value].packed = (*pack)(memory.tensor(whole.layout, whole.dtype));
     } else {
-      entries_[value].memory = memory;
-      entries_[value].version = memory.storage->version();
+      hold(value, memory);
     }
   }
 }
 
-std::unique_lock<std::recursive_mutex> Crossing::lock() {
-  std::unique_lock lock(mutex_, std::try_to_lock);
-  if (!lock) detail::host.run_unlocked([&] { lock.lock(); });
-  return lock;
+void Crossing::hold(ValueId value, graph::Memory memory) {
+  preserve(value, memory);
+  entries_[value].version = memory.storage->version();
+  entries_[value].memory = std::move(memory);
+}
+
+void Crossing::preserve(ValueId value, const graph::Memory& memory) {
+  Entry& entry = entries_[value];
+  if (!plan_->is_source(value) || (entry.snapshot && entry.snapshot->copy().storage)) return;
+  const graph::Value& whole = plan_->traced().memory_of(value);
+  const int64_t begin = (memory.offset + whole.layout.offset.value()) * item_size(whole.dtype);
+  const int64_t bytes = plan_->traced().bytes(value);
+  if (bytes == 0) return;
+  entry.snapshot = detail::Snapshot::of(*memory.storage, begin, begin + bytes);
+  entry.snapshot_offset = memory.offset;
 }
 
 // Windows address memory, so what a hook returns must lie as its original did.
@@ -49,8 +55,7 @@ void Crossing::unpack(ValueId value) {
     const NoGrad no_grad;
     tensor = empty_strided(layout.shape, layout.strides, {whole.dtype}).copy_(tensor);
   }
-  entry.memory = {tensor.impl()->storage, (tensor.geometry().offset - layout.offset).value()};
-  entry.version = entry.memory.storage->version();
+  hold(value, {tensor.impl()->storage, (tensor.geometry().offset - layout.offset).value()});
   entry.packed = nullptr;
 }
 
@@ -59,23 +64,32 @@ const graph::Memory& Crossing::checked_memory(ValueId value) {
   if (entry.packed) unpack(value);
   if (entry.memory.storage->version() != entry.version) [[unlikely]] {
     const graph::Value& whole = plan_->traced().memory_of(value);
-    autograd::detail::refuse_modified(entry.memory.tensor(whole.layout, whole.dtype), kSaver, entry.version);
+    autograd::detail::refuse_modified(entry.memory.tensor(whole.layout, whole.dtype), "compiled code", entry.version);
   }
   return entry.memory;
 }
 
+graph::Memory Crossing::original_memory(ValueId value) {
+  const Entry& entry = entries_[value];
+  auto [copy, first_byte] = entry.snapshot ? entry.snapshot->copy() : detail::Snapshot::Copy();
+  if (!copy) return checked_memory(value);
+  return {std::move(copy), entry.snapshot_offset - first_byte / item_size(plan_->traced().values[value].dtype)};
+}
+
 void Crossing::recompute(const graph::Node& node) {
   const graph::Graph& graph = plan_->traced();
-  const auto operands =
-      operands_of(graph, node, scalars_, [&](ValueId value) -> const graph::Memory& { return checked_memory(value); });
+  graph::Memory source;
+  const auto operands = operands_of(
+      graph, node, scalars_, [&](ValueId value) -> const graph::Memory& { return source = original_memory(value); });
+  const detail::TrustedIndices checked_in_forward;
   const graph::BoundArgs args(node.arguments, operands, scalars_);
   const Tensors results = detail::evaluate({*node.op, args});
   for (size_t i = 0; i < results.size(); ++i) {
     const ValueId value = node.results[i].value;
-    if (value == graph::kNone || entries_[value].readers == 0) continue;
+    if (value == graph::kNone || entries_[value].readers == 0 || entries_[value].is_present()) continue;
     check(results[i].dtype() == graph.values[value].dtype,
           "{} cannot be recomputed for backward, because the default dtype has changed", node.op->public_name());
-    entries_[value].memory = {results[i].impl()->storage};
+    hold(value, {results[i].impl()->storage});
   }
   Pending read;
   graph.for_each_needed(node, [&](ValueId value) { read.push_back(value); });
@@ -84,7 +98,7 @@ void Crossing::recompute(const graph::Node& node) {
 
 // Neither this nor `drop_readers` recurses, as a chain of recomputed nodes can be as long as the graph.
 Tensor Crossing::read(size_t index) {
-  const auto locked = lock();
+  const auto lock = detail::lock_yielding(mutex_);
   const graph::Graph& graph = plan_->traced();
   const graph::Window& window = graph.saved[index];
   for (Pending wanted{window.value}; !wanted.empty();) {
@@ -120,39 +134,8 @@ void Crossing::drop_readers(Pending values) {
 }
 
 void Crossing::release(size_t index) {
-  const auto locked = lock();
+  const auto lock = detail::lock_yielding(mutex_);
   drop_readers({plan_->traced().saved[index].value});
-}
-
-Slot::Slot(const Tensor& tensor, bool follows_leaf)
-    : storage_(tensor.impl()->storage),
-      geometry_(tensor.geometry()),
-      dtype_(tensor.dtype()),
-      version_(storage_->version()) {
-  if (!follows_leaf || !tensor.requires_grad() || !tensor.is_leaf()) return;
-  leaf_ = tensor.impl()->grad_slot;
-  leaf_storage_ = storage_;
-}
-
-Slot::~Slot() {
-  if (crossing_) crossing_->release(index_);
-}
-
-Tensor Slot::unpack() {
-  if (leaf_) {
-    const Tensor leaf(leaf_->find_owner());
-    if (leaf.defined() && leaf.impl()->storage != leaf_storage_) return Tensor(leaf.impl()->alias());
-  }
-  if (crossing_) return crossing_->read(index_);
-  check(static_cast<bool>(storage_), "the compiled code that saved this tensor for backward has failed");
-  Tensor tensor = graph::Memory{storage_}.tensor(geometry_, dtype_);
-  if (is_stale()) autograd::detail::refuse_modified(tensor, kSaver, version_);
-  return tensor;
-}
-
-void Slot::resolve(Ref<Crossing> crossing, size_t index) {
-  crossing_ = std::move(crossing);
-  index_ = index;
 }
 
 }  // namespace pullback::capture

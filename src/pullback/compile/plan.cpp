@@ -24,10 +24,14 @@ Plan::Plan(graph::Graph traced, graph::Cut cut, Effort effort, bool listed)
       cut_(std::move(cut)),
       graph_(traced_),
       producers_(traced_.producers()),
-      backward_readers_(traced_.values.size()) {
+      backward_readers_(traced_.values.size()),
+      is_source_(traced_.values.size()) {
   for (const graph::Window& window : traced_.saved) ++backward_readers_[window.value];
   for (const graph::NodeId node : cut_.recomputed) {
-    traced_.for_each_needed(traced_.nodes[node], [&](graph::ValueId value) { ++backward_readers_[value]; });
+    traced_.for_each_needed(traced_.nodes[node], [&](graph::ValueId value) {
+      ++backward_readers_[value];
+      is_source_[value] = true;
+    });
   }
   if (listed) stages_ = {{"capture", to_string(traced_)}, {"partition", describe_cut(traced_, cut_)}};
   graph_.saved.clear();

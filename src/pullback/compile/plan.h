@@ -33,6 +33,8 @@ class Plan {
   const std::vector<graph::NodeId>& producers() const { return producers_; }
   /// For each traced value, how many saved windows and recomputed nodes read it.
   const std::vector<int32_t>& backward_readers() const { return backward_readers_; }
+  /// Whether a recomputed node reads this traced value.
+  bool is_source(graph::ValueId value) const { return is_source_[value]; }
 
   const std::vector<Stage>& stages() const { return stages_; }
   /// One for each step that runs generated code.
@@ -52,6 +54,7 @@ class Plan {
   std::vector<std::optional<codegen::Launch>> launches_;
   std::vector<graph::NodeId> producers_;
   std::vector<int32_t> backward_readers_;
+  std::vector<bool> is_source_;
   std::vector<Stage> stages_;
   bool is_long_ = false;
 };

@@ -8,18 +8,14 @@
 namespace pullback::capture {
 namespace {
 
-using detail::TensorMeta, detail::TensorMetas, detail::KernelForm, detail::ParamType;
+using detail::TensorMeta, detail::TensorMetas, detail::KernelForm, detail::ParamType, detail::is_written;
 
 /// The most bytes of shared memory that are copied, so that an op which reads them can wait.
-constexpr int64_t kLargestSnapshot = 4 << 20;
+constexpr int64_t kLargestSharedCopy = 4 << 20;
+constexpr size_t kMostHoardedBytes = 64 << 20;
 
 int64_t spanned_bytes(const Tensor& tensor) {
   return memory_span(tensor.shape(), tensor.geometry().strides).value() * item_size(tensor.dtype());
-}
-
-bool is_written(const Call& call, size_t position) {
-  return (call.in_place && position == 0) ||
-         (call.op.writes_arguments() && call.op.params()[position].type == ParamType::written);
 }
 
 /// Whether an argument is passed to each run instead of being part of the trace: a rate, a filler, a seed.
@@ -32,12 +28,17 @@ bool varies(const Op& op, size_t position, const Arg& arg) {
 }  // namespace
 
 Segment::~Segment() {
-  for (const Watched& each : watched_) {
-    if (!each.storage) continue;
-    detail::CaptureState& state = each.storage->capture();
-    if (!each.is_input) state.promiser = nullptr;
-    if (!state.promised) --state.watchers;
+  for (Watched& each : watched_) {
+    if (each.storage) release(each);
   }
+}
+
+void Segment::release(Watched& memory) {
+  detail::CaptureState& state = memory.storage->capture();
+  const bool is_broken = !memory.is_input && state.promised;
+  if (!memory.is_input) state.promiser.store(nullptr, std::memory_order_release);
+  if (memory.written) --state.writers;
+  if (!is_broken) --state.watchers;
 }
 
 int32_t Segment::find(const Storage& storage) const {
@@ -54,7 +55,7 @@ bool Segment::changes(const Storage& storage) const {
 bool Segment::can_defer(const Call& call) {
   return !any_tensor(call.args, [&](size_t position, const Tensor& tensor) {
     return tensor.impl()->storage->capture().exposures > 0 &&
-           (is_written(call, position) || spanned_bytes(tensor) > kLargestSnapshot);
+           (is_written(call, position) || spanned_bytes(tensor) > kLargestSharedCopy);
   });
 }
 
@@ -63,6 +64,7 @@ int32_t Segment::watch(Storage& storage, DType dtype, int64_t offset) {
   storage.check_kept_promise();
   sizes_vary_ |= storage.capture().sizes_vary;
   ++storage.capture().watchers;
+  unaudited_bytes_ += storage.bytes();
   watched_.push_back({Ref(&storage), trace_.add_input(dtype), offset, true});
   return input_places_[&storage.root()] = static_cast<int32_t>(watched_.size()) - 1;
 }
@@ -71,11 +73,10 @@ int32_t Segment::watch_operand(const Tensor& tensor) {
   Storage& storage = *tensor.impl()->storage;
   const int64_t offset = tensor.geometry().offset.value();
   if (storage.capture().exposures == 0) return watch(storage, tensor.dtype(), offset);
-  const auto snapshot = make_ref<Storage>(spanned_bytes(tensor));
-  if (snapshot->bytes() > 0)
-    std::memcpy(snapshot->data(), storage.data() + offset * item_size(tensor.dtype()), snapshot->bytes());
+  const auto copy = make_ref<Storage>(spanned_bytes(tensor));
+  if (copy->bytes() > 0) std::memcpy(copy->data(), storage.data() + offset * item_size(tensor.dtype()), copy->bytes());
   sizes_vary_ |= storage.capture().sizes_vary;
-  return watch(*snapshot, tensor.dtype(), 0);
+  return watch(*copy, tensor.dtype(), 0);
 }
 
 // A write to the whole of a placeholder is recorded as a new value in new memory, which leaves the old one free to be
@@ -94,20 +95,21 @@ void Segment::record_write(const Tensor& target, bool replaces) {
   Watched& memory = watched_[find(*target.impl()->storage)];
   memory.value =
       trace_.add_result(replaces ? graph::kNone : memory.value, target.dtype(), target.geometry(), memory.origin);
-  memory.written = true;
+  if (!std::exchange(memory.written, true)) ++memory.storage->capture().writers;
 }
 
 void Segment::record_placeholder(const Tensor& result) {
   detail::CaptureState& state = result.impl()->storage->capture();
-  state.promiser = &recorder_;
+  state.promiser.store(&recorder_, std::memory_order_relaxed);
   state.value = static_cast<int32_t>(watched_.size());
   state.watchers.store(1, std::memory_order_relaxed);
+  state.writers.store(1, std::memory_order_relaxed);
   watched_.push_back({.storage = result.impl()->storage,
                       .value = trace_.add_result(graph::kNone, result.dtype(), result.geometry(), 0),
                       .written = true});
 }
 
-Tensors Segment::record(const Call& call, TensorMetas& metas) {
+Tensors Segment::record(const Call& call, TensorMetas& metas, bool can_fail) {
   // All that can throw comes before the call's first word.
   const Op& op = call.op;
   const bool replaces = !metas.empty() && can_replace(call, metas[0]);
@@ -130,7 +132,6 @@ Tensors Segment::record(const Call& call, TensorMetas& metas) {
   DType operand_dtype{};
   if (op.form.kind == KernelForm::formula)
     operand_dtype = op.form.compares ? op.form.operand_dtype(call) : metas[0].dtype;
-  const bool can_fail = op.checks_values || (op.form.divides && !is_floating(operand_dtype));
   if (can_fail) trace_.lines.push_back(detail::host.source_line());
 
   trace_.begin_call(op, call.in_place && !replaces, operand_dtype, can_fail, written > 0 ? written : results.size());
@@ -140,8 +141,8 @@ Tensors Segment::record(const Call& call, TensorMetas& metas) {
     for (const Tensor& tensor : call.args[i].tensors()) {
       const Geometry& geometry = tensor.geometry();
       if (const int32_t own = *place++; own != graph::kNone) {
-        const bool is_snapshot = tensor.impl()->storage->capture().exposures > 0;
-        trace_.add_operand(watched_[own].value, geometry, is_snapshot ? geometry.offset.value() : watched_[own].origin);
+        const bool is_copy = tensor.impl()->storage->capture().exposures > 0;
+        trace_.add_operand(watched_[own].value, geometry, is_copy ? geometry.offset.value() : watched_[own].origin);
       } else if (i == 0 && has_model) {
         trace_.add_operand(graph::kNone, geometry, geometry.offset.value());
       } else {
@@ -166,9 +167,24 @@ Tensors Segment::record(const Call& call, TensorMetas& metas) {
   return results;
 }
 
-Ref<Slot> Segment::save(const Tensor& tensor, bool follows_leaf) {
-  if (!touches(*tensor.impl()->storage)) tensor.impl()->storage->check_kept_promise();
-  return slots_.emplace_back(make_ref<Slot>(tensor, follows_leaf));
+void Segment::save(Ref<Slot> slot) {
+  if (!touches(slot->storage())) slot->storage().check_kept_promise();
+  slots_.push_back(std::move(slot));
+}
+
+// A backward pass also leaves the segment as the last holder of much memory, but allocates none, and running it in
+// pieces would gain nothing.
+bool Segment::hoards() {
+  if (unaudited_bytes_ < kMostHoardedBytes / 4) return false;
+  unaudited_bytes_ = 0;
+  const size_t allocated = allocated_bytes();
+  least_allocated_ = std::min(least_allocated_, allocated);
+  if (allocated - least_allocated_ < kMostHoardedBytes) return false;
+  size_t hoarded = 0;
+  for (const auto& [root, place] : input_places_) {
+    if (root->use_count() == 1 && watched_[place].storage->use_count() == 1) hoarded += root->bytes();
+  }
+  return hoarded >= kMostHoardedBytes;
 }
 
 void Segment::seal() {
@@ -184,48 +200,27 @@ void Segment::seal() {
 
   for (Watched& each : watched_) {
     if (each.is_input ? each.written : each.storage->use_count() > 1) trace_.add_escape(each.value);
-    if (each.is_input) {
-      --each.storage->capture().watchers;
-      inputs_.push_back({std::move(each.storage), each.origin});
-    } else if (each.storage->use_count() == 1) {
-      each.storage = nullptr;
-    }
+    // What others can reach stays watched until the run has ended, so that their threads wait for it.
+    const bool is_private = each.storage->use_count() == 1 && each.storage->root().use_count() == 1;
+    if (each.is_input) inputs_.push_back({each.storage, each.origin});
+    if (!is_private) continue;
+    if (each.is_input) release(each);
+    each.storage = nullptr;
   }
 }
 
 void Segment::fulfil(Watched& placeholder, Ref<Storage>& made) {
-  detail::CaptureState& state = placeholder.storage->capture();
-  state.promiser = nullptr;
-  --state.watchers;
   placeholder.storage->fulfil(*made);
+  release(placeholder);
   made = std::move(placeholder.storage);
-}
-
-// State that the failed call has made, such as an optimizer's, is left as it was before its first update, so that one
-// bad batch does not spoil all later calls.
-void Segment::salvage_fills(const Plan& plan) {
-  const graph::Graph& graph = plan.traced();
-  graph::Frame frame(graph, inputs_, trace_.scalars);
-  for (Watched& each : watched_) {
-    if (!each.storage) continue;
-    const graph::Node& first = graph.nodes[plan.producers()[graph.values[each.value].memory]];
-    if (first.op->form.kind != KernelForm::fill) continue;
-    frame.run(first);
-    fulfil(each, frame.memory(each.value).storage);
-  }
 }
 
 graph::Frame Segment::run(const std::shared_ptr<const Plan>& plan,
                           const FunctionRef<Ref<autograd::Packed>(const Tensor&)>* pack) {
   graph::Frame frame(plan->graph(), inputs_, trace_.scalars);
-  try {
-    plan->run(frame, trace_.lines);
-  } catch (const Error&) {
-    salvage_fills(*plan);
-    throw;
-  }
+  plan->run(frame, trace_.lines);
   for (Watched& each : watched_) {
-    if (each.storage) fulfil(each, frame.memory(each.value).storage);
+    if (each.storage && !each.is_input) fulfil(each, frame.memory(each.value).storage);
   }
   if (!slots_.empty()) {
     const auto crossing = make_ref<Crossing>(plan, frame, trace_.scalars, pack);

@@ -3,7 +3,7 @@
 
 #include <unordered_map>
 
-#include "pullback/compile/crossing.h"
+#include "pullback/compile/slot.h"
 #include "pullback/compile/trace.h"
 
 namespace pullback::capture {
@@ -28,8 +28,12 @@ class Segment {
   /// Whether a call's memory lets it wait. What other code can see must be written at once, and read at once unless
   /// it is small enough to copy.
   static bool can_defer(const Call& call);
-  Tensors record(const Call& call, detail::TensorMetas& metas);
-  Ref<Slot> save(const Tensor& tensor, bool follows_leaf);
+  /// If the call `can_fail`, it is never removed, and keeps its order with writes to real tensors.
+  Tensors record(const Call& call, detail::TensorMetas& metas, bool can_fail);
+  void save(Ref<Slot> slot);
+
+  /// Whether it keeps so much memory alive that the program has let go of, that it should run now.
+  bool hoards();
 
   /// Ends the trace with what the tape has saved and what is still alive.
   void seal();
@@ -58,7 +62,7 @@ class Segment {
   void record_write(const Tensor& target, bool replaces);
   void record_placeholder(const Tensor& result);
   static void fulfil(Watched& placeholder, Ref<Storage>& made);
-  void salvage_fills(const Plan& plan);
+  static void release(Watched& memory);
 
   const detail::Recorder& recorder_;
   Trace trace_;
@@ -67,6 +71,8 @@ class Segment {
   std::vector<Ref<Slot>> slots_;
   std::vector<graph::Memory> inputs_;
   bool sizes_vary_ = false;
+  size_t unaudited_bytes_ = 0;         ///< Of the inputs that have come since `hoards` last looked at them all.
+  size_t least_allocated_ = SIZE_MAX;  ///< The least that the process has had allocated at those times.
 };
 
 }  // namespace pullback::capture

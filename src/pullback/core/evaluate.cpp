@@ -81,6 +81,10 @@ Device check_in_place(const Call& call, const TensorMeta& meta) {
 }
 
 Tensors compute(const Call& call, TensorMetas& metas, Device device) {
+  for (size_t i = 0; (call.in_place || call.op.writes_arguments()) && i < call.args.size(); ++i) {
+    if (!is_written(call, i)) continue;
+    for (const Tensor& target : call.args[i].tensors()) prepare_write(*target.impl()->storage);
+  }
   if (call.in_place) {
     if (device == Device::cpu) run_kernel_in_place(call);
     return {call.input(0)};

@@ -35,4 +35,13 @@ Tensor packed(const Tensor& tensor, std::optional<DType> dtype) {
   return tensor.is_contiguous() && tensor.dtype() == wanted ? tensor : packed_copy(tensor, wanted);
 }
 
+Tensor unexpanded(const Tensor& tensor, DType dtype) {
+  if (tensor.is_contiguous()) return packed(tensor, dtype);
+  Geometry geometry = tensor.geometry();
+  for (size_t axis = 0; axis < geometry.shape.size(); ++axis) {
+    if (geometry.strides[axis] == 0 && geometry.shape[axis] > 1) geometry.shape[axis] = 1;
+  }
+  return packed(plain_view(tensor, std::move(geometry)), dtype);
+}
+
 }  // namespace pullback::detail

@@ -1,6 +1,9 @@
 // Helpers with which an op's kernel hands its tensors to `kernels`. They work on plain CPU tensors, past every layer.
 #pragma once
 
+#include <algorithm>
+#include <span>
+
 #include "pullback/core/tensor.h"
 #include "pullback/kernels/strided.h"
 
@@ -28,6 +31,16 @@ Tensor packed_copy(const Tensor& tensor, DType dtype);
 
 /// The tensor itself if it is contiguous (and of `dtype`) or undefined; otherwise a copy that is.
 Tensor packed(const Tensor& tensor, std::optional<DType> dtype = {});
+
+/// The elements in `dtype` and in one run of memory, without the repetitions that an expanded axis makes.
+Tensor unexpanded(const Tensor& tensor, DType dtype);
+
+/// Whether every element, as a `T`, passes the test.
+template <class T, class Test>
+bool all_elements(const Tensor& tensor, const Test& test) {
+  const Tensor elements = unexpanded(tensor, dtype_of<T>);
+  return std::ranges::all_of(std::span(elements.data<T>(), elements.numel()), test);
+}
 
 /// The number of lines along the last axis; 0 if they are empty.
 inline int64_t row_count(const Tensor& tensor) { return tensor.numel() == 0 ? 0 : tensor.numel() / tensor.size(-1); }

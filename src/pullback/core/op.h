@@ -47,6 +47,7 @@ struct OpDefinition {
   SmallVector<uint32_t, 2> linear_sets;
 
   KernelForm form;
+  ValueCheck value_check;
   bool first_is_model = false;       ///< The kernel reads no element of the first argument.
   bool checks_values = false;        ///< The kernel may throw, so it must run even if nothing uses its results.
   bool is_bound_to_process = false;  ///< An argument means nothing to another process, so no file may hold the op.
@@ -100,6 +101,12 @@ class Op : public detail::OpDefinition {
 Tensors dispatch(const Call& call);
 
 namespace detail {
+
+/// Whether a call writes to the tensors at `position`.
+inline bool is_written(const Call& call, size_t position) {
+  return (call.in_place && position == 0) ||
+         (call.op.writes_arguments() && call.op.params()[position].type == ParamType::written);
+}
 
 /// Runs a call's decomposition.
 Tensors expand_call(const Call& call);

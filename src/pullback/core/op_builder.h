@@ -156,6 +156,12 @@ class OpBuilder {
   OpBuilder& form(KernelForm::Kind kind, uint8_t variant = 0) { return set(op_.form, {kind, variant}); }
   OpBuilder& first_is_model() { return set(op_.first_is_model, true); }
   OpBuilder& checks_values() { return set(op_.checks_values, true); }
+  /// `(arguments...) -> bool` says whether the kernel will accept the elements of the argument at `position`.
+  template <class Rule>
+  OpBuilder& checks_values(size_t position, Rule /*rule*/) {
+    op_.value_check = {position, [](Args args) -> bool { return call_unboxed(+Rule{}, args); }};
+    return checks_values();
+  }
   OpBuilder& bound_to_process() { return set(op_.is_bound_to_process, true); }
 
   /// Offers `name_` in Python. The kernel, if there is one, must allow its result to be its first argument.

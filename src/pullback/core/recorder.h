@@ -32,4 +32,23 @@ class Recorder {
   ~Recorder() = default;
 };
 
+enum class Use : uint8_t { read, write };
+
+/// Runs the ops that other threads have deferred, if they must come before this use of the memory.
+void settle_other_threads(const Storage& storage, Use use);
+
+/// Takes the snapshot that the memory awaits.
+void take_snapshot(const Storage& storage);
+
+/// Must precede a write that happens at once, and any handing out of the memory to code that may write it unseen.
+inline void prepare_write(const Storage& storage) {
+  const CaptureState& state = storage.capture();
+  if (state.watchers.load(std::memory_order_acquire) != 0) [[unlikely]] {
+    settle_other_threads(storage, Use::write);
+  }
+  if (state.awaits_snapshot.load(std::memory_order_acquire)) [[unlikely]] {
+    take_snapshot(storage);
+  }
+}
+
 }  // namespace pullback::detail

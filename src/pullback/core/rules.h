@@ -114,6 +114,12 @@ struct KernelForm {
   DType (*operand_dtype)(const Call&) = nullptr;  ///< In which a formula's operands meet.
 };
 
+/// Tells ahead of a kernel whether it will accept the elements of one argument, such as its indices.
+struct ValueCheck {
+  size_t position = 0;
+  bool (*passes)(Args) = nullptr;  ///< It reads the elements of no other argument.
+};
+
 /// A call under `vmap`. Every tensor has the batch as its first axis, and so must every result.
 struct BatchedCall {
   const Call& call;

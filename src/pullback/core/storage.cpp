@@ -24,13 +24,13 @@ Storage::Storage(void* data, size_t bytes, std::shared_ptr<void> owner)
 Ref<Storage> Storage::promise(size_t bytes) {
   auto storage = make_ref<Storage>();
   storage->bytes_ = bytes;
-  storage->capture_.promised = true;
+  storage->capture_.promised.store(true, std::memory_order_relaxed);
   return storage;
 }
 
 void Storage::fulfil(Storage& donor) {
   data_ = std::exchange(donor.data_, nullptr);
-  capture_.promised = false;
+  capture_.promised.store(false, std::memory_order_release);
 }
 
 void Storage::give_up_memory() {
@@ -50,8 +50,7 @@ void Storage::check_kept_promise() const {
         "this tensor has no values: it is a sharded parameter outside its module. Use it while that runs, or use its "
         "shard");
   check(!capture().promised,
-        "this tensor has no values: it is being exported, or the compiled code that was to compute it has failed or is "
-        "still being captured on another thread");
+        "this tensor has no values: it is being exported, or the compiled code that was to compute it has failed");
 }
 
 Ref<Storage> Storage::with_own_version(uint32_t version) {

@@ -11,16 +11,22 @@
 namespace pullback::detail {
 
 class Recorder;
+class Snapshot;
 
 /// What capture knows about a piece of memory. See core/recorder.h.
 struct CaptureState {
   /// The recorders that have yet to read or write it. A promise that was broken keeps its watcher.
   std::atomic<uint32_t> watchers = 0;
+  /// Those of them that have yet to write it.
+  std::atomic<uint32_t> writers = 0;
   /// How much other code has its address, and may use it without an op.
   std::atomic<uint32_t> exposures = 0;
-  int32_t value = 0;                   ///< The promiser's name for what it will hold.
-  const Recorder* promiser = nullptr;  ///< Who is to supply the memory, if it is still to come.
-  bool promised = false;
+  int32_t value = 0;                                ///< The promiser's name for what it will hold.
+  std::atomic<const Recorder*> promiser = nullptr;  ///< Who is to supply the memory, if it is still to come.
+  /// To be taken before the next write, because a backward pass will recompute other values from these elements.
+  std::weak_ptr<Snapshot> snapshot;
+  std::atomic<bool> awaits_snapshot = false;
+  std::atomic<bool> promised = false;
 
   bool sizes_vary = false;  ///< Compiled code that reads it should serve any sizes.
 };

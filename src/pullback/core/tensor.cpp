@@ -32,6 +32,7 @@ void* Tensor::unusual_data_ptr() const {
   if (!impl_->wrapper) {
     const detail::Storage& storage = *impl_->storage;
     if (detail::Recorder* recorder = detail::thread_state.recorder) recorder->settle(storage);
+    detail::settle_other_threads(storage, detail::Use::read);
     storage.check_kept_promise();
     return storage.data() + geometry().offset.value() * item_size(dtype());
   }
@@ -95,9 +96,11 @@ bool is_exclusive(const Tensor& tensor) {
   // A view holds its base twice, once for tangents.
   const bool alone =
       impl.use_count() == 1 && (!impl.base || (impl.base == impl.tangent_base && impl.base->use_count() == 2));
-  // A placeholder's recorder holds its storage too, and keeps the order of reads and writes.
+  // A placeholder's recorder holds its storage too, and keeps the order of reads and writes. Another thread may make
+  // it let go at any time, so the count is read first.
+  const uint32_t count = impl.storage->use_count();
   const uint32_t holders = (impl.base ? 2 : 1) + (impl.storage->capture().promiser != nullptr ? 1 : 0);
-  return alone && !impl.wrapper && !impl.storage->is_borrowed() && impl.storage->use_count() == holders;
+  return alone && !impl.wrapper && !impl.storage->is_borrowed() && count == holders;
 }
 
 }  // namespace detail

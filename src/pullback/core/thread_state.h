@@ -11,6 +11,10 @@ namespace pullback {
 
 class Mode;
 
+namespace autograd::detail {
+class ReadLog;
+}
+
 namespace detail {
 
 class Level;
@@ -20,14 +24,22 @@ struct ThreadState {
   bool grad_enabled = true;
   bool inference = false;
   bool below_autograd = false;  ///< Set while a mode or a subclass handles a call that autograd has already seen.
+  bool trusts_indices = false;  ///< See `TrustedIndices`.
   std::optional<DType> autocast;
   uint32_t dual_level = 0;  ///< Names the tangents that are in force; 0 for none.
   Level* level = nullptr;   ///< The innermost transform.
   Mode* mode = nullptr;     ///< The innermost mode.
   Recorder* recorder = nullptr;
+  autograd::detail::ReadLog* read_log = nullptr;  ///< That of the innermost checkpoint in its first run.
 };
 
 extern constinit thread_local ThreadState thread_state;
+
+/// Within its scope, ops get indices that the library has made or has checked before. Compiled code then need not
+/// compute them early to see whether the op will raise.
+struct TrustedIndices : Scoped<bool> {
+  TrustedIndices() : Scoped(thread_state.trusts_indices, true) {}
+};
 
 }  // namespace detail
 

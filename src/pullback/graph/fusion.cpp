@@ -10,6 +10,9 @@ constexpr size_t kMostMembers = 48;
 constexpr size_t kMostLoaded = 24;
 /// An open loop keeps its operands alive, which a long sum of products, such as a shared weight's gradient, must not.
 constexpr size_t kMostProductsLoaded = 3;
+/// Nor must a loop that makes a small result from large operands, such as one loss of many that are stacked at the end.
+constexpr int64_t kLeastBytesWorthFreeing = 1 << 20;
+constexpr int64_t kLeastShrinkage = 8;
 
 class Fuser {
  public:
@@ -73,7 +76,7 @@ class Fuser {
       if (is_open(other)) close(group_of(other));
       group.after = std::max(group.after, groups_[group_of(other)].position);
     }
-    if (!group.loop || group.last_user <= id) close(id);
+    if (!group.loop || group.last_user <= id || hoards(*group.loop, id)) close(id);
   }
 
   /// Returns the nodes that must run before this one.
@@ -96,6 +99,21 @@ class Fuser {
       users.writers.push_back(id);
     }
     return earlier;
+  }
+
+  /// Whether running the loop after node `id` would free much more memory than it fills.
+  bool hoards(const Loop& loop, NodeId id) const {
+    const auto is_dead = [&](ValueId value) { return last_user_[value] <= id && !graph_.values[value].escapes; };
+    std::vector<ValueId> dying;
+    int64_t freed = 0, filled = 0;
+    for (const Member& member : loop.members) {
+      if (!is_dead(member.write.value)) filled += graph_.bytes(member.write.value);
+      for (const Access& read : member.reads) {
+        if (producers_[read.value] == kNone || !is_dead(read.value) || loop.makes(read.value)) continue;
+        if (std::ranges::find(dying, read.value) == dying.end()) freed += graph_.bytes(dying.emplace_back(read.value));
+      }
+    }
+    return freed >= kLeastBytesWorthFreeing && freed > kLeastShrinkage * filled;
   }
 
   bool is_too_large(const Loop& loop) const {

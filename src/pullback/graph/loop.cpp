@@ -91,6 +91,7 @@ bool is_fusable(const Graph& graph, const Node& node) {
   if (node.can_fail() || (kind != KernelForm::formula && kind != KernelForm::convert && kind != KernelForm::reduce)) {
     return false;
   }
+  if (node.op->form.divides && !is_floating(node.operand_dtype)) return false;
   if (kind == KernelForm::reduce && graph.values[node.results[0].value].dtype == DType::boolean &&
       graph.values[node.inputs.back().value].dtype != DType::boolean) {
     return false;

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "pullback/graph/max_flow.h"
+#include "pullback/kernels/reduce.h"
 
 namespace pullback::graph {
 namespace {
@@ -13,6 +14,14 @@ bool is_cheap(const Node& node) {
   const KernelForm::Kind kind = node.op->form.kind;
   return kind == KernelForm::formula || kind == KernelForm::convert || kind == KernelForm::fill ||
          kind == KernelForm::join;
+}
+
+/// A sum's order of terms, and so its last bits, depend on the loop that it is fused into.
+bool is_reproducible(const Graph& graph, const Node& node) {
+  if (node.op->form.kind != KernelForm::reduce) return true;
+  const auto reduction = static_cast<kernels::Reduction>(node.op->form.variant);
+  const bool adds = reduction == kernels::Reduction::sum || reduction == kernels::Reduction::sum_of_squares;
+  return !adds || !is_floating(graph.values[node.results[0].value].dtype);
 }
 
 /// A node's rough time, in multiply-adds of a product.
@@ -35,10 +44,14 @@ class CutProblem {
       : graph_(graph), any_input_(any_input), producers_(graph.producers()), read_(graph.values.size()) {
     for (const Window& window : graph.saved) read_[window.value] = true;
     const std::vector<bool> overwritten = graph.overwritten();
+    // Backward must read the very memory that the user holds, so that each sees the other's writes.
+    const auto is_shared = [&](const Window& result) {
+      return result.value != kNone && read_[result.value] && graph.values[result.value].escapes;
+    };
     for (const Node& node : graph.nodes) {
-      bool intact = true;
-      graph.for_each_needed(node, [&](ValueId value) { intact &= !overwritten[value]; });
-      repeatable_.push_back(intact);
+      bool repeatable = is_reproducible(graph, node) && std::ranges::none_of(node.results, is_shared);
+      graph.for_each_needed(node, [&](ValueId value) { repeatable &= !overwritten[value]; });
+      repeatable_.push_back(repeatable);
     }
   }
 
@@ -102,7 +115,7 @@ class CutProblem {
   bool any_input_;
   std::vector<NodeId> producers_;
   std::vector<bool> read_;
-  std::vector<bool> repeatable_;  ///< Whether all that a node needs lasts to the end of the graph.
+  std::vector<bool> repeatable_;  ///< Whether running a node again can stand in for keeping its results.
 };
 
 /// Each rate gives the cut that recomputes least for the bytes that it keeps, so this looks for the highest that fits.

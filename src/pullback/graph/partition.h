@@ -18,8 +18,8 @@ int64_t kept_bytes(const Graph& graph, const Cut& cut);
 /// A `budget` below 1 lets `min_cut` recompute any op. It then keeps at most that share of the bytes between the least
 /// possible and those that it keeps at 1, for little recomputation.
 ///
-/// The user may write to an input or a result after the forward pass. So that this stays as legal as in eager mode, one
-/// is kept only if backward itself reads it; below a budget of 1, any input may be.
+/// The user may write to an input or a result after the forward pass, which costs a copy if something is recomputed
+/// from it. So one is kept just if backward itself reads it; below a budget of 1, any input may be.
 Cut partition(const Graph& graph, Partitioner partitioner, double budget = 1);
 
 }  // namespace pullback::graph

@@ -33,6 +33,10 @@ struct AlongIndex {
   kernels::IndexArray array;
 };
 
+constexpr auto kIndexFitsAxis = [](const Tensor& indexed, int64_t axis, const Tensor& index) {
+  return all_elements<int64_t>(index, [size = indexed.size(axis)](int64_t each) { return each >= 0 && each < size; });
+};
+
 extern const Op gather_op;
 
 // The source has the shape of the index.
@@ -52,7 +56,7 @@ const Op scatter_op =
                     return c.arg<bool>(4) ? c.grad() : scatter(c.grad(), c.arg<int64_t>(1), c.input(2), 0);
                   })
         .pullback(3, reads(2), [](const Derivation& c) { return gather_op(c.grad(), c.arg<int64_t>(1), c.input(2)); })
-        .checks_values()
+        .checks_values(2, kIndexFitsAxis)
         .forward(Forward::linear)
         .batching(Batching::leading);
 
@@ -72,7 +76,7 @@ const Op gather_op =
                     return scatter_op(
                         expanded_zeros(c.shape(0), c.grad().options()), c.arg<int64_t>(1), c.input(2), c.grad(), true);
                   })
-        .checks_values()
+        .checks_values(2, kIndexFitsAxis)
         .forward(Forward::linear)
         .batching(Batching::leading);
 

@@ -53,6 +53,13 @@ struct IndexedWalk {
   SmallVector<kernels::IndexArray, 2> arrays;
 };
 
+constexpr auto kIndicesFit = [](const Tensor& indexed, TensorList indices, int64_t first, bool from_end) {
+  return std::ranges::all_of(indices, [&](const Tensor& each) {
+    const int64_t size = indexed.size(first + (&each - indices.data())), lowest = from_end ? -size : 0;
+    return all_elements<int64_t>(each, [=](int64_t index) { return index >= lowest && index < size; });
+  });
+};
+
 /// Batches either op by moving the batch next to the indexed axes, and indexing it with 0, 1, ...
 Tensors batch_indexed(const BatchedCall& b) {
   const Args args = b.call.args;
@@ -108,7 +115,7 @@ const Op index_put_op =
           const auto [whole, part] = indexing_axes(input, indices, first, accumulate ? "..." : "~~~");
           return fmt::format("+{0},{1},{2}->{0}", whole, accumulate ? "..." : "~~~", part);
         })
-        .checks_values()
+        .checks_values(1, kIndicesFit)
         .forward(Forward::linear)
         .batching(batch_indexed)
         .in_place();
@@ -126,7 +133,7 @@ OpBuilder index_reader(std::string_view name, std::string_view signature) {
         const auto [whole, part] = indexing_axes(input, indices, first, "...");
         return fmt::format("{},...->{}", whole, part);
       })
-      .checks_values()
+      .checks_values(1, kIndicesFit)
       .forward(Forward::linear);
 }
 

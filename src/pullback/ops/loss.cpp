@@ -74,7 +74,12 @@ const Op cross_entropy_op =
               where(target_flags(logits, valid_classes(logits, targets, ignored)), logits, 0).sum(-1);
           return Tensors{where(eq(targets, ignored), 0, log_sums - entries), log_sums};
         })
-        .checks_values()
+        .checks_values(1,
+                       [](const Tensor& logits, const Tensor& targets, int64_t ignored) {
+                         return all_elements<int64_t>(targets, [ignored, classes = logits.size(-1)](int64_t target) {
+                           return target == ignored || (target >= 0 && target < classes);
+                         });
+                       })
         .differentiable_results(1)
         .pullback(0, reads(0, 1, result(1)),
                   [](const Derivation& c) {

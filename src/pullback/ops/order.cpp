@@ -1,5 +1,6 @@
 // The primitives find positions, and `gather` fetches the values, which gives them their derivatives.
 #include "pullback/ops/order.h"
+#include "pullback/core/thread_state.h"
 
 #include "pullback/core/kernel_support.h"
 #include "pullback/core/op_builder.h"
@@ -61,6 +62,7 @@ Tensor find_extreme(const Tensor& input, std::optional<int64_t> axis, bool keepd
 
 ValuesAndIndices extreme_with_position(const Tensor& input, int64_t axis, bool keepdim, bool largest) {
   const Tensor positions = extreme_positions(input, axis, largest);
+  const detail::TrustedIndices in_range;
   const Tensor values = gather(input, axis, positions);
   return keepdim ? ValuesAndIndices{values, positions}
                  : ValuesAndIndices{values.squeeze(axis), positions.squeeze(axis)};
@@ -104,11 +106,13 @@ Tensor argsort(const Tensor& input, int64_t axis, bool descending) {
 
 ValuesAndIndices sort(const Tensor& input, int64_t axis, bool descending) {
   const Tensor positions = argsort(input, axis, descending);
+  const detail::TrustedIndices in_range;
   return {gather(input, axis, positions), positions};
 }
 
 ValuesAndIndices topk(const Tensor& input, SymInt k, int64_t axis, bool largest) {
   const Tensor positions = first_in_order(input, axis, k, largest);
+  const detail::TrustedIndices in_range;
   return {gather(input, axis, positions), positions};
 }
 

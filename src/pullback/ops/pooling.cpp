@@ -1,6 +1,7 @@
 #include "pullback/ops/pooling.h"
 
 #include "pullback/core/op_builder.h"
+#include "pullback/core/thread_state.h"
 #include "pullback/ops/gather.h"
 #include "pullback/ops/pooling_primitives.h"
 #include "pullback/ops/pooling_support.h"
@@ -80,6 +81,7 @@ ValuesAndIndices pool_maxima(const PoolInput& in, IntList kernel_size, const Max
              dilation = in.setting(options.dilation, 1, "dilation");
   const Shape size = in.count_windows(kernel, stride, padding, dilation, options.ceil_mode);
   const Tensor indices = max_pool_indices_op(in.planes.detach(), size, kernel, stride, padding, dilation);
+  const detail::TrustedIndices in_range;
   const Tensor values = gather(in.planes.flatten(-3, -2), -2, indices.flatten(-3, -2));
   return {in.restored(values.view(indices.shape())), in.restored(indices)};
 }

@@ -51,6 +51,7 @@ Tensor detail::over_storage(const Tensor& tensor, DType dtype, Geometry geometry
       tensor.data_ptr();  // Runs what is deferred.
       check<ValueError>(reinterpret_cast<uintptr_t>(storage->data()) % item_size(dtype) == 0,
                         "the memory is not aligned for {}", dtype);
+      prepare_write(*storage);
       storage = storage->for_another_dtype();
     }
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pullback/core/op.h"
+#include "pullback/core/recorder.h"
 
 namespace pullback {
 
@@ -20,6 +21,7 @@ Tensor resized(const Tensor& tensor, ShapeRef shape, ShapeRef strides);
 class Exposure {
  public:
   explicit Exposure(const Tensor& tensor) : storage_(tensor.impl()->storage) {
+    prepare_write(*storage_);
     ++storage_->capture().exposures;
     storage_->pin();
   }

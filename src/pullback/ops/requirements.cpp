@@ -1,7 +1,6 @@
 #include "pullback/ops/requirements.h"
 
-#include <algorithm>
-#include <span>
+#include <functional>
 
 #include "pullback/core/kernel_support.h"
 #include "pullback/core/op_builder.h"
@@ -9,16 +8,14 @@
 namespace pullback::detail {
 namespace {
 
+bool all_hold(const Tensor& conditions) { return all_elements<bool>(conditions, std::identity()); }
+
 /// An op whose result is a copy of the conditions.
 OpBuilder requiring(std::string_view name, std::string_view signature) {
   return primitive(name, signature)
       .shape([](const Tensor& conditions) { return TensorMeta{conditions.shape().copy(), DType::boolean}; })
-      .checks_values()
+      .checks_values(0, [](const Tensor& conditions) { return all_hold(conditions); })
       .batching(Batching::leading);
-}
-
-bool all_hold(const Tensor& packed_conditions) {
-  return std::ranges::all_of(std::span(packed_conditions.data<bool>(), packed_conditions.numel()), std::identity());
 }
 
 const Op require_op =

@@ -2,6 +2,7 @@
 
 #include "pullback/core/kernel_support.h"
 #include "pullback/core/op_builder.h"
+#include "pullback/core/thread_state.h"
 #include "pullback/kernels/lines.h"
 #include "pullback/ops/along_axis.h"
 #include "pullback/ops/composing.h"
@@ -42,6 +43,7 @@ ValuesAndIndices running_extreme(const Tensor& input, int64_t axis, Tensor (*bet
     const Tensor records = where(logical_or(eq(x, best), isnan(x)), axis_positions(x, along), 0);
     return running(records, along, [](const Tensor& a, const Tensor& b) { return maximum(a, b); });
   });
+  const detail::TrustedIndices in_range;
   return {gather(input, axis, positions), positions};
 }
 

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "pullback/core/op_builder.h"
+#include "pullback/core/thread_state.h"
 #include "pullback/ops/composing.h"
 #include "pullback/ops/ops.h"
 
@@ -15,6 +16,7 @@ using namespace detail;
 Tensor count_preceding(const Tensor& sorted, const Tensor& values, FunctionRef<Tensor(const Tensor&)> precedes) {
   const int64_t count = sorted.size(-1);
   Tensor position = zeros_like(values, {.dtype = DType::int64});
+  const TrustedIndices in_range;
   for (auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(count))); step > 0; step /= 2) {
     const Tensor probe = clamp_max(position + (step - 1), count - 1);
     position = add(position, precedes(sorted.dim() == 1 ? index(sorted, probe) : gather(sorted, -1, probe)), step);

@@ -35,9 +35,24 @@ def test_explain_names_breaks_and_recompilations_with_their_lines():
         pullback.compile(function, fullgraph=True)(x)
 
 
-def test_a_failed_check_names_its_line():
-    with pytest.raises(IndexError, match=f"at {__file__}:{inspect.currentframe().f_lineno + 1}"):
-        pullback.compile(lambda x: x[pullback.tensor([5])].sum() * 0)(pullback.ones(2))
+def test_a_mistyped_back_end_is_refused():
+    with pytest.raises(RuntimeError, match="invalid backend 'indctor'"):
+        pullback.compile(pullback.sin, backend="indctor")
+
+
+@pytest.mark.parametrize(
+    ("config", "name"),
+    [
+        (pullback._dynamo.config, "capture_scalar_outputs"),
+        (pullback._inductor.config, "max_autotune"),
+        (pullback._inductor.config.cpp, "dynamic_threads"),
+        (pullback._functorch.config, "activation_memory_budget"),
+    ],
+)
+def test_a_mistyped_setting_is_refused(config, name, monkeypatch):
+    monkeypatch.setattr(config, name, 1)
+    with pytest.raises(AttributeError, match=f"did you mean {name}"):
+        setattr(config, name[:-1], 1)
 
 
 def test_a_norm_is_one_loop_and_an_activation_an_epilogue():

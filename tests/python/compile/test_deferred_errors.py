@@ -1,4 +1,4 @@
-"""A check on values runs later in compiled code, and fails as it does in eager mode."""
+"""Checks on values fail in compiled code as they do in eager mode."""
 
 import pytest
 
@@ -6,7 +6,20 @@ import pullback
 from pullback.nn import functional
 
 
-def test_a_deferred_error_keeps_its_type_and_names_its_line():
-    loss = pullback.compile(lambda x: functional.gaussian_nll_loss(x, x, -x))
-    with pytest.raises(ValueError, match=r"negative entries.*in compiled code, at .*test_deferred_errors\.py"):
-        loss(pullback.ones(3))
+def test_a_check_on_computed_values_raises_at_its_call():
+    def loss(x):
+        with pytest.raises(ValueError, match="negative entries"):
+            functional.gaussian_nll_loss(x, x, -x)
+
+    pullback.compile(loss, fullgraph=True)(pullback.ones(3))
+
+
+def test_an_index_that_is_spoilt_after_the_forward_pass_raises_when_its_graph_runs():
+    x, index = pullback.ones(3, requires_grad=True), pullback.tensor([1])
+    loss = pullback.compile(lambda t: t[index].sum())(x)
+    index.data.fill_(7)
+    with pytest.raises(IndexError, match=r"in compiled code, at .*test_deferred_errors\.py"):
+        loss.backward()
+    index.fill_(1)
+    x[index].sum().backward()
+    assert x.grad.tolist() == [0, 1, 0]

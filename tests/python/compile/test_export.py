@@ -162,7 +162,7 @@ def test_a_saved_program_keeps_to_the_bounds_of_its_sizes(tmp_path):
     module = load(tmp_path / "program").module()
     assert [len(module(pullback.ones(rows, 3))) for rows in (3, 8)] == [3, 8]
     for rows in (2, 9):
-        with pytest.raises(RuntimeError, match="exported for sizes with .*batch"):
+        with pytest.raises(RuntimeError, match=r"exported for sizes with .*batch"):
             module(pullback.ones(rows, 3))
     with pytest.raises(ValueError, match="outside its bounds"):
         export(nn.Linear(3, 2), pullback.ones(9, 3), dynamic_shapes=sizes)

@@ -24,6 +24,7 @@ ADDITIONS = {
 ADDED_MEMBERS = {"PipelineSchedule.save_timeline", "PipelineSchedule.step_times"}
 # On the instances of the class, or on a related class.
 MEMBERS_THAT_PYTORCH_HAS_ELSEWHERE = {
+    "FunctionCtx.needs_input_grad",
     *("FunctionCtx.saved_tensors", "UntypedStorage.dtype", "_Conv.transposed", "_ConvTransposeNd.transposed"),
     *("Transform.codomain", "Transform.domain", "_Trials.param_shape"),
     *("UninitializedTensorMixin.data", "UninitializedTensorMixin.dim", "UninitializedTensorMixin.numel"),

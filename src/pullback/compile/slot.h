@@ -1,0 +1,50 @@
+// What the tape holds in place of a tensor that compiled code saves.
+#pragma once
+
+#include "pullback/compile/crossing.h"
+
+namespace pullback::capture {
+
+/// Held by whichever thread records or runs a capture's segment.
+using SegmentMutex = std::recursive_mutex;
+
+/// One saved tensor. If its memory is only promised, holding it does not count as a use, and once its segment has run
+/// the slot asks the crossing for it. A tensor that outlives the segment in any case is held as eager mode holds it.
+class Slot final : public autograd::Packed {
+ public:
+  /// With `is_for_hooks`, the user's saved-tensor hooks are to decide how the memory is kept.
+  Slot(const Tensor& tensor, bool is_for_hooks, std::shared_ptr<SegmentMutex> mutex);
+  ~Slot() override;
+
+  Tensor unpack() override;
+
+  // Before `forget`.
+  Storage& storage() const { return *storage_; }
+  DType dtype() const { return dtype_; }
+  const Geometry& geometry() const { return geometry_; }
+  /// Whether it has been written to since it was saved, which makes unpacking an error.
+  bool is_stale() const { return storage_->version() != version_; }
+
+  /// Gives up the memory before its segment runs, unless it holds the tensor itself.
+  void forget();
+  /// Stands for the `index`th saved window from now on.
+  void resolve(Ref<Crossing> crossing, size_t index);
+
+ private:
+  Tensor held_tensor() const;
+
+  Ref<Storage> storage_;
+  Geometry geometry_;
+  DType dtype_;
+  uint32_t version_;
+  bool keeps_memory_ = false;
+  // Through either, it sees other elements that are assigned to the tensor's `data`.
+  Ref<detail::GradSlot> leaf_;
+  Tensor constant_;
+
+  std::shared_ptr<SegmentMutex> mutex_;
+  Ref<Crossing> crossing_;
+  size_t index_ = 0;
+};
+
+}  // namespace pullback::capture

@@ -1,0 +1,56 @@
+#include "pullback/compile/snapshot.h"
+
+#include <algorithm>
+#include <cstring>
+#include <mutex>
+
+#include "pullback/core/recorder.h"
+
+namespace pullback::detail {
+namespace {
+
+/// Guards every snapshot, and every storage's reference to one.
+constinit std::mutex snapshot_mutex;
+
+}  // namespace
+
+std::shared_ptr<Snapshot> Snapshot::of(const Storage& storage, int64_t begin, int64_t end) {
+  CaptureState& state = storage.capture();
+  std::shared_ptr<Snapshot> snapshot;
+  {
+    const std::scoped_lock lock(snapshot_mutex);
+    snapshot = state.snapshot.lock();
+    if (!snapshot) state.snapshot = snapshot = std::make_shared<Snapshot>();
+    snapshot->begin_ = std::min(snapshot->begin_, begin);
+    snapshot->end_ = std::max(snapshot->end_, end);
+    state.awaits_snapshot.store(true, std::memory_order_release);
+  }
+  if (state.exposures > 0) take_snapshot(storage);
+  return snapshot;
+}
+
+bool Snapshot::is_awaited(const Storage& storage) {
+  if (!storage.capture().awaits_snapshot) return false;
+  const std::scoped_lock lock(snapshot_mutex);
+  return !storage.capture().snapshot.expired();
+}
+
+Snapshot::Copy Snapshot::copy() const {
+  const std::scoped_lock lock(snapshot_mutex);
+  return {copy_, begin_};
+}
+
+void take_snapshot(const Storage& storage) {
+  CaptureState& state = storage.capture();
+  if (state.promised) return;
+  const std::scoped_lock lock(snapshot_mutex);
+  if (const std::shared_ptr<Snapshot> snapshot = state.snapshot.lock()) {
+    const auto bytes = static_cast<size_t>(snapshot->end_ - snapshot->begin_);
+    snapshot->copy_ = make_ref<Storage>(bytes);
+    if (bytes > 0) std::memcpy(snapshot->copy_->data(), storage.data() + snapshot->begin_, bytes);
+  }
+  state.snapshot.reset();
+  state.awaits_snapshot.store(false, std::memory_order_release);
+}
+
+}  // namespace pullback::detail
