@@ -1,5 +1,6 @@
 """Seeded random programs give the same values, gradients and side effects compiled as they do eagerly."""
 
+import contextlib
 import random
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 import pullback
 import pullback.nn.functional as F
 from pullback.testing import assert_close
+from pullback.utils.checkpoint import checkpoint
 
 UNARY = [pullback.tanh, pullback.sin, pullback.neg, pullback.abs, F.relu, F.silu, pullback.clone, lambda x: x * 0.5 + 1]
 BINARY = [pullback.add, pullback.sub, pullback.maximum, lambda a, b: a * b.tanh(), lambda a, b: a.where(b > 0.1, b)]
@@ -131,3 +133,98 @@ def test_compiled_equals_eager(seed):
     tolerance = 1e-3 if dtype is pullback.float32 else 1e-8
     for shape in [*shapes, shapes[0]]:
         assert_close(outcome(compiled, shape, dtype), outcome(function, shape, dtype), rtol=tolerance, atol=tolerance)
+
+
+class Scribbler(pullback.autograd.Function):
+    """Its backward uses what it saved as scratch space."""
+
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return x.sin()
+
+    @staticmethod
+    def backward(ctx, grad):
+        return ctx.saved_tensors[0].data.cos_() * grad
+
+
+def write_unseen(rng, x):
+    """Changes the elements of a tensor, without autograd's knowledge."""
+    if 0 in x.stride():
+        return
+    rng.choice([
+        lambda: x.data.mul_(0.5),
+        lambda: x.data.copy_(x.detach().cos()),
+        lambda: x.detach().numpy().fill(0.25),
+        lambda: x.data.view(pullback.int64).zero_(),
+    ])()  # fmt: skip
+
+
+class UnrulyProgram(Program):
+    """It also writes unseen, raises, and checkpoints blocks whose graphs break at other places in each run."""
+
+    def __init__(self, seed, inputs, scratch, wrap):
+        super().__init__(seed, inputs, scratch)
+        self.wrap = wrap
+
+    def lookup(self, x):
+        flat = x.flatten()
+        position = self.rng.choice([0, -1, 0, len(flat)])
+        index = self.rng.choice([pullback.tensor([position]), (flat[:1].detach() * 0 + position).long()])
+        with contextlib.suppress(IndexError) if self.rng.random() < 0.8 else contextlib.nullcontext():
+            return x + flat[index].sum()
+        return -x
+
+    def checkpointed(self, x):
+        seed, cuts = self.rng.random(), random.Random(self.rng.random())
+
+        def block(start):
+            program = Program(seed, [start], pullback.zeros_like(start))
+            for _ in range(6):
+                program.values.append(program.step())
+                if cuts.random() < 0.3:
+                    pullback._dynamo.graph_break()
+            return program.values[-1] + 0
+
+        return checkpoint(self.rng.choice([block, self.wrap(block)]), x + 0, use_reentrant=False)
+
+    def step(self):
+        x = self.pick()
+        return self.rng.choices(
+            [
+                super().step,
+                lambda: write_unseen(self.rng, self.rng.choice(self.values)) or x + 0,
+                lambda: Scribbler.apply(x if x.is_contiguous() and x._base is not self.scratch else x + 0),
+                lambda: self.lookup(x),
+                lambda: self.checkpointed(x),
+            ],
+            [20, 1, 1, 1, 1],
+        )[0]()
+
+
+def unruly_outcome(seed, wrap):
+    """All that can be seen after a forward pass, and after two backward passes with writes before each."""
+    pullback.manual_seed(0)
+    rng = random.Random(seed)
+    shape = [rng.choice([2, 3, 6]) for _ in range(rng.randint(1, 3))]
+    inputs = [pullback.randn(each, dtype=pullback.float64, requires_grad=True) for each in (shape, shape[-1:], shape)]
+    scratch, seen = pullback.randn(shape, dtype=pullback.float64), []
+    try:
+        results = wrap(lambda: UnrulyProgram(seed, inputs, scratch, wrap).run())()
+        for result in results[:2]:
+            write_unseen(rng, rng.choice([*inputs, *results]))
+            if result.requires_grad:
+                result.backward(result.detach().cos(), retain_graph=True)
+        seen += [result.detach() for result in results]
+    except IndexError:
+        seen.append(None)
+    except RuntimeError as error:
+        assert "modified by an inplace operation" in str(error)
+        return None
+    return seen, [(x.detach(), x.grad) for x in inputs], scratch, pullback.rand(())
+
+
+@pytest.mark.parametrize("seed", range(160))
+def test_compiled_equals_eager_around_unseen_writes_errors_and_checkpoints(seed):
+    found, expected = (unruly_outcome(seed, wrap) for wrap in (pullback.compile(**OPTIONS[seed % 4]), lambda f: f))
+    assert_close(found, expected, rtol=1e-8, atol=1e-8, equal_nan=True)
