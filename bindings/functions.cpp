@@ -2,7 +2,7 @@
 #include "casters.h"
 #include "pullback/autograd/checkpoint.h"
 #include "pullback/autograd/function.h"
-#include "pullback/autograd/read_log.h"
+#include "pullback/autograd/journal.h"
 #include "pullback/base/scoped.h"
 
 namespace pullback::python {
@@ -121,16 +121,20 @@ void bind_functions(nb::module_& module) {
       .def("uninstall", [](PythonSavedTensorHooks& hooks) { hooks.uninstall(); });
   module.def("_forbid_saved_tensor_hooks", SavedTensorHooks::forbid);
 
-  using autograd::detail::ReadLog;
-  nb::class_<ReadLog>(module, "_ReadLog")
-      .def(nb::init<>())
-      .def("run",
-           [](ReadLog& log, const Tensors& arguments, const nb::callable& function) {
+  using autograd::detail::Journal;
+  nb::class_<Journal>(module, "_Journal")
+      .def(nb::init<bool>())
+      .def("record",
+           [](Journal& journal, const Tensors& arguments, const nb::callable& function) {
              nb::object result;
-             log.run(all_defined(arguments), [&] { result = function(); });
+             journal.record(all_defined(arguments), [&] { result = function(); });
              return result;
            })
-      .def("check_unchanged", &ReadLog::check_unchanged);
+      .def("replay", [](Journal& journal, const nb::callable& function) {
+        nb::object result;
+        journal.replay([&] { result = function(); });
+        return result;
+      });
 
   // The function keeps its own result, which may be of any type.
   module.def("_checkpoint", [](const nb::callable& function, const Tensors& inputs, bool replay_random, bool compare) {

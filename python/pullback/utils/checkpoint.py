@@ -35,8 +35,8 @@ class CheckpointFunction(autograd.Function):
         ctx.random_state = random.get_rng_state() if preserve_rng_state else None
         ctx.others, ctx.positions, tensors = _split_tensors(args)
         ctx.save_for_backward(*tensors)
-        ctx.other_reads = _C._ReadLog()
-        return ctx.other_reads.run(tensors, lambda: function(*args))
+        ctx.journal = _C._Journal(bool(preserve_rng_state))
+        return ctx.journal.record(tensors, lambda: function(*args))
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
@@ -45,13 +45,16 @@ class CheckpointFunction(autograd.Function):
                 "checkpoint with use_reentrant=True is incompatible with .grad() and with `inputs` in .backward(); "
                 "pass use_reentrant=False"
             )
-        ctx.other_reads.check_unchanged()
         inputs = [tensor.detach().requires_grad_(tensor.requires_grad) for tensor in ctx.saved_tensors]
         args = _with_tensors(ctx.others, ctx.positions, inputs)
-        with random.fork_rng(enabled=ctx.random_state is not None), autograd.enable_grad(), ctx.autocast:
-            if ctx.random_state is not None:
-                random.set_rng_state(ctx.random_state)
-            result = ctx.function(*args)
+
+        def run_again() -> Any:
+            with random.fork_rng(enabled=ctx.random_state is not None), autograd.enable_grad(), ctx.autocast:
+                if ctx.random_state is not None:
+                    random.set_rng_state(ctx.random_state)
+                return ctx.function(*args)
+
+        result = ctx.journal.replay(run_again)
         outputs = result if isinstance(result, tuple) else (result,)
         pairs = [
             (out, g) for out, g in zip(outputs, grads, strict=True) if isinstance(out, Tensor) and out.requires_grad
@@ -77,7 +80,8 @@ def checkpoint(
 
     Unless `use_reentrant` is true, the graph is the usual one, so every feature of autograd works through it. The
     second run is checked against the first, and always runs to its end. `context_fn` gives one context manager
-    for each of the two runs. A write in between to a tensor that the function has only read is an error.
+    for each of the two runs. A write in between to a tensor that the function has only read is an error. Tensors
+    that it updates, such as a batch norm's statistics, are updated once.
     """
     if use_reentrant and not _C._are_functorch_transforms_active():
         if kwargs or context_fn is not None:

@@ -5,7 +5,7 @@
 
 #include "pullback/autograd/engine.h"
 #include "pullback/autograd/history.h"
-#include "pullback/autograd/read_log.h"
+#include "pullback/autograd/journal.h"
 #include "pullback/core/generator.h"
 #include "pullback/ops/autocast.h"
 
@@ -63,7 +63,7 @@ class Collector final : public SavedTensorHooks {
 class Region final : public RefCounted, public SavedTensorHooks {
  public:
   Region(std::function<Tensors(TensorList)> function, TensorList inputs, CheckpointOptions options)
-      : function_(std::move(function)), compare_metadata_(options.compare_metadata) {
+      : function_(std::move(function)), compare_metadata_(options.compare_metadata), journal_(options.replay_random) {
     for (const Tensor& input : inputs) inputs_.emplace_back(input, detail::SavedTensor::Reader::user);
     if (options.replay_random) random_state_ = default_generator().state();
   }
@@ -71,7 +71,7 @@ class Region final : public RefCounted, public SavedTensorHooks {
   Tensors first_run(TensorList inputs) {
     const SavedTensorHooksScope scope(*this);
     Tensors outputs;
-    other_reads_.run(inputs, [&] { outputs = function_(inputs); });
+    journal_.record(inputs, [&] { outputs = function_(inputs); });
     complete_ = true;
     return outputs;
   }
@@ -117,19 +117,24 @@ class Region final : public RefCounted, public SavedTensorHooks {
     dropped = recomputed_.extract(pass);
   }
 
-  KeptTensors recompute() const {
-    if (complete_) other_reads_.check_unchanged();
+  KeptTensors recompute() {
     Tensors inputs;
     for (const detail::SavedTensor& input : inputs_) inputs.push_back(input.unpack(nullptr, true));
+    // A batched backward pass recomputes plain tensors, and draws their random numbers as the first run did.
+    const Scoped no_transform(pullback::detail::thread_state.level, nullptr);
     Collector collector;
-    {
+    const auto run = [&] {
+      collector = {};
       const RandomReplay replay(random_state_);
       const GradMode recording(true);
       const Autocast precision(autocast_);
-      // A batched backward pass recomputes plain tensors, and draws their random numbers as the first run did.
-      const Scoped no_transform(pullback::detail::thread_state.level, nullptr);
       const SavedTensorHooksScope scope(collector);
       function_(inputs);
+    };
+    if (complete_) {
+      journal_.replay(run);
+    } else {
+      run();
     }
     // A backward pass inside the function needs its tensors before the first run has saved them all.
     check<CheckpointError>(
@@ -151,7 +156,7 @@ class Region final : public RefCounted, public SavedTensorHooks {
   bool complete_ = false;
   std::optional<DType> autocast_ = pullback::detail::thread_state.autocast;
   std::vector<detail::SavedTensor> inputs_;
-  detail::ReadLog other_reads_;
+  detail::Journal journal_;
   std::optional<Generator::State> random_state_;
   std::vector<detail::ValueMeta> expected_;
   std::mutex mutex_;

@@ -13,14 +13,14 @@ struct CheckpointError : Error {
 };
 
 struct CheckpointOptions {
-  bool replay_random = true;     ///< The second run draws the same numbers from the default generator.
+  bool replay_random = true;     ///< The second run draws the same numbers, from any generator.
   bool compare_metadata = true;  ///< Each recomputed tensor must have the shape and dtype that it first had.
 };
 
 /// Returns `function(inputs)` with its usual graph, but saves only the inputs: a backward pass that needs anything else
 /// runs the function again, once. The function must save the same tensors every time, and a write to any tensor that
-/// it has only read makes that pass throw. Inside a transform nothing is dropped, because the transform has ended when
-/// backward runs.
+/// it has only read makes that pass throw. Tensors that it updates are updated once. Inside a transform nothing is
+/// dropped, because the transform has ended when backward runs.
 Tensors checkpoint(std::function<Tensors(TensorList)> function, TensorList inputs, CheckpointOptions options = {});
 
 }  // namespace pullback::autograd

@@ -68,6 +68,7 @@ void set_data(const Tensor& tensor, const Tensor& elements) {
   impl.take_elements_of(*elements.impl());
   impl.base = impl.tangent_base = nullptr;
   impl.storage = impl.storage->with_own_version(version);
+  if (impl.reassignment) impl.reassignment->elements = impl.alias();
   if (impl.is_leaf && impl.history.node) impl.history.node->outputs[0] = detail::ValueMeta(tensor);
 }
 

@@ -1,8 +1,8 @@
 #include "pullback/autograd/floor.h"
 #include "pullback/autograd/function.h"
 #include "pullback/autograd/history.h"
+#include "pullback/autograd/observer.h"
 #include "pullback/autograd/op_node.h"
-#include "pullback/autograd/read_log.h"
 #include "pullback/autograd/tangent.h"
 #include "pullback/core/layers.h"
 
@@ -129,11 +129,8 @@ Tensors differentiate(const Call& call, const Floor& floor) {
 }  // namespace autograd::detail
 
 Tensors detail::autograd_layer(const Call& call) {
-  if (autograd::detail::ReadLog* log = thread_state.read_log) [[unlikely]] {
-    log->note_operands(call);
-    Tensors results = autograd::detail::differentiate(call, autograd::detail::the_ground);
-    log->note_results(call, results);
-    return results;
+  if (thread_state.observer != nullptr) [[unlikely]] {
+    return thread_state.observer->dispatch(call);
   }
   return autograd::detail::differentiate(call, autograd::detail::the_ground);
 }

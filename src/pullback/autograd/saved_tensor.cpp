@@ -56,10 +56,10 @@ Ref<Packed> SavedTensorHooks::pack_outside(const Tensor& tensor) const {
   return users_among(outer_)->pack_unobserved(tensor);
 }
 
-Ref<Packed> SavedTensorHooks::pack_unobserved(const Tensor& tensor) {
+Ref<Packed> SavedTensorHooks::pack_unobserved(const Tensor& tensor, bool itself) {
   const NoGrad no_grad;
   const Scoped outside(innermost_hooks, nullptr);
-  return pack(tensor);
+  return itself ? pack_itself(tensor) : pack(tensor);
 }
 
 void detail::refuse_modified(const Tensor& tensor, std::string_view saver, uint32_t saved_version) {
@@ -83,7 +83,8 @@ detail::SavedTensor::SavedTensor(const Tensor& tensor, Reader reader, std::optio
   const bool could_own_graph =
       tensor.requires_grad() && (tensor.is_leaf() || (reader == Reader::op && (impl.grad_slot || impl.base))) &&
       !impl.is_subclass();
-  if (hooks == nullptr && !is_output_ && !could_own_graph) {
+  const bool itself = !is_output_ && !could_own_graph;
+  if (hooks == nullptr && itself) {
     held_ = tensor;
     return;
   }
@@ -92,7 +93,8 @@ detail::SavedTensor::SavedTensor(const Tensor& tensor, Reader reader, std::optio
   if (impl.tangent) tangent_ = detail::tangent_to_save(tensor);
   if (hooks != nullptr) {
     form_ = Form::packed;
-    packed_ = hooks->pack_unobserved(is_output_ && !hooks->is_internal() ? detail::without_history(tensor) : tensor);
+    packed_ =
+        hooks->pack_unobserved(is_output_ && !hooks->is_internal() ? detail::without_history(tensor) : tensor, itself);
   } else if (!is_output_ && tensor.is_leaf()) {
     form_ = Form::leaf;
   } else {

@@ -37,6 +37,8 @@ class SavedTensorHooks {
   virtual bool is_internal() const { return false; }
   /// Whether they want this tensor. If not, the hooks outside them are asked.
   virtual bool takes(const Tensor& /*tensor*/, bool /*for_user*/) const { return true; }
+  /// Packs a tensor that would be held itself if there were no hooks, and so would follow assignments to its `data`.
+  virtual Ref<Packed> pack_itself(const Tensor& tensor) { return pack(tensor); }
   bool is_innermost() const;
   /// Whether the next hooks outside these are the user's, and not a checkpoint's.
   bool has_outer() const;
@@ -54,7 +56,7 @@ class SavedTensorHooks {
   friend class detail::SavedTensor;
 
   static SavedTensorHooks* users_among(SavedTensorHooks* hooks);
-  Ref<Packed> pack_unobserved(const Tensor& tensor);
+  Ref<Packed> pack_unobserved(const Tensor& tensor, bool itself = false);
 
   SavedTensorHooks* outer_ = nullptr;
 };

@@ -135,11 +135,11 @@ void Capture::settle(const Storage& storage) {
   if (segment_->touches(storage)) break_graph("the values of a tensor are read from its memory");
 }
 
-Ref<autograd::Packed> Capture::pack(const Tensor& tensor) {
+Ref<autograd::Packed> Capture::save(const Tensor& tensor, Slot::Holds holds) {
   if (!OpenCapture::is_alone() && tensor.impl()->storage->capture().promiser != this)
     detail::settle_other_threads(*tensor.impl()->storage, Use::read);
   const auto lock = open_.lock();
-  const auto slot = make_ref<Slot>(tensor, has_outer(), open_.mutex());
+  const auto slot = make_ref<Slot>(tensor, has_outer() ? Slot::Holds::packed : holds, open_.mutex());
   segment_->save(slot);
   return through_checkpoint(tensor, slot);
 }

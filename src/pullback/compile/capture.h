@@ -34,10 +34,12 @@ class Capture final : public detail::Recorder, autograd::SavedTensorHooks {
   detail::CaptureSite& site() override { return *site_; }
 
  private:
-  Ref<autograd::Packed> pack(const Tensor& tensor) override;
+  Ref<autograd::Packed> pack(const Tensor& tensor) override { return save(tensor, Slot::Holds::elements); }
+  Ref<autograd::Packed> pack_itself(const Tensor& tensor) override { return save(tensor, Slot::Holds::tensor); }
   bool takes(const Tensor& tensor, bool for_user) const override;
   bool is_internal() const override { return true; }
 
+  Ref<autograd::Packed> save(const Tensor& tensor, Slot::Holds holds);
   bool must_wait(const Storage& storage, detail::Use use) const;
   void wait_for_other_threads(const Call& call) const;
   bool is_independent(const Call& call) const;

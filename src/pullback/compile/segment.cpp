@@ -13,6 +13,8 @@ using detail::TensorMeta, detail::TensorMetas, detail::KernelForm, detail::Param
 /// The most bytes of shared memory that are copied, so that an op which reads them can wait.
 constexpr int64_t kLargestSharedCopy = 4 << 20;
 constexpr size_t kMostHoardedBytes = 64 << 20;
+/// `allocated_bytes` counts every larger one.
+constexpr size_t kLargestSmallInput = 32 << 10;
 
 int64_t spanned_bytes(const Tensor& tensor) {
   return memory_span(tensor.shape(), tensor.geometry().strides).value() * item_size(tensor.dtype());
@@ -173,18 +175,18 @@ void Segment::save(Ref<Slot> slot) {
 }
 
 // A backward pass also leaves the segment as the last holder of much memory, but allocates none, and running it in
-// pieces would gain nothing.
+// pieces would gain nothing. So large inputs count only as far as the process has grown, which small ones do not show.
 bool Segment::hoards() {
   if (unaudited_bytes_ < kMostHoardedBytes / 4) return false;
   unaudited_bytes_ = 0;
   const size_t allocated = allocated_bytes();
   least_allocated_ = std::min(least_allocated_, allocated);
-  if (allocated - least_allocated_ < kMostHoardedBytes) return false;
-  size_t hoarded = 0;
+  size_t small = 0, large = 0;
   for (const auto& [root, place] : input_places_) {
-    if (root->use_count() == 1 && watched_[place].storage->use_count() == 1) hoarded += root->bytes();
+    if (root->use_count() == 1 && watched_[place].storage->use_count() == 1)
+      (root->bytes() > kLargestSmallInput ? large : small) += root->bytes();
   }
-  return hoarded >= kMostHoardedBytes;
+  return small + std::min(large, allocated - least_allocated_) >= kMostHoardedBytes;
 }
 
 void Segment::seal() {

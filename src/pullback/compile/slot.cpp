@@ -4,20 +4,24 @@
 
 namespace pullback::capture {
 
-Slot::Slot(const Tensor& tensor, bool is_for_hooks, std::shared_ptr<SegmentMutex> mutex)
+Slot::Slot(const Tensor& tensor, Holds holds, std::shared_ptr<SegmentMutex> mutex)
     : storage_(tensor.impl()->storage),
       geometry_(tensor.geometry()),
       dtype_(tensor.dtype()),
       version_(storage_->version()),
       mutex_(std::move(mutex)) {
-  if (is_for_hooks) return;
+  if (holds == Holds::packed) return;
   // A crossing knows one count of writes for each memory, and the tensors that `data` gives have their own.
   keeps_memory_ = storage_->capture().promiser == nullptr || storage_.get() != &storage_->root();
   if (tensor.requires_grad() && tensor.is_leaf()) {
     leaf_ = tensor.impl()->grad_slot;
     keeps_memory_ = true;
-  } else if (keeps_memory_ && !tensor.requires_grad()) {
-    constant_ = tensor;
+  } else if (holds == Holds::tensor && keeps_memory_) {
+    tensor_ = tensor;
+  } else if (holds == Holds::tensor) {
+    Ref<detail::Reassignment>& shared = tensor.impl()->reassignment;
+    if (!shared) shared = make_ref<detail::Reassignment>();
+    reassignment_ = shared;
   }
 }
 
@@ -27,8 +31,11 @@ Slot::~Slot() {
 
 Tensor Slot::held_tensor() const {
   check(static_cast<bool>(storage_), "the compiled code that saved this tensor for backward has failed");
-  const Tensor owner = leaf_ ? Tensor(leaf_->find_owner()) : constant_;
-  Tensor tensor = owner.defined() ? Tensor(owner.impl()->alias()) : graph::Memory{storage_}.tensor(geometry_, dtype_);
+  const Tensor owner = leaf_ ? Tensor(leaf_->find_owner()) : tensor_;
+  return checked(owner.defined() ? Tensor(owner.impl()->alias()) : graph::Memory{storage_}.tensor(geometry_, dtype_));
+}
+
+Tensor Slot::checked(Tensor tensor) const {
   if (tensor.impl()->storage->version() != version_)
     autograd::detail::refuse_modified(tensor, "compiled code", version_);
   return tensor;
@@ -36,6 +43,7 @@ Tensor Slot::held_tensor() const {
 
 Tensor Slot::unpack() {
   if (keeps_memory_) return held_tensor();
+  if (reassignment_ && reassignment_->elements) return checked(Tensor(reassignment_->elements->alias()));
   {
     const auto lock = detail::lock_yielding(*mutex_);
     if (!crossing_) return held_tensor();

@@ -12,8 +12,14 @@ using SegmentMutex = std::recursive_mutex;
 /// the slot asks the crossing for it. A tensor that outlives the segment in any case is held as eager mode holds it.
 class Slot final : public autograd::Packed {
  public:
-  /// With `is_for_hooks`, the user's saved-tensor hooks are to decide how the memory is kept.
-  Slot(const Tensor& tensor, bool is_for_hooks, std::shared_ptr<SegmentMutex> mutex);
+  /// What eager mode would hold in its place.
+  enum class Holds : uint8_t {
+    tensor,
+    elements,  ///< Or a leaf, which is found through its gradient.
+    packed,    ///< What the user's saved-tensor hooks make of it.
+  };
+
+  Slot(const Tensor& tensor, Holds holds, std::shared_ptr<SegmentMutex> mutex);
   ~Slot() override;
 
   Tensor unpack() override;
@@ -32,15 +38,17 @@ class Slot final : public autograd::Packed {
 
  private:
   Tensor held_tensor() const;
+  Tensor checked(Tensor tensor) const;
 
   Ref<Storage> storage_;
   Geometry geometry_;
   DType dtype_;
   uint32_t version_;
   bool keeps_memory_ = false;
-  // Through either, it sees other elements that are assigned to the tensor's `data`.
+  // Through one of these, it sees other elements that are assigned to the tensor's `data`.
   Ref<detail::GradSlot> leaf_;
-  Tensor constant_;
+  Tensor tensor_;
+  Ref<detail::Reassignment> reassignment_;
 
   std::shared_ptr<SegmentMutex> mutex_;
   Ref<Crossing> crossing_;

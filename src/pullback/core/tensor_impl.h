@@ -52,6 +52,11 @@ struct GradSlot final : RefCounted {
   Ref<TensorImpl> grad;
 };
 
+/// Tells compiled code that has saved a tensor, without keeping it, of other elements that are assigned to its `data`.
+struct Reassignment final : RefCounted {
+  Ref<TensorImpl> elements;
+};
+
 struct TensorImpl final : RefCounted {
   TensorImpl(Ref<Storage> storage, Geometry&& geometry, DType dtype, Device device);
   ~TensorImpl() override;
@@ -79,6 +84,7 @@ struct TensorImpl final : RefCounted {
 
   autograd::Edge history;  ///< For a leaf, the node that accumulates its gradient.
   Ref<GradSlot> grad_slot;
+  Ref<Reassignment> reassignment;
   Ref<autograd::Tangent> tangent;
 
   // A write in place gives a base a new history or tangent, and starts a new epoch. A view whose epoch differs from

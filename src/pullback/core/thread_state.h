@@ -12,7 +12,7 @@ namespace pullback {
 class Mode;
 
 namespace autograd::detail {
-class ReadLog;
+class Observer;
 }
 
 namespace detail {
@@ -30,7 +30,7 @@ struct ThreadState {
   Level* level = nullptr;   ///< The innermost transform.
   Mode* mode = nullptr;     ///< The innermost mode.
   Recorder* recorder = nullptr;
-  autograd::detail::ReadLog* read_log = nullptr;  ///< That of the innermost checkpoint in its first run.
+  autograd::detail::Observer* observer = nullptr;  ///< That of the innermost checkpoint that is running.
 };
 
 extern constinit thread_local ThreadState thread_state;

@@ -72,6 +72,25 @@ def test_data_assigned_to_a_saved_input_is_seen_as_in_eager(compile):
     assert w.grad.tolist() == [3, 4]
 
 
+@pytest.mark.beyond_pytorch("it saves another tensor")
+@pytest.mark.parametrize("when", ["inside", "afterwards"])
+def test_data_assigned_to_a_saved_intermediate_is_seen_as_in_eager(compile, when):
+    def step(x, w):
+        hidden = x.exp()
+        loss = (hidden * w).sum()
+        if when == "inside":
+            hidden.data = hidden.data.sign()
+        return loss, hidden
+
+    grads = []
+    for wrap in (compile, eagerly):
+        inputs = torch.ones(2, requires_grad=True), torch.ones(2, requires_grad=True)
+        loss, hidden = wrap(step)(*inputs)
+        hidden.data = hidden.data * 3
+        grads.append(torch.autograd.grad(loss, inputs))
+    assert_close(*grads)
+
+
 def test_a_write_to_a_saved_input_is_noticed_although_its_data_was_read_first(compile):
     w, x = torch.ones(2, requires_grad=True), torch.ones(2)
     out = compile(lambda a, b: b.data.sum() + (a * b).sum())(w, x)

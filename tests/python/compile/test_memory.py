@@ -22,6 +22,11 @@ def test_a_loop_lets_go_of_the_batches_that_it_is_done_with():
     assert peak - before < 120 * MEBIBYTE
 
 
+def test_a_loop_over_small_batches_is_split_too():
+    array = pullback.ones(8192).numpy()
+    assert pullback.explain(lambda: sum(pullback.tensor(array)[0] for _ in range(3000)))().graph_count == 2
+
+
 def test_weights_do_not_split_a_graph():
     weights = [pullback.empty(8 * MEBIBYTE) for _ in range(8)]
     assert pullback.explain(lambda: sum(each[0] for each in weights))().graph_count == 1

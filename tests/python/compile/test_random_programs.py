@@ -219,7 +219,8 @@ def unruly_outcome(seed, wrap):
     except IndexError:
         seen.append(None)
     except RuntimeError as error:
-        assert "modified by an inplace operation" in str(error)
+        if "modified by an inplace operation" not in str(error):
+            raise
         return None
     return seen, [(x.detach(), x.grad) for x in inputs], scratch, pullback.rand(())
 
