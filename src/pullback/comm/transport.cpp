@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <bit>
 #include <cstdlib>
 #include <ranges>
+#include <utility>
 
 #define OMPI_SKIP_MPICXX
 #include <mpi.h>
@@ -53,10 +53,10 @@ struct Mpi {
           "MPI has been started for one thread only. Leave that to Pullback, or ask MPI_Init_thread for "
           "MPI_THREAD_MULTIPLE");
     auto* const everyone = static_cast<MPI_Comm>(mpi_symbol("ompi_mpi_comm_world"));
-    int* largest_tag = nullptr;
+    int* tag_bound = nullptr;
     int found = 0;
-    check_mpi(PULLBACK_MPI(Comm_get_attr)(everyone, MPI_TAG_UB, static_cast<void*>(&largest_tag), &found));
-    tag_bits = std::bit_width(static_cast<unsigned>(*largest_tag) + 1) - 1;
+    check_mpi(PULLBACK_MPI(Comm_get_attr)(everyone, MPI_TAG_UB, static_cast<void*>(&tag_bound), &found));
+    largest_tag = *tag_bound;
     // A communicator of its own keeps Pullback's tags apart from those of any other user of MPI.
     check_mpi(PULLBACK_MPI(Comm_dup)(everyone, &world));
     check_mpi(PULLBACK_MPI(Comm_dup)(everyone, &farewells));
@@ -77,7 +77,7 @@ struct Mpi {
   bool started_here = false;
   int rank = 0;
   int size = 1;
-  int tag_bits = 0;
+  int largest_tag = 0;
 };
 
 void (*before_mpi_ends)() = nullptr;
@@ -132,7 +132,7 @@ int world_rank() { return is_launched() ? mpi().rank : 0; }
 int world_size() { return is_launched() ? mpi().size : 1; }
 namespace detail {
 
-int tag_bits() { return is_launched() ? mpi().tag_bits : 31; }
+int largest_tag() { return mpi().largest_tag; }
 
 bool has_exited(int rank) {
   const Mpi& m = mpi_for_messages();
@@ -147,36 +147,38 @@ bool has_exited(int rank) {
 
 void finish_at_exit(void (*before_end)()) { before_mpi_ends = before_end; }
 
-Message Message::send(int rank, int tag, const std::byte* data, size_t bytes) {
+Request Request::send(int rank, int tag, const std::byte* data, size_t bytes) {
   const Mpi& m = mpi_for_messages();
-  Message message(rank, bytes, false);
+  Request made;
   check_mpi(m.send(
-      data, static_cast<int>(bytes), m.byte, rank, tag, m.world, reinterpret_cast<MPI_Request*>(&message.request_)));
-  return message;
+      data, static_cast<int>(bytes), m.byte, rank, tag, m.world, reinterpret_cast<MPI_Request*>(&made.request_)));
+  return made;
 }
 
-Message Message::receive(int rank, int tag, std::byte* data, size_t bytes) {
+Request Request::receive(int rank, int tag, std::byte* data, size_t bytes) {
   const Mpi& m = mpi_for_messages();
-  Message message(rank, bytes, true);
+  Request made;
   check_mpi(m.receive(data, static_cast<int>(bytes), m.byte, rank == kAnyRank ? MPI_ANY_SOURCE : rank, tag, m.world,
-                      reinterpret_cast<MPI_Request*>(&message.request_)));
-  return message;
+                      reinterpret_cast<MPI_Request*>(&made.request_)));
+  return made;
 }
 
-std::optional<Message::Outcome> Message::test() {
-  int ended = 0, received = 0;
+std::optional<Request::Status> Request::test() {
+  const Mpi& m = mpi();
+  int ended = 0, bytes = 0;
   MPI_Status status{};
-  const int code = mpi().test(reinterpret_cast<MPI_Request*>(&request_), &ended, &status);
-  if (code == MPI_ERR_TRUNCATE) return Outcome{rank_, std::nullopt};
-  check_mpi(code);
+  check_mpi(m.test(reinterpret_cast<MPI_Request*>(&request_), &ended, &status));
   if (ended == 0) return std::nullopt;
-  if (!is_receive_) return Outcome{rank_, bytes_};
-  check_mpi(mpi().count(&status, mpi().byte, &received));
-  return Outcome{status.MPI_SOURCE, received};
+  request_ = nullptr;
+  check_mpi(m.count(&status, m.byte, &bytes));
+  return Status{status.MPI_SOURCE, bytes};
 }
 
-void Message::cancel() {
-  if (is_receive_) PULLBACK_MPI(Cancel)(reinterpret_cast<MPI_Request*>(&request_));
+void Request::abandon() {
+  if (!is_active()) return;
+  auto* request = static_cast<MPI_Request>(std::exchange(request_, nullptr));
+  PULLBACK_MPI(Cancel)(&request);
+  PULLBACK_MPI(Request_free)(&request);
 }
 
 }  // namespace detail

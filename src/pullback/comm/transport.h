@@ -20,44 +20,38 @@ namespace detail {
 /// Does not start MPI. Throws if it is missing, and says how to install it.
 std::string mpi_version();
 
-/// How many bits of a tag are usable.
-int tag_bits();
+int largest_tag();
 
 /// The most bytes in one message, which MPI counts with an int.
 inline constexpr size_t kLargestMessage = size_t{1} << 30;
 inline constexpr int kAnyRank = -1;
 
-/// A send or a receive that has started. Messages between two ranks with one tag arrive in order. One thread at a time
-/// may call into this class.
-class Message {
+/// One of MPI's sends or receives. Those between two ranks with one tag are matched in order. One thread at a time may
+/// call into this class.
+class Request {
  public:
-  static Message send(int rank, int tag, const std::byte* data, size_t bytes);
-  static Message receive(int rank, int tag, std::byte* data, size_t bytes);
+  static Request send(int rank, int tag, const std::byte* data, size_t bytes);
+  static Request receive(int rank, int tag, std::byte* data, size_t bytes);
 
-  struct Outcome {
+  /// Of a receive.
+  struct Status {
     int rank;
-    std::optional<size_t> bytes;  ///< Nothing if more came than there was room for.
+    int bytes;
   };
 
-  /// Makes progress with all messages, and says how this one ended if it has. Call it no more after that.
-  std::optional<Outcome> test();
-  /// Withdraws a receive that nothing has matched.
-  void cancel();
-
-  int rank() const { return rank_; }
-  size_t bytes() const { return bytes_; }
+  /// Whether it has started, and `test` has yet to find it ended.
+  bool is_active() const { return request_ != nullptr; }
+  /// Makes progress with all requests, and says how this one ended if it has.
+  std::optional<Status> test();
+  /// Withdraws a receive, if it is active.
+  void abandon();
 
  private:
-  Message(int rank, size_t bytes, bool is_receive) : rank_(rank), bytes_(bytes), is_receive_(is_receive) {}
-
   void* request_ = nullptr;
-  int rank_;
-  size_t bytes_;
-  bool is_receive_;
 };
 
 /// Whether that rank has exited with status 0. For `kAnyRank`, whether all others have. Its last messages may still be
-/// on their way. The rule for threads is that of `Message`.
+/// on their way. The rule for threads is that of `Request`.
 bool has_exited(int rank);
 
 /// Runs `before_end` and ends MPI when the process exits with status 0. Any other exit leaves MPI without a word, which

@@ -59,15 +59,17 @@ void test_messages(State& state) {
     const std::optional<Message::Outcome> outcome = message.test();
     if (!outcome) return false;
     if (message.rank() == kAnyRank) state.source = outcome->rank;
-    if (outcome->bytes != message.bytes()) {
+    if (outcome->signature != state.operation.signature) {
+      mismatch =
+          fmt::format("{}: rank {} is in another call than rank {}", state.operation.name, outcome->rank, world_rank());
+    } else if (outcome->bytes != message.bytes()) {
       mismatch = fmt::format(
           "{}: rank {} has sent {} bytes where rank {} expects {}. Their shapes, dtypes or order of calls differ",
-          state.operation.name, outcome->rank, outcome->bytes ? std::to_string(*outcome->bytes) : "more", world_rank(),
-          message.bytes());
+          state.operation.name, outcome->rank, outcome->bytes, world_rank(), message.bytes());
     }
     return true;
   });
-  if (mismatch) throw Error(*mismatch);
+  if (mismatch) throw MismatchError(*mismatch);
 }
 
 /// Does all that can be done without waiting.
@@ -81,12 +83,12 @@ void advance(State& state) {
       if (round.late_receives) round.receives = round.late_receives();
       for (const Transfer& each : round.receives) {
         start_in_parts(each, state.messages, [&](std::byte* data, size_t bytes) {
-          return Message::receive(each.rank, round.tag, data, bytes);
+          return Message::receive(each.rank, round.address, data, bytes);
         });
       }
       for (const Transfer& each : round.sends) {
         start_in_parts(each, state.messages, [&](std::byte* data, size_t bytes) {
-          return Message::send(each.rank, round.tag, data, bytes);
+          return Message::send(each.rank, round.address, state.operation.signature, data, bytes);
         });
       }
     }
@@ -106,6 +108,7 @@ class Progress {
 
   void start(const std::shared_ptr<State>& state) {
     const std::scoped_lock lock(mutex_);
+    if (!std::exchange(has_started_, true) && is_launched()) finish_at_exit(finish);
     advance(*state);
     if (state->ended) return;
     running_.push_back(state);
@@ -154,14 +157,15 @@ class Progress {
   std::atomic<int> waiters = 0;
 
  private:
+  /// What was sent without being waited for still gets a chance to arrive. The lock then keeps the thread out of MPI.
+  static void finish() {
+    for (const auto deadline = Clock::now() + 10s; instance().poll() && Clock::now() < deadline;)
+      std::this_thread::yield();
+    instance().mutex_.lock();
+    close_mailbox();
+  }
+
   void start_thread() {
-    finish_at_exit([] {
-      // What was sent without being waited for still gets a chance to arrive. The lock then keeps the thread out of
-      // MPI.
-      for (const auto deadline = Clock::now() + 10s; instance().poll() && Clock::now() < deadline;)
-        std::this_thread::yield();
-      instance().mutex_.lock();
-    });
     std::thread([this] {
       sigset_t all;
       sigfillset(&all);
@@ -183,6 +187,7 @@ class Progress {
   std::condition_variable has_work_;
   std::vector<std::shared_ptr<State>> running_;
   std::atomic<bool> has_moved_ = false;
+  bool has_started_ = false;
   bool has_thread_ = false;
   bool thread_sleeps_ = false;
 };

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "pullback/comm/transport.h"
+#include "pullback/comm/message.h"
 
 namespace pullback::comm {
 
@@ -21,7 +21,7 @@ struct Transfer {
 
 /// Transfers that run together. A round starts when the one before it has ended.
 struct Round {
-  int tag;
+  Address address;
   std::vector<Transfer> sends = {};
   std::vector<Transfer> receives = {};
   // These two run on any thread, and must not communicate.
@@ -34,6 +34,7 @@ struct Operation {
   std::chrono::duration<double> timeout;
   std::vector<Round> rounds;
   std::shared_ptr<void> memory;  ///< Keeps that of the transfers alive.
+  uint64_t signature = 0;        ///< The operation fails unless the ranks that it receives from have the same.
 };
 
 }  // namespace detail

@@ -66,7 +66,7 @@ class CollectivePlanner {
     detail::GroupState& group = call_.group.state();
     const int64_t number = is_message ? call_.tag : 2 * group.collectives++;
     const detail::Channel channel = is_message ? detail::Channel::message : detail::Channel::collective;
-    std::vector<comm::detail::Round> rounds{{group.tag(channel, number)}, {group.tag(channel, number + 1)}};
+    std::vector<comm::detail::Round> rounds{{group.address(channel, number)}, {group.address(channel, number ^ 1)}};
     first_ = rounds.data();
     second_ = &rounds[1];
     add_transfers();
@@ -76,8 +76,9 @@ class CollectivePlanner {
     second_->then = [copies = std::move(copies_)] {
       for (const auto& [target, source] : copies) copy_elements(target, source);
     };
-    return {
-        to_string(call_.kind), call_.group.timeout(), std::move(rounds), std::make_shared<Tensors>(std::move(held_))};
+    const uint64_t signature = is_message ? 0 : static_cast<uint64_t>(call_.tag) << 8 | call_.kind;
+    return {to_string(call_.kind), call_.group.timeout(), std::move(rounds),
+            std::make_shared<Tensors>(std::move(held_)), signature};
   }
 
  private:

@@ -35,7 +35,8 @@ struct Collective {
   int root = 0;
   /// Terms are combined in the order of the ranks, so all get the same bits in every run.
   ReduceOp op = ReduceOp::sum;
-  int64_t tag = 0;  ///< Of a send or a receive.
+  /// A receive takes only what was sent with its tag. Any other kind fails unless the members give the same one.
+  int64_t tag = 0;
 };
 
 std::string_view to_string(Collective::Kind kind);

@@ -15,8 +15,9 @@ using detail::GroupState;
 
 namespace {
 
-constexpr int kGroupBits = 9;
 constexpr int kChannelBits = 2;
+/// A duplicate's context has its number above its group's handle.
+constexpr int kHandleBits = 31;
 constexpr int64_t kSelfHandle = INT64_MAX;
 constexpr Seconds kDefaultTimeout = std::chrono::minutes(30);
 
@@ -38,6 +39,7 @@ struct GroupTable {
   GroupState& add(GroupState state) {
     const std::scoped_lock lock(mutex);
     state.handle = std::ssize(states);
+    state.context = state.handle;
     return states.emplace_back(std::move(state));
   }
 
@@ -88,10 +90,12 @@ GroupState& GroupState::with_handle(int64_t handle) {
   return table.states[handle];
 }
 
-int GroupState::tag(Channel channel, int64_t number) const {
-  static const int kNumberBits = comm::detail::tag_bits() - kGroupBits - kChannelBits;
-  const int64_t prefix = (handle % (1 << kGroupBits)) << kChannelBits | static_cast<int64_t>(channel);
-  return static_cast<int>(prefix << kNumberBits | (number & ((int64_t{1} << kNumberBits) - 1)));
+comm::detail::Address GroupState::address(Channel channel, int64_t number) const {
+  return {context << kChannelBits | static_cast<uint64_t>(channel), number};
+}
+
+GroupState GroupState::duplicate() {
+  return {ranks, rank, timeout, -1, static_cast<uint64_t>(++duplicates) << kHandleBits | context};
 }
 
 bool is_debug_enabled() { return debug_setting(); }

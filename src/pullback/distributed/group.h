@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "pullback/comm/message.h"
 #include "pullback/sym/shape.h"
 
 namespace pullback::distributed {
@@ -21,14 +22,19 @@ enum class Channel : uint8_t { collective, message, pipeline };
 struct GroupState {
   static GroupState& with_handle(int64_t handle);
 
-  /// Numbers that are far apart may share a tag.
-  int tag(Channel channel, int64_t number) const;
+  comm::detail::Address address(Channel channel, int64_t number) const;
+  /// The same members with traffic of their own. They must all ask for their duplicates in one order.
+  /// It has no handle, so its collectives can be started but not run.
+  GroupState duplicate();
 
   std::vector<int> ranks;
   int rank;
   Seconds timeout;
   int64_t handle = 0;       ///< A number for the group, by which an op can take it.
+  uint64_t context = 0;     ///< Tells its traffic from that of every other group.
   int64_t collectives = 0;  ///< How many have started.
+  int64_t duplicates = 0;
+  int64_t sharded_units = 0;  ///< How many have been made over it.
 };
 
 }  // namespace detail

@@ -75,3 +75,25 @@ def test_the_picture_of_a_sharding_is_printed_once(grid, rank, capsys):
     visualize_sharding(spread(torch.ones(4, 6), grid, [S0, S1]))
     picture = capsys.readouterr().out
     assert all(str(each) in picture for each in range(4)) if rank == 0 else not picture
+
+
+@pytest.mark.ranks(2)
+@pytest.mark.parametrize("count", [1, 100_000])
+def test_a_receive_from_any_rank_takes_only_its_own_tag(world, count):
+    tags = [0, 2**31 - 1, 2**40, -1]
+    if world[0] == 0:
+        for work in [dist.isend(torch.full((count,), tag), 1, tag=tag) for tag in tags]:
+            work.wait()
+        return
+    box = torch.empty(count, dtype=torch.int64)
+    assert [(dist.recv(box, tag=tag), box[-1].item()) for tag in reversed(tags)] == [(0, tag) for tag in reversed(tags)]
+
+
+@pytest.mark.ranks(2)
+def test_different_collectives_of_one_size_are_refused(world):
+    group, value = dist.new_group(), torch.ones(2)
+    with pytest.raises(RuntimeError, match="another call"):
+        if world[0]:
+            dist.all_reduce(value, group=group)
+        else:
+            dist.all_gather([torch.empty(2), torch.empty(2)], value, group=group)

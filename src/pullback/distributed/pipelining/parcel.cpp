@@ -5,6 +5,7 @@
 #include "pullback/core/thread_state.h"
 #include "pullback/distributed/dtensor.h"
 #include "pullback/distributed/dtensor_state.h"
+#include "pullback/ops/copy.h"
 
 namespace pullback::pipelining {
 namespace {
@@ -66,7 +67,9 @@ comm::detail::Transfer transfer_of(const Route& route, void* data, size_t bytes)
   return {route.group.ranks()[route.peer], static_cast<std::byte*>(data), bytes};
 }
 
-int tag_of(const Route& route) { return route.group.state().tag(distributed::detail::Channel::pipeline, route.number); }
+comm::detail::Address address_of(const Route& route) {
+  return route.group.state().address(distributed::detail::Channel::pipeline, route.number);
+}
 
 }  // namespace
 
@@ -76,6 +79,11 @@ struct IncomingParcel::Contents {
   std::vector<Item> items;
   std::vector<Ref<pullback::detail::Storage>> memories;
 };
+
+Tensor in_own_memory(const Tensor& tensor) {
+  const bool is_alone = pullback::detail::is_exclusive(tensor) && tensor.is_contiguous();
+  return is_alone ? tensor.detach() : clone(tensor.detach(), MemoryFormat::contiguous);
+}
 
 comm::Work send_parcel(const Route& route, TensorList tensors) {
   struct Outgoing {
@@ -87,14 +95,14 @@ comm::Work send_parcel(const Route& route, TensorList tensors) {
   for (const Tensor& tensor : tensors) append_item(parcel->label, tensor);
   parcel->length = std::ssize(parcel->label);
   comm::detail::Round round{
-      tag_of(route),
+      address_of(route),
       {transfer_of(route, &parcel->length, sizeof(int64_t)),
        transfer_of(route, parcel->label.data(), parcel->label.size() * sizeof(int64_t))}};
   compiler::outside_capture("a stage sends its results", [&] {
     const NoGrad no_grad;
     for (const Tensor& tensor : tensors) {
       if (!tensor.defined()) continue;
-      const Tensor local = distributed::detail::part_of(tensor).contiguous();
+      const Tensor local = distributed::detail::part_of(in_own_memory(tensor));
       round.sends.push_back(transfer_of(route, local.data_ptr(), local.numel() * item_size(local.dtype())));
       parcel->memories.push_back(local.impl()->storage);
     }
@@ -120,13 +128,13 @@ IncomingParcel::IncomingParcel(const Route& route) : contents_(std::make_shared<
     }
     return transfers;
   };
-  const int tag = tag_of(route);
+  const comm::detail::Address address = address_of(route);
   work_ = comm::Work(
       {"a pipeline's receive",
        route.group.timeout(),
-       {{.tag = tag, .receives = {transfer_of(route, &contents.length, sizeof(int64_t))}},
-        {.tag = tag, .late_receives = expect_label},
-        {.tag = tag, .late_receives = expect_elements}},
+       {{.address = address, .receives = {transfer_of(route, &contents.length, sizeof(int64_t))}},
+        {.address = address, .late_receives = expect_label},
+        {.address = address, .late_receives = expect_elements}},
        contents_});
 }
 

@@ -12,6 +12,9 @@ struct Route {
   int64_t number;
 };
 
+/// The tensor's value, detached, in memory that nothing else can write to. A stage may reuse what it has returned.
+Tensor in_own_memory(const Tensor& tensor);
+
 /// Any of the tensors may be undefined. A DTensor's local part goes to the rank with the same place in its own mesh.
 comm::Work send_parcel(const Route& route, TensorList tensors);
 
