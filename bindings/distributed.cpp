@@ -126,11 +126,14 @@ void bind_dtensor(nb::module_& module) {
         return from_local(t, mesh, placements, shape ? ShapeRef(*shape) : ShapeRef(), hint);
       },
       nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+  module.def("from_uneven_local", [](const Tensor& t, const Mesh& mesh, const PlacementVector& placements) {
+    return from_uneven_local(t, mesh, placements);
+  });
   module.def("to_local", [](const Tensor& t, const PlacementVector& hint) { return to_local(t, hint); });
   module.def("redistribute", [](const Tensor& t, const PlacementVector& to) { return redistribute(t, to); });
   module.def("full_tensor", [](const Tensor& t, const PlacementVector& hint) { return full_tensor(t, hint); });
   module.def("draw_sharding", draw_sharding);
-  module.def("enter_region", enter_region);
+  module.def("enter_region", enter_region, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
   module.def("row_parallel_embedding", row_parallel_embedding, nb::arg(), nb::arg(), nb::arg().none());
 }
 
@@ -139,7 +142,13 @@ void bind_training(nb::module_& module) {
       .def("set_syncing", &GradientSync::set_syncing)
       .def("synchronize", &GradientSync::synchronize);
   nb::class_<DataParallel, GradientSync>(module, "DataParallel")
-      .def("note_forward", &DataParallel::note_forward)
+      .def("run",
+           [](DataParallel& self, bool syncs, nb::handle forward, nb::handle args, nb::handle kwargs) {
+             nb::object result;
+             self.run(syncs, [&] { result = forward(*args, **kwargs); });
+             return result;
+           })
+      .def("sync_only_after_run", &DataParallel::sync_only_after_run)
       .def("__init__",
            [](DataParallel* self, const Tensors& parameters, Group group, int64_t bucket_bytes, bool broadcast) {
              std::construct_at(self, all_defined(parameters), group, DataParallel::Options{bucket_bytes, broadcast});
@@ -149,14 +158,19 @@ void bind_training(nb::module_& module) {
 
   module.def("shard_parameter", shard_parameter);
   nb::class_<ShardedUnit, GradientSync>(module, "ShardedUnit")
-      .def_static("of_shards", [](const Tensors& shards,
-                                  const Mesh& mesh) { return ShardedUnit::of_shards(all_defined(shards), mesh); })
+      .def_static("of_shards", [](const Tensors& shards, const Mesh& mesh,
+                                  int64_t number) { return ShardedUnit::of_shards(all_defined(shards), mesh, number); })
+      .def_static("reserve_number", ShardedUnit::reserve_number)
       .def("wholes", &ShardedUnit::wholes)
       .def("before_forward", &ShardedUnit::before_forward)
-      .def("after_forward",
-           [](ShardedUnit& unit, const Tensors& inputs, const Tensors& outputs) {
-             unit.after_forward(all_defined(inputs), all_defined(outputs));
-           })
+      .def("after_forward", [](ShardedUnit& unit, const Tensors& inputs) { unit.after_forward(all_defined(inputs)); })
+      .def(
+          "set_reduction",
+          [](ShardedUnit& unit, std::optional<double> divisor, bool between_replicas) {
+            unit.reduction = {divisor, between_replicas};
+          },
+          nb::arg().none(), nb::arg())
+      .def("is_in_use", &ShardedUnit::is_in_use)
       .def("gather", &ShardedUnit::gather)
       .def("release", &ShardedUnit::release)
       .def_rw("release_after_forward", &ShardedUnit::release_after_forward)

@@ -38,7 +38,10 @@ class PythonContext final : public FunctionContext {
   Tensors backward(TensorList grads, FunctionRef<Tensors()> saved, EdgeMask wanted) override {
     const nb::object unpacker = nb::cast(Unpacker());
     const Scoped lent(nb::cast<Unpacker&>(unpacker).unpack, &saved);
-    return nb::cast<Tensors>(context_.attr("_run_backward")(to_tuple(grads), unpacker, to_flags(wanted)));
+    const auto [made, has_read] =
+        nb::cast<std::pair<Tensors, bool>>(context_.attr("_run_backward")(to_tuple(grads), unpacker, to_flags(wanted)));
+    has_read_mask = has_read;
+    return made;
   }
   Tensors jvp(TensorList tangents, TensorList saved) override {
     return nb::cast<Tensors>(context_.attr("_run_jvp")(to_tuple(tangents), to_tuple(saved)));

@@ -124,7 +124,9 @@ class FunctionCtx:
             self._unpack = outer
 
     def _run_backward(self, grads: tuple[Any, ...], unpack: Callable[[], Any], wanted: tuple[bool, ...]) -> Any:
+        """Returns the gradients, and whether the function has learnt which of them are `wanted`."""
         function = self._function
+        self._has_read_needs = False
         outer, self._needed = self._needed, wanted if self._may_narrow else tuple(map(max, self._required, wanted))
         try:
             made = self._run(_backward_of(function), grads, unpack, "backward")
@@ -136,7 +138,7 @@ class FunctionCtx:
                     f"function {function.__name__}Backward returned a gradient different than None at position "
                     f"{i + 1}, but the corresponding forward input was not a Tensor"
                 )
-        return made
+        return made, self._may_narrow and self._has_read_needs
 
     def _run_jvp(self, tangents: tuple[Any, ...], saved: tuple[Any, ...]) -> Any:
         return self._run(self._function.jvp, tangents, lambda: saved, "jvp")

@@ -1,18 +1,17 @@
 """Data parallelism in which each rank keeps only a shard of the parameters, gradients and optimizer state."""
 
 import functools
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from .._C import _distributed, is_grad_enabled
+from .._C import _distributed
 from .._dtypes import dtype
 from .._tensor import Tensor
-from ..nn import Module, Parameter
-from ..utils._pytree import tree_leaves
+from ..nn import Module
+from ..nn.parameter import is_lazy
 from .device_mesh import DeviceMesh, _mesh_or_world
-from .tensor import DTensor
+from .tensor._ties import replacement_for, same_origin
 
 __all__ = ["FSDPModule", "MixedPrecisionPolicy", "OffloadPolicy", "fully_shard", "register_fsdp_forward_method"]
 
@@ -33,23 +32,17 @@ class OffloadPolicy:
     """Everything is on the CPU already."""
 
 
-def _tensors_in(value: Any) -> list[Tensor]:
-    """Also looks into dataclasses and dict subclasses, in which models often return their results."""
-    found = []
-    for leaf in tree_leaves(value):
-        if isinstance(leaf, Tensor):
-            found.append(leaf)
-        elif isinstance(leaf, dict) or hasattr(leaf, "__dataclass_fields__"):
-            fields = (
-                leaf.values() if isinstance(leaf, dict) else [getattr(leaf, name) for name in leaf.__dataclass_fields__]
-            )
-            found += _tensors_in(list(fields))
-    return found
-
-
-def _place(slots: list[_Slot], shards: list[Tensor], wholes: list[Tensor], in_use: bool) -> None:
-    for (parameters, name), tensor in zip(slots, wholes if in_use else shards, strict=True):
+def _place(slots: list[_Slot], wholes: list[Tensor], displaced: list[Tensor], in_use: bool) -> None:
+    """Puts the whole parameters into the modules, or what they have `displaced` back."""
+    held = [parameters[name] for parameters, name in slots]
+    for (parameters, name), tensor in zip(slots, wholes if in_use else displaced, strict=True):
         parameters[name] = tensor
+    displaced[:] = held if in_use else ()
+    for (_, name), found, whole in zip(slots, held, wholes, strict=True):
+        if not in_use and found is not whole:
+            raise RuntimeError(
+                f"the sharded parameter {name!r} cannot be replaced while it is gathered; write to it in place"
+            )
 
 
 class _Unit:
@@ -57,50 +50,73 @@ class _Unit:
 
     def __init__(self, slots: list[_Slot], mesh: DeviceMesh, reshard: bool | None) -> None:
         self.slots, self.mesh, self.reshard = slots, mesh, reshard
-        self.is_root = self.syncing = True
+        self.is_root = self.syncing = self.between_replicas = True
+        self.divisor: float | None = None
+        self.open_calls: list[list[Tensor]] = []  # The tensors among the arguments of each.
+        self._number = _distributed.ShardedUnit.reserve_number(mesh._native)
         self._native: Any = None
         self._identity: list[tuple[int, dtype]] = []
-        self._whole_ids: set[int] = set()
-        self._inputs: list[list[Tensor]] = []
 
     @property
     def native(self) -> Any:
         """It is made again if the shards have been replaced or converted, as `to_empty` and `double` do."""
+        if self._native is not None and self._native.is_in_use():
+            return self._native
         held = [parameters[name] for parameters, name in self.slots]
         identity = [(id(tensor), tensor.dtype) for tensor in held]
-        if self._native is None or (identity != self._identity and id(held[0]) not in self._whole_ids):
+        if self._native is None or identity != self._identity:
             shards = list(dict.fromkeys(held))
-            native = _distributed.ShardedUnit.of_shards(shards, self.mesh._native)
+            native = _distributed.ShardedUnit.of_shards(shards, self.mesh._native, self._number)
             whole_of = dict(zip(shards, native.wholes(), strict=True))
-            native.on_use = functools.partial(_place, self.slots, held, [whole_of[shard] for shard in held])
-            native.set_syncing(self.syncing)
-            self._native, self._identity, self._whole_ids = native, identity, set(map(id, whole_of.values()))
+            native.on_use = functools.partial(_place, self.slots, [whole_of[shard] for shard in held], [])
+            self._native, self._identity = native, identity
+            self.apply_settings()
         return self._native
 
-    def before_forward(self, module: Module, args: Any, kwargs: Any) -> None:
+    def apply_settings(self) -> None:
+        if self._native is not None:
+            self._native.set_syncing(self.syncing)
+            self._native.set_reduction(self.divisor, self.between_replicas)
+
+    def before_forward(self, _: Module, args: Any, kwargs: Any) -> None:
         native = self.native
         native.release_after_forward = not self.is_root if self.reshard is None else self.reshard
         native.before_forward()
-        self._inputs.append(_tensors_in((args, kwargs)))
+        self.open_calls.append([value for value in (*args, *kwargs.values()) if isinstance(value, Tensor)])
 
-    def after_forward(self, module: Module, args: Any, output: Any) -> None:
-        if not self._inputs:
-            return
-        tensors = _tensors_in(output)
-        self._native.after_forward(self._inputs.pop(), tensors)
-        if output is not None and not tensors and is_grad_enabled():
-            warnings.warn(
-                f"fully_shard finds no tensor in a {type(output).__name__}, so it cannot follow gradients", stacklevel=2
-            )
+    def after_forward(self, *_: object) -> None:
+        if self.open_calls:
+            self._native.after_forward(self.open_calls.pop())
+
+    def release(self, *_: object) -> None:
+        if self._native is not None:
+            self._native.release()
 
     def __deepcopy__(self, memo: object) -> NoReturn:
         raise TypeError("a sharded module cannot be copied; copy it before fully_shard, or copy its state_dict()")
+
+
+class _Unsharded:
+    """What an asynchronous `unshard` returns, which has finished."""
+
+    def wait(self) -> None:
+        """Returns at once."""
 
 
 class FSDPModule:
     """What `fully_shard` adds to a module's class."""
 
     _fsdp_unit: _Unit
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        unit = self._fsdp_unit
+        depth = len(unit.open_calls)
+        try:
+            return super().__call__(*args, **kwargs)  # type: ignore[misc]
+        finally:
+            # No forward hook runs after an interrupt.
+            if len(unit.open_calls) > depth:
+                unit.after_forward()
 
     def _units(self, recurse: bool = True) -> list[_Unit]:
         assert isinstance(self, Module)
@@ -110,28 +126,41 @@ class FSDPModule:
     def set_requires_gradient_sync(self, requires_gradient_sync: bool, *, recurse: bool = True) -> None:
         """While it is off, gradients accumulate on each rank alone, and the parameters stay whole."""
         for unit in self._units(recurse):
-            unit.syncing = requires_gradient_sync
-            if unit._native is not None:
-                unit._native.set_syncing(requires_gradient_sync)
+            unit.syncing = unit.between_replicas = requires_gradient_sync
+            unit.apply_settings()
+
+    def set_requires_all_reduce(self, requires_all_reduce: bool, *, recurse: bool = True) -> None:
+        """While it is off, gradients are reduced to shards, but not yet between the replicas of the mesh."""
+        for unit in self._units(recurse):
+            unit.between_replicas = requires_all_reduce
+            unit.apply_settings()
+
+    def set_gradient_divide_factor(self, factor: float) -> None:
+        """Divides the sum of this module's own gradients by `factor`, and not by the number of ranks."""
+        self._fsdp_unit.divisor = float(factor)
+        self._fsdp_unit.apply_settings()
+
+    set_reduce_scatter_divide_factor = set_gradient_divide_factor
 
     def set_reshard_after_forward(self, reshard_after_forward: bool, recurse: bool = True) -> None:
         for unit in self._units(recurse):
             unit.reshard = reshard_after_forward
 
-    def unshard(self, async_op: bool = False) -> None:
-        """Gives the module its whole parameters, until `reshard` or the end of its next forward pass."""
-        if self._fsdp_unit.slots:
-            self._fsdp_unit.native.before_forward()
+    def unshard(self, async_op: bool = False) -> _Unsharded | None:
+        """Gives the module its whole parameters, until `reshard` or the end of its next forward pass.
+
+        What is written to them reaches the shards, and must be the same on all ranks.
+        """
+        self._fsdp_unit.native.gather()
+        return _Unsharded() if async_op else None
 
     def reshard(self) -> None:
-        if (native := self._fsdp_unit._native) is not None:
-            native.on_use(False)
-            native.release()
+        self._fsdp_unit.release()
 
     def _ignore_tuning(self, *args: Any, **kwargs: Any) -> None:
         """Accepted, and changes nothing."""
 
-    set_is_last_backward = set_reshard_after_backward = _ignore_tuning
+    set_is_last_backward = set_reshard_after_backward = set_force_sum_reduction_for_comms = _ignore_tuning
     set_modules_to_forward_prefetch = set_modules_to_backward_prefetch = _ignore_tuning
 
 
@@ -165,16 +194,28 @@ def fully_shard(
         raise RuntimeError("fully_shard has already been applied to this module")
     mesh = _mesh_or_world(mesh)
     slots = _free_slots(module, set(ignored_params or ()))
+    originals = {id(parameters[name]): parameters[name] for parameters, name in slots}
+    if any(map(is_lazy, originals.values())):
+        raise RuntimeError("fully_shard needs initialised parameters; run a lazy module once first")
+    shards = {
+        key: replacement_for(each, _distributed.shard_parameter(each, mesh._native)) for key, each in originals.items()
+    }
+    if (untied := same_origin([*module.parameters(), *shards.values()])) is not None:
+        raise RuntimeError(
+            f"a tied parameter of shape {list(untied.shape)} has changed between two calls of fully_shard, or they "
+            "have different meshes, so it cannot stay tied"
+        )
     for parameters, name in slots:
-        parameters[name] = _shard_of(parameters[name], mesh)
+        parameters[name] = shards[id(parameters[name])]
     unit = _Unit(slots, mesh, None if reshard_after_forward is None else bool(reshard_after_forward))
     module.__class__ = _sharded_class(module.__class__)
     module._fsdp_unit = unit
     for each in module._units():
         each.is_root = each is unit
-    if slots:
-        module.register_forward_pre_hook(unit.before_forward, prepend=True, with_kwargs=True)
-        module.register_forward_hook(unit.after_forward, always_call=True)
+    module.register_forward_pre_hook(unit.before_forward, prepend=True, with_kwargs=True)
+    module.register_forward_hook(unit.after_forward, always_call=True)
+    module.register_state_dict_pre_hook(unit.release)
+    module.register_load_state_dict_pre_hook(unit.release)
     return module
 
 
@@ -189,27 +230,18 @@ def _free_slots(module: Module, ignored: set[Tensor]) -> list[_Slot]:
     ]
 
 
-def _shard_of(parameter: Tensor, mesh: DeviceMesh) -> DTensor:
-    """A parameter that several modules hold gets one shard, also if different calls take them."""
-    if "_fsdp_shard" not in vars(parameter):
-        shard = _distributed.shard_parameter(parameter, mesh._native)
-        vars(parameter)["_fsdp_shard"] = Parameter(shard, parameter.requires_grad)
-    return vars(parameter)["_fsdp_shard"]
-
-
 def register_fsdp_forward_method(module: Module, method_name: str) -> None:
     """Makes another method of a sharded module run with the whole parameters, as `forward` does."""
-    if not isinstance(module, FSDPModule) or not module._fsdp_unit.slots:
+    if not isinstance(module, FSDPModule):
         return
     method, unit = getattr(module, method_name), module._fsdp_unit
 
     @functools.wraps(method)
     def with_wholes(*args: Any, **kwargs: Any) -> Any:
-        output = None
         unit.before_forward(module, args, kwargs)
         try:
-            return (output := method(*args, **kwargs))
+            return method(*args, **kwargs)
         finally:
-            unit.after_forward(module, args, output)
+            unit.after_forward()
 
     setattr(module, method_name, with_wholes)

@@ -14,21 +14,25 @@ class CustomFunction::Derivatives final : public FunctionContext {
   Derivatives(std::shared_ptr<const Rules> rules, std::any data) : rules_(std::move(rules)), data_(std::move(data)) {}
 
   Tensors backward(TensorList grads, FunctionRef<Tensors()> saved, EdgeMask wanted) override {
-    return call(rules_->backward, grads, saved(), wanted);
+    Context context = context_with(saved());
+    context.wanted_ = wanted;
+    Tensors made = rules_->backward(context, grads);
+    has_read_mask = context.has_read_wanted_;
+    return made;
   }
 
   Tensors jvp(TensorList tangents, TensorList saved) override {
     check<NotImplementedError>(rules_->jvp != nullptr, "{} has no jvp rule, which forward mode needs", rules_->name);
-    return call(rules_->jvp, tangents, saved, {});
+    Context context = context_with(saved);
+    return rules_->jvp(context, tangents);
   }
 
  private:
-  Tensors call(const Rule& rule, TensorList incoming, TensorList saved, EdgeMask wanted) const {
+  Context context_with(TensorList saved) const {
     Context context;
     context.save(saved);
-    context.wanted_ = wanted;
     context.data = data_;
-    return rule(context, incoming);
+    return context;
   }
 
   std::shared_ptr<const Rules> rules_;

@@ -23,7 +23,10 @@ class Context {
   void mark_non_differentiable(const Tensor& output) { non_differentiable_.push_back(output); }
 
   /// In `backward`, whether this pass needs the gradient of an input.
-  bool needs_input_grad(size_t input) const { return input < wanted_.size() && wanted_[input]; }
+  bool needs_input_grad(size_t input) const {
+    has_read_wanted_ = true;
+    return input < wanted_.size() && wanted_[input];
+  }
 
   /// Anything else that the rules need.
   std::any data;
@@ -35,6 +38,7 @@ class Context {
   Tensors dirty_;
   Tensors non_differentiable_;
   EdgeMask wanted_;
+  mutable bool has_read_wanted_ = false;
 };
 
 /// ```

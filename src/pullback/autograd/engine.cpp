@@ -1,9 +1,11 @@
 #include "pullback/autograd/engine.h"
 
+#include <map>
 #include <queue>
 
 #include "pullback/autograd/accumulator.h"
 #include "pullback/autograd/anomaly.h"
+#include "pullback/autograd/function.h"
 #include "pullback/autograd/gradient_check.h"
 #include "pullback/autograd/history.h"
 #include "pullback/autograd/hooks.h"
@@ -13,6 +15,7 @@
 #include "pullback/ops/arithmetic.h"
 #include "pullback/ops/autocast.h"
 #include "pullback/ops/creation.h"
+#include "pullback/ops/reduction.h"
 
 namespace pullback::autograd {
 namespace {
@@ -21,7 +24,8 @@ using detail::Deferred;
 using detail::Plan;
 
 constinit std::atomic<uint64_t> passes_started = 0;
-constinit thread_local BackwardPass* innermost_pass = nullptr;
+class Engine;
+constinit thread_local Engine* innermost_pass = nullptr;
 
 bool can_add_into(const Tensor& sum, const Tensor& term) {
   return pullback::detail::is_exclusive(sum) && sum.is_contiguous() && !term.impl()->wrapper &&
@@ -58,13 +62,30 @@ Tensors conform_seeds(ListRef<Edge> roots, TensorList seeds) {
   return starts;
 }
 
+/// The edges of the leaves that stand in for any of the targets.
+std::vector<Edge> stand_ins_of(ListRef<Edge> targets) {
+  std::vector<Edge> edges;
+  for (const Edge& target : checked_edges(targets, "inputs")) {
+    if (target.node->extras() == nullptr) continue;
+    for (const Ref<Node>& node : target.node->extras()->stand_ins) edges.push_back({node, 0});
+  }
+  return edges;
+}
+
+std::vector<Edge> with_stand_ins(ListRef<Edge> targets) {
+  std::vector<Edge> edges = stand_ins_of(targets);
+  edges.insert(edges.end(), targets.begin(), targets.end());
+  return edges;
+}
+
 class Engine final : public BackwardPass {
  public:
   /// If `accumulate`, gradients go to `grad` fields. Otherwise those of the targets are captured.
   Engine(ListRef<Edge> roots, ListRef<Edge> targets, bool accumulate, const BackwardOptions& options)
-      : plan_(checked_edges(roots, "outputs"), checked_edges(targets, "inputs"), accumulate),
+      : plan_(checked_edges(roots, "outputs"), with_stand_ins(targets), accumulate),
         accumulate_(accumulate),
         retain_graph_(options.retain_graph.value_or(options.create_graph)),
+        create_graph_(options.create_graph),
         grad_mode_(options.create_graph),
         innermost_(innermost_pass, this) {}
 
@@ -73,6 +94,7 @@ class Engine final : public BackwardPass {
     deferred_ = deferred;
     with_capture(nullptr, [&] {
       start(roots, seeds);
+      join_calls({});
       finish();
     });
   }
@@ -83,9 +105,10 @@ class Engine final : public BackwardPass {
         std::ranges::find_if(work.branches, [](const auto& each) { return each.node->site() != nullptr; });
     with_capture(compiled != work.branches.end() ? compiled->node->site() : nullptr, [&] {
       start(work.roots, std::exchange(work.seeds, {}));
+      join_calls(work.branches);
       for (Deferred::Branch& branch : work.branches) {
+        drain(branch.node->sequence());
         run_branch(branch);
-        drain();
       }
       finish();
     });
@@ -96,9 +119,20 @@ class Engine final : public BackwardPass {
     return grads.empty() ? Tensor() : grads[target.index];
   }
 
+  BackwardPass* outer() const override { return outer_; }
   uint64_t id() const override { return id_; }
   bool has_targets() const override { return plan_.has_targets(); }
+  bool creates_graph() const override { return create_graph_; }
+  bool accumulates_into(const Tensor& leaf) const override {
+    if (!accumulate_ || !leaf.requires_grad()) return false;
+    if (!plan_.has_targets()) return true;
+    const uint32_t step = plan_.step_of(gradient_edge(leaf).node->sequence());
+    return step != Plan::kNone && plan_.steps[step].is_target;
+  }
   void queue_callback(std::function<void()> callback) override { callbacks_.push_back(std::move(callback)); }
+  void queue_milestone(uint64_t sequence, std::function<void()> callback) override {
+    milestones_.emplace(sequence, std::move(callback));
+  }
   bool reaches(uint64_t sequence) const override {
     const uint32_t step = plan_.step_of(sequence);
     return step != Plan::kNone && (plan_.steps[step].waiting > 0 || plan_.steps[step].started);
@@ -128,11 +162,39 @@ class Engine final : public BackwardPass {
     }
   }
 
-  void drain() {
-    while (!ready_.empty()) {
-      const uint32_t step = ready_.top().second;
-      ready_.pop();
-      visit(plan_.steps[step]);
+  bool has_joined(ForwardCall* call) const {
+    return joined_.contains(call) || (outer_ != nullptr && outer_->has_joined(call));
+  }
+
+  void join_calls(const std::vector<Deferred::Branch>& branches) {
+    std::vector<Ref<ForwardCall>> calls;
+    const ForwardCall* latest = nullptr;
+    const auto add_calls_of = [&](const Node& node) {
+      if (node.call() == nullptr || std::exchange(latest, node.call()) == node.call()) return;
+      for (ForwardCall* call = node.call(); call != nullptr && !has_joined(call); call = call->outer())
+        calls.push_back(joined_.emplace(call, Ref(call)).first->second);
+    };
+    for (const Plan::Step& step : plan_.steps) {
+      if (step.runs) add_calls_of(*step.node);
+    }
+    for (const Deferred::Branch& branch : branches) add_calls_of(*branch.node);
+    std::ranges::stable_sort(calls, std::greater(), [](const auto& call) { return call->first_sequence(); });
+    for (const Ref<ForwardCall>& call : calls) call->join(*this);
+  }
+
+  /// Runs the nodes that are ready and the milestones, from the newest down to just above `floor`.
+  void drain(std::optional<uint64_t> floor = {}) {
+    for (;;) {
+      const std::optional<uint64_t> next = ready_.empty() ? floor : std::max(floor, std::optional(ready_.top().first));
+      if (!milestones_.empty() && milestones_.begin()->first > next) {
+        milestones_.extract(milestones_.begin()).mapped()();
+      } else if (next > floor) {
+        const uint32_t step = ready_.top().second;
+        ready_.pop();
+        visit(plan_.steps[step]);
+      } else {
+        return;
+      }
     }
   }
 
@@ -154,6 +216,7 @@ class Engine final : public BackwardPass {
 
   void visit(Plan::Step& step) {
     Node& node = *step.node;
+    const Scoped within_call(detail::current_forward_call, node.call());
     Tensors grads;
     for (Tensor& grad : step.grads) grads.push_back(std::move(grad));
     if (node.extras() != nullptr) {
@@ -166,25 +229,50 @@ class Engine final : public BackwardPass {
       return;
     }
 
+    if (detail::accumulation_observer != nullptr && node.is_accumulator() && grads[0].defined()) [[unlikely]] {
+      const Tensor leaf = static_cast<Accumulator&>(node).leaf();
+      if (leaf.defined()) detail::accumulation_observer->before_accumulation(leaf, node, *this);
+    }
+
     const uint32_t* destinations = plan_.destinations.data() + step.first_edge;
-    Tensors made = run_node(node, destinations, grads);
-    const bool is_needed_later = deferred_ != nullptr && defer(node, destinations, grads);
+    Tensors unwanted;
+    Tensors made = run_node(node, destinations, grads, deferred_ != nullptr ? &unwanted : nullptr);
+    const bool is_needed_later = deferred_ != nullptr && defer(node, destinations, grads, std::move(unwanted));
     grads.clear();
     if (!retain_graph_ && !is_needed_later) node.release_saved();
     for (size_t i = 0; i < made.size(); ++i) deliver(destinations[i], node.edges()[i].index, std::move(made[i]));
   }
 
-  bool defer(Node& node, const uint32_t* destinations, const Tensors& grads) {
-    SmallVector<bool, 4> left;
-    for (size_t i = 0; i < node.edges().size(); ++i)
-      left.push_back(node.edges()[i].node && destinations[i] == Plan::kNone);
+  /// Leaves the edges that this pass does not follow to a later one, and returns whether that must run the node again.
+  /// It need not for the gradients that a custom function has returned unasked, as a second call could find the
+  /// function's state consumed, or repeat its effects.
+  bool defer(Node& node, const uint32_t* destinations, const Tensors& grads, Tensors unwanted) {
+    const FunctionContext* function = node.context();
+    const bool is_final = function != nullptr && !function->has_read_mask;
+    SmallVector<bool, 4> left(node.edges().size(), false);
+    for (size_t i = 0; i < left.size(); ++i) {
+      const Edge& edge = node.edges()[i];
+      if (!edge.node || destinations[i] != Plan::kNone) continue;
+      left[i] = !is_final && (function == nullptr || may_be_placeholder(unwanted[i], detail::meta_of(edge)));
+      if (left[i] || !unwanted[i].defined()) continue;
+      detail::conform_gradient(node, i, unwanted[i]);
+      deferred_->roots.push_back(edge);
+      deferred_->seeds.push_back(pullback::detail::is_exclusive(unwanted[i]) ? unwanted[i] : unwanted[i].clone());
+    }
     if (std::ranges::count(left, true) == 0) return false;
     deferred_->branches.push_back({Ref(&node), grads, std::move(left)});
     return true;
   }
 
+  /// A function that has been told that a gradient is not wanted may return anything cheap in its place.
+  static bool may_be_placeholder(const Tensor& grad, const detail::ValueMeta& value) {
+    return !grad.defined() || grad.shape() != value.shape ||
+           (grad.layout() == Layout::strided && !any(grad).item<bool>());
+  }
+
   void run_branch(Deferred::Branch& branch) {
     Node& node = *branch.node;
+    const Scoped within_call(detail::current_forward_call, node.call());
     SmallVector<uint32_t, 4> destinations;
     SmallVector<bool, 8> wanted;
     for (size_t i = 0; i < node.edges().size(); ++i) {
@@ -194,14 +282,17 @@ class Engine final : public BackwardPass {
     Tensors made;
     if (std::ranges::count(wanted, true) > 0) made = checked_gradients(node, branch.grads, wanted);
     branch.grads.clear();
-    node.release_saved();
+    if (!retain_graph_) node.release_saved();
     for (size_t i = 0; i < made.size(); ++i) deliver(destinations[i], node.edges()[i].index, std::move(made[i]));
   }
 
-  static Tensors checked_gradients(Node& node, Tensors& grads, EdgeMask wanted) {
+  /// `unwanted`, if there is one, gets what the node has returned for the other edges, unchecked.
+  static Tensors checked_gradients(Node& node, Tensors& grads, EdgeMask wanted, Tensors* unwanted = nullptr) {
     Tensors made = anomaly_detection().enabled ? detail::run_watched(node, grads, wanted) : node.run(grads, wanted);
+    if (unwanted != nullptr) unwanted->resize(made.size());
     for (size_t i = 0; i < made.size(); ++i) {
       if (!wanted[i]) {
+        if (unwanted != nullptr) (*unwanted)[i] = std::move(made[i]);
         made[i] = {};
       } else if (made[i].defined()) {
         detail::conform_gradient(node, i, made[i]);
@@ -210,13 +301,13 @@ class Engine final : public BackwardPass {
     return made;
   }
 
-  static Tensors run_node(Node& node, const uint32_t* destinations, Tensors& grads) {
+  static Tensors run_node(Node& node, const uint32_t* destinations, Tensors& grads, Tensors* unwanted) {
     SmallVector<bool, 8> wanted;
     for (size_t i = 0; i < node.edges().size(); ++i) wanted.push_back(destinations[i] != Plan::kNone);
     if (node.extras() != nullptr) detail::run_node_hooks(node, Hook::Moment::before_node, grads);
     // A leaf may take over a gradient that nothing else holds, but later hooks have yet to see this one.
     const Tensors received = node.extras() != nullptr && has_hook(node, Hook::Moment::after_node) ? grads : Tensors();
-    Tensors made = checked_gradients(node, grads, wanted);
+    Tensors made = checked_gradients(node, grads, wanted, unwanted);
     if (!received.empty()) detail::run_node_hooks(node, Hook::Moment::after_node, made, received);
     return made;
   }
@@ -238,13 +329,17 @@ class Engine final : public BackwardPass {
   Plan plan_;
   bool accumulate_;
   bool retain_graph_;
+  bool create_graph_;
   Deferred* deferred_ = nullptr;
   GradMode grad_mode_;
   Autocast no_autocast_{std::nullopt};
-  Scoped<BackwardPass*> innermost_;
+  Engine* outer_ = innermost_pass;
+  Scoped<Engine*> innermost_;
   uint64_t id_ = passes_started++;
   std::priority_queue<std::pair<uint64_t, uint32_t>> ready_;
+  std::multimap<uint64_t, std::function<void()>, std::greater<>> milestones_;
   std::vector<std::function<void()>> callbacks_;
+  std::map<ForwardCall*, Ref<ForwardCall>> joined_;
 };
 
 std::vector<Edge> edges_for(TensorList tensors, std::string_view role) {
@@ -271,6 +366,8 @@ Tensor detail::seed_for(const Tensor& output, const Tensor& seed) {
   return own_kind ? ones_like(output) : seed;
 }
 
+constinit thread_local detail::AccumulationObserver* detail::accumulation_observer = nullptr;
+
 BackwardPass* BackwardPass::current() { return innermost_pass; }
 
 void backward_from(ListRef<Edge> outputs, TensorList seeds, ListRef<Edge> inputs, BackwardOptions options) {
@@ -280,6 +377,11 @@ void backward_from(ListRef<Edge> outputs, TensorList seeds, ListRef<Edge> inputs
 Tensors grad_between(ListRef<Edge> outputs, ListRef<Edge> inputs, TensorList seeds, BackwardOptions options) {
   check<ValueError>(!inputs.empty(), "grad requires non-empty inputs");
   Engine engine(outputs, inputs, false, options);
+  for (const Edge& stand_in : stand_ins_of(inputs)) {
+    check<NotImplementedError>(
+        !engine.reaches(stand_in.node->sequence()),
+        "grad cannot return the gradient of a sharded parameter; call backward(), and read its grad");
+  }
   engine.run(outputs, seeds);
   Tensors grads;
   for (const Edge& input : inputs) grads.push_back(engine.captured(input));
@@ -303,17 +405,17 @@ InputHalf backward_input_half(ListRef<Edge> outputs, TensorList seeds, ListRef<E
   return {std::move(grads), WeightHalf(std::move(work))};
 }
 
-void WeightHalf::run(TensorList weights) {
+void WeightHalf::run(TensorList weights, bool retain_graph) {
   check(work_.has_value(), "the weight half of this backward pass has already run");
   const std::vector<Edge> targets = edges_for(weights, "weights");
-  Deferred work = *std::exchange(work_, std::nullopt);
+  Deferred work = retain_graph ? *work_ : *std::exchange(work_, std::nullopt);
   std::vector<Edge> roots = work.roots;
   for (const Deferred::Branch& branch : work.branches) {
     for (size_t i = 0; i < branch.edges.size(); ++i) {
       if (branch.edges[i]) roots.push_back(branch.node->edges()[i]);
     }
   }
-  Engine(roots, targets, true, {}).resume(work);
+  Engine(roots, targets, true, {.retain_graph = retain_graph}).resume(work);
 }
 
 void backward(TensorList outputs, TensorList seeds, TensorList inputs, BackwardOptions options) {

@@ -37,16 +37,42 @@ class BackwardPass {
   /// The innermost on this thread, or null.
   static BackwardPass* current();
 
+  /// The pass within which this one runs, as that of a re-entrant checkpoint does; or null.
+  virtual BackwardPass* outer() const = 0;
+  BackwardPass& outermost() { return outer() != nullptr ? outer()->outermost() : *this; }
+
   virtual uint64_t id() const = 0;
   /// Whether only the gradients of chosen inputs are wanted.
   virtual bool has_targets() const = 0;
+  /// Whether it adds to the `grad` of this leaf, should it reach that.
+  virtual bool accumulates_into(const Tensor& leaf) const = 0;
+  virtual bool creates_graph() const = 0;
   /// Whether this pass gets as far as the node with that sequence number, which need not be alive.
   virtual bool reaches(uint64_t sequence) const = 0;
+
   /// Runs `callback` once every node has run.
   virtual void queue_callback(std::function<void()> callback) = 0;
+  /// Runs `callback` once the nodes from that sequence number on have run, with the leaves that waited for them alone,
+  /// and before any older node. Callbacks that are due together run by falling numbers, and then in the order queued.
+  virtual void queue_milestone(uint64_t sequence, std::function<void()> callback) = 0;
 
  protected:
   ~BackwardPass() = default;
 };
+
+namespace detail {
+
+/// Sees each leaf just before a backward pass of this thread adds to its `grad`.
+class AccumulationObserver {
+ public:
+  virtual void before_accumulation(const Tensor& leaf, const Node& accumulator, const BackwardPass& pass) = 0;
+
+ protected:
+  ~AccumulationObserver() = default;
+};
+
+extern constinit thread_local AccumulationObserver* accumulation_observer;
+
+}  // namespace detail
 
 }  // namespace pullback::autograd

@@ -91,7 +91,8 @@ class Application {
         const NoGrad no_grad;
         detail::track_view(output, source);
       } else if (tracked && output.impl()->base && !aliases_input(output)) {
-        output.impl()->base = output.impl()->tangent_base = nullptr;
+        output.impl()->leave_base();
+        output.impl()->tangent_base = nullptr;
       }
     }
   }

@@ -25,6 +25,8 @@ class FunctionContext : public RefCounted {
     Tensors non_differentiable;
   } declared;
 
+  /// Whether what the latest `backward` did may have depended on `wanted`. If not, it has returned every gradient.
+  std::atomic<bool> has_read_mask = true;
   bool materialize = true;  ///< Whether missing gradients and tangents arrive as zeros.
 };
 

@@ -2,6 +2,7 @@
 
 #include "pullback/autograd/accumulator.h"
 #include "pullback/autograd/op_node.h"
+#include "pullback/core/conversion.h"
 #include "pullback/core/layers.h"
 #include "pullback/ops/window.h"
 #include "pullback/sym/shape_math.h"
@@ -18,19 +19,41 @@ void record_window(const Op& op, Args args, const Tensor& result) {
   detail::set_history(result, {std::move(node), 0});
 }
 
+Tensor parent_of(const Tensor& view) { return Tensor(view.impl()->parent ? view.impl()->parent : view.impl()->base); }
+
+/// Gives `target` the history of a tensor that `make` records, whatever the thread is doing at the moment.
+void take_history(const Tensor& target, FunctionRef<Tensor()> make) {
+  const InferenceMode recording(false);
+  const Scoped no_transform(pullback::detail::thread_state.level, nullptr);
+  const Scoped no_tangents(pullback::detail::thread_state.dual_level, 0);
+  const Scoped at_autograd(pullback::detail::thread_state.below_autograd, false);
+  detail::set_history(target, gradient_edge(make()));
+}
+
+/// The view's value and history in a tensor that is no view, so that what is made of it does not hold the view.
+Tensor as_own_base(const Tensor& view) {
+  Tensor value(view.impl()->alias());
+  value.impl()->history = gradient_edge(view);
+  value.impl()->requires_grad = static_cast<bool>(value.impl()->history.node);
+  value.impl()->is_leaf = !value.impl()->requires_grad;
+  return value;
+}
+
 [[gnu::noinline]] void catch_up_with_base(const Tensor& view) {
   TensorImpl& impl = *view.impl();
-  const Tensor base(impl.base);
+  const Tensor parent = parent_of(view);
   if (impl.untracked_view) {
     check(!impl.requires_grad,
           "this view was returned by a custom Function, and its base has since been modified in place. "
           "Its history cannot follow that: clone() the output in the Function's forward");
-  } else if (base.requires_grad()) {
-    record_window(pullback::detail::read_window_op, detail::WindowOf(view, base).read(base), view);
+  } else if (impl.conversion) {
+    take_history(view, [&] { return impl.conversion->to_view(as_own_base(parent)); });
+  } else if (parent.requires_grad()) {
+    record_window(pullback::detail::read_window_op, detail::WindowOf(view, parent).read(parent), view);
   } else {
     detail::set_history(view, {});
   }
-  impl.history_epoch = base.impl()->history_epoch;
+  impl.history_epoch = impl.base->history_epoch;
 }
 
 }  // namespace
@@ -44,6 +67,7 @@ Edge gradient_edge(const Tensor& tensor) {
 }
 
 void detach_(const Tensor& tensor) {
+  if (tensor.impl()->conversion) tensor.impl()->leave_base();
   check(!tensor.impl()->base, "Can't detach views in-place. Use detach() instead of detach_()");
   if (!tensor.is_leaf()) detail::set_history(tensor, {});
   tensor.impl()->requires_grad = false;
@@ -66,7 +90,8 @@ void set_data(const Tensor& tensor, const Tensor& elements) {
   gradient_edge(tensor);
   const uint32_t version = impl.storage->version();
   impl.take_elements_of(*elements.impl());
-  impl.base = impl.tangent_base = nullptr;
+  impl.leave_base();
+  impl.tangent_base = nullptr;
   impl.storage = impl.storage->with_own_version(version);
   if (impl.reassignment) impl.reassignment->elements = impl.alias();
   if (impl.is_leaf && impl.history.node) impl.history.node->outputs[0] = detail::ValueMeta(tensor);
@@ -76,6 +101,15 @@ void detail::become_view(const Tensor& tensor, const Tensor& view) {
   TensorImpl& impl = *tensor.impl();
   check<NotImplementedError>(!impl.is_subclass(), "a sparse or subclass tensor cannot change its shape in place");
   detail::check_writable(tensor, view.requires_grad());
+  if (impl.conversion) {
+    // A conversion keeps the geometry, so the tensor becomes a window of what it has been.
+    const Tensor former = as_own_base(tensor);
+    TensorImpl& link = *former.impl();
+    link.base = impl.base;
+    link.history_epoch = impl.history_epoch;
+    link.conversion = std::exchange(impl.conversion, nullptr);
+    link.parent = std::exchange(impl.parent, former.impl_ref());
+  }
   check(is_grad_enabled() || tensor.is_leaf(),
         "a computed tensor that requires grad cannot change its shape in place under no_grad");
   impl.take_elements_of(*view.impl());
@@ -111,7 +145,7 @@ const Tensor& make_leaf(const Tensor& tensor) {
   gradient_edge(tensor);
   // A leaf that was frozen for a while keeps its accumulator, and so its hooks.
   if (!impl.history.node) impl.history = {make_ref<Accumulator>(tensor), 0};
-  impl.base = nullptr;
+  impl.leave_base();
   impl.requires_grad = true;
   return tensor;
 }
@@ -121,8 +155,17 @@ void track_view(const Tensor& view, const Tensor& source) {
   impl.base = source.impl()->base ? source.impl()->base : source.impl_ref();
   impl.untracked_view = !is_grad_enabled() || (source.impl()->base && source.impl()->untracked_view);
   impl.history_epoch = impl.base->history_epoch;
+  if (source.impl()->parent) impl.parent = source.impl()->conversion ? source.impl_ref() : source.impl()->parent;
   impl.tangent_base = source.impl()->tangent_base ? source.impl()->tangent_base : source.impl_ref();
   impl.tangent_epoch = impl.tangent_base->tangent_epoch;
+}
+
+void track_conversion(const Tensor& view, const Tensor& source, Ref<pullback::detail::Conversion> conversion) {
+  track_view(view, source);
+  TensorImpl& impl = *view.impl();
+  impl.parent = source.impl_ref();
+  impl.conversion = std::move(conversion);
+  impl.tangent_base = nullptr;
 }
 
 void check_writable(const Tensor& target, bool recorded) {
@@ -142,12 +185,21 @@ void check_writable(const Tensor& target, bool recorded) {
 
 void rebase_history(const Tensor& target, Edge edge) {
   set_history(target, std::move(edge));
-  const Tensor base(target.impl()->base ? target.impl()->base : target.impl_ref());
-  if (!base.is_same(target)) {
-    target.impl()->history_epoch = base.impl()->history_epoch;
-    record_window(pullback::detail::write_window_op, WindowOf(target, base).write(base, target), base);
+  TensorImpl& base = target.impl()->base ? *target.impl()->base : *target.impl();
+  Tensors converted;
+  for (Tensor view = target; view.impl()->base; view = parent_of(view)) {
+    const Tensor parent = parent_of(view);
+    view.impl()->history_epoch = base.history_epoch;
+    if (view.impl()->conversion) {
+      take_history(parent, [&] { return view.impl()->conversion->to_source(as_own_base(view)); });
+      converted.push_back(view);
+    } else {
+      record_window(pullback::detail::write_window_op, WindowOf(view, parent).write(parent, view), parent);
+    }
   }
-  ++base.impl()->history_epoch;
+  ++base.history_epoch;
+  // These have the new value's own history, and need no way there and back.
+  for (const Tensor& view : converted) view.impl()->history_epoch = base.history_epoch;
 }
 
 WindowOf::WindowOf(const Tensor& view, const Tensor& base)

@@ -37,6 +37,9 @@ const Tensor& make_leaf(const Tensor& tensor);
 /// Ties a view to the base of the tensor that it was made from.
 void track_view(const Tensor& view, const Tensor& source);
 
+/// The same for a view that `conversion` has made of `source`, and that has its history already.
+void track_conversion(const Tensor& view, const Tensor& source, Ref<pullback::detail::Conversion> conversion);
+
 /// Throws if autograd could not follow a write to `target`. `recorded` says whether the new value has a history.
 void check_writable(const Tensor& target, bool recorded);
 

@@ -38,10 +38,13 @@ Node::Node(Edges&& edges) : edges_(std::move(edges)), sequence_(nodes_made.fetch
   // A leaf's node outlives the call that happens to make it.
   pullback::detail::Recorder* recorder = pullback::detail::thread_state.recorder;
   if (recorder != nullptr && !edges_.empty()) site_ = Ref(&recorder->site());
+  if (!edges_.empty()) call_ = Ref(ForwardCall::current());
   if (anomaly_detection().enabled) [[unlikely]] {
     ensure_extras().forward_trace = detail::current_stack_trace();
   }
 }
+
+uint64_t Node::next_sequence() { return nodes_made.load(std::memory_order_relaxed); }
 
 void Node::release_saved() {
   // Freeing a tensor can run the host's code, which must find the node in its final state.

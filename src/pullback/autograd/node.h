@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "pullback/autograd/forward_call.h"
 #include "pullback/autograd/saved_tensor.h"
 #include "pullback/core/recorder.h"
 
@@ -57,6 +58,8 @@ bool is_dispatching_subclass(const Tensor& tensor);
 struct NodeExtras {
   std::vector<std::shared_ptr<Hook>> hooks;
   std::vector<std::pair<uint32_t, Ref<pullback::detail::GradSlot>>> retained;  ///< Outputs that keep their gradient.
+  /// Of a leaf's accumulator: those of the leaves that models compute with in its place, and whose gradients end in it.
+  std::vector<Ref<Node>> stand_ins;
   std::shared_ptr<void> user_data;
   std::string forward_trace;  ///< Made in anomaly mode.
 };
@@ -80,6 +83,11 @@ class Node : public RefCounted {
   /// Orders all nodes by age.
   uint64_t sequence() const { return sequence_; }
 
+  /// The sequence number of the next node that any thread makes.
+  static uint64_t next_sequence();
+
+  /// The innermost wrapped call of a model that made this node, or null.
+  ForwardCall* call() const { return call_.get(); }
   /// The compiled function that made this node, or null.
   pullback::detail::CaptureSite* site() const { return site_.get(); }
 
@@ -106,6 +114,7 @@ class Node : public RefCounted {
   Edges edges_;
   uint64_t sequence_;
   Ref<pullback::detail::CaptureSite> site_;
+  Ref<ForwardCall> call_;
   std::unique_ptr<detail::NodeExtras> extras_;
   Node* next_to_free_ = nullptr;
 };

@@ -17,7 +17,8 @@ struct Deferred {
   };
 
   std::vector<Branch> branches;
-  /// The outputs that depend on no input, and their gradients.
+  /// Gradients that are known already: of the outputs that depend on no input, and those that custom functions have
+  /// returned unasked.
   std::vector<Edge> roots;
   Tensors seeds;
 };
@@ -29,8 +30,9 @@ class WeightHalf {
  public:
   explicit WeightHalf(detail::Deferred work) : work_(std::move(work)) {}
 
-  /// Adds to the `grad` of each leaf that is no input, or only of `weights` if there are any. It can run once.
-  void run(TensorList weights = {});
+  /// Adds to the `grad` of each leaf that is no input, or only of `weights` if there are any. Unless it retains the
+  /// graph, it cannot run again.
+  void run(TensorList weights = {}, bool retain_graph = false);
 
  private:
   std::optional<detail::Deferred> work_;

@@ -1,6 +1,7 @@
 #include "pullback/core/host.h"
 #include "pullback/core/kernel_support.h"
 #include "pullback/core/layers.h"
+#include "pullback/core/pager.h"
 #include "pullback/core/recorder.h"
 #include "pullback/sym/shape_math.h"
 
@@ -100,6 +101,33 @@ Tensors compute(const Call& call, TensorMetas& metas, Device device) {
   return results;
 }
 
+/// The pager of the first argument whose elements the op uses and whose storage is evicted, or null.
+[[gnu::noinline]] Pager* pager_needed_by(const Call& call) {
+  for (size_t i = call.op.first_is_model && !call.in_place ? 1 : 0; i < call.args.size(); ++i) {
+    for (const Tensor& tensor : call.args[i].tensors()) {
+      if (tensor.impl()->storage->is_evicted()) return &tensor.impl()->storage->pager();
+    }
+  }
+  return nullptr;
+}
+
+[[gnu::noinline]] Tensors evaluate_resident(const Call& call, Pager& pager) {
+  SmallVector<Storage*, 4> written;
+  for (size_t i = 0; i < call.args.size(); ++i) {
+    if (!is_written(call, i)) continue;
+    for (const Tensor& tensor : call.args[i].tensors()) {
+      if (tensor.impl()->storage->is_evicted()) written.push_back(tensor.impl()->storage.get());
+    }
+  }
+  Tensors results;
+  pager.run_resident([&] {
+    results = evaluate(call);
+    // Autograd counts a write later, but the pager must learn of it before it evicts the storage again.
+    for (Storage* storage : written) storage->bump_version();
+  });
+  return results;
+}
+
 }  // namespace
 
 void run_kernel_in_place(const Call& call) {
@@ -115,6 +143,9 @@ void run_kernel_in_place(const Call& call) {
 
 Tensors evaluate(const Call& call) {
   if (call.op.is_view()) return evaluate_view(call);
+  if (Storage::any_is_evicted()) [[unlikely]] {
+    if (Pager* pager = pager_needed_by(call)) return evaluate_resident(call, *pager);
+  }
   TensorMetas metas = call.op.shape_rule(call);
   const Device device =
       call.in_place ? check_in_place(call, metas[0])

@@ -33,22 +33,34 @@ void Storage::fulfil(Storage& donor) {
   capture_.promised.store(false, std::memory_order_release);
 }
 
-void Storage::give_up_memory() {
-  deallocate(std::exchange(data_, nullptr), bytes_);
-  capture_.promised = given_up_ = true;
+constinit std::atomic<int64_t> Storage::evicted_count_ = 0;
+
+void Storage::evict(Pager* pager) {
+  pager_ = pager;
+  if (std::exchange(evicted_, true)) return;
   ++capture_.watchers;
+  ++evicted_count_;
 }
 
-void Storage::regain_memory() {
-  data_ = static_cast<std::byte*>(allocate(bytes_));
-  capture_.promised = given_up_ = false;
+void Storage::free_evicted() {
+  if (data_ != nullptr && capture_.exposures == 0 && !is_borrowed()) deallocate(std::exchange(data_, nullptr), bytes_);
+}
+
+void Storage::make_resident() {
+  if (data_ == nullptr) data_ = static_cast<std::byte*>(allocate(bytes_));
+  if (!std::exchange(evicted_, false)) return;
   --capture_.watchers;
+  --evicted_count_;
+}
+
+Pager& Storage::pager() const {
+  check(holder_->pager_ != nullptr,
+        "this tensor has no values: it is a gathered parameter of a sharded module that no longer exists. Keep a "
+        "clone() of it, or its shard");
+  return *holder_->pager_;
 }
 
 void Storage::check_kept_promise() const {
-  check(!has_given_up_memory(),
-        "this tensor has no values: it is a sharded parameter outside its module. Use it while that runs, or use its "
-        "shard");
   check(!capture().promised,
         "this tensor has no values: it is being exported, or the compiled code that was to compute it has failed");
 }
@@ -98,6 +110,7 @@ void Storage::grow(size_t bytes) {
 }
 
 Storage::~Storage() {
+  if (evicted_) --evicted_count_;
   if (data_ != nullptr && !is_borrowed()) deallocate(data_, bytes_);
 }
 

@@ -10,6 +10,7 @@
 
 namespace pullback::detail {
 
+class Pager;
 class Recorder;
 class Snapshot;
 
@@ -28,7 +29,8 @@ struct CaptureState {
   std::atomic<bool> awaits_snapshot = false;
   std::atomic<bool> promised = false;
 
-  bool sizes_vary = false;  ///< Compiled code that reads it should serve any sizes.
+  bool was_exposed = false;  ///< Set with each exposure, and cleared by whoever wants to learn of the next.
+  bool sizes_vary = false;   ///< Compiled code that reads it should serve any sizes.
 };
 
 class Storage final : public RefCounted {
@@ -45,11 +47,18 @@ class Storage final : public RefCounted {
   /// Takes away the memory of `donor`, which has as many bytes.
   void fulfil(Storage& donor);
 
-  /// Frees the memory, while the tensors over it remain and raise when read. `regain_memory` gives it new, unset
-  /// memory.
-  void give_up_memory();
-  void regain_memory();
-  bool has_given_up_memory() const { return root_->given_up_; }
+  /// Makes whatever uses the contents ask `pager` for them first, or raise if there is none. The tensors over it
+  /// remain.
+  void evict(Pager* pager);
+  /// Frees the memory of an evicted storage, unless other code has its address.
+  void free_evicted();
+  /// Undoes `evict`. If the memory was freed, the new one is unset.
+  void make_resident();
+  bool is_evicted() const { return holder_->evicted_; }
+  /// Throws if the storage is evicted and has none.
+  Pager& pager() const;
+  /// Whether any storage of the process is evicted, which spares other programs the search for one.
+  static bool any_is_evicted() { return evicted_count_.load(std::memory_order_relaxed) != 0; }
 
   /// Throws if the memory is still to come.
   void check_kept_promise() const;
@@ -79,9 +88,18 @@ class Storage final : public RefCounted {
 
   /// Counts writes, so that autograd can tell when a saved tensor has changed.
   uint32_t version() const { return counter_->version_.load(std::memory_order_relaxed); }
-  void bump_version() { counter_->version_.fetch_add(1, std::memory_order_relaxed); }
+  void bump_version() {
+    counter_->version_.fetch_add(1, std::memory_order_relaxed);
+    if (counter_ != holder_) holder_->writes_through_others_.fetch_add(1, std::memory_order_relaxed);
+  }
+  /// Counts the writes of ops to the memory, under any version.
+  uint32_t writes() const {
+    return holder_->version() + holder_->writes_through_others_.load(std::memory_order_relaxed);
+  }
 
  private:
+  static std::atomic<int64_t> evicted_count_;
+
   // A storage that is made from another keeps that one alive through `owner_`.
   Storage* root_ = this;
   Storage* holder_ = this;   ///< Whose memory this has.
@@ -92,8 +110,10 @@ class Storage final : public RefCounted {
   CaptureState capture_;
   std::atomic<uint32_t> version_ = 0;
   std::atomic<uint32_t> pins_ = 0;
+  std::atomic<uint32_t> writes_through_others_ = 0;
+  Pager* pager_ = nullptr;
   bool inference_;
-  bool given_up_ = false;
+  bool evicted_ = false;
 };
 
 }  // namespace pullback::detail

@@ -1,6 +1,7 @@
 #include "pullback/core/tensor.h"
 
 #include "pullback/core/layers.h"
+#include "pullback/core/pager.h"
 #include "pullback/core/recorder.h"
 #include "pullback/sym/shape_math.h"
 
@@ -31,6 +32,7 @@ void* Tensor::unusual_data_ptr() const {
   check<NotImplementedError>(device() == Device::cpu || impl_->wrapper, "Cannot copy out of meta tensor; no data!");
   if (!impl_->wrapper) {
     const detail::Storage& storage = *impl_->storage;
+    if (storage.is_evicted()) storage.pager().refresh_for_pointer();
     if (detail::Recorder* recorder = detail::thread_state.recorder) recorder->settle(storage);
     detail::settle_other_threads(storage, detail::Use::read);
     storage.check_kept_promise();

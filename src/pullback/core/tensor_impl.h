@@ -30,6 +30,7 @@ struct Geometry {
 
 namespace detail {
 
+class Conversion;
 struct TensorImpl;
 
 /// Stands in for the elements of a tensor that has none of its own. See core/layers.h.
@@ -91,8 +92,18 @@ struct TensorImpl final : RefCounted {
   // its base's derives its own anew when it is next used.
   Ref<TensorImpl> base;
   Ref<TensorImpl> tangent_base;  ///< The same, except that a dual tensor is the base of its own views.
+  // Where a conversion lies between a view and its base, the view derives from its `parent`: by `conversion` if it has
+  // one, and otherwise as a window of it.
+  Ref<TensorImpl> parent;
+  Ref<Conversion> conversion;
   uint32_t history_epoch = 0;
   uint32_t tangent_epoch = 0;
+
+  /// Makes this the base of its own views, as far as reverse mode goes.
+  void leave_base() {
+    base = parent = nullptr;
+    conversion = nullptr;
+  }
 
   bool is_subclass() const { return wrapper_kind == Wrapper::subclass; }
   bool has_stale_history() const { return base && !untracked_view && history_epoch != base->history_epoch; }

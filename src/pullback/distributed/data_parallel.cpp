@@ -1,19 +1,100 @@
 #include "pullback/distributed/data_parallel.h"
 
+#include <unordered_set>
+
+#include "pullback/autograd/engine.h"
 #include "pullback/autograd/history.h"
-#include "pullback/distributed/dtensor.h"
+#include "pullback/autograd/hooks.h"
 #include "pullback/distributed/dtensor_state.h"
+#include "pullback/distributed/gradient_buckets.h"
 #include "pullback/distributed/parameter_list.h"
 #include "pullback/distributed/pass_end.h"
-#include "pullback/ops/creation.h"
 
 namespace pullback::distributed {
-namespace {
 
-/// The first bucket is small, so that communication starts early.
-constexpr int64_t kFirstBucketBytes = 1 << 20;
+/// Decides which backward passes average. Each outermost pass that does is one round of the buckets.
+class DataParallel::Reducer : public std::enable_shared_from_this<Reducer> {
+ public:
+  /// Which passes average for no other reason than that they reach a parameter.
+  enum class Trigger : uint8_t { every_pass, next_pass, no_pass };
 
-}  // namespace
+  Reducer(TensorList parameters, Group group, int64_t bucket_bytes) : buckets_(parameters, group, bucket_bytes) {
+    for (size_t i = 0; i < parameters.size(); ++i) {
+      hooks_.push_back(autograd::register_hook(parameters[i], [this, i](const Tensor&) {
+        if (!round_.expired()) buckets_.before_gradient(i);
+        return Tensor();
+      }));
+      hooks_.push_back(
+          autograd::register_post_accumulate_hook(parameters[i], [this, i](const Tensor&) { after_gradient(i); }));
+    }
+  }
+
+  Reducer(const Reducer&) = delete;
+  Reducer& operator=(const Reducer&) = delete;
+  ~Reducer() {
+    for (const autograd::HookHandle& hook : hooks_) hook.remove();
+  }
+
+  void join(const autograd::BackwardPass& pass, bool syncs) {
+    const auto is_wanted = [&](const Tensor& parameter) { return pass.accumulates_into(parameter); };
+    if (std::ranges::none_of(buckets_.parameters(), is_wanted)) return;
+    if (trigger == Trigger::next_pass) trigger = Trigger::no_pass;
+    if (syncs) begin_round();
+  }
+
+  void finish_round() {
+    if (trigger == Trigger::next_pass) trigger = Trigger::no_pass;
+    round_.reset();
+    buckets_.finish();
+  }
+
+  Trigger trigger = Trigger::every_pass;
+  bool syncing = true;
+
+ private:
+  void begin_round() {
+    if (!syncing || !round_.expired()) return;
+    // Two rounds must not reduce one gradient at the same time. The one that began first also finishes first.
+    thread_local std::vector<std::weak_ptr<Reducer>> running;
+    std::erase_if(running, [](const auto& each) { return each.expired() || each.lock()->round_.expired(); });
+    starts_early_ = std::ranges::none_of(running, [&](const auto& each) { return shares_parameter(*each.lock()); });
+    running.push_back(weak_from_this());
+
+    const auto self = shared_from_this();
+    round_ = detail::at_end_of_pass([self] { self->finish_round(); }, [self] { self->buckets_.abandon(); });
+  }
+
+  bool shares_parameter(const Reducer& other) const {
+    std::unordered_set<const void*> own;
+    for (const Tensor& each : buckets_.parameters()) own.insert(each.impl());
+    return std::ranges::any_of(
+        other.buckets_.parameters(), [&](const Tensor& each) { return own.contains(each.impl()); });
+  }
+
+  void after_gradient(size_t parameter) {
+    if (trigger != Trigger::no_pass) begin_round();
+    if (round_.expired() || !starts_early_ || !buckets_.after_gradient(parameter)) return;
+    // The parameter's other hooks have yet to see its `grad`.
+    autograd::BackwardPass::current()->queue_milestone(
+        UINT64_MAX, [self = shared_from_this()] { self->buckets_.start_complete(); });
+  }
+
+  detail::GradientBuckets buckets_;
+  std::vector<autograd::HookHandle> hooks_;
+  std::weak_ptr<void> round_;  ///< Lives as long as the pass that will finish the buckets.
+  bool starts_early_ = true;
+};
+
+class DataParallel::Call final : public autograd::ForwardCall {
+ public:
+  Call(std::shared_ptr<Reducer> reducer, bool syncs) : reducer_(std::move(reducer)), syncs_(syncs) {}
+
+  void join(autograd::BackwardPass& pass) override { reducer_->join(pass, syncs_); }
+
+ private:
+  std::shared_ptr<Reducer> reducer_;
+  bool syncs_;
+};
 
 // The writes are not counted: a tensor that an earlier forward pass has saved, such as a buffer, stays usable.
 void broadcast_values(TensorList tensors, Group group) {
@@ -22,108 +103,40 @@ void broadcast_values(TensorList tensors, Group group) {
   if (!parts.empty()) run({.kind = Collective::broadcast, .group = group, .outputs = parts});
 }
 
-DataParallel::DataParallel(TensorList parameters, Group group, const Options& options) : group_(group) {
+DataParallel::DataParallel(TensorList parameters, Group group, const Options& options) {
   detail::check_parameter_list(parameters, "DataParallel");
   std::string shapes;
+  Tensors trained;
   for (const Tensor& each : parameters) {
     shapes += fmt::format("{}{}{}", each.dtype(), each.shape(), each.requires_grad());
-    if (each.requires_grad()) parameters_.push_back(each);
+    if (each.requires_grad()) trained.push_back(each);
   }
   const std::vector<std::string> everyones = all_gather_bytes(shapes, group);
   check(std::ranges::count(everyones, shapes) == group.size(),
         "data parallelism needs parameters of the same shapes, dtypes and requires_grad on every rank");
   if (options.broadcast) broadcast_values(parameters, group);
-
-  // Gradients come roughly in the reverse of the parameters' order.
-  int64_t room = 0;
-  for (size_t i = parameters_.size(); i-- > 0;) {
-    if (room <= 0) {
-      room = std::min(options.bucket_bytes, buckets_.empty() ? kFirstBucketBytes : INT64_MAX);
-      buckets_.emplace_back();
-    }
-    const size_t bucket = buckets_.size() - 1;
-    buckets_[bucket].parameters.push_back(i);
-    room -= parameters_[i].numel() * item_size(parameters_[i].dtype());
-    hooks_.push_back(autograd::register_hook(parameters_[i], [this, bucket](const Tensor&) {
-      before_gradient(bucket);
-      return Tensor();
-    }));
-    hooks_.push_back(autograd::register_post_accumulate_hook(
-        parameters_[i], [this, i, bucket](const Tensor&) { after_gradient(i, bucket); }));
-  }
+  reducer_ = std::make_shared<Reducer>(trained, group, options.bucket_bytes);
 }
 
-DataParallel::~DataParallel() {
-  for (const autograd::HookHandle& hook : hooks_) hook.remove();
-}
+// The reducer lives on in the graphs of its forward passes.
+DataParallel::~DataParallel() { sync_only_after_run(); }
 
-void DataParallel::begin_round() {
-  arrived_.assign(parameters_.size(), false);
-  started_ = 0;
-  for (Bucket& bucket : buckets_) {
-    const size_t count = bucket.parameters.size();
-    bucket = {.parameters = std::move(bucket.parameters), .missing = count};
-  }
-}
+bool DataParallel::set_syncing(bool syncing) { return std::exchange(reducer_->syncing, syncing); }
 
-// A nested pass can reach a parameter a second time. Averaging is linear, so it may simply be done again.
-void DataParallel::before_gradient(size_t bucket) {
-  if (round_.expired() || bucket >= started_) return;
-  finish_bucket(buckets_[bucket]);
-  buckets_[bucket].is_stale = true;
-}
+void DataParallel::synchronize() { reducer_->finish_round(); }
 
-void DataParallel::after_gradient(size_t parameter, size_t bucket) {
-  if (!syncing_ || requests_ == 0) return;
-  if (round_.expired()) {
-    begin_round();
-    // Buckets that have started would go on writing to the gradients.
-    const auto let_end = [this] {
-      for (const Bucket& each : buckets_) wait(each.work);
-    };
-    round_ = detail::at_end_of_pass([this] { synchronize(); }, let_end);
-  }
-  if (arrived_[parameter]) return;
-  arrived_[parameter] = true;
-  --buckets_[bucket].missing;
-  while (started_ < buckets_.size() && buckets_[started_].missing == 0) start_bucket(buckets_[started_++]);
-}
+void DataParallel::sync_only_after_run() { reducer_->trigger = Reducer::Trigger::no_pass; }
 
-void DataParallel::start_bucket(Bucket& bucket) {
-  const NoGrad no_grad;
-  Tensors parts;
-  std::vector<float> uses;
-  for (const size_t i : bucket.parameters) {
-    const Tensor& parameter = parameters_[i];
-    Tensor grad = parameter.grad();
-    uses.push_back(grad.defined() ? 1 : 0);
-    check<NotImplementedError>(
-        !grad.defined() || grad.layout() == Layout::strided, "data parallelism does not support sparse gradients");
-    if (grad.defined() && is_dtensor(grad)) parameter.set_grad(grad = redistribute(grad, placements_of(parameter)));
-    parts.push_back(detail::part_of(bucket.grads.emplace_back(grad.defined() ? grad : zeros_like(parameter))));
-  }
-  parts.push_back(bucket.uses = tensor(uses));
-  bucket.work = start({.kind = Collective::all_reduce, .group = group_, .outputs = parts, .op = ReduceOp::avg});
-}
-
-void DataParallel::finish_bucket(Bucket& bucket) {
-  wait(bucket.work);
-  for (size_t i = 0; i < bucket.grads.size(); ++i) {
-    const Tensor& parameter = parameters_[bucket.parameters[i]];
-    if (!parameter.grad().defined() && bucket.uses.data<float>()[i] > 0) parameter.set_grad(bucket.grads[i]);
-  }
-  bucket.grads.clear();
-  bucket.work = {};
-}
-
-void DataParallel::synchronize() {
-  if (round_.expired()) begin_round();
-  round_.reset();
-  if (requests_ > 0) --*requests_;
-  for (size_t i = 0; i < buckets_.size(); ++i) {
-    if (i >= started_ || buckets_[i].is_stale) start_bucket(buckets_[i]);
-  }
-  for (Bucket& bucket : buckets_) finish_bucket(bucket);
+void DataParallel::run(bool syncs, FunctionRef<void()> forward) {
+  const auto call = make_ref<Call>(reducer_, syncs);
+  call->run(forward);
+  // A result may be a parameter itself, which no node of the call leads to. If the call has made none, nothing else
+  // tells the passes over its results from others.
+  const bool has_nodes = autograd::Node::next_sequence() != call->first_sequence();
+  reducer_->trigger =
+      !syncs      ? Reducer::Trigger::no_pass
+      : has_nodes ? Reducer::Trigger::next_pass
+                  : Reducer::Trigger::every_pass;
 }
 
 }  // namespace pullback::distributed

@@ -1,15 +1,16 @@
 // Data parallelism: every rank has the whole model and a batch of its own.
 #pragma once
 
-#include "pullback/autograd/hooks.h"
+#include "pullback/core/tensor.h"
 #include "pullback/distributed/collectives.h"
 #include "pullback/distributed/gradient_sync.h"
 
 namespace pullback::distributed {
 
 /// While it lives, each backward pass that reaches the parameters leaves their `grad` averaged over the group. Buckets
-/// of gradients are reduced in place while the pass goes on. A parameter that only some ranks have used counts as zero
-/// on the others, and one that none has used keeps no gradient. Parameters may be DTensors on another mesh.
+/// of gradients are reduced in place while the pass goes on, and the rest when the outermost pass ends. A parameter
+/// that only some ranks have used counts as zero on the others, and one that none has used keeps no gradient.
+/// Parameters may be DTensors on another mesh.
 class DataParallel final : public GradientSync {
  public:
   struct Options {
@@ -24,38 +25,20 @@ class DataParallel final : public GradientSync {
   DataParallel& operator=(const DataParallel&) = delete;
   ~DataParallel() override;
 
-  bool set_syncing(bool syncing) override { return std::exchange(syncing_, syncing); }
+  bool set_syncing(bool syncing) override;
   void synchronize() override;
 
-  /// Once this has been called, a backward pass averages only if a forward pass has asked for it here. One that does
-  /// not ask withdraws the earlier requests.
-  void note_forward(bool wants_sync) { requests_ = wants_sync ? requests_.value_or(0) + 1 : 0; }
+  /// Runs the model's forward pass. If it `syncs`, every backward pass over anything that it has computed averages,
+  /// even on a rank where that reaches no parameter.
+  void run(bool syncs, FunctionRef<void()> forward);
+  /// Leaves the gradients of backward passes on each rank, unless they follow a `run` that syncs.
+  void sync_only_after_run();
 
  private:
-  struct Bucket {
-    std::vector<size_t> parameters;
-    size_t missing = 0;  ///< The gradients that have yet to come in this pass.
-    comm::Work work = {};
-    Tensors grads = {};
-    Tensor uses = {};       ///< For each parameter, the share of the ranks that have a gradient for it.
-    bool is_stale = false;  ///< A gradient has grown since the bucket was started.
-  };
+  class Reducer;
+  class Call;
 
-  void before_gradient(size_t bucket);
-  void after_gradient(size_t parameter, size_t bucket);
-  void begin_round();
-  void start_bucket(Bucket& bucket);
-  void finish_bucket(Bucket& bucket);
-
-  Tensors parameters_;
-  Group group_;
-  std::vector<Bucket> buckets_;
-  std::vector<autograd::HookHandle> hooks_;
-  std::vector<bool> arrived_;
-  size_t started_ = 0;         ///< Buckets start in order, which is the same on every rank.
-  std::weak_ptr<void> round_;  ///< Lives as long as the pass that will finish the buckets.
-  std::optional<int64_t> requests_;
-  bool syncing_ = true;
+  std::shared_ptr<Reducer> reducer_;
 };
 
 /// Gives every rank the first one's values.

@@ -1,6 +1,10 @@
 #include "pullback/distributed/dtensor.h"
 
+#include <numeric>
+
 #include "pullback/autograd/custom_function.h"
+#include "pullback/autograd/history.h"
+#include "pullback/core/conversion.h"
 #include "pullback/core/host.h"
 #include "pullback/distributed/dtensor_state.h"
 #include "pullback/ops/ops.h"
@@ -31,13 +35,16 @@ Placements checked_hint(PlacementList hint, const Mesh& mesh, const Placements& 
   return checked;
 }
 
-/// A function of one tensor that saves none.
+/// A linear function of one tensor that saves none. Only `backward` outlives the call.
 template <class Forward, class Backward>
-Tensor apply_linear(const char* name, const Tensor& input, Forward forward, Backward backward) {
-  if (!(input.requires_grad() && is_grad_enabled())) return forward(input);
+Tensor apply_linear(const char* name, const Tensor& input, Forward forward, Backward backward,
+                    FunctionRef<Tensor(const Tensor&)> same_for_tangent) {
+  const bool may_have_tangent = pullback::detail::thread_state.dual_level != 0;
+  if (!may_have_tangent && !(input.requires_grad() && is_grad_enabled())) return forward(input);
   return autograd::CustomFunction(
       name, [&](auto&, TensorList x) { return Tensors{forward(x[0])}; },
-      [backward = std::move(backward)](auto&, TensorList grad) { return Tensors{backward(grad[0])}; })(input)[0];
+      [backward = std::move(backward)](auto&, TensorList grad) { return Tensors{backward(grad[0])}; },
+      [&](auto&, TensorList tangent) { return Tensors{same_for_tangent(tangent[0])}; })(input)[0];
 }
 
 Tensor plain_alias(const Tensor& tensor) { return Tensor(tensor.impl()->alias()); }
@@ -59,6 +66,82 @@ void verify_replicas(const Tensor& grad, const Mesh& mesh, const Placements& hin
           line.empty() ? "" : " at ", line, dim);
   }
 }
+
+Tensor wrap_with_history(const Tensor& local, const Mesh& mesh, const Placements& placements, ShapeRef shape,
+                         const Placements& hint) {
+  return apply_linear(
+      "FromLocal", local, [&](const Tensor& x) { return wrap_local(plain_alias(x), shape, mesh, placements); },
+      [mesh, placements, hint](const Tensor& grad) {
+        Tensor own = to_local(redistribute(as_dtensor(grad, mesh), hint), placements);
+        for (int dim = 0; dim < mesh.dims(); ++dim) {
+          if (placements[dim].kind != Placement::partial || placements[dim].op == ReduceOp::sum) continue;
+          check<NotImplementedError>(
+              placements[dim].op == ReduceOp::avg, "from_local: the terms of a {} have no gradient", placements[dim]);
+          own = own / mesh.size(dim);
+        }
+        return own;
+      },
+      [&](const Tensor& tangent) { return from_local(tangent, mesh, placements, shape, hint); });
+}
+
+Tensor unwrap_with_history(const Tensor& dtensor, const Placements& hint) {
+  const detail::DTensorState& state = *detail::state_of(dtensor);
+  const std::optional<std::string> line =
+      is_debug_enabled() ? std::optional(pullback::detail::host.source_line()) : std::nullopt;
+  return apply_linear(
+      "ToLocal", dtensor, [](const Tensor& x) { return plain_alias(part_of(x)); },
+      [mesh = state.mesh, placements = state.placements, shape = dtensor.shape().copy(), hint,
+       line](const Tensor& grad) {
+        if (line) verify_replicas(grad, mesh, hint, *line);
+        return from_local(grad, mesh, hint, shape, placements);
+      },
+      [&](const Tensor& tangent) {
+        return to_local(redistribute(as_dtensor(tangent, state.mesh), state.placements), hint);
+      });
+}
+
+/// Ties a DTensor and its local part together as a source and its view, whichever was made from the other.
+class LocalPartView final : public pullback::detail::Conversion {
+ public:
+  /// Returns the view.
+  static Tensor track(Tensor view, const Tensor& source, const Placements& hint) {
+    const Tensor& dtensor = is_dtensor(source) ? source : view;
+    // Under `no_grad` the result is detached, as it is in PyTorch.
+    if (is_grad_enabled() && is_dtensor(view) != is_dtensor(source) && pullback::detail::as_lifted(view) == nullptr &&
+        !detail::state_of(dtensor)->is_copied_view())
+      autograd::detail::track_conversion(view, source, make_ref<LocalPartView>(dtensor, hint));
+    return view;
+  }
+
+  LocalPartView(const Tensor& dtensor, Placements hint)
+      : mesh_(mesh_of(dtensor)),
+        placements_(placements_of(dtensor)),
+        hint_(std::move(hint)),
+        shape_(dtensor.shape().copy()) {}
+
+  Tensor to_view(const Tensor& source) const override {
+    return is_dtensor(source) ? unwrap_with_history(source, hint_)
+                              : wrap_with_history(source, mesh_, placements_, shape_, hint_);
+  }
+
+  // A hint other than the default, or terms that are averaged, make the two directions count a gradient differently.
+  Tensor to_source(const Tensor& view) const override {
+    const auto is_no_sum = [](Placement each) { return each.kind == Placement::partial && each.op != ReduceOp::sum; };
+    if (hint_ == without_partials(placements_) && std::ranges::none_of(placements_, is_no_sum)) return to_view(view);
+    const auto refuse = [](const Tensor&) -> Tensor {
+      fail<NotImplementedError>(
+          "a tensor cannot be differentiated after a write to what from_local or to_local has made of it with "
+          "grad_placements; write to a clone()");
+    };
+    return apply_linear("WriteToLocal", view, [&](const Tensor& x) { return to_view(x); }, refuse, refuse);
+  }
+
+ private:
+  Mesh mesh_;
+  Placements placements_;
+  Placements hint_;
+  Shape shape_;
+};
 
 }  // namespace
 
@@ -100,32 +183,33 @@ Tensor from_local(const Tensor& local, const Mesh& mesh, PlacementList placement
     fail<ValueError>("from_local: the local shape {} is not this rank's part of {}", local.shape(), whole);
   }
   const Placements hint = checked_hint(grad_placements, mesh, checked, whole);
-  return apply_linear(
-      "FromLocal", local, [&](const Tensor& x) { return wrap_local(plain_alias(x), whole, mesh, checked); },
-      [mesh, checked, hint](const Tensor& grad) {
-        Tensor own = to_local(redistribute(as_dtensor(grad, mesh), hint), checked);
-        for (int dim = 0; dim < mesh.dims(); ++dim) {
-          if (checked[dim].kind != Placement::partial || checked[dim].op == ReduceOp::sum) continue;
-          check<NotImplementedError>(
-              checked[dim].op == ReduceOp::avg, "from_local: the terms of a {} have no gradient", checked[dim]);
-          own = own / mesh.size(dim);
-        }
-        return own;
-      });
+  return LocalPartView::track(wrap_with_history(local, mesh, checked, whole, hint), local, hint);
+}
+
+Tensor from_uneven_local(const Tensor& local, const Mesh& mesh, PlacementList placements) {
+  const Placements checked = detail::checked_placements(placements, mesh, local.dim());
+  Shape whole = local.shape().copy();
+  // Later dims of the mesh cut what earlier ones have left.
+  for (int dim = mesh.dims() - 1; dim >= 0; --dim) {
+    if (checked[dim].kind != Placement::shard) continue;
+    SymInt& length = whole[checked[dim].axis];
+    Ints lengths;
+    for (const std::string& each : all_gather_bytes(std::to_string(length.value()), mesh.group(dim)))
+      lengths.push_back(std::stoll(each));
+    length = std::accumulate(lengths.begin(), lengths.end(), int64_t{0});
+    for (int member = 0; member < mesh.size(dim); ++member) {
+      check<ValueError>(lengths[member] == detail::shard_of({0, length.value()}, mesh.size(dim), member).length,
+                        "the ranks' parts of axis {} have the lengths {}, which is not how chunk() cuts {}",
+                        checked[dim].axis, ShapeRef(lengths), length);
+    }
+  }
+  return from_local(local, mesh, checked, whole);
 }
 
 Tensor to_local(const Tensor& dtensor, PlacementList grad_placements) {
   const detail::DTensorState& state = checked_state(dtensor, "to_local");
   const Placements hint = checked_hint(grad_placements, state.mesh, state.placements, dtensor.shape());
-  const std::optional<std::string> line =
-      is_debug_enabled() ? std::optional(pullback::detail::host.source_line()) : std::nullopt;
-  return apply_linear(
-      "ToLocal", dtensor, [](const Tensor& x) { return plain_alias(part_of(x)); },
-      [mesh = state.mesh, placements = state.placements, shape = dtensor.shape().copy(), hint,
-       line](const Tensor& grad) {
-        if (line) verify_replicas(grad, mesh, hint, *line);
-        return from_local(grad, mesh, hint, shape, placements);
-      });
+  return LocalPartView::track(unwrap_with_history(dtensor, hint), dtensor, hint);
 }
 
 Tensor redistribute(const Tensor& dtensor, PlacementList placements) {
@@ -139,7 +223,8 @@ Tensor redistribute(const Tensor& dtensor, PlacementList placements) {
     return wrap_local(shares ? clone(moved, MemoryFormat::contiguous) : moved, x.shape(), state.mesh, target);
   };
   return apply_linear(
-      "Redistribute", dtensor, forward, [mesh = state.mesh, source = state.placements](const Tensor& given) {
+      "Redistribute", dtensor, forward,
+      [mesh = state.mesh, source = state.placements](const Tensor& given) {
         const Tensor grad = as_dtensor(given, mesh);
         // Where the value was partial, any gradient but a sharded one serves as it is.
         Placements back = source;
@@ -148,7 +233,8 @@ Tensor redistribute(const Tensor& dtensor, PlacementList placements) {
           if (source[dim].kind == Placement::partial) back[dim] = own.kind == Placement::shard ? Replicate() : own;
         }
         return redistribute(grad, back);
-      });
+      },
+      [&](const Tensor& tangent) { return redistribute(as_dtensor(tangent, state.mesh), target); });
 }
 
 Tensor full_tensor(const Tensor& dtensor, PlacementList grad_placements) {

@@ -20,10 +20,14 @@ Tensor make_dtensor(ShapeRef shape, const Mesh& mesh, PlacementList placements, 
 
 // Each of the following can be differentiated any number of times. `grad_placements` states how the gradient of the
 // local tensor lies. By default it lies as the value does, except that the gradient of a partial value is replicated.
+// A result that shares its argument's memory is a view to autograd, which follows a write to either of the two.
 
 /// Shares the memory of `local`. Without a `shape`, all shards must be equally large.
 Tensor from_local(const Tensor& local, const Mesh& mesh, PlacementList placements = {}, ShapeRef shape = {},
                   PlacementList grad_placements = {});
+
+/// The same for shards of any size that `chunk` could give. The ranks exchange their sizes to find the whole shape.
+Tensor from_uneven_local(const Tensor& local, const Mesh& mesh, PlacementList placements);
 
 /// Shares the DTensor's memory. If each rank uses a replica on data of its own, its gradient is `Partial()`.
 Tensor to_local(const Tensor& dtensor, PlacementList grad_placements = {});

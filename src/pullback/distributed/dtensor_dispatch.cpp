@@ -66,6 +66,7 @@ Tensors update_lists(const Call& call) {
   const MappedArgs args(call.args, [&](size_t position, const Tensor& tensor) {
     const Tensor& target = targets[next[position]++];
     const DTensorState *wanted = state_of(target), *own = state_of(tensor);
+    if (own != nullptr && call.op.params()[position].type == ParamType::written) GatheredWindow::note_write(tensor);
     if (wanted == nullptr || tensor.shape() != target.shape()) return part_of(tensor);
     const bool as_it_is = own != nullptr && own->placements == wanted->placements && !own->is_copied_view();
     check<NotImplementedError>(
@@ -99,7 +100,8 @@ void write_in_place(const Call& call, const Mesh& mesh, const Strategy& strategy
           call.op.public_name(), result.dtype(), target.dtype());
     part_of(target).copy_(move_local(result, target.shape(), mesh, strategy.results[0], own));
   }
-  if (state != nullptr && state->is_copied_view()) state->write_back(target);
+  if (state != nullptr) state->write_back(target);
+  GatheredWindow::note_write(target);
 }
 
 /// The commonest call needs no strategy: a pointwise op on numbers and on DTensors that all lie as `model` does.
@@ -122,7 +124,10 @@ Tensors run_on_parts(const Call& call, const DTensorState& model) {
     return part_of(tensor);
   });
   Tensors results = pullback::dispatch(call.with(args));
-  if (call.in_place) return {};
+  if (call.in_place) {
+    GatheredWindow::note_write(call.input(0));
+    return {};
+  }
   return {wrap_local(std::move(results[0]), shape, model.mesh, model.placements)};
 }
 
@@ -165,10 +170,9 @@ std::optional<Tensors> DTensorState::dispatch(const Call& call) {
                                                 : run_locally(call, mesh, strategy, wholes, false);
   for (size_t i = 0; i < results.size(); ++i) {
     if (!results[i].defined() || results[i].impl()->is_number) continue;
-    const bool is_copy = is_view && (is_copied_view() || results[i].impl()->storage != local_.impl()->storage ||
-                                     strategy.operands[0] != placements);
     results[i] = wrap_local(std::move(results[i]), std::move(wholes[i]), mesh, strategy.results[i]);
-    if (is_copy) state_of(results[i])->become_copied_view(call.input(0));
+    if (is_view)
+      state_of(results[i])->become_view(call.input(0), !labels.is_known || strategy.operands[0] != placements);
   }
   return results;
 }

@@ -2,9 +2,15 @@
 #pragma once
 
 #include "pullback/core/layers.h"
-#include "pullback/distributed/placement.h"
+#include "pullback/distributed/view_copies.h"
 
 namespace pullback::distributed::detail {
+
+/// For ops on local parts, which neither autograd nor a transform may see.
+class BelowAutograd {
+  Scoped<bool> below_{pullback::detail::thread_state.below_autograd, true};
+  Scoped<pullback::detail::Level*> no_transform_{pullback::detail::thread_state.level, nullptr};
+};
 
 /// The tensor's geometry is that of the whole value, whatever the layout of the local part is. Unless it is a copied
 /// view, it has the local part's storage, so the two count writes together.
@@ -20,20 +26,19 @@ class DTensorState final : public Subclass {
   /// This rank's part, without history. `self` is the tensor that has this state.
   const Tensor& local(const Tensor& self);
 
-  // A view that needs other ranks' elements is a copy. It is made again when its source has been written to, and writes
-  // to it go back to the source.
-  bool is_copied_view() const { return source_.defined(); }
-  const Tensor& source() const { return source_; }
-  void become_copied_view(const Tensor& source);
-  void write_back(const Tensor& self);
+  bool is_copied_view() const { return window_ || reshaped_; }
+  /// Makes it follow the DTensor `source`, of which it is a view. `is_gathered` must be the same on all ranks.
+  void become_view(const Tensor& source, bool is_gathered);
+  /// Passes a write to the local part on to the source, if that is a copy.
+  void write_back(const Tensor& self) const;
 
   const Mesh mesh;
   const Placements placements;
 
  private:
   Tensor local_;
-  Tensor source_;
-  uint32_t version_ = 0;
+  Ref<GatheredWindow> window_;
+  Ref<ReshapedPart> reshaped_;
 };
 
 /// Null unless it is a DTensor.
@@ -48,8 +53,5 @@ Tensor wrap_local(Tensor local, ShapeRef shape, const Mesh& mesh, Placements pla
 Tensor part_of(const Tensor& tensor, const Mesh& mesh, PlacementList placements);
 /// Under its own placements. A plain tensor is its own part.
 Tensor part_of(const Tensor& tensor);
-
-/// The elements of `source` that have the geometry of `view`, gathered on every rank.
-Tensor gather_window(const Tensor& source, const Geometry& view);
 
 }  // namespace pullback::distributed::detail

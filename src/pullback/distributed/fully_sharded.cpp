@@ -1,25 +1,22 @@
 #include "pullback/distributed/fully_sharded.h"
 
+#include <map>
+#include <ranges>
+
 #include "pullback/autograd/engine.h"
 #include "pullback/autograd/history.h"
-#include "pullback/autograd/hooks.h"
 #include "pullback/compile/outside_capture.h"
 #include "pullback/distributed/dtensor_state.h"
 #include "pullback/distributed/parameter_list.h"
 #include "pullback/distributed/pass_end.h"
-#include "pullback/ops/arithmetic.h"
 #include "pullback/ops/copy.h"
 #include "pullback/ops/creation.h"
 
 namespace pullback::distributed {
 namespace {
 
+using autograd::BackwardPass;
 using detail::part_of;
-
-constexpr std::string_view kShardingBreak = "sharded parameters are gathered or released";
-
-/// The unit whose gradients are on their way. Only one is at a time, as each holds its whole gradients until then.
-thread_local std::weak_ptr<ShardedUnit> reducing_unit;
 
 Tensor whole_for(const Tensor& shard, const Mesh& mesh) {
   const Mesh& all = mesh_of(shard);
@@ -31,13 +28,13 @@ Tensor whole_for(const Tensor& shard, const Mesh& mesh) {
                       [&](ShapeRef shape) { return empty(shape, shard.options()); });
 }
 
-/// Calls `hook` when the gradient of a computed tensor is complete.
-void on_gradient(const Tensor& tensor, std::function<void()> hook) {
-  autograd::detail::register_tensor_hook(
-      tensor, {.moment = autograd::Hook::Moment::gradient, .call = [hook = std::move(hook)](TensorList, TensorList) {
-                 hook();
-                 return Tensors();
-               }});
+/// The node at which a leaf's gradient ends, also while the leaf is frozen. Null if it can have no gradient.
+Ref<autograd::Node> accumulator_of(const Tensor& leaf) {
+  if (!leaf.is_floating_point()) return nullptr;
+  const bool is_trained = leaf.requires_grad();
+  Ref<autograd::Node> node = autograd::gradient_edge(autograd::detail::make_leaf(leaf)).node;
+  leaf.impl()->requires_grad = is_trained;
+  return node;
 }
 
 }  // namespace
@@ -66,14 +63,153 @@ Tensor shard_parameter(const Tensor& parameter, const Mesh& mesh) {
   return detail::wrap_local(local, parameter.shape(), all, placements).requires_grad_(parameter.requires_grad());
 }
 
-ShardedUnit::ShardedUnit(TensorList shards, Tensors wholes, Mesh mesh)
+/// The units that the outermost backward pass of this thread has touched, and those that earlier passes have left with
+/// gradients. When the pass ends, they are released and reduced in an order that all ranks share.
+class ShardedUnit::Round {
+ public:
+  static Round& of_thread() {
+    thread_local Round round;
+    return round;
+  }
+
+  /// A backward pass must be running.
+  void add(ShardedUnit& unit) {
+    if (pass_.expired()) pass_ = detail::at_end_of_pass([this] { end(); }, [this] { abandon(); });
+    units_.insert_or_assign(unit.order_, unit.weak_from_this());
+  }
+
+  /// Only one unit's gradients are on their way at a time, as each holds its whole gradients until they have gone.
+  void make_way_for(std::weak_ptr<ShardedUnit> next) {
+    if (const auto unit = std::exchange(reducing_, std::move(next)).lock()) unit->reducer_.finish(unit->reduction);
+  }
+
+ private:
+  void end() {
+    pass_.reset();
+    try {
+      for (const auto& [order, entry] : std::map(units_)) {
+        if (const auto unit = entry.lock()) unit->end_pass();
+      }
+      make_way_for({});
+    } catch (...) {
+      abandon();
+      throw;
+    }
+    std::erase_if(units_, [](const auto& entry) {
+      const auto unit = entry.second.lock();
+      return !unit || !(unit->has_unreduced_ || unit->reducer_.has_put_off());
+    });
+  }
+
+  void abandon() {
+    for (const auto& [order, entry] : std::exchange(units_, {})) {
+      if (const auto unit = entry.lock()) unit->abandon_pass();
+    }
+  }
+
+  std::map<std::pair<uint64_t, int64_t>, std::weak_ptr<ShardedUnit>> units_;
+  std::weak_ptr<ShardedUnit> reducing_;
+  std::weak_ptr<void> pass_;
+};
+
+/// A run that is within no other. It lists where each run within it began and ended among the nodes, and a backward
+/// pass retraces that list. The pass's collectives so follow from the forward pass's, which all ranks have shared, and
+/// not from what this rank's graph happens to reach.
+class ShardedUnit::OutermostRun final : public autograd::ForwardCall {
+ public:
+  static void begin_run(ShardedUnit& unit) {
+    Ref<OutermostRun>& outermost = of_thread();
+    if (!outermost) {
+      outermost = make_ref<OutermostRun>();
+      outermost->begin();
+    }
+    outermost->open_.push_back(outermost->events_.size());
+    outermost->events_.push_back({unit.shared_from_this(), autograd::Node::next_sequence()});
+  }
+
+  /// Returns whether a backward pass may come for the run that has ended.
+  static bool end_run(TensorList inputs) {
+    const Ref<OutermostRun> outermost = of_thread();
+    check(static_cast<bool>(outermost), "after_forward needs a before_forward on the same thread");
+    const size_t first = outermost->open_.back();
+    const std::shared_ptr<ShardedUnit> unit = outermost->events_[first].unit;
+    const uint64_t sequence = autograd::Node::next_sequence();
+    // Whether the run has made nodes can differ between the ranks, so it only decides where nothing else does.
+    const bool has_backward =
+        is_grad_enabled() &&
+        (std::ranges::any_of(unit->wholes_, &Tensor::requires_grad) ||
+         std::ranges::any_of(inputs, &Tensor::requires_grad) || sequence != outermost->events_[first].sequence);
+    outermost->events_[first].has_backward = has_backward;
+    outermost->events_.push_back({unit, sequence, true, has_backward});
+    outermost->open_.pop_back();
+    if (outermost->open_.empty()) std::exchange(of_thread(), nullptr)->end();
+    return has_backward;
+  }
+
+  // The pass may be one that the forward pass starts, as for a force from an energy. Runs that are open are left out.
+  void join(BackwardPass& pass) override {
+    for (const Event& event : std::views::reverse(events_)) {
+      if (!event.has_backward) continue;
+      const std::shared_ptr<ShardedUnit>& unit = event.unit;
+      if (event.is_end) {
+        unit->expect_backward();
+        pass.queue_milestone(event.sequence, [unit] { unit->enter_backward(); });
+        continue;
+      }
+      const bool accumulates =
+          std::ranges::any_of(unit->wholes_, [&](const Tensor& whole) { return pass.accumulates_into(whole); });
+      pass.queue_milestone(event.sequence, [unit, accumulates, creates_graph = pass.creates_graph()] {
+        unit->leave_backward(accumulates, creates_graph);
+      });
+    }
+  }
+
+ private:
+  struct Event {
+    std::shared_ptr<ShardedUnit> unit;
+    uint64_t sequence;
+    bool is_end = false;
+    bool has_backward = false;
+  };
+
+  static Ref<OutermostRun>& of_thread() {
+    thread_local Ref<OutermostRun> outermost;
+    return outermost;
+  }
+
+  std::vector<Event> events_;
+  std::vector<size_t> open_;  ///< The events at which the runs that have not ended began.
+};
+
+ShardedUnit::ShardedUnit(TensorList shards, Tensors wholes, const Mesh& mesh, int64_t number)
     : shards_(shards.begin(), shards.end()),
       wholes_(std::move(wholes)),
-      mesh_(std::move(mesh)),
-      group_(mesh_.group(-1)),
-      gathered_(std::in_place) {
-  release();
+      order_(mesh.group(-1).state().context, number),
+      gathered_(shards_, wholes_, mesh.group(-1), number, *this),
+      reducer_(shards_, wholes_, mesh, gathered_) {
+  const auto on_gradient = [this](TensorList, TensorList) {
+    has_unreduced_ = true;
+    Round::of_thread().add(*this);
+    return Tensors();
+  };
+  for (size_t i = 0; i < wholes_.size(); ++i) {
+    const Ref<autograd::Node> accumulator = accumulator_of(wholes_[i]);
+    if (!accumulator) continue;
+    hooks_.push_back(
+        autograd::register_hook(*accumulator, {.moment = autograd::Hook::Moment::accumulated, .call = on_gradient}));
+    accumulator_of(shards_[i])->ensure_extras().stand_ins.push_back(accumulator);
+  }
 }
+
+ShardedUnit::~ShardedUnit() {
+  for (const autograd::HookHandle& hook : hooks_) hook.remove();
+  for (size_t i = 0; i < wholes_.size(); ++i) {
+    if (const Ref<autograd::Node>& node = shards_[i].impl()->history.node)
+      std::erase(node->ensure_extras().stand_ins, wholes_[i].impl()->history.node);
+  }
+}
+
+int64_t ShardedUnit::reserve_number(const Mesh& mesh) { return mesh.group(-1).state().sharded_units++; }
 
 std::shared_ptr<ShardedUnit> ShardedUnit::over(TensorList parameters, const Mesh& mesh) {
   detail::check_parameter_list(parameters, "ShardedUnit");
@@ -81,117 +217,115 @@ std::shared_ptr<ShardedUnit> ShardedUnit::over(TensorList parameters, const Mesh
   for (const Tensor& parameter : parameters) shards.push_back(shard_parameter(parameter, mesh));
   // None gives up its values before all have been accepted.
   for (size_t i = 0; i < shards.size(); ++i) parameters[i].impl()->take_elements_of(*whole_for(shards[i], mesh).impl());
-  return std::shared_ptr<ShardedUnit>(new ShardedUnit(shards, {parameters.begin(), parameters.end()}, mesh));
+  return std::shared_ptr<ShardedUnit>(
+      new ShardedUnit(shards, {parameters.begin(), parameters.end()}, mesh, reserve_number(mesh)));
 }
 
-std::shared_ptr<ShardedUnit> ShardedUnit::of_shards(TensorList shards, const Mesh& mesh) {
-  const InferenceMode lasting(false);
-  Tensors wholes;
-  compiler::outside_capture(kShardingBreak, [&] {
+std::shared_ptr<ShardedUnit> ShardedUnit::of_shards(TensorList shards, const Mesh& mesh,
+                                                    std::optional<int64_t> number) {
+  detail::check_parameter_list(shards, "ShardedUnit");
+  std::shared_ptr<ShardedUnit> unit;
+  compiler::outside_capture("a sharded module runs for the first time", [&] {
+    // The wholes outlast any transform or inference mode in which the first call may be.
+    const Scoped plain_state(pullback::detail::thread_state, {});
+    Tensors wholes;
     for (const Tensor& shard : shards) {
       check(shard.device() == Device::cpu,
             "sharded parameters are still on the meta device; call to_empty() and initialise them");
       wholes.push_back(whole_for(shard, mesh).requires_grad_(shard.requires_grad()));
     }
+    unit.reset(new ShardedUnit(shards, std::move(wholes), mesh, number ? *number : reserve_number(mesh)));
   });
-  return std::shared_ptr<ShardedUnit>(new ShardedUnit(shards, std::move(wholes), mesh));
+  return unit;
 }
 
 StateDict ShardedUnit::with_shards(StateDict state) const {
   for (auto& [name, tensor] : state) {
     for (size_t i = 0; i < wholes_.size(); ++i) {
-      if (tensor.impl()->storage == wholes_[i].impl()->storage) tensor = shards_[i].detach();
+      if (&tensor.impl()->storage->root() == &wholes_[i].impl()->storage->root()) tensor = shards_[i].detach();
     }
   }
   return state;
 }
 
-Tensors ShardedUnit::pieces_of(const Tensor& whole) const {
-  const NoGrad no_grad;
-  Tensors pieces;
-  for (int member = 0; member < group_.size(); ++member) {
-    const detail::Range rows = detail::shard_of({0, whole.size(0)}, group_.size(), member);
-    pieces.push_back(whole.narrow(0, rows.first, rows.length));
+void ShardedUnit::report_use() {
+  const bool in_use = is_running() || is_held_ || step_ == Step::gathered;
+  if (std::exchange(is_in_use_, in_use) != in_use && on_use) on_use(in_use);
+}
+
+void ShardedUnit::release_if_idle() {
+  if (syncing_ && !is_running() && !is_held_ && step_ == Step::outside) gathered_.release();
+}
+
+// Outside a backward pass the shards may change at any time, so the wholes are gathered anew for each use.
+void ShardedUnit::run_resident(FunctionRef<void()> op) {
+  const auto self = shared_from_this();
+  gathered_.gather();
+  if (BackwardPass::current() != nullptr) {
+    Round::of_thread().add(*this);
+    op();
+    return;
   }
-  return pieces;
+  try {
+    compiler::outside_capture("a sharded parameter is used outside its module", op);
+  } catch (...) {
+    gathered_.release();
+    throw;
+  }
+  gathered_.release();
+}
+
+void ShardedUnit::refresh_for_pointer() {
+  gathered_.gather();
+  if (BackwardPass::current() != nullptr) {
+    Round::of_thread().add(*this);
+  } else {
+    gathered_.release(true);
+  }
 }
 
 void ShardedUnit::gather() {
-  std::vector<uint32_t> versions;
-  for (const Tensor& shard : shards_) versions.push_back(shard.impl()->storage->version());
-  if (gathered_ == versions) return;
-  Collective call{Collective::all_gather, group_};
-  for (size_t i = 0; i < shards_.size(); ++i) {
-    if (!gathered_) wholes_[i].impl()->storage->regain_memory();
-    const Tensors pieces = pieces_of(part_of(wholes_[i]));
-    call.outputs.append(pieces.begin(), pieces.end());
-    call.inputs.push_back(part_of(shards_[i]));
-  }
-  gathered_.emplace();
-  wait(start(call));
-  gathered_ = std::move(versions);
-}
-
-// A write through `data` is not counted, so the counts can be trusted only within a pass or a step.
-void ShardedUnit::distrust_wholes() {
-  if (gathered_) gathered_.emplace();
-}
-
-void ShardedUnit::set_in_step(bool in_step) {
-  in_step_ = in_step;
-  distrust_wholes();
-  set_in_use(false);
+  gathered_.gather();
+  is_held_ = true;
+  report_use();
 }
 
 void ShardedUnit::release() {
-  if (has_lent_memory_) return;
-  if (!std::exchange(gathered_, std::nullopt)) return;
-  compiler::outside_capture(kShardingBreak, [&] {
-    for (const Tensor& whole : wholes_) whole.impl()->storage->give_up_memory();
-  });
+  const bool was_held = std::exchange(is_held_, false);
+  report_use();
+  if (is_running() || step_ != Step::outside) return;
+  gathered_.release();
+  // The shards may be used next, so the ranks compare their writes now.
+  if (was_held) gathered_.compare_writes();
 }
 
-void ShardedUnit::set_in_use(bool in_use) const {
-  if (on_use && (in_use || !in_step_)) on_use(in_use);
+void ShardedUnit::set_in_step(bool in_step) {
+  step_ = in_step ? Step::before_gather : Step::outside;
+  report_use();
+  release_if_idle();
 }
 
 void ShardedUnit::before_forward() {
-  for (size_t i = 0; i < shards_.size(); ++i) wholes_[i].requires_grad_(shards_[i].requires_grad());
-  if (backward_.expired() && !in_step_) distrust_wholes();
-  gather();
-  set_in_use(true);
+  const bool in_pass = BackwardPass::current() != nullptr;
+  const bool is_current = gathered_.is_resident() && (is_running() || step_ == Step::gathered);
+  if (!is_current) gathered_.gather();
+  for (size_t i = 0; i < shards_.size(); ++i) wholes_[i].impl()->requires_grad = shards_[i].requires_grad();
+  if (step_ == Step::before_gather) step_ = Step::gathered;
+  if (in_pass) Round::of_thread().add(*this);
+  OutermostRun::begin_run(*this);
+  ++forward_runs_;
+  report_use();
 }
 
-void ShardedUnit::after_forward(TensorList inputs, TensorList outputs) {
-  // A checkpoint runs the forward pass again, within the backward pass.
-  if (!backward_.expired()) return;
-  set_in_use(false);
-  const auto is_computed = [](const Tensor& tensor) { return tensor.requires_grad() && !tensor.is_leaf(); };
-  const auto self = shared_from_this();
-  const auto entered_by = std::make_shared<std::optional<uint64_t>>();
-  const auto enter = [self, entered_by] {
-    self->before_backward();
-    const uint64_t pass = autograd::BackwardPass::current()->id();
-    if (std::exchange(*entered_by, pass) != pass) ++self->calls_in_backward_;
-  };
-  const auto leave = [self, entered_by] {
-    if (*entered_by == autograd::BackwardPass::current()->id() && --self->calls_in_backward_ == 0)
-      self->after_backward();
-  };
-  for (const Tensor& output : outputs) {
-    if (is_computed(output)) on_gradient(output, enter);
-    for (const Tensor& whole : wholes_) has_lent_memory_ |= whole.impl()->storage == output.impl()->storage;
-  }
-  const bool has_backward = std::ranges::any_of(outputs, is_computed);
-  if (syncing_ && (release_after_forward || !has_backward)) release();
-
-  // Later nodes run first, so all of this part's have run when the newest node before it has its gradient.
-  const Tensor* newest = nullptr;
-  for (const Tensor& input : inputs) {
-    if (is_computed(input) && (newest == nullptr || input.grad_fn()->sequence() > newest->grad_fn()->sequence()))
-      newest = &input;
-  }
-  if (has_backward && newest != nullptr) on_gradient(*newest, leave);
+void ShardedUnit::after_forward(TensorList inputs) {
+  const bool has_backward = OutermostRun::end_run(inputs);
+  --forward_runs_;
+  is_held_ = false;
+  report_use();
+  gathered_.keep_writes();
+  // A checkpoint runs the forward pass again just before the backward pass needs the parameters.
+  const bool is_needed_soon = !release_after_forward || BackwardPass::current() != nullptr;
+  if (!(has_backward && is_needed_soon)) release_if_idle();
 }
 
 Tensors ShardedUnit::run(TensorList inputs, FunctionRef<Tensors()> forward) {
@@ -200,94 +334,57 @@ Tensors ShardedUnit::run(TensorList inputs, FunctionRef<Tensors()> forward) {
   try {
     outputs = forward();
   } catch (...) {
-    after_forward(inputs, {});
+    after_forward(inputs);
     throw;
   }
-  after_forward(inputs, outputs);
+  after_forward(inputs);
   return outputs;
 }
 
-void ShardedUnit::before_backward() {
-  if (!backward_.expired()) return;
-  const auto self = shared_from_this();
-  const auto finish = [self] {
-    self->after_backward();
-    self->finish_reduction();
-  };
-  backward_ = detail::at_end_of_pass(finish, [self] { self->abandon_backward(); });
-  calls_in_backward_ = 0;
-  gather();
-  set_in_use(true);
+void ShardedUnit::expect_backward() {
+  Round::of_thread().add(*this);
+  ++expected_runs_;
+  gathered_.note_writes_to_shards();
 }
 
-void ShardedUnit::after_backward() {
-  if (backward_.expired()) return;
-  backward_.reset();
-  set_in_use(false);
-  if (!syncing_) return;
-  release();
-  start_reduction();
+void ShardedUnit::enter_backward() {
+  if (!gathered_.is_resident()) gathered_.gather();
+  ++backward_runs_;
+  report_use();
 }
 
-// The user cannot clear what has not reached the shards, so it must not be left for the next pass.
-void ShardedUnit::abandon_backward() {
-  set_in_use(false);
-  for (const Tensor& whole : wholes_) whole.set_grad({});
-  if (const std::optional<Reduction> dropped = std::exchange(reduction_, std::nullopt)) wait(dropped->work);
+void ShardedUnit::leave_backward(bool accumulates, bool creates_graph) {
+  --backward_runs_;
+  --expected_runs_;
+  has_unreduced_ |= accumulates;
+  is_read_by_new_graph_ |= creates_graph;
+  report_use();
+  if (!is_read_by_new_graph_) release_if_idle();
+  if (expected_runs_ == 0 && has_unreduced_ && syncing_) start_reduction();
 }
 
-void ShardedUnit::synchronize() {
-  release();
-  start_reduction();
-  finish_reduction();
+void ShardedUnit::end_pass() {
+  if (!std::exchange(is_read_by_new_graph_, false)) release_if_idle();
+  if (syncing_ && (has_unreduced_ || (reducer_.has_put_off() && reduction.between_replicas))) start_reduction();
+}
+
+void ShardedUnit::abandon_pass() {
+  backward_runs_ = expected_runs_ = 0;
+  has_unreduced_ = is_read_by_new_graph_ = false;
+  report_use();
+  reducer_.abandon();
 }
 
 void ShardedUnit::start_reduction() {
-  if (const auto earlier = std::exchange(reducing_unit, weak_from_this()).lock()) earlier->finish_reduction();
-  const NoGrad no_grad;
-  Reduction reduction;
-  Collective call{.kind = Collective::reduce_scatter, .group = group_, .op = ReduceOp::avg};
-  std::vector<float> uses;
-  for (size_t i = 0; i < wholes_.size(); ++i) {
-    const Tensor& whole = wholes_[i];
-    if (!whole.requires_grad()) continue;
-    Tensor grad = whole.grad();
-    whole.set_grad({});
-    uses.push_back(grad.defined() ? 1 : 0);
-    check<NotImplementedError>(
-        !grad.defined() || grad.layout() == Layout::strided, "sharded parameters do not support sparse gradients");
-    if (is_dtensor(grad)) grad = part_of(grad, mesh_of(whole), placements_of(whole));
-    const Tensors pieces = pieces_of(grad.defined() ? grad : zeros(part_of(whole).shape(), whole.options()));
-    call.inputs.append(pieces.begin(), pieces.end());
-    call.outputs.push_back(reduction.grads.emplace_back(empty_like(part_of(shards_[i]))));
-    reduction.parameters.push_back(i);
-  }
-  if (uses.empty()) return;
-  call.inputs.resize(call.inputs.size() + group_.size(), tensor(uses));
-  call.outputs.push_back(reduction.uses = tensor(uses));
-  reduction.work = start(call);
-  reduction_ = std::move(reduction);
+  Round::of_thread().make_way_for(weak_from_this());
+  has_unreduced_ = false;
+  reducer_.start();
 }
 
-void ShardedUnit::finish_reduction() {
-  if (!reduction_) return;
-  const Reduction reduction = *std::exchange(reduction_, std::nullopt);
-  wait(reduction.work);
-  for (int dim = 0; dim + 1 < mesh_.dims(); ++dim) {
-    Collective call{
-        .kind = Collective::all_reduce, .group = mesh_.group(dim), .outputs = reduction.grads, .op = ReduceOp::avg};
-    call.outputs.push_back(reduction.uses);
-    wait(start(call));
-  }
-  const NoGrad no_grad;
-  for (size_t i = 0; i < reduction.grads.size(); ++i) {
-    if (reduction.uses.data<float>()[i] == 0) continue;
-    const Tensor& shard = shards_[reduction.parameters[i]];
-    const Tensor grad = detail::wrap_local(reduction.grads[i], shard.shape(), mesh_of(shard), placements_of(shard));
-    shard.set_grad(shard.grad().defined() ? shard.grad() += grad : grad);
-    const autograd::Edge leaf = autograd::gradient_edge(shard);
-    if (leaf.node && leaf.node->extras() != nullptr) autograd::detail::run_accumulation_hooks(*leaf.node, shard);
-  }
+void ShardedUnit::synchronize() {
+  if (!is_running()) gathered_.release();
+  start_reduction();
+  Round::of_thread().make_way_for({});
 }
 
 }  // namespace pullback::distributed

@@ -3,9 +3,11 @@
 
 #include <functional>
 
+#include "pullback/autograd/hooks.h"
 #include "pullback/core/state_dict.h"
-#include "pullback/distributed/dtensor.h"
+#include "pullback/distributed/gathered_parameters.h"
 #include "pullback/distributed/gradient_sync.h"
+#include "pullback/distributed/shard_reducer.h"
 
 namespace pullback::distributed {
 
@@ -19,69 +21,93 @@ Tensor shard_parameter(const Tensor& parameter, const Mesh& mesh);
 ///     optim::AdamW optimizer(unit->shards());
 ///     const Tensor y = unit->run(x, [&] { return Tensors{block(x)}; })[0];
 ///
-/// The model computes with the whole parameters, which stay the same tensors and lose only their memory. The optimizer
-/// gets the shards, whose `grad` is the average over the mesh. What is written to a whole parameter is lost when that
-/// is released.
-class ShardedUnit final : public GradientSync, public std::enable_shared_from_this<ShardedUnit> {
+/// The model computes with the whole parameters, which stay the same tensors and lose only their memory. Whatever reads
+/// one elsewhere gathers it, so all ranks must do so together. A write to one reaches the shards, and must be the same
+/// on all ranks. The optimizer gets the shards, whose `grad` is the average over the mesh.
+///
+/// All ranks must make and run the same units in the same order. A backward pass that meets anything from an outermost
+/// `run` retraces all the runs within that, so the ranks' graphs may differ.
+class ShardedUnit final
+    : public GradientSync,
+      public std::enable_shared_from_this<ShardedUnit>,
+      pullback::detail::Pager {
  public:
   /// Takes over a model's parameters, each listed once. If it refuses any, it changes none.
   static std::shared_ptr<ShardedUnit> over(TensorList parameters, const Mesh& mesh);
-  /// Makes whole parameters for what `shard_parameter` has returned.
-  static std::shared_ptr<ShardedUnit> of_shards(TensorList shards, const Mesh& mesh);
+  /// Makes whole parameters for what `shard_parameter` has returned. A unit that is made later than the ranks have
+  /// agreed on it takes a `number` that was reserved then.
+  static std::shared_ptr<ShardedUnit> of_shards(TensorList shards, const Mesh& mesh,
+                                                std::optional<int64_t> number = {});
+  static int64_t reserve_number(const Mesh& mesh);
+  ~ShardedUnit() override;
 
   const Tensors& shards() const { return shards_; }
   const Tensors& wholes() const { return wholes_; }
   /// A model's state with the shards in place of this unit's parameters: what a checkpoint saves, and loads into.
   StateDict with_shards(StateDict state) const;
 
+  /// A frozen unit is gathered for the backward pass if one of its `inputs` requires a gradient.
   Tensors run(TensorList inputs, FunctionRef<Tensors()> forward);
-  // The same in two parts. The second must follow the first, also after an exception.
+  // The same in two parts. If the first returns, the second must follow it, also after an exception.
   void before_forward();
-  void after_forward(TensorList inputs, TensorList outputs);
+  void after_forward(TensorList inputs);
 
   /// While it is off, the parameters also keep their memory.
   bool set_syncing(bool syncing) override { return std::exchange(syncing_, syncing); }
   void set_in_step(bool in_step) override;
   void synchronize() override;
 
+  /// Keeps the parameters whole until `release`, or until the end of the next forward pass.
   void gather();
   void release();
 
+  /// Whether the model needs the whole parameters at this moment.
+  bool is_in_use() const { return is_in_use_; }
+
   /// Otherwise they stay whole until the backward pass, which saves gathering them again.
   bool release_after_forward = true;
+  ShardReduction reduction;
   /// For the bindings: is told when the model starts and stops needing the whole parameters, in either direction.
   std::function<void(bool)> on_use;
 
  private:
-  struct Reduction {
-    comm::Work work;
-    Tensors grads;
-    Tensor uses;  ///< For each, the share of the ranks that have a gradient for it.
-    std::vector<size_t> parameters;
-  };
+  class OutermostRun;
+  class Round;
 
-  ShardedUnit(TensorList shards, Tensors wholes, Mesh mesh);
+  ShardedUnit(TensorList shards, Tensors wholes, const Mesh& mesh, int64_t number);
 
-  Tensors pieces_of(const Tensor& whole) const;
-  void before_backward();
-  void after_backward();
-  void abandon_backward();
-  void distrust_wholes();
+  void run_resident(FunctionRef<void()> op) override;
+  void refresh_for_pointer() override;
+
+  // A backward pass announces each of the unit's runs, and later enters and leaves them, the latest first.
+  void expect_backward();
+  void enter_backward();
+  void leave_backward(bool accumulates, bool creates_graph);
+  void end_pass();
+  void abandon_pass();
+
+  bool is_running() const { return forward_runs_ > 0 || backward_runs_ > 0; }
   void start_reduction();
-  void finish_reduction();
-  void set_in_use(bool in_use) const;
+  void release_if_idle();
+  void report_use();
 
   Tensors shards_;
   Tensors wholes_;
-  Mesh mesh_;
-  Group group_;
-  std::optional<std::vector<uint32_t>> gathered_;  ///< While they are whole, the shards' counts of writes then.
-  std::optional<Reduction> reduction_;
-  std::weak_ptr<void> backward_;  ///< Lives while a backward pass is within this part.
-  int calls_in_backward_ = 0;     ///< A part that has run twice may be entered again before it has been left.
+  std::pair<uint64_t, int64_t> order_;  ///< Among all units, the same on every rank that has this one.
+  detail::GatheredParameters gathered_;
+  detail::ShardReducer reducer_;
+  std::vector<autograd::HookHandle> hooks_;
+
+  int forward_runs_ = 0;   ///< That have begun and not ended.
+  int backward_runs_ = 0;  ///< That a backward pass has entered and not left.
+  int expected_runs_ = 0;  ///< That it has announced and not left.
   bool syncing_ = true;
-  bool in_step_ = false;
-  bool has_lent_memory_ = false;  ///< A result has been a view of a parameter, so their memory is never taken.
+  bool is_held_ = false;  ///< By `gather`.
+  bool is_in_use_ = false;
+  bool has_unreduced_ = false;         ///< Some rank's wholes may have gradients.
+  bool is_read_by_new_graph_ = false;  ///< The running pass creates a graph, and a later one will need the wholes.
+
+  enum class Step : uint8_t { outside, before_gather, gathered } step_ = Step::outside;
 };
 
 }  // namespace pullback::distributed

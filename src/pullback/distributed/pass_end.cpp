@@ -22,7 +22,7 @@ struct UnlessDismissed {
 std::weak_ptr<void> at_end_of_pass(std::function<void()> on_success, std::function<void()> on_failure) {
   const auto token = std::make_shared<UnlessDismissed>();
   token->clean_up = std::move(on_failure);
-  autograd::BackwardPass::current()->queue_callback([token, on_success = std::move(on_success)] {
+  autograd::BackwardPass::current()->outermost().queue_callback([token, on_success = std::move(on_success)] {
     token->clean_up = nullptr;
     on_success();
   });

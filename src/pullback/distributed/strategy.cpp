@@ -1,7 +1,11 @@
 #include "pullback/distributed/strategy.h"
 
+#include <cmath>
+
 #include "pullback/distributed/dtensor_state.h"
 #include "pullback/kernels/reduce.h"
+#include "pullback/ops/comparison.h"
+#include "pullback/ops/reduction.h"
 
 namespace pullback::distributed::detail {
 namespace {
@@ -38,7 +42,9 @@ class Chooser {
       if (own.kind == Placement::shard) consider(cutting(labels_.operands[i].labels[own.axis], dim));
       if (own.kind != Placement::partial) continue;
       for (const uint32_t positions : linear_sets(own.op)) {
-        if ((positions >> labels_.operands[i].position & 1U) != 0) consider(passing_terms(positions, own, dim));
+        if (!includes(positions, i)) continue;
+        const std::optional<Choice> choice = passing_terms(positions, own, dim);
+        if (choice && cost(*choice, dim) < least && factors_distribute(positions)) consider(choice);
       }
     }
     return best;
@@ -47,6 +53,10 @@ class Chooser {
  private:
   Placement placement(size_t operand, int dim) const {
     return states_[operand] != nullptr ? states_[operand]->placements[dim] : Replicate();
+  }
+
+  bool includes(uint32_t positions, size_t operand) const {
+    return (positions >> labels_.operands[operand].position & 1U) != 0;
   }
 
   double cost(const Choice& choice, int dim) const {
@@ -136,7 +146,7 @@ class Chooser {
     Choice choice{{}, {result_shapes_.size(), terms}};
     const bool into_terms = call_.in_place && placement(0, dim) == terms;
     for (size_t i = 0; i < tensors_.size(); ++i) {
-      const bool is_term = (positions >> labels_.operands[i].position & 1U) != 0;
+      const bool is_term = includes(positions, i);
       choice.operands.push_back(is_term ? terms : Replicate());
       if (!is_term || call_.op.is_view()) continue;
       const bool may_convert =
@@ -147,6 +157,28 @@ class Chooser {
     }
     const auto rounds = [](const Arg& arg) { return arg.kind() == Arg::Kind::dtype && !is_floating(arg.as<DType>()); };
     return std::ranges::any_of(call_.args, rounds) ? std::nullopt : std::optional(choice);
+  }
+
+  /// Whether the other operands may be applied to each term. An infinite factor or a zero divisor may not, as it would
+  /// turn a term of zero into NaN. All ranks must reach the same answer, so it is no for values that they do not share
+  /// or that compiled code has yet to compute.
+  bool factors_distribute(uint32_t terms) const {
+    const SmallVector<uint32_t, 2> sets = linear_sets(ReduceOp::sum);
+    for (size_t i = call_.op.first_is_model ? 1 : 0; i < tensors_.size(); ++i) {
+      if (includes(terms, i) || tensors_[i]->device() != Device::cpu) continue;
+      const bool is_divisor =
+          call_.op.is_pointwise && std::ranges::none_of(sets, [&](uint32_t set) { return includes(set, i); }) &&
+          call_.op.has_pullback(labels_.operands[i].position) && call_.op.forward != Forward::linear;
+      if (const std::optional<Scalar> number = pullback::detail::number_in(*tensors_[i])) {
+        if (std::isinf(is_divisor ? 1 / number->to<double>() : number->to<double>())) return false;
+      } else if (is_divisor || tensors_[i]->is_floating_point()) {
+        const bool is_shared = states_[i] == nullptr || states_[i]->placements == Placements(mesh_.dims());
+        if (!is_shared || pullback::detail::thread_state.recorder != nullptr) return false;
+        const Tensor values = part_of(*tensors_[i]);
+        if (any(is_divisor ? eq(values, 0) : isinf(values)).item<bool>()) return false;
+      }
+    }
+    return true;
   }
 
   const Call& call_;

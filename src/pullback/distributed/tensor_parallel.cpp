@@ -4,8 +4,14 @@
 
 namespace pullback::distributed {
 
-Tensor enter_region(const Tensor& input, const Mesh& mesh, Placement given, Placement wanted) {
-  return redistribute(is_dtensor(input) ? input : from_local(input, mesh, given), wanted);
+Tensor enter_region(const Tensor& input, const Mesh& mesh, Placement given, Placement wanted,
+                    std::optional<int64_t> width) {
+  if (is_dtensor(input)) return redistribute(input, wanted);
+  if (!width || !(given.shards(-1) || given.shards(input.dim() - 1)) || input.dim() == 0)
+    return redistribute(from_uneven_local(input, mesh, given), wanted);
+  Shape whole = input.shape().copy();
+  whole.back() = *width;
+  return redistribute(from_local(input, mesh, given, whole), wanted);
 }
 
 Tensor column_parallel_linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
@@ -14,10 +20,9 @@ Tensor column_parallel_linear(const Tensor& input, const Tensor& weight, const T
 }
 
 Tensor row_parallel_linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
-  Shape whole = input.shape().copy();
-  if (!whole.empty()) whole.back() = weight.shape(-1);
-  return full_tensor(
-      linear(is_dtensor(input) ? input : from_local(input, mesh_of(weight), Shard(-1), whole), weight, bias));
+  return full_tensor(linear(
+      is_dtensor(input) ? input : enter_region(input, mesh_of(weight), Shard(-1), Shard(-1), weight.size(-1)), weight,
+      bias));
 }
 
 Tensor row_parallel_embedding(const Tensor& ids, const Tensor& table, std::optional<int64_t> padding_index) {

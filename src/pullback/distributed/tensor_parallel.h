@@ -9,8 +9,10 @@
 
 namespace pullback::distributed {
 
-/// A DTensor that lies as `wanted`, from a DTensor or from a local tensor that lies as `given`.
-Tensor enter_region(const Tensor& input, const Mesh& mesh, Placement given, Placement wanted);
+/// A DTensor that lies as `wanted`, from a DTensor or from a local tensor that lies as `given`. The ranks exchange
+/// the sizes of their shards, unless those are of the last axis and its whole `width` is given.
+Tensor enter_region(const Tensor& input, const Mesh& mesh, Placement given, Placement wanted,
+                    std::optional<int64_t> width = {});
 
 /// `linear` with a weight that is `Shard(0)`: from a replicated input to this rank's columns of the result.
 Tensor column_parallel_linear(const Tensor& input, const Tensor& weight, const Tensor& bias = {});

@@ -24,6 +24,7 @@ class Exposure {
     prepare_write(*storage_);
     ++storage_->capture().exposures;
     storage_->pin();
+    storage_->capture().was_exposed = true;
   }
   Exposure(const Exposure&) = delete;
   Exposure& operator=(const Exposure&) = delete;

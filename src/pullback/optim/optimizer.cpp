@@ -12,7 +12,7 @@ std::string state_key(size_t parameter, std::string_view slot) { return fmt::for
 
 /// Its gradient goes to its shard, so an optimizer would never move it.
 void refuse_sharded_whole(const Tensor& parameter) {
-  check<ValueError>(!parameter.impl()->storage->has_given_up_memory(),
+  check<ValueError>(!parameter.impl()->storage->is_evicted(),
                     "optimizer: a ShardedUnit has taken over a parameter of shape {}; optimize its shards() instead",
                     parameter.shape());
 }

@@ -37,6 +37,11 @@ def _filled(out: Tensor, collective: Callable[..., object], *args: Any, **option
     return out
 
 
+def _copied_to(output: Tensor, result: Tensor) -> Tensor:
+    output.detach().copy_(result.detach().reshape(output.shape))
+    return result
+
+
 def _gather_and_scatter(group: _Group) -> tuple[_Map, _Map]:
     size = get_world_size(group)
     return (
@@ -74,10 +79,10 @@ def all_gather(tensor: Tensor, group: _Group = None) -> tuple[Tensor, ...]:
 def reduce_scatter(
     output: Tensor, input_list: Sequence[Tensor], op: Any = ReduceOp.SUM, group: _Group = None
 ) -> Tensor:
-    """Use the result: `output` is left as it is."""
+    """`output` gets the values, and the result has them with their history."""
     _check_linear(op)
     total = _Linear.apply(_ops.stack(list(input_list)), *reversed(_gather_and_scatter(group)))
-    return total / get_world_size(group) if op is ReduceOp.AVG else total
+    return _copied_to(output, total / get_world_size(group) if op is ReduceOp.AVG else total)
 
 
 def all_to_all_single(
@@ -87,10 +92,11 @@ def all_to_all_single(
     input_split_sizes: Sequence[int] | None = None,
     group: _Group = None,
 ) -> Tensor:
-    """Use the result: `output` gives only its shape."""
+    """`output` gets the values, and the result has them with their history."""
 
     def exchange(shape: Sequence[int], *sizes: Sequence[int] | None) -> _Map:
         return lambda own: _filled(own.new_empty(shape), plain.all_to_all_single, own, *sizes, group)
 
     there = exchange(output.shape, output_split_sizes, input_split_sizes)
-    return _Linear.apply(input, there, exchange(input.shape, input_split_sizes, output_split_sizes))
+    back = exchange(input.shape, input_split_sizes, output_split_sizes)
+    return _copied_to(output, _Linear.apply(input, there, back))

@@ -1,15 +1,17 @@
 """The DTensor class. Its ops are the library's own, so it overrides none."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from ..._C import _distributed
 from ..._tensor import Tensor
 from ...autograd import no_grad
-from ...nn import Module, Parameter
+from ...nn import Module
 from ...overrides import _disabled_torch_function
 from ..device_mesh import DeviceMesh, _mesh_or_current
-from .placement_types import Placement, _from_native
+from ._ties import HeldAs, replacement_for, tied_slots
+from .placement_types import Placement, Replicate, _from_native
 
 Placements = Sequence[Placement] | None
 
@@ -124,9 +126,33 @@ def distribute_tensor(
 def distribute_parameter(
     module: Module, name: str, mesh: DeviceMesh, placements: Placements, src_data_rank: int | None = 0
 ) -> None:
-    if (plain := module._parameters.get(name)) is not None:
+    """A parameter that another module shares stays shared, under the placements that it was given first."""
+    plain: Any = module._parameters.get(name)
+    if plain is None:
+        return
+    if HeldAs.undo(module, name):
+        spread = plain.detach().redistribute(mesh, placements or [Replicate()] * mesh.ndim)
+    else:
         spread = distribute_tensor(plain, mesh, placements, src_data_rank=src_data_rank)
-        module.register_parameter(name, Parameter(spread, plain.requires_grad))
+    held = plain if isinstance(plain, DTensor) else replacement_for(plain, spread)
+    module.register_parameter(name, held)
+    if held.placements != spread.placements:
+        HeldAs(module, name, spread.placements)
+
+
+@contextmanager
+def keeping_ties(module: Module) -> Iterator[None]:
+    """A parameter that is spread within it is spread for all its holders. The others compute with it gathered."""
+    ties = list(tied_slots(module))
+    yield
+    for slots in ties:
+        held = [owner._parameters[name] for owner, name in slots]
+        spread = next((each for each in held if isinstance(each, DTensor)), None)
+        for (owner, name), own in zip(slots, held, strict=True):
+            if spread is not None and own is not spread:
+                owner.register_parameter(name, spread)
+                HeldAs.undo(owner, name)
+                HeldAs(owner, name, own.placements if isinstance(own, DTensor) else None)
 
 
 def distribute_module(
@@ -138,15 +164,16 @@ def distribute_module(
 ) -> Module:
     """Lets `partition_fn` shard the state of each module, and replicates the rest. The other two become hooks."""
     mesh = _mesh_or_current(device_mesh)
-    for path, part in module.named_modules():
-        if partition_fn is not None:
-            partition_fn(path, part, mesh)
-        for name, parameter in list(part._parameters.items()):
-            if not isinstance(parameter, DTensor):
-                distribute_parameter(part, name, mesh, None)
-        for name, buffer in part._buffers.items():
-            if buffer is not None and not isinstance(buffer, DTensor):
-                part._buffers[name] = distribute_tensor(buffer, mesh)
+    with keeping_ties(module):
+        for path, part in module.named_modules():
+            if partition_fn is not None:
+                partition_fn(path, part, mesh)
+            for name, parameter in list(part._parameters.items()):
+                if not isinstance(parameter, DTensor) or HeldAs.is_gathered(part, name):
+                    distribute_parameter(part, name, mesh, None)
+            for name, buffer in part._buffers.items():
+                if buffer is not None and not isinstance(buffer, DTensor):
+                    part._buffers[name] = distribute_tensor(buffer, mesh)
     if input_fn is not None:
         module.register_forward_pre_hook(lambda part, args: input_fn(part, args, mesh))
     if output_fn is not None:

@@ -35,6 +35,7 @@ def local_map(
     """A function that gives `func` the local parts of its DTensor arguments, and makes DTensors of the results.
 
     Each option has an entry for each leaf of the positional arguments or of the result; None stands for a non-tensor.
+    The ranks exchange the sizes of sharded results, which may so be uneven.
     """
     if func is None:
         return lambda function: local_map(
@@ -63,7 +64,7 @@ def local_map(
                     f"local_map: out_placements must be given for the tensors alone, but not so for result {i}"
                 )
             if layout is not None:
-                results[i] = DTensor.from_local(results[i], device_mesh or meshes[0], layout)
+                results[i] = _distributed.from_uneven_local(results[i], (device_mesh or meshes[0])._native, layout)
         return tree_unflatten(results, structure)
 
     return mapped

@@ -1,19 +1,22 @@
 """A module whose gradients are averaged over ranks."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from ..._C import _distributed, is_grad_enabled
+from ..._tensor import Tensor
 from ...distributed._groups import ProcessGroup, native_group
 from ..modules import Module
+from ..parameter import is_lazy
 
 
 class DistributedDataParallel(Module):
     """Starts every rank from the first one's state, and averages gradients during each backward pass.
 
     Unused parameters are always found, and gradients are reduced where they lie, so the options for those are accepted
-    and change nothing.
+    and change nothing. Parameters and buffers named in the module's `_ddp_params_and_buffers_to_ignore` stay each
+    rank's own.
     """
 
     def __init__(
@@ -35,28 +38,48 @@ class DistributedDataParallel(Module):
         super().__init__()
         if device_ids:
             raise ValueError(f"a module on the CPU takes no device_ids, got {device_ids}")
+        if any(map(is_lazy, (*module.parameters(), *module.buffers()))):
+            raise RuntimeError("DistributedDataParallel needs initialised parameters; run a lazy module once first")
+        if device_mesh is not None and process_group is not None:
+            raise RuntimeError("DistributedDataParallel takes a process_group or a device_mesh, not both")
         if not any(parameter.requires_grad for parameter in module.parameters()):
             raise RuntimeError("DistributedDataParallel needs a module with a parameter that requires a gradient")
         self.module = module
         self.process_group = process_group if device_mesh is None else device_mesh.get_group()
         self.broadcast_buffers = broadcast_buffers
+        self.parameters_to_ignore = set(getattr(module, "_ddp_params_and_buffers_to_ignore", ()))
         self.require_backward_grad_sync = True
         self._bucket_bytes = int((25 if bucket_cap_mb is None else bucket_cap_mb) * 2**20)
         self._buffers_differ = False
-        self._watch_parameters(init_sync)
+        self._watch(self._replicated(module.named_parameters), init_sync)
         if init_sync:
             self._share_buffers()
 
-    def _watch_parameters(self, broadcast: bool) -> None:
-        parameters, group = list(self.module.parameters()), native_group(self.process_group)
-        self._frozen = [parameter for parameter in parameters if not parameter.requires_grad]
-        self._averager: Any = _distributed.DataParallel(parameters, group, self._bucket_bytes, broadcast)
-        self._averager.note_forward(False)
+    @staticmethod
+    def _set_params_and_buffers_to_ignore_for_model(
+        module: Module, params_and_buffers_to_ignore: Iterable[str]
+    ) -> None:
+        vars(module)["_ddp_params_and_buffers_to_ignore"] = list(params_and_buffers_to_ignore)
+
+    def _replicated(self, named: Callable[..., Iterable[tuple[str, Tensor]]]) -> list[Tensor]:
+        """A tensor with several names is ignored under any of them."""
+        pairs = list(named(remove_duplicate=False))
+        ignored = {id(tensor) for name, tensor in pairs if name in getattr(self, "parameters_to_ignore", ())}
+        return list({id(tensor): tensor for _, tensor in pairs if id(tensor) not in ignored}.values())
+
+    def _watch(self, parameters: list[Tensor], broadcast: bool) -> None:
+        self._averager: Any = None
+        self._watched = {id(each): each for each in parameters if each.requires_grad}
+        self._averager = _distributed.DataParallel(
+            parameters, native_group(self.process_group), self._bucket_bytes, broadcast
+        )
+        self._averager.sync_only_after_run()
 
     def _gradient_sync(self) -> Any:
-        """It is made again for a copy, and when a parameter has been unfrozen."""
-        if self._averager is None or any(parameter.requires_grad for parameter in self._frozen):
-            self._watch_parameters(False)
+        """It is made again for a copy, and when a parameter has been unfrozen, added or replaced."""
+        parameters = self._replicated(self.module.named_parameters)
+        if self._averager is None or any(each.requires_grad and id(each) not in self._watched for each in parameters):
+            self._watch(parameters, False)
         return self._averager
 
     def __getstate__(self) -> dict[str, Any]:
@@ -75,10 +98,10 @@ class DistributedDataParallel(Module):
         if self._buffers_differ:
             self._share_buffers()
         self._buffers_differ = is_grad_enabled() and self.require_backward_grad_sync
-        if is_grad_enabled():
-            self._gradient_sync().note_forward(bool(self.require_backward_grad_sync))
-        return self.module(*args, **kwargs)
+        if not is_grad_enabled():
+            return self.module(*args, **kwargs)
+        return self._gradient_sync().run(bool(self.require_backward_grad_sync), self.module, args, kwargs)
 
     def _share_buffers(self) -> None:
         if self.broadcast_buffers:
-            _distributed.broadcast_values(list(self.module.buffers()), native_group(self.process_group))
+            _distributed.broadcast_values(self._replicated(self.module.named_buffers), native_group(self.process_group))

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 
 from ....nn import Module
 from ...device_mesh import DeviceMesh, _mesh_or_current
+from .._dtensor import keeping_ties
 from ..experimental import implicit_replication
 from .style import (
     ColwiseParallel,
@@ -45,13 +46,14 @@ def parallelize_module(
     if mesh.ndim != 1:
         raise ValueError(f"tensor parallelism takes a mesh with one dim, such as mesh['tp'], but this has {mesh.ndim}")
     plan = {"": parallelize_plan} if isinstance(parallelize_plan, ParallelStyle) else parallelize_plan or {}
-    for path, style in plan.items():
-        found = [module]
-        for pattern in path.split(".") if path else ():
-            found = [child for part in found for name, child in part.named_children() if fnmatchcase(name, pattern)]
-        if not found:
-            warnings.warn(f"parallelize_module: no submodule matches {path!r}", stacklevel=2)
-        style.src_data_rank = src_data_rank
-        for part in found:
-            style._apply(part, mesh)
+    with keeping_ties(module):
+        for path, style in plan.items():
+            found = [module]
+            for pattern in path.split(".") if path else ():
+                found = [child for part in found for name, child in part.named_children() if fnmatchcase(name, pattern)]
+            if not found:
+                warnings.warn(f"parallelize_module: no submodule matches {path!r}", stacklevel=2)
+            style.src_data_rank = src_data_rank
+            for part in found:
+                style._apply(part, mesh)
     return module

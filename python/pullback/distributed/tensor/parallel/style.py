@@ -24,12 +24,16 @@ class ParallelStyle(ABC):
     def _apply(self, module: Module, device_mesh: DeviceMesh) -> Module: ...
 
 
-def _moved(value: Tensor, mesh: DeviceMesh, given: Placement, wanted: Placement, local: bool) -> Any:
-    spread = _distributed.enter_region(value, mesh._native, given, wanted)
+def _moved(
+    value: Tensor, mesh: DeviceMesh, given: Placement, wanted: Placement, local: bool, width: int | None = None
+) -> Any:
+    spread = _distributed.enter_region(value, mesh._native, given, wanted, width)
     return _distributed.to_local(spread, ()) if local else spread
 
 
-def _look_up_own_rows(table: Embedding, ids: DTensor) -> DTensor:
+def _look_up_own_rows(table: Embedding, ids: DTensor) -> Tensor:
+    if table.max_norm is not None or table.scale_grad_by_freq or table.sparse:
+        return Embedding.forward(table, ids)
     return _distributed.row_parallel_embedding(ids.to_local(), table.weight, table.padding_idx)
 
 
@@ -46,7 +50,8 @@ class _CutWeight(ParallelStyle):
         distribute_parameter(module, "weight", mesh, [weight], self.src_data_rank)
         distribute_parameter(module, "bias", mesh, [bias], self.src_data_rank)
         (given,), (output,), local = self.input_layouts, self.output_layouts, self.use_local_output
-        module.register_forward_pre_hook(lambda _, args: (_moved(args[0], mesh, given, input, False), *args[1:]))
+        width = module.weight.shape[1] if isinstance(module, Linear) else None
+        module.register_forward_pre_hook(lambda _, args: (_moved(args[0], mesh, given, input, False, width), *args[1:]))
         module.register_forward_hook(lambda _, args, result: _moved(result, mesh, output, output, local))
         return module
 
