@@ -20,7 +20,9 @@ using pipelining::StageOutputs;
 
 void bind_stage_backward(nb::module_& module) {
   nb::class_<autograd::WeightHalf>(module, "WeightHalf")
-      .def("run", [](autograd::WeightHalf& half, const Tensors& weights) { half.run(all_defined(weights)); });
+      .def("run", [](autograd::WeightHalf& half, const Tensors& weights, bool retain_graph) {
+        half.run(all_defined(weights), retain_graph);
+      });
   module.def("backward", [](const Tensors& outputs, const Tensors& grads, const Tensors& inputs, bool retain_graph) {
     return StageOutputs(outputs).backward(grads, inputs, retain_graph);
   });
@@ -33,11 +35,11 @@ void bind_stage_backward(nb::module_& module) {
 void bind_executor(nb::module_& module) {
   nb::class_<pipelining::Stage>(module, "Stage")
       .def("__init__", [](pipelining::Stage* self, int index, const nb::object& forward,
-                          const std::vector<distributed::GradientSync*>& syncs) {
+                          const std::vector<distributed::GradientSync*>& syncs, const Tensors& weights) {
         const auto call = [forward](TensorList inputs, int microbatch) {
           return nb::cast<Tensors>(forward(to_tuple(inputs), microbatch));
         };
-        std::construct_at(self, pipelining::Stage{index, call, syncs});
+        std::construct_at(self, pipelining::Stage{index, call, syncs, weights});
       });
   nb::class_<Executor>(module, "Executor")
       .def(nb::init<Schedule, std::vector<pipelining::Stage>, distributed::Group>())

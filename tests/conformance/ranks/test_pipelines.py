@@ -7,11 +7,12 @@ import torch
 import torch.distributed as dist
 import torch.nn.functional as F
 from dtensor_support import shared_dir, whole  # noqa: F401
-from pipelining_support import WIDTH, Part, Pipeline, batch, linear, mlp, randn
+from pipelining_support import WIDTH, OnBackward, Part, Pipeline, batch, linear, mlp, randn
 from torch import nn
 from torch.distributed import pipelining
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
+from torch.distributed.pipelining._backward import stage_backward_input, stage_backward_weight
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
@@ -90,3 +91,57 @@ def test_a_traced_model_with_tied_weights_gets_their_whole_gradient(world):
     schedule.step(tokens) if stage.is_first else schedule.step(target=target)
     if stage.is_first:
         assert_close(stage.submod.table.weight.grad, expected)
+
+
+def halves(function, x, w):
+    grads, pending = stage_backward_input([function.apply(x, w).sum()], None, [x], [w])
+    stage_backward_weight([w], pending)
+    return grads[0]
+
+
+@pytest.mark.ranks(2)
+def test_a_function_that_adds_to_a_buffer_of_its_own_runs_in_one_half(world):
+    class AddsByItself(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x, w: x * w)
+
+        @staticmethod
+        def backward(ctx, grad):
+            total.add_(grad)
+            return grad, None
+
+    total = torch.zeros(2)
+    halves(AddsByItself, *(torch.ones(2, requires_grad=True) for _ in range(2)))
+    assert total.tolist() == [1, 1]
+
+
+@pytest.mark.ranks(2)
+def test_zeros_in_place_of_an_unwanted_gradient_are_not_taken_for_it(world):
+    class Pads(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x, w: x + 3 * w)
+        backward = staticmethod(lambda ctx, grad: (grad, 3 * grad if ctx.needs_input_grad[1] else 0 * grad))
+
+    x, w = (torch.ones(2, requires_grad=True) for _ in range(2))
+    assert (halves(Pads, x, w).tolist(), w.grad.tolist()) == ([1, 1], [3, 3])
+
+
+@pytest.mark.ranks(2)
+def test_a_stage_may_reuse_its_buffer_for_its_own_ranks_next_stage_and_for_the_result(world):
+    def reusing():
+        return Part(lambda m, x: m.buffer.copy_(x + 1), buffer=torch.zeros(1, 2))
+
+    rank, x = world[0], torch.arange(8.0).view(4, 2)
+    stages = [pipelining.PipelineStage(reusing(), index, 4) for index in (rank, 3 - rank)]
+    output = pipelining.ScheduleZBVZeroBubble(stages, 4).eval(*([] if rank else [x]))
+    assert rank or output.tolist() == (x + 4).tolist()
+
+
+@pytest.mark.ranks(2)
+def test_a_step_scales_what_a_backward_adds_to_grad_by_itself_and_keeps_the_tensor(world):
+    def forward(m, x):
+        return OnBackward.apply(m.layer(x), lambda: m.extra.grad.add_(1))
+
+    rank, part = world[0], Part(forward, layer=nn.Linear(2, 2), extra=nn.Parameter(torch.ones(1)))
+    part.extra.grad = buffer = torch.full((1,), 10.0)
+    schedule = pipelining.Schedule1F1B(pipelining.PipelineStage(part, rank, 2), 4, loss_fn=F.mse_loss)
+    schedule.step(target=torch.ones(4, 2)) if rank else schedule.step(torch.ones(4, 2))
+    assert part.extra.grad is buffer and buffer.item() == 11

@@ -40,13 +40,15 @@ def stage_backward_input(
     input_values: Sequence[Any],
     weights: Iterable[Tensor],
 ) -> tuple[Gradients, list[dict[str, Any]]]:
-    """Returns the gradient of each input, and the work that is left for `stage_backward_weight`.
+    """Adds to each leaf input's `grad`. Returns those gradients, and the work that is left for `stage_backward_weight`.
 
     It touches no weight's gradient, and need not be told which the `weights` are.
     """
-    grads, rest = _pipelining.backward_input(
-        *_starts(stage_outputs_or_loss, output_grads), _tensors_or_none(input_values)
-    )
+    inputs = _tensors_or_none(input_values)
+    grads, rest = _pipelining.backward_input(*_starts(stage_outputs_or_loss, output_grads), inputs)
+    for value, grad in {id(value): (value, grad) for value, grad in zip(inputs, grads, strict=True)}.values():
+        if value is not None and grad is not None and value.is_leaf:
+            value.grad = grad.clone() if value.grad is None else value.grad + grad
     return grads, [{"weight_half": rest}]
 
 
@@ -54,10 +56,8 @@ def stage_backward_weight(
     weights: Iterable[Tensor], param_groups: list[dict[str, Any]], retain_graph: bool = False
 ) -> Gradients:
     """Adds to each weight's `grad`, and returns those in the order of the weights."""
-    if retain_graph:
-        raise NotImplementedError("a weight half runs once: retain_graph is not supported")
     weights = list(weights)
     if trained := [weight for weight in weights if weight.requires_grad]:
         for group in param_groups:
-            group["weight_half"].run(trained)
+            group["weight_half"].run(trained, retain_graph)
     return tuple(weight.grad for weight in weights)

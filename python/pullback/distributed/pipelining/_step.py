@@ -14,6 +14,11 @@ from .microbatch import _split, merge_chunks, split_args_kwargs_into_chunks
 from .stage import PipelineStage
 
 _Path = str | os.PathLike[str]
+_StageState = tuple[list[Any], list[Tensor]]
+
+
+def _identities(state: Sequence[_StageState]) -> list[list[int]]:
+    return [list(map(id, part)) for stage in state for part in stage]
 
 
 @dataclass
@@ -31,7 +36,7 @@ def _forward(stage: PipelineStage, batch: _Batch, inputs: Sequence[Tensor], micr
     results: Sequence[Tensor | None]
     if stage.is_last:
         if batch.outputs is not None:
-            batch.outputs[microbatch] = tree_map_only(Tensor, lambda each: each.detach(), output)
+            batch.outputs[microbatch] = tree_map_only(Tensor, lambda each: each.detach().clone(), output)
         results = () if batch.loss_of is None else (batch.loss_of(output, microbatch),)
     else:
         results = output if isinstance(output, list | tuple) else (output,)
@@ -69,18 +74,18 @@ class PipelineSchedule:
     def _make_schedule(self) -> Any:
         return _pipelining.make_schedule(self._name, self._group.size(), self._n_microbatches, len(self._stages))
 
-    def _use(self, schedule: Any, syncs: Sequence[list[Any]] | None = None) -> None:
+    def _use(self, schedule: Any, state: Sequence[_StageState] | None = None) -> None:
         if (schedule.stages, schedule.microbatches) != (self._stages[0].num_stages, self._n_microbatches):
             raise ValueError(
                 f"the schedule has {schedule.stages} stages and {schedule.microbatches} microbatches, "
                 f"not {self._stages[0].num_stages} and {self._n_microbatches}"
             )
-        syncs = syncs or [[] for _ in self._stages]
+        state = state or [([], []) for _ in self._stages]
         stages = [
-            _pipelining.Stage(stage.stage_index, partial(_forward, stage, self._batch), own)
-            for stage, own in zip(self._stages, syncs, strict=True)
+            _pipelining.Stage(stage.stage_index, partial(_forward, stage, self._batch), syncs, weights)
+            for stage, (syncs, weights) in zip(self._stages, state, strict=True)
         ]
-        self._executor, self._syncs = _pipelining.Executor(schedule, stages, self._group), syncs
+        self._executor, self._state = _pipelining.Executor(schedule, stages, self._group), state
 
     def step(
         self,
@@ -100,8 +105,9 @@ class PipelineSchedule:
             return self.eval(*args, return_outputs=return_outputs, **kwargs)
         if target is None and any(stage.is_last for stage in self._stages):
             raise ValueError("the rank with the last stage needs a target for its loss")
-        if (syncs := [stage._gradient_syncs() for stage in self._stages]) != self._syncs:
-            self._use(self._executor.schedule(), syncs)
+        state = [(stage._gradient_syncs(), stage._weights()) for stage in self._stages]
+        if _identities(state) != _identities(self._state):
+            self._use(self._executor.schedule(), state)
         return self._run(
             partial(self._executor.step, self.scale_grads), args, kwargs, target, losses, return_outputs, loss_kwargs
         )

@@ -3,8 +3,10 @@
 from typing import Any
 
 from ..._dtypes import device as _device
+from ..._tensor import Tensor
 from ...nn import Module
 from ...nn.parallel import DistributedDataParallel
+from ...nn.parameter import is_lazy
 from .._groups import ProcessGroup, native_group
 from ..fsdp import FSDPModule
 
@@ -46,6 +48,10 @@ class PipelineStage:
     @property
     def is_last(self) -> bool:
         return self.stage_index == self.num_stages - 1
+
+    def _weights(self) -> list[Tensor]:
+        parameters = self.submod.parameters() if isinstance(self.submod, Module) else ()
+        return [parameter for parameter in parameters if not is_lazy(parameter)]
 
     def _gradient_syncs(self) -> list[Any]:
         parts = list(self.submod.modules()) if isinstance(self.submod, Module) else []

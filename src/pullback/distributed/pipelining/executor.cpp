@@ -96,8 +96,17 @@ std::vector<Tensors> Executor::step(bool mean) {
   check(is_grad_enabled(), "a pipeline's training step needs grad mode; without gradients, evaluate it instead");
   check<ValueError>(!is_forward_only(schedule_), "a schedule without backward passes can only evaluate");
   const HeldBack held(stages_);
-  detail::RankRun run(schedule_, stages_, group_, mean ? 1.0 / schedule_.microbatches : 1);
-  times_ = run_to_end(run);
+  Tensors weights;
+  for (const Stage& stage : stages_) weights.append(stage.weights.begin(), stage.weights.end());
+  detail::GradientScaling scaling(mean ? 1.0 / schedule_.microbatches : 1, weights);
+  detail::RankRun run(schedule_, stages_, group_, &scaling);
+  try {
+    times_ = run_to_end(run);
+  } catch (...) {
+    scaling.finish();
+    throw;
+  }
+  scaling.finish();
   held.synchronize();
   return std::move(run.results);
 }
@@ -105,7 +114,7 @@ std::vector<Tensors> Executor::step(bool mean) {
 std::vector<Tensors> Executor::evaluate() {
   const NoGrad no_grad;
   const Schedule forward = forward_only(schedule_);
-  detail::RankRun run(forward, stages_, group_, std::nullopt);
+  detail::RankRun run(forward, stages_, group_, nullptr);
   run_to_end(run);
   return std::move(run.results);
 }

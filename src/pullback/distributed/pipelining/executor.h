@@ -22,6 +22,8 @@ struct Stage {
   std::function<Tensors(TensorList inputs, int microbatch)> forward;
   /// Its data parallelism, which is held back until the end of each step.
   std::vector<distributed::GradientSync*> syncs = {};
+  /// A step finds the leaves that its passes reach. List only those whose `grad` other code adds to.
+  Tensors weights = {};
 };
 
 ///     Executor pipeline(make_schedule("zb-h1", ranks, 8), {{rank, forward}});

@@ -2,7 +2,6 @@
 
 #include "pullback/autograd/history.h"
 #include "pullback/distributed/pipelining/replay.h"
-#include "pullback/ops/creation.h"
 
 namespace pullback::pipelining::detail {
 namespace {
@@ -26,12 +25,12 @@ Tensor writable(const Tensor& leaf) {
 }  // namespace
 
 RankRun::RankRun(const Schedule& schedule, const std::vector<Stage>& stages, distributed::Group group,
-                 std::optional<double> seed)
+                 GradientScaling* scaling)
     : schedule_(schedule),
       actions_(schedule.ranks[group.rank()]),
       stages_(stages),
       group_(group),
-      seed_(seed),
+      scaling_(scaling),
       owners_(schedule.stages) {
   for (int rank = 0; rank < group.size(); ++rank) {
     for (const Action& action : schedule.ranks[rank]) owners_[action.stage] = rank;
@@ -55,17 +54,21 @@ std::vector<TimedAction> RankRun::run() {
 
 Tensors RankRun::perform(const Action& action, Tensors given) {
   if (action.pass == Pass::forward) return forward(action, std::move(given));
-  const std::pair key(action.stage, action.microbatch);
-  InFlight flight = std::move(in_flight_.extract(key).mapped());
+  InFlight flight = std::move(in_flight_.extract({action.stage, action.microbatch}).mapped());
+  Tensors made;
+  scaling_->run_pass(flight.inputs, [&] { made = backward(action, flight, given); });
+  return made;
+}
+
+Tensors RankRun::backward(const Action& action, InFlight& flight, TensorList grads) {
   if (action.pass == Pass::weight_half) {
     flight.rest->run();
     return {};
   }
-  if (flight.seed.defined()) given = {flight.seed};
-  if (action.pass == Pass::backward) return flight.outputs->backward(given, flight.inputs);
+  if (action.pass == Pass::backward) return flight.outputs->backward(grads, flight.inputs);
   // The first stage has no inputs, so this only sets its work aside.
-  autograd::InputHalf half = flight.outputs->backward_input(given, flight.inputs);
-  in_flight_[key].rest = std::move(half.rest);
+  autograd::InputHalf half = flight.outputs->backward_input(grads, flight.inputs);
+  in_flight_[{action.stage, action.microbatch}].rest = std::move(half.rest);
   return std::move(half.grads);
 }
 
@@ -76,13 +79,12 @@ Tensors RankRun::forward(const Action& action, Tensors inputs) {
   const bool is_last = action.stage == schedule_.stages - 1;
   if (is_last) {
     for (const Tensor& output : outputs)
-      results[action.microbatch].push_back(output.defined() ? output.detach() : output);
+      results[action.microbatch].push_back(output.defined() ? output.detach().clone() : output);
   }
-  if (!seed_) return outputs;
+  if (scaling_ == nullptr) return outputs;
   check<ValueError>(!is_last || (outputs.size() == 1 && outputs[0].defined() && outputs[0].sym_numel() == 1),
                     "the last stage of a pipeline must end in a loss, which is one tensor of one element");
-  in_flight_[{action.stage, action.microbatch}] = {
-      std::move(inputs), StageOutputs(outputs), is_last ? full_like(outputs[0], *seed_) : Tensor()};
+  in_flight_[{action.stage, action.microbatch}] = {std::move(inputs), StageOutputs(outputs)};
   return outputs;
 }
 
@@ -115,7 +117,7 @@ void RankRun::pass_on(const Action& action, TensorList tensors) {
   if (!is_remote(stage)) {
     Tensors& leaves = handed_over_[number];
     for (const Tensor& tensor : tensors)
-      leaves.push_back(tensor.defined() ? tensor.detach().requires_grad_(tensor.requires_grad()) : tensor);
+      leaves.push_back(tensor.defined() ? in_own_memory(tensor).requires_grad_(tensor.requires_grad()) : tensor);
     return;
   }
   // A send that has ended gives up its memory here, or throws if it has failed.

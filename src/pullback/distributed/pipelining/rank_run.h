@@ -5,15 +5,16 @@
 
 #include "pullback/distributed/pipelining/backward.h"
 #include "pullback/distributed/pipelining/executor.h"
+#include "pullback/distributed/pipelining/gradient_scaling.h"
 #include "pullback/distributed/pipelining/parcel.h"
 
 namespace pullback::pipelining::detail {
 
 class RankRun {
  public:
-  /// `seed` is the gradient of each loss; there is none in evaluation.
+  /// `scaling` is null in evaluation.
   RankRun(const Schedule& schedule, const std::vector<Stage>& stages, distributed::Group group,
-          std::optional<double> seed);
+          GradientScaling* scaling);
 
   /// Returns when each pass ran, not counting the wait for its input.
   std::vector<TimedAction> run();
@@ -26,12 +27,12 @@ class RankRun {
   struct InFlight {
     Tensors inputs;
     std::optional<StageOutputs> outputs;
-    Tensor seed;
     std::optional<autograd::WeightHalf> rest;
   };
 
   Tensors perform(const Action& action, Tensors given);
   Tensors forward(const Action& action, Tensors inputs);
+  Tensors backward(const Action& action, InFlight& flight, TensorList grads);
 
   /// The number of the parcel that a pass takes.
   int64_t number_of(int stage, Pass pass, int microbatch) const;
@@ -44,7 +45,7 @@ class RankRun {
   const std::vector<Action>& actions_;
   const std::vector<Stage>& stages_;
   distributed::Group group_;
-  std::optional<double> seed_;
+  GradientScaling* scaling_;
   std::vector<int> owners_;
   std::map<std::pair<int, int>, InFlight> in_flight_;
   std::map<int64_t, Tensors> handed_over_;  ///< Between this rank's own stages.
