@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .._C import ops as _ops
+from .._C import promote_types
 from .._dtypes import float32
 from .._tensor import Tensor
 from .optimizer import _NUMBERS, Optimizer
@@ -12,6 +13,11 @@ from .optimizer import _NUMBERS, Optimizer
 def number(value: float) -> Tensor:
     """State that is one number, such as the count of steps. It is float32 whatever the weight's dtype."""
     return _ops.full((), value, dtype=float32, device="cpu")
+
+
+def moment(weight: Tensor, value: float = 0) -> Tensor:
+    """State with an element for each of the weight's. It is at least float32, as an average in a half stops moving."""
+    return _ops.full_like(weight, value, dtype=promote_types(weight.dtype, float32))
 
 
 class Counting(Optimizer):
@@ -51,5 +57,5 @@ class PerWeight(Counting):
         state = self.state[weight]
         for name in slots:
             if name not in state:
-                state[name] = number(_NUMBERS[name]) if name in _NUMBERS else _ops.zeros_like(weight)
+                state[name] = number(_NUMBERS[name]) if name in _NUMBERS else moment(weight)
         return state

@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._C import ops as _ops
-from ._per_weight import Counting, number
+from ._per_weight import Counting, moment, number
 from ._settings import checked
 from .optimizer import ParamsT
 
@@ -46,5 +46,5 @@ class Adagrad(Counting):
             state = self.state[weight]
             if not state:
                 state["step"] = number(0)
-                state["sum"] = _ops.full_like(weight, group["initial_accumulator_value"])
+                state["sum"] = moment(weight, group["initial_accumulator_value"])
             _ops._adagrad_update(weight, grad, state["step"], state["sum"], *settings)

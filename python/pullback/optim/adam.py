@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._C import ops as _ops
-from ._per_weight import Counting, number
+from ._per_weight import Counting, moment, number
 from ._settings import checked
 from .optimizer import ParamsT
 
@@ -52,7 +52,7 @@ class Adam(Counting):
             if not state:
                 state["step"] = number(0)
                 for name in ("exp_avg", "exp_avg_sq", "max_exp_avg_sq") if amsgrad else ("exp_avg", "exp_avg_sq"):
-                    state[name] = _ops.zeros_like(weight)
+                    state[name] = moment(weight)
             weights.append(weight)
             grads.append(grad)
             steps.append(state["step"])

@@ -44,7 +44,7 @@ class ASGD(PerWeight):
             if "eta" not in state:
                 state.update(eta=number(lr), mu=number(1))
             weight.sub_(state["eta"].item() * grad.add(weight, alpha=lambd + group["weight_decay"]))
-            state["ax"].lerp_(weight, state["mu"].item())
+            state["ax"].lerp_(weight.to(state["ax"].dtype), state["mu"].item())
             step = state["step"].add_(1).item()
             state["eta"].fill_(lr * (1 + lambd * lr * step) ** -group["alpha"])
             state["mu"].fill_(1 / max(step - group["t0"], 1))

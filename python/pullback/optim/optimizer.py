@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from .._C import promote_types
-from .._dtypes import float32, float64
+from .._dtypes import float32
 from .._gradients import clear_gradients
 from .._tensor import Tensor
 from ..autograd import enable_grad
@@ -148,13 +148,13 @@ class Optimizer(Hooks):
 def _copied_for(parameter: Tensor, state: dict[str, Any], is_built_in: bool) -> dict[str, Any]:
     """Floating state is widened to the parameter's dtype, and never rounded to half precision.
 
-    The built-in rules have no use for float64 state beside a narrower parameter, and take it as float32.
+    The built-in rules keep float32 state beside any parameter that is not float64.
     """
 
     def converted(value: Any) -> Any:
         if not isinstance(value, Tensor):
             return copy.deepcopy(value)
-        dtype = float32 if is_built_in and value.dtype is float64 else value.dtype
+        dtype = float32 if is_built_in and value.is_floating_point() else value.dtype
         if value.is_floating_point():
             dtype = promote_types(dtype, parameter.dtype)
         return value.detach().to(parameter.device, dtype, copy=True)

@@ -4,7 +4,7 @@ from typing import Any
 
 from .._C import ops as _ops
 from ..autograd import no_grad
-from ._per_weight import PerWeight
+from ._per_weight import PerWeight, moment
 from ._settings import checked
 from .optimizer import ParamsT
 
@@ -42,7 +42,7 @@ class Rprop(PerWeight):
         shrink, grow = group["etas"]
         for weight, grad, state in self._dense_work(group, ["step", "prev"]):
             if "step_size" not in state:
-                state["step_size"] = _ops.full_like(weight, float(group["lr"]))
+                state["step_size"] = moment(weight, float(group["lr"]))
             agreement, size = grad * state["prev"], state["step_size"]
             factor = _ops.ones_like(size).masked_fill(agreement > 0, grow).masked_fill(agreement < 0, shrink)
             size.mul_(factor).clamp_(*group["step_sizes"])

@@ -3,6 +3,7 @@
 from typing import Any
 
 from .._C import ops as _ops
+from ._per_weight import moment
 from ._settings import checked
 from .optimizer import Optimizer, ParamsT
 
@@ -27,6 +28,6 @@ class SparseAdam(Optimizer):
                 continue
             state = self.state[weight]
             if not state:
-                state.update(step=0, exp_avg=_ops.zeros_like(weight), exp_avg_sq=_ops.zeros_like(weight))
+                state.update(step=0, exp_avg=moment(weight), exp_avg_sq=moment(weight))
             _ops._sparse_adam_update(weight, grad, state["step"] + 1, state["exp_avg"], state["exp_avg_sq"], *settings)
             state["step"] += 1

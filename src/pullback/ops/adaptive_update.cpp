@@ -4,6 +4,7 @@
 
 #include "pullback/core/op_builder.h"
 #include "pullback/ops/ops.h"
+#include "pullback/ops/wide_update.h"
 
 namespace pullback {
 namespace {
@@ -87,64 +88,69 @@ const Op adaptive_update_composites[] = {
 }  // namespace
 
 void rmsprop_update(const Tensor& weight, const Tensor& grad, TensorList state, const RmspropOptions& options) {
-  const NoGrad no_grad;
-  const size_t slots = 2 + (options.momentum > 0 ? 1 : 0) + (options.centered ? 1 : 0);
-  const Tensor g = descent_gradient(
-      "RMSprop", weight, grad, state, slots,
-      {.weight_decay = options.weight_decay, .decoupled = false, .maximize = options.maximize});
-  state[0] += 1;
-  Tensor spread = moved_towards(state[1], square(g), options.alpha);
-  if (options.centered) spread = spread - square(moved_towards(state.back(), g, options.alpha));
-  const Tensor step = g / (sqrt(spread) + options.eps);
-  weight.add_(options.momentum > 0 ? state[2].mul_(options.momentum).add_(step) : step, -options.lr);
+  update_widely(weight, grad, state, [&](const Tensor& w, const Tensor& given, TensorList wide) {
+    const size_t slots = 2 + (options.momentum > 0 ? 1 : 0) + (options.centered ? 1 : 0);
+    const Tensor g = descent_gradient(
+        "RMSprop", w, given, wide, slots,
+        {.weight_decay = options.weight_decay, .decoupled = false, .maximize = options.maximize});
+    wide[0] += 1;
+    Tensor spread = moved_towards(wide[1], square(g), options.alpha);
+    if (options.centered) spread = spread - square(moved_towards(wide.back(), g, options.alpha));
+    const Tensor step = g / (sqrt(spread) + options.eps);
+    w.add_(options.momentum > 0 ? wide[2].mul_(options.momentum).add_(step) : step, -options.lr);
+  });
 }
 
 void adadelta_update(const Tensor& weight, const Tensor& grad, TensorList state, const AdadeltaOptions& options) {
-  const NoGrad no_grad;
-  const Tensor g = descent_gradient(
-      "Adadelta", weight, grad, state, 3,
-      {.weight_decay = options.weight_decay, .decoupled = false, .maximize = options.maximize});
-  state[0] += 1;
-  const Tensor step =
-      g * sqrt((state[2] + options.eps) / (moved_towards(state[1], square(g), options.rho) + options.eps));
-  moved_towards(state[2], square(step), options.rho);
-  weight.add_(step, -options.lr);
+  update_widely(weight, grad, state, [&](const Tensor& w, const Tensor& given, TensorList wide) {
+    const Tensor g = descent_gradient(
+        "Adadelta", w, given, wide, 3,
+        {.weight_decay = options.weight_decay, .decoupled = false, .maximize = options.maximize});
+    wide[0] += 1;
+    const Tensor step =
+        g * sqrt((wide[2] + options.eps) / (moved_towards(wide[1], square(g), options.rho) + options.eps));
+    moved_towards(wide[2], square(step), options.rho);
+    w.add_(step, -options.lr);
+  });
 }
 
 void adamax_update(const Tensor& weight, const Tensor& grad, TensorList state, const AdamOptions& options) {
-  const NoGrad no_grad;
-  const Tensor g = descent_gradient("Adamax", weight, grad, state, 3, options);
-  state[2].copy_(maximum(state[2] * options.beta2, abs(g) + options.eps));
-  weight -= moved_towards(state[1], g, options.beta1) / state[2] *
-            (options.lr / (1 - pow(options.beta1, next_step(state[0]))));
+  update_widely(weight, grad, state, [&](const Tensor& w, const Tensor& given, TensorList wide) {
+    const Tensor g = descent_gradient("Adamax", w, given, wide, 3, options);
+    wide[2].copy_(maximum(wide[2] * options.beta2, abs(g) + options.eps));
+    w -= moved_towards(wide[1], g, options.beta1) / wide[2] *
+         (options.lr / (1 - pow(options.beta1, next_step(wide[0]))));
+  });
 }
 
 void radam_update(const Tensor& weight, const Tensor& grad, TensorList state, const AdamOptions& options) {
-  const NoGrad no_grad;
-  const Tensor g = descent_gradient("RAdam", weight, grad, state, 3, options), t = next_step(state[0]);
-  const Tensor decayed = pow(options.beta2, t);
-  // `length` is that of the plain average which the mean square resembles. Below 5, its variance is not tractable.
-  const double limit = 2 / (1 - options.beta2) - 1;
-  const Tensor length = limit - 2 * t * decayed / (1 - decayed);
-  const Tensor rectifier =
-      sqrt((length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length) * (1 - decayed));
-  const Tensor scale =
-      where(gt(length, 5), rectifier / (sqrt(moved_towards(state[2], square(g), options.beta2)) + options.eps), 1);
-  weight -= moved_towards(state[1], g, options.beta1) * scale * (options.lr / (1 - pow(options.beta1, t)));
+  update_widely(weight, grad, state, [&](const Tensor& w, const Tensor& given, TensorList wide) {
+    const Tensor g = descent_gradient("RAdam", w, given, wide, 3, options), t = next_step(wide[0]);
+    const Tensor decayed = pow(options.beta2, t);
+    // `length` is that of the plain average which the mean square resembles. Below 5, its variance is not tractable.
+    const double limit = 2 / (1 - options.beta2) - 1;
+    const Tensor length = limit - 2 * t * decayed / (1 - decayed);
+    const Tensor rectifier =
+        sqrt((length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length) * (1 - decayed));
+    const Tensor scale =
+        where(gt(length, 5), rectifier / (sqrt(moved_towards(wide[2], square(g), options.beta2)) + options.eps), 1);
+    w -= moved_towards(wide[1], g, options.beta1) * scale * (options.lr / (1 - pow(options.beta1, t)));
+  });
 }
 
 void nadam_update(const Tensor& weight, const Tensor& grad, TensorList state, const AdamOptions& options,
                   double momentum_decay) {
-  const NoGrad no_grad;
-  const Tensor g = descent_gradient("NAdam", weight, grad, state, 4, options), t = next_step(state[0]);
-  const auto momentum_at = [&](const Tensor& step) {
-    return options.beta1 * (1 - 0.5 * pow(0.96, step * momentum_decay));
-  };
-  const Tensor now = momentum_at(t), ahead = momentum_at(t + 1), product = state[1].mul_(now).to(DType::float64);
-  const Tensor mean =
-      moved_towards(state[2], g, options.beta1) * (ahead / (1 - product * ahead)) + g * ((1 - now) / (1 - product));
-  const Tensor spread = moved_towards(state[3], square(g), options.beta2) / (1 - pow(options.beta2, t));
-  weight.add_(mean / (sqrt(spread) + options.eps), -options.lr);
+  update_widely(weight, grad, state, [&](const Tensor& w, const Tensor& given, TensorList wide) {
+    const Tensor g = descent_gradient("NAdam", w, given, wide, 4, options), t = next_step(wide[0]);
+    const auto momentum_at = [&](const Tensor& step) {
+      return options.beta1 * (1 - 0.5 * pow(0.96, step * momentum_decay));
+    };
+    const Tensor now = momentum_at(t), ahead = momentum_at(t + 1), product = wide[1].mul_(now).to(DType::float64);
+    const Tensor mean =
+        moved_towards(wide[2], g, options.beta1) * (ahead / (1 - product * ahead)) + g * ((1 - now) / (1 - product));
+    const Tensor spread = moved_towards(wide[3], square(g), options.beta2) / (1 - pow(options.beta2, t));
+    w.add_(mean / (sqrt(spread) + options.eps), -options.lr);
+  });
 }
 
 void muon_update(const Tensor& weight, const Tensor& grad, TensorList state, const MuonOptions& options) {
@@ -157,7 +163,8 @@ void muon_update(const Tensor& weight, const Tensor& grad, TensorList state, con
   const double scale =
       options.match_adamw ? 0.2 * std::sqrt(std::max(rows, columns)) : std::sqrt(std::max(1.0, rows / columns));
   weight.add_(
-      orthogonalized(options.nesterov ? lerp(g, velocity, options.momentum) : velocity, options).to(weight.dtype()),
+      orthogonalized(options.nesterov ? lerp(g.to(velocity.dtype()), velocity, options.momentum) : velocity, options)
+          .to(weight.dtype()),
       -options.lr * scale);
 }
 

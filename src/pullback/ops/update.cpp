@@ -8,6 +8,7 @@
 #include "pullback/core/thread_state.h"
 #include "pullback/kernels/adam.h"
 #include "pullback/ops/ops.h"
+#include "pullback/ops/wide_update.h"
 #include "pullback/sym/shape_math.h"
 
 namespace pullback {
@@ -136,8 +137,19 @@ void adam_update(TensorList weights, TensorList grads, const AdamState& state, c
     }
   }
   const NoGrad no_grad;
-  adam_op.results(weights, grads, state.steps, state.means, state.square_means, largest, options.lr, options.beta1,
-                  options.beta2, options.eps, options.weight_decay, options.decoupled, options.maximize);
+  const auto update = [&](TensorList some, TensorList their_grads, const AdamState& own) {
+    adam_op.results(
+        some, their_grads, own.steps, own.means, own.square_means, own.largest_square_means, options.lr, options.beta1,
+        options.beta2, options.eps, options.weight_decay, options.decoupled, options.maximize);
+  };
+  if (std::ranges::none_of(weights, is_half, &Tensor::dtype)) return update(weights, grads, state);
+  for (size_t i = 0; i < weights.size(); ++i) {
+    Tensors moments{state.means[i], state.square_means[i]};
+    if (!largest.empty()) moments.push_back(largest[i]);
+    update_widely(weights[i], grads[i], moments, [&](const Tensor& weight, const Tensor& grad, TensorList wide) {
+      update(weight, grad, {state.steps[i], wide[0], wide[1], wide.from(2)});
+    });
+  }
 }
 
 Tensor sgd_update(const Tensor& weight, const Tensor& grad, const Tensor& velocity, const SgdOptions& options) {
@@ -156,13 +168,14 @@ Tensor sgd_update(const Tensor& weight, const Tensor& grad, const Tensor& veloci
 
 void adagrad_update(const Tensor& weight, const Tensor& grad, const Tensor& step, const Tensor& sum,
                     const AdagradOptions& options) {
-  const NoGrad no_grad;
-  Tensor direction = options.maximize ? -grad : grad;
-  if (options.weight_decay != 0) direction = add(direction, weight, options.weight_decay);
-  const Tensor rate = options.lr / (1 + step.to(DType::float64) * options.lr_decay);
-  step += 1;
-  sum += square(direction);
-  weight -= direction / (sqrt(sum) + options.eps) * rate;
+  update_widely(weight, grad, sum, [&](const Tensor& w, const Tensor& g, TensorList sums) {
+    Tensor direction = options.maximize ? -g : g;
+    if (options.weight_decay != 0) direction = add(direction, w, options.weight_decay);
+    const Tensor rate = options.lr / (1 + step.to(DType::float64) * options.lr_decay);
+    step += 1;
+    sums[0] += square(direction);
+    w -= direction / (sqrt(sums[0]) + options.eps) * rate;
+  });
 }
 
 Tensor joint_norm(TensorList tensors, double order) {
@@ -171,9 +184,10 @@ Tensor joint_norm(TensorList tensors, double order) {
   for (const Tensor& tensor : tensors) {
     // Sharded tensors may be on different meshes. Each is reduced once, before anything that is not linear.
     const bool squares = order == 2 && complete_subclass_of(tensor) != nullptr;
-    Tensor norm = squares ? sum_of_squares(tensor, {}, false) : vector_norm(tensor, order);
+    Tensor norm =
+        squares ? sum_of_squares(tensor, {}, false, compute_dtype(tensor.dtype())) : vector_norm(tensor, order);
     if (const Subclass* subclass = complete_subclass_of(norm)) norm = subclass->to_plain(norm);
-    norms.push_back(squares ? sqrt(norm) : norm);
+    norms.push_back(squares ? sqrt(norm).to(tensor.dtype()) : norm);
   }
   return vector_norm(stack(norms), order);
 }

@@ -34,8 +34,10 @@ void Optimizer::add_entries(TensorList parameters, size_t group) {
 std::vector<Tensor> Optimizer::zero_state(const Tensor& parameter) const {
   std::vector<Tensor> state;
   state.reserve(slots_.size());
+  // An average in a half would stop moving.
+  const DType wide = promote_types(parameter.dtype(), DType::float32);
   for (const Slot& slot : slots_) {
-    state.push_back(slot.is_counter ? zeros({}, {.dtype = DType::float32}) : zeros_like(parameter));
+    state.push_back(slot.is_counter ? zeros({}, {.dtype = DType::float32}) : zeros_like(parameter, {.dtype = wide}));
   }
   return state;
 }

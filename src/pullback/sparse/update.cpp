@@ -5,6 +5,7 @@
 #include "pullback/core/op_builder.h"
 #include "pullback/core/thread_state.h"
 #include "pullback/ops/ops.h"
+#include "pullback/ops/wide_update.h"
 #include "pullback/sparse/coo.h"
 
 namespace pullback::sparse {
@@ -60,10 +61,13 @@ void adam_update(const Tensor& weight, const Tensor& grad, int64_t step, const T
   check(grad.layout() == Layout::sparse_coo, "SparseAdam does not support dense gradients; use Adam for them");
   const double rate = options.lr * std::sqrt(1 - std::pow(options.beta2, step)) / (1 - std::pow(options.beta1, step));
   update_entries(grad, {weight, mean, square_mean}, [&](const Tensor& values, TensorList parts) {
-    const Tensor &weights = parts[0], &means = parts[1], &square_means = parts[2];
-    means.copy_(lerp(means, options.maximize ? -values : values, 1 - options.beta1));
-    square_means.copy_(lerp(square_means, square(values), 1 - options.beta2));
-    weights.add_(means / (sqrt(square_means) + options.eps), -rate);
+    pullback::detail::update_widely(
+        parts[0], values, parts.from(1), [&](const Tensor& weights, const Tensor& g, TensorList moments) {
+          const Tensor &means = moments[0], &square_means = moments[1];
+          means.copy_(lerp(means, options.maximize ? -g : g, 1 - options.beta1));
+          square_means.copy_(lerp(square_means, square(g), 1 - options.beta2));
+          weights.add_(means / (sqrt(square_means) + options.eps), -rate);
+        });
   });
 }
 
