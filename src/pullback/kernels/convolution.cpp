@@ -72,7 +72,12 @@ class Unfolding {
                .out = windows_.data(),
                .out_row_stride = columns_});
       for_each_entry(part(input, p_.inputs, input_positions_, sample, group), [](const T& entry, T* element) {
-        if (element != nullptr) *element += entry;
+        if (element == nullptr) return;
+        if constexpr (std::is_integral_v<T>) {
+          __builtin_add_overflow(*element, entry, element);  // It wraps, as the products do.
+        } else {
+          *element += entry;
+        }
       });
     });
   }
@@ -168,5 +173,6 @@ void convolve(const Convolution& problem, ConvolutionTarget target, T* result, c
 
 template void convolve(const Convolution&, ConvolutionTarget, float*, const float*, const float*, const float*);
 template void convolve(const Convolution&, ConvolutionTarget, double*, const double*, const double*, const double*);
+template void convolve(const Convolution&, ConvolutionTarget, int64_t*, const int64_t*, const int64_t*, const int64_t*);
 
 }  // namespace pullback::kernels

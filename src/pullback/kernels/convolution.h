@@ -1,4 +1,4 @@
-// Convolutions and their two transposes. `T` is float or double.
+// Convolutions and their two transposes. `T` is float, double or int64_t.
 #pragma once
 
 #include <array>

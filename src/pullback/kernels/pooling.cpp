@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <type_traits>
 
 #include "pullback/base/parallel.h"
 #include "pullback/kernels/loops/loop_nest.h"
@@ -79,12 +80,12 @@ void locate_maxima(const Pooling& pooling, int64_t* out, const T* input) {
 template <class T>
 void average_windows(const Pooling& pooling, T* out, const T* input) {
   for_each_pool_site(pooling, [&]<class Site>(const Site& site) {
-    T sums[Site::kLanes] = {};
+    std::conditional_t<std::is_integral_v<T>, __int128_t, T> sums[Site::kLanes] = {};
     site.for_each_position([&](int64_t position) {
       for (int64_t lane = 0; lane < Site::kLanes; ++lane) sums[lane] += input[site.offset_of(position) + lane];
     });
     for (int64_t lane = 0; lane < Site::kLanes; ++lane)
-      out[site.pooled + lane] = sums[lane] / static_cast<T>(site.divisor());
+      out[site.pooled + lane] = static_cast<T>(sums[lane] / static_cast<T>(site.divisor()));
   });
 }
 
@@ -104,6 +105,10 @@ void spread_over_windows(const Pooling& pooling, T* out, const T* pooled) {
 template void locate_maxima(const Pooling&, int64_t*, const float*);
 template void locate_maxima(const Pooling&, int64_t*, const double*);
 template void locate_maxima(const Pooling&, int64_t*, const int64_t*);
+template void locate_maxima(const Pooling&, int64_t*, const uint8_t*);
+template void locate_maxima(const Pooling&, int64_t*, const int32_t*);
+template void locate_maxima(const Pooling&, int64_t*, const uint64_t*);
+template void average_windows(const Pooling&, int64_t*, const int64_t*);
 template void average_windows(const Pooling&, float*, const float*);
 template void average_windows(const Pooling&, double*, const double*);
 template void spread_over_windows(const Pooling&, float*, const float*);

@@ -26,15 +26,16 @@ struct Pooling {
   int64_t lanes;
 };
 
-/// Writes `y * width + x` of each window's first maximum, or of its last NaN. `T` is float, double or int64_t.
+/// Writes `y * width + x` of each window's first maximum, or of its last NaN. `T` is float, double, uint8_t,
+/// int32_t, int64_t or uint64_t.
 template <class T>
 void locate_maxima(const Pooling& pooling, int64_t* out, const T* input);
 
-/// `T` is float or double.
+/// `T` is float, double or int64_t, whose averages are exact and then rounded towards zero.
 template <class T>
 void average_windows(const Pooling& pooling, T* out, const T* input);
 
-/// The transpose of `average_windows`.
+/// The transpose of `average_windows`, for float or double.
 template <class T>
 void spread_over_windows(const Pooling& pooling, T* out, const T* pooled);
 

@@ -36,7 +36,7 @@ class ConvOperands {
               other->dtype());
     }
     check<NotImplementedError>(dtype_ != DType::boolean, "{}: not implemented for {}", op, dtype_);
-    const DType compute = is_floating(dtype_) ? compute_dtype(dtype_) : DType::float64;
+    const DType compute = is_floating(dtype_) ? compute_dtype(dtype_) : DType::int64;
     input = (batched_ ? x : x.unsqueeze(0)).to(compute);
     weight = w.to(compute);
     if (b.defined()) bias = b.to(compute);

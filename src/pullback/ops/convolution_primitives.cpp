@@ -48,10 +48,12 @@ void run_convolution(const Tensor& result, const Tensor& a, const Tensor& b, Int
   const Tensor& input = target == ConvolutionTarget::input ? result : target == ConvolutionTarget::output ? a : b;
   const bool channels_last = convolves_channels_last(a, b);
   const Tensor dense_a = packed_spatial(a, channels_last), dense_b = packed_spatial(b, channels_last);
-  visit_float_or_double(result.dtype(), [&]<class T>(T) {
+  const auto convolve_as = [&]<class T>(T) {
     kernels::convolve<T>(convolution_problem(output, input, weight, channels_last, stride, padding, dilation, groups),
                          target, result.data<T>(), dense_a.data<T>(), dense_b.data<T>(), data_or_null<T>(packed(bias)));
-  });
+  };
+  if (result.dtype() == DType::int64) return convolve_as(int64_t{});
+  visit_float_or_double(result.dtype(), convolve_as);
 }
 
 /// The op that gives `target`, but for its derivatives and its batching.

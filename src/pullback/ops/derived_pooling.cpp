@@ -4,8 +4,10 @@
 
 #include "pullback/core/op_builder.h"
 #include "pullback/ops/composing.h"
+#include "pullback/ops/creation.h"
 #include "pullback/ops/ops.h"
 #include "pullback/ops/pooling_support.h"
+#include "pullback/ops/rounding.h"
 #include "pullback/ops/spatial.h"
 
 namespace pullback {
@@ -80,14 +82,20 @@ Tensor avg_pool3d(const Tensor& input, IntList kernel, const AvgPoolOptions& opt
   const VolumeSetting taps(kernel, 1, "kernel_size"),
       stride(options.stride.empty() ? kernel : IntList(options.stride), 1, "stride"),
       padding(options.padding, 0, "padding");
-  return averaged_in_floats("avg_pool3d", input, [&](const Tensor& x) {
+  const auto pool = [&](const Tensor& x, std::optional<int64_t> divisor) {
     const Tensor planes = avg_pool2d(
         x.flatten(-4, -3), taps.plane,
-        {stride.plane, padding.plane, options.ceil_mode, options.count_include_pad, options.divisor});
+        {stride.plane, padding.plane, options.ceil_mode, options.count_include_pad, divisor});
     const AvgPoolOptions through{stride.depth, padding.depth, options.ceil_mode, options.count_include_pad,
-                                 options.divisor ? std::optional<int64_t>(1) : std::nullopt};
+                                 divisor ? std::optional<int64_t>(1) : std::nullopt};
     return unflatten(avg_pool2d(stacked_planes(planes, x), taps.depth, through), -1, planes.shape().last(2));
-  });
+  };
+  if (input.dtype() != DType::int64)
+    return in_full_precision("avg_pool3d", input, [&](const Tensor& x) { return pool(x, options.divisor); });
+  // Integers must be divided only once. A window's divisor is the ratio of its sum to its average.
+  const Tensor probe =
+      ones({}, {DType::float64, input.device()}).expand({1, input.shape(-3), input.shape(-2), input.shape(-1)});
+  return trunc_divide(pool(input, 1), round(pool(probe, 1) / pool(probe, options.divisor)).to(DType::int64));
 }
 
 Tensor adaptive_avg_pool3d(const Tensor& input, IntList size) {
@@ -159,6 +167,8 @@ Tensor lp_pool(const Tensor& input, double order, IntList kernel, IntList stride
     const MaxPoolOptions options{.stride = owned(stride), .ceil_mode = ceil_mode};
     return order > 0 ? maxima(abs(input), kernel, options).values : -maxima(-abs(input), kernel, options).values;
   }
+  if (is_half(input.dtype()))
+    return lp_pool(input.to(DType::float32), order, kernel, stride, ceil_mode).to(input.dtype());
   const auto pool = std::array{avg_pool1d, avg_pool2d, avg_pool3d}[kernel.size() - 1];
   const Tensor sums =
       pool(pow(input, order), kernel, {.stride = owned(stride), .ceil_mode = ceil_mode}) * element_count(kernel);

@@ -1,9 +1,14 @@
 #include "pullback/ops/interpolation.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <span>
+#include <utility>
 
+#include "pullback/core/kernel_support.h"
 #include "pullback/core/op_builder.h"
+#include "pullback/kernels/resample.h"
 #include "pullback/ops/composing.h"
 #include "pullback/ops/ops.h"
 
@@ -57,36 +62,79 @@ double filter_weight(int64_t radius, double distance, bool antialias) {
   return distance == 0 ? 1 : 3 * std::sin(angle) * std::sin(angle / 3) / (angle * angle);
 }
 
+/// For each output, `count` inputs and their weights, which add up to 1.
+struct FilterTaps {
+  int64_t count;
+  std::vector<int64_t> sources;
+  std::vector<double> weights;
+};
+
 /// Taps beyond an end read the last element or, with antialiasing, are left out.
-Tensor filtered_along(const Tensor& x, int64_t axis, const Resampling& line, int64_t radius,
-                      const InterpolateOptions& options) {
+FilterTaps filter_taps(const Resampling& line, int64_t radius, const InterpolateOptions& options) {
   const double stretch = options.antialias ? std::max(line.step, 1.0) : 1;
   const auto reach = static_cast<int64_t>(std::ceil(static_cast<double>(radius) * stretch));
   const double shift = options.align_corners && !options.antialias ? 0 : 0.5;
-  std::vector<int64_t> sources;
-  std::vector<double> weights;
+  FilterTaps taps{2 * reach};
   for (int64_t i = 0; i < line.outputs; ++i) {
     const double centre = (static_cast<double>(i) + shift) * line.step - shift;
     const auto base = static_cast<int64_t>(std::floor(centre));
+    double total = 0;
     for (int64_t tap = base - reach + 1; tap <= base + reach; ++tap) {
-      sources.push_back(std::clamp<int64_t>(tap, 0, line.inputs - 1));
-      const bool dropped = options.antialias && sources.back() != tap;
-      weights.push_back(
-          dropped ? 0
-                  : filter_weight(radius, std::abs(static_cast<double>(tap) - centre) / stretch, options.antialias));
+      taps.sources.push_back(std::clamp<int64_t>(tap, 0, line.inputs - 1));
+      const bool dropped = options.antialias && taps.sources.back() != tap;
+      const double distance = std::abs(static_cast<double>(tap) - centre) / stretch;
+      total += taps.weights.emplace_back(dropped ? 0 : filter_weight(radius, distance, options.antialias));
     }
+    for (double& weight : std::span(taps.weights).last(taps.count)) weight /= total;
   }
+  return taps;
+}
+
+Tensor filtered_along(const Tensor& x, int64_t axis, const FilterTaps& taps) {
   Shape spread(x.dim() - axis, 1);
-  spread[0] = line.outputs;
-  const Tensor where_from = tensor(sources).view({line.outputs, -1}).to(x.device());
-  Tensor shares = tensor(weights).view({line.outputs, -1});
-  shares = (shares / shares.sum(1, true)).to(x.dtype()).to(x.device());
+  spread[0] = -1;
+  const Tensor where_from = tensor(taps.sources).view({-1, taps.count}).to(x.device());
+  const Tensor shares = tensor(taps.weights).view({-1, taps.count}).to(x.dtype()).to(x.device());
   Tensor total;
-  for (int64_t tap = 0; tap < 2 * reach; ++tap) {
+  for (int64_t tap = 0; tap < taps.count; ++tap) {
     const Tensor term = index_select(x, axis, where_from.select(1, tap)) * shares.select(1, tap).reshape(spread);
     total = total.defined() ? total + term : term;
   }
   return total;
+}
+
+constexpr int64_t kMostFractionBits = 22;  ///< Sums of bytes with such weights fit int32.
+
+const Op resample_bytes_op =
+    primitive("_resample_bytes", "Tensor input, Axis dim, int taps, int[] sources, int[] weights, int bits")
+        .shape([](const Tensor& input, int64_t axis, int64_t taps, IntList sources) {
+          TensorMeta meta{input.shape().copy(), DType::uint8};
+          meta.shape[axis] = std::ssize(sources) / taps;
+          return meta;
+        })
+        .kernel([](const Tensor& out, const Tensor& input, int64_t axis, int64_t, IntList sources, IntList weights,
+                   int64_t bits) {
+          kernels::resample_bytes(
+              {input.size(axis), out.size(axis), extents(sources), extents(weights), bits},
+              element_count(input.shape().first(axis)).value(), element_count(input.shape().from(axis + 1)).value(),
+              out.data<uint8_t>(), packed(input).data<uint8_t>());
+        })
+        .batching(Batching::leading);
+
+/// Images are a model's input, so their pixels should be those that it was trained on. Those come from weights with as
+/// many binary places as int16 has room for, and from rounding after each axis.
+Tensor bytes_filtered_along(const Tensor& x, int64_t axis, FilterTaps taps) {
+  // Taps that read the same element at an end are rounded as one.
+  for (int64_t i = 1; i < std::ssize(taps.weights); ++i) {
+    if (i % taps.count != 0 && taps.sources[i] == taps.sources[i - 1])
+      taps.weights[i] += std::exchange(taps.weights[i - 1], 0);
+  }
+  const double largest = std::ranges::max(taps.weights);
+  int64_t bits = 0;
+  while (bits < kMostFractionBits && std::round(std::ldexp(largest, static_cast<int>(bits + 1))) <= INT16_MAX) ++bits;
+  Ints weights;
+  for (const double weight : taps.weights) weights.push_back(std::llround(std::ldexp(weight, static_cast<int>(bits))));
+  return resample_bytes_op(x, axis, taps.count, IntList(taps.sources), weights, bits);
 }
 
 bool mode_applies(std::string_view mode, int64_t axes) {
@@ -193,19 +241,24 @@ Tensor interpolate(const Tensor& input, IntList size, const InterpolateOptions& 
   check<NotImplementedError>(
       input.is_floating_point() || input.dtype() == DType::uint8, "interpolate: not implemented for {}", input.dtype());
 
-  Tensor x = nearest ? input : input.to(input.dtype() == DType::float64 ? DType::float64 : DType::float32);
+  Tensor x = nearest || !input.is_floating_point() ? input : input.to(compute_dtype(input.dtype()));
   for (int64_t i = axes - 1; i >= 0; --i) {
     const auto from = static_cast<double>(input.size(2 + i)), to = static_cast<double>(size[i]);
     // As in PyTorch, these filters leave alone an axis that keeps its size, whatever its scale.
-    if (from == to && !nearest && (radius == 1 || options.antialias)) continue;
-    double step = options.scales.empty() ? from / to : 1 / options.scales[i];
+    if (from == to && !nearest && (radius == 1 || options.antialias || !x.is_floating_point())) continue;
+    // It also copies or doubles the pixels of an image exactly, if that is what the sizes say.
+    const bool by_size = options.scales.empty() || (mode == "nearest" && axes == 2 && (to == from || to == 2 * from));
+    double step = by_size ? from / to : 1 / options.scales[i];
     if (options.align_corners) step = to > 1 ? (from - 1) / (to - 1) : 0;
     const Resampling line{input.size(2 + i), size[i], step};
-    x = nearest ? nearest_along(x, 2 + i, line, mode == "nearest" ? 0 : 0.5)
-                : filtered_along(x, 2 + i, line, radius, options);
+    if (nearest) {
+      x = nearest_along(x, 2 + i, line, mode == "nearest" ? 0 : 0.5);
+    } else {
+      FilterTaps taps = filter_taps(line, radius, options);
+      x = x.is_floating_point() ? filtered_along(x, 2 + i, taps) : bytes_filtered_along(x, 2 + i, std::move(taps));
+    }
   }
-  if (x.is_same(input)) return input.clone();
-  return (nearest || input.is_floating_point() ? x : clamp(round(x), 0, 255)).to(input.dtype());
+  return x.is_same(input) ? input.clone() : x.to(input.dtype());
 }
 
 Tensor grid_sample(const Tensor& input, const Tensor& grid, std::string_view mode, std::string_view padding,

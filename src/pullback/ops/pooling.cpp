@@ -2,6 +2,7 @@
 
 #include "pullback/core/op_builder.h"
 #include "pullback/core/thread_state.h"
+#include "pullback/ops/composing.h"
 #include "pullback/ops/gather.h"
 #include "pullback/ops/pooling_primitives.h"
 #include "pullback/ops/pooling_support.h"
@@ -62,9 +63,10 @@ class PoolInput {
 
   Tensor averaged(ShapeRef size, IntList kernel = {}, IntList stride = {}, IntList padding = {},
                   bool counts_padding = false, int64_t divisor = 0) const {
-    return restored(averaged_in_floats(op_, planes, [&](const Tensor& wide) {
+    const auto average = [&](const Tensor& wide) {
       return avg_pool_op(wide, size, kernel, stride, padding, counts_padding, divisor, false);
-    }));
+    };
+    return restored(planes.dtype() == DType::int64 ? average(planes) : in_full_precision(op_, planes, average));
   }
 
   Tensor planes;

@@ -56,6 +56,12 @@ const Op max_pool_indices_op =
           };
           if (input.is_floating_point()) {
             visit_float_or_double(input.dtype(), locate);
+          } else if (holds_values_of(DType::uint8, input.dtype())) {
+            locate(uint8_t{});
+          } else if (holds_values_of(DType::int32, input.dtype())) {
+            locate(int32_t{});
+          } else if (input.dtype() == DType::uint64) {
+            locate(uint64_t{});
           } else {
             locate(int64_t{});
           }
@@ -77,6 +83,10 @@ const Op avg_pool_op =
             }
             return axis;
           };
+          if (input.dtype() == DType::int64) {
+            return kernels::average_windows(
+                pooling_problem(input, out, windows), out.data<int64_t>(), packed(input).data<const int64_t>());
+          }
           visit_float_or_double(input.dtype(), [&]<class T>(T) {
             if (transposed) {
               kernels::spread_over_windows<T>(

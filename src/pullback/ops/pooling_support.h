@@ -3,7 +3,6 @@
 
 #include <string_view>
 
-#include "pullback/base/function_ref.h"
 #include "pullback/ops/pooling.h"
 #include "pullback/ops/spatial.h"
 
@@ -11,9 +10,6 @@ namespace pullback::detail {
 
 /// Requires [channels, positions...] with 1 to 3 `axes` of positions, or a batch of those. Only a batch may be empty.
 void check_pooled_axes(const Tensor& input, int64_t axes, std::string_view op);
-
-/// `in_full_precision` for averages, which also take int64 and then round towards zero.
-Tensor averaged_in_floats(std::string_view op, const Tensor& input, FunctionRef<Tensor(const Tensor&)> average);
 
 inline constexpr std::string_view kMaxPoolSignature =
     "Tensor input, int[] kernel_size, int[]? stride=None, int[]? padding=None, int[]? dilation=None, "

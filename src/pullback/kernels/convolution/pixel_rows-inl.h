@@ -16,6 +16,18 @@
 HWY_BEFORE_NAMESPACE();
 namespace pullback::kernels::HWY_NAMESPACE {
 
+/// `count` is a whole number of vectors.
+HWY_INLINE bool all_finite(const float* values, int64_t count) {
+  const hn::ScalableTag<float> d;
+  auto seen = hn::Zero(d);
+  // x - x has no bit set, unless it is NaN.
+  for (int64_t i = 0; i < count; i += kVectorSize<float>) {
+    const auto value = hn::LoadU(d, values + i);
+    seen = hn::Or(seen, hn::Sub(value, value));
+  }
+  return hn::AllFalse(d, hn::IsNaN(seen));
+}
+
 /// Dense images, one after another. Rows are numbered through the whole batch.
 template <class T>
 struct Images {
@@ -75,6 +87,8 @@ class PixelRows {
     }
     return found;
   }
+
+  bool is_finite() const { return all_finite(pixels_, (end_ - first_) * images_.width * channels_); }
 
   /// Adds one value for each channel to every pixel.
   void add(const float* shifts) const {

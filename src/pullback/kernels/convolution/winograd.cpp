@@ -1,5 +1,6 @@
 // The output is cut into tiles of 2×2 pixels. Once the 4×4 inputs of each tile and the filters are transformed, each of
 // the 16 points of the square is a matrix product of its own: [tiles, input channels] by [input, output channels].
+#include <atomic>
 #include "pullback/kernels/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -22,6 +23,7 @@ namespace {
 
 constexpr int64_t kPoints = 16;
 constexpr int64_t kTaps = 9;
+constexpr int64_t kLeastMaskedTaps = 8;
 /// A band's rows of both images stay in the second-level cache while its tiles are computed.
 constexpr int64_t kBandBytes = 128 << 10;
 /// The tiles that are transformed together. Each pass over the filters, or over their gradient, serves this many.
@@ -140,7 +142,8 @@ void transform_filters(Filters<const float> filters, bool mirrored, int64_t inpu
   });
 }
 
-void correlate(int64_t batch, const Images<float>& output, const Images<const float>& input,
+/// Returns whether the output is finite.
+bool correlate(int64_t batch, const Images<float>& output, const Images<const float>& input,
                std::array<int64_t, 2> padding, Filters<const float> filters, bool mirrored, const float* bias) {
   constexpr int64_t kWidth = kPanelWidth<float>;
   const int64_t point_size = input.channels * pad_to(output.channels, kWidth), outputs = output.padded_channels();
@@ -149,6 +152,7 @@ void correlate(int64_t batch, const Images<float>& output, const Images<const fl
 
   const int threads = available_threads();
   const Tiling tiling(batch, output, input.channels, threads);
+  std::atomic<bool> finite = true;
   share_tasks(tiling.bands(), threads, [&](TaskClaims& bands) {
     const TransformedTiles factors(kMostChunkTiles, input.padded_channels()), products(kMostChunkTiles, outputs);
     while (const auto band = bands.next()) {
@@ -173,15 +177,19 @@ void correlate(int64_t batch, const Images<float>& output, const Images<const fl
           transform_square<FromProducts>(products.tile(i), to.square<2>(image, top, left), outputs);
         }
       });
+      if (!to.is_finite()) finite = false;
       if (bias != nullptr) to.add(bias);
       to.write_back();
     }
   });
+  return finite;
 }
 
-/// Sums `parts` arrays of [points, inputs, padded outputs], and transforms the sum back into taps.
-void finish_filters(float* sums, int64_t parts, int64_t inputs, int64_t outputs, Filters<float> filters) {
+/// Sums `parts` arrays of [points, inputs, padded outputs], and transforms the sum back into taps. Returns whether
+/// those are finite.
+bool finish_filters(float* sums, int64_t parts, int64_t inputs, int64_t outputs, Filters<float> filters) {
   const int64_t padded = pad_to(outputs, kVectorSize<float>), point_size = inputs * padded;
+  std::atomic<bool> finite = true;
   parallel_for(inputs, grain_for(kPoints * parts * outputs), [&](int64_t begin, int64_t end) {
     const Scratch<float> taps(kTaps * padded);
     for (int64_t i = begin; i < end; ++i) {
@@ -189,16 +197,18 @@ void finish_filters(float* sums, int64_t parts, int64_t inputs, int64_t outputs,
       for (int index = kPoints; index < parts * kPoints; ++index)
         add_row(points[index], padded, points[index % kPoints]);
       transform_square<ToTaps>(points, EvenSquare<float>{taps.data(), padded}, padded);
+      if (!all_finite(taps.data(), kTaps * padded)) finite = false;
       for (int64_t o = 0; o < outputs; ++o) {
         for (int64_t t = 0; t < kTaps; ++t)
           filters.data[i * filters.input + o * filters.output + t * filters.tap] = taps[t * padded + o];
       }
     }
   });
+  return finite;
 }
 
 /// Each thread sums over a fixed range of bands, so the result does not depend on timing.
-void filter_gradient(int64_t batch, const Images<const float>& output, const Images<const float>& input,
+bool filter_gradient(int64_t batch, const Images<const float>& output, const Images<const float>& input,
                      std::array<int64_t, 2> padding, Filters<float> filters) {
   const int64_t outputs = output.padded_channels(), point_size = input.channels * outputs;
   const Tiling tiling(batch, output, input.channels, available_threads());
@@ -231,10 +241,25 @@ void filter_gradient(int64_t batch, const Images<const float>& output, const Ima
       }
     }
   });
-  finish_filters(sums.data(), parts, input.channels, output.channels, filters);
+  return finish_filters(sums.data(), parts, input.channels, output.channels, filters);
 }
 
-void convolve(const Convolution& p, ConvolutionTarget target, float* result, const float* first, const float* second,
+/// A mask zeroes a tap for a run of channels at least. A zero or two can also occur by chance.
+bool has_masked_taps(const Convolution& p, const float* filters) {
+  std::atomic<int64_t> zeros = 0;
+  const int64_t row = p.inputs * kTaps;
+  parallel_for(p.outputs, grain_for(row / 4), [&](int64_t begin, int64_t end) {
+    for (const float* weights = filters + begin * row; weights < filters + end * row; weights += row) {
+      int32_t found = 0;
+#pragma omp simd reduction(+ : found)
+      for (int64_t i = 0; i < row; ++i) found += weights[i] == 0 ? 1 : 0;
+      if (found > 0) zeros += found;
+    }
+  });
+  return zeros >= kLeastMaskedTaps;
+}
+
+bool convolve(const Convolution& p, ConvolutionTarget target, float* result, const float* first, const float* second,
               const float* bias) {
   const ConvolutionAxis &y = p.axes[1], &x = p.axes[2];
   const auto inputs = [&]<class T>(T* data) { return Images<T>{data, p.inputs, y.input, x.input, p.channels_last}; };
@@ -243,16 +268,17 @@ void convolve(const Convolution& p, ConvolutionTarget target, float* result, con
   };
   const int64_t along_inputs = p.channels_last ? 1 : kTaps, along_outputs = p.inputs * kTaps;
   const int64_t along_taps = p.channels_last ? p.inputs : 1;
-  if (target == ConvolutionTarget::output) {
-    correlate(p.batch, outputs(result), inputs(first), {y.padding, x.padding},
-              {second, along_inputs, along_outputs, along_taps}, false, bias);
-  } else if (target == ConvolutionTarget::input) {
-    correlate(p.batch, inputs(result), outputs(first), {2 - y.padding, 2 - x.padding},
-              {second, along_outputs, along_inputs, along_taps}, true, nullptr);
-  } else {
-    filter_gradient(p.batch, outputs(first), inputs(second), {y.padding, x.padding},
-                    {result, along_inputs, along_outputs, along_taps});
+  if (target == ConvolutionTarget::weight) {
+    return filter_gradient(p.batch, outputs(first), inputs(second), {y.padding, x.padding},
+                           {result, along_inputs, along_outputs, along_taps});
   }
+  if (has_masked_taps(p, second)) return false;
+  if (target == ConvolutionTarget::output) {
+    return correlate(p.batch, outputs(result), inputs(first), {y.padding, x.padding},
+                     {second, along_inputs, along_outputs, along_taps}, false, bias);
+  }
+  return correlate(p.batch, inputs(result), outputs(first), {2 - y.padding, 2 - x.padding},
+                   {second, along_outputs, along_inputs, along_taps}, true, nullptr);
 }
 
 }  // namespace
@@ -289,8 +315,7 @@ bool winograd_convolve(const Convolution& problem, ConvolutionTarget target, flo
                        const float* second, const float* bias) {
   if (!suits_winograd(problem)) return false;
   if (target == ConvolutionTarget::weight && !has_room_for_partial_sums(problem)) return false;
-  PULLBACK_DISPATCH(winograd::convolve)(problem, target, result, first, second, bias);
-  return true;
+  return PULLBACK_DISPATCH(winograd::convolve)(problem, target, result, first, second, bias);
 }
 
 }  // namespace pullback::kernels

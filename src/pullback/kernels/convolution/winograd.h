@@ -5,10 +5,12 @@
 
 namespace pullback::kernels {
 
-/// Returns false, having written nothing, for other kinds of convolution and for sizes at which this is no faster.
+/// Returns false, and leaves the result unset, for other kinds of convolution, for sizes at which this is no faster,
+/// and for values that it would treat otherwise than a direct sum does.
 ///
-/// The transforms only add and halve, so the error is that of a direct sum. Larger tiles would save more products,
-/// but lose a digit. An infinite operand can give NaN where a direct sum gives infinity.
+/// The transforms only add and halve, so the error is that of a direct sum over a whole tile. Larger tiles would save
+/// more products, but lose a digit. Terms that should not count do cancel only up to that error, so it declines filters
+/// with masked taps. Infinities cancel to NaN, so it also declines once it finds that the result is not finite.
 bool winograd_convolve(const Convolution& problem, ConvolutionTarget target, float* result, const float* first,
                        const float* second, const float* bias = nullptr);
 
