@@ -143,6 +143,10 @@ void bind_sharing(nb::module_& module) {
       "_resize", [](const Tensor& tensor, const std::vector<int64_t>& shape, const std::vector<int64_t>& strides) {
         autograd::detail::become_view(tensor, pullback::detail::resized(tensor, shape, strides));
       });
+  module.def("_make_read_only", [](const Tensor& tensor) {
+    tensor.impl()->storage->make_read_only("a tensor whose buffer is read-only or misaligned. Write to a clone()");
+    return tensor;
+  });
   module.def("_move_storage", move_storage);
   module.def("_to_dlpack", [](const Tensor& tensor, bool versioned) {
     return versioned ? to_capsule<Versioned>(tensor) : to_capsule<Unversioned>(tensor);

@@ -1,5 +1,6 @@
 """Tensors from Python's data, and the few functions that only rearrange the arguments of ops."""
 
+import mmap
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -36,7 +37,15 @@ def from_numpy(array: Any) -> Tensor:
     if not hasattr(array, "__array_interface__") or not hasattr(array, "base") or isinstance(array, float):
         raise TypeError(f"expected np.ndarray (got {type(array).__name__})")
     shared: Tensor = _C._from_buffer(array)
-    return shared
+    # A write to a file that is mapped for reading would end the process.
+    return _C._make_read_only(shared) if _is_mapped_for_reading(array) else shared
+
+
+def _is_mapped_for_reading(array: Any) -> bool:
+    while is_ndarray(array):
+        array = array.base
+    owner = array.obj if isinstance(array, memoryview) else array
+    return isinstance(owner, mmap.mmap) and memoryview(owner).readonly
 
 
 def as_tensor(data: Any, dtype: _dtypes.dtype | None = None, device: Any = None) -> Tensor:

@@ -27,13 +27,16 @@ def to_dlpack(tensor: Tensor) -> Any:
 def frombuffer(
     buffer: Any, *, dtype: _dtypes.dtype, count: int = -1, offset: int = 0, requires_grad: bool = False
 ) -> Tensor:
-    """`count` elements over a buffer, from `offset` bytes on. They are copied if they are misaligned or read-only."""
+    """`count` elements over a buffer, from `offset` bytes on. They refuse writes that could not reach it."""
     data = memoryview(buffer).cast("B")
     end = len(data) if count < 0 else offset + count * dtype.itemsize
     if not 0 <= offset < end <= len(data) or (end - offset) % dtype.itemsize:
         raise ValueError(f"frombuffer: bytes {offset} to {end} of {len(data)} are not one or more elements of {dtype}")
     shared = _C._from_buffer(data[offset:end])
-    return (shared.clone() if data.readonly else shared).view(dtype).requires_grad_(requires_grad)
+    if isinstance(data.obj, bytes):
+        return shared.clone().view(dtype).requires_grad_(requires_grad)  # Nothing can tell this from sharing.
+    made = shared.view(dtype).requires_grad_(requires_grad)
+    return _C._make_read_only(made) if data.readonly or made.data_ptr() != shared.data_ptr() else made
 
 
 def asarray(

@@ -77,9 +77,9 @@ TEST(Random, UniformHalvesStayBelowOne) {
 TEST(Random, IntegersCoverAnyRangeEvenly) {
   using Limits = std::numeric_limits<int64_t>;
   Point values(6000);
-  random_integers(kTestKey, -1, 2, std::ssize(values), values.data());
+  random_integers(kTestKey, -1, 2, DType::int64, std::ssize(values), values.data());
   for (const int64_t value : {-1, 0, 1}) EXPECT_NEAR(std::ranges::count(values, value), 2000, 150);
-  random_integers(kTestKey, Limits::min(), Limits::max(), std::ssize(values), values.data());
+  random_integers(kTestKey, Limits::min(), Limits::max(), DType::int64, std::ssize(values), values.data());
   EXPECT_NEAR(std::ranges::count_if(values, [](int64_t value) { return value < 0; }), 3000, 150);
 }
 

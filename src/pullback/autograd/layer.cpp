@@ -73,6 +73,8 @@ void note_aliasing(const Call& call, TensorList results, const Floor& floor) {
 Tensors write_in_place(const Call& call, const Floor& floor, const Demand& demand) {
   const Tensor& target = call.input(0);
   check_writable(target, demand.history);
+  if (const char* what = target.impl()->storage->read_only())
+    fail("{}_: cannot write to {}", call.op.public_name(), what);
   if (demand.lacks_rule || (demand.tangents && (call.op.forward != Forward::linear || !call.op.has_pullback(0)))) {
     return compute_then_copy(call, [&](Args args) { return dispatch({call.op, args}); });
   }

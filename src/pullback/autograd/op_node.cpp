@@ -70,7 +70,10 @@ void OpNode::save(Reads reads, Args args, TensorList results) {
   for (uint32_t rest = reads.bits; rest != 0; rest &= rest - 1) {
     const size_t position = std::countr_zero(rest);
     if (position < Reads::kFirstResult) {
-      for (const Tensor& tensor : args[position].tensors()) saved_.emplace_back(tensor, SavedTensor::Reader::op);
+      for (const Tensor& tensor : args[position].tensors()) {
+        saved_.emplace_back(tensor, SavedTensor::Reader::op);
+        if ((op_.preserved_arguments >> position & 1U) != 0) saved_.back().preserve(tensor);
+      }
     } else {
       const auto index = static_cast<uint32_t>(position - Reads::kFirstResult);
       saved_.emplace_back(

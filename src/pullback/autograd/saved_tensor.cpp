@@ -4,6 +4,8 @@
 #include "pullback/autograd/history.h"
 #include "pullback/autograd/tangent.h"
 #include "pullback/core/layers.h"
+#include "pullback/core/snapshot.h"
+#include "pullback/sym/shape_math.h"
 
 namespace pullback::autograd {
 namespace {
@@ -103,19 +105,47 @@ detail::SavedTensor::SavedTensor(const Tensor& tensor, Reader reader, std::optio
   }
 }
 
+struct detail::SavedTensor::Preserved {
+  std::shared_ptr<pullback::detail::Snapshot> snapshot;
+  Geometry geometry;
+  DType dtype;
+
+  /// Undefined unless the tensor has been written to.
+  Tensor copy() const {
+    auto [storage, first_byte] = snapshot->copy();
+    if (!storage) return {};
+    Geometry moved{geometry.shape, geometry.strides, geometry.offset - first_byte / item_size(dtype)};
+    return Tensor(make_ref<pullback::detail::TensorImpl>(std::move(storage), std::move(moved), dtype, Device::cpu));
+  }
+};
+
+void detail::SavedTensor::preserve(const Tensor& tensor) {
+  if (tensor.impl()->wrapper || tensor.device() != Device::cpu) return;
+  const Geometry& geometry = tensor.geometry();
+  const SymInt span = memory_span(geometry.shape, geometry.strides);
+  if (span.is_symbolic() || span == 0) return;
+  const int64_t size = item_size(tensor.dtype()), begin = geometry.offset.value() * size;
+  preserved_ = std::make_shared<Preserved>(Preserved{
+      pullback::detail::Snapshot::of(*tensor.impl()->storage, begin, begin + span.value() * size), geometry,
+      tensor.dtype()});
+  history_ = gradient_edge(tensor);
+  if (tensor.impl()->tangent) tangent_ = detail::tangent_to_save(tensor);
+}
+
 Tensor detail::SavedTensor::unpack(Node* owner, bool with_history) const {
-  Tensor tensor = held_;
-  if (form_ == Form::packed) {
+  Tensor tensor = preserved_ ? preserved_->copy() : Tensor();
+  const bool is_copy = tensor.defined();
+  if (!is_copy && form_ == Form::packed) {
     tensor = packed_->unpack();
-  } else {
-    if (form_ == Form::leaf) tensor = static_cast<Accumulator&>(*history_.node).leaf();
+  } else if (!is_copy) {
+    tensor = form_ == Form::leaf ? static_cast<Accumulator&>(*history_.node).leaf() : held_;
     if (!tensor.defined()) return tensor;
     if (tensor.impl()->storage->version() != version_) [[unlikely]] {
       detail::refuse_modified(tensor, owner != nullptr ? owner->name() : "a checkpoint", version_);
     }
   }
   const bool whole = form_ == Form::itself || (form_ == Form::leaf && tensor.impl()->history.node == history_.node);
-  if (whole || (!with_history && !tangent_)) return tensor;
+  if ((whole && !is_copy) || (!with_history && !tangent_)) return tensor;
   tensor = detail::without_history(tensor);
   if (is_output_ || history_.node)
     detail::set_history(tensor, {is_output_ ? Ref(owner) : history_.node, history_.index});

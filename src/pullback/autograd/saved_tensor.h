@@ -86,6 +86,9 @@ class SavedTensor {
   /// `output` is its number if the tensor is an output of the node that saves it. The tensor may be undefined.
   SavedTensor(const Tensor& tensor, Reader reader, std::optional<uint32_t> output = {});
 
+  /// Makes a later write to `tensor`, which is what was saved, first copy it instead of spoiling it.
+  void preserve(const Tensor& tensor);
+
   /// Throws if the tensor has been written to since. `owner` is the node that saved it, and may be null for an input.
   /// Without `with_history` the result may be detached, which is cheaper.
   Tensor unpack(Node* owner, bool with_history) const;
@@ -94,12 +97,14 @@ class SavedTensor {
   const pullback::detail::Storage* storage() const { return held_.defined() ? held_.impl()->storage.get() : nullptr; }
 
  private:
+  struct Preserved;
   enum class Form : uint8_t { itself, detached, leaf, packed };
 
   Tensor held_;
   Ref<Packed> packed_;
   Edge history_;  ///< For an output, only the index.
   Ref<Tangent> tangent_;
+  std::shared_ptr<const Preserved> preserved_;
   uint32_t version_ = 0;
   Form form_ = Form::itself;
   bool is_output_ = false;

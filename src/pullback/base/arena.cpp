@@ -38,7 +38,7 @@ std::byte* Arena::allocate(size_t bytes) {
   if (size > bytes) insert_free(block + bytes, size - bytes);
   live_bytes_ += bytes;
   note_use(block, bytes);
-  if (bytes >= kHugeBlockBytes && !size_recurs(bytes)) one_off_blocks_.insert(block);
+  if (bytes >= kHugeBlockBytes && size_recurs(bytes)) recurring_blocks_.insert(block);
   return block;
 }
 
@@ -46,7 +46,7 @@ void Arena::deallocate(std::byte* block, size_t bytes) {
   live_bytes_ -= bytes;
   if (bytes >= kHugeBlockBytes) {
     huge_sizes_freed_[bytes] = now_();
-    if (one_off_blocks_.erase(block) > 0) release_pages(block, bytes, false);
+    if (recurring_blocks_.erase(block) == 0) release_pages(block, bytes, false);
   }
   // Two mappings may happen to touch, but a block must not span them: they are unmapped one by one.
   if (const auto next = free_by_address_.find(block + bytes);
@@ -71,6 +71,7 @@ void Arena::release_idle_pages() {
 
 void Arena::trim() {
   huge_sizes_freed_.clear();
+  recurring_blocks_.clear();
   unmap_free_segments();
   const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
   for (const auto& [block, bytes] : free_by_address_) {

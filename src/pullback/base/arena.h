@@ -36,7 +36,7 @@ class Arena {
 
   /// To be called about once a second.
   void release_idle_pages();
-  /// Returns the pages of all free blocks to the system.
+  /// Returns the pages of all free blocks to the system, and forgets which sizes recur.
   void trim();
 
   size_t live_bytes() const { return live_bytes_; }
@@ -75,7 +75,7 @@ class Arena {
   FreeBlocks free_by_address_;
   std::set<std::pair<size_t, std::byte*>> free_by_size_;
   std::map<size_t, Clock::time_point> huge_sizes_freed_;
-  std::set<std::byte*> one_off_blocks_;  ///< Live huge blocks whose size has not recurred.
+  std::set<std::byte*> recurring_blocks_;  ///< Live huge blocks whose size had been used before.
   size_t live_bytes_ = 0;
   size_t resident_pages_ = 0;
 };

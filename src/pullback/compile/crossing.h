@@ -5,7 +5,7 @@
 
 #include "pullback/autograd/saved_tensor.h"
 #include "pullback/compile/plan.h"
-#include "pullback/compile/snapshot.h"
+#include "pullback/core/snapshot.h"
 
 namespace pullback::capture {
 

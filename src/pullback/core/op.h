@@ -27,6 +27,7 @@ struct OpDefinition {
   bool (*kernel_applies)(Args) = nullptr;  ///< Null means always.
 
   SmallVector<Pullback, 3> pullbacks;
+  uint32_t preserved_arguments = 0;          ///< A mask of those that may be written to after they are saved.
   size_t differentiable_results = SIZE_MAX;  ///< Later results only serve the pullbacks.
   bool detaches = false;                     ///< Its views share memory with their source, but no history.
   Forward forward = Forward::none;

@@ -162,6 +162,10 @@ class OpBuilder {
     op_.value_check = {position, [](Args args) -> bool { return call_unboxed(+Rule{}, args); }};
     return checks_values();
   }
+  /// For an argument that a pullback reads although PyTorch's does not, so that programs may write to it.
+  OpBuilder& preserves(size_t position) {
+    return set(op_.preserved_arguments, op_.preserved_arguments | 1U << position);
+  }
   OpBuilder& bound_to_process() { return set(op_.is_bound_to_process, true); }
 
   /// Offers `name_` in Python. The kernel, if there is one, must allow its result to be its first argument.

@@ -24,7 +24,7 @@ struct CaptureState {
   std::atomic<uint32_t> exposures = 0;
   int32_t value = 0;                                ///< The promiser's name for what it will hold.
   std::atomic<const Recorder*> promiser = nullptr;  ///< Who is to supply the memory, if it is still to come.
-  /// To be taken before the next write, because a backward pass will recompute other values from these elements.
+  /// To be taken before the next write, because a backward pass will need these elements as they are.
   std::weak_ptr<Snapshot> snapshot;
   std::atomic<bool> awaits_snapshot = false;
   std::atomic<bool> promised = false;
@@ -86,6 +86,11 @@ class Storage final : public RefCounted {
   bool is_inference() const { return inference_; }
   CaptureState& capture() const { return root_->capture_; }
 
+  /// Makes every op that would write to it throw. `what` is a literal that says what the tensor is, and what to do.
+  void make_read_only(const char* what) { root_->read_only_ = what; }
+  /// What `make_read_only` was given, or null.
+  const char* read_only() const { return root_->read_only_; }
+
   /// Counts writes, so that autograd can tell when a saved tensor has changed.
   uint32_t version() const { return counter_->version_.load(std::memory_order_relaxed); }
   void bump_version() {
@@ -107,6 +112,7 @@ class Storage final : public RefCounted {
   std::byte* data_ = nullptr;
   size_t bytes_ = 0;
   std::shared_ptr<void> owner_;
+  const char* read_only_ = nullptr;
   CaptureState capture_;
   std::atomic<uint32_t> version_ = 0;
   std::atomic<uint32_t> pins_ = 0;

@@ -102,7 +102,8 @@ bool is_exclusive(const Tensor& tensor) {
   // it let go at any time, so the count is read first.
   const uint32_t count = impl.storage->use_count();
   const uint32_t holders = (impl.base ? 2 : 1) + (impl.storage->capture().promiser != nullptr ? 1 : 0);
-  return alone && !impl.wrapper && !impl.storage->is_borrowed() && count == holders;
+  return alone && !impl.wrapper && !impl.storage->is_borrowed() && impl.storage->read_only() == nullptr &&
+         count == holders;
 }
 
 }  // namespace detail

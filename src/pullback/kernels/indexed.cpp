@@ -141,21 +141,21 @@ void gather_elements(const LoopNest& nest, T* out, const T* source, const Jumps&
   });
 }
 
-template <bool Accumulate, class T>
-void land(T& target, T value) {
-  if constexpr (!Accumulate) {
-    target = value;
-  } else if constexpr (std::is_integral_v<T>) {
-    target = static_cast<T>(static_cast<uint64_t>(target) + static_cast<uint64_t>(value));  // Wraps on overflow.
+template <class T>
+T sum_of(T a, T b) {
+  if constexpr (std::is_integral_v<T>) {
+    return static_cast<T>(static_cast<uint64_t>(a) + static_cast<uint64_t>(b));  // Wraps on overflow.
   } else {
-    target = static_cast<T>(target + value);
+    return a + b;
   }
 }
 
-/// Every thread walks all the rows, and writes the parts that fall in the pages of `target` that it owns. Each element
-/// so gets its writes from one thread, in order, however the rows overlap.
-template <bool Accumulate, class T>
-void scatter_rows(const LoopNest& nest, T* target, const T* values, const Jumps& jumps) {
+// Each scatter calls `land(offset in the target, offset in the values)` for every point.
+
+/// Every thread walks all the rows, and writes the parts that fall in the pages of the target that it owns. Each
+/// element so gets its writes from one thread, in order, however the rows overlap.
+template <class Land>
+void scatter_rows(const LoopNest& nest, const Jumps& jumps, const Land& land) {
   constexpr int64_t kPage = 1024;
   constexpr int64_t kShortestSharedRow = 64;
   const int64_t points = count_points(nest);
@@ -163,37 +163,36 @@ void scatter_rows(const LoopNest& nest, T* target, const T* values, const Jumps&
   parallel_region(static_cast<int>(std::min<int64_t>(wanted, num_threads())), [&](int thread, int threads) {
     for_each_run(nest, 0, points, [&](const Offsets& at, int64_t count) {
       const int64_t start = at[kIndexed] + jumps.data()[at[kJumps]] * jumps.scale();
-      T* to = target + start;
-      const T* from = values + at[kDense];
+      const int64_t from = at[kDense];
+      const Land local = land;  // Its pointers stay in registers, though the stores might alias the original.
       for (int64_t page = start / kPage; page * kPage < start + count; ++page) {
         if (threads > 1 && page % threads != thread) continue;
         const int64_t begin = std::max<int64_t>(page * kPage - start, 0);
         const int64_t end = std::min((page + 1) * kPage - start, count);
 #pragma omp simd
-        for (int64_t i = begin; i < end; ++i) land<Accumulate>(to[i], from[i]);
+        for (int64_t i = begin; i < end; ++i) local(start + i, from + i);
       }
     });
   });
 }
 
-template <bool Accumulate, class T>
-void scatter_in_order(const LoopNest& nest, T* target, const T* values, const int64_t* jumps, int64_t scale) {
+template <class Land>
+void scatter_in_order(const LoopNest& nest, const Offsets& origin, const Jumps& jumps, const Land& land) {
   for_each_run(nest, 0, count_points(nest), [&](const Offsets& at, int64_t count) {
     const Loop inner = nest.front();
-    T* to = target + at[kIndexed];
-    const T* from = values + at[kDense];
-    const int64_t* jump = jumps + at[kJumps];
-    for (int64_t i = 0; i < count; ++i) {
-      land<Accumulate>(
-          to[i * inner.strides[kIndexed] + jump[i * inner.strides[kJumps]] * scale], from[i * inner.strides[kDense]]);
-    }
+    const Land local = land;
+    const int64_t to = origin[kIndexed] + at[kIndexed], from = origin[kDense] + at[kDense], scale = jumps.scale();
+    const int64_t* jump = jumps.data() + origin[kJumps] + at[kJumps];
+    for (int64_t i = 0; i < count; ++i)
+      local(
+          to + i * inner.strides[kIndexed] + jump[i * inner.strides[kJumps]] * scale, from + i * inner.strides[kDense]);
   });
 }
 
 /// If lines stay apart, threads share the outermost loop that moves from line to line.
-template <bool Accumulate, class T>
-void scatter_elements(const LoopNest& nest, T* target, const T* values, const Jumps& jumps, bool lines_apart) {
-  if (moves_rows(nest.front())) return scatter_rows<Accumulate>(nest, target, values, jumps);
+template <class Land>
+void scatter_elements(const LoopNest& nest, const Jumps& jumps, bool lines_apart, const Land& land) {
+  if (moves_rows(nest.front())) return scatter_rows(nest, jumps, land);
   size_t shared = nest.size() - 1;
   while (shared > 0 && nest[shared].strides[kIndexed] == 0) --shared;
   const Loop& loop = nest[shared];
@@ -202,9 +201,17 @@ void scatter_elements(const LoopNest& nest, T* target, const T* values, const Ju
   parallel_for(loop.size, grain, [&](int64_t begin, int64_t end) {
     LoopNest part = nest;
     part[shared].size = end - begin;
-    scatter_in_order<Accumulate>(part, target + begin * loop.strides[kIndexed], values + begin * loop.strides[kDense],
-                                 jumps.data() + begin * loop.strides[kJumps], jumps.scale());
+    const Offsets origin = {begin * loop.strides[kDense], begin * loop.strides[kIndexed], begin * loop.strides[kJumps]};
+    scatter_in_order(part, origin, jumps, land);
   });
+}
+
+/// One more than the largest offset that a point can have in the indexed operand.
+int64_t indexed_span(Extents shape, const Strided& indexed, const Indices& indices) {
+  int64_t span = 1;
+  for (size_t axis = 0; axis < shape.size(); ++axis) span += (shape[axis] - 1) * indexed.strides[axis];
+  for (const IndexArray& array : indices.arrays) span += (array.axis_size - 1) * array.axis_stride;
+  return span;
 }
 
 bool has_no_points(Extents shape) { return std::ranges::find(shape, 0) != shape.end(); }
@@ -225,8 +232,21 @@ void scatter(Extents shape, const Strided& target, const Strided& values, const 
   const Jumps jumps(shape, indices);
   const LoopNest nest = make_indexed_nest(shape, values, target, jumps);
   visit_dtype(target.dtype, [&]<class T>(T) {
-    const auto kernel = accumulate ? scatter_elements<true, T> : scatter_elements<false, T>;
-    kernel(nest, static_cast<T*>(target.data), static_cast<const T*>(values.data), jumps, indices.keeps_lines_apart);
+    auto* const out = static_cast<T*>(target.data);
+    const auto* const in = static_cast<const T*>(values.data);
+    const auto run = [&](const auto& land) { scatter_elements(nest, jumps, indices.keeps_lines_apart, land); };
+    if (!accumulate) {
+      run([=](int64_t to, int64_t from) { out[to] = in[from]; });
+    } else if constexpr (is_half(dtype_of<T>)) {
+      // A sum in a half would stop growing after a few hundred terms. Only the elements that get terms are touched.
+      const Scratch<float> memory(indexed_span(shape, target, indices));
+      float* const sums = memory.data();
+      run([=](int64_t to, int64_t) { sums[to] = out[to]; });
+      run([=](int64_t to, int64_t from) { sums[to] += in[from]; });
+      run([=](int64_t to, int64_t) { out[to] = T(sums[to]); });
+    } else {
+      run([=](int64_t to, int64_t from) { out[to] = sum_of(out[to], in[from]); });
+    }
   });
 }
 

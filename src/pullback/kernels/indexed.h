@@ -29,7 +29,7 @@ struct Indices {
 void gather(Extents shape, const Strided& out, const Strided& source, const Indices& indices);
 
 /// target[p + indices(p)] = values[p], or += if `accumulate`. Writes to one element land in the order of the loop nest,
-/// for any number of threads. The two dtypes are equal.
+/// for any number of threads. Halves are summed in float32 and rounded once. The two dtypes are equal.
 void scatter(Extents shape, const Strided& target, const Strided& values, const Indices& indices, bool accumulate);
 
 /// Writes the coordinates of the first `count` true elements of a contiguous mask with at least one axis, in order.

@@ -7,6 +7,7 @@
 #include <functional>
 #include <limits>
 #include <type_traits>
+#include <vector>
 
 #include "pullback/base/parallel.h"
 #include "pullback/base/scratch.h"
@@ -20,7 +21,7 @@ namespace {
 
 /// Neighbouring lines are copied together, so that those which interleave in memory use up each cache line.
 constexpr int64_t kLinesPerBlock = 16;
-constexpr int64_t kMostBlockElements = 1 << 18;
+constexpr int64_t kMostBlockElements = 1 << 18;  ///< A longer line is copied alone, and if possible in pieces.
 
 /// Copies between lines in a buffer and those of a tensor, where rows are lines.
 void copy_lines(Converter convert, int64_t lines, int64_t length, const Strided& to, const Strided& from) {
@@ -36,10 +37,20 @@ void copy_lines(Converter convert, int64_t lines, int64_t length, const Strided&
   }
 }
 
-/// Calls `body(values, out_offset)` for each line, with its values copied to a buffer of `T` that the body may change.
-/// If it `Replaces` them, they are then copied to `out`. `cost` is the body's work for each element, in copies.
+/// Part of a line, copied to a buffer.
+template <class T>
+struct LinePiece {
+  std::span<T> values;
+  int64_t first;   ///< The position of `values` in the line.
+  int64_t offset;  ///< Of the line in the output.
+  bool is_last;
+};
+
+/// Calls `body(piece)` for the pieces of each line in order, which have `most` values or fewer. Each thread has its own
+/// copy of the body, which may so carry state along a line. If it `Replaces` the values, they are then copied to `out`.
+/// `cost` is the body's work for each element, in copies.
 template <class T, bool Replaces = false, class Body>
-void for_each_line(Extents shape, int64_t axis, const Strided& out, const Strided& input, int64_t cost,
+void for_each_line(Extents shape, int64_t axis, const Strided& out, const Strided& input, int64_t cost, int64_t most,
                    const Body& body) {
   const int64_t length = shape[axis];
   if (length == 0) return;
@@ -51,20 +62,27 @@ void for_each_line(Extents shape, int64_t axis, const Strided& out, const Stride
   const Offsets next = nest.front().strides;
   const int64_t block = std::clamp<int64_t>(kMostBlockElements / length, 1, kLinesPerBlock);
   // One more cache line keeps the lines from competing for a set.
-  const std::array<int64_t, 2> in_buffer = {length + 16, 1};
+  const std::array<int64_t, 2> in_buffer = {std::min(length, most) + 16, 1};
   const std::array in_out = {next[0], out.strides[axis]}, in_input = {next[1], input.strides[axis]};
   const Converter read = converter(dtype_of<T>, input.dtype), write = converter(out.dtype, dtype_of<T>);
   parallel_for(count_points(nest), grain_for(cost * length), [&](int64_t begin, int64_t end) {
+    Body own = body;
     const Scratch<T> values(block * in_buffer[0]);
     const Strided buffer = {values.data(), dtype_of<T>, in_buffer.data()};
     for_each_run(nest, begin, end, [&](const Offsets& at, int64_t count) {
       for (int64_t first = 0; first < count; first += block) {
         const int64_t lines = std::min(block, count - first), offset = at[0] + first * next[0];
-        copy_lines(
-            read, lines, length, buffer, {element_at(input, at[1] + first * next[1]), input.dtype, in_input.data()});
-        for (int64_t i = 0; i < lines; ++i) body(std::span(&values[i * in_buffer[0]], length), offset + i * next[0]);
-        if constexpr (Replaces) {
-          copy_lines(write, lines, length, {element_at(out, offset), out.dtype, in_out.data()}, buffer);
+        for (int64_t done = 0; done < length; done += most) {
+          const int64_t size = std::min(most, length - done);
+          void* const source = element_at(input, at[1] + first * next[1] + done * in_input[1]);
+          copy_lines(read, lines, size, buffer, {source, input.dtype, in_input.data()});
+          for (int64_t i = 0; i < lines; ++i)
+            own(LinePiece<T>{
+                std::span(&values[i * in_buffer[0]], size), done, offset + i * next[0], done + size == length});
+          if constexpr (Replaces) {
+            copy_lines(
+                write, lines, size, {element_at(out, offset + done * in_out[1]), out.dtype, in_out.data()}, buffer);
+          }
         }
       }
     });
@@ -83,13 +101,16 @@ template <class Combine>
 void accumulate_lines(Extents shape, int64_t axis, const Strided& out, const Strided& input, int identity,
                       Combine combine) {
   visit_widest(input.dtype, [&]<class T>(T) {
-    for_each_line<T, true>(shape, axis, out, input, 8, [&](std::span<T> values, int64_t) {
-      std::conditional_t<std::is_integral_v<T>, uint64_t, double> total = identity;  // Integers wrap on overflow.
-      for (T& value : values) {
+    using Total = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;  // Integers wrap on overflow.
+    const auto scan = [&, carried = Total()](const LinePiece<T>& piece) mutable {
+      Total total = piece.first == 0 ? identity : carried;
+      for (T& value : piece.values) {
         total = combine(total, value);
         value = static_cast<T>(total);
       }
-    });
+      carried = total;
+    };
+    for_each_line<T, true>(shape, axis, out, input, 8, kMostBlockElements, scan);
   });
 }
 
@@ -132,37 +153,63 @@ struct SortEntry {
   }
 };
 
-/// Puts the first `count` entries of a line's order at the start of `entries`, which has room for the whole line.
 template <class T>
-void sort_front(std::span<T> values, bool descending, int64_t count, SortEntry* entries) {
-  const auto entry = [&](int64_t i) { return SortEntry{descending ? ~sort_key(values[i]) : sort_key(values[i]), i}; };
-  constexpr int64_t kHeapPaysBelow = 32;  // A heap wins when nearly every value loses to its top at once.
-  const int64_t length = std::ssize(values), kept = count * kHeapPaysBelow < length ? count : length;
-  for (int64_t i = 0; i < kept; ++i) entries[i] = entry(i);
-  if (kept == length) {
-    std::nth_element(entries, entries + count, entries + length);
-  } else {
-    std::make_heap(entries, entries + count);
-    T worst = values[entries->position];
-    for (int64_t i = count; i < length; ++i) {
-      if ((descending ? values[i] <= worst : values[i] >= worst) || !(entry(i) < *entries)) continue;
-      std::pop_heap(entries, entries + count);
-      entries[count - 1] = entry(i);
-      std::push_heap(entries, entries + count);
-      worst = values[entries->position];
-    }
-  }
-  std::sort(entries, entries + count);
+SortEntry sort_entry(T value, int64_t position, bool descending) {
+  return {descending ? ~sort_key(value) : sort_key(value), position};
 }
+
+/// The first few entries of a line's order, in a heap. That wins when nearly every value loses to its top at once.
+template <class T>
+class FrontOfLine {
+ public:
+  FrontOfLine(int64_t count, bool descending) : count_(count), descending_(descending) {}
+
+  /// After the last piece of a line, the entries are sorted.
+  void add(const LinePiece<T>& piece) {
+    if (piece.first == 0) heap_.clear();
+    const auto entry = [&](int64_t i) {
+      return Entry{sort_entry(piece.values[i], piece.first + i, descending_), piece.values[i]};
+    };
+    int64_t i = 0;
+    for (; i < std::ssize(piece.values) && std::ssize(heap_) < count_; ++i) {
+      heap_.push_back(entry(i));
+      std::push_heap(heap_.begin(), heap_.end());
+    }
+    for (T worst = heap_[0].value; i < std::ssize(piece.values); ++i) {
+      if ((descending_ ? piece.values[i] <= worst : piece.values[i] >= worst) || !(entry(i) < heap_[0])) continue;
+      std::pop_heap(heap_.begin(), heap_.end());
+      heap_.back() = entry(i);
+      std::push_heap(heap_.begin(), heap_.end());
+      worst = heap_[0].value;
+    }
+    if (piece.is_last) std::sort(heap_.begin(), heap_.end());
+  }
+
+  int64_t position(int64_t rank) const { return heap_[rank].position; }
+
+ private:
+  struct Entry : SortEntry {
+    T value;
+  };
+
+  int64_t count_;
+  bool descending_;
+  std::vector<Entry> heap_;
+};
 
 }  // namespace
 
 void arg_extreme(bool largest, Extents shape, int64_t axis, const Strided& positions, const Strided& input) {
   visit_widest(input.dtype, [&]<class T>(T) {
     const Folds<T> folds = folds_for<T>(largest ? Reduction::max : Reduction::min);
-    for_each_line<T>(shape, axis, positions, input, 2, [&](std::span<T> values, int64_t offset) {
-      static_cast<int64_t*>(positions.data)[offset] = first_extreme(folds, largest, values);
-    });
+    const auto search = [&, best = T()](const LinePiece<T>& piece) mutable {
+      const int64_t place = first_extreme(folds, largest, piece.values);
+      const T found = piece.values[place];
+      if (piece.first > 0 && (std::isnan(best) || (largest ? found <= best : found >= best))) return;
+      best = found;
+      static_cast<int64_t*>(positions.data)[piece.offset] = piece.first + place;
+    };
+    for_each_line<T>(shape, axis, positions, input, 2, kMostBlockElements, search);
   });
 }
 
@@ -175,14 +222,28 @@ void cumulative_product(Extents shape, int64_t axis, const Strided& out, const S
 }
 
 void arg_select(Extents shape, int64_t axis, const Strided& ranks, const Strided& input) {
-  visit_widest(input.dtype, [&]<class T>(T) {
-    for_each_line<T>(shape, axis, ranks, input, 16, [&](std::span<T> values, int64_t offset) {
-      const Scratch<SortEntry> entries(shape[axis]);
-      for (int64_t i = 0; i < shape[axis]; ++i) entries[i] = {sort_key(values[i]), i};
-      int64_t& rank = static_cast<int64_t*>(ranks.data)[offset];
-      rank = std::clamp<int64_t>(rank, 0, shape[axis] - 1);
-      std::nth_element(entries.data(), entries.data() + rank, entries.data() + shape[axis]);
-      rank = entries[rank].position;
+  const int64_t length = shape[axis];
+  visit_dtype(input.dtype, [&]<class Element>(Element) {
+    // Integers stay as narrow as they are.
+    using T = std::conditional_t<is_half(dtype_of<Element>), float, Element>;
+    using Key = std::conditional_t<std::is_integral_v<T>, T, int64_t>;
+    const auto key_of = [](T value) -> Key {
+      if constexpr (std::is_integral_v<T>) {
+        return value;
+      } else {
+        return sort_key(value);
+      }
+    };
+    for_each_line<T>(shape, axis, ranks, input, 16, length, [&](const LinePiece<T>& line) {
+      const Scratch<Key> keys(length);
+      std::ranges::transform(line.values, keys.data(), key_of);
+      int64_t& result = static_cast<int64_t*>(ranks.data)[line.offset];
+      const int64_t rank = std::clamp<int64_t>(result, 0, length - 1);
+      std::nth_element(keys.data(), keys.data() + rank, keys.data() + length);
+      // Equal values rank by their positions.
+      int64_t earlier = std::count(keys.data(), keys.data() + rank, keys[rank]);
+      result = 0;
+      while (key_of(line.values[result]) != keys[rank] || earlier-- > 0) ++result;
     });
   });
 }
@@ -191,11 +252,21 @@ void arg_sort(bool descending, int64_t count, Extents shape, int64_t axis, const
               const Strided& input) {
   if (count == 0) return;
   visit_widest(input.dtype, [&]<class T>(T) {
-    for_each_line<T>(shape, axis, positions, input, 32, [&](std::span<T> values, int64_t offset) {
-      const Scratch<SortEntry> entries(shape[axis]);
-      sort_front(values, descending, count, entries.data());
-      int64_t* line = static_cast<int64_t*>(positions.data) + offset;
-      for (int64_t i = 0; i < count; ++i) line[i * positions.strides[axis]] = entries[i].position;
+    const int64_t length = shape[axis], step = positions.strides[axis];
+    auto* const out = static_cast<int64_t*>(positions.data);
+    if (constexpr int64_t kHeapPaysBelow = 32; count * kHeapPaysBelow < length) {
+      const auto choose = [&, front = FrontOfLine<T>(count, descending)](const LinePiece<T>& piece) mutable {
+        front.add(piece);
+        for (int64_t i = 0; piece.is_last && i < count; ++i) out[piece.offset + i * step] = front.position(i);
+      };
+      return for_each_line<T>(shape, axis, positions, input, 32, kMostBlockElements, choose);
+    }
+    for_each_line<T>(shape, axis, positions, input, 32, length, [&](const LinePiece<T>& line) {
+      const Scratch<SortEntry> entries(length);
+      for (int64_t i = 0; i < length; ++i) entries[i] = sort_entry(line.values[i], i, descending);
+      std::nth_element(entries.data(), entries.data() + count, entries.data() + length);
+      std::sort(entries.data(), entries.data() + count);
+      for (int64_t i = 0; i < count; ++i) out[line.offset + i * step] = entries[i].position;
     });
   });
 }

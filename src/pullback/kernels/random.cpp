@@ -102,16 +102,19 @@ void random_normal(RandomKey key, DType dtype, int64_t count, void* out) {
   (dtype == DType::float64 ? draw_reals<double> : draw_reals<float>)(key, true, dtype, count, out);
 }
 
-void random_integers(RandomKey key, int64_t low, int64_t high, int64_t count, int64_t* out) {
+void random_integers(RandomKey key, int64_t low, int64_t high, DType dtype, int64_t count, void* out) {
   // The range times a fraction of 128 bits, which leaves a bias below 2^-64 for any range without rejecting draws.
   const __uint128_t range = static_cast<uint64_t>(high) - static_cast<uint64_t>(low);
+  const Converter convert = converter(dtype, DType::int64);
   for_each_random_batch<4>(key, count, [&](int64_t first, int64_t size, const uint32_t* words) {
+    int64_t values[kRandomBatch];
     for (int64_t i = 0; i < size; ++i, words += 4) {
       const uint64_t lower = words[0] | uint64_t{words[1]} << 32;
       const uint64_t upper = words[2] | uint64_t{words[3]} << 32;
       const auto above_low = static_cast<uint64_t>((range * upper + (range * lower >> 64)) >> 64);
-      out[first + i] = static_cast<int64_t>(static_cast<uint64_t>(low) + above_low);
+      values[i] = static_cast<int64_t>(static_cast<uint64_t>(low) + above_low);
     }
+    convert(1, size, {element_at({out, dtype}, first), 0, 1}, {values, 0, 1});
   });
 }
 

@@ -21,7 +21,7 @@ void random_uniform(RandomKey key, DType dtype, int64_t count, void* out);
 void random_normal(RandomKey key, DType dtype, int64_t count, void* out);
 
 /// Uniform in [low, high), which is not empty.
-void random_integers(RandomKey key, int64_t low, int64_t high, int64_t count, int64_t* out);
+void random_integers(RandomKey key, int64_t low, int64_t high, DType dtype, int64_t count, void* out);
 
 /// True with the given probability.
 void random_bernoulli(RandomKey key, double probability, int64_t count, bool* out);

@@ -6,6 +6,7 @@
 
 #include "pullback/base/error.h"
 #include "pullback/base/parallel.h"
+#include "pullback/kernels/log_sum.h"
 #include "pullback/kernels/loops/loop_nest.h"
 #include "pullback/kernels/simd/dispatch.h"
 
@@ -83,8 +84,11 @@ HWY_FLATTEN T cross_entropy_row(int64_t width, T* log_sum, const T* logits, T ta
 
 template <class T>
 HWY_FLATTEN void cross_entropy_backward_row(int64_t width, T* out, T grad, const T* logits, T log_sum, int64_t target) {
-  const auto shift = simd::broadcast(log_sum);
-  const auto scale = simd::broadcast(grad);
+  const bool sums_again = is_too_coarse(log_sum);
+  const T base = sums_again ? largest_logit(width, logits) : log_sum;
+  const auto shift = simd::broadcast(base);
+  const auto scale =
+      simd::broadcast(sums_again ? grad * std::exp(-log_sum_of_exponentials(width, logits, base)) : grad);
   simd::for_each<T>(width, [&](auto at) HWY_ATTR {
     at.store(hn::Mul(math::exp_bounded(hn::Sub(at.load(logits), shift)), scale), out);
   });

@@ -54,10 +54,18 @@ Tensors native_batch_norm(const Tensor& input, const Tensor& weight, const Tenso
   return with_moments(normalized, input.detach(), axes_beside_channels(input.dim()), false, eps);
 }
 
+/// As in PyTorch, a batch of one value for each group is taken for a mistake.
+Tensor checked_group_norm(const Tensor& input, int64_t groups, const Tensor& weight, const Tensor& bias, double eps) {
+  check<ValueError>(input.dim() < 2 || element_count(input.shape().from(1)) != groups || input.shape(0) != 1,
+                    "group_norm: Expected more than 1 value per channel when training, got shape {} for {} groups",
+                    input.shape(), groups);
+  return group_norm(input, groups, weight, bias, eps);
+}
+
 const Op channel_norm_composites[] = {
     composite<rms_norm>("rms_norm", "Tensor input, int[] normalized_shape, Tensor? weight=None, float? eps=None")
         .layer(),
-    composite<group_norm>(
+    composite<checked_group_norm>(
         "group_norm", "Tensor input, int num_groups, Tensor? weight=None, Tensor? bias=None, float eps=1e-05")
         .layer(),
     composite<instance_norm>("instance_norm",
@@ -131,6 +139,8 @@ Tensor local_response_norm(const Tensor& input, int64_t size, double alpha, doub
                     "local_response_norm: expected 3 or more dimensions and a positive size, got shape {} and {}",
                     input.shape(), size);
   if (input.sym_numel() == 0) return input;
+  if (is_half(input.dtype()))
+    return local_response_norm(input.to(DType::float32), size, alpha, beta, k).to(input.dtype());
   const Tensor squares = constant_pad(square(input).flatten(2), {0, 0, size / 2, (size - 1) / 2});
   return input / pow(k + alpha * avg_pool2d(squares, {size, 1}, {.stride = {1}}).reshape(input.shape()), beta);
 }

@@ -1,5 +1,6 @@
 #include "pullback/ops/composing.h"
 
+#include "pullback/ops/arithmetic.h"
 #include "pullback/ops/copy.h"
 #include "pullback/ops/creation.h"
 #include "pullback/ops/pointwise.h"
@@ -54,6 +55,11 @@ Tensor checked_slices(std::string_view op, const Tensor& input, int64_t axis, co
         "{}: a source of shape {} does not fit an index of shape {} in dimension {} of {}", op, source.shape(),
         positions.shape(), axis, input.shape());
   return slices;
+}
+
+Tensor prediction_errors(const Tensor& input, const Tensor& target) {
+  if (input.dtype() == DType::boolean) return input.to(target.dtype()) - target;
+  return input - (target.dtype() == DType::boolean ? target.to(input.dtype()) : target);
 }
 
 Tensor reduced_loss(const Tensor& losses, std::string_view reduction) {

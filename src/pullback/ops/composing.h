@@ -53,6 +53,9 @@ Tensor trimmed(const Tensor& input, int64_t axis, SymInt front, SymInt back);
 Tensor checked_slices(std::string_view op, const Tensor& input, int64_t axis, const Tensor& positions,
                       const Tensor& source);
 
+/// input - target, where either may be bool.
+Tensor prediction_errors(const Tensor& input, const Tensor& target);
+
 /// `reduction` is "mean", "sum" or "none".
 Tensor reduced_loss(const Tensor& losses, std::string_view reduction);
 

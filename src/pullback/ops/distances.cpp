@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "pullback/core/op_builder.h"
+#include "pullback/ops/autocast.h"
 #include "pullback/ops/composing.h"
 #include "pullback/ops/factory.h"
 #include "pullback/ops/ops.h"
@@ -43,6 +44,7 @@ Tensor linalg_norm(const Tensor& input, std::optional<double> order, IntList axe
 }
 
 Tensor cdist(const Tensor& a, const Tensor& b, double p, std::string_view mode) {
+  if (is_autocasting()) return in_float32(cdist, a, b, p, mode);
   check(a.dim() >= 2 && b.dim() >= 2 && a.shape(-1) == b.shape(-1) && p >= 0,
         "cdist: expected rows of one length and p >= 0, got shapes {} and {} and p = {}", a.shape(), b.shape(), p);
   const bool always = mode == "use_mm_for_euclid_dist", if_many = mode == "use_mm_for_euclid_dist_if_necessary";

@@ -6,6 +6,7 @@
 #include "pullback/ops/copy.h"
 #include "pullback/ops/ops.h"
 #include "pullback/ops/requirements.h"
+#include "pullback/ops/slice.h"
 
 namespace pullback {
 namespace {
@@ -14,7 +15,7 @@ using namespace detail;
 
 /// The total weight in each of `count` bins, of the items that are `inside`. No weights means ones.
 Tensor bin_totals(const Tensor& bins, const Tensor& inside, const Tensor& weights, SymInt count) {
-  const Tensor terms = weights.defined() ? weights.detach().to(DType::float64) : ones({}, bins.options());
+  const Tensor terms = weights.defined() ? weights.to(DType::float64) : ones({}, bins.options());
   return index_put(expanded_zeros(count + 1, terms.options()), where(inside, bins, count), terms, true)
       .narrow(0, 0, count);
 }
@@ -26,11 +27,18 @@ Tensor bincount(const Tensor& input, const Tensor& weights, int64_t least) {
         "bincount: expected a vector, weights of its length and minlength >= 0, got shape {} and minlength {}",
         input.shape(), least);
   if (input.sym_numel() == 0) return zeros({least}, {DType::int64, input.device()});
-  require_all(ge(input, 0), "bincount: the input must not be negative");
+  require_all(ge(amin(input), 0), "bincount: the input must not be negative");
   const Scalar largest = amax(input).item();
   check_fits(largest, DType::int64);
   const SymInt count = std::max<SymInt>(least, SymInt(largest.to<int64_t>()) + 1);
-  const Tensor totals = bin_totals(input.to(DType::int64), *Operand(true), weights, count);
+  // In pieces, because indices are int64 and weights float64, which may be many times as wide as what is given.
+  const SymInt piece = std::max<SymInt>(1 << 20, 8 * count);
+  Tensor totals = expanded_zeros(count, {weights.defined() ? DType::float64 : DType::int64, input.device()});
+  for (SymInt first = 0; first < input.shape(0); first += piece) {
+    const auto part = [&](const Tensor& whole) { return slice(whole, 0, first, first + piece); };
+    totals = index_put(
+        totals, part(input), weights.defined() ? part(weights).to(DType::float64) : ones({}, totals.options()), true);
+  }
   return weights.defined() && weights.dtype() == DType::float32 ? totals.to(DType::float32) : totals;
 }
 

@@ -160,9 +160,7 @@ const Op embedding_op =
                       const Tensor kept = nonzero(ne(rows, *padding)).flatten();
                       return sparse_rows(index(rows, kept), index(values, kept), c.shape(0));
                     }
-                    // A sum in a half dtype would stop growing after a few hundred uses of one row.
-                    const Tensor wide = c.grad().to(compute_dtype(c.grad().dtype()));
-                    const Tensor values = padding ? where(ne(ids, *padding).unsqueeze(-1), wide, 0) : wide;
+                    const Tensor values = padding ? where(ne(ids, *padding).unsqueeze(-1), c.grad(), 0) : c.grad();
                     return index_put(expanded_zeros(c.shape(0), values.options()), ids, values, true);
                   })
         .batching([](const BatchedCall& b) {

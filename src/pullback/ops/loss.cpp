@@ -5,6 +5,7 @@
 #include "pullback/kernels/softmax.h"
 #include "pullback/ops/composing.h"
 #include "pullback/ops/ops.h"
+#include "pullback/ops/transcendental.h"
 
 namespace pullback {
 namespace {
@@ -47,7 +48,9 @@ const Op cross_entropy_backward_op =
         .axes([] { return "...,..._,...->..._"; })
         .spread_form([](const Tensor& grad, const Tensor& logits, const Tensor& targets, int64_t ignored,
                         const Tensor& log_sums) {
-          return (exp(logits - log_sums.unsqueeze(-1)) - target_flags(logits, targets).to(logits.dtype())) *
+          // The log-sum-exp of huge logits has been rounded, so these need not add up to 1.
+          const Tensor shares = exp(logits - log_sums.unsqueeze(-1));
+          return (shares / shares.sum(-1, true) - target_flags(logits, targets).to(logits.dtype())) *
                  where(eq(targets, ignored), 0, grad).unsqueeze(-1);
         })
         .batching(Batching::leading);
@@ -69,10 +72,10 @@ const Op cross_entropy_op =
         })
         .axes([] { return "..._,...->..."; })
         .spread_form([](const Tensor& logits, const Tensor& targets, int64_t ignored) {
-          const Tensor log_sums = logsumexp(logits, -1);
+          const Tensor largest = amax(logits.detach(), -1), excess = log(exp(logits - largest.unsqueeze(-1)).sum(-1));
           const Tensor entries =
               where(target_flags(logits, valid_classes(logits, targets, ignored)), logits, 0).sum(-1);
-          return Tensors{where(eq(targets, ignored), 0, log_sums - entries), log_sums};
+          return Tensors{where(eq(targets, ignored), 0, largest - entries + excess), largest + excess};
         })
         .checks_values(1,
                        [](const Tensor& logits, const Tensor& targets, int64_t ignored) {
@@ -81,6 +84,7 @@ const Op cross_entropy_op =
                          });
                        })
         .differentiable_results(1)
+        .preserves(0)
         .pullback(0, reads(0, 1, result(1)),
                   [](const Derivation& c) {
                     return cross_entropy_backward_op(c.grad(), c.input(0), c.input(1), c.arg<int64_t>(2), c.result(1));
@@ -187,14 +191,15 @@ Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target, const Cla
 
 Tensor mse_loss(const Tensor& input, const Tensor& target, std::string_view reduction) {
   if (is_autocasting()) return in_float32(mse_loss, input, target, reduction);
-  const Tensor errors = input - target;
-  if (!is_float_or_double(errors.dtype()) || (reduction != "mean" && reduction != "sum"))
+  const Tensor errors = prediction_errors(input, target);
+  if (!errors.is_floating_point() || (reduction != "mean" && reduction != "sum"))
     return reduced_loss(square(errors), reduction);
-  return reduction == "mean" ? sum_of_squares(errors) / errors.sym_numel() : sum_of_squares(errors);
+  const Tensor total = sum_of_squares(errors, {}, false, compute_dtype(errors.dtype()));
+  return (reduction == "mean" ? total / errors.sym_numel() : total).to(errors.dtype());
 }
 Tensor l1_loss(const Tensor& input, const Tensor& target, std::string_view reduction) {
   if (is_autocasting()) return in_float32(l1_loss, input, target, reduction);
-  return reduced_loss(abs(input - target), reduction);
+  return reduced_loss(abs(prediction_errors(input, target)), reduction);
 }
 
 }  // namespace pullback

@@ -81,7 +81,7 @@ Tensor huber_loss(const Tensor& input, const Tensor& target, std::string_view re
                   const Tensor& weight) {
   if (is_autocasting()) return in_float32(huber_loss, input, target, reduction, delta, weight);
   check(delta > 0, "huber_loss: delta must be positive, got {}", delta);
-  return in_full_precision("huber_loss", input - target, [&](const Tensor& error) {
+  return in_full_precision("huber_loss", prediction_errors(input, target), [&](const Tensor& error) {
     const Tensor near = clamp(error, -delta, delta);
     return reduced_loss(weighted_losses(near * (error - 0.5 * near), weight), reduction);
   });
@@ -154,7 +154,7 @@ Tensor gaussian_nll_loss(const Tensor& mean, const Tensor& target, const Operand
                     "gaussian_nll_loss: var of shape {} does not fit the input {}", variance->shape(), mean.shape());
   require_all(logical_not(lt(spread, 0)), Requirement::variances);
   spread = where(lt(spread, eps), spread - spread.detach() + eps, spread);
-  const Tensor losses = 0.5 * (log(spread) + square(mean - target) / spread);
+  const Tensor losses = 0.5 * (log(spread) + square(prediction_errors(mean, target)) / spread);
   return reduced_loss(full ? losses + 0.5 * std::log(2 * std::numbers::pi) : losses, reduction);
 }
 

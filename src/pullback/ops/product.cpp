@@ -174,9 +174,15 @@ void check_ranks(std::string_view op, const Tensor& a, int64_t a_rank, const Ten
         b_rank, a.shape(), b.shape());
 }
 
+/// Autocast leaves a product with a vector in the dtype that its operands share.
+Tensor vector_product(const Tensor& a, const Tensor& b) {
+  const Autocast unless_alike(a.dtype() == b.dtype() ? std::nullopt : thread_state.autocast);
+  return matmul(a, b);
+}
+
 Tensor mv(const Tensor& matrix, const Tensor& vector) {
   check_ranks("mv", matrix, 2, vector, 1);
-  return matmul(matrix, vector);
+  return vector_product(matrix, vector);
 }
 
 Tensor scaled_term(const Tensor& term, Scalar factor) {
@@ -285,7 +291,7 @@ Tensor bmm(const Tensor& input, const Tensor& other) {
 
 Tensor dot(const Tensor& input, const Tensor& other) {
   check_ranks("dot", input, 1, other, 1);
-  return matmul(input, other);
+  return vector_product(input, other);
 }
 
 Tensor outer(const Tensor& input, const Tensor& other) {

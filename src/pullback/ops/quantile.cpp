@@ -3,6 +3,7 @@
 #include "pullback/core/op_builder.h"
 #include "pullback/kernels/lines.h"
 #include "pullback/ops/along_axis.h"
+#include "pullback/ops/autocast.h"
 #include "pullback/ops/composing.h"
 #include "pullback/ops/ops.h"
 #include "pullback/ops/requirements.h"
@@ -91,6 +92,7 @@ Tensor between_ranks(const Tensor& sorted, const Tensor& ranks, std::string_view
 template <bool skips_nan>
 Tensor quantile(const Tensor& input, const Tensor& q, std::optional<int64_t> axis, bool keepdim,
                 std::string_view method) {
+  if (is_autocasting()) return in_float32(quantile<skips_nan>, input, q, axis, keepdim, method);
   check(input.is_floating_point() && input.sym_numel() > 0 && q.dim() <= 1,
         "quantile: expected floating elements and a number or vector q, got {} of shape {} and q of shape {}",
         input.dtype(), input.shape(), q.shape());

@@ -42,7 +42,7 @@ const Op randint_op =
     draw_op("_randint", PULLBACK_DRAW ", int low, int high")
         .kernel(
             [](const Tensor& out, ShapeRef, DType, Device, uint64_t seed, uint64_t offset, int64_t low, int64_t high) {
-              kernels::random_integers({seed, offset}, low, high, out.numel(), out.data<int64_t>());
+              kernels::random_integers({seed, offset}, low, high, out.dtype(), out.numel(), out.data_ptr());
             });
 
 const Op bernoulli_op =
@@ -150,7 +150,7 @@ Tensor randint(int64_t low, int64_t high, ShapeRef shape, TensorOptions options,
   check(low < high, "randint: low must be less than high, got {} and {}", low, high);
   const DType dtype = options.dtype.value_or(DType::int64);
   for (const int64_t bound : {low, high - 1}) check_fits(bound, dtype);
-  return draw(randint_op, shape, DType::int64, options.device, generator, low, high).to(dtype);
+  return draw(randint_op, shape, dtype, options.device, generator, low, high);
 }
 
 Tensor randperm(SymInt count, TensorOptions options, Generator* generator) {

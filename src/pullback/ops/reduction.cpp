@@ -5,6 +5,7 @@
 #include "pullback/kernels/lines.h"
 #include "pullback/kernels/reduce.h"
 #include "pullback/ops/along_axis.h"
+#include "pullback/ops/autocast.h"
 #include "pullback/ops/ops.h"
 #include "pullback/sym/shape_math.h"
 
@@ -71,7 +72,7 @@ const Op sum_of_squares_op =
 Tensor tie_shares(const Derivation& c) {
   const Tensor& input = c.input(0);
   const Tensor attained = logical_or(eq(input, with_kept_axes(c, c.result(), input.shape())), isnan(input));
-  return attained / sum_op(attained, c.arg<IntList>(1), true, input.dtype());
+  return attained / sum_op(attained, c.arg<IntList>(1), true, compute_dtype(input.dtype()));
 }
 
 template <Reduction kind>
@@ -86,7 +87,7 @@ const Op amin_op = extreme<Reduction::min>("_amin");
 
 /// Multiplies halves together until one element is left. Unlike result / input, its derivatives are right at zeros.
 Tensor product_by_halving(const Tensor& input, IntList axes, bool keepdim, DType dtype) {
-  Tensor product = to(input, {.dtype = dtype}, MemoryFormat::preserve, true);
+  Tensor product = to(input, {.dtype = is_half(dtype) ? DType::float32 : dtype}, MemoryFormat::preserve, true);
   for (const int64_t axis : axes) {
     if (product.shape(axis) == 0) product = product.sum(axis, true) + 1;
     while (product.shape(axis) > 1) {
@@ -95,7 +96,7 @@ Tensor product_by_halving(const Tensor& input, IntList axes, bool keepdim, DType
       product = cat({parts[0] * parts[1], parts[2]}, axis);
     }
   }
-  return product.reshape(reduced_shape(input.shape(), axes, keepdim));
+  return product.reshape(reduced_shape(input.shape(), axes, keepdim)).to(dtype);
 }
 
 const Op prod_op = reduction<Reduction::product>("_prod").decomposition<product_by_halving>();
@@ -191,6 +192,7 @@ Tensor sum(const Tensor& input, IntList axes, bool keepdim, std::optional<DType>
 }
 
 Tensor prod(const Tensor& input, IntList axes, bool keepdim, std::optional<DType> dtype) {
+  if (is_autocasting() && !dtype) return in_float32(prod, input, axes, keepdim, dtype);
   return reduce_to_total(prod_op, input, axes, keepdim, dtype);
 }
 

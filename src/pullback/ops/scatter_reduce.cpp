@@ -98,6 +98,10 @@ Tensor scatter_reduce(const Tensor& input, int64_t axis, const Tensor& index, co
                       std::string_view reduce, bool include_self) {
   check(source.dtype() == input.dtype(), "scatter_reduce: the input is {}, but the source {}", input.dtype(),
         source.dtype());
+  if (is_half(input.dtype()) && (reduce == "mean" || reduce == "prod")) {
+    return scatter_reduce(input.to(DType::float32), axis, index, source.to(DType::float32), reduce, include_self)
+        .to(input.dtype());
+  }
   return along_axis(input, axis, [&](const Tensor& x, int64_t along) {
     if (index.sym_numel() == 0) return x.clone();
     const Tensor places = index.dim() == 0 ? index.unsqueeze(0) : index;

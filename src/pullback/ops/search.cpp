@@ -99,7 +99,7 @@ Distinct unique(const Tensor& input, std::optional<int64_t> axis, bool consecuti
   const Tensor changes = any(ne(trimmed(sorted, 0, 1, 0), trimmed(sorted, 0, 0, 1)), 1);
   const Tensor is_first = constant_pad(changes, {count == 0 ? 0 : 1, 0}, true);
   const Tensor starts = nonzero(is_first).flatten();
-  return {index_select(input.detach(), *axis, index(order, starts)), index_put(order, order, cumsum(is_first, 0) - 1),
+  return {index_select(input, *axis, index(order, starts)), index_put(order, order, cumsum(is_first, 0) - 1),
           diff(constant_pad(starts, {0, 1}, count.value()))};
 }
 

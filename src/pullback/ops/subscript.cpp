@@ -21,6 +21,7 @@ struct Selection {
   Tensor view;
   Tensors indices;  ///< For consecutive axes of `view`.
   int64_t first = 0;
+  bool is_copy = false;
 };
 
 /// A copy of a slice whose step is negative.
@@ -50,6 +51,7 @@ Selection apply_views(const Tensor& input, ListRef<Subscript> subscripts, bool m
     } else if (const auto* range = std::get_if<Slice>(&subscript)) {
       if (may_copy && range->step < 0) {
         view = reversed_slice(view, axis, *range);
+        chosen.is_copy = true;
       } else if (range->start || range->end || range->step != 1) {
         view = slice(view, axis, range->start, range->end, range->step);
       }
@@ -126,6 +128,9 @@ const Op subscript_composites[] = {
 Tensor get_item(const Tensor& input, ListRef<Subscript> subscripts) {
   const Selection chosen = apply_views(input, subscripts, true);
   if (!chosen.indices.empty()) return index(chosen.view, chosen.indices, chosen.first);
+  if (chosen.is_copy)
+    chosen.view.impl()->storage->make_read_only(
+        "a slice with a negative step, which is a copy. Write to a clone(), or use flip()");
   return chosen.view.is_same(input) ? alias(input) : chosen.view;
 }
 

@@ -2,6 +2,7 @@
 
 #include "pullback/core/op_builder.h"
 #include "pullback/ops/along_axis.h"
+#include "pullback/ops/autocast.h"
 #include "pullback/ops/composing.h"
 #include "pullback/ops/factory.h"
 #include "pullback/ops/ops.h"
@@ -153,6 +154,8 @@ Tensor index_fill(const Tensor& input, int64_t axis, const Tensor& positions, co
 }
 
 Tensor index_copy(const Tensor& input, int64_t axis, const Tensor& positions, const Tensor& source) {
+  if (is_autocasting() && input.dtype() != source.dtype())
+    return in_float32(index_copy, input, axis, positions, source);
   return along_axis(input, axis, [&](const Tensor& x, int64_t along) {
     return index_put(x, positions.flatten(), checked_slices("index_copy", x, along, positions, source), false, along);
   });

@@ -54,6 +54,30 @@ def test_views_follow_their_base_when_it_grows():
     assert head.item() == 1
 
 
+def test_a_write_through_a_reversed_slice_is_refused():
+    x = torch.zeros(3)
+    with pytest.raises((ValueError, RuntimeError), match="step"):
+        x[::-1][0] = 1
+
+
+@pytest.mark.beyond_pytorch("the write ends the process")
+def test_a_file_that_is_mapped_for_reading_is_shared_and_refuses_writes(tmp_path):
+    writer = np.memmap(tmp_path / "values", dtype=np.float32, mode="w+", shape=2)
+    reader = np.memmap(tmp_path / "values", dtype=np.float32, mode="r")
+    tensors = torch.as_tensor(reader[:2]), torch.frombuffer(reader, dtype=torch.float32)
+    writer[:] = 1
+    for tensor in tensors:
+        assert tensor.tolist() == [1, 1]
+        with pytest.raises(RuntimeError, match="read-only"):
+            tensor[0] = 2
+
+
+@pytest.mark.beyond_pytorch("it shares misaligned memory")
+def test_a_write_that_cannot_reach_a_misaligned_buffer_is_refused():
+    with pytest.raises(RuntimeError, match="misaligned"):
+        torch.frombuffer(bytearray(9), dtype=torch.float32, offset=1).fill_(1)
+
+
 def test_aliases_of_every_kind_follow_the_storage():
     base = torch.zeros(2)
     data, bits = base.data, base.view(torch.int32)

@@ -7,9 +7,11 @@
 #endif
 
 #include <algorithm>
+#include <span>
 
 #include "pullback/kernels/attention/scores-inl.h"
 #include "pullback/kernels/gemm/row-inl.h"
+#include "pullback/kernels/log_sum.h"
 #include "pullback/kernels/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -60,16 +62,39 @@ class AttentionBackward {
     queries_.assign(corner(head_matrix(p, p.query, head), queries.begin, 0), queries.count, p.key_width);
     load_query_columns(p, head, queries, query_columns_);
     grads_.assign(grads, queries.count, p.value_width);
-    grad_columns_.assign(transposed(grads_.from(0)), p.value_width, queries.count);
     std::fill(query_grads_.row(0), query_grads_.row(queries.count), T{0});
 
     std::fill_n(shifts_, kBlock, T{0});
     std::fill_n(mean_grads_, kBlock, T{0});
-    for (int64_t i = 0; i < queries.count; ++i) {
-      // A query that sees no key has only masked scores, which any finite shift leaves masked.
-      shifts_[i] = std::max(log_sums_[head * p.queries + queries.begin + i], std::numeric_limits<T>::lowest());
+    const std::span<const T> log_sums(log_sums_ + head * p.queries + queries.begin, queries.count);
+    // A query that sees no key has only masked scores, which any finite shift leaves masked.
+    for (int64_t i = 0; i < queries.count; ++i) shifts_[i] = std::max(log_sums[i], std::numeric_limits<T>::lowest());
+    if (std::ranges::any_of(log_sums, is_too_coarse<T>)) normalize_again(head, queries);
+    grad_columns_.assign(transposed(grads_.from(0)), p.value_width, queries.count);
+    for (int64_t i = 0; i < queries.count; ++i)
       add_column_dots<1>(grads_.row(i), corner(results, i, 0).data, 0, p.value_width, mean_grads_ + i);
+  }
+
+  /// Makes each query's shift its largest score. Its weights then lack the division by their sum, which goes to its
+  /// gradient instead: every result is linear in the product of the two.
+  void normalize_again(int64_t head, Positions queries) {
+    const hn::ScalableTag<T> d;
+    HWY_ALIGN T sums[kBlock] = {};
+    std::fill_n(shifts_, queries.count, std::numeric_limits<T>::lowest());
+    const int64_t keys = visible_keys(problem_, queries);
+    for (int64_t j = 0; j < keys; j += kKeysPerTile) {
+      const int64_t count = std::min(kKeysPerTile, keys - j);
+      compute_scores(problem_, head, {j, count}, queries, keys_.from(j), query_columns_.from(0), weights_);
+      for (int64_t i = 0; i < queries.count; i += kVectorSize<T>) {
+        const auto before = hn::LoadU(d, shifts_ + i);
+        const auto shift = hn::Max(before, largest_scores(weights_.row(0) + i, kBlock, count));
+        const auto added = exponentiate_scores(weights_.row(0) + i, kBlock, count, shift);
+        hn::Store(hn::MulAdd(hn::Load(d, sums + i), math::exp_bounded(hn::Sub(before, shift)), added), d, sums + i);
+        hn::StoreU(shift, d, shifts_ + i);
+      }
     }
+    for (int64_t i = 0; i < queries.count; ++i)
+      scale_row(grads_.row(i), problem_.value_width, sums[i] == 0 ? T{0} : 1 / sums[i]);
   }
 
   void run_tile(int64_t head, Positions keys, Positions queries) {

@@ -21,29 +21,6 @@ namespace pullback::kernels::HWY_NAMESPACE {
 template <class T>
 inline constexpr int64_t kQueriesPerStrip = std::max<int64_t>(16, 2 * kVectorSize<T>);
 
-/// The lane-wise largest of `count` vectors that lie `stride` apart. It is finite even if all are masked, so that
-/// subtracting it leaves them masked.
-template <class T>
-HWY_INLINE auto largest_scores(const T* scores, int64_t stride, int64_t count) {
-  const hn::ScalableTag<T> d;
-  auto largest = hn::Set(d, std::numeric_limits<T>::lowest());
-  for (int64_t i = 0; i < count; ++i) largest = hn::Max(largest, hn::Load(d, scores + i * stride));
-  return largest;
-}
-
-/// Replaces each score by exp(score - shift), and returns their lane-wise sums.
-template <class T, class V>
-HWY_INLINE V exponentiate_scores(T* scores, int64_t stride, int64_t count, V shift) {
-  const hn::ScalableTag<T> d;
-  V sums = hn::Zero(d);
-  for (int64_t i = 0; i < count; ++i) {
-    const V weights = math::exp_bounded(hn::Sub(hn::Load(d, scores + i * stride), shift));
-    hn::Store(weights, d, scores + i * stride);
-    sums = hn::Add(sums, weights);
-  }
-  return sums;
-}
-
 /// Divides a query's weighted values by the sum of the weights, and returns the log-sum-exp of its scores.
 template <class T>
 HWY_INLINE T normalize_query(T* out, int64_t width, T shift, T sum) {

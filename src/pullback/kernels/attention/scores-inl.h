@@ -16,6 +16,7 @@
 #include "pullback/kernels/attention.h"
 #include "pullback/kernels/gemm/pack-inl.h"
 #include "pullback/kernels/gemm/tile-inl.h"
+#include "pullback/kernels/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pullback::kernels::HWY_NAMESPACE {
@@ -116,6 +117,29 @@ void compute_scores(const Attention<T>& problem, int64_t head, Positions keys, P
           hn::IfThenElse(hn::FirstN(d, earlier - i), hn::Set(d, kMaskedScore<T>), hn::Load(d, row + i)), d, row + i);
     }
   }
+}
+
+/// The lane-wise largest of `count` vectors that lie `stride` apart. It is finite even if all are masked, so that
+/// subtracting it leaves them masked.
+template <class T>
+HWY_INLINE auto largest_scores(const T* scores, int64_t stride, int64_t count) {
+  const hn::ScalableTag<T> d;
+  auto largest = hn::Set(d, std::numeric_limits<T>::lowest());
+  for (int64_t i = 0; i < count; ++i) largest = hn::Max(largest, hn::Load(d, scores + i * stride));
+  return largest;
+}
+
+/// Replaces each score by exp(score - shift), and returns their lane-wise sums.
+template <class T, class V>
+HWY_INLINE V exponentiate_scores(T* scores, int64_t stride, int64_t count, V shift) {
+  const hn::ScalableTag<T> d;
+  V sums = hn::Zero(d);
+  for (int64_t i = 0; i < count; ++i) {
+    const V weights = math::exp_bounded(hn::Sub(hn::Load(d, scores + i * stride), shift));
+    hn::Store(weights, d, scores + i * stride);
+    sums = hn::Add(sums, weights);
+  }
+  return sums;
 }
 
 }  // namespace pullback::kernels::HWY_NAMESPACE

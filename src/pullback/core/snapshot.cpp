@@ -1,4 +1,4 @@
-#include "pullback/compile/snapshot.h"
+#include "pullback/core/snapshot.h"
 
 #include <algorithm>
 #include <cstring>
@@ -44,7 +44,8 @@ void take_snapshot(const Storage& storage) {
   CaptureState& state = storage.capture();
   if (state.promised) return;
   const std::scoped_lock lock(snapshot_mutex);
-  if (const std::shared_ptr<Snapshot> snapshot = state.snapshot.lock()) {
+  // A placeholder that was never computed has nothing to keep.
+  if (const std::shared_ptr<Snapshot> snapshot = state.snapshot.lock(); snapshot && storage.data() != nullptr) {
     const auto bytes = static_cast<size_t>(snapshot->end_ - snapshot->begin_);
     snapshot->copy_ = make_ref<Storage>(bytes);
     if (bytes > 0) std::memcpy(snapshot->copy_->data(), storage.data() + snapshot->begin_, bytes);

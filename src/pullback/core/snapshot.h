@@ -1,4 +1,4 @@
-// Copy-on-write for the memory from which a backward pass recomputes other values.
+// Copy-on-write for the memory that a backward pass needs, although the program may write to it.
 #pragma once
 
 #include "pullback/core/storage.h"
