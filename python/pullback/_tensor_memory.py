@@ -111,6 +111,8 @@ class Memory(_C.TensorBase):
     ) -> Any:
         if self.requires_grad:
             raise BufferError("Can't export tensors that require gradient, use tensor.detach()")
+        if stream not in (None, -1):
+            raise AssertionError(f"DLPack: the CPU has no streams, so stream must be None, got {stream}")
         if self.is_sparse or not self.is_cpu or tuple(dl_device or _DLPACK_CPU) != _DLPACK_CPU:
             raise BufferError("DLPack can only export a dense tensor from the CPU to the CPU")
         return _C._to_dlpack(self.clone() if copy else self, max_version is not None and max_version[0] >= 1)

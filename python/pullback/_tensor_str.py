@@ -23,6 +23,8 @@ def printoptions(**options: Any) -> Iterator[None]:
 
 
 def _add_suffixes(tensor_str: str, suffixes: list[str], indent: int, force_newline: bool) -> str:
+    if force_newline and suffixes:
+        tensor_str, suffixes = f"{tensor_str},\n{' ' * indent}{suffixes[0]}", suffixes[1:]
     return _with_notes(tensor_str, suffixes, indent)
 
 

@@ -49,6 +49,8 @@ def _rebuild_meta_tensor_no_storage(
 
 
 def _rebuild_sparse_tensor(layout: _dtypes.layout, data: tuple[Any, ...]) -> Any:
+    if layout is not _dtypes.sparse_coo:
+        raise NotImplementedError(f"cannot load a sparse tensor of the layout {layout}: Pullback has only sparse_coo")
     indices, values, size, *coalesced = data
     tensor = _C._sparse.coo_tensor(indices, values, size)
     return tensor.coalesce() if any(coalesced) else tensor

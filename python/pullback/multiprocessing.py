@@ -125,3 +125,5 @@ spawn = start_processes
 
 def set_sharing_strategy(new_strategy: str) -> None:
     """Changes nothing: shared memory is always passed by file descriptor."""
+    if new_strategy not in ("file_descriptor", "file_system"):
+        raise AssertionError(f"the sharing strategy must be 'file_descriptor' or 'file_system', got {new_strategy!r}")

@@ -30,10 +30,19 @@ def graph_break(msg: str = "") -> None:
     _C._compiler.graph_break()
 
 
-def mark_dynamic(t: Tensor, index: int | Sequence[int], **bounds: Any) -> None:
+def mark_dynamic(
+    t: Tensor,
+    index: int | Sequence[int],
+    *,
+    hint_override: int | None = None,
+    min: int | None = None,
+    max: int | None = None,
+    specialize_on: Any = None,
+) -> None:
     """Makes the compiled functions that read `t` serve any sizes, on every axis, from their first call on."""
     for axis in (index,) if isinstance(index, int) else index:
-        t.size(axis)
+        if t.size(axis) < (min or 0) or (max is not None and t.size(axis) > max):
+            raise RuntimeError(f"mark_dynamic: axis {axis} has the size {t.size(axis)}, outside {min=} and {max=}")
     _C._compiler.mark_dynamic(t)
 
 

@@ -23,8 +23,14 @@ def enter_dual_level() -> int:
     return 0
 
 
+def _check_level(level: int | None) -> None:
+    if level not in (None, 0):
+        raise RuntimeError(f"forward AD levels do not nest, so the only level is 0, got level={level}")
+
+
 def exit_dual_level(*, level: int | None = None) -> None:
     """Ends the level, and all its tangents."""
+    _check_level(level)
     if _levels.current is None:
         raise RuntimeError("Trying to exit a forward AD level that was not entered")
     _levels.current = None
@@ -47,9 +53,11 @@ class UnpackedDualTensor(NamedTuple):
 
 def make_dual(tensor: "Tensor", tangent: "Tensor", *, level: int | None = None) -> "Tensor":
     """A tensor over the same elements that carries `tangent`."""
+    _check_level(level)
     return _C._make_dual(tensor, tangent)
 
 
 def unpack_dual(tensor: "Tensor", *, level: int | None = None) -> UnpackedDualTensor:
     """The primal and its tangent, which is None if it has none."""
+    _check_level(level)
     return UnpackedDualTensor(*_C._unpack_dual(tensor))

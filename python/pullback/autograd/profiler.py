@@ -14,9 +14,19 @@ emit_nvtx = _accelerator.unchanged
 class profile(profiler.profile):
     """The older spelling of `profiler.profile`."""
 
-    def __init__(self, enabled: bool = True, *, record_shapes: bool = False, **ignored: Any) -> None:
-        action = profiler.ProfilerAction.RECORD if enabled else profiler.ProfilerAction.NONE
-        super().__init__(schedule=lambda step: action, record_shapes=record_shapes)
+    def __init__(
+        self,
+        enabled: bool = True,
+        *,
+        use_cpu: bool = True,
+        use_cuda: bool = False,
+        use_device: str | None = None,
+        use_kineto: bool = False,
+        experimental_config: Any = None,
+        **options: Any,
+    ) -> None:
+        action = profiler.ProfilerAction.RECORD if enabled and use_cpu else profiler.ProfilerAction.NONE
+        super().__init__(schedule=lambda step: action, **options)
 
     def table(self, *args: Any, **kwargs: Any) -> str:
         return self.events().table(*args, **kwargs)

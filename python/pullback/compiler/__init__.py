@@ -92,6 +92,8 @@ class set_stance(_Switch):
     def __init__(
         self, stance: str = "default", *, skip_guard_eval_unsafe: bool = False, force_backend: Any = None
     ) -> None:
+        if force_backend is not None:
+            raise NotImplementedError("set_stance: force_backend is not supported; give the backend to compile")
         stances = _C._compiler.Stance.__members__
         # These two only postpone compiling, which is too quick here to be worth it.
         stance = "default" if stance in ("eager_then_compile", "aot_eager_then_compile") else stance

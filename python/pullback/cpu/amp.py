@@ -9,7 +9,7 @@ class autocast(amp.autocast):
     """`amp.autocast` for the CPU."""
 
     def __init__(self, enabled: bool = True, dtype: _dtypes.dtype | None = None, cache_enabled: bool = True) -> None:
-        super().__init__("cpu", dtype, enabled)
+        super().__init__("cpu", dtype, enabled, cache_enabled)
 
 
 class GradScaler(amp.GradScaler):

@@ -12,7 +12,7 @@ class autocast(amp.autocast):
     """`amp.autocast` for CUDA, which leaves CPU tensors as they are."""
 
     def __init__(self, enabled: bool = True, dtype: _dtypes.dtype | None = None, cache_enabled: bool = True) -> None:
-        super().__init__("cuda", dtype, enabled)
+        super().__init__("cuda", dtype, enabled, cache_enabled)
 
 
 class GradScaler(amp.GradScaler):

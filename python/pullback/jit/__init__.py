@@ -20,7 +20,17 @@ def script(obj: _T, optimize: bool | None = None, *, example_inputs: Any = None)
     return copy_of(obj) if isinstance(obj, nn.Module) else obj
 
 
-def trace(func: Any, example_inputs: Any = None, *checks: Any, **more_checks: Any) -> Any:
+def trace(
+    func: Any,
+    example_inputs: Any = None,
+    optimize: bool | None = None,
+    check_trace: bool = True,
+    check_inputs: Any = None,
+    check_tolerance: float = 1e-5,
+    strict: bool = True,
+    *,
+    example_kwarg_inputs: Any = None,
+) -> Any:
     """As `script`, but a module stays in its present mode whatever `train` and `eval` ask. It does not call `func`."""
     if isinstance(func, MethodType) and isinstance(func.__self__, nn.Module) and func.__name__ == "forward":
         func = func.__self__
@@ -36,7 +46,7 @@ script_method = script_if_tracing = unused = interface = export
 _script_if_tracing = _overload = _overload_method = export
 
 
-def ignore(drop: Any = False, **kwargs: Any) -> Any:
+def ignore(drop: Any = False, *, drop_on_export: bool = False) -> Any:
     """A decorator that changes nothing."""
     return drop if callable(drop) else export
 

@@ -96,7 +96,8 @@ def update_bn(loader: Iterable[Any], model: Module, device: Any = None) -> None:
     model.train()
     with no_grad():
         for batch in loader:
-            model(batch[0] if isinstance(batch, list | tuple) else batch)
+            inputs = batch[0] if isinstance(batch, list | tuple) else batch
+            model(inputs if device is None else inputs.to(device))
     for module, momentum in momenta.items():
         module.momentum = momentum
     model.train(was_training)

@@ -24,12 +24,14 @@ class FunctionEvent:
         self.name = self.key
         self.cpu_time_total = self.self_cpu_time_total = (self.end_ns - self.start_ns) / 1000
         self.cpu_memory_usage = self.self_cpu_memory_usage
+        self.cpu_parent: FunctionEvent | None = None
 
     @property
     def cpu_time(self) -> float:
         return self.cpu_time_total / self.count
 
 
+_MICROSECONDS_IN = {"s": 1e6, "ms": 1e3, "us": 1}
 _SUMMED = ("count", "cpu_time_total", "self_cpu_time_total", "cpu_memory_usage", "self_cpu_memory_usage")
 
 
@@ -41,6 +43,7 @@ def nested(events: list[FunctionEvent]) -> "EventList":
         while enclosing and enclosing[-1].end_ns < event.end_ns:
             enclosing.pop()
         if enclosing:
+            event.cpu_parent = enclosing[-1]
             enclosing[-1].self_cpu_time_total -= event.cpu_time_total
         for outer in enclosing:
             outer.cpu_memory_usage += event.self_cpu_memory_usage
@@ -48,9 +51,9 @@ def nested(events: list[FunctionEvent]) -> "EventList":
     return ordered
 
 
-def _duration(microseconds: float) -> str:
-    scale, unit = (1e6, "s") if microseconds >= 1e6 else (1e3, "ms") if microseconds >= 1e3 else (1, "us")
-    return f"{microseconds / scale:.3f}{unit}"
+def _duration(microseconds: float, unit: str | None) -> str:
+    unit = unit or ("s" if microseconds >= 1e6 else "ms" if microseconds >= 1e3 else "us")
+    return f"{microseconds / _MICROSECONDS_IN[unit]:.3f}{unit}"
 
 
 def _size(count: int) -> str:
@@ -72,13 +75,25 @@ class EventList(list[FunctionEvent]):
         for event in self:
             shapes = event.input_shapes if group_by_input_shape else []
             total = sums.setdefault((event.key, str(shapes)), FunctionEvent(event.key, input_shapes=shapes, count=0))
+            if total.count == 0:
+                total.cpu_parent = event.cpu_parent
             for field in _SUMMED:
                 setattr(total, field, getattr(total, field) + getattr(event, field))
         return EventList(sums.values())
 
-    def table(self, sort_by: str | None = None, row_limit: int = 100, max_name_column_width: int = 55, **_: Any) -> str:
+    def table(
+        self,
+        sort_by: str | None = None,
+        row_limit: int = 100,
+        max_src_column_width: int = 75,
+        max_name_column_width: int = 55,
+        max_shapes_column_width: int = 80,
+        header: str | None = None,
+        top_level_events_only: bool = False,
+        time_unit: str | None = None,
+    ) -> str:
         """`sort_by` names an attribute of the events, such as "self_cpu_time_total" or "cpu_memory_usage"."""
-        events = list(self)
+        events = [event for event in self if event.cpu_parent is None or not top_level_events_only]
         # What ran on another device took no time.
         if sort_by and not any(device in sort_by for device in ("cuda", "xpu", "device")):
             events.sort(key=lambda event: getattr(event, sort_by), reverse=True)
@@ -87,13 +102,13 @@ class EventList(list[FunctionEvent]):
             {
                 "Name": event.key[:max_name_column_width],
                 "Self CPU %": f"{event.self_cpu_time_total / (total or 1):.2%}",
-                "Self CPU": _duration(event.self_cpu_time_total),
-                "CPU total": _duration(event.cpu_time_total),
-                "CPU time avg": _duration(event.cpu_time),
+                "Self CPU": _duration(event.self_cpu_time_total, time_unit),
+                "CPU total": _duration(event.cpu_time_total, time_unit),
+                "CPU time avg": _duration(event.cpu_time, time_unit),
                 "CPU Mem": _size(event.cpu_memory_usage),
                 "Self CPU Mem": _size(event.self_cpu_memory_usage),
                 "# of Calls": str(event.count),
-                "Input Shapes": str(event.input_shapes or ""),
+                "Input Shapes": str(event.input_shapes or "")[:max_shapes_column_width],
             }
             for event in (events if row_limit < 0 else events[:row_limit])
         ]
@@ -104,7 +119,7 @@ class EventList(list[FunctionEvent]):
         rule = {title: "-" * width for title, width in widths.items()}
         lines = [rule, {title: title for title in used}, rule, *rows, rule]
         text = "\n".join("  ".join(line[title].rjust(widths[title]) for title in used) for line in lines)
-        return f"{text}\nSelf CPU time total: {_duration(total)}\n"
+        return "\n".join(filter(None, [header, text, f"Self CPU time total: {_duration(total, time_unit)}\n"]))
 
     def export_chrome_trace(self, path: str | os.PathLike[str]) -> None:
         """A span for each event, and a counter of the memory in tensors. A name that ends in `.gz` is compressed."""

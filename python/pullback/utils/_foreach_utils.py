@@ -26,4 +26,5 @@ def _device_has_foreach_support(device: Any) -> bool:
 
 
 def _has_foreach_support(tensors: Sequence[Tensor | None], device: Any) -> bool:
-    return _device_has_foreach_support(device)
+    is_plain = (each is None or not hasattr(each, "__torch_dispatch__") for each in tensors)
+    return _device_has_foreach_support(device) and all(is_plain)

@@ -46,7 +46,16 @@ class NodeDef(NamedTuple):
 SUPPORTED_NODES = {kind: NodeDef(kind, *functions) for kind, functions in _BUILT_IN.items()}
 
 
-def register_pytree_node(cls: type, flatten_fn: _Flatten, unflatten_fn: _Unflatten, **serialization: Any) -> None:
+def register_pytree_node(
+    cls: type,
+    flatten_fn: _Flatten,
+    unflatten_fn: _Unflatten,
+    *,
+    serialized_type_name: str | None = None,
+    to_dumpable_context: Any = None,
+    from_dumpable_context: Any = None,
+    flatten_with_keys_fn: Any = None,
+) -> None:
     """Makes `cls` a container. `flatten_fn` gives (children, context), from which `unflatten_fn` rebuilds it."""
     if cls in SUPPORTED_NODES:
         raise ValueError(f"{cls} is already registered as a pytree node")

@@ -116,6 +116,8 @@ def get_device_states(*args: Any) -> tuple[list[int], list[Tensor]]:
 
 def set_device_states(devices: Sequence[int], states: Sequence[Tensor], *, device_type: str | None = None) -> None:
     """Restores what `get_device_states` gave, which is nothing."""
+    if devices or states:
+        raise RuntimeError(f"set_device_states: got states for the devices {list(devices)}, but there is only the CPU")
 
 
 @contextlib.contextmanager

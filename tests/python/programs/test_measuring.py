@@ -141,3 +141,23 @@ def test_a_custom_formula_that_cannot_apply_is_reported():
     counter = FlopCounterMode(display=False, custom_mapping={pullback.ops.aten.baddbmm: len})
     with pytest.warns(UserWarning, match="baddbmm.*no call matched"), counter:
         pullback.baddbmm(*pullback.ones(3, 1, 2, 2))
+
+
+def test_a_table_follows_its_options():
+    with pullback.profiler.profile() as profile, pullback.profiler.record_function("outer"):
+        pullback.ones(2).exp()
+    table = profile.key_averages().table(header="Title", top_level_events_only=True, time_unit="s")
+    assert table.startswith("Title\n") and "outer" in table and "exp" not in table and "us" not in table
+
+
+def test_tensorboard_reads_double_precision_and_the_domains_of_settings(tmp_path):
+    accumulator = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    metadata = pytest.importorskip("tensorboard.plugins.hparams.metadata")
+    with pullback.utils.tensorboard.SummaryWriter(tmp_path) as writer:
+        writer.add_scalar("third", 1 / 3, new_style=True, double_precision=True)
+        writer.add_hparams({"rule": "adam"}, {"loss": 1}, {"rule": ["adam", "sgd"]}, run_name="run")
+    assert accumulator.EventAccumulator(str(tmp_path)).Reload().Tensors("third")[0].tensor_proto.double_val == [1 / 3]
+    contents = accumulator.EventAccumulator(str(tmp_path / "run")).Reload().PluginTagToContent("hparams")
+    experiment = metadata.parse_experiment_plugin_data(contents["_hparams_/experiment"])
+    assert list(experiment.hparam_infos[0].domain_discrete) == ["adam", "sgd"]
+    assert experiment.metric_infos[0].name.tag == "loss"

@@ -16,7 +16,7 @@ from ..._tensor import Tensor
 from ._encoding import field, float_field, message, png, record
 
 _IMAGES_PER_ROW = 8
-_STRING_DTYPE = 7
+_FLOAT_DTYPE, _DOUBLE_DTYPE, _STRING_DTYPE = 1, 2, 7
 _SESSION_START = 1
 _file_numbers = itertools.count()
 
@@ -85,9 +85,25 @@ class SummaryWriter:
         return self._others[name]
 
     def add_scalar(
-        self, tag: str, scalar_value: Any, global_step: int | None = None, walltime: float | None = None, **style: bool
+        self,
+        tag: str,
+        scalar_value: Any,
+        global_step: int | None = None,
+        walltime: float | None = None,
+        new_style: bool = False,
+        double_precision: bool = False,
     ) -> None:
-        self._add(tag, float_field(2, float(_array(scalar_value).item())), global_step, walltime)
+        """With `new_style` the number is stored as a tensor, which may have `double_precision`."""
+        number = float(_array(scalar_value).item())
+        value = float_field(2, number)
+        if new_style:
+            tensor = (
+                message({1: _DOUBLE_DTYPE, 6: number})
+                if double_precision
+                else field(1, _FLOAT_DTYPE) + float_field(5, number)
+            )
+            value = message({8: tensor, 9: field(1, field(1, "scalars"))})
+        self._add(tag, value, global_step, walltime)
 
     def add_scalars(
         self,
@@ -168,6 +184,11 @@ class SummaryWriter:
     ) -> None:
         """A run of its own, with the settings for the HParams dashboard and the metrics as scalars."""
         run = self._other(run_name or str(time.time()))
+        if hparam_domain_discrete:
+            experiment = message(
+                {1: "hparams", 2: field(2, _experiment(hparam_dict, metric_dict, hparam_domain_discrete))}
+            )
+            run._add("_hparams_/experiment", field(9, field(1, experiment)), None, None)
         settings = b"".join(field(1, message({1: name, 2: _setting(v)})) for name, v in hparam_dict.items())
         plugin = message({1: "hparams", 2: field(3, settings)})
         run._add("_hparams_/session_start_info", field(9, field(1, plugin)), None, None)
@@ -193,6 +214,18 @@ class SummaryWriter:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _experiment(settings: Mapping[str, Any], metrics: Mapping[str, Any], domains: Mapping[str, Any]) -> bytes:
+    """An `Experiment` of the HParams dashboard: each setting's type and the values that it may take, and the metrics."""
+
+    def described(name: str, value: Any) -> bytes:
+        kind = 2 if isinstance(value, bool) else 3 if isinstance(value, int | float | Tensor) else 1
+        choices = b"".join(field(1, _setting(each)) for each in domains.get(name, ()))
+        return message({1: name, 4: kind}) + (field(5, choices) if choices else b"")
+
+    infos = [field(4, described(name, value)) for name, value in settings.items()]
+    return b"".join(infos + [field(5, field(1, field(2, name))) for name in metrics])
 
 
 def _setting(value: Any) -> bytes:
