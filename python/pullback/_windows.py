@@ -26,7 +26,7 @@ def _window(
         raise RuntimeError(
             f"{name}: expected a length of at least 0 and dense floats, got {length}, {layout} and {dtype}"
         )
-    points = _C.ops.arange(length, dtype=_dtypes.float64, device=device)
+    points = _C.ops.arange(length, dtype=_dtypes.float64, device=device, pin_memory=pin_memory)
     heights = shape(points * 2 / (length if periodic else length - 1) - 1) if length > 1 else points + 1
     return heights.to(dtype).requires_grad_(requires_grad)
 

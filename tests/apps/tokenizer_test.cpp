@@ -25,6 +25,7 @@ TokenizerFiles tiny_tokenizer_files(const std::string& config = "{}") {
 }
 
 TEST(SplitWords, FollowsGpt2sPattern) {
+  EXPECT_EQ(words_of("a\U00031350b1\U00011F50!"), (Words{"a\U00031350b", "1\U00011F50", "!"}));  // Unicode 15.
   EXPECT_EQ(words_of("I'M he's  x²3"), (Words{"I", "'", "M", " he", "'s", " ", " x", "²3"}));
   EXPECT_EQ(words_of("a\u00A0\u00A0b \u180E\n\n"), (Words{"a", "\u00A0", "\u00A0", "b", " \u180E", "\n\n"}));
 }

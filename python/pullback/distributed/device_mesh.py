@@ -19,6 +19,14 @@ def _join_world(device_type: str) -> None:
         init_process_group()
 
 
+def _lines_through(rank: int, mesh: Tensor) -> list[list[int]]:
+    """The ranks that differ from `rank` only in their position along each dim."""
+    if not (places := (mesh == rank).nonzero().tolist()):
+        return []
+    at = places[0]
+    return [mesh[(*at[:dim], slice(None), *at[dim + 1 :])].tolist() for dim in range(mesh.dim())]
+
+
 class DeviceMesh:
     """`mesh` holds ranks of the world. All ranks must make the same meshes in the same order.
 
@@ -47,7 +55,12 @@ class DeviceMesh:
         *,
         mesh_dim_names: Sequence[str] | None = None,
     ) -> "DeviceMesh":
+        """`mesh`, if given, must have each group as the line through this rank along its dim."""
+        device(device_type)._available()
         groups = [group] if isinstance(group, ProcessGroup) else group
+        lines = [each._native.ranks() for each in groups]
+        if mesh is not None and _lines_through(get_rank(), as_tensor(mesh, device="cpu")) != lines:
+            raise ValueError(f"from_group: the mesh {mesh} does not fit the groups, whose ranks are {lines}")
         return cls._of(_distributed.Mesh.of_groups([each._native for each in groups], mesh_dim_names or []))
 
     @property

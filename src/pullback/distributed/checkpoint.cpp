@@ -1,5 +1,7 @@
 #include "pullback/distributed/checkpoint.h"
 
+#include <array>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -73,12 +75,24 @@ void remove_other_generations(const fs::path& folder, int64_t generation) {
   }
 }
 
+/// Whether this names an optimizer's moment by the position of its parameter, as "optimizer.3.exp_avg" does.
+/// Ranks that train different parameters, as the stages of a pipeline do, use the same such names.
+bool is_moment_by_position(std::string_view name) {
+  constexpr auto kMoments =
+      std::to_array<std::string_view>({"ax", "exp_avg", "momentum_buffer", "prev", "square_avg", "sum"});
+  const size_t dot = name.rfind('.');
+  if (dot == std::string_view::npos || std::ranges::count(kMoments, name.substr(dot + 1)) == 0) return false;
+  const std::string_view owner = name.substr(0, dot), position = owner.substr(owner.rfind('.') + 1);
+  return !position.empty() && position.find_first_not_of("0123456789") == std::string_view::npos;
+}
+
 /// The index of a checkpoint, from what each rank offers.
 Json merge_offers(const std::vector<std::string>& offers) {
   Json index{{"format", kCheckpointFormat},
              {"version", kCheckpointVersion},
              {"values", Json::object()},
              {"tensors", Json::object()}};
+  std::map<std::pair<std::string, Json>, Json> moments;  // Their checksums, by name and offsets.
   for (size_t rank = 0; rank < offers.size(); ++rank) {
     const Json offer = Json::parse(offers[rank]);
     if (rank == 0) index["generation"] = offer["generation"];
@@ -87,6 +101,12 @@ Json merge_offers(const std::vector<std::string>& offers) {
       Json& entry = *index["tensors"].emplace(name, Json{{"shape", own["shape"]}, {"parts", Json::array()}}).first;
       check<ValueError>(
           entry["shape"] == own["shape"], "the ranks have tensors of different shapes under the name '{}'", name);
+      check<ValueError>(
+          !own.contains("moment") ||
+              moments.try_emplace({name, own["offsets"]}, own["moment"]).first->second == own["moment"],
+          "the ranks have different optimizer state under the name '{}', and only one could be saved; use "
+          "get_optimizer_state_dict, or give each rank's optimizer a name of its own",
+          name);
       const auto is_same = [&](const Json& part) { return part["offsets"] == own["offsets"]; };
       if (!own["empty"] && std::ranges::none_of(entry["parts"], is_same))
         entry["parts"].push_back({{"rank", rank}, {"offsets", own["offsets"]}, {"shape", own["local"]}});
@@ -259,6 +279,9 @@ void save_checkpoint(const fs::path& folder, const StateDict& tensors, const io:
         {"offsets", own.offsets},
         {"local", sizes_of(local)},
         {"empty", local.numel() == 0}};
+    if (group.size() > 1 && local.numel() > 0 && local.device() == Device::cpu && local.layout() == Layout::strided &&
+        is_moment_by_position(name))
+      offer["tensors"][name]["moment"] = io::checksum_of({{name, local}});
   }
   std::string offer_text;
   on_all_or_none(group, [&] {

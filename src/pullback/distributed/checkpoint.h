@@ -13,8 +13,8 @@
 
 namespace pullback::distributed {
 
-/// Ranks may have different names. What several have under one name is taken from the first of them. If any rank fails,
-/// all throw.
+/// Ranks may have different names. What several have under one name is taken from the first of them, but the state of
+/// different optimizers under one name is refused. If any rank fails, all throw.
 void save_checkpoint(const std::filesystem::path& folder, const StateDict& tensors, const io::Metadata& values = {},
                      Group group = Group::world());
 

@@ -156,6 +156,7 @@ def test_a_lazy_weight_refuses_writes_through_data():
         nn.LazyLinear(2).weight.data.zero_()
 
 
+@pytest.mark.beyond_pytorch("it cannot copy a lazy buffer")
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda net: pickle.loads(pickle.dumps(net))])
 def test_a_lazy_layer_can_be_copied_converted_and_optimized_before_its_first_input(duplicate):
     model = duplicate(nn.Sequential(nn.LazyLinear(2), nn.LazyBatchNorm1d())).double()

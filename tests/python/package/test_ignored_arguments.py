@@ -23,7 +23,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
 
 def unread_parameters(definition):
-    """A function that only raises, or whose body is `...`, gives no result and so ignores nothing."""
+    """A function that only raises, is abstract, or whose body is `...`, gives no result and so ignores nothing."""
+    if any("abstractmethod" in ast.unparse(each) for each in definition.decorator_list):
+        return set()
     body = definition.body[1:] if ast.get_docstring(definition) else definition.body
     if body and (isinstance(body[0], ast.Raise) or ast.unparse(body[0]) == "..."):
         return set()
@@ -73,13 +75,19 @@ def public_functions():
                     yield f"{module}.{name}.{member}", inspect.getattr_static(value, member, None)
 
 
+def resolve(name):
+    """The last word is an attribute, since a function may hide a module of the same name."""
+    owner, _, last = f"pullback.{name}".rpartition(".")
+    return getattr(pkgutil.resolve_name(owner), last)
+
+
 def rows():
     """The functions and the parameters that each row names. A class stands for its constructor."""
     for line in MANUAL.read_text().splitlines():
         if line.startswith("| `"):
             functions, parameters, reason = line.strip("| ").split(" | ")
             assert reason
-            values = {name: pkgutil.resolve_name(f"pullback.{name}") for name in re.findall("`(.+?)`", functions)}
+            values = {name: resolve(name) for name in re.findall("`(.+?)`", functions)}
             definitions = {
                 name: definition_of(value.__init__ if inspect.isclass(value) else value)
                 for name, value in values.items()

@@ -1,6 +1,7 @@
 """The profiler, the benchmark timer and TensorBoard's files."""
 
 import importlib
+import io
 import itertools
 import json
 
@@ -161,3 +162,29 @@ def test_tensorboard_reads_double_precision_and_the_domains_of_settings(tmp_path
     experiment = metadata.parse_experiment_plugin_data(contents["_hparams_/experiment"])
     assert list(experiment.hparam_infos[0].domain_discrete) == ["adam", "sgd"]
     assert experiment.metric_infos[0].name.tag == "loss"
+
+
+def test_tensorboard_reads_graphs_curves_sound_video_and_embeddings(tmp_path):
+    accumulator = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    projector = pytest.importorskip("tensorboard.plugins.projector")
+    text_format, pillow = pytest.importorskip("google.protobuf.text_format"), pytest.importorskip("PIL.Image")
+    model = pullback.nn.Sequential(pullback.nn.Linear(2, 2), pullback.nn.BatchNorm1d(2), pullback.nn.Tanh())
+    with pullback.utils.tensorboard.SummaryWriter(tmp_path) as writer:
+        writer.add_graph(model, pullback.ones(3, 2))
+        writer.add_pr_curve("pr", pullback.tensor([1, 0, 1]), pullback.tensor([1, 0.6, 0.1]), num_thresholds=3)
+        writer.add_audio("sound", pullback.zeros(1, 80), sample_rate=8000)
+        writer.add_video("film", pullback.rand(1, 3, 3, 4, 5))
+        writer.add_embedding(pullback.eye(2), ["a", "b"], pullback.rand(2, 3, 4, 5), tag="é/x")
+    log = accumulator.EventAccumulator(str(tmp_path)).Reload()
+    *_, last, output = log.Graph().node
+    assert (last.op, output.input) == ("tanh", [last.name]) and last.name.startswith("Sequential/2/")
+    assert model[1].training and model[1].num_batches_tracked == 0
+    assert log.Tensors("pr")[0].tensor_proto.float_val[-6:] == pytest.approx([2 / 3, 0.5, 1, 1, 0.5, 0.5])
+    assert (log.Audio("sound")[0].sample_rate, log.Audio("sound")[0].length_frames) == (8000, 80)
+    assert pillow.open(io.BytesIO(log.Images("film")[0].encoded_image_string)).n_frames == 3
+    [entry] = text_format.Parse(
+        (tmp_path / "projector_config.pbtxt").read_text(), projector.ProjectorConfig()
+    ).embeddings
+    assert (tmp_path / entry.tensor_path).read_text() == "1.0\t0.0\n0.0\t1.0\n"
+    assert (tmp_path / entry.metadata_path).read_text() == "a\nb\n"
+    assert pillow.open(tmp_path / entry.sprite.image_path).size == (10, 8)

@@ -66,7 +66,7 @@ def common_settings(by_parameter: dict[str, _State]) -> _State:
 
 
 def flattened(state: _State) -> _State:
-    flat = {}
+    flat: _State = {}
     for name, own in state["state"].items():
         is_table = isinstance(own, Mapping)
         flat |= {f"state.{name}.{key}": value for key, value in own.items()} if is_table else {f"state.{name}": own}

@@ -63,7 +63,7 @@ class _ModuleSequence(Module):
         return removed
 
     def _from_named(self, children: list[tuple[str, Any]]) -> Self:
-        return type(self)([child for _, child in children])  # type: ignore[call-arg]
+        return type(self)([child for _, child in children])
 
     def _name_at(self, index: int) -> str:
         return list(self._modules)[_position(index, len(self))]

@@ -55,7 +55,7 @@ class _Lazy(Module):
             own: Any = getattr(self, name)
             if is_lazy(own):
                 own.materialize(value.shape)
-                own.detach().copy_(value.detach())
+                getattr(self, name).detach().copy_(value.detach())
             elif own is not None and own.shape == (0,):  # A buffer from an older pickle.
                 setattr(self, name, value.to(own))
         setattr(self, self._size_name, size)

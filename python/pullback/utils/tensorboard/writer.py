@@ -1,53 +1,25 @@
-"""Scalars, histograms, images and text, as the messages of TensorBoard's `event.proto` and `summary.proto`."""
+"""What a program logs, as the messages of TensorBoard's `event.proto` and `summary.proto`."""
 
 import itertools
+import json
 import os
 import platform
 import sys
 import time
-import warnings
-from collections.abc import Callable, Mapping
+import urllib.parse
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from ..._tensor import Tensor
+from . import _summaries
 from ._encoding import field, float_field, message, png, record
+from ._graph import graph_of
 
-_IMAGES_PER_ROW = 8
 _FLOAT_DTYPE, _DOUBLE_DTYPE, _STRING_DTYPE = 1, 2, 7
 _SESSION_START = 1
 _file_numbers = itertools.count()
-
-
-def _array(value: Any) -> Any:
-    if isinstance(value, Tensor):
-        value = (value.double() if value.is_floating_point() else value).numpy(force=True)
-    return np.asarray(value)
-
-
-def _pixels(images: Any, order: str) -> Any:
-    """One (height, width, channels) array of bytes, in which several images form a grid."""
-    array, order = _array(images), order.upper()
-    if array.ndim != len(order) or len(set(order)) < len(order) or not {"H", "W"} <= set(order) <= set("NHWC"):
-        raise AssertionError(f"an image of the shape {array.shape} does not have the format {order}")
-    absent = "".join(axis for axis in "NC" if axis not in order)
-    array = array.reshape(array.shape + (1,) * len(absent)).transpose([(order + absent).index(a) for a in "NHWC"])
-    count, height, width, channels = array.shape
-    if not 1 <= channels <= 4 or array.size == 0:
-        raise AssertionError(f"an image needs pixels and 1 to 4 channels, got {array.shape} as NHWC")
-    array = array if array.dtype == np.uint8 else np.clip(array * 255.0, 0, 255).astype(np.uint8)
-    columns = min(count, _IMAGES_PER_ROW)
-    grid = np.pad(array, [(0, -count % columns), (0, 0), (0, 0), (0, 0)]).reshape(-1, columns, height, width, channels)
-    return grid.swapaxes(1, 2).reshape(-1, columns * width, channels)
-
-
-def _left_out(kind: str) -> Callable[..., None]:
-    def add(*args: Any, **kwargs: Any) -> None:
-        warnings.warn(f"Pullback's SummaryWriter does not write {kind}, so the log has none", stacklevel=2)
-
-    return add
 
 
 class SummaryWriter:
@@ -94,7 +66,7 @@ class SummaryWriter:
         double_precision: bool = False,
     ) -> None:
         """With `new_style` the number is stored as a tensor, which may have `double_precision`."""
-        number = float(_array(scalar_value).item())
+        number = float(_summaries.as_array(scalar_value).item())
         value = float_field(2, number)
         if new_style:
             tensor = (
@@ -125,7 +97,7 @@ class SummaryWriter:
         walltime: float | None = None,
         max_bins: int | None = None,
     ) -> None:
-        numbers = _array(values).astype(float).ravel()
+        numbers = _summaries.as_array(values).astype(float).ravel()
         numbers = numbers[np.isfinite(numbers)]
         if numbers.size == 0:
             raise ValueError(f"add_histogram: {tag} has no finite value")
@@ -146,7 +118,7 @@ class SummaryWriter:
         dataformats: str = "CHW",
     ) -> None:
         """The values are bytes, or else between 0 and 1."""
-        pixels = _pixels(img_tensor, dataformats)
+        pixels = _summaries.pixels(img_tensor, dataformats)
         self._add(tag, field(4, message(dict(enumerate((*pixels.shape, png(pixels)), 1)))), global_step, walltime)
 
     def add_images(
@@ -186,20 +158,92 @@ class SummaryWriter:
         run = self._other(run_name or str(time.time()))
         if hparam_domain_discrete:
             experiment = message(
-                {1: "hparams", 2: field(2, _experiment(hparam_dict, metric_dict, hparam_domain_discrete))}
+                {1: "hparams", 2: field(2, _summaries.experiment(hparam_dict, metric_dict, hparam_domain_discrete))}
             )
             run._add("_hparams_/experiment", field(9, field(1, experiment)), None, None)
-        settings = b"".join(field(1, message({1: name, 2: _setting(v)})) for name, v in hparam_dict.items())
+        settings = b"".join(field(1, message({1: name, 2: _summaries.setting(v)})) for name, v in hparam_dict.items())
         plugin = message({1: "hparams", 2: field(3, settings)})
         run._add("_hparams_/session_start_info", field(9, field(1, plugin)), None, None)
         for name, value in metric_dict.items():
             run.add_scalar(name, value, global_step)
 
-    add_graph = _left_out("graphs")
-    add_embedding = _left_out("embeddings")
-    add_pr_curve = _left_out("precision-recall curves")
-    add_audio = _left_out("audio")
-    add_video = _left_out("video")
+    def add_graph(
+        self, model: Any, input_to_model: Any = None, verbose: bool = False, use_strict_trace: bool = True
+    ) -> None:
+        """The ops of one call, grouped by module."""
+        inputs = tuple(input_to_model) if isinstance(input_to_model, tuple | list) else (input_to_model,)
+        self._write({4: graph_of(model, inputs)}, None, None)
+
+    def add_audio(
+        self,
+        tag: str,
+        snd_tensor: Any,
+        global_step: int | None = None,
+        sample_rate: int = 44100,
+        walltime: float | None = None,
+    ) -> None:
+        """One channel, with values between -1 and 1."""
+        samples = _summaries.as_array(snd_tensor).squeeze()
+        if samples.ndim != 1:
+            raise AssertionError(f"add_audio: expected one channel, got the shape {samples.shape}")
+        audio = message({2: 1, 3: len(samples), 4: _summaries.wav(samples, sample_rate), 5: "audio/wav"})
+        self._add(tag, field(6, float_field(1, sample_rate) + audio), global_step, walltime)
+
+    def add_video(
+        self, tag: str, vid_tensor: Any, global_step: int | None = None, fps: float = 4, walltime: float | None = None
+    ) -> None:
+        """From the shape (videos, frames, channels, height, width), as one GIF. It needs Pillow."""
+        frames = [_summaries.pixels(each, "NCHW") for each in _summaries.as_array(vid_tensor).swapaxes(0, 1)]
+        image = message(dict(enumerate((*frames[0].shape, _summaries.gif(frames, fps)), 1)))
+        self._add(tag, field(4, image), global_step, walltime)
+
+    def add_pr_curve(
+        self,
+        tag: str,
+        labels: Any,
+        predictions: Any,
+        global_step: int | None = None,
+        num_thresholds: int = 127,
+        weights: Any = None,
+        walltime: float | None = None,
+    ) -> None:
+        """Precision and recall of `predictions` between 0 and 1, at evenly spaced thresholds."""
+        table = _summaries.precision_and_recall(labels, predictions, num_thresholds, weights)
+        shape = b"".join(field(2, field(1, size)) for size in table.shape)
+        tensor = message({1: _FLOAT_DTYPE, 2: shape, 5: table.astype("<f4").tobytes()})
+        plugin = message({1: "pr_curves", 2: field(2, num_thresholds)})
+        self._add(tag, message({8: tensor, 9: field(1, plugin)}), global_step, walltime)
+
+    def add_embedding(
+        self,
+        mat: Any,
+        metadata: Any = None,
+        label_img: Any = None,
+        global_step: int | None = None,
+        tag: str = "default",
+        metadata_header: Any = None,
+    ) -> None:
+        """Rows for the projector. Each may have a label, or with a header several, and an image."""
+        matrix = _summaries.as_array(mat)
+        if matrix.ndim != 2 or any(each is not None and len(each) != len(matrix) for each in (metadata, label_img)):
+            raise AssertionError(f"add_embedding: expected a matrix and a label for each row, got {matrix.shape}")
+        step = f"{global_step or 0:05}"
+        files = {"tensor_path": ("tensors.tsv", _summaries.tsv(matrix.tolist()))}
+        if metadata is not None:
+            rows = [[label] for label in metadata] if metadata_header is None else [metadata_header, *metadata]
+            files["metadata_path"] = "metadata.tsv", _summaries.tsv(rows)
+        folder = Path(step, urllib.parse.quote(tag, safe=""))
+        Path(self.log_dir, folder).mkdir(parents=True, exist_ok=True)
+        entry = f"tensor_name: {json.dumps(f'{tag}:{step}', ensure_ascii=False)}"
+        for key, (name, contents) in files.items():
+            Path(self.log_dir, folder, name).write_text(contents, encoding="utf-8")
+            entry += f' {key}: "{folder / name}"'
+        if label_img is not None:
+            Path(self.log_dir, folder, "sprite.png").write_bytes(png(_summaries.sprite(label_img)))
+            height, width = label_img.shape[-2:]
+            entry += f' sprite {{ image_path: "{folder}/sprite.png" single_image_dim: [{width}, {height}] }}'
+        with Path(self.log_dir, "projector_config.pbtxt").open("a", encoding="utf-8") as config:
+            config.write(f"embeddings {{ {entry} }}\n")
 
     def get_logdir(self) -> str | os.PathLike[str]:
         return self.log_dir
@@ -214,22 +258,3 @@ class SummaryWriter:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-def _experiment(settings: Mapping[str, Any], metrics: Mapping[str, Any], domains: Mapping[str, Any]) -> bytes:
-    """An `Experiment` of the HParams dashboard: each setting's type and the values that it may take, and the metrics."""
-
-    def described(name: str, value: Any) -> bytes:
-        kind = 2 if isinstance(value, bool) else 3 if isinstance(value, int | float | Tensor) else 1
-        choices = b"".join(field(1, _setting(each)) for each in domains.get(name, ()))
-        return message({1: name, 4: kind}) + (field(5, choices) if choices else b"")
-
-    infos = [field(4, described(name, value)) for name, value in settings.items()]
-    return b"".join(infos + [field(5, field(1, field(2, name))) for name in metrics])
-
-
-def _setting(value: Any) -> bytes:
-    """A `google.protobuf.Value`."""
-    if isinstance(value, bool):
-        return field(4, value)
-    return field(2, float(value)) if isinstance(value, int | float | Tensor) else field(3, str(value))
