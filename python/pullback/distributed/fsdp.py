@@ -20,7 +20,7 @@ _Slot = tuple[dict[str, Any], str]
 
 @dataclass(frozen=True)
 class MixedPrecisionPolicy:
-    """Use `autocast` instead: `param_dtype` and `output_dtype` are refused, and gradients are reduced as they are."""
+    """Use `autocast` instead: `param_dtype` and `output_dtype` are refused, as is a `reduce_dtype` but the weights'."""
 
     param_dtype: dtype | None = None
     reduce_dtype: dtype | None = None
@@ -195,6 +195,8 @@ def fully_shard(
     mesh = _mesh_or_world(mesh)
     slots = _free_slots(module, set(ignored_params or ()))
     originals = {id(parameters[name]): parameters[name] for parameters, name in slots}
+    if mp_policy and mp_policy.reduce_dtype and any(mp_policy.reduce_dtype is not p.dtype for p in originals.values()):
+        raise NotImplementedError(f"fully_shard reduces gradients in their own dtype, not in {mp_policy.reduce_dtype}")
     if any(map(is_lazy, originals.values())):
         raise RuntimeError("fully_shard needs initialised parameters; run a lazy module once first")
     shards = {

@@ -231,3 +231,12 @@ def test_weights_are_whole_one_block_at_a_time(mesh):
         fully_shard(layer, mesh=mesh)
     fully_shard(model, mesh=mesh)(torch.ones(4)).sum().backward()
     assert gathered == [[False, False, True], [False, True, False], [True, False, False]]
+
+
+@pytest.mark.ranks(2)
+@pytest.mark.beyond_pytorch("it reduces in that dtype")
+def test_a_reduce_dtype_other_than_that_of_the_weights_is_refused(world):
+    policy = torch.distributed.fsdp.MixedPrecisionPolicy(reduce_dtype=torch.float32)
+    fully_shard(torch.nn.Linear(2, 2), mp_policy=policy)
+    with pytest.raises(NotImplementedError, match="own dtype"):
+        fully_shard(torch.nn.Linear(2, 2).bfloat16(), mp_policy=policy)

@@ -1,6 +1,7 @@
 """Orders in which to visit a dataset."""
 
 import itertools
+import sys
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, Generic, TypeVar
 
@@ -64,7 +65,8 @@ class RandomSampler(Sampler[int]):
         return len(self.data_source) if self._num_samples is None else self._num_samples
 
     def __iter__(self) -> Iterator[int]:
-        return itertools.chain.from_iterable(self._rounds())
+        # The count ends the epoch, so that the generator is not resumed for that, where an interrupt could break it.
+        return itertools.islice(itertools.chain.from_iterable(self._rounds()), min(self.num_samples, sys.maxsize))
 
     def _rounds(self) -> Iterator[list[int]]:
         """Programs ask for an endless stream with a huge `num_samples`, so the indices are drawn as they are needed."""
