@@ -131,14 +131,14 @@ def unique(
     input: Tensor, sorted: bool = True, return_inverse: bool = False, return_counts: bool = False, dim: Any = None
 ) -> Any:
     """The distinct elements, or slices along `dim`. They are always sorted."""
-    return _wanted(_ops._unique(input, dim, False), return_inverse, return_counts)
+    return _wanted(_ops._unique(input, dim, False, bool(return_inverse)), return_inverse, return_counts)
 
 
 def unique_consecutive(
     input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: Any = None
 ) -> Any:
     """One element, or slice along `dim`, from each run of equal ones."""
-    return _wanted(_ops._unique(input, dim, True), return_inverse, return_counts)
+    return _wanted(_ops._unique(input, dim, True, bool(return_inverse)), return_inverse, return_counts)
 
 
 def real(input: Tensor) -> Tensor:

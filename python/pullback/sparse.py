@@ -67,7 +67,7 @@ def log_softmax(input: Tensor, dim: int, *, dtype: _dtypes.dtype | None = None) 
     line = indices.new_zeros(len(values))
     for axis in _axes_besides("softmax", input, [dim]):
         line = line * input.shape[axis] + indices[axis]
-    lines, line = _ops._unique(line, None, False)[:2]
+    lines, line = _ops._unique(line, None, False, True)[:2]
     shifted = values - values.new_full(lines.shape, -math.inf).scatter_reduce(0, line, values.detach(), "amax")[line]
     totals = values.new_zeros(lines.shape).index_add(0, line, shifted.exp())
     return sparse_coo_tensor(indices, shifted - totals.log()[line], input.shape).coalesce()

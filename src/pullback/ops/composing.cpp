@@ -1,9 +1,12 @@
 #include "pullback/ops/composing.h"
 
 #include "pullback/ops/arithmetic.h"
+#include "pullback/ops/comparison.h"
 #include "pullback/ops/copy.h"
 #include "pullback/ops/creation.h"
+#include "pullback/ops/index.h"
 #include "pullback/ops/pointwise.h"
+#include "pullback/ops/requirements.h"
 #include "pullback/ops/selection.h"
 #include "pullback/ops/slice.h"
 
@@ -14,6 +17,12 @@ const Op stand_in_op = pointwise<scalar::Where>("_stand_in", "Tensor yes, Tensor
                            .pullback(2, reads(), pass_gradient);
 
 }  // namespace
+
+DType accumulator_dtype(const Tensor& input, std::optional<DType> wanted) {
+  if (!wanted && input.dtype() == DType::uint64)
+    require_all(le(input, INT64_MAX), "a uint64 value is too large for an int64 sum or product; pass dtype=uint64");
+  return wanted.value_or(input.is_floating_point() ? input.dtype() : DType::int64);
+}
 
 Tensor as_floating(const Tensor& input) { return input.is_floating_point() ? input : input.to(default_dtype()); }
 
@@ -55,6 +64,18 @@ Tensor checked_slices(std::string_view op, const Tensor& input, int64_t axis, co
         "{}: a source of shape {} does not fit an index of shape {} in dimension {} of {}", op, source.shape(),
         positions.shape(), axis, input.shape());
   return slices;
+}
+
+Tensor totals_by_position(const Tensor& positions, const Tensor& weights, SymInt count) {
+  // In pieces, because indices are int64 and terms float64, which may be many times as wide as what is given.
+  const SymInt piece = std::max<SymInt>(1 << 20, 8 * count);
+  Tensor totals = expanded_zeros(count, {weights.defined() ? DType::float64 : DType::int64, positions.device()});
+  for (SymInt first = 0; first < positions.shape(0); first += piece) {
+    const auto part = [&](const Tensor& whole) { return slice(whole, 0, first, first + piece); };
+    const Tensor terms = weights.defined() ? part(weights).to(DType::float64) : ones({}, totals.options());
+    totals = index_put(totals, part(positions), terms, true);
+  }
+  return totals;
 }
 
 Tensor prediction_errors(const Tensor& input, const Tensor& target) {

@@ -31,6 +31,10 @@ Tensor in_full_precision(std::string_view op, const Tensor& input, const Functio
   return function(input.to(compute_dtype(input.dtype()))).to(input.dtype());
 }
 
+/// The dtype of a sum or product: the one that is wanted, or else int64 for integers. It refuses a uint64 too large for
+/// that.
+DType accumulator_dtype(const Tensor& input, std::optional<DType> wanted);
+
 /// Integers become the default floating dtype.
 Tensor as_floating(const Tensor& input);
 /// Both in the floating dtype in which they meet. Numbers become ordinary tensors.
@@ -52,6 +56,9 @@ Tensor trimmed(const Tensor& input, int64_t axis, SymInt front, SymInt back);
 /// `source` with at least one axis, once it is known to hold a slice of `input` along `axis` for each position.
 Tensor checked_slices(std::string_view op, const Tensor& input, int64_t axis, const Tensor& positions,
                       const Tensor& source);
+
+/// The int64 count, or the float64 sum of `weights`, of each of `count` positions in a vector of them. -1 is the last.
+Tensor totals_by_position(const Tensor& positions, const Tensor& weights, SymInt count);
 
 /// input - target, where either may be bool.
 Tensor prediction_errors(const Tensor& input, const Tensor& target);

@@ -6,7 +6,6 @@
 #include "pullback/ops/copy.h"
 #include "pullback/ops/ops.h"
 #include "pullback/ops/requirements.h"
-#include "pullback/ops/slice.h"
 
 namespace pullback {
 namespace {
@@ -31,14 +30,7 @@ Tensor bincount(const Tensor& input, const Tensor& weights, int64_t least) {
   const Scalar largest = amax(input).item();
   check_fits(largest, DType::int64);
   const SymInt count = std::max<SymInt>(least, SymInt(largest.to<int64_t>()) + 1);
-  // In pieces, because indices are int64 and weights float64, which may be many times as wide as what is given.
-  const SymInt piece = std::max<SymInt>(1 << 20, 8 * count);
-  Tensor totals = expanded_zeros(count, {weights.defined() ? DType::float64 : DType::int64, input.device()});
-  for (SymInt first = 0; first < input.shape(0); first += piece) {
-    const auto part = [&](const Tensor& whole) { return slice(whole, 0, first, first + piece); };
-    totals = index_put(
-        totals, part(input), weights.defined() ? part(weights).to(DType::float64) : ones({}, totals.options()), true);
-  }
+  const Tensor totals = totals_by_position(input, weights, count);
   return weights.defined() && weights.dtype() == DType::float32 ? totals.to(DType::float32) : totals;
 }
 

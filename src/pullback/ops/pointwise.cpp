@@ -17,16 +17,15 @@ bool all_numbers(Args operands) {
 
 bool has_coefficient(const Call& call) { return call.op.params().back().keyword_only; }
 
-/// Integers are computed in int64 or uint64, and a number that its type cannot hold would stand for another.
-void check_numbers_fit(const Call& call, DType dtype) {
-  for (const Arg& operand : call.args) {
-    const Tensor& tensor = operand.as<Tensor>();
-    if (!tensor.impl()->is_number || (tensor.dtype() == DType::uint64) == (dtype == DType::uint64)) continue;
-    const Scalar number = *detail::number_in(tensor);
-    check(dtype == DType::uint64 ? number.to<double>() >= 0 : number.dtype() != DType::uint64,
-          "{}: value {} cannot be converted to type {} without overflow", call.op.public_name(), number.to<double>(),
-          dtype);
-  }
+/// Integers are computed in int64 or uint64. An operand without axes takes no part in that choice, and a value that the
+/// chosen type cannot hold would stand for another.
+void check_value_fits(const Call& call, const Tensor& operand, DType dtype) {
+  if ((operand.dtype() == DType::uint64) == (dtype == DType::uint64) || operand.dim() > 0) return;
+  const Tensor bits = detail::packed(operand, DType::int64);
+  const int64_t value = *bits.data<int64_t>();
+  if (value >= 0) return;
+  fail("{}: value {} cannot be converted to type {} without overflow", call.op.public_name(),
+       dtype == DType::uint64 ? std::to_string(value) : std::to_string(static_cast<uint64_t>(value)), dtype);
 }
 
 /// Whether the result and the operands all have this dtype, and are one run of memory each, in the same order.
@@ -94,7 +93,10 @@ TensorMetas pointwise_shape(const Call& call, Promotion promotion) {
   check<NotImplementedError>(
       promotion != Promotion::integral || !is_floating(dtype), "{}: not implemented for {}", name, dtype);
   if (promotion == Promotion::real) check_floating(name, dtype);
-  if (!is_floating(dtype)) check_numbers_fit(call, dtype);
+  // Numbers are known already, also to compiled code. The kernel checks the other operands.
+  for (size_t i = 0; !is_floating(dtype) && i < call.args.size(); ++i) {
+    if (call.input(i).impl()->is_number) check_value_fits(call, call.input(i), dtype);
+  }
 
   TensorMetas metas(1);
   TensorMeta& meta = metas[0];
@@ -132,6 +134,7 @@ void run_pointwise(const Call& call, const Tensor& out, Promotion promotion, con
   std::array<Ints, kMostOperands> strides;
   std::array<kernels::Strided, kMostOperands> inputs{};
   for (size_t i = 0; i < arity; ++i) {
+    if (!is_floating(dtype)) check_value_fits(call, call.input(i), dtype);
     // Halves are computed in float32, where the half nearest to 0.1 would not equal the number 0.1.
     if (promotion == Promotion::predicate && is_half(dtype) && call.input(i).dtype() != dtype) {
       rounded[i] = packed_copy(call.input(i), dtype);

@@ -6,6 +6,7 @@
 #include "pullback/kernels/reduce.h"
 #include "pullback/ops/along_axis.h"
 #include "pullback/ops/autocast.h"
+#include "pullback/ops/composing.h"
 #include "pullback/ops/ops.h"
 #include "pullback/sym/shape_math.h"
 
@@ -114,10 +115,6 @@ const Op cumsum_op =
                   })
         .forward(Forward::linear)
         .batching(Batching::leading);
-
-DType accumulator_dtype(const Tensor& input, std::optional<DType> wanted) {
-  return wanted.value_or(input.is_floating_point() ? input.dtype() : DType::int64);
-}
 
 /// The kernels count in int64 for a bool result, where 1 and -1 would cancel and 0.5 would be false.
 Tensor reduce_to_total(const Op& op, const Tensor& input, IntList axes, bool keepdim, std::optional<DType> dtype) {

@@ -107,8 +107,7 @@ const Op scan_composites[] = {
 }  // namespace
 
 Tensor cumprod(const Tensor& input, int64_t axis, std::optional<DType> dtype) {
-  const DType result = dtype.value_or(input.is_floating_point() ? input.dtype() : DType::int64);
-  return along_axis(input.to(result), axis, cumprod_op);
+  return along_axis(input.to(accumulator_dtype(input, dtype)), axis, cumprod_op);
 }
 
 ValuesAndIndices cummax(const Tensor& input, int64_t axis) { return running_extreme(input, axis, maximum); }

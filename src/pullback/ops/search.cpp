@@ -47,6 +47,15 @@ Tensor row_order(const Tensor& rows) {
   return order;
 }
 
+/// The distinct values of narrow integers and their counts, by counting instead of sorting.
+Tensors count_distinct(const Tensor& input) {
+  const int64_t size = int64_t{1} << (8 * item_size(input.dtype())), least = is_signed(input.dtype()) ? -size / 2 : 0;
+  const Tensor candidates = positions_for(input, size) + least;
+  const Tensor counts = index(totals_by_position(input.flatten(), {}, size), candidates);
+  const Tensor present = nonzero(counts).flatten();
+  return {index(candidates, present).to(input.dtype()), Tensor(), index(counts, present)};
+}
+
 const Op search_composites[] = {
     composite<search_with_options>(
         "searchsorted",
@@ -57,8 +66,11 @@ const Op search_composites[] = {
               [](const Tensor& elements, const Tensor& candidates, bool, bool invert) {
                 return invert ? logical_not(isin(elements, candidates)) : isin(elements, candidates);
               }),
-    composite("_unique", "Tensor input, int? dim, bool consecutive",
-              [](const Tensor& input, std::optional<int64_t> axis, bool consecutive) {
+    composite("_unique", "Tensor input, int? dim, bool consecutive, bool with_inverse",
+              [](const Tensor& input, std::optional<int64_t> axis, bool consecutive, bool with_inverse) {
+                const bool is_narrow = kind_of(input.dtype()) == DTypeKind::integer && item_size(input.dtype()) <= 2;
+                if (is_narrow && !axis && !consecutive && !with_inverse && input.sym_numel() > UINT16_MAX)
+                  return count_distinct(input);
                 const Distinct found = unique(input, axis, consecutive);
                 return Tensors{found.values, found.inverse, found.counts};
               }),

@@ -40,7 +40,7 @@ Tensor repeated_positions(const Tensor& counts, std::optional<SymInt> total) {
   require_all(ge(counts, 0), "repeat_interleave: repeats can not be negative");
   if (total) require_all(eq(counts.sum(), *total), "repeat_interleave: output_size is not the sum of the repeats");
   const Tensor places = arange(total ? *total : counts.sum().item<int64_t>(), {.device = counts.device()});
-  return searchsorted(cumsum(counts, 0), places, true).to(counts.dtype());
+  return searchsorted(cumsum(counts, 0), places, true).to(counts.dtype() == DType::int32 ? DType::int32 : DType::int64);
 }
 
 Tensor repeat_each(const Tensor& input, const Tensor& counts, std::optional<int64_t> axis,

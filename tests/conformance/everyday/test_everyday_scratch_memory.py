@@ -15,6 +15,7 @@ OPS = {
     "shift": lambda x: x >> 4,
     "cumsum": lambda x: x.cumsum(0, dtype=torch.uint8),
     "median": torch.median,
+    "unique": torch.unique,
     "max": lambda x: x.max(0),
 }
 

@@ -87,9 +87,18 @@ def test_promotion_finds_a_dtype_that_holds_both_or_refuses():
 
 def test_a_number_that_would_wrap_is_refused():
     large = pullback.tensor([2**64 - 1], dtype=pullback.uint64)
-    for call in (lambda: large > -1, lambda: large.long() < 2**63, lambda: pullback.tensor([2**63])):
+    for call in (
+        lambda: large > -1,
+        lambda: large > pullback.tensor(-1),
+        lambda: large.long() < 2**63,
+        lambda: large.long() < large[0],
+        lambda: pullback.tensor([2**63]),
+    ):
         with pytest.raises(RuntimeError, match="overflow"):
             call()
+    with pytest.raises(RuntimeError, match="pass dtype=uint64"):
+        large.sum()
+    assert large.sum(dtype=pullback.uint64).item() == 2**64 - 1
     with pytest.raises(IndexError):
         pullback.ones(3)[large]
 
@@ -99,3 +108,17 @@ def test_tokens_serve_as_indices(name):
     tokens, table = pullback.from_numpy(np.array([2, 0], name)), pullback.arange(3.0)
     assert table[tokens].tolist() == table.gather(0, tokens).tolist() == [2, 0]
     assert pullback.nn.functional.embedding(tokens, table[:, None]).tolist() == [[2], [0]]
+
+
+def test_narrow_counts_repeat_more_elements_than_they_can_number():
+    values = pullback.arange(70_000)
+    assert values.repeat_interleave(pullback.ones_like(values, dtype=pullback.uint16)).equal(values)
+
+
+@pytest.mark.parametrize("name", ["uint8", "int8", "int16", "uint16"])
+def test_unique_counts_many_narrow_values(name):
+    limits = np.iinfo(name)
+    values = np.random.default_rng(0).choice([limits.min, 1, 5, limits.max], 70_000).astype(name)
+    found = pullback.from_numpy(values).unique(return_counts=True)
+    for mine, expected in zip(found, np.unique(values, return_counts=True), strict=True):
+        np.testing.assert_array_equal(mine.numpy(), expected, strict=True)
