@@ -1,24 +1,12 @@
 """Ways of writing a step that compiled code must follow."""
 
 import copy
-import functools
-import os
 
 import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
 from torch.testing import assert_close
-
-ON_PYTORCH = "pullback" not in (torch.__file__ or "").split(os.sep)[-2]
-
-
-@pytest.fixture
-def compile():
-    """torch.compile with empty caches. PyTorch gets a backend that partitions by min-cut but builds no kernels."""
-    torch.compiler.reset()
-    yield functools.partial(torch.compile, backend="aot_eager_decomp_partition") if ON_PYTORCH else torch.compile
-    torch.compiler.reset()
 
 
 @pytest.mark.beyond_pytorch("it reuses code for separate inputs")

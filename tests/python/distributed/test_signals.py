@@ -17,7 +17,13 @@ PRELUDE = """\
 import os, signal, sys, time
 import torch, torch.distributed as dist
 def say(*words): os.write(1, (" ".join(map(str, words)) + "\\n").encode())
-def idle(): say(os.getpid()); time.sleep(600)
+def idle():
+    # A signal that comes just before `time.sleep` blocks is handled only when that ends. A pipe keeps it for the read.
+    woken, waker = os.pipe()
+    os.set_blocking(waker, False)
+    signal.set_wakeup_fd(waker)
+    say(os.getpid())
+    while True: os.read(woken, 1)
 rank = int(os.environ["RANK"])
 """
 JOIN = 'dist.init_process_group("gloo"); dist.barrier()\n'
@@ -102,7 +108,7 @@ def test_the_children_of_ranks_get_the_signal_itself(start):
     job, _ = start("""
         import subprocess
         signal.signal(signal.SIGTERM, lambda *_: None)
-        say(subprocess.call(["sh", "-c", "trap 'exit 7' TERM; echo $$; sleep 600 & wait"]))
+        say(subprocess.call(["sh", "-c", "trap 'kill -9 $! 2>&-; exit 7' TERM; sleep 600 & echo $$; wait"]))
     """)
     job.terminate()
     assert finish(job) == (0, ["7", "7"], "")
