@@ -21,6 +21,8 @@ std::string_view bytes_of(const Tensor& tensor) {
           static_cast<size_t>(tensor.numel() * size)};
 }
 
+size_t digest_of(const Tensor& tensor) { return std::hash<std::string_view>()(bytes_of(tensor)); }
+
 /// Runs the unit's own work, which no transform, mode or trace may see.
 void unobserved(FunctionRef<void()> work) {
   compiler::outside_capture(kShardingBreak, [&] {
@@ -96,6 +98,9 @@ void GatheredParameters::gather() {
       has_values_ = false;
       throw;
     }
+    for (Entry& entry : entries_) {
+      if (entry.digest) entry.digest = entry.shared_digest = digest_of(part_of(entry.original));
+    }
   });
 }
 
@@ -141,7 +146,7 @@ void GatheredParameters::keep_writes(Entry& entry) {
   const bool is_written = memory.writes() != entry.whole_writes;
   const bool is_shard_written = memory_of(entry.shard).writes() != entry.shard_writes;
   const Tensor rows = pieces_of(local)[group_.rank()];
-  if (is_written) digest_of_writes_ = 31 * digest_of_writes_ + std::hash<std::string_view>()(bytes_of(local));
+  if (is_written) entry.digest = digest_of(local);
   const bool differs = bytes_of(rows) != bytes_of(part_of(entry.shard).contiguous());
   if (differs && !is_shard_written) autograd::untracked_data(part_of(entry.shard)).copy_(rows);
   if (was_evicted) memory.evict(&pager_);
@@ -159,7 +164,12 @@ void GatheredParameters::compare_writes() {
 }
 
 comm::Work GatheredParameters::start(Collective collective) {
-  collective.tag = static_cast<int64_t>(std::exchange(digest_of_writes_, 0) + number_ + 1);
+  auto signature = static_cast<uint64_t>(number_ + 1);
+  for (Entry& entry : entries_) {
+    const bool has_changed = std::exchange(entry.shared_digest, entry.digest) != entry.digest;
+    signature = 31 * signature + (has_changed ? entry.digest.value_or(0) : 0);
+  }
+  collective.tag = static_cast<int64_t>(signature);
   return distributed::start(collective);
 }
 

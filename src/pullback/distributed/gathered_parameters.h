@@ -48,6 +48,10 @@ class GatheredParameters {
     // As they were when the whole and the shard last agreed.
     uint32_t whole_writes = 0;
     uint32_t shard_writes = 0;
+    // Of the whole's elements, once it has been written to: now, and when the ranks last had the same. A write that
+    // changes nothing, such as a checkpoint's second one, may so be made by some ranks alone.
+    std::optional<size_t> digest = {};
+    std::optional<size_t> shared_digest = {};
   };
 
   void keep_writes(Entry& entry);
@@ -57,7 +61,6 @@ class GatheredParameters {
   Group group_;
   int64_t number_;
   pullback::detail::Pager& pager_;
-  uint64_t digest_of_writes_ = 0;  ///< Since the last collective.
   bool is_resident_ = true;
   bool has_values_ = false;  ///< Their memory holds what was gathered, although they may be released.
 };

@@ -100,8 +100,9 @@ class Stage(nn.Module):
                 continue
             for _ in range(1 + ("runs_twice" in block.habits)):
                 run = self.call_checkpointed if kind else self.call
-                out, loss = run(block, h, kind)
-                if "is_ignored_by_a_replica" not in block.habits or Situation.replica != 1:
+                is_ignored = "is_ignored_by_a_replica" in block.habits and Situation.replica == 1
+                out, loss = run(block, h.clone() if is_ignored else h, kind)
+                if not is_ignored:
                     h, penalty = out, penalty + loss
         return h, penalty
 

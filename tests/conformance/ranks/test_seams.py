@@ -76,8 +76,13 @@ class Case:
         second = 2 * count - 1 - position if self.schedule == "ZBVZeroBubble" else count + position
         self.own = [position, second][:per_rank]
 
-    def parallelize(self, stage):
-        rng, mesh = self.rng, self.mesh
+    def __str__(self):
+        names = "data", "has_tensor_parallelism", "schedule", "habit", "compiles", "autocasts"
+        blocks = [[*zip((sorted(block.habits) for block in stage.blocks), stage.checkpoints)] for stage in self.stages]
+        return f"{self.mesh.shape} { {name: getattr(self, name) for name in names} } {blocks}"
+
+    def parallelize(self, stage, rng):
+        mesh = self.mesh
         if self.has_tensor_parallelism:
             plan = {}
             for i in rng.sample(range(len(stage.blocks)), rng.randint(1, len(stage.blocks))):
@@ -188,12 +193,9 @@ def assert_same_gradients(case, model, reference):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_combination_has_the_gradients_of_one_process(world, seed):
     case = Case(seed)
-    # Every rank draws the wrappers of every stage, to keep its random numbers in step.
-    states = [random.Random(case.rng.random()) for _ in case.stages]
-    mine = []
-    for index in case.own:
-        case.rng = states[index]
-        mine.append(case.parallelize(copy.deepcopy(case.stages[index])))
+    print(case)
+    draws = [random.Random(case.rng.random()) for _ in case.stages]
+    mine = [case.parallelize(copy.deepcopy(case.stages[index]), draws[index]) for index in case.own]
     if case.schedule:
         group, total = case.mesh.get_group("pipeline"), len(case.stages)
         parts = [pipelining.PipelineStage(part, index, total, group=group) for part, index in zip(mine, case.own)]
