@@ -88,7 +88,8 @@ class Arg {
       if (kind_ == Kind::large_integer) return Scalar(static_cast<uint64_t>(integer_));
       return kind_ == Kind::real ? Scalar(real_) : kind_ == Kind::boolean ? Scalar(integer() != 0) : Scalar(integer());
     } else if constexpr (std::is_same_v<T, double>) {
-      return as<Scalar>().template to<double>();
+      if (kind_ == Kind::large_integer) return static_cast<double>(static_cast<uint64_t>(integer_));
+      return kind_ == Kind::real ? double{real_} : static_cast<double>(integer());
     } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
       return static_cast<T>(integer());
     } else {
