@@ -157,6 +157,7 @@ def write_unseen(rng, x):
         lambda: x.data.copy_(x.detach().cos()),
         lambda: x.detach().numpy().fill(0.25),
         lambda: x.data.view(pullback.int64).zero_(),
+        lambda: setattr(x, "data", x.detach() * 2) if x._base is None else None,
     ])()  # fmt: skip
 
 
@@ -209,13 +210,20 @@ def unruly_outcome(seed, wrap):
     shape = [rng.choice([2, 3, 6]) for _ in range(rng.randint(1, 3))]
     inputs = [pullback.randn(each, dtype=pullback.float64, requires_grad=True) for each in (shape, shape[-1:], shape)]
     scratch, seen = pullback.randn(shape, dtype=pullback.float64), []
-    try:
-        results = wrap(lambda: UnrulyProgram(seed, inputs, scratch, wrap).run())()
+
+    def forward():
+        return UnrulyProgram(seed, inputs, scratch, wrap).run()
+
+    def step(forward):
+        results = forward()
         for result in results[:2]:
             write_unseen(rng, rng.choice([*inputs, *results]))
             if result.requires_grad:
                 result.backward(result.detach().cos(), retain_graph=True)
-        seen += [result.detach() for result in results]
+        seen.extend(result.detach() for result in results)
+
+    try:
+        rng.choice([lambda: step(wrap(forward)), lambda: wrap(step)(forward)])()
     except IndexError:
         seen.append(None)
     except RuntimeError as error:
