@@ -9,6 +9,8 @@
 #include "casters.h"
 #include "pullback/comm/launch.h"
 #include "pullback/comm/transport.h"
+#include "pullback/compile/outside_capture.h"
+#include "pullback/core/recorder.h"
 #include "pullback/distributed/checkpoint.h"
 #include "pullback/distributed/data_parallel.h"
 #include "pullback/distributed/fully_sharded.h"
@@ -25,6 +27,16 @@ constinit thread_local bool replicates_implicitly = false;
 
 std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 nb::bytes to_bytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
+
+/// A collective in the background writes without an op, to tensors that compiled code may recompute others from.
+comm::Work start_for_user(const Collective& call) {
+  compiler::outside_capture("communication starts", [&] {
+    for (const Tensor& output : call.outputs) {
+      if (output.defined()) pullback::detail::prepare_write(*output.impl()->storage);
+    }
+  });
+  return start(call);
+}
 
 void bind_launch(nb::module_& module) {
   module.def("launch_command", [](int ranks, const std::vector<std::string>& hosts, const std::string& host_file,
@@ -67,7 +79,7 @@ void bind_collectives(nb::module_& module) {
              [](Collective::Kind kind, Group group, const Tensors& outputs, const Tensors& inputs, int root,
                 ReduceOp op, int64_t tag, bool in_background) -> std::optional<comm::Work> {
                const Collective call{kind, group, outputs, inputs, root, op, tag};
-               if (in_background) return start(call);
+               if (in_background) return start_for_user(call);
                run(call);
                return std::nullopt;
              });

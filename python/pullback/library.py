@@ -76,7 +76,8 @@ class _OverLeaves(Function):
         written, call.written = call.written, []  # The context keeps the call, and must not keep these.
         for tensor in written:
             _C._increment_version(tensor)
-        ctx._call, ctx._needed = call, tree_unflatten(ctx._needed[1:], call.input_spec)
+        ctx._call = call
+        _nest_needs(ctx)
         if call.op._setup_context is not None:
             extra = {"keyword_only_inputs": call.keyword_only} if call.keyword_only else {}
             call.op._setup_context(ctx=ctx, inputs=inputs, output=output, **extra)
@@ -88,7 +89,7 @@ class _OverLeaves(Function):
         call = ctx._call
         if call.op._backward is None:
             raise RuntimeError(f"{call.op._name} has no derivative: give it one with register_autograd")
-        ctx._needed = tree_unflatten(ctx._needed[1:], call.input_spec)
+        _nest_needs(ctx)
         grads = call.op._backward(ctx, *_as_tuple(tree_unflatten(leaves, call.output_spec)))
         flat: list[Any] = [None]
         # Arguments that have defaults may be left out, and one None serves a whole list.
@@ -112,6 +113,12 @@ class _Overwritten(Function):
             f"a gradient has reached a tensor that {ctx.op} modified in place, and that write has no derivative. "
             "Let the op return a new tensor, and give it one with register_autograd"
         )
+
+
+def _nest_needs(ctx: Any) -> None:
+    """Gives `needs_input_grad` the structure of the op's arguments, without counting as a read of it."""
+    run = ctx._current_run()
+    run.needs = tree_unflatten(run.needs[1:], ctx._call.input_spec)
 
 
 def _as_tuple(value: Any) -> tuple[Any, ...]:

@@ -46,6 +46,15 @@ def test_the_weights_of_a_run_are_read_whole(tmp_path):
     np.testing.assert_equal(written, stored)
 
 
+def test_an_exported_program_keeps_its_mode_and_bounds():
+    module = pullback.export.load(STORED.with_name("version-2") / "program.pt2").module()
+    assert module.eval()(pullback.ones(8)).tolist() == [1] * 8
+    with pytest.raises(NotImplementedError, match="mode"):
+        module.train()
+    with pytest.raises(RuntimeError, match="length"):
+        module(pullback.ones(9))
+
+
 def test_an_exported_program_runs_on_another_size():
     x = np.linspace(-2, 1, 12, dtype=np.float32).reshape(4, 3)
     y = (x @ (np.arange(6).reshape(2, 3) / 10).T + [1, -1]) * [2, 3]

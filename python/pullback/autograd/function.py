@@ -50,20 +50,31 @@ def _checked(values: Any, source: str) -> tuple[Any, ...]:
 _FOR_BACKWARD, _FOR_FORWARD, _DIRTY, _NON_DIFFERENTIABLE = range(4)
 
 
+class _Run:
+    """What a context shows to one call of a rule. Passes through one node may nest, or run on several threads."""
+
+    __slots__ = ("has_read_needs", "needs", "unpack")
+
+    def __init__(self, needs: Any, unpack: Callable[[], Sequence[Any]] | None) -> None:
+        self.needs, self.unpack, self.has_read_needs = needs, unpack, False
+
+
 class FunctionCtx:
     """Carries values from a function's forward pass to its derivative rules. It takes any attribute."""
 
     _materialize_grads = True
-    _has_read_needs = False
     _may_narrow = False
-    _unpack: Callable[[], Sequence[Any]] | None = None
 
     def __init__(self, function: type["Function"], inputs: Sequence[Any]) -> None:
         self._function = function
         self._is_tensor = [tensor is not None for tensor in inputs]
         self._declared: list[Sequence[Any]] = [(), (), (), ()]
         self._required = tuple(tensor is not None and tensor.requires_grad for tensor in inputs)
-        self._needed: Any = self._required
+        self._forward_run = _Run(self._required, None)
+        self._runs: dict[int, _Run] = {}  # The innermost on each thread.
+
+    def _current_run(self) -> _Run:
+        return self._runs.get(threading.get_ident(), self._forward_run)
 
     @property
     def needs_input_grad(self) -> Any:
@@ -72,18 +83,19 @@ class FunctionCtx:
         In `backward` it names only those that the running pass wants, unless the code that filled this context has read
         it or any `requires_grad`, and so may have chosen what to save by them.
         """
-        self._has_read_needs = True
-        return self._needed
+        run = self._current_run()
+        run.has_read_needs = True
+        return run.needs
 
     @needs_input_grad.setter
     def needs_input_grad(self, flags: Any) -> None:
-        self._needed = flags
+        self._current_run().needs = flags
 
     def _fill(self, rule: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Calls `forward` or `setup_context` with this context."""
         reads = _C._requires_grad_reads()
         result = rule(self, *args, **kwargs)
-        self._may_narrow = not self._has_read_needs and _C._requires_grad_reads() == reads
+        self._may_narrow = not self._forward_run.has_read_needs and _C._requires_grad_reads() == reads
         return result
 
     def save_for_backward(self, *tensors: Any) -> None:
@@ -105,43 +117,40 @@ class FunctionCtx:
 
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
-        if self._unpack is None:
+        run = self._current_run()
+        if run.unpack is None:
             raise RuntimeError("saved_tensors can be read only inside backward and jvp")
-        saved = tuple(self._unpack())
-        self._unpack = lambda: saved
+        saved = tuple(run.unpack())
+        run.unpack = lambda: saved
         return saved
 
     def _take_declarations(self) -> list[Sequence[Any]]:
         declared, self._declared = self._declared, [(), (), (), ()]
         return declared
 
-    def _run(self, rule: Callable[..., Any], incoming: tuple[Any, ...], unpack: Callable[[], Any], name: str) -> Any:
-        # A pass may be nested in another through the same node.
-        outer, self._unpack = self._unpack, unpack
+    def _call_rule(self, rule: Callable[..., Any], incoming: tuple[Any, ...], run: _Run, name: str) -> Any:
+        thread = threading.get_ident()
+        outer, self._runs[thread] = self._current_run(), run
         try:
             return _checked(rule(self, *incoming), f"{self._function.__name__}.{name}")
         finally:
-            self._unpack = outer
+            self._runs[thread] = outer
 
     def _run_backward(self, grads: tuple[Any, ...], unpack: Callable[[], Any], wanted: tuple[bool, ...]) -> Any:
         """Returns the gradients, and whether the function has learnt which of them are `wanted`."""
         function = self._function
-        self._has_read_needs = False
-        outer, self._needed = self._needed, wanted if self._may_narrow else tuple(map(max, self._required, wanted))
-        try:
-            made = self._run(_backward_of(function), grads, unpack, "backward")
-        finally:
-            self._needed = outer
+        run = _Run(wanted if self._may_narrow else tuple(map(max, self._required, wanted)), unpack)
+        made = self._call_rule(_backward_of(function), grads, run, "backward")
         for i, (grad, is_tensor) in enumerate(zip(made, self._is_tensor, strict=False)):
             if grad is not None and not is_tensor:
                 raise RuntimeError(
                     f"function {function.__name__}Backward returned a gradient different than None at position "
                     f"{i + 1}, but the corresponding forward input was not a Tensor"
                 )
-        return made, self._may_narrow and self._has_read_needs
+        return made, self._may_narrow and run.has_read_needs
 
     def _run_jvp(self, tangents: tuple[Any, ...], saved: tuple[Any, ...]) -> Any:
-        return self._run(self._function.jvp, tangents, lambda: saved, "jvp")
+        return self._call_rule(self._function.jvp, tangents, _Run(self._required, lambda: saved), "jvp")
 
 
 def _backward_of(function: type["Function"]) -> Callable[..., Any]:

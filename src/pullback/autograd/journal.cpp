@@ -1,16 +1,23 @@
 #include "pullback/autograd/journal.h"
 
+#include <cstring>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "pullback/autograd/checkpoint.h"
 #include "pullback/autograd/history.h"
 #include "pullback/autograd/observer.h"
+#include "pullback/sym/shape_math.h"
 
 namespace pullback::autograd::detail {
 namespace {
 
-using pullback::detail::is_written;
+using pullback::detail::is_written, pullback::detail::Snapshot, pullback::detail::TensorImpl;
+/// Of roots.
 using StorageSet = std::unordered_set<const pullback::detail::Storage*>;
+
+/// A snapshot of memory that is shared with other code, such as NumPy, is taken at once.
+constexpr int64_t kLargestImmediateCopy = 1 << 20;
 
 /// Calls `visit(tensor, is_written)` for each tensor whose elements the call uses.
 void for_each_use(const Call& call, FunctionRef<void(const Tensor&, bool)> visit) {
@@ -20,6 +27,18 @@ void for_each_use(const Call& call, FunctionRef<void(const Tensor&, bool)> visit
       if (!tensor.impl()->is_number) visit(tensor, is_written(call, i));
     }
   }
+}
+
+/// False for an empty tensor, and under a mode such as `export`, where sizes may be symbols.
+bool has_known_elements(const Tensor& tensor) {
+  return pullback::detail::thread_state.mode == nullptr && tensor.numel() > 0;
+}
+
+/// Where the memory that a tensor spans begins and ends in its storage.
+std::pair<int64_t, int64_t> bytes_of(const Tensor& tensor) {
+  const auto& [shape, strides, offset] = tensor.geometry();
+  const int64_t size = item_size(tensor.dtype());
+  return {offset.value() * size, (offset + memory_span(shape, strides)).value() * size};
 }
 
 /// Of a random op. The offset follows it.
@@ -35,13 +54,52 @@ struct Bookkeeping {
 
 }  // namespace
 
+Journal::Read::Read(const Tensor& tensor, const Op& reader)
+    : root_(&tensor.impl()->storage->root()),
+      writes_(root_->writes()),
+      dtype_(tensor.dtype()),
+      shape_(tensor.shape().copy()),
+      reader_(&reader) {
+  if (tensor.impl()->wrapper || tensor.device() != Device::cpu || tensor.requires_grad() || !has_known_elements(tensor))
+    return;
+  std::tie(begin_, end_) = bytes_of(tensor);
+  if (root_->capture().exposures == 0 || end_ - begin_ <= kLargestImmediateCopy)
+    snapshot_ = Snapshot::of(*root_, begin_, end_);
+}
+
+void Journal::Read::cover(const Tensor& tensor) {
+  if (!has_known_elements(tensor)) snapshot_ = nullptr;
+  if (!snapshot_) return;
+  const auto [begin, end] = bytes_of(tensor);
+  if (begin >= begin_ && end <= end_) return;
+  begin_ = std::min(begin_, begin);
+  end_ = std::max(end_, end);
+  if (snapshot_->copy().storage || Snapshot::of(*root_, begin_, end_) != snapshot_) snapshot_ = nullptr;
+}
+
+bool Journal::Read::has_changed() const {
+  const auto [copy, first_byte] = snapshot_ ? snapshot_->copy() : Snapshot::Copy();
+  if (!copy) return was_written();
+  const Tensor start(make_ref<TensorImpl>(root_, Geometry{{}, {}, 0}, dtype_, Device::cpu));
+  const auto* present = static_cast<const std::byte*>(start.data_ptr());
+  return std::memcmp(present + begin_, copy->data() + (begin_ - first_byte), end_ - begin_) != 0;
+}
+
+void Journal::Read::check_unchanged() const {
+  check(!has_changed(),
+        "checkpoint: the {} tensor of shape {} that {} read in the first run has been modified by an inplace operation "
+        "since, so the second run would compute other values. Write to it after the backward pass, or give the "
+        "function a clone()",
+        dtype_, shape_, reader_->public_name());
+}
+
 class Journal::Recording final : public Observer {
  public:
   Recording(Journal& journal, TensorList arguments) : journal_(journal) {
     for (const Tensor& argument : arguments) own_.insert(&argument.impl()->storage->root());
   }
 
-  bool has_read(const Storage& storage) const { return read_roots_.contains(&storage.root()); }
+  bool has_read(const Storage& storage) const { return reads_.contains(&storage.root()); }
 
  private:
   Tensors observe(const Call& call) override {
@@ -52,9 +110,10 @@ class Journal::Recording final : public Observer {
         const Bookkeeping unseen;
         const Tensor target = untracked_data(tensor);
         journal_.writes_.push_back({target, target.clone(), storage});
-      } else if (read_.insert(storage.get()).second) {
-        read_roots_.insert(&storage->root());
-        journal_.reads_.push_back({storage, storage->version(), tensor.dtype(), tensor.shape().copy(), &call.op});
+      } else if (const auto [place, is_new] = reads_.try_emplace(&storage->root(), journal_.reads_.size()); is_new) {
+        journal_.reads_.emplace_back(tensor, call.op);
+      } else {
+        journal_.reads_[place->second].cover(tensor);
       }
     });
     if (call.op.is_random && journal_.repeats_draws_) {
@@ -70,9 +129,8 @@ class Journal::Recording final : public Observer {
   }
 
   Journal& journal_;
-  StorageSet own_;  ///< The roots of the arguments, and of what the run has made.
-  StorageSet read_;
-  StorageSet read_roots_;
+  StorageSet own_;                                    ///< The arguments, and what the run has made.
+  std::unordered_map<const Storage*, size_t> reads_;  ///< The place of each root in the journal.
 };
 
 class Journal::Replaying final : public Observer {
@@ -104,30 +162,20 @@ class Journal::Replaying final : public Observer {
 void Journal::record(TensorList arguments, FunctionRef<void()> function) {
   const Recording recording(*this, arguments);
   function();
+  StorageSet written;
   for (Write& write : writes_) {
+    written.insert(&write.storage->root());
     write.version = write.storage->version();
     if (!recording.has_read(*write.storage)) write.before = {};
   }
-  std::erase_if(reads_, [](const Read& read) {
-    return read.storage->use_count() == 1 || read.storage->version() != read.version;
+  // Code that is no op, such as a custom op's, may have written as well.
+  std::erase_if(reads_, [&](const Read& read) {
+    return read.root().use_count() == 1 || written.contains(&read.root()) || read.was_written();
   });
-  // State that was written before it was read has the version that it was read at.
-  for (const Write& write : writes_)
-    std::erase_if(reads_, [&](const Read& read) { return read.storage == write.storage; });
-}
-
-void Journal::check_reads() const {
-  for (const Read& read : reads_) {
-    check(read.storage->version() == read.version,
-          "checkpoint: the {} tensor of shape {} that {} read in the first run has been modified by an inplace "
-          "operation since, so the second run would compute other values. Write to it after the backward pass, or give "
-          "the function a clone()",
-          read.dtype, read.shape, read.reader->public_name());
-  }
 }
 
 void Journal::replay(FunctionRef<void()> function) {
-  check_reads();
+  for (const Read& read : reads_) read.check_unchanged();
   while (!try_replay(function)) {
   }
 }

@@ -5,6 +5,7 @@
 
 #include "pullback/core/generator.h"
 #include "pullback/core/op.h"
+#include "pullback/core/snapshot.h"
 
 namespace pullback::autograd::detail {
 
@@ -20,7 +21,7 @@ class Journal {
   /// Runs the function with its state as the first run found it, and then puts the present state back. If the function
   /// turns out to have set some of it only in its first call, it runs once more, with that left as it is.
   ///
-  /// Throws if a tensor that the first run only read has been written to since.
+  /// Throws if a tensor that the first run only read has changed since.
   void replay(FunctionRef<void()> function);
 
  private:
@@ -28,12 +29,32 @@ class Journal {
   class Recording;
   class Replaying;
 
-  struct Read {
-    Ref<Storage> storage;
-    uint32_t version;
-    DType dtype;
-    Shape shape;
-    const Op* reader;
+  /// One storage that the first run has read.
+  class Read {
+   public:
+    Read(const Tensor& tensor, const Op& reader);
+
+    /// Adds the elements of another tensor over the storage.
+    void cover(const Tensor& tensor);
+    /// Throws if they have changed.
+    void check_unchanged() const;
+
+    const Storage& root() const { return *root_; }
+    bool was_written() const { return root_->writes() != writes_; }
+
+   private:
+    bool has_changed() const;
+
+    Ref<Storage> root_;
+    uint32_t writes_;
+    /// Tells a write that changes nothing, as a broadcast of buffers seldom does, from one that does. Weights have
+    /// none, because each optimizer step could then copy them.
+    std::shared_ptr<pullback::detail::Snapshot> snapshot_;
+    int64_t begin_ = 0;  ///< In bytes.
+    int64_t end_ = 0;
+    DType dtype_;
+    Shape shape_;
+    const Op* reader_;
   };
 
   struct Write {
@@ -43,7 +64,6 @@ class Journal {
     uint32_t version = 0;  ///< While no other code has written to it.
   };
 
-  void check_reads() const;
   /// Returns whether the run was like the first. If not, the next will be.
   bool try_replay(FunctionRef<void()> function);
   void restore(TensorList present, ListRef<bool> is_foreign);

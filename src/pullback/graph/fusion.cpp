@@ -76,7 +76,7 @@ class Fuser {
       if (is_open(other)) close(group_of(other));
       group.after = std::max(group.after, groups_[group_of(other)].position);
     }
-    if (!group.loop || group.last_user <= id || hoards(*group.loop, id)) close(id);
+    if (!group.loop || group.last_user <= id || hoards(id)) close(id);
   }
 
   /// Returns the nodes that must run before this one.
@@ -101,15 +101,16 @@ class Fuser {
     return earlier;
   }
 
-  /// Whether running the loop after node `id` would free much more memory than it fills.
-  bool hoards(const Loop& loop, NodeId id) const {
+  /// Whether running the loop of the latest node at once would free much more memory than it fills.
+  bool hoards(NodeId id) {
     const auto is_dead = [&](ValueId value) { return last_user_[value] <= id && !graph_.values[value].escapes; };
     std::vector<ValueId> dying;
     int64_t freed = 0, filled = 0;
-    for (const Member& member : loop.members) {
+    for (const Member& member : groups_[id].loop->members) {
       if (!is_dead(member.write.value)) filled += graph_.bytes(member.write.value);
       for (const Access& read : member.reads) {
-        if (producers_[read.value] == kNone || !is_dead(read.value) || loop.makes(read.value)) continue;
+        const NodeId producer = producers_[read.value];
+        if (producer == kNone || !is_dead(read.value) || group_of(producer) == id) continue;
         if (std::ranges::find(dying, read.value) == dying.end()) freed += graph_.bytes(dying.emplace_back(read.value));
       }
     }
