@@ -17,5 +17,6 @@ def _send_tensor(tensor: Tensor) -> tuple[Any, ...]:
 
 
 reduction.register(Tensor, _send_tensor)
-for _kind in (UntypedStorage, *_TYPED.values()):
+reduction.register(UntypedStorage, _send_storage)
+for _kind in _TYPED.values():
     reduction.register(_kind, _send_storage)

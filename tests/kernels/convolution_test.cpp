@@ -24,9 +24,10 @@ struct ConvolutionCase {
   ConvolutionCase(const Convolution& p, bool integers) : problem(p) {
     const ConvolutionAxis &y = p.axes[1], &x = p.axes[2];
     unsigned seed = 0;
+    // The integers are never 0, which would be a masked tap.
     const auto draw = [&](int64_t count) {
       std::vector<float> values = uniform_values<float>(count, -4, 4, ++seed);
-      for (float& value : values) value = integers ? std::round(value) : value;
+      for (float& value : values) value = integers ? std::copysign(std::ceil(std::abs(value)), value) : value;
       return values;
     };
     given = {draw(p.batch * p.outputs * y.output * x.output), draw(p.batch * p.inputs * y.input * x.input),
@@ -93,6 +94,30 @@ TEST(Winograd, IsAsAccurateAsAPlainFloatSum) {
     EXPECT_LT(sample.winograd_error(0), 4 * typical(32 * 9));
     EXPECT_LT(sample.winograd_error(1), 4 * typical(32 * 9));
     EXPECT_LT(sample.winograd_error(2), 4 * typical(4 * 144));
+  });
+}
+
+TEST(Winograd, DeclinesMaskedTapsAndValuesThatAreNotFinite) {
+  ConvolutionCase sample(three_by_three(4, 17, 19, {12, 12}, {1, 1}, false), false);
+  const auto accepted = [&] {
+    std::vector<float> result(sample.given[0].size());
+    const auto accepts = [&](ConvolutionTarget target, const std::vector<float>& a, const std::vector<float>& b) {
+      return winograd_convolve(sample.problem, target, result.data(), a.data(), b.data());
+    };
+    return std::array{accepts(ConvolutionTarget::output, sample.given[1], sample.given[2]),
+                      accepts(ConvolutionTarget::input, sample.given[0], sample.given[2]),
+                      accepts(ConvolutionTarget::weight, sample.given[0], sample.given[1])};
+  };
+  for_each_configuration([&] {
+    const auto original = sample.given;
+    sample.given[2][0] = 0;
+    EXPECT_EQ(accepted(), (std::array{true, true, true}));
+    sample.given[1].back() = INFINITY;
+    EXPECT_EQ(accepted(), (std::array{false, true, false}));
+    sample.given = original;
+    for (int64_t channel = 0; channel < 17; ++channel) sample.given[2][channel * 9] = 0;
+    EXPECT_EQ(accepted(), (std::array{false, false, true}));
+    sample.given = original;
   });
 }
 

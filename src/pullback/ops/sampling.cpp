@@ -58,7 +58,7 @@ Tensor log_normal_(const Tensor& target, double mean, double std, Generator* gen
 
 /// Without an upper bound, it draws from all the whole numbers from `low` that the dtype holds exactly.
 Tensor random_between(const Tensor& target, int64_t low, std::optional<int64_t> high, Generator* generator) {
-  const int digits = traits_of(target.dtype()).digits;
+  const auto digits = traits_of(target.dtype()).digits;
   const int64_t bound =
       high.value_or(digits >= 63 ? INT64_MAX : (int64_t{1} << digits) + (target.is_floating_point() ? 1 : 0));
   return target.copy_(randint(low, bound, target.shape(), target.options(), generator));
