@@ -62,6 +62,11 @@ Edge gradient_edge(const Tensor& tensor) {
   const TensorImpl& impl = *tensor.impl();
   if (impl.base && impl.history_epoch != impl.base->history_epoch) [[unlikely]] {
     catch_up_with_base(tensor);
+  } else if (impl.tangent_base && !impl.base && impl.requires_grad && impl.is_leaf) {
+    // Only forward mode still knows the base of a view that has been made a leaf.
+    check(impl.history_epoch == impl.tangent_base->history_epoch,
+          "requires_grad_() made this view a leaf, and a value that requires grad has since been written to its base. "
+          "No gradient could reach that value through the leaf: take the view again, or make the leaf from a clone()");
   }
   return impl.requires_grad ? impl.history : Edge();
 }
@@ -146,6 +151,7 @@ const Tensor& make_leaf(const Tensor& tensor) {
   // A leaf that was frozen for a while keeps its accumulator, and so its hooks.
   if (!impl.history.node) impl.history = {make_ref<Accumulator>(tensor), 0};
   impl.leave_base();
+  if (impl.tangent_base) impl.history_epoch = impl.tangent_base->history_epoch;
   impl.requires_grad = true;
   return tensor;
 }
