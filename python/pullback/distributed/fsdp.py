@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from .._C import _distributed
-from .._dtypes import dtype
+from .._C import _distributed, promote_types
+from .._dtypes import dtype, float32
 from .._tensor import Tensor
 from ..nn import Module
 from ..nn.parameter import is_lazy
@@ -20,7 +20,7 @@ _Slot = tuple[dict[str, Any], str]
 
 @dataclass(frozen=True)
 class MixedPrecisionPolicy:
-    """Use `autocast` instead: `param_dtype` and `output_dtype` are refused, as is a `reduce_dtype` but the weights'."""
+    """Use `autocast` instead: `param_dtype` and `output_dtype` are refused, as is a `reduce_dtype` that would round."""
 
     param_dtype: dtype | None = None
     reduce_dtype: dtype | None = None
@@ -195,8 +195,11 @@ def fully_shard(
     mesh = _mesh_or_world(mesh)
     slots = _free_slots(module, set(ignored_params or ()))
     originals = {id(parameters[name]): parameters[name] for parameters, name in slots}
-    if mp_policy and mp_policy.reduce_dtype and any(mp_policy.reduce_dtype is not p.dtype for p in originals.values()):
-        raise NotImplementedError(f"fully_shard reduces gradients in their own dtype, not in {mp_policy.reduce_dtype}")
+    if mp_policy and (wanted := mp_policy.reduce_dtype):
+        # Halves are summed in float32 in any case.
+        for own in {each.dtype for each in originals.values() if each.requires_grad}:
+            if wanted not in (own, promote_types(own, float32)):
+                raise NotImplementedError(f"fully_shard cannot reduce the gradients of {own} weights in {wanted}")
     if any(map(is_lazy, originals.values())):
         raise RuntimeError("fully_shard needs initialised parameters; run a lazy module once first")
     shards = {

@@ -1,5 +1,8 @@
 #include "pullback/distributed/gathered_parameters.h"
 
+#include <map>
+#include <mutex>
+
 #include "pullback/autograd/history.h"
 #include "pullback/compile/outside_capture.h"
 #include "pullback/core/kernel_support.h"
@@ -36,15 +39,29 @@ void unobserved(FunctionRef<void()> work) {
 GatheredParameters::GatheredParameters(TensorList shards, TensorList wholes, Group group, int64_t number,
                                        pullback::detail::Pager& pager)
     : group_(group), number_(number), pager_(pager) {
-  for (size_t i = 0; i < shards.size(); ++i)
-    note_agreement(entries_.emplace_back(shards[i], wholes[i], Tensor(wholes[i].impl()->alias())));
+  for (size_t i = 0; i < shards.size(); ++i) {
+    note_agreement(entries_.emplace_back(shards[i], wholes[i], Tensor(wholes[i].impl()->alias()), holders_of(shards[i]),
+                                         shards[i].impl()->storage->version()));
+  }
+  for (Entry& entry : entries_) entry.holders->emplace_back(this, &entry);
   release();
 }
 
 GatheredParameters::~GatheredParameters() {
   for (const Entry& entry : entries_) {
+    std::erase_if(*entry.holders, [this](const auto& holder) { return holder.first == this; });
     if (!is_resident_) memory_of(entry.original).evict(nullptr);
   }
+}
+
+std::shared_ptr<GatheredParameters::Holders> GatheredParameters::holders_of(const Tensor& shard) {
+  static std::mutex mutex;
+  static std::map<const void*, std::weak_ptr<Holders>> by_shard;
+  const std::scoped_lock lock(mutex);
+  std::erase_if(by_shard, [](const auto& each) { return each.second.expired(); });
+  std::shared_ptr<Holders> holders = by_shard[shard.impl()].lock();
+  if (!holders) by_shard[shard.impl()] = holders = std::make_shared<Holders>();
+  return holders;
 }
 
 Tensors GatheredParameters::pieces_of(const Tensor& whole) const {
@@ -60,7 +77,6 @@ Tensors GatheredParameters::pieces_of(const Tensor& whole) const {
 }
 
 void GatheredParameters::note_agreement(Entry& entry) {
-  entry.shard_version = entry.shard.impl()->storage->version();
   entry.shard_writes = memory_of(entry.shard).writes();
   entry.whole_writes = memory_of(entry.original).writes();
   memory_of(entry.original).capture().was_exposed = false;
@@ -78,7 +94,11 @@ void GatheredParameters::note_writes_to_shards() {
 
 void GatheredParameters::gather() {
   if (entries_.empty()) return;
-  keep_writes();
+  for (const Entry& entry : entries_) {
+    for (const auto& [unit, tied] : *entry.holders) {
+      if (unit->has_values_ && may_be_written(*tied)) unobserved([&] { unit->keep_writes(*tied); });
+    }
+  }
   note_writes_to_shards();
   unobserved([&] {
     Collective call{Collective::all_gather, group_};
@@ -118,13 +138,15 @@ void GatheredParameters::release(bool keeps_memory) {
   has_values_ &= keeps_memory;
 }
 
+bool GatheredParameters::may_be_written(const Entry& entry) {
+  const Storage& memory = memory_of(entry.original);
+  return &memory_of(entry.whole) != &memory || memory.writes() != entry.whole_writes || memory.capture().was_exposed ||
+         memory.capture().exposures > 0;
+}
+
 void GatheredParameters::keep_writes() {
-  if (!has_values_) return;
   for (Entry& entry : entries_) {
-    const Storage& memory = memory_of(entry.original);
-    const bool is_untouched = &memory_of(entry.whole) == &memory && memory.writes() == entry.whole_writes &&
-                              !memory.capture().was_exposed && memory.capture().exposures == 0;
-    if (!is_untouched) unobserved([&] { keep_writes(entry); });
+    if (has_values_ && may_be_written(entry)) unobserved([&] { keep_writes(entry); });
   }
 }
 
@@ -149,10 +171,13 @@ void GatheredParameters::keep_writes(Entry& entry) {
   if (is_written) entry.digest = digest_of(local);
   const bool differs = bytes_of(rows) != bytes_of(part_of(entry.shard).contiguous());
   if (differs && !is_shard_written) autograd::untracked_data(part_of(entry.shard)).copy_(rows);
-  if (was_evicted) memory.evict(&pager_);
-  const uint32_t shard_version = entry.shard_version;
   note_agreement(entry);
-  entry.shard_version = shard_version;
+  for (const auto& [unit, tied] : *entry.holders) {
+    if (unit == this || !unit->is_resident_ || is_shard_written || may_be_written(*tied)) continue;
+    autograd::untracked_data(part_of(tied->original)).copy_(local);
+    note_agreement(*tied);
+  }
+  if (was_evicted) memory.evict(&pager_);
   check(!(differs && is_written && is_shard_written),
         "a sharded parameter of shape {} has been written to both as a whole and as a shard, and only the second write "
         "is kept. Call reshard() between the two",

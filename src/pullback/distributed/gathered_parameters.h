@@ -40,10 +40,15 @@ class GatheredParameters {
   Tensors pieces_of(const Tensor& whole) const;
 
  private:
+  struct Entry;
+  /// The units that have a whole for one shard, as they do for a weight that is tied between them.
+  using Holders = std::vector<std::pair<GatheredParameters*, Entry*>>;
+
   struct Entry {
     Tensor shard;
     Tensor whole;
     Tensor original;  ///< The elements that `whole` had at first, which it gets back if its `data` is assigned.
+    std::shared_ptr<Holders> holders;
     uint32_t shard_version = 0;
     // As they were when the whole and the shard last agreed.
     uint32_t whole_writes = 0;
@@ -54,8 +59,10 @@ class GatheredParameters {
     std::optional<size_t> shared_digest = {};
   };
 
-  void keep_writes(Entry& entry);
+  static std::shared_ptr<Holders> holders_of(const Tensor& shard);
+  static bool may_be_written(const Entry& entry);
   static void note_agreement(Entry& entry);
+  void keep_writes(Entry& entry);
 
   std::vector<Entry> entries_;
   Group group_;

@@ -180,6 +180,16 @@ def test_a_write_to_a_weight_in_forward_reaches_its_shard(mesh, rank, how):
     same_grads(model, reference)
 
 
+@pytest.mark.parametrize("inner", ["first", "second"])
+def test_a_write_to_a_weight_that_is_tied_between_units_is_seen_by_both(mesh, inner):
+    weight = nn.Parameter(torch.ones(2))
+    first, second = Part(lambda m: m.w.data.add_(1).sum(), w=weight), Part(lambda m: m.w * 1, w=weight)
+    model = Part(lambda m: (m.first(), m.second())[1], first=first, second=second)
+    for part in getattr(model, inner), model:
+        fully_shard(part, mesh=mesh)
+    assert [model().tolist() for _ in range(2)] == [[2, 2], [3, 3]]
+
+
 def test_writes_that_differ_between_ranks_are_refused(rank):
     model = fully_shard(nn.Linear(4, 4), mesh=init_device_mesh("cpu", (2,)))
     model.unshard()
@@ -235,8 +245,8 @@ def test_weights_are_whole_one_block_at_a_time(mesh):
 
 @pytest.mark.ranks(2)
 @pytest.mark.beyond_pytorch("it reduces in that dtype")
-def test_a_reduce_dtype_other_than_that_of_the_weights_is_refused(world):
-    policy = torch.distributed.fsdp.MixedPrecisionPolicy(reduce_dtype=torch.float32)
-    fully_shard(torch.nn.Linear(2, 2), mp_policy=policy)
-    with pytest.raises(NotImplementedError, match="own dtype"):
-        fully_shard(torch.nn.Linear(2, 2).bfloat16(), mp_policy=policy)
+def test_a_reduce_dtype_narrower_than_the_weights_is_refused(world):
+    policy = torch.distributed.fsdp.MixedPrecisionPolicy(reduce_dtype=torch.bfloat16)
+    fully_shard(nn.Linear(2, 2).bfloat16(), mp_policy=policy)
+    with pytest.raises(NotImplementedError, match="cannot reduce"):
+        fully_shard(nn.Linear(2, 2), mp_policy=policy)

@@ -134,7 +134,7 @@ def distribute_parameter(
         spread = plain.detach().redistribute(mesh, placements or [Replicate()] * mesh.ndim)
     else:
         spread = distribute_tensor(plain, mesh, placements, src_data_rank=src_data_rank)
-    held = plain if isinstance(plain, DTensor) else replacement_for(plain, spread)
+    held: Any = plain if isinstance(plain, DTensor) else replacement_for(plain, spread)
     module.register_parameter(name, held)
     if held.placements != spread.placements:
         HeldAs(module, name, spread.placements)
