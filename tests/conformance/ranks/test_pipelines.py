@@ -5,6 +5,7 @@ import json
 import pytest
 import torch
 import torch.distributed as dist
+import torch.distributed.checkpoint as dcp
 import torch.nn.functional as F
 from dtensor_support import shared_dir, whole  # noqa: F401
 from pipelining_support import WIDTH, OnBackward, Part, Pipeline, batch, linear, mlp, randn
@@ -145,3 +146,12 @@ def test_a_step_scales_what_a_backward_adds_to_grad_by_itself_and_keeps_the_tens
     schedule = pipelining.Schedule1F1B(pipelining.PipelineStage(part, rank, 2), 4, loss_fn=F.mse_loss)
     schedule.step(target=torch.ones(4, 2)) if rank else schedule.step(torch.ones(4, 2))
     assert part.extra.grad is buffer and buffer.item() == 11
+
+
+@pytest.mark.ranks(2)
+def test_a_checkpoint_refuses_different_weights_of_two_stages_under_one_name(world, shared_dir):
+    stage = pipelining.PipelineStage(nn.Linear(2, 2), world[0], 2)
+    dcp.save(stage.submod.state_dict(), checkpoint_id=shared_dir)
+    nn.init.constant_(stage.submod.bias, world[0])
+    with pytest.raises(ValueError, match="named 'bias'"):
+        dcp.save(stage.submod.state_dict(), checkpoint_id=shared_dir)

@@ -14,6 +14,7 @@ from ..._C import _distributed
 from ..._tensor import Tensor
 from ...optim import Optimizer
 from ...utils._pytree import tree_leaves
+from .. import _stage_names
 from .._groups import ProcessGroup, is_initialized, native_group
 from . import _optimizers, _values
 from ._placing import placed_like
@@ -164,6 +165,8 @@ def save(
     # No rank can have replaced the index before all have got here, so they agree.
     if not writer.overwrite and _distributed.holds_checkpoint(writer.path):
         raise RuntimeError(f"a checkpoint already exists in {writer.path}, and the writer has overwrite=False")
+    if group is not None:
+        _stage_names.check_names(walk.tensors, process_group)
     _distributed.save_checkpoint(writer.path, list(walk.tensors.items()), values, group)
 
 

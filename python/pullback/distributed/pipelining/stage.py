@@ -7,6 +7,7 @@ from ..._tensor import Tensor
 from ...nn import Module
 from ...nn.parallel import DistributedDataParallel
 from ...nn.parameter import is_lazy
+from .. import _stage_names
 from .._groups import ProcessGroup, native_group
 from ..fsdp import FSDPModule
 
@@ -38,6 +39,7 @@ class PipelineStage:
         self.submod, self.stage_index, self.num_stages = submodule, stage_index, num_stages
         self.device, self.group = _device(device)._available(), group
         self.group_rank, self.group_size = native_group(group).rank(), native_group(group).size()
+        _stage_names.live_stages.add(self)
         if self.group_size > num_stages:
             raise RuntimeError(f"a group of {self.group_size} ranks needs at least as many stages, got {num_stages}")
 
