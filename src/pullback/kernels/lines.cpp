@@ -97,18 +97,23 @@ void visit_widest(DType dtype, const Visitor& visitor) {
   dtype == DType::float64 ? visitor(double{}) : visitor(float{});
 }
 
+/// Not inlined, or the total would live on the stack, because it is carried across calls.
+template <class T, class Total, class Combine>
+[[gnu::noinline]] Total accumulate_values(std::span<T> values, Total total, Combine combine) {
+  for (T& value : values) {
+    total = combine(total, value);
+    value = static_cast<T>(total);
+  }
+  return total;
+}
+
 template <class Combine>
 void accumulate_lines(Extents shape, int64_t axis, const Strided& out, const Strided& input, int identity,
                       Combine combine) {
   visit_widest(input.dtype, [&]<class T>(T) {
     using Total = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;  // Integers wrap on overflow.
     const auto scan = [&, carried = Total()](const LinePiece<T>& piece) mutable {
-      Total total = piece.first == 0 ? identity : carried;
-      for (T& value : piece.values) {
-        total = combine(total, value);
-        value = static_cast<T>(total);
-      }
-      carried = total;
+      carried = accumulate_values(piece.values, piece.first == 0 ? Total(identity) : carried, combine);
     };
     for_each_line<T, true>(shape, axis, out, input, 8, kMostBlockElements, scan);
   });
