@@ -31,6 +31,7 @@ def peak_bytes():
 
 
 @pytest.mark.parametrize("op", OPS)
+@pytest.mark.beyond_pytorch("unique sorts with int64 positions")
 def test_an_op_on_bytes_does_not_widen_them_all_to_int64(op):
     pixels = torch.ones(COUNT, dtype=torch.uint8)
     getattr(torch, "release_cached_memory", lambda: None)()
