@@ -59,7 +59,7 @@ class Tensor {
 
   /// The first element. Throws for a tensor that has no memory of its own. Autograd does not see writes through it.
   void* data_ptr() const {
-    const bool watched = impl()->storage->capture().watchers.load(std::memory_order_relaxed) != 0;
+    const bool watched = impl()->storage->capture().watchers.load(std::memory_order_acquire) != 0;
     if (watched || impl()->wrapper || device() != Device::cpu) [[unlikely]] {
       return unusual_data_ptr();
     }
