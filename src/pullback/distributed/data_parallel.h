@@ -1,7 +1,7 @@
 // Data parallelism: every rank has the whole model and a batch of its own.
 #pragma once
 
-#include "pullback/core/tensor.h"
+#include "pullback/base/function_ref.h"
 #include "pullback/distributed/collectives.h"
 #include "pullback/distributed/gradient_sync.h"
 

@@ -4,6 +4,7 @@
 #include "pullback/core/op_builder.h"
 #include "pullback/ops/composing.h"
 #include "pullback/ops/copy.h"
+#include "pullback/ops/factory.h"
 #include "pullback/ops/ops.h"
 #include "pullback/ops/requirements.h"
 
