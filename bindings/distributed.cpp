@@ -142,6 +142,7 @@ void bind_dtensor(nb::module_& module) {
     return from_uneven_local(t, mesh, placements);
   });
   module.def("to_local", [](const Tensor& t, const PlacementVector& hint) { return to_local(t, hint); });
+  module.def("local_value", [](const Tensor& t) { return local_value(t); });
   module.def("redistribute", [](const Tensor& t, const PlacementVector& to) { return redistribute(t, to); });
   module.def("full_tensor", [](const Tensor& t, const PlacementVector& hint) { return full_tensor(t, hint); });
   module.def("draw_sharding", draw_sharding);

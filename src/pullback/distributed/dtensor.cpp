@@ -72,7 +72,7 @@ Tensor wrap_with_history(const Tensor& local, const Mesh& mesh, const Placements
   return apply_linear(
       "FromLocal", local, [&](const Tensor& x) { return wrap_local(plain_alias(x), shape, mesh, placements); },
       [mesh, placements, hint](const Tensor& grad) {
-        Tensor own = to_local(redistribute(as_dtensor(grad, mesh), hint), placements);
+        Tensor own = local_value(redistribute(as_dtensor(grad, mesh), hint), placements);
         for (int dim = 0; dim < mesh.dims(); ++dim) {
           if (placements[dim].kind != Placement::partial || placements[dim].op == ReduceOp::sum) continue;
           check<NotImplementedError>(
@@ -88,15 +88,20 @@ Tensor unwrap_with_history(const Tensor& dtensor, const Placements& hint) {
   const detail::DTensorState& state = *detail::state_of(dtensor);
   const std::optional<std::string> line =
       is_debug_enabled() ? std::optional(pullback::detail::host.source_line()) : std::nullopt;
+  const auto forward = [&](const Tensor& x) {
+    if (!state.is_copied_view()) return plain_alias(part_of(x));
+    const detail::BelowAutograd below;
+    return clone(part_of(x));
+  };
   return apply_linear(
-      "ToLocal", dtensor, [](const Tensor& x) { return plain_alias(part_of(x)); },
+      "ToLocal", dtensor, forward,
       [mesh = state.mesh, placements = state.placements, shape = dtensor.shape().copy(), hint,
        line](const Tensor& grad) {
         if (line) verify_replicas(grad, mesh, hint, *line);
         return from_local(grad, mesh, hint, shape, placements);
       },
       [&](const Tensor& tangent) {
-        return to_local(redistribute(as_dtensor(tangent, state.mesh), state.placements), hint);
+        return local_value(redistribute(as_dtensor(tangent, state.mesh), state.placements), hint);
       });
 }
 
@@ -207,6 +212,16 @@ Tensor from_uneven_local(const Tensor& local, const Mesh& mesh, PlacementList pl
 }
 
 Tensor to_local(const Tensor& dtensor, PlacementList grad_placements) {
+  Tensor local = local_value(dtensor, grad_placements);
+  if (detail::state_of(dtensor)->is_copied_view()) {
+    local.impl()->storage->make_read_only(
+        "the local part of this view of a DTensor, which is a copy. Write to the view "
+        "itself, or to a clone()");
+  }
+  return local;
+}
+
+Tensor local_value(const Tensor& dtensor, PlacementList grad_placements) {
   const detail::DTensorState& state = checked_state(dtensor, "to_local");
   const Placements hint = checked_hint(grad_placements, state.mesh, state.placements, dtensor.shape());
   return LocalPartView::track(unwrap_with_history(dtensor, hint), dtensor, hint);
@@ -238,7 +253,7 @@ Tensor redistribute(const Tensor& dtensor, PlacementList placements) {
 }
 
 Tensor full_tensor(const Tensor& dtensor, PlacementList grad_placements) {
-  return to_local(redistribute(dtensor, {}), grad_placements);
+  return local_value(redistribute(dtensor, {}), grad_placements);
 }
 
 }  // namespace pullback::distributed

@@ -30,7 +30,11 @@ Tensor from_local(const Tensor& local, const Mesh& mesh, PlacementList placement
 Tensor from_uneven_local(const Tensor& local, const Mesh& mesh, PlacementList placements);
 
 /// Shares the DTensor's memory. If each rank uses a replica on data of its own, its gradient is `Partial()`.
+/// A view that cannot share its source's memory, such as a slice across ranks, gives a copy that refuses writes.
 Tensor to_local(const Tensor& dtensor, PlacementList grad_placements = {});
+
+/// The same for a caller that does not mean a write to reach the DTensor, so the copy accepts writes.
+Tensor local_value(const Tensor& dtensor, PlacementList grad_placements = {});
 
 Tensor redistribute(const Tensor& dtensor, PlacementList placements);
 

@@ -15,7 +15,7 @@ Tensor enter_region(const Tensor& input, const Mesh& mesh, Placement given, Plac
 }
 
 Tensor column_parallel_linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
-  return to_local(
+  return local_value(
       redistribute(linear(enter_region(input, mesh_of(weight), Replicate(), Replicate()), weight, bias), Shard(-1)));
 }
 

@@ -78,6 +78,25 @@ def test_a_slice_across_ranks_refuses_to_miss_a_write_to_a_local_part(mesh):
         middle.full_tensor()
 
 
+@pytest.mark.parametrize("view", [lambda t: t[1:3], lambda t: t.data[1], lambda t: t.view(-1)])
+def test_the_local_part_of_a_view_across_ranks_refuses_a_write_that_would_be_lost(mesh, view):
+    spread = distribute_tensor(torch.ones(3, 2), mesh, [S0])
+    across = view(spread)
+    with pytest.raises(RuntimeError, match="Write to the view itself"):
+        across.to_local().zero_()
+    across.full_tensor().zero_()
+    assert across.full_tensor().eq(1).all() and spread.full_tensor().eq(1).all()
+
+
+def test_the_local_part_of_a_slice_across_ranks_keeps_the_value_that_its_history_has(mesh):
+    leaf = distribute_tensor(torch.ones(4), mesh, [S0]).requires_grad_()
+    middle = (leaf * 2)[1:3]
+    local = middle.to_local()
+    middle.mul_(3)
+    local.sum().backward()
+    assert local.tolist() == leaf.grad.full_tensor()[1:3].tolist()
+
+
 def test_a_reshape_that_one_rank_must_copy_follows_writes_both_ways(mesh, rank):
     local = torch.arange(4.0).view(2, 2) + 4 * rank
     spread = DTensor.from_local(local.t().contiguous().t() if rank else local, mesh, [S0])

@@ -28,7 +28,7 @@ def _moved(
     value: Tensor, mesh: DeviceMesh, given: Placement, wanted: Placement, local: bool, width: int | None = None
 ) -> Any:
     spread = _distributed.enter_region(value, mesh._native, given, wanted, width)
-    return _distributed.to_local(spread, ()) if local else spread
+    return _distributed.local_value(spread) if local else spread
 
 
 def _look_up_own_rows(table: Embedding, ids: DTensor) -> Tensor:
@@ -105,7 +105,7 @@ class SequenceParallel(ParallelStyle):
             module,
             device_mesh,
             input_fn=lambda _, args, mesh: (_moved(args[0], mesh, layout, layout, False), *args[1:]),
-            output_fn=lambda _, result, mesh: result.to_local() if self.use_local_output else result,
+            output_fn=lambda _, result, mesh: _distributed.local_value(result) if self.use_local_output else result,
         )
 
 
