@@ -11,6 +11,7 @@ from .._tensor import Tensor
 from ..nn import Module
 from ..nn.parameter import is_lazy
 from .device_mesh import DeviceMesh, _mesh_or_world
+from .tensor import DTensor
 from .tensor._ties import replacement_for, same_origin
 
 __all__ = ["FSDPModule", "MixedPrecisionPolicy", "OffloadPolicy", "fully_shard", "register_fsdp_forward_method"]
@@ -65,6 +66,12 @@ class _Unit:
         held = [parameters[name] for parameters, name in self.slots]
         identity = [(id(tensor), tensor.dtype) for tensor in held]
         if self._native is None or identity != self._identity:
+            for (_, name), tensor in zip(self.slots, held, strict=True):
+                if not isinstance(tensor, DTensor):
+                    raise TypeError(
+                        f"the sharded parameter {name!r} has been replaced by a plain tensor; replace it before "
+                        "fully_shard, or write to it in place"
+                    )
             shards = list(dict.fromkeys(held))
             native = _distributed.ShardedUnit.of_shards(shards, self.mesh._native, self._number)
             whole_of = dict(zip(shards, native.wholes(), strict=True))

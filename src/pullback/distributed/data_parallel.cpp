@@ -20,6 +20,7 @@ class DataParallel::Reducer : public std::enable_shared_from_this<Reducer> {
 
   Reducer(TensorList parameters, Group group, int64_t bucket_bytes) : buckets_(parameters, group, bucket_bytes) {
     for (size_t i = 0; i < parameters.size(); ++i) {
+      if (!parameters[i].requires_grad()) continue;
       hooks_.push_back(autograd::register_hook(parameters[i], [this, i](const Tensor&) {
         if (!round_.expired()) buckets_.before_gradient(i);
         return Tensor();
@@ -106,16 +107,13 @@ void broadcast_values(TensorList tensors, Group group) {
 DataParallel::DataParallel(TensorList parameters, Group group, const Options& options) {
   detail::check_parameter_list(parameters, "DataParallel");
   std::string shapes;
-  Tensors trained;
-  for (const Tensor& each : parameters) {
+  for (const Tensor& each : parameters)
     shapes += fmt::format("{}{}{}", each.dtype(), each.shape(), each.requires_grad());
-    if (each.requires_grad()) trained.push_back(each);
-  }
   const std::vector<std::string> everyones = all_gather_bytes(shapes, group);
   check(std::ranges::count(everyones, shapes) == group.size(),
         "data parallelism needs parameters of the same shapes, dtypes and requires_grad on every rank");
   if (options.broadcast) broadcast_values(parameters, group);
-  reducer_ = std::make_shared<Reducer>(trained, group, options.bucket_bytes);
+  reducer_ = std::make_shared<Reducer>(parameters, group, options.bucket_bytes);
 }
 
 // The reducer lives on in the graphs of its forward passes.

@@ -249,6 +249,7 @@ StateDict ShardedUnit::with_shards(StateDict state) const {
 }
 
 void ShardedUnit::report_use() {
+  gathered_.share_requires_grad();
   const bool in_use = is_running() || is_held_ || step_ == Step::gathered;
   if (std::exchange(is_in_use_, in_use) != in_use && on_use) on_use(in_use);
 }
@@ -309,7 +310,6 @@ void ShardedUnit::before_forward() {
   const bool in_pass = BackwardPass::current() != nullptr;
   const bool is_current = gathered_.is_resident() && (is_running() || step_ == Step::gathered);
   if (!is_current) gathered_.gather();
-  for (size_t i = 0; i < shards_.size(); ++i) wholes_[i].impl()->requires_grad = shards_[i].requires_grad();
   if (step_ == Step::before_gather) step_ = Step::gathered;
   if (in_pass) Round::of_thread().add(*this);
   OutermostRun::begin_run(*this);
@@ -344,6 +344,7 @@ Tensors ShardedUnit::run(TensorList inputs, FunctionRef<Tensors()> forward) {
 void ShardedUnit::expect_backward() {
   Round::of_thread().add(*this);
   ++expected_runs_;
+  gathered_.share_requires_grad();
   gathered_.note_writes_to_shards();
 }
 
@@ -357,6 +358,7 @@ void ShardedUnit::leave_backward(bool accumulates, bool creates_graph) {
   --backward_runs_;
   --expected_runs_;
   has_unreduced_ |= accumulates;
+  if (accumulates) reducer_.note_trained();
   is_read_by_new_graph_ |= creates_graph;
   report_use();
   if (!is_read_by_new_graph_) release_if_idle();

@@ -41,7 +41,7 @@ GatheredParameters::GatheredParameters(TensorList shards, TensorList wholes, Gro
     : group_(group), number_(number), pager_(pager) {
   for (size_t i = 0; i < shards.size(); ++i) {
     note_agreement(entries_.emplace_back(shards[i], wholes[i], Tensor(wholes[i].impl()->alias()), holders_of(shards[i]),
-                                         shards[i].impl()->storage->version()));
+                                         shards[i].impl()->storage->version(), wholes[i].requires_grad()));
   }
   for (Entry& entry : entries_) entry.holders->emplace_back(this, &entry);
   release();
@@ -89,6 +89,14 @@ void GatheredParameters::note_writes_to_shards() {
     const uint32_t before = memory_of(entry.original).writes();
     autograd::increment_version(entry.whole);
     entry.whole_writes += memory_of(entry.original).writes() - before;
+  }
+}
+
+void GatheredParameters::share_requires_grad() {
+  for (Entry& entry : entries_) {
+    const Tensor& changed = entry.whole.requires_grad() != entry.requires_grad ? entry.whole : entry.shard;
+    entry.requires_grad = changed.requires_grad();
+    entry.whole.impl()->requires_grad = entry.shard.impl()->requires_grad = entry.requires_grad;
   }
 }
 

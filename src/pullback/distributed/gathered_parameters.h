@@ -31,6 +31,9 @@ class GatheredParameters {
   /// Counts a write to each whole whose shard has had one, so that autograd refuses what it has saved of the old value.
   void note_writes_to_shards();
 
+  /// Freezes or unfreezes each whole or shard whose counterpart has been frozen or unfrozen since the last call.
+  void share_requires_grad();
+
   /// Starts a collective of the unit. Waiting for it throws unless all ranks have started it for this unit, and have
   /// made the same writes to the wholes.
   comm::Work start(Collective collective);
@@ -50,6 +53,7 @@ class GatheredParameters {
     Tensor original;  ///< The elements that `whole` had at first, which it gets back if its `data` is assigned.
     std::shared_ptr<Holders> holders;
     uint32_t shard_version = 0;
+    bool requires_grad = false;  ///< As both last agreed.
     // As they were when the whole and the shard last agreed.
     uint32_t whole_writes = 0;
     uint32_t shard_writes = 0;

@@ -21,6 +21,7 @@ GradientBuckets::GradientBuckets(TensorList parameters, Group group, int64_t buc
   // Gradients come roughly in the reverse of the parameters' order.
   int64_t room = 0;
   for (size_t i = parameters_.size(); i-- > 0;) {
+    if (!parameters_[i].requires_grad()) continue;
     if (room <= 0) {
       room = std::min(bucket_bytes, buckets_.empty() ? kFirstBucketBytes : INT64_MAX);
       buckets_.emplace_back();
@@ -92,7 +93,10 @@ void GradientBuckets::collect(Bucket& bucket) {
 void GradientBuckets::finish() {
   if (buckets_.empty()) return;
   std::vector<float> is_late;
-  for (const Progress& each : progress_) is_late.push_back(each.is_late ? 1 : 0);
+  for (size_t i = 0; i < parameters_.size(); ++i) {
+    const bool is_left_out = progress_[i].bucket == kNoBucket && parameters_[i].grad().defined();
+    is_late.push_back(progress_[i].is_late || is_left_out ? 1 : 0);
+  }
   const Tensor lateness = tensor(is_late);
   try {
     for (; started_ < buckets_.size(); ++started_)

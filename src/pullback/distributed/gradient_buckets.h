@@ -9,7 +9,8 @@ namespace pullback::distributed::detail {
 /// the buckets have a group of their own.
 class GradientBuckets {
  public:
-  /// Every member of the group must make its buckets in the same order.
+  /// Every member of the group must make its buckets in the same order. Frozen parameters are in none: if one has a
+  /// gradient after all, that counts as late.
   GradientBuckets(TensorList parameters, Group group, int64_t bucket_bytes);
 
   const Tensors& parameters() const { return parameters_; }
@@ -28,6 +29,8 @@ class GradientBuckets {
   void abandon();
 
  private:
+  static constexpr size_t kNoBucket = SIZE_MAX;
+
   struct Bucket {
     std::vector<size_t> parameters;
     size_t missing = 0;  ///< The gradients that have yet to come in this round.
@@ -37,7 +40,7 @@ class GradientBuckets {
   };
 
   struct Progress {
-    size_t bucket = 0;
+    size_t bucket = kNoBucket;
     bool has_arrived = false;
     bool is_late = false;  ///< Its `grad` holds only what has come since its bucket started.
   };

@@ -8,7 +8,13 @@
 
 namespace pullback::distributed::detail {
 
+void ShardReducer::note_trained() {
+  for (size_t i = 0; i < wholes_.size(); ++i) was_trained_[i] = was_trained_[i] || wholes_[i].requires_grad();
+}
+
 void ShardReducer::start() {
+  note_trained();
+  const std::vector<bool> was_trained = std::exchange(was_trained_, std::vector<bool>(wholes_.size()));
   const NoGrad no_grad;
   const Group& group = mesh_.group(-1);
   Running running{.grads = Tensors(wholes_.size())};
@@ -16,7 +22,7 @@ void ShardReducer::start() {
   std::vector<float> uses(wholes_.size());
   for (size_t i = 0; i < wholes_.size(); ++i) {
     const Tensor& whole = wholes_[i];
-    if (!whole.requires_grad()) continue;
+    if (!was_trained[i] && !(has_put_off() && put_off_[i].defined())) continue;
     Tensor grad = whole.grad();
     whole.set_grad({});
     if (grad.defined()) {
@@ -70,8 +76,7 @@ void ShardReducer::finish(const ShardReduction& options) {
 void ShardReducer::add_to_shard(size_t parameter, const Tensor& local) const {
   const Tensor& shard = shards_[parameter];
   const autograd::Edge leaf = autograd::gradient_edge(shard);
-  if (!leaf.node) return;
-  const bool has_hooks = leaf.node->extras() != nullptr;
+  const bool has_hooks = leaf.node && leaf.node->extras() != nullptr;
   Tensors grad{wrap_local(local, shard.shape(), mesh_of(shard), placements_of(shard))};
   if (has_hooks) autograd::detail::run_gradient_hooks(*leaf.node, grad);
   shard.set_grad(shard.grad().defined() ? shard.grad() += grad[0] : grad[0]);

@@ -17,8 +17,10 @@ namespace detail {
 class ShardReducer {
  public:
   ShardReducer(const Tensors& shards, const Tensors& wholes, Mesh mesh, GatheredParameters& gathered)
-      : shards_(shards), wholes_(wholes), mesh_(std::move(mesh)), gathered_(gathered) {}
+      : shards_(shards), wholes_(wholes), mesh_(std::move(mesh)), gathered_(gathered), was_trained_(wholes.size()) {}
 
+  /// The next reduction includes the parameters that require a gradient now, even if they are frozen by then.
+  void note_trained();
   /// Takes the gradients from the wholes. An earlier reduction must have finished.
   void start();
   /// If one has started, waits for it, and adds the averages to the shards' `grad` with their hooks.
@@ -42,6 +44,7 @@ class ShardReducer {
   const Tensors& wholes_;
   Mesh mesh_;
   GatheredParameters& gathered_;
+  std::vector<bool> was_trained_;
   std::optional<Running> running_;
   Tensors put_off_;  ///< Gradients as in `Running`, and then the uses.
 };

@@ -50,6 +50,68 @@ def test_a_rank_whose_pass_reaches_no_parameter_still_takes_part(world, kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("checkpointed", [False, True])
+def test_a_frozen_call_between_forward_and_backward_loses_no_gradient(world, kind, checkpointed):
+    class Layer(nn.Linear):
+        def forward(self, x):
+            return checkpoint(super().forward, x, use_reentrant=False) if checkpointed else super().forward(x)
+
+    def loss_of(model, x, _):
+        out = model(x)
+        with torch.no_grad():
+            reference = model.requires_grad_(False)(x * 2)
+        model.requires_grad_(True)
+        return (out - reference).square().sum()
+
+    check_each_ranks_loss(kind, nn.Sequential(Layer(4, 4), Layer(4, 4)), loss_of)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_weight_that_forward_unfreezes_is_trained(world, kind):
+    def forward(m, x):
+        m.scale.requires_grad_(True)
+        return m.first(x) * m.scale
+
+    model = Part(forward, first=nn.Linear(4, 4))
+    model.scale = nn.Parameter(torch.ones(4), requires_grad=False)
+    check_each_ranks_loss(kind, model, lambda m, x, _: m(x).square().sum())
+    assert model.scale.requires_grad
+
+
+@pytest.mark.parametrize("kind", [*KINDS, "hybrid"])
+def test_a_weight_that_is_frozen_for_the_last_microbatch_keeps_its_gradient(rank, kind):
+    reference, x = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4)), torch.randn(2, 2, 3, 4)
+    reference[1].requires_grad_(False)
+    model = copy.deepcopy(reference)
+    wrapped = fully_shard(model, mesh=init_device_mesh("cpu", (2, 1))) if kind == "hybrid" else parallel(kind, model)
+    for step, is_last in enumerate((False, True)):
+        for each in model, reference:
+            each.requires_grad_(False)[step].requires_grad_(True)
+        if kind == "replicated":
+            wrapped.require_backward_grad_sync = is_last
+        else:
+            (wrapped.set_requires_all_reduce if kind == "hybrid" else wrapped.set_requires_gradient_sync)(is_last)
+        wrapped(x[step, rank]).square().sum().backward()
+        (reference(x[step]).square().sum() / 2).backward()
+    same_grads(model, reference)
+
+
+def test_replicas_may_be_called_with_weights_that_are_made_from_their_own(world):
+    def loss_of(model, x, _):
+        doubled = {name: each * 2 for name, each in model.named_parameters()}
+        return torch.func.functional_call(model, doubled, (x,)).square().sum()
+
+    check_each_ranks_loss("replicated", nn.Linear(4, 4), loss_of)
+
+
+def test_a_sharded_weight_that_is_replaced_by_a_plain_one_is_refused(mesh):
+    model = fully_shard(nn.Linear(2, 2), mesh=mesh)
+    model.bias = nn.Parameter(torch.ones(2))
+    with pytest.raises(TypeError, match="'bias' has been replaced"):
+        model(torch.ones(2))
+
+
+@pytest.mark.parametrize("kind", KINDS)
 def test_a_force_that_forward_takes_from_an_energy_is_trained(world, kind):
     def forward(m, x):
         (force,) = torch.autograd.grad(m.second(m.first(x).tanh()).square().sum(), x, create_graph=True)

@@ -77,7 +77,8 @@ class DistributedDataParallel(Module):
 
     def _gradient_sync(self) -> Any:
         """It is made again for a copy, and when a parameter has been unfrozen, added or replaced."""
-        parameters = self._replicated(self.module.named_parameters)
+        # What `functional_call` has put in a parameter's place may have a history, and then keeps no gradient.
+        parameters = [each for each in self._replicated(self.module.named_parameters) if each.is_leaf]
         if self._averager is None or any(each.requires_grad and id(each) not in self._watched for each in parameters):
             self._watch(parameters, False)
         return self._averager
