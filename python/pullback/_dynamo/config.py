@@ -1,4 +1,4 @@
-"""Takes the settings of PyTorch's tracer that programs use. None of them can change a result here."""
+"""Takes the settings of PyTorch's tracer. None of them can change a result here."""
 
 from .. import _config_module
 
@@ -9,17 +9,40 @@ suppress_errors = False
 _config_module.close(
     __name__,
     """
-    allow_empty_graphs allow_ignore_mark_dynamic allow_rnn allow_unspec_int_on_nn_module assume_static_by_default
-    automatic_dynamic_local_pgo automatic_dynamic_shapes caching_precompile capture_autograd_function
-    capture_dynamic_output_shape_ops capture_func_transforms capture_scalar_outputs capture_sparse_compute
-    compiled_autograd dead_code_elimination debug_dir_root disable do_not_emit_runtime_asserts dynamic_shapes
-    enable_compiler_collectives enable_cpp_guard_manager error_on_nested_fx_trace error_on_nested_jit_trace
-    error_on_recompile fail_on_cache_limit_hit fail_on_recompile_limit_hit fake_tensor_cache_enabled
-    force_nn_module_property_static_shapes force_parameter_static_shapes guard_nn_modules ignore_logger_methods
-    ignore_logging_functions inline_inbuilt_nn_modules log_compilation_metrics log_file_name nested_graph_breaks
-    numpy_default_float numpy_default_int optimize_ddp optimize_ddp_lazy_compile raise_on_ctx_manager_usage
-    reorderable_logging_functions replay_record_enabled repro_after repro_level rewrite_assert_with_torch_assert
-    run_gc_after_compile skip_fsdp_guards skip_fwd_side_effects_in_bwd_under_checkpoint skip_nnmodule_hook_guards
-    specialize_float specialize_int trace_autograd_ops trace_numpy use_numpy_random_stream verbose verify_correctness
+    allow_empty_graphs allow_ignore_mark_dynamic allow_rnn allow_unspec_int_on_nn_module
+    allowed_functions_module_string_ignorelist assume_dunder_attributes_remain_unchanged assume_static_by_default
+    automatic_dynamic_exclusion_guard automatic_dynamic_local_pgo automatic_dynamic_remote_pgo automatic_dynamic_shapes
+    automatic_dynamic_shapes_mark_as base_dir caching_precompile capture_autograd_function
+    capture_dynamic_output_shape_ops capture_func_transforms capture_profiler_record_function capture_scalar_outputs
+    capture_sparse_compute compiled_autograd compiled_autograd_kwargs_override constant_fold_autograd_profiler_enabled
+    cprofile cudagraph_backend_keep_input_mutation cudagraph_backend_support_input_mutation dead_code_elimination
+    debug_backend_override debug_dir_root debug_disable_compile_counter debug_dynamo_config_override
+    debug_inductor_config_override disable do_not_emit_runtime_asserts dont_skip_tracing dynamic_shapes dynamo_profiler
+    enable_aot_compile enable_compiler_collectives enable_cpp_framelocals_guard_eval enable_cpp_guard_manager
+    enable_cpp_symbolic_shape_guards enable_dynamo_decompositions enable_faithful_generator_behavior
+    enable_invoke_subgraph_regional_compile enable_p2p_compilation enable_trace_contextlib enable_trace_load_build_class
+    enable_trace_unittest error_on_dynamo_callback_in_fullgraph_compiled_code error_on_nested_fx_trace
+    error_on_nested_jit_trace error_on_recompile fail_on_cache_limit_hit fail_on_recompile_limit_hit
+    fake_tensor_cache_crosscheck_enabled fake_tensor_cache_enabled fake_tensor_disable_inference_mode
+    force_compile_during_fx_trace force_nn_module_property_static_shapes force_parameter_static_shapes generate_pycode
+    graph_break_on_nn_param_ctor graph_deduplication_lint guard_nn_modules guard_nn_modules_using_dict_tags
+    ignore_logger_methods ignore_logging_functions inline_inbuilt_nn_modules inline_invoke_subgraph
+    inline_single_use_invoke_subgraph inline_torch_dispatch_torch_compile install_free_tensors
+    install_free_tensors_for_export invalidate_compile_context_weakrefs leaf_function_check_escaped_gradients
+    leaf_function_validate_outputs log_compilation_metrics log_file_name log_graph_in_out_metadata
+    max_saved_pointers_for_recursive_dict_tags_check minimum_call_count nested_graph_breaks
+    nontraceable_tensor_subclasses numpy_default_complex numpy_default_float numpy_default_int
+    only_allow_pt2_compliant_ops optimize_ddp optimize_ddp_lazy_compile prefer_deferred_runtime_asserts_over_guards
+    prepare_freezing pt2_compile_id_prefix raise_on_ctx_manager_usage raise_on_unsafe_aot_autograd
+    record_compile_time_instruction_count record_runtime_overhead reorderable_logging_functions replay_record_enabled
+    replay_side_effects report_guard_failures repro_after repro_forward_only repro_ignore_non_fp repro_level
+    repro_tolerance rewrite_assert_with_torch_assert run_gc_after_compile same_two_models_use_fp64
+    side_effect_replay_policy skip_code_recursive_on_cache_limit_hit skip_code_recursive_on_recompile_limit_hit
+    skip_fsdp_guards skip_fwd_side_effects_in_bwd_under_checkpoint skip_guards_on_constant_func_defaults
+    skip_nnmodule_hook_guards skip_no_tensor_aliasing_guards_on_parameters skip_tensor_guards_with_matching_dict_tags
+    skipfiles_inline_module_allowlist specialize_float specialize_int strict_precompile trace_autograd_ops trace_numpy
+    traceable_tensor_subclasses track_nodes_for_deduplication use_graph_deduplication
+    use_lamba_guard_for_object_aliasing use_lazy_graph_module use_numpy_random_stream use_recursive_dict_tags_for_guards
+    verbose verify_correctness wrap_top_frame
     """,
 )

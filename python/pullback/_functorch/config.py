@@ -7,10 +7,22 @@ activation_memory_budget = 1.0
 _config_module.close(
     __name__,
     """
-    activation_memory_budget_runtime_estimator activation_memory_budget_solver aggressive_recomputation
-    backward_pass_autocast ban_recompute_long_fusible_chains ban_recompute_materialized_backward
-    ban_recompute_not_in_allowlist ban_recompute_reductions ban_recompute_used_far_apart cse debug_assert
-    debug_partitioner donated_buffer enable_autograd_cache enable_remote_autograd_cache functionalize_rng_ops
-    max_dist_from_bw recompute_views treat_parameters_as_free_to_save view_replay_for_aliased_outputs
+    activation_memory_budget_runtime_estimator activation_memory_budget_solver activation_offload_cpu_gpu_bw
+    activation_offload_separate_stream activation_offload_sink_wait activation_reload_prefetch aggressive_recomputation
+    autograd_cache_allow_custom_autograd_functions autograd_cache_normalize_inputs backward_pass_autocast
+    ban_recompute_long_fusible_chains ban_recompute_materialized_backward ban_recompute_not_in_allowlist
+    ban_recompute_reductions ban_recompute_used_far_apart bundled_autograd_cache bypass_autograd_cache_key
+    check_custom_op_aliasing cse custom_op_default_layout_constraint debug_assert debug_partitioner
+    decompose_custom_triton_ops disable_guess_zero_tangent_for_mutated_input_subclass donated_buffer
+    enable_activation_offloading enable_autograd_cache enable_complex_wrapper enable_remote_autograd_cache
+    error_on_custom_op_aliasing fake_tensor_allow_meta fake_tensor_allow_unsafe_data_ptr_access fake_tensor_crossref
+    fake_tensor_prefer_device_type fake_tensor_propagate_real_tensors force_autograd_cache
+    force_non_lazy_backward_lowering functionalize_rng_ops generate_fake_kernels_from_real_mismatches
+    graphsafe_rng_functionalization guess_tangent_strides_as_outputs is_non_builtin_to_include joint_custom_pass
+    max_dist_from_bw memory_budget_pareto_dir recompute_views remat_using_tags_for_fwd_loss_bwd_graph
+    saved_tensors_hooks_filtering_mode selective_decompose static_weight_shapes strict_autograd_cache
+    torch_compile_graph_format treat_parameters_as_free_to_save unlift_effect_tokens
+    unsafe_allow_optimization_of_collectives unsafe_treat_script_objects_as_zero_size view_replay_for_aliased_outputs
+    visualize_memory_budget_pareto
     """,
 )

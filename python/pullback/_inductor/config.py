@@ -1,4 +1,4 @@
-"""Takes the settings of PyTorch's code generator that programs use. None of them can change a result here."""
+"""Takes the settings of PyTorch's code generator. None of them can change a result here."""
 
 from .. import _config_module
 
@@ -6,34 +6,111 @@ cpp = _config_module.group(
     f"{__name__}.cpp",
     """
     cxx descriptive_names dynamic_threads enable_concat_linear enable_floating_point_contract_flag
-    enable_grouped_gemm_template enable_kernel_profile enable_tiling_heuristics enable_unsafe_math_opt_flag
-    min_chunk_size simdlen threads vec_isa_ok weight_prepack
+    enable_grouped_gemm_template enable_kernel_profile enable_loop_tail_vec enable_tiling_heuristics
+    enable_unsafe_math_opt_flag fallback_scatter_reduce_sum force_inline_kernel gemm_cache_blocking gemm_max_k_slices
+    gemm_thread_factors march max_horizontal_fusion_size min_chunk_size no_redundant_loops simdlen threads
+    use_constexpr_for_int_array use_decompose_tanh use_small_dequant_buffer use_two_step_variance_threshold vec_isa_ok
+    weight_prepack
     """,
 )
-trace = _config_module.group(f"{__name__}.trace", "debug_dir debug_log enabled fx_graph graph_diagram output_code")
+trace = _config_module.group(
+    f"{__name__}.trace",
+    """
+    compile_profile debug_dir debug_log dot_graph_shape draw_orig_fx_graph enabled fx_graph fx_graph_transformed
+    graph_diagram graph_diagram_format info_log ir_post_fusion ir_pre_fusion log_autotuning_results
+    log_url_for_graph_xform orig_fx_graph_diagram_format output_code provenance_tracking_level save_real_tensors
+    upload_tar
+    """,
+)
 triton = _config_module.group(
     f"{__name__}.triton",
     """
-    autotune_at_compile_time autotune_pointwise cooperative_reductions cudagraph_dynamic_shape_warn_limit
-    cudagraph_skip_dynamic_graphs cudagraph_support_input_mutation cudagraph_trees cudagraphs descriptive_names
-    multi_kernel persistent_reductions store_cubin unique_kernel_names use_block_ptr
+    autotune_at_compile_time autotune_pointwise autotune_with_sample_inputs coalesce_tiling_analysis
+    codegen_upcast_to_fp32 cooperative_reductions cudagraph_capture_sizes cudagraph_dynamic_shape_warn_limit
+    cudagraph_min_partition_size cudagraph_or_error cudagraph_partition_memory_budget cudagraph_skip_dynamic_graphs
+    cudagraph_support_input_mutation cudagraph_trees cudagraph_trees_history_recording cudagraph_trees_objgraph
+    cudagraph_unexpected_rerecord_limit cudagraphs debug_dump_kernel_inputs debug_sync_graph debug_sync_kernel
+    decompose_k_threshold decompose_sort_ops dense_indexing descriptive_names divisible_by_16 dynamic_disable_pipelining
+    emit_pointer_range_32 enable_pdl enable_persistent_tma_matmul enable_template_tma_store
+    enable_tma_load_for_template_epilogue fast_path_cudagraph_asserts force_cooperative_reductions force_cudagraph_sync
+    force_cudagraphs_warmup max_kernel_dump_occurrences max_tiles min_split_scan_rblock mix_order_reduction
+    mix_order_reduction_allow_multi_stages mix_order_reduction_autotune_split_size mix_order_reduction_initial_xblock
+    mix_order_reduction_max_reads mix_order_reduction_non_strict_mode mix_order_reduction_split_size multi_kernel
+    native_matmul nested_reduction num_decompose_k_splits persistent_reductions prefer_nd_tiling proton_group_by_sm
+    proton_output_dir proton_per_cta_occupancy proton_profiling proton_split_invocations
+    reorder_for_reducing_graph_partitions skip_cudagraph_warmup skip_l1_cache slow_path_cudagraph_asserts
+    spill_threshold store_cubin tile_reductions tiling_prevents_pointwise_fusion tiling_prevents_reduction_fusion
+    transpose_discontiguous_tensor_descriptor unique_kernel_names unique_user_kernel_names use_block_ptr
+    use_tensor_descriptor use_two_step_variance_min_numel use_two_step_variance_threshold
     """,
 )
 
 _config_module.close(
     __name__,
     """
-    aggressive_fusion allow_buffer_reuse assert_indirect_indexing autotune_in_subproc autotune_local_cache
-    autotune_remote_cache benchmark_fusion benchmark_kernel combo_kernels compile_threads comprehensive_padding
-    conv_1x1_as_mm coordinate_descent_check_all_directions coordinate_descent_search_radius coordinate_descent_tuning
-    cpp_wrapper cpu_backend debug deterministic disable_progress emulate_precision_casts
-    enable_auto_functionalized_v2 epilogue_fusion fallback_random force_disable_caches force_fuse_int_mm_with_mul
-    force_layout_optimization freezing freezing_discard_parameters fx_graph_cache fx_graph_remote_cache graph_partition
-    inplace_buffers keep_output_stride layout_optimization max_autotune max_autotune_conv_backends max_autotune_gemm
-    max_autotune_gemm_backends max_autotune_gemm_search_space max_autotune_pointwise max_fusion_size memory_planning
-    nan_asserts online_softmax pattern_matcher permute_fusion profiler_mark_wrapper_call prologue_fusion
-    realize_opcount_threshold realize_reads_threshold reorder_for_compute_comm_overlap reorder_for_locality
-    reorder_for_peak_memory search_autotune_cache shape_padding size_asserts split_reductions use_fast_math
-    use_mixed_mm verbose_progress worker_start_method
+    add_pre_grad_passes aggressive_fusion align_random_eager alignment_asserts allow_buffer_reuse
+    always_keep_tensor_constants annotate_training apply_gumbel_max_trick assert_indirect_indexing assume_32bit_indexing
+    assume_aligned_inputs assume_unaligned_fallback_output autoheuristic_log_path autotune_fallback_to_aten
+    autotune_in_subproc autotune_local_cache autotune_lookup_table autotune_multi_device autotune_num_choices_displayed
+    autotune_remote_cache b2b_gemm_pass batch_fusion batch_invariant benchmark_combo_kernel benchmark_epilogue_fusion
+    benchmark_fusion benchmark_harness benchmark_kernel bucket_all_gathers_bucket_mode bucket_all_gathers_fx
+    bucket_all_gathers_fx_bucket_size_determinator bucket_all_reduces_fx bucket_all_reduces_fx_bucket_size_determinator
+    bucket_reduce_scatters_bucket_mode bucket_reduce_scatters_fx bucket_reduce_scatters_fx_bucket_size_determinator
+    bundle_triton_into_fx_graph_cache bundled_autotune_remote_cache bw_outputs_user_visible cache_sdpa_constraint
+    can_inplace_pad_graph_input collective_benchmark_nruns collective_benchmark_timeout combo_kernel_allow_mixed_sizes
+    combo_kernel_autotune_grouping combo_kernel_foreach_dynamic_shapes combo_kernel_max_distance
+    combo_kernel_max_num_args combo_kernel_max_num_nodes combo_kernel_peak_memory_increase_gb
+    combo_kernel_peak_memory_pct_threshold combo_kernel_per_subkernel_blocks combo_kernels combo_kernels_autotune
+    combo_kernels_pointwise_only comment_origin compile_threads compile_worker_wait_timeout comprehensive_padding
+    compute_all_bounds constant_and_index_propagation conv_1x1_as_mm coordinate_descent_check_all_directions
+    coordinate_descent_search_radius coordinate_descent_tuning cpp_cache_precompile_headers cpp_wrapper
+    cpp_wrapper_build_separate cpu_backend cpu_gpu_bw cuda_backend cudagraph_policy cudagraph_unsafe_unbacked_ops
+    custom_partitioner_fn custom_should_partition_ops cutedsl_enable_autotuning dce debug debug_fusion
+    debug_index_asserts debug_ir_traceback decompose_mem_bound_mm dedup_reduce_scatters delay_realize_cheap_outputs
+    deterministic developer_warnings disable_cpp_codegen disable_padding_cpu disable_progress disabled_passes
+    distributed_max_autotune_gemm do_not_emit_runtime_assertions dynamic_scale_rblock efficient_conv_bn_eval_fx_passes
+    emulate_precision_casts emulate_precision_casts_on_saved_tensors enable_auto_functionalized_v2
+    enable_autograd_for_aot enable_caching_generated_triton_templates enable_linear_binary_folding enabled_metric_tables
+    epilogue_fusion epilogue_fusion_first epilogue_fusion_user_defined_triton_kernel epilogue_fusion_with_atomic_add
+    estimate_op_runtime expand_dimension_for_pointwise_nodes external_matmul fallback_by_default
+    fallback_embedding_bag_byte_unpack fallback_random file_lock_timeout force_disable_caches force_fuse_int_mm_with_mul
+    force_layout_optimization force_pointwise_cat force_shape_pad freezing freezing_discard_parameters fx_graph_cache
+    fx_graph_remote_cache fx_passes_numeric_check fx_wrapper generate_intermediate_hooks global_cache_dir
+    graph_partition group_fusion implicit_fallbacks incremental_autotune inductor_choices_class
+    inductor_default_autotune_rep inductor_default_autotune_warmup inplace_buffers inplace_padding inter_node_bw
+    intra_node_bw is_nightly_or_source is_predispatch joint_custom_post_pass joint_custom_pre_pass
+    joint_graph_constant_folding keep_addmm_fused_for_half_dtypes keep_output_stride keep_static_cubin_raw
+    kernel_name_max_ops layout_opt_default layout_optimization log_tlparse loop_index_inversion_in_fusion
+    loop_ordering_after_fusion loop_reindexing_after_fusion max_autotune max_autotune_allow_flexible_layouts
+    max_autotune_conv_backends max_autotune_conv_bwd_input_backends max_autotune_conv_bwd_weight_backends
+    max_autotune_flex_search_space max_autotune_gemm max_autotune_gemm_backends max_autotune_gemm_search_space
+    max_autotune_pointwise max_autotune_prune_choices_based_on_shared_mem max_autotune_report_choices_stats
+    max_autotune_subproc_graceful_timeout_seconds max_autotune_subproc_result_timeout_seconds
+    max_autotune_subproc_terminate_timeout_seconds max_complex_pointwise_cat_inputs max_epilogue_benchmarked_choices
+    max_fusion_buffer_group_pairwise_attempts max_fusion_size max_fusion_unique_io_buffers max_pointwise_cat_inputs
+    memory_planning memory_pool min_num_split min_overlap_ratio mixed_mm_choice multi_kernel_hints nan_asserts
+    non_blocking_remote_cache_write nvgemm_max_profiling_configs nvgemm_supplement_configs online_softmax
+    optimize_scatter_upon_const_tensor pad_channels_last pad_dynamic_shapes pad_outputs padding_alignment_bytes
+    padding_stride_threshold partitioned_scatter_enabled partitioned_scatter_max_partitions
+    partitioned_scatter_memory_budget partitioned_scatter_min_partitions pattern_matcher permute_fusion pick_loop_orders
+    pipeline_max_autotune_gemm post_grad_custom_post_pass post_grad_custom_pre_pass post_grad_fusion_options
+    pre_grad_custom_pass pre_grad_fusion_options pre_grad_pass_timing precompilation_timeout_seconds profile_bandwidth
+    profile_bandwidth_output profile_bandwidth_regex profile_bandwidth_with_do_bench_using_profiling
+    profiler_mark_wrapper_call prologue_fusion quiesce_async_compile_pool quiesce_async_compile_time
+    realize_acc_reads_size_threshold realize_acc_reads_threshold realize_cpu_acc_reads_threshold
+    realize_cpu_opcount_threshold realize_opcount_threshold realize_reads_threshold remote_gemm_autotune_cache
+    remove_pre_grad_passes reorder_for_compute_comm_overlap reorder_for_compute_comm_overlap_passes reorder_for_locality
+    reorder_for_peak_memory reorder_for_peak_memory_debug reorder_prefetch_limit run_jit_post_compile_hook
+    runtime_estimations_mms_benchmark runtime_triton_nan_asserts save_args scalar_asserts score_fusion_memory_threshold
+    search_autotune_cache selective_decompose shape_padding size_asserts size_threshold_for_succ_based_strategy
+    small_memory_access_threshold split_cat_fx_passes split_reductions static_launch_user_defined_triton_kernels
+    static_weight_shapes strict_static_cuda_launcher strict_static_triton_launcher torchinductor_worker_logpath
+    tpu_backend triton_disable_device_detection triton_kernel_default_layout_constraint unbacked_symint_fallback
+    unroll_reductions_threshold unsafe_ignore_unsupported_triton_autotune_args unsafe_marked_cacheable_functions
+    unsafe_skip_cache_dynamic_shape_guards use_dce use_experimental_benchmarker use_fast_math use_fast_triton_launcher
+    use_joint_graph_passes use_launch_metadata_schema use_mixed_mm use_post_grad_passes use_pre_grad_passes
+    use_static_cuda_launcher use_static_triton_launcher use_torch_profiler_benchmarker verbose_progress warn_mix_layout
+    worker_log_path worker_start_method worker_suppress_logging wrap_inductor_compiled_regions
+    write_are_deterministic_algorithms_enabled xpu_backend
     """,
 )
