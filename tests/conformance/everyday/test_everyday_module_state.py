@@ -27,8 +27,7 @@ def is_tied(model):
 
 def layer_by_layer(model, state):
     for layer in model.modules():
-        if any(each.is_meta for each in layer.parameters(recurse=False)):
-            layer.to_empty(device="cpu", recurse=False)
+        layer.to_empty(device="cpu", recurse=False)
     model.load_state_dict(state)
 
 

@@ -35,8 +35,16 @@ class Conversion(Tree):
         return self._apply(convert)
 
     def to_empty(self, *, device: device | str | None, recurse: bool = True) -> Self:
-        """Gives each tensor uninitialised memory on `device`, as a model built on `meta` needs."""
-        return self._apply(lambda tensor: _ops.empty_like(tensor, device=device), recurse)
+        """Gives each tensor uninitialised memory on `device`, as a model built on `meta` needs.
+
+        A buffer that is already there keeps its memory, because a layer outside this call may share it.
+        """
+
+        def convert(tensor: Tensor) -> Tensor:
+            empty = _ops.empty_like(tensor, device=device)
+            return empty if isinstance(tensor, Parameter) or empty.device != tensor.device else tensor
+
+        return self._apply(convert, recurse)
 
     def type(self, dst_type: dtype) -> Self:
         """Converts every tensor, integer ones too."""
