@@ -63,11 +63,12 @@ void ExportedModule::save(const std::filesystem::path& path) const {
       {"stored", stored.dump()},
       {"signature", signature}};
   metadata["checksum"] = program_checksum(metadata, state);
-  io::save_safetensors(path, state, metadata);
+  io::save_safetensors(path, state, io::with_full_checksum(state, metadata));
 }
 
 ExportedModule ExportedModule::load(const std::filesystem::path& path) {
-  auto [state, metadata] = io::load_safetensors(path);
+  io::Safetensors contents = io::load_safetensors(path);
+  auto& [state, metadata] = contents;
   const std::string file = path.string();
   check<IoError>(metadata["format"] == kProgramFormat, "{} is not an exported program", file);
   check<IoError>(metadata["version"] == kProgramVersion || metadata["version"] == kFirstProgramVersion,
@@ -76,6 +77,7 @@ ExportedModule ExportedModule::load(const std::filesystem::path& path) {
   check<IoError>(metadata.contains("program") && metadata.contains("stored") && metadata.contains("signature") &&
                      metadata["checksum"] == program_checksum(metadata, state),
                  "{} is damaged: its program does not match its checksum", file);
+  io::check_checksum(contents, path);
   for (const char* key : {"program", "stored"}) io::check_json_nesting(metadata[key], file);
   try {
     std::vector<StoredTensor> tensors;

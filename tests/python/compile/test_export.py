@@ -189,3 +189,13 @@ def test_a_program_of_unknown_mode_refuses_eval_if_it_acts_as_in_training(layer)
     evaluating.module().eval()
     with pytest.raises(NotImplementedError, match="cannot change the mode"):
         training.module().eval()
+
+
+def test_a_damaged_weight_is_noticed(tmp_path):
+    path = tmp_path / "program.pt2"
+    pullback.export.save(pullback.export.export(pullback.nn.Linear(2, 2), (pullback.ones(2),)), path)
+    contents = bytearray(path.read_bytes())
+    contents[-2] ^= 1
+    path.write_bytes(contents)
+    with pytest.raises(OSError, match="damaged"):
+        pullback.export.load(path)
