@@ -134,8 +134,13 @@ void bind_functions(nb::module_& module) {
              return result;
            })
       .def("replay", [](Journal& journal, const nb::callable& function) {
-        nb::object result;
-        journal.replay([&] { result = function(); });
+        nb::tuple result;
+        journal.replay([&](autograd::detail::OperandLog::Comparison& comparison) {
+          result = nb::tuple(function());
+          for (const nb::handle output : result) {
+            if (is_tensor(output) && tensor_in(output).requires_grad()) comparison.rely_on(tensor_in(output));
+          }
+        });
         return result;
       });
 

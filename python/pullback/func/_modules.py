@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .. import _C, nn
+from .. import _C, _substitutes, nn
 from .._tensor import Tensor
 
 
@@ -15,12 +15,9 @@ class _Slot(NamedTuple):
     original: Any
 
 
-_ABSENT = object()
-
-
 def _slot_of(owner: nn.Module, name: str) -> _Slot:
     table = next((table for table in (owner._parameters, owner._buffers) if name in table), vars(owner))
-    return _Slot(table, name, table.get(name, _ABSENT))
+    return _Slot(table, name, table.get(name))
 
 
 def _tensor_slots(module: nn.Module) -> dict[str, _Slot]:
@@ -37,7 +34,7 @@ def _vacant_slot(module: nn.Module, path: str) -> _Slot:
     """For a name that holds no tensor now."""
     owner, _, name = path.rpartition(".")
     slot = _slot_of(module.get_submodule(owner), name)
-    if slot.original is not None and slot.original is not _ABSENT:
+    if slot.original is not None:
         raise TypeError(f"functional_call: {path} is a {type(slot.original).__name__}, which no tensor can replace")
     return slot
 
@@ -90,20 +87,15 @@ def functional_call(
     replaced = {path: slots.get(path) or _vacant_slot(module, path) for path in given}
     if not isinstance(args, tuple):
         args = () if args is None else (args,)
-    try:
-        for path, (table, name, _) in replaced.items():
-            table[name] = given[path]
-        return module(*args, **(kwargs or {}))
-    finally:
-        for path, (table, name, original) in replaced.items():
-            # A buffer that the module has rebound goes back to the caller.
-            last = table.get(name, original)
-            if last is not given[path] and last is not original and isinstance(parameter_and_buffer_dicts, dict):
-                parameter_and_buffer_dicts[path] = last
-            if original is _ABSENT:
-                table.pop(name, None)
-            else:
-                table[name] = original
+    with _substitutes.applied([(table, name, given[path]) for path, (table, name, _) in replaced.items()]):
+        try:
+            return module(*args, **(kwargs or {}))
+        finally:
+            for path, (table, name, original) in replaced.items():
+                # A buffer that the module has rebound goes back to the caller.
+                last = table.get(name, original)
+                if last is not given[path] and last is not original and isinstance(parameter_and_buffer_dicts, dict):
+                    parameter_and_buffer_dicts[path] = last
 
 
 def stack_module_state(models: Sequence[nn.Module]) -> tuple[dict[str, Tensor], dict[str, Tensor]]:

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from .. import _C, amp, autograd, random
+from .. import _C, _substitutes, amp, autograd, random
 from .._tensor import Tensor
 
 CheckpointError = _C.CheckpointError
@@ -30,7 +30,7 @@ class CheckpointFunction(autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, function: Callable[..., Any], preserve_rng_state: bool, *args: Any) -> Any:
-        ctx.function = function
+        ctx.function, ctx.substitutes = function, _substitutes.in_force()
         ctx.autocast = amp.autocast("cpu", enabled=amp.is_autocast_enabled("cpu"))
         ctx.random_state = random.get_rng_state() if preserve_rng_state else None
         ctx.others, ctx.positions, tensors = _split_tensors(args)
@@ -48,14 +48,15 @@ class CheckpointFunction(autograd.Function):
         inputs = [tensor.detach().requires_grad_(tensor.requires_grad) for tensor in ctx.saved_tensors]
         args = _with_tensors(ctx.others, ctx.positions, inputs)
 
-        def run_again() -> Any:
-            with random.fork_rng(enabled=ctx.random_state is not None), autograd.enable_grad(), ctx.autocast:
-                if ctx.random_state is not None:
-                    random.set_rng_state(ctx.random_state)
-                return ctx.function(*args)
+        def run_again() -> tuple[Any, ...]:
+            with autograd.enable_grad(), ctx.autocast, _substitutes.applied(ctx.substitutes):
+                result = ctx.function(*args)
+            return result if isinstance(result, tuple) else (result,)
 
-        result = ctx.journal.replay(run_again)
-        outputs = result if isinstance(result, tuple) else (result,)
+        with random.fork_rng(enabled=ctx.random_state is not None):
+            if ctx.random_state is not None:
+                random.set_rng_state(ctx.random_state)
+            outputs = ctx.journal.replay(run_again)
         pairs = [
             (out, g) for out, g in zip(outputs, grads, strict=True) if isinstance(out, Tensor) and out.requires_grad
         ]
@@ -80,8 +81,9 @@ def checkpoint(
 
     Unless `use_reentrant` is true, the graph is the usual one, so every feature of autograd works through it. The
     second run is checked against the first, and always runs to its end. `context_fn` gives one context manager
-    for each of the two runs. A write in between to a tensor that the function has only read is an error. Tensors
-    that it updates, such as a batch norm's statistics, are updated once.
+    for each of the two runs. A write in between to a tensor that the function has only read is an error, and
+    so is giving it other values by rebinding a variable. Tensors that it updates, such as a batch norm's statistics,
+    are updated once.
     """
     if use_reentrant and not _C._are_functorch_transforms_active():
         if kwargs or context_fn is not None:
@@ -94,11 +96,11 @@ def checkpoint(
         raise ValueError(f"determinism_check should be 'default' or 'none', but got {determinism_check!r}")
     first, later = context_fn() if context_fn is not None else (contextlib.nullcontext(), contextlib.nullcontext())
     others, positions, tensors = _split_tensors(args)
-    result, is_replay = None, False
+    result, is_replay, substitutes = None, False, _substitutes.in_force()
 
     def run(inputs: Sequence[Tensor]) -> None:
         nonlocal result
-        with later if is_replay else first:
+        with later if is_replay else first, _substitutes.applied(substitutes if is_replay else ()):
             returned = function(*_with_tensors(others, positions, inputs), **kwargs)
         if not is_replay:
             result = returned

@@ -35,6 +35,7 @@ class Collector final : public SavedTensorHooks {
  public:
   Ref<Packed> pack(const Tensor& tensor) override { return adopt(tensor, make_ref<Kept>(tensor)); }
 
+  detail::OperandLog::Comparison* comparison = nullptr;
   std::vector<Ref<Packed>> kept;
   std::vector<detail::ValueMeta> metas;
 
@@ -54,6 +55,7 @@ class Collector final : public SavedTensorHooks {
 
   bool is_checkpoint() const override { return true; }
   Ref<Packed> adopt(const Tensor& tensor, Ref<Packed> packed) override {
+    if (comparison != nullptr) comparison->rely_on(tensor);
     metas.emplace_back(tensor);
     return kept.emplace_back(std::move(packed));
   }
@@ -123,8 +125,9 @@ class Region final : public RefCounted, public SavedTensorHooks {
     // A batched backward pass recomputes plain tensors, and draws their random numbers as the first run did.
     const Scoped no_transform(pullback::detail::thread_state.level, nullptr);
     Collector collector;
-    const auto run = [&] {
+    const auto run = [&](detail::OperandLog::Comparison* comparison) {
       collector = {};
+      collector.comparison = comparison;
       const RandomReplay replay(random_state_);
       const GradMode recording(true);
       const Autocast precision(autocast_);
@@ -132,9 +135,9 @@ class Region final : public RefCounted, public SavedTensorHooks {
       function_(inputs);
     };
     if (complete_) {
-      journal_.replay(run);
+      journal_.replay([&](detail::OperandLog::Comparison& comparison) { run(&comparison); });
     } else {
-      run();
+      run(nullptr);
     }
     // A backward pass inside the function needs its tensors before the first run has saved them all.
     check<CheckpointError>(

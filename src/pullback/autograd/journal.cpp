@@ -18,6 +18,8 @@ using StorageSet = std::unordered_set<const pullback::detail::Storage*>;
 
 /// A snapshot of memory that is shared with other code, such as NumPy, is taken at once.
 constexpr int64_t kLargestImmediateCopy = 1 << 20;
+/// A tensor that the program dropped during the first run is kept only to be compared with its replacement.
+constexpr size_t kLargestDroppedRead = 1 << 20;
 
 /// Calls `visit(tensor, is_written)` for each tensor whose elements the call uses.
 void for_each_use(const Call& call, FunctionRef<void(const Tensor&, bool)> visit) {
@@ -116,6 +118,7 @@ class Journal::Recording final : public Observer {
         journal_.reads_[place->second].cover(tensor);
       }
     });
+    journal_.operands_.add(call, [&](const Storage& root) { return reads_.contains(&root); });
     if (call.op.is_random && journal_.repeats_draws_) {
       const Args draw = call.args.from(seed_position(call.op));
       journal_.draws_.push_back(
@@ -135,8 +138,9 @@ class Journal::Recording final : public Observer {
 
 class Journal::Replaying final : public Observer {
  public:
-  explicit Replaying(const Journal& journal) : journal_(journal) {}
+  explicit Replaying(const Journal& journal) : comparison(journal.operands_), journal_(journal) {}
 
+  OperandLog::Comparison comparison;
   size_t draws = 0;
   StorageSet read_roots;
   StorageSet written_roots;
@@ -148,6 +152,10 @@ class Journal::Replaying final : public Observer {
         (written ? written_roots : read_roots).insert(&tensor.impl()->storage->root());
       });
     }
+    return comparison.follow(call, [&] { return pass_on_with_first_draw(call); });
+  }
+
+  Tensors pass_on_with_first_draw(const Call& call) {
     if (!call.op.is_random || draws++ >= journal_.draws_.size()) return pass_on(call);
     SmallVector<Arg, 8> args(call.args.begin(), call.args.end());
     const size_t seed = seed_position(call.op);
@@ -170,17 +178,22 @@ void Journal::record(TensorList arguments, FunctionRef<void()> function) {
   }
   // Code that is no op, such as a custom op's, may have written as well.
   std::erase_if(reads_, [&](const Read& read) {
-    return read.root().use_count() == 1 || written.contains(&read.root()) || read.was_written();
+    const Storage& root = read.root();
+    return (root.use_count() == 1 && root.bytes() > kLargestDroppedRead) || written.contains(&root) ||
+           read.was_written();
   });
+  StorageSet kept;
+  for (const Read& read : reads_) kept.insert(&read.root());
+  operands_.keep_only([&](const Storage* root) { return kept.contains(root); });
 }
 
-void Journal::replay(FunctionRef<void()> function) {
+void Journal::replay(FunctionRef<void(OperandLog::Comparison&)> function) {
   for (const Read& read : reads_) read.check_unchanged();
   while (!try_replay(function)) {
   }
 }
 
-bool Journal::try_replay(FunctionRef<void()> function) {
+bool Journal::try_replay(FunctionRef<void(OperandLog::Comparison&)> function) {
   Tensors present;
   SmallVector<bool, 8> is_foreign;
   {
@@ -195,7 +208,7 @@ bool Journal::try_replay(FunctionRef<void()> function) {
   }
   Replaying run(*this);
   try {
-    function();
+    function(run.comparison);
   } catch (...) {
     restore(present, is_foreign);
     throw;
@@ -214,6 +227,7 @@ bool Journal::try_replay(FunctionRef<void()> function) {
     write.before = {};
     was_alike = false;
   }
+  if (was_alike) run.comparison.finish();
   return was_alike;
 }
 

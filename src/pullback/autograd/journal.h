@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "pullback/autograd/operand_log.h"
 #include "pullback/core/generator.h"
 #include "pullback/core/op.h"
 #include "pullback/core/snapshot.h"
@@ -21,8 +22,9 @@ class Journal {
   /// Runs the function with its state as the first run found it, and then puts the present state back. If the function
   /// turns out to have set some of it only in its first call, it runs once more, with that left as it is.
   ///
-  /// Throws if a tensor that the first run only read has changed since.
-  void replay(FunctionRef<void()> function);
+  /// Throws if a tensor that the first run only read has changed since, or if the function tells the comparison to rely
+  /// on a tensor that was computed from other operands.
+  void replay(FunctionRef<void(OperandLog::Comparison&)> function);
 
  private:
   using Storage = pullback::detail::Storage;
@@ -65,10 +67,11 @@ class Journal {
   };
 
   /// Returns whether the run was like the first. If not, the next will be.
-  bool try_replay(FunctionRef<void()> function);
+  bool try_replay(FunctionRef<void(OperandLog::Comparison&)> function);
   void restore(TensorList present, ListRef<bool> is_foreign);
 
   bool repeats_draws_;
+  OperandLog operands_;  ///< `reads_` keeps its tensors alive.
   std::vector<Read> reads_;
   std::vector<Write> writes_;
   std::vector<Generator::State> draws_;
