@@ -36,6 +36,10 @@ void for_each_plain_operand(const Call& call, FunctionRef<void(size_t, const Ten
   }
 }
 
+bool is_ready(const OperandLog::Storage& storage) {
+  return storage.capture().writers == 0 && !storage.capture().promised;
+}
+
 }  // namespace
 
 void OperandLog::add(const Call& call, FunctionRef<bool(const Storage&)> is_outside) {
@@ -55,6 +59,10 @@ bool OperandLog::Outside::has_values_of(const Tensor& tensor) const {
   if (tensor.dtype() != dtype || shape != geometry.shape) return false;
   if (&tensor.impl()->storage->root() == root && strides == geometry.strides && offset == geometry.offset) return true;
   const NoGrad no_grad;
+  // Elements that are ready, as those of a constant are, can be compared without breaking a compiled graph.
+  pullback::detail::Recorder*& recorder = pullback::detail::thread_state.recorder;
+  const bool are_ready = is_ready(*root) && is_ready(*tensor.impl()->storage);
+  const Scoped at_once(recorder, are_ready ? nullptr : recorder);
   const Tensor first(make_ref<pullback::detail::TensorImpl>(Ref(root), Geometry(geometry), dtype, Device::cpu));
   return allclose(first, without_history(tensor), 0, 0, /*equal_nan=*/true);
 }

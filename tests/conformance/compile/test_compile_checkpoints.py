@@ -32,3 +32,14 @@ def test_the_stance_may_change_between_the_runs_of_a_checkpoint(compile, stances
     with torch.compiler.set_stance(stances[1]):
         grads = torch.autograd.grad(loss, inputs)
     assert_close(grads, torch.autograd.grad(block(*inputs).sum(), inputs))
+
+
+@pytest.mark.beyond_pytorch("it breaks the graph at a backward pass")
+def test_a_checkpoint_that_makes_a_constant_does_not_break_a_whole_step():
+    @torch.compile(fullgraph=True)
+    def step(x):
+        checkpoint(lambda t: (t * torch.tensor([1.0, 2])).sin(), x, use_reentrant=False).sum().backward()
+
+    x = torch.zeros(2, requires_grad=True)
+    step(x)
+    assert x.grad.tolist() == [1, 2]
