@@ -5,6 +5,7 @@
 #include "pullback/autograd/checkpoint.h"
 #include "pullback/autograd/history.h"
 #include "pullback/base/scoped.h"
+#include "pullback/core/thread_state.h"
 #include "pullback/ops/comparison.h"
 
 namespace pullback::autograd::detail {
