@@ -5,6 +5,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
+from .._replaced_parameters import check_not_replaced, replacements
 from ..utils.hooks import RemovableHandle, _add_hook
 
 _Hook = Callable[..., Any]
@@ -25,6 +26,8 @@ def register_optimizer_step_post_hook(hook: _Hook) -> RemovableHandle:
 def _with_step_hooks(step: _Hook) -> _Hook:
     @functools.wraps(step)
     def hooked(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if replacements:
+            check_not_replaced(each for group in self.param_groups for each in group["params"])
         # Only the outermost `step` runs hooks, not one that it reaches through `super()`.
         if (
             not (vars(self).get("_hooks") or _global_hooks["step_pre"] or _global_hooks["step_post"])

@@ -88,9 +88,11 @@ class Stage(nn.Module):
         super().__init__()
         self.blocks, self.checkpoints = nn.ModuleList(blocks), checkpoints
         self.scale = nn.Parameter(torch.rand(WIDTH) + 0.5)
-        for earlier, block in zip(blocks, blocks[1:]):
-            # A replica must not see a write that another has made within the same step.
-            if "is_tied" in block.habits and "clamps_weight" not in block.habits:
+        for earlier, block, kind in zip(blocks, blocks[1:], checkpoints[1:]):
+            # A replica must not see a write that another has made within the same step, and a checkpoint refuses a
+            # write to what it has read.
+            is_written = any("clamps_weight" in each.habits and each.shift is earlier.shift for each in blocks)
+            if "is_tied" in block.habits and "clamps_weight" not in block.habits and not (kind and is_written):
                 block.up.weight, block.shift = earlier.up.weight, earlier.shift
 
     def forward(self, x, penalty):

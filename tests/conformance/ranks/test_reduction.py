@@ -312,3 +312,11 @@ def test_a_reduce_dtype_narrower_than_the_weights_is_refused(world):
     fully_shard(nn.Linear(2, 2).bfloat16(), mp_policy=policy)
     with pytest.raises(NotImplementedError, match="cannot reduce"):
         fully_shard(nn.Linear(2, 2), mp_policy=policy)
+
+
+def test_an_optimizer_that_was_made_before_sharding_is_refused(mesh):
+    model = MLP()
+    optimizer = torch.optim.SGD(model.parameters(), lr=1)
+    fully_shard(model, mesh=mesh)(torch.ones(4)).sum().backward()
+    with pytest.raises(RuntimeError, match="after fully_shard"):
+        optimizer.step()

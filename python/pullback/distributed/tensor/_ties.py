@@ -1,15 +1,12 @@
 """Keeps parameters that several modules hold tied, while one call after another replaces them by DTensors."""
 
-import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..._C import _distributed
+from ..._replaced_parameters import note_replacement, replacements
 from ..._tensor import Tensor
 from ...nn import Module, Parameter
-
-# By the id of the original parameter, for as long as both live.
-_replacements: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
 
 
 def replacement_for(original: Tensor, spread: Any) -> Any:
@@ -17,12 +14,12 @@ def replacement_for(original: Tensor, spread: Any) -> Any:
 
     It is the one that an earlier call has made, if that has the same mesh and value, whatever its placements are.
     """
-    earlier: Any = _replacements.get(id(original))
+    earlier: Any = replacements.get(id(original))
     if earlier is not None and _same_on_all_ranks(earlier, spread):
         return earlier
-    _replacements[id(original)] = made = Parameter(spread, original.requires_grad)
+    made = Parameter(spread, original.requires_grad)
     vars(made)["_origin"] = object() if earlier is None else vars(earlier)["_origin"]
-    weakref.finalize(original, _replacements.pop, id(original), None)
+    note_replacement(original, made)
     return made
 
 
