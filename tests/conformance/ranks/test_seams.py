@@ -20,7 +20,7 @@ from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 from torch.nn.parallel import DistributedDataParallel
 
-SEEDS = range(*map(int, os.environ.get("SEAM_SEEDS", "0:60").split(":")))
+SEEDS = range(*map(int, os.environ.get("SEAM_SEEDS", "0:150").split(":")))
 RANKS = int(os.environ.get("WORLD_SIZE", "1"))
 ROWS, MICROBATCHES = 8, 4
 # By the number of stages on each rank, and whether the backward pass is split.
@@ -64,14 +64,15 @@ class Case:
         if (self.schedule and splits) or self.habit in ("penalty", "jvp", "inputs"):
             checkpoints.pop()
         habits = list(BLOCK_HABITS)
-        if "reentrant" in checkpoints and self.data != "replicated":
-            habits.remove("is_ignored_by_a_replica")  # That replica would not run the block again.
         if self.habit == "jvp":
             habits.remove("clamps_weight")
         self.stages = [random_stage(rng, habits, checkpoints) for _ in range(per_rank * shape[0])]
         self.dtype = torch.float32 if self.autocasts else torch.float64
         for stage in self.stages:
             stage.to(self.dtype)
+            for block, kind in zip(stage.blocks, stage.checkpoints):
+                if kind and self.data != "replicated":
+                    block.habits.discard("is_ignored_by_a_replica")  # That replica would not gather for a second run.
         position, count = self.mesh.get_local_rank("pipeline"), shape[0]
         second = 2 * count - 1 - position if self.schedule == "ZBVZeroBubble" else count + position
         self.own = [position, second][:per_rank]
