@@ -141,8 +141,7 @@ class Engine final : public BackwardPass {
  private:
   /// A pass that meets compiled code is captured as a whole.
   void with_capture(pullback::detail::CaptureSite* site, FunctionRef<void()> pass) const {
-    for (auto step = plan_.steps.begin(); site == nullptr && step != plan_.steps.end(); ++step)
-      site = step->node->site();
+    if (site == nullptr) site = plan_.site;
     if (site != nullptr) {
       site->capture_backward(pass);
     } else {
@@ -167,6 +166,7 @@ class Engine final : public BackwardPass {
   }
 
   void join_calls(const std::vector<Deferred::Branch>& branches) {
+    if (!plan_.has_calls && branches.empty()) return;
     std::vector<Ref<ForwardCall>> calls;
     const ForwardCall* latest = nullptr;
     const auto add_calls_of = [&](const Node& node) {
@@ -184,18 +184,20 @@ class Engine final : public BackwardPass {
 
   /// Runs the nodes that are ready and the milestones, from the newest down to just above `floor`.
   void drain(std::optional<uint64_t> floor = {}) {
-    for (;;) {
-      const std::optional<uint64_t> next = ready_.empty() ? floor : std::max(floor, std::optional(ready_.top().first));
-      if (!milestones_.empty() && milestones_.begin()->first > next) {
+    while (!ready_.empty() && ready_.top().first > floor) {
+      if (is_milestone_above(ready_.top().first)) [[unlikely]] {
         milestones_.extract(milestones_.begin()).mapped()();
-      } else if (next > floor) {
-        const uint32_t step = ready_.top().second;
-        ready_.pop();
-        visit(plan_.steps[step]);
-      } else {
-        return;
+        continue;
       }
+      const uint32_t step = ready_.top().second;
+      ready_.pop();
+      visit(plan_.steps[step]);
     }
+    while (is_milestone_above(floor)) milestones_.extract(milestones_.begin()).mapped()();
+  }
+
+  bool is_milestone_above(std::optional<uint64_t> sequence) const {
+    return !milestones_.empty() && milestones_.begin()->first > sequence;
   }
 
   void finish() {
@@ -216,7 +218,7 @@ class Engine final : public BackwardPass {
 
   void visit(Plan::Step& step) {
     Node& node = *step.node;
-    const Scoped within_call(detail::current_forward_call, node.call());
+    const Scoped within_call(current_call_, node.call());
     Tensors grads;
     for (Tensor& grad : step.grads) grads.push_back(std::move(grad));
     if (node.extras() != nullptr) {
@@ -229,9 +231,9 @@ class Engine final : public BackwardPass {
       return;
     }
 
-    if (detail::accumulation_observer != nullptr && node.is_accumulator() && grads[0].defined()) [[unlikely]] {
+    if (observer_ != nullptr && node.is_accumulator() && grads[0].defined()) [[unlikely]] {
       const Tensor leaf = static_cast<Accumulator&>(node).leaf();
-      if (leaf.defined()) detail::accumulation_observer->before_accumulation(leaf, node, *this);
+      if (leaf.defined()) observer_->before_accumulation(leaf, node, *this);
     }
 
     const uint32_t* destinations = plan_.destinations.data() + step.first_edge;
@@ -272,7 +274,7 @@ class Engine final : public BackwardPass {
 
   void run_branch(Deferred::Branch& branch) {
     Node& node = *branch.node;
-    const Scoped within_call(detail::current_forward_call, node.call());
+    const Scoped within_call(current_call_, node.call());
     SmallVector<uint32_t, 4> destinations;
     SmallVector<bool, 8> wanted;
     for (size_t i = 0; i < node.edges().size(); ++i) {
@@ -333,6 +335,9 @@ class Engine final : public BackwardPass {
   Deferred* deferred_ = nullptr;
   GradMode grad_mode_;
   Autocast no_autocast_{std::nullopt};
+  // Finding a thread's variable takes a call in a shared library, which is too much for each node.
+  ForwardCall*& current_call_ = detail::current_forward_call;
+  detail::AccumulationObserver* observer_ = detail::accumulation_observer;
   Engine* outer_ = innermost_pass;
   Scoped<Engine*> innermost_;
   uint64_t id_ = passes_started++;

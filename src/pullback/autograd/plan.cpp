@@ -87,6 +87,8 @@ uint32_t Plan::find_or_add(Node* node) {
   if (entry == kNone) {
     entry = static_cast<uint32_t>(steps.size());
     steps.push_back({node});
+    if (site == nullptr) site = node->site();
+    has_calls |= node->call() != nullptr;
   }
   return entry;
 }

@@ -33,6 +33,8 @@ class Plan {
 
   bool has_targets() const { return !targets_.empty(); }
 
+  pullback::detail::CaptureSite* site = nullptr;  ///< That of the first node which compiled code has made.
+  bool has_calls = false;                         ///< Whether any node belongs to a `ForwardCall`.
   std::vector<Step> steps;
   std::vector<uint32_t> destinations;  ///< `destination_of` each edge of each step.
 

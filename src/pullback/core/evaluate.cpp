@@ -20,10 +20,13 @@ Device common_device(const Call& call) {
 }
 
 void run_kernel(const Call& call, TensorList results) {
-  const auto is_large = [](size_t, const Tensor& tensor) {
-    return tensor.defined() && tensor.numel() >= kLongWorkElements;
-  };
-  if (any_tensor(call.args, is_large) || any_tensor(Arg(results), is_large)) {
+  const auto is_large = [](const Tensor& tensor) { return tensor.defined() && tensor.numel() >= kLongWorkElements; };
+  bool is_long = false;
+  for (const Tensor& result : results) is_long |= is_large(result);
+  for (const Arg& arg : call.args) {
+    for (const Tensor& tensor : arg.tensors()) is_long |= is_large(tensor);
+  }
+  if (is_long) {
     host.run_unlocked([&] { call.op.kernel(call, results); });
   } else {
     call.op.kernel(call, results);
