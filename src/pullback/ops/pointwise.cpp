@@ -38,6 +38,17 @@ bool all_lie_like(const Tensor& out, Args operands, DType dtype) {
   });
 }
 
+/// Whether the operands are contiguous floating tensors with axes, all of one dtype and shape. That is the commonest
+/// call, and leaves nothing to promote, broadcast or check.
+bool are_alike_floats(Args operands) {
+  const Tensor& first = operands[0].as<Tensor>();
+  if (!first.is_floating_point() || first.dim() == 0) return false;
+  return std::ranges::all_of(operands, [&](const Arg& operand) {
+    const Tensor& tensor = operand.as<Tensor>();
+    return tensor.dtype() == first.dtype() && tensor.is_contiguous() && tensor.shape() == first.shape();
+  });
+}
+
 /// The result is laid out like the first operand that has its whole shape.
 Shape result_strides(Args operands, ShapeRef shape) {
   for (const Arg& operand : operands) {
@@ -84,6 +95,14 @@ DType operand_dtype(const Call& call, Promotion promotion) {
 }
 
 TensorMetas pointwise_shape(const Call& call, Promotion promotion) {
+  TensorMetas metas(1);
+  TensorMeta& meta = metas[0];
+  meta.shape = call.input(0).geometry().shape;
+  if (promotion != Promotion::integral && are_alike_floats(call.args)) {
+    meta.dtype = promotion == Promotion::predicate ? DType::boolean : call.input(0).dtype();
+    return metas;
+  }
+
   const std::string_view name = call.op.public_name();
   const DType dtype = operand_dtype(call, promotion);
   if (has_coefficient(call)) check_coefficient(call.input(call.args.size() - 1).dtype(), dtype, name);
@@ -98,9 +117,6 @@ TensorMetas pointwise_shape(const Call& call, Promotion promotion) {
     if (call.input(i).impl()->is_number) check_value_fits(call, call.input(i), dtype);
   }
 
-  TensorMetas metas(1);
-  TensorMeta& meta = metas[0];
-  meta.shape = call.input(0).geometry().shape;
   for (const Arg& operand : call.args.from(1)) {
     const ShapeRef shape = operand.as<Tensor>().shape();
     if (!shape.empty() && shape != meta.shape) broadcast_into(meta.shape, shape, name);
