@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 from .._C import _distributed, promote_types
 from .._dtypes import dtype, float32
+from .._gradients import clear_together
 from .._tensor import Tensor
 from ..nn import Module
 from ..nn.parameter import is_lazy
@@ -75,6 +76,8 @@ class _Unit:
             shards = list(dict.fromkeys(held))
             native = _distributed.ShardedUnit.of_shards(shards, self.mesh._native, self._number)
             whole_of = dict(zip(shards, native.wholes(), strict=True))
+            for shard, whole in whole_of.items():
+                clear_together(shard, whole)
             native.on_use = functools.partial(_place, self.slots, [whole_of[shard] for shard in held], [])
             self._native, self._identity = native, identity
             self.apply_settings()

@@ -320,3 +320,15 @@ def test_an_optimizer_that_was_made_before_sharding_is_refused(mesh):
     fully_shard(model, mesh=mesh)(torch.ones(4)).sum().backward()
     with pytest.raises(RuntimeError, match="after fully_shard"):
         optimizer.step()
+
+
+def test_zero_grad_clears_what_a_sharded_model_has_yet_to_reduce(mesh, rank):
+    model, reference = twins(MLP())
+    fully_shard(model, mesh=mesh).set_requires_gradient_sync(False)
+    x = torch.randn(2, 3, 4)
+    model(x[rank]).sum().backward()
+    torch.optim.SGD(model.parameters()).zero_grad()
+    model.set_requires_gradient_sync(True)
+    model(x[rank]).square().sum().backward()
+    (reference(x).square().sum() / 2).backward()
+    same_grads(model, reference)
