@@ -1,9 +1,25 @@
-"""Pullback: a training stack for CPUs, with PyTorch's API."""
+"""Pullback: a training stack for CPUs, with PyTorch's API.
+
+C++ does the work, in the extension `_C`, and this package gives it PyTorch's spelling. Each public module has the name
+of its counterpart in `torch`, and so do `_dynamo`, `_functorch`, `_higher_order_ops`, `_inductor`, `_ops`,
+`_tensor_str` and `_utils`, which other libraries import. The rest is private:
+
+- `_tensor` has the class `Tensor`, and `_dtypes` the dtypes, devices and sizes.
+- `_functions` has the top-level functions that are written in Python. The others are ops of the extension.
+- `_compat` has what exists only so that PyTorch's scripts run: stand-ins, older spellings and the `torch` alias.
+- `_parameters` and `_compiled` have what `nn` shares with `optim`, `func`, `distributed` and `compiler`.
+- `_pickled_names` keeps stored pickles readable when code moves.
+- `_cli` is the `pullback` command.
+
+This file gathers the top-level names, and no module takes a name from it. Imports within the package form no cycle,
+which `tools/check_imports.py` checks. Subpackages that few programs need are imported when they are first named.
+"""
 
 # mypy: implicit-reexport
 
 import importlib as _importlib
 import math as _math
+import sys as _sys
 import typing as _typing
 
 # The Tensor class has to exist before the subpackages that use it.
@@ -11,15 +27,12 @@ from ._tensor import Tensor  # isort: skip
 
 from . import (
     _C,
-    _aliases,
     _dtypes,
     _dynamo,
-    _foreach,
     _functorch,
     _inductor,
-    _layer_functions,
-    _legacy_types,
-    _missing,
+    _pickled_names,
+    _utils,
     amp,
     autograd,
     compiler,
@@ -54,8 +67,23 @@ from ._C import (
     set_default_dtype,
     set_num_threads,
 )
-from ._checks import _assert, _check, get_device_module, is_storage
-from ._creation import as_tensor, from_numpy, is_tensor, sparse_coo_tensor, tensor, where
+from ._compat import foreach as _foreach
+from ._compat import layer_functions as _layer_functions
+from ._compat import legacy_types as _legacy_types
+from ._compat import missing as _missing
+from ._compat import op_aliases as _op_aliases
+from ._compat.checks import _assert, _check, get_device_module, is_storage
+from ._compat.legacy_types import set_default_tensor_type, typename
+from ._compat.settings import (
+    are_deterministic_algorithms_enabled,
+    get_float32_matmul_precision,
+    get_num_interop_threads,
+    is_deterministic_algorithms_warn_only_enabled,
+    set_float32_matmul_precision,
+    set_flush_denormal,
+    set_num_interop_threads,
+    use_deterministic_algorithms,
+)
 from ._dtypes import (
     Size,
     bfloat16,
@@ -89,20 +117,10 @@ from ._dtypes import (
     uint32,
     uint64,
 )
-from ._interchange import asarray, from_dlpack, frombuffer, to_dlpack
-from ._legacy_types import set_default_tensor_type, typename
-from ._printing import set_printoptions
-from ._settings import (
-    are_deterministic_algorithms_enabled,
-    get_float32_matmul_precision,
-    get_num_interop_threads,
-    is_deterministic_algorithms_warn_only_enabled,
-    set_float32_matmul_precision,
-    set_flush_denormal,
-    set_num_interop_threads,
-    use_deterministic_algorithms,
-)
-from ._windows import bartlett_window, blackman_window, hamming_window, hann_window, kaiser_window
+from ._functions.creation import as_tensor, from_numpy, is_tensor, sparse_coo_tensor, tensor, where
+from ._functions.interchange import asarray, from_dlpack, frombuffer, to_dlpack
+from ._functions.windows import bartlett_window, blackman_window, hamming_window, hann_window, kaiser_window
+from ._tensor.printing import set_printoptions
 from .amp import (
     GradScaler,
     autocast,
@@ -120,7 +138,7 @@ from .utils import checkpoint as _checkpoint
 
 if _typing.TYPE_CHECKING:
     from . import backends, cuda, distributed, distributions, multiprocessing, profiler, special
-    from ._functions import *  # noqa: F403
+    from ._functions.op_wrappers import *  # noqa: F403
     from ._op_stubs import *  # noqa: F403
     from .serialization import load, save
 
@@ -148,5 +166,7 @@ globals().update({kind.__name__: kind for kind in storage._TYPED.values()})
 globals().update(_dtypes.UNSUPPORTED)
 globals().update(_layer_functions.FUNCTIONS)
 _missing.cover_loaded_modules()
-_aliases.add_methods()
-globals().update({name: op for name, op in _aliases.functions().items() if name not in globals()})
+_op_aliases.add_methods()
+globals().update({name: op for name, op in _op_aliases.functions().items() if name not in globals()})
+_pickled_names.publish_exports(__name__)
+_sys.meta_path.append(_pickled_names.MovedModuleImporter())

@@ -1,4 +1,4 @@
-"""A compiled function, and its settings."""
+"""A compiled function, and its settings. They lie outside `compiler`, which imports `nn`, for `Module.compile`."""
 
 import functools
 import sys
@@ -11,7 +11,7 @@ from . import _C
 from ._functorch import config
 
 _MODES = (None, "default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs", "lite")
-# PyTorch's back ends, each with the partitioner that keeps what that one keeps.
+# PyTorch's back ends, each with the partitioner that saves the same tensors for the backward pass as it does.
 _BACKENDS = {
     None: "min_cut",
     "inductor": "min_cut",
@@ -68,7 +68,7 @@ class CompiledFunction:
 
     @functools.cached_property
     def _run(self) -> Callable[..., Any]:
-        """Made by the first call, because programs set the memory budget at any time before that."""
+        """The compiler is made by the first call, because programs may set the memory budget until then."""
         return _C._compiler.Compiler(self._settings.native()).run
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:

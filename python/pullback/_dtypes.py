@@ -5,7 +5,8 @@ import math
 import threading
 from typing import Any, SupportsIndex, overload
 
-from . import _C, _unsupported
+from . import _C
+from ._compat import unsupported
 
 
 class _Constant:
@@ -38,6 +39,8 @@ class dtype(_Constant):
 
 class unsupported_dtype(dtype):
     """A dtype that libraries name in their tables, and that no tensor can have."""
+
+    __module__ = "pullback"
 
     def __init__(self, name: str, itemsize: int) -> None:
         super().__init__(name, itemsize)
@@ -164,7 +167,7 @@ bfloat16 = dtype("bfloat16", 2)
 float32 = dtype("float32", 4)
 float64 = dtype("float64", 8)
 
-# As in `FloatTensor` and `FloatStorage`. Newer dtypes have no such classes.
+# The word for each dtype in class names such as `FloatTensor` and `FloatStorage`. Newer dtypes have no such classes.
 TYPE_NAMES: dict[dtype, str] = {
     bool: "Bool",
     uint8: "Byte",
@@ -178,7 +181,7 @@ TYPE_NAMES: dict[dtype, str] = {
     float64: "Double",
 }
 
-UNSUPPORTED = {name: unsupported_dtype(name, size) for name, size in _unsupported.DTYPES.items()}
+UNSUPPORTED = {name: unsupported_dtype(name, size) for name, size in unsupported.DTYPES.items()}
 
 strided = layout("strided")
 sparse_coo = layout("sparse_coo")
@@ -192,7 +195,7 @@ channels_last_3d = memory_format("channels_last_3d")
 
 _DEVICES = {name: device(name) for name in ("cpu", "meta")}
 
-# Each in the order of its C++ enum.
+# Each tuple is in the order of the matching C++ enum.
 _C._register_constants(
     Size,
     (bool, uint8, int8, int16, int32, int64, float16, bfloat16, float32, float64, uint16, uint32, uint64),

@@ -4,7 +4,8 @@ import enum
 import functools
 from typing import Any
 
-from . import _C, _unsupported
+from . import _C
+from ._compat import unsupported
 from .overrides import _ask_in_turn, _in_order_of_precedence
 
 # Tensor subclasses register handlers for these. Nothing here calls them.
@@ -12,14 +13,14 @@ _ABSENT = ("_pin_memory", "_sparse_addmm", "_sparse_mm_reduce_impl")
 
 
 class OpOverload:
-    """All the forms of one op. Every overload name gives the op itself, so `aten.add.Tensor is aten.add`."""
+    """One op, as `__torch_dispatch__` sees it. It has no separate overloads, so `aten.add.Tensor is aten.add`."""
 
     namespace = "aten"
 
     def __init__(self, name: str) -> None:
         self.__name__ = name
         self._call = (
-            _unsupported.Unsupported(f"ops.aten.{name}", (), {"__module__": "pullback"})
+            unsupported.Unsupported(f"ops.aten.{name}", (), {"__module__": "pullback"})
             if name in _ABSENT
             else _C._aten[name]
         )
@@ -59,7 +60,7 @@ _C.DispatchKeySet = _C.DispatchKey = DispatchKey
 
 
 def load_library(path: str) -> None:
-    """Libraries such as torchvision take this error to mean that they must do without their compiled ops."""
+    """Raises OSError, which tells libraries such as torchvision to do without their compiled ops."""
     raise OSError(f"cannot load {path}: it is compiled against PyTorch, and this is Pullback")
 
 

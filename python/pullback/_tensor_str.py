@@ -4,9 +4,9 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from ._printing import _elements as _tensor_str
-from ._printing import _options as PRINT_OPTS
-from ._printing import _with_notes, describe, set_printoptions
+from ._tensor.printing import _elements as _tensor_str
+from ._tensor.printing import _options as PRINT_OPTS
+from ._tensor.printing import _with_notes, describe, set_printoptions
 
 __all__ = ["PRINT_OPTS", "_tensor_str", "printoptions", "set_printoptions"]
 

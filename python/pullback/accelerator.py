@@ -1,6 +1,6 @@
 """There is no accelerator."""
 
-from ._accelerator import device_count, do_nothing, is_available, refuse
+from ._compat.accelerator import device_count, do_nothing, is_available, refuse
 
 __all__ = ["current_accelerator", "current_device_index", "device_count", "empty_cache", "is_available", "synchronize"]
 

@@ -20,8 +20,8 @@ class CustomOpDef:
         self._name = name
         self._signature = inspect.signature(fn)
         self._written = tuple(self._signature.parameters if mutates_args == "unknown" else mutates_args)
-        if strangers := [each for each in self._written if each not in self._signature.parameters]:
-            raise ValueError(f"custom_op: mutates_args names {strangers}, which are no parameters of {name}")
+        if unknown := [each for each in self._written if each not in self._signature.parameters]:
+            raise ValueError(f"custom_op: mutates_args names {unknown}, which are no parameters of {name}")
         self._kernel = fn if _serves_cpu(device_types) else None
         self._backward: Callable[..., Any] | None = None
         self._setup_context: Callable[..., None] | None = None
@@ -116,7 +116,7 @@ class _Overwritten(Function):
 
 
 def _nest_needs(ctx: Any) -> None:
-    """Gives `needs_input_grad` the structure of the op's arguments, without counting as a read of it."""
+    """Gives `needs_input_grad` the nesting of the op's arguments. It bypasses the property, which would note a read."""
     run = ctx._current_run()
     run.needs = tree_unflatten(run.needs[1:], ctx._call.input_spec)
 

@@ -71,7 +71,10 @@ def _disabled_torch_function(func: Any, types: Any, args: Any = (), kwargs: Any 
 
 
 def _in_order_of_precedence(values: Iterable[Any], overrides: Callable[[Any], bool]) -> list[Any]:
-    """One value of each overriding class, also from within lists: left to right, but subclasses before their bases."""
+    """The arguments to ask, one for each class that overrides: from left to right, but subclasses before their bases.
+
+    Lists and tuples among the arguments are searched too.
+    """
     found: list[Any] = []
     for value in values:
         for item in value if isinstance(value, list | tuple) else (value,):
@@ -127,7 +130,7 @@ def _call_overrides(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
 
 
 def _overridable(function: _F) -> _F:
-    """Lets a function that is written in Python be taken over as an op can."""
+    """Lets `__torch_function__` take over calls of a Python function, as it can those of an op."""
 
     @functools.wraps(function)
     def public(*args: Any, **kwargs: Any) -> Any:

@@ -10,7 +10,7 @@ from ._tensor import Tensor
 
 _STATE_VERSION = 1
 _STATE_BYTES = 17
-# Its first byte is a part of the seed, so only its length tells it from a later version.
+# PyTorch's state has no version byte, so only its length tells it from a later version of Pullback's.
 _PYTORCH_STATE_BYTES = 5056
 
 

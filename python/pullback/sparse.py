@@ -6,7 +6,7 @@ from typing import Any
 
 from . import _dtypes
 from ._C import ops as _ops
-from ._creation import sparse_coo_tensor
+from ._functions.creation import sparse_coo_tensor
 from ._tensor import Tensor
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from . import _C, _dtypes
-from ._creation import as_tensor
+from ._functions.creation import as_tensor
 from ._tensor import Tensor
 
 # (rtol, atol) for each floating dtype. Other dtypes must be equal.

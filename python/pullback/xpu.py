@@ -1,6 +1,6 @@
 """There is no XPU device."""
 
-from ._accelerator import device_count, do_nothing, is_available
+from ._compat.accelerator import device_count, do_nothing, is_available
 
 __all__ = ["device_count", "empty_cache", "is_available", "manual_seed", "manual_seed_all", "synchronize"]
 

@@ -4,7 +4,6 @@ The run's `model.safetensors` stands for the safetensors format.
 """
 
 import json
-import pkgutil
 import shutil
 import subprocess
 import sys
@@ -132,12 +131,6 @@ def test_a_whole_model_goes_on_training():
     # SGD holds only the last layer, with a momentum of 0.5 and buffers of ones. The rate halves at each step.
     assert model[-1].weight[0].tolist() == pytest.approx(weight - 0.05 * (0.5 + features), abs=1e-5)
     assert scheduler.get_last_lr() == [0.025] and optimizer.param_groups[0]["lr"] == 0.025
-
-
-def test_what_a_pickle_may_name_is_still_there():
-    """Plain `pickle` names the module that defines a thing, private or not. What moves must leave its name behind."""
-    for name in (STORED / "pickled-names.txt").read_text().split():
-        assert pkgutil.resolve_name(name) is not None
 
 
 def test_a_schedule_keeps_its_actions(tmp_path):

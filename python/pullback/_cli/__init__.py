@@ -1,4 +1,12 @@
-"""The `pullback` command."""
+"""The `pullback` command.
+
+`train`, `generate`, `schedule` and `info` are a C++ program. `native` replaces this process with it, after `hub` has
+fetched any model that the command line names. `run` runs a Python program with `torch` resolving to Pullback: `options`
+parses its command line, and `ranks` decides whether to start several processes. If so, `job` watches over mpirun, and a
+`supervisor` stands between mpirun and each rank.
+
+No other module imports this package. Its slow imports are deferred, because every rank starts through it.
+"""
 
 import sys
 

@@ -6,7 +6,7 @@ import re
 from .error import CommandError
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
-# A repository often holds the same weights in several other formats too.
+# Only these are fetched, because a repository often holds the same weights in several other formats too.
 _FILES = [
     "config.json",
     "tokenizer.json",
@@ -27,7 +27,7 @@ def as_folder(model: str) -> str:
     if not _HUB_NAME.fullmatch(model) or os.path.lexists(model):
         return model
     owner = model.partition("/")[0]
-    # A missing `out/run-9` beside an existing `out` may be a slip, and its name should not leave the machine.
+    # If `out` exists, then `out/run-9` is probably a mistyped path, and its name should not be sent to the hub.
     cache_only = os.path.lexists(owner)
     try:
         from huggingface_hub import snapshot_download  # noqa: PLC0415 (optional, and slow to import)

@@ -1,4 +1,4 @@
-"""Watches over mpirun, so that a signal reaches the ranks as itself and they have time to save. See `_keeper`."""
+"""Watches over mpirun, so that the ranks receive the user's signals and have time to save. See `supervisor`."""
 
 import contextlib
 import math
@@ -15,20 +15,22 @@ from collections.abc import Callable, Iterator
 from typing import IO, NoReturn
 
 from .._C import _distributed
-from . import _keeper
+from . import supervisor
 
 _PASSED_ON = (signal.SIGUSR1, signal.SIGUSR2)
-_FORWARDED = ",".join(each.name for each in (*_keeper.CARRIERS.values(), *_PASSED_ON, signal.SIGTSTP, signal.SIGCONT))
-_REPORT = re.compile(re.escape(_keeper.REPORT) + rb"(started|left|ended \d+)\n")
+_FORWARDED = ",".join(
+    each.name for each in (*supervisor.PROXY_SIGNALS.values(), *_PASSED_ON, signal.SIGTSTP, signal.SIGCONT)
+)
+_REPORT = re.compile(re.escape(supervisor.REPORT) + rb"(started|left|ended \d+)\n")
 _FORWARDING_NOTICE = re.compile(rb"[\w.]+: Forwarding signal \d+ to job\n")
-# Wrappers such as `timeout` deliver one signal twice.
+# Wrappers such as `timeout` deliver one signal twice, so a repeat within this time is not a second interrupt.
 _ECHO_SECONDS = 0.25
 _TIDYING_SECONDS = 5
 
 
-def kept(program: list[str]) -> list[str]:
-    """What mpirun has to start for each rank that is to run `program`."""
-    return [sys.executable, "-I", "-S", _keeper.__file__, *program]
+def under_supervisor(program: list[str]) -> list[str]:
+    """The command that mpirun must start for each rank, so that `program` runs under a supervisor."""
+    return [sys.executable, "-I", "-S", supervisor.__file__, *program]
 
 
 def run(command: list[str], grace: float) -> NoReturn:
@@ -36,7 +38,7 @@ def run(command: list[str], grace: float) -> NoReturn:
     job = _Job(command, grace)
     status = job.wait()
     if job.stopped_by and status == 128 + job.stopped_by:
-        # Only this makes a shell leave the loop or script that has started the job.
+        # A shell leaves the loop or script that started the job only if the job dies of the signal.
         signal.signal(job.stopped_by, signal.SIG_DFL)
         signal.raise_signal(job.stopped_by)
     sys.exit(status)
@@ -47,14 +49,14 @@ class _Job:
         self.stopped_by: signal.Signals | None = None
         self._stopped_at = math.inf
         self._ended_at = math.inf
-        self._relayed_at = -math.inf  # Infinite while a slow reader holds the output up.
+        self._relayed_at = -math.inf  # When output was last passed on. Infinite while a write blocks.
         self._waits_for_reader = True
         self._grace = grace
         self._ranks = 0
         self._statuses: list[int] = []
-        # Signals, the keepers' reports, and None once mpirun has ended.
+        # Holds the signals that were caught, the supervisors' reports, and None once mpirun has ended.
         self._events: queue.SimpleQueue[signal.Signals | bytes | None] = queue.SimpleQueue()
-        for number in (*_keeper.CARRIERS, *_PASSED_ON, signal.SIGTSTP):
+        for number in (*supervisor.PROXY_SIGNALS, *_PASSED_ON, signal.SIGTSTP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
                 signal.signal(number, lambda caught, _: self._events.put(signal.Signals(caught)))
         # In a session of its own, mpirun gets no signals from the terminal, but would not read from it either.
@@ -119,7 +121,7 @@ class _Job:
         elif self.stopped_by is None:
             self.stopped_by, self._stopped_at = number, time.monotonic()
             if self._ranks:
-                self._mpirun.send_signal(_keeper.CARRIERS[number])
+                self._mpirun.send_signal(supervisor.PROXY_SIGNALS[number])
             else:
                 self._ended_at = time.monotonic()
                 self._mpirun.terminate()
@@ -138,8 +140,10 @@ class _Job:
         if self._ended_at < math.inf:
             return
         self._ended_at = time.monotonic()
-        # Another carrier than the first, which may still be pending and would absorb it.
-        self._mpirun.send_signal(next(each for meant, each in _keeper.CARRIERS.items() if meant != self.stopped_by))
+        # The second proxy signal must differ from the first: if that is still pending, the two would merge into one.
+        self._mpirun.send_signal(
+            next(each for meant, each in supervisor.PROXY_SIGNALS.items() if meant != self.stopped_by)
+        )
         if reason_to_kill:
             _write(2, f"pullback: killing the ranks: {reason_to_kill}\n".encode())
 
@@ -150,7 +154,7 @@ class _Job:
         self._events.put(None)
 
     def _chunks(self, pipe: IO[bytes] | None) -> Iterator[bytes]:
-        """What mpirun writes. Its ssh may hold the pipe open for longer."""
+        """Yields what mpirun writes until it ends. The pipe may stay open for longer, because its ssh inherits it."""
         assert pipe is not None
         with pipe:
             while True:
@@ -163,7 +167,10 @@ class _Job:
                     return
 
     def _relay_output(self) -> None:
-        """Passes on mpirun's output. On a broken pipe, as when Ctrl-C has ended `tee`, it would kill the ranks."""
+        """Passes on mpirun's output.
+
+        If mpirun itself met a broken pipe, as when Ctrl-C ends `tee`, it would kill the ranks.
+        """
         for chunk in self._chunks(self._mpirun.stdout):
             self._relayed_at = math.inf
             if not _write(1, chunk) and self.stopped_by is None:
@@ -171,7 +178,7 @@ class _Job:
             self._relayed_at = time.monotonic()
 
     def _relay_errors(self) -> None:
-        """Passes on mpirun's standard error, less the reports and its complaints about an end that was asked for."""
+        """Passes on mpirun's standard error, without supervisors' reports or its complaints about a requested stop."""
         held = b""
         for chunk in self._chunks(self._mpirun.stderr):
             text, held = _split_off_unfinished_report(held + chunk)
@@ -192,9 +199,9 @@ class _Job:
 
 
 def _split_off_unfinished_report(text: bytes) -> tuple[bytes, bytes]:
-    before, start, after = text.rpartition(_keeper.REPORT[:1])
+    before, start, after = text.rpartition(supervisor.REPORT[:1])
     tail = start + after
-    if start and b"\n" not in tail and _keeper.REPORT.startswith(tail[: len(_keeper.REPORT)]):
+    if start and b"\n" not in tail and supervisor.REPORT.startswith(tail[: len(supervisor.REPORT)]):
         return before, tail
     return text, b""
 

@@ -27,7 +27,10 @@ def exec_native(command: str, arguments: list[str]) -> NoReturn:
 
 
 def _model_named_in(command: str, arguments: list[str]) -> str:
-    """Asks the program, which alone knows its flags. Empty if there is none, or the line is bad or asks for help."""
+    """The model that the command line names. The native program is asked, because only it knows its flags.
+
+    The result is empty if the line names no model, is malformed, or asks for help.
+    """
     probe = subprocess.run([_PROGRAM, "--print-model", command, *arguments], capture_output=True, check=False)
     # A help text ends with a newline, and a model's name does not.
     return "" if probe.returncode != 0 or probe.stdout.endswith(b"\n") else os.fsdecode(probe.stdout)

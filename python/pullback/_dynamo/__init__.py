@@ -1,4 +1,4 @@
-"""The compiler's controls that PyTorch keeps under this name."""
+"""The compiler's controls that PyTorch keeps under this path, and that scripts import from it. They call `compiler`."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,12 +1,12 @@
 """Takes the settings of PyTorch's tracer. None of them can change a result here."""
 
-from .. import _config_module
+from .._compat import config_module
 
 cache_size_limit = recompile_limit = 8
 accumulated_cache_size_limit = accumulated_recompile_limit = 256
 suppress_errors = False
 
-_config_module.close(
+config_module.close(
     __name__,
     """
     allow_empty_graphs allow_ignore_mark_dynamic allow_rnn allow_unspec_int_on_nn_module

@@ -1,4 +1,4 @@
-"""Where PyTorch keeps the settings of its partitioner."""
+"""The path under which PyTorch's scripts set the partitioner's options. `compile` reads the memory budget from it."""
 
 from . import config
 

@@ -1,10 +1,10 @@
 """The partitioner's settings. A compiled function reads the budget at its first call; the others change nothing."""
 
-from .. import _config_module
+from .._compat import config_module
 
 activation_memory_budget = 1.0
 
-_config_module.close(
+config_module.close(
     __name__,
     """
     activation_memory_budget_runtime_estimator activation_memory_budget_solver activation_offload_cpu_gpu_bw

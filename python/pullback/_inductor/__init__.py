@@ -1,4 +1,4 @@
-"""Where PyTorch keeps the settings of its code generator."""
+"""The path under which PyTorch's scripts tune its code generator. The settings are accepted, and change nothing."""
 
 from . import config
 

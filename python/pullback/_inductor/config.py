@@ -1,8 +1,8 @@
 """Takes the settings of PyTorch's code generator. None of them can change a result here."""
 
-from .. import _config_module
+from .._compat import config_module
 
-cpp = _config_module.group(
+cpp = config_module.group(
     f"{__name__}.cpp",
     """
     cxx descriptive_names dynamic_threads enable_concat_linear enable_floating_point_contract_flag
@@ -13,7 +13,7 @@ cpp = _config_module.group(
     weight_prepack
     """,
 )
-trace = _config_module.group(
+trace = config_module.group(
     f"{__name__}.trace",
     """
     compile_profile debug_dir debug_log dot_graph_shape draw_orig_fx_graph enabled fx_graph fx_graph_transformed
@@ -22,7 +22,7 @@ trace = _config_module.group(
     upload_tar
     """,
 )
-triton = _config_module.group(
+triton = config_module.group(
     f"{__name__}.triton",
     """
     autotune_at_compile_time autotune_pointwise autotune_with_sample_inputs coalesce_tiling_analysis
@@ -45,7 +45,7 @@ triton = _config_module.group(
     """,
 )
 
-_config_module.close(
+config_module.close(
     __name__,
     """
     add_pre_grad_passes aggressive_fusion align_random_eager alignment_asserts allow_buffer_reuse

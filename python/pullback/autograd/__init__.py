@@ -1,5 +1,12 @@
-"""Automatic differentiation."""
+"""Automatic differentiation.
 
+Ops on tensors that require gradients record a graph of nodes, through which `backward` and `grad` run. `Function` adds
+a node with rules of your own, `grad_mode` switches the recording on and off, and `forward_ad` carries tangents.
+
+The engine and all the rules are in C++. `Tensor` imports this package, so it knows tensors only as `_C.TensorBase`.
+"""
+
+from .. import _pickled_names
 from . import forward_ad, function, functional, graph
 from ._engine import backward, grad
 from .anomaly_mode import detect_anomaly, set_detect_anomaly
@@ -27,3 +34,6 @@ __all__ = [
     "set_grad_enabled",
     "set_multithreading_enabled",
 ]
+
+
+_pickled_names.publish_exports(__name__)

@@ -21,7 +21,7 @@ _transforms = _Transforms()
 
 @contextlib.contextmanager
 def _internal_transform() -> Iterator[None]:
-    """Around a transform that the user did not ask for by name, where functions of either style must work."""
+    """Marks a transform that Pullback applies by itself. A `Function` without `setup_context` must work within it."""
     before, _transforms.internal = _transforms.internal, True
     try:
         yield
@@ -51,7 +51,10 @@ _FOR_BACKWARD, _FOR_FORWARD, _DIRTY, _NON_DIFFERENTIABLE = range(4)
 
 
 class _Run:
-    """What a context shows to one call of a rule. Passes through one node may nest, or run on several threads."""
+    """The state that a context shows during one call of `backward` or `jvp`.
+
+    Each call has its own, because passes through one node may nest, or run on several threads.
+    """
 
     __slots__ = ("has_read_needs", "needs", "unpack")
 
@@ -80,8 +83,9 @@ class FunctionCtx:
     def needs_input_grad(self) -> Any:
         """For each input, whether it requires a gradient.
 
-        In `backward` it names only those that the running pass wants, unless the code that filled this context has read
-        it or any `requires_grad`, and so may have chosen what to save by them.
+        In `backward` it is true only for the inputs whose gradients the running pass wants. But if `forward` or
+        `setup_context` has read this or any `requires_grad`, it may have chosen what to save by those flags, and
+        `backward` then sees the same flags.
         """
         run = self._current_run()
         run.has_read_needs = True
@@ -137,7 +141,9 @@ class FunctionCtx:
             self._runs[thread] = outer
 
     def _run_backward(self, grads: tuple[Any, ...], unpack: Callable[[], Any], wanted: tuple[bool, ...]) -> Any:
-        """Returns the gradients, and whether the function has learnt which of them are `wanted`."""
+        """Returns the gradients, and whether `backward` has seen which of them are `wanted`, and so may have skipped
+        others.
+        """
         function = self._function
         run = _Run(wanted if self._may_narrow else tuple(map(max, self._required, wanted)), unpack)
         made = self._call_rule(_backward_of(function), grads, run, "backward")
@@ -196,13 +202,13 @@ class _Application:
 
     def context(self, inputs: tuple[Any, ...], outputs: tuple[Any, ...]) -> FunctionCtx:
         if self.ctx is not None:
-            return self.restated(self.ctx, (*inputs, *outputs)) if _transforms.internal else self.ctx
+            return self.context_for_level(self.ctx, (*inputs, *outputs)) if _transforms.internal else self.ctx
         ctx = FunctionCtx(self.function, inputs)
         ctx._fill(self.function.setup_context, _merged(inputs, self.args), self.result_with(outputs))
         return ctx
 
-    def restated(self, ctx: FunctionCtx, tensors: tuple[Any, ...]) -> FunctionCtx:
-        """A copy of the context that `forward` filled, over one level's own inputs and outputs."""
+    def context_for_level(self, ctx: FunctionCtx, tensors: tuple[Any, ...]) -> FunctionCtx:
+        """A copy of the context that `forward` filled, whose tensors are those of one level of nested transforms."""
         own = {id(seen): tensor for seen, tensor in zip(self.seen, tensors, strict=True)}
         level_ctx = copy.copy(ctx)
         level_ctx._declared = [[own.get(id(tensor), tensor) for tensor in named] for named in ctx._declared]

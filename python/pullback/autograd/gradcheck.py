@@ -128,7 +128,7 @@ class _Checker:
                     raise GradcheckError(f"batched gradients mismatch for output {o} with respect to input {i}")
 
     def check_zero_seeds(self) -> None:
-        """Random directions cannot show a backward that ignores its gradient."""
+        """Checks that zero gradients give zeros. Random directions would miss a backward that ignores its gradient."""
         for output in self.outputs:
             if any(g.abs().gt(0).any() for g in self.pull(output, _ops.zeros(output.numel()))):
                 raise GradcheckError("backward not multiplied by grad_output")

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from .. import _C
+from .. import _C, _pickled_names
 from ..utils.hooks import RemovableHandle, _NativeHandle
 from ._engine import _as_tuple
 from ._node import GradientEdge, Node, node_of
@@ -49,7 +49,7 @@ def to_dot(outputs: "Tensor | Sequence[Tensor]", names: "Mapping[str, Tensor] | 
     return _C._to_dot(_as_tuple(outputs), list(dict(names or {}).items()))
 
 
-# Autograd only points to installed hooks, and their context manager may be dropped without being left.
+# Keeps installed hooks alive. Autograd does not own them, and a program may drop their context manager before it exits.
 _installed_hooks: set[Any] = set()
 
 
@@ -121,3 +121,6 @@ def register_multi_grad_hook(
         return hook
 
     return _NativeHandle(*(edge.add_hook(_C._Moment.gradient, hook_for(i)) for i, edge in enumerate(edges)))
+
+
+_pickled_names.publish_exports(__name__)

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from .. import _accelerator, profiler
+from .. import profiler
+from .._compat import accelerator as _accelerator
 from ..profiler import record_function
 from ..profiler._events import EventList
 

@@ -1,1 +1,5 @@
-"""Settings of the libraries that PyTorch computes with. They are kept, and change nothing."""
+"""Settings of the libraries that PyTorch computes with, such as cuDNN and MKL.
+
+Scripts set these as a matter of course. Pullback stores the values, and none of them changes what it does. The modules
+take their functions from `_compat.accelerator`.
+"""

@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from .. import _accelerator
+from .._compat import accelerator as _accelerator
 
 matmul = SimpleNamespace(
     allow_tf32=False,

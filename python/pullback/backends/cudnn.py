@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from .. import _accelerator
+from .._compat import accelerator as _accelerator
 
 enabled = allow_tf32 = True
 benchmark = deterministic = False

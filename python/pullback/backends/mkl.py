@@ -1,5 +1,5 @@
 """Pullback does not use MKL."""
 
-from .._accelerator import is_available
+from .._compat.accelerator import is_available
 
 __all__ = ["is_available"]

@@ -1,6 +1,6 @@
 """Pullback chooses for itself where to use oneDNN, and has no tensors in its layout."""
 
-from .. import _accelerator
+from .._compat import accelerator as _accelerator
 
 enabled = True
 deterministic = False

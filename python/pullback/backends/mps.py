@@ -1,5 +1,5 @@
 """There is no MPS device."""
 
-from .. import _accelerator
+from .._compat import accelerator as _accelerator
 
 is_available = is_built = _accelerator.is_available

@@ -1,10 +1,17 @@
-"""The compiler. A compiled function runs for real on every call; only its kernels are deferred, and run fused."""
+"""The compiler. A compiled function runs its Python code on every call, and only its kernels are deferred and fused.
+
+Since the Python code always runs, no result can be stale. `compile` wraps a function or a module, `explain` shows what
+the compiler does with a call, and `disable` and `set_stance` turn it off.
+
+The compiler itself is in C++. This package imports `nn` and `export`. `Module.compile` also needs the wrapper of a
+function, so that lies below both, in `pullback._compiled`.
+"""
 
 import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from .. import _C, nn
+from .. import _C, _pickled_names, nn
 from .._compiled import CompiledFunction, Settings
 from ..autograd.grad_mode import _Switch
 from ..export._trace import is_exporting
@@ -83,7 +90,7 @@ def _run_eagerly(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
 
 
 class set_stance(_Switch):
-    """Says what all compiled functions do about a call that they have no code for. It also works as a plain call.
+    """Chooses what compiled functions do with a call for which they have no code yet. Use it in `with`, or as a call.
 
     "default" compiles, "eager_on_recompile" runs op by op, "fail_on_recompile" does that and then raises, and
     "force_eager" captures nothing at all.
@@ -129,3 +136,7 @@ assume_constant_result = allow_in_graph
 
 def cudagraph_mark_step_begin() -> None:
     """Changes nothing on a CPU."""
+
+
+_pickled_names.publish_exports(__name__)
+_pickled_names.publish(__name__, CompiledFunction, CompiledModule, Settings)

@@ -31,7 +31,7 @@ class Explanation:
         return self._native.summary()
 
     def to_dot(self) -> str:
-        """Graphviz text of the joint graph. Values that cross the cut are filled, and recomputed ones dashed."""
+        """Graphviz text of the forward and backward graphs. Saved values are filled, and recomputed ones dashed."""
         return self._native.dot
 
     def __str__(self) -> str:

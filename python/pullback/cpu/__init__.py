@@ -1,6 +1,6 @@
-"""The CPU, in the terms in which programs ask about any device."""
+"""The CPU, behind the same functions that programs use to ask about any device."""
 
-from .. import _accelerator
+from .._compat import accelerator as _accelerator
 
 synchronize = set_device = _accelerator.do_nothing
 

@@ -1,12 +1,16 @@
-"""There is no CUDA device. Questions get that answer, settings change nothing, and using a device raises."""
+"""Stands in for `torch.cuda`, so that a script that checks for a GPU takes its path for the CPU.
+
+Queries report that there is no device, settings change nothing, and any attempt to use a device raises. The functions
+come from `_compat.accelerator`.
+"""
 
 # mypy: implicit-reexport
 
 import contextlib
 
-from .. import _accelerator
-from .._accelerator import device_count, is_available
 from .._C import OutOfMemoryError
+from .._compat import accelerator as _accelerator
+from .._compat.accelerator import device_count, is_available
 
 is_initialized = is_bf16_supported = is_tf32_supported = is_current_stream_capturing = is_available
 manual_seed = manual_seed_all = seed = seed_all = set_rng_state_all = _accelerator.do_nothing

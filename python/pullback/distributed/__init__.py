@@ -1,10 +1,19 @@
-"""Process groups, and communication among their ranks."""
+"""Process groups, and communication among their ranks.
+
+A rank is one process of a job. A group is a list of ranks that call collectives together, and a `DeviceMesh` arranges
+ranks in a grid. On these, `tensor` builds tensors that are spread over a mesh, `fsdp` sharded data parallelism,
+`pipelining` pipeline parallelism, and `checkpoint` the saving of sharded state.
+
+The communication is done in C++, over MPI. `pullback.nn` imports this package, so only the subpackages, which are
+loaded when they are first named, may import `pullback.nn`.
+"""
 
 # mypy: implicit-reexport
 
 import importlib
 from typing import Any
 
+from .. import _pickled_names
 from ._collectives import (
     P2POp,
     ReduceOp,
@@ -73,3 +82,6 @@ def __getattr__(name: str) -> Any:
     if name in ("checkpoint", "fsdp", "nn", "pipelining", "tensor"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"this is Pullback, which has no attribute distributed.{name}")
+
+
+_pickled_names.publish_exports(__name__)

@@ -12,7 +12,7 @@ from typing import Any
 
 from .._C import _distributed
 from .._tensor import Tensor
-from ._groups import ProcessGroup, get_global_rank, get_rank, get_world_size, is_outsider, native_group
+from ._groups import ProcessGroup, get_global_rank, get_rank, get_world_size, is_non_member, native_group
 
 ReduceOp = _distributed.ReduceOp
 ReduceOp.RedOpType = ReduceOp
@@ -47,7 +47,7 @@ class Work:
 def group_rank_of(group: _Group, rank: int | None, group_rank: int | None, default: int | None = None) -> int:
     if rank is not None and group_rank is not None:
         raise ValueError("give a rank of the world or a rank of the group, not both")
-    if is_outsider(group):
+    if is_non_member(group):
         return 0
     if rank is not None:
         return native_group(group).rank_of(rank)
@@ -67,7 +67,7 @@ def _communicate(
     op: Any = ReduceOp.SUM,
     tag: int = 0,
 ) -> Any:
-    if is_outsider(group):
+    if is_non_member(group):
         return None
     for tensors in (outputs, inputs):
         if tensors is not None and not (
@@ -79,8 +79,8 @@ def _communicate(
 
 
 def _pieces(whole: Tensor, group: _Group, sizes: Sequence[int] | None = None) -> Sequence[Tensor]:
-    """One run of rows for each rank."""
-    if is_outsider(group):
+    """Splits a tensor along its first axis into one piece for each rank."""
+    if is_non_member(group):
         return ()
     count = get_world_size(group)
     if whole.dim() == 0 or not (len(sizes) == count if sizes else len(whole) % count == 0):
@@ -164,7 +164,7 @@ def reduce_scatter(
 def reduce_scatter_tensor(
     output: Tensor, input: Tensor, op: Any = ReduceOp.SUM, group: _Group = None, async_op: bool = False
 ) -> Any:
-    """`reduce_scatter` for equal runs of rows of one tensor."""
+    """`reduce_scatter` for one tensor, which is split into equal pieces along its first axis."""
     return reduce_scatter(output, _pieces(input, group), op, group, async_op)
 
 
@@ -186,7 +186,7 @@ def all_to_all_single(
     group: _Group = None,
     async_op: bool = False,
 ) -> Any:
-    """`all_to_all` for runs of rows of one tensor, which are equal unless their sizes are given."""
+    """`all_to_all` for one tensor, which is split along its first axis: into equal pieces, unless sizes are given."""
     return all_to_all(
         _pieces(output, group, output_split_sizes), _pieces(input, group, input_split_sizes), group, async_op
     )
@@ -218,7 +218,7 @@ def isend(
 def irecv(
     tensor: Tensor, src: int | None = None, group: _Group = None, tag: int = 0, group_src: int | None = None
 ) -> Any:
-    """Without a source, it takes a message from any rank."""
+    """Starts a `recv`. Without a source, it takes a message from any rank."""
     return _communicate(_Kind.recv, group, True, [tensor], root=group_rank_of(group, src, group_src, -1), tag=tag)
 
 
@@ -232,8 +232,8 @@ def send(
 def recv(
     tensor: Tensor, src: int | None = None, group: _Group = None, tag: int = 0, group_src: int | None = None
 ) -> int:
-    """Returns the sender's rank in the world."""
-    if is_outsider(group):
+    """Fills `tensor` with another rank's `send`, and returns the sender's rank in the world."""
+    if is_non_member(group):
         return -1
     root = group_rank_of(group, src, group_src, -1)
     if root >= 0:

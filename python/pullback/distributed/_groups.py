@@ -8,9 +8,8 @@ from datetime import timedelta
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
-from .. import _rank_variables
 from .._C import _distributed
-from . import _adoption
+from . import _rank_variables, _spawned
 
 _DEFAULT_TIMEOUT = timedelta(minutes=30)
 
@@ -81,7 +80,7 @@ def init_process_group(
         rank = int(query.get("rank", [os.environ.get("RANK", "0")])[0])
     timeout = timeout or _DEFAULT_TIMEOUT
     if not launched and 0 <= rank < world_size > 1 and multiprocessing.parent_process() is not None:
-        _adoption.join_siblings(rank, world_size, f"{init_method} {os.environ.get('MASTER_PORT')}", timeout)
+        _spawned.join_siblings(rank, world_size, f"{init_method} {os.environ.get('MASTER_PORT')}", timeout)
     world = _distributed.Group.world()
     if (rank, world_size) != (world.rank(), world.size()):
         raise RuntimeError(
@@ -100,7 +99,7 @@ def _cpu_backend(backend: str | None) -> Backend:
 
 
 def destroy_process_group(group: ProcessGroup | None = None) -> None:
-    """MPI stays up until the process ends, so the default group can be made again."""
+    """Ends the use of a group. MPI stays up until the process ends, so the default group can be made again."""
     native_group(None)
     if group in (None, GroupMember.WORLD):
         GroupMember.WORLD = None
@@ -118,7 +117,7 @@ def _get_default_group() -> ProcessGroup:
     return ProcessGroup(native_group(None))
 
 
-def is_outsider(group: ProcessGroup | None) -> bool:
+def is_non_member(group: ProcessGroup | None) -> bool:
     return group is GroupMember.NON_GROUP_MEMBER
 
 
@@ -131,7 +130,10 @@ def new_group(
     group_desc: str | None = None,
     device_id: Any = None,
 ) -> Any:
-    """Every rank must call it, in the same order. A rank that is left out gets `GroupMember.NON_GROUP_MEMBER`."""
+    """Makes a group of these ranks. Every rank of the world must call it, and in the same order.
+
+    A rank that is left out gets `GroupMember.NON_GROUP_MEMBER`.
+    """
     if use_local_synchronization:
         raise NotImplementedError("every rank must call new_group: use_local_synchronization is not supported")
     _cpu_backend(backend)
@@ -143,7 +145,7 @@ def new_group(
 
 
 def new_subgroups(group_size: int, group: ProcessGroup | None = None, **options: Any) -> tuple[Any, list[Any]]:
-    """Cuts a group into runs of consecutive ranks. Returns this rank's, and all of them."""
+    """Cuts a group into subgroups of consecutive ranks. Returns this rank's subgroup, and a list of all of them."""
     ranks = get_process_group_ranks(group)
     if group_size <= 0 or len(ranks) % group_size:
         raise ValueError(f"{len(ranks)} ranks cannot be cut into groups of {group_size}")
@@ -153,12 +155,12 @@ def new_subgroups(group_size: int, group: ProcessGroup | None = None, **options:
 
 def get_rank(group: ProcessGroup | None = None) -> int:
     """This process's position in the group, or -1 outside it."""
-    return -1 if is_outsider(group) else native_group(group).rank()
+    return -1 if is_non_member(group) else native_group(group).rank()
 
 
 def get_world_size(group: ProcessGroup | None = None) -> int:
     """The number of ranks in the group, or -1 outside it."""
-    return -1 if is_outsider(group) else native_group(group).size()
+    return -1 if is_non_member(group) else native_group(group).size()
 
 
 def get_process_group_ranks(group: ProcessGroup | None) -> list[int]:

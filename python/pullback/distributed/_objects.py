@@ -8,13 +8,13 @@ from .._C import _distributed, _from_buffer
 from .._C import ops as _ops
 from .._dtypes import int64, uint8
 from ._collectives import group_rank_of, recv, send
-from ._groups import ProcessGroup, get_rank, get_world_size, is_outsider, native_group
+from ._groups import ProcessGroup, get_rank, get_world_size, is_non_member, native_group
 
 _Group = ProcessGroup | None
 
 
-def _exchange(value: Any, group: _Group, speaks: bool = True) -> list[bytes]:
-    return _distributed.all_gather_bytes(pickle.dumps(value) if speaks else b"", native_group(group))
+def _exchange(value: Any, group: _Group, is_sender: bool = True) -> list[bytes]:
+    return _distributed.all_gather_bytes(pickle.dumps(value) if is_sender else b"", native_group(group))
 
 
 def _fill(target: list[Any], values: Sequence[Any]) -> None:
@@ -25,7 +25,7 @@ def _fill(target: list[Any], values: Sequence[Any]) -> None:
 
 def all_gather_object(object_list: list[Any], obj: Any, group: _Group = None) -> None:
     """`all_gather` for values that can be pickled. Unpickling trusts the other ranks."""
-    if not is_outsider(group):
+    if not is_non_member(group):
         _fill(object_list, [pickle.loads(each) for each in _exchange(obj, group)])
 
 
@@ -37,11 +37,11 @@ def gather_object(
     group_dst: int | None = None,
 ) -> None:
     """`gather` for values that can be pickled."""
-    if is_outsider(group):
+    if is_non_member(group):
         return
-    everyones = _exchange(obj, group)
+    gathered = _exchange(obj, group)
     if get_rank(group) == group_rank_of(group, dst, group_dst, 0):
-        _fill(object_gather_list or [], [pickle.loads(each) for each in everyones])
+        _fill(object_gather_list or [], [pickle.loads(each) for each in gathered])
 
 
 def broadcast_object_list(
@@ -52,12 +52,12 @@ def broadcast_object_list(
     group_src: int | None = None,
 ) -> None:
     """`broadcast` for the entries of a list, which are pickled."""
-    if is_outsider(group):
+    if is_non_member(group):
         return
     root = group_rank_of(group, src, group_src, 0)
-    everyones = _exchange(object_list, group, get_rank(group) == root)
+    gathered = _exchange(object_list, group, get_rank(group) == root)
     if get_rank(group) != root:
-        _fill(object_list, pickle.loads(everyones[root]))
+        _fill(object_list, pickle.loads(gathered[root]))
 
 
 def scatter_object_list(
@@ -68,7 +68,7 @@ def scatter_object_list(
     group_src: int | None = None,
 ) -> None:
     """`scatter` for values that can be pickled. Each rank's arrives as the first entry of its list."""
-    if is_outsider(group):
+    if is_non_member(group):
         return
     box = [scatter_object_input_list]
     broadcast_object_list(box, src, group, group_src=group_src)
@@ -98,7 +98,7 @@ def recv_object_list(
     group_src: int | None = None,
 ) -> int:
     """Overwrites the entries of a list with those of a `send_object_list`."""
-    if is_outsider(group):
+    if is_non_member(group):
         return -1
     length = _ops.empty((), dtype=int64)
     sender = recv(length, src, group, group_src=group_src)

@@ -1,4 +1,4 @@
-"""Notices weights of different pipeline stages that a checkpoint would take for one, because they have one name."""
+"""Refuses a checkpoint in which different weights of two pipeline stages have one name, so that one would be lost."""
 
 import hashlib
 import weakref
@@ -39,7 +39,7 @@ def check_names(tensors: Mapping[str, Tensor], group: ProcessGroup | None) -> No
 
 
 def _address(tensor: Tensor) -> int:
-    """0 if it has no memory here."""
+    """The address of the tensor's elements on this rank, or 0 if it has none here."""
     local = tensor.detach().to_local() if isinstance(tensor, DTensor) else tensor
     return 0 if local.is_meta or local.is_sparse or local.numel() == 0 else local.data_ptr()
 
@@ -51,9 +51,7 @@ def _digest(tensor: Tensor) -> bytes:
 
 def _disputed(own: Mapping[str, object], group: ProcessGroup | None) -> list[str]:
     """The names to which the ranks give different values."""
-    everyones: list[Any] = [None] * get_world_size(group)
-    all_gather_object(everyones, own, group)
+    gathered: list[Any] = [None] * get_world_size(group)
+    all_gather_object(gathered, own, group)
     first: dict[str, object] = {}
-    return sorted(
-        {name for each in everyones for name, value in each.items() if first.setdefault(name, value) != value}
-    )
+    return sorted({name for each in gathered for name, value in each.items() if first.setdefault(name, value) != value})

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._C import _distributed
-from .._creation import as_tensor
 from .._dtypes import device, int32
+from .._functions.creation import as_tensor
 from .._tensor import Tensor
 from ._groups import ProcessGroup, get_rank, init_process_group, is_initialized
 
@@ -28,9 +28,9 @@ def _lines_through(rank: int, mesh: Tensor) -> list[list[int]]:
 
 
 class DeviceMesh:
-    """`mesh` holds ranks of the world. All ranks must make the same meshes in the same order.
+    """A grid of ranks, which `mesh` gives as ranks of the world. All ranks must make the same meshes in the same order.
 
-    Within `with mesh:` it is the one that functions use if they are given none.
+    Within `with mesh:`, functions that are given no mesh use this one.
     """
 
     device_type = "cpu"
@@ -55,7 +55,7 @@ class DeviceMesh:
         *,
         mesh_dim_names: Sequence[str] | None = None,
     ) -> "DeviceMesh":
-        """`mesh`, if given, must have each group as the line through this rank along its dim."""
+        """A mesh with one existing group for each dim. If `mesh` is given, its ranks must agree with those groups."""
         device(device_type)._available()
         groups = [group] if isinstance(group, ProcessGroup) else group
         lines = [each._native.ranks() for each in groups]
@@ -143,7 +143,7 @@ class DeviceMesh:
 def init_device_mesh(
     device_type: str, mesh_shape: Sequence[int], *, mesh_dim_names: Sequence[str] | None = None
 ) -> DeviceMesh:
-    """All the ranks of the world, in row-major order."""
+    """A mesh of this shape over all the ranks of the world, in row-major order."""
     _join_world(device_type)
     return DeviceMesh._of(_distributed.Mesh(mesh_shape, mesh_dim_names or [], []))
 

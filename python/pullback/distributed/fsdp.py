@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from .._C import _distributed, promote_types
 from .._dtypes import dtype, float32
-from .._gradients import clear_together
+from .._parameters.gradients import clear_together
 from .._tensor import Tensor
 from ..nn import Module
 from ..nn.parameter import is_lazy
@@ -22,7 +22,10 @@ _Slot = tuple[dict[str, Any], str]
 
 @dataclass(frozen=True)
 class MixedPrecisionPolicy:
-    """Use `autocast` instead: `param_dtype` and `output_dtype` are refused, as is a `reduce_dtype` that would round."""
+    """Exists for PyTorch's scripts. For mixed precision, use `autocast`.
+
+    `fully_shard` refuses `param_dtype`, `output_dtype`, and a `reduce_dtype` that would round the gradients.
+    """
 
     param_dtype: dtype | None = None
     reduce_dtype: dtype | None = None
@@ -31,16 +34,16 @@ class MixedPrecisionPolicy:
 
 
 class OffloadPolicy:
-    """Everything is on the CPU already."""
+    """Accepted, and changes nothing, because all parameters are on the CPU already."""
 
 
-def _place(slots: list[_Slot], wholes: list[Tensor], displaced: list[Tensor], in_use: bool) -> None:
-    """Puts the whole parameters into the modules, or what they have `displaced` back."""
+def _place(slots: list[_Slot], unsharded: list[Tensor], displaced: list[Tensor], in_use: bool) -> None:
+    """Puts the unsharded parameters into their modules if `in_use`, and otherwise puts back what they `displaced`."""
     held = [parameters[name] for parameters, name in slots]
-    for (parameters, name), tensor in zip(slots, wholes if in_use else displaced, strict=True):
+    for (parameters, name), tensor in zip(slots, unsharded if in_use else displaced, strict=True):
         parameters[name] = tensor
     displaced[:] = held if in_use else ()
-    for (_, name), found, whole in zip(slots, held, wholes, strict=True):
+    for (_, name), found, whole in zip(slots, held, unsharded, strict=True):
         if not in_use and found is not whole:
             raise RuntimeError(
                 f"the sharded parameter {name!r} cannot be replaced while it is gathered; write to it in place"
@@ -48,20 +51,23 @@ def _place(slots: list[_Slot], wholes: list[Tensor], displaced: list[Tensor], in
 
 
 class _Unit:
-    """The parameters that one call of `fully_shard` has taken. Modules hold the whole ones only while they run."""
+    """The parameters that one call of `fully_shard` has sharded. Modules hold them unsharded only while running."""
 
     def __init__(self, slots: list[_Slot], mesh: DeviceMesh, reshard: bool | None) -> None:
         self.slots, self.mesh, self.reshard = slots, mesh, reshard
         self.is_root = self.syncing = self.between_replicas = True
         self.divisor: float | None = None
-        self.open_calls: list[list[Tensor]] = []  # The tensors among the arguments of each.
+        self.open_calls: list[list[Tensor]] = []  # The tensor arguments of each forward call that is running.
         self._number = _distributed.ShardedUnit.reserve_number(mesh._native)
         self._native: Any = None
         self._identity: list[tuple[int, dtype]] = []
 
     @property
     def native(self) -> Any:
-        """It is made again if the shards have been replaced or converted, as `to_empty` and `double` do."""
+        """The extension's unit.
+
+        It is made again if the shards were replaced or converted, as by `to_empty` or `double`.
+        """
         if self._native is not None and self._native.is_in_use():
             return self._native
         held = [parameters[name] for parameters, name in self.slots]
@@ -75,10 +81,10 @@ class _Unit:
                     )
             shards = list(dict.fromkeys(held))
             native = _distributed.ShardedUnit.of_shards(shards, self.mesh._native, self._number)
-            whole_of = dict(zip(shards, native.wholes(), strict=True))
-            for shard, whole in whole_of.items():
+            unsharded_of = dict(zip(shards, native.wholes(), strict=True))
+            for shard, whole in unsharded_of.items():
                 clear_together(shard, whole)
-            native.on_use = functools.partial(_place, self.slots, [whole_of[shard] for shard in held], [])
+            native.on_use = functools.partial(_place, self.slots, [unsharded_of[shard] for shard in held], [])
             self._native, self._identity = native, identity
             self.apply_settings()
         return self._native
@@ -252,11 +258,11 @@ def register_fsdp_forward_method(module: Module, method_name: str) -> None:
     method, unit = getattr(module, method_name), module._fsdp_unit
 
     @functools.wraps(method)
-    def with_wholes(*args: Any, **kwargs: Any) -> Any:
+    def with_unsharded(*args: Any, **kwargs: Any) -> Any:
         unit.before_forward(module, args, kwargs)
         try:
             return method(*args, **kwargs)
         finally:
             unit.after_forward()
 
-    setattr(module, method_name, with_wholes)
+    setattr(module, method_name, with_unsharded)

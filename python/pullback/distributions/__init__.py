@@ -1,10 +1,17 @@
-"""Probability distributions: samples, densities and divergences."""
+"""Probability distributions: samples, densities and divergences.
+
+A `Distribution` is a batch of distributions over events of one shape. `constraints` says which values are valid,
+`transforms` maps one distribution to another, and `kl` has the divergences. All are written in ordinary ops, so
+autograd and the compiler need no rules for them. The classes are grouped by family in private modules, and PyTorch's
+module for each class is made at import. No other part of Pullback imports this package.
+"""
 
 import re
 import sys
 import types
 from importlib.machinery import ModuleSpec
 
+from .. import _pickled_names
 from . import constraints, kl, transforms, utils
 from ._composed import Independent, LogNormal, MixtureSameFamily, TransformedDistribution
 from ._discrete import (
@@ -98,3 +105,6 @@ def _add_import_paths() -> None:
 
 
 _add_import_paths()
+
+
+_pickled_names.publish_exports(__name__)

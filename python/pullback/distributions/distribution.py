@@ -93,7 +93,10 @@ class Distribution:
         return object.__new__(type(self)) if _instance is None else _instance
 
     def _wider(self, name: str, value: object, batch_shape: _Shape) -> object:
-        """Each tensor and distribution that this one holds starts with its batch axes."""
+        """Expands an attribute to a larger batch.
+
+        Each tensor or distribution that this one holds starts with its batch axes.
+        """
         if isinstance(value, Tensor):
             return value.expand((*batch_shape, *value.shape[len(self._batch_shape) :]))
         if isinstance(value, Distribution):

@@ -6,9 +6,9 @@ from typing import Any
 
 from .._C import get_default_dtype
 from .._C import ops as _ops
-from .._creation import as_tensor
 from .._dtypes import finfo
-from .._functions import broadcast_tensors
+from .._functions.creation import as_tensor
+from .._functions.op_wrappers import broadcast_tensors
 from .._tensor import Tensor
 
 lazy_property = functools.cached_property
@@ -16,8 +16,8 @@ lazy_property = functools.cached_property
 
 def broadcast_all(*values: Tensor | float) -> tuple[Tensor, ...]:
     """Numbers take the dtype and device of the first tensor."""
-    model = next((value for value in values if isinstance(value, Tensor)), None)
-    dtype, device = (get_default_dtype(), None) if model is None else (model.dtype, model.device)
+    first = next((value for value in values if isinstance(value, Tensor)), None)
+    dtype, device = (get_default_dtype(), None) if first is None else (first.dtype, first.device)
     if not dtype.is_floating_point:
         dtype = get_default_dtype()
     return broadcast_tensors(
@@ -51,5 +51,5 @@ def _sum_rightmost(value: Tensor, dim: int) -> Tensor:
 
 
 def _positive(value: Tensor) -> Tensor:
-    """Lifts what has rounded to zero."""
+    """Replaces values that have rounded to zero by the smallest positive one."""
     return value.clamp(min=finfo(value.dtype).tiny)

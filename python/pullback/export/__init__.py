@@ -1,10 +1,15 @@
-"""Modules as stand-alone programs, which C++ can load, train and compile with no Python present."""
+"""Modules as stand-alone programs, which C++ can load, train and compile with no Python present.
+
+`export` runs a module once on tensors without values, and records its ops as an `ExportedProgram`. A `Dim` marks a size
+that may vary. C++ records, stores and runs the program, which knows only flat lists of tensors. This package maps
+Python's nested arguments and results to those lists. It builds on `nn`, and may not import `compiler`.
+"""
 
 import os
 from collections.abc import Sequence
 from typing import Any
 
-from .. import _C, nn
+from .. import _C, _pickled_names, nn
 from .._tensor import Tensor
 from ._dims import Dim, dynamic_axes
 from ._runner import Runner
@@ -60,3 +65,6 @@ def save(ep: ExportedProgram, f: str | os.PathLike[str]) -> None:
 def load(f: str | os.PathLike[str]) -> ExportedProgram:
     """A program is code: load only files that you trust."""
     return ExportedProgram(_C._export.Module.load(f))
+
+
+_pickled_names.publish_exports(__name__)

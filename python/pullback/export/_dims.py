@@ -12,8 +12,8 @@ from ._signature import tensors_in
 class Dim:
     """A size that may vary. Axes with the same `Dim` have the same size.
 
-    Each call checks `min` and `max`. As in PyTorch, a `min` of 2 still admits a size of 1.
-    `Dim.DYNAMIC` is one of its own. `Dim.AUTO` is too, but becomes fixed if the code needs that.
+    Each call checks `min` and `max`. As in PyTorch, a `min` of 2 still admits a size of 1. `Dim.DYNAMIC` stands for a
+    size that is unrelated to any other. So does `Dim.AUTO`, which becomes fixed if the code needs that.
     """
 
     AUTO: ClassVar["Dim"]

@@ -33,7 +33,7 @@ def _is_plain(value: Any) -> bool:
 
 
 def structure_of(value: Any) -> list[Any]:
-    """As JSON can hold it. Of any other class than these, only the tensors within it are noted."""
+    """The nesting of a value, in a form that JSON can hold. Of an unknown class, only the count of tensors is kept."""
     if isinstance(value, Tensor):
         return ["tensor"]
     if _is_plain(value):

@@ -78,7 +78,7 @@ def _tables_of(module: nn.Module) -> list[Any]:
 
 
 def _restore(table: Any, saved: Any) -> list[Any]:
-    """Takes tensors without values out again, and returns the keys under which they were put."""
+    """Puts a table back as it was if tracing has stored tensors in it, and returns the keys under which those were."""
     old = dict(enumerate(saved)) if isinstance(saved, list) else saved
     entries = enumerate(table) if isinstance(table, list) else table.items()
     keys = [key for key, value in entries if value is not old.get(key) and tensors_in(value)]

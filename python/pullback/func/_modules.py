@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .. import _C, _substitutes, nn
+from .. import _C, nn
+from .._parameters import substitutes
 from .._tensor import Tensor
 
 
@@ -87,7 +88,7 @@ def functional_call(
     replaced = {path: slots.get(path) or _vacant_slot(module, path) for path in given}
     if not isinstance(args, tuple):
         args = () if args is None else (args,)
-    with _substitutes.applied([(table, name, given[path]) for path, (table, name, _) in replaced.items()]):
+    with substitutes.applied([(table, name, given[path]) for path, (table, name, _) in replaced.items()]):
         try:
             return module(*args, **(kwargs or {}))
         finally:

@@ -1,10 +1,14 @@
-"""TorchScript's annotations. Scripted and traced code still runs as Python, which computes the same values."""
+"""Accepts TorchScript's functions and annotations, so that scripts which use them run.
+
+Nothing is compiled: scripted and traced code still runs as Python, which computes the same values. Use `compile` for
+speed and `export` for a stand-alone program. This package builds on `nn` and `compiler`.
+"""
 
 from types import MethodType
 from typing import Any, Final, TypeVar
 
-from .. import nn
-from ._copies import copy_of, keep_mode
+from .. import _pickled_names, nn
+from ._copies import _unchanged, copy_of, keep_mode
 
 __all__ = ["Final", "ScriptModule", "annotate", "export", "ignore", "is_scripting", "is_tracing", "script", "trace"]
 
@@ -62,3 +66,6 @@ def is_scripting() -> bool:
 
 
 is_tracing = is_scripting
+
+
+_pickled_names.publish(__name__, _unchanged)

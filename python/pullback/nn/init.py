@@ -194,7 +194,7 @@ def _uniform_by_fan_in(fan_in: int, *tensors: Tensor | None) -> None:
             uniform_(tensor, -bound, bound)
 
 
-# The spellings of older programs.
+# PyTorch's older spellings.
 constant, normal, uniform, orthogonal = constant_, normal_, uniform_, orthogonal_
 xavier_normal, xavier_uniform = xavier_normal_, xavier_uniform_
 kaiming_normal, kaiming_uniform = kaiming_normal_, kaiming_uniform_

@@ -1,11 +1,13 @@
 """Tensors that register themselves when they are assigned to a module."""
 
 import copy
+from collections import OrderedDict
 from typing import Any, ClassVar, NoReturn, Self, TypeGuard, cast
 
+from .. import _pickled_names
 from .._C import TensorBase
 from .._C import ops as _ops
-from .._tensor import Tensor
+from .._tensor import Tensor, pickling
 from ..overrides import _disabled_torch_function
 
 
@@ -51,6 +53,25 @@ class Parameter(Tensor, metaclass=_MarkedInstances):
         result = memo[id(self)] = Parameter.__new__(type(self), self.detach().clone(), self.requires_grad)
         vars(result).update(copy.deepcopy(vars(self), memo))
         return result
+
+    def _reduce_for_pickle(self, whole_storage: bool) -> pickling.Reduced:
+        if type(self) is not Parameter:
+            return super()._reduce_for_pickle(whole_storage)
+        arguments: tuple[Any, ...] = (self.detach(), self.requires_grad, OrderedDict())
+        state = self.__getstate__()
+        return (_rebuild_parameter_with_state, (*arguments, state)) if state else (_rebuild_parameter, arguments)
+
+
+def _rebuild_parameter(data: Any, requires_grad: bool, hooks: Any) -> Any:
+    return Parameter(data, requires_grad)
+
+
+def _rebuild_parameter_with_state(data: Any, requires_grad: bool, hooks: Any, state: Any) -> Any:
+    return pickling.with_state(_rebuild_parameter(data, requires_grad, hooks), state)
+
+
+# PyTorch's files name the two functions there.
+_pickled_names.publish("pullback._utils", _rebuild_parameter, _rebuild_parameter_with_state)
 
 
 class Buffer(Tensor, metaclass=_MarkedInstances):

@@ -1,5 +1,11 @@
-"""Optimizers. They hold settings and state; the update rules of the common ones are ops."""
+"""Optimizers.
 
+An `Optimizer` holds parameters in groups, each group with its own settings, and some state for each parameter. The
+update rules of the common optimizers are ops, so that each takes one pass over memory and C++ programs share it. This
+package builds on `Tensor` and `autograd`, and only `swa_utils` needs `nn`.
+"""
+
+from .. import _pickled_names
 from . import lr_scheduler
 from ._muon import Muon
 from .adadelta import Adadelta
@@ -34,3 +40,6 @@ __all__ = [
     "SparseAdam",
     "lr_scheduler",
 ]
+
+
+_pickled_names.publish_exports(__name__)

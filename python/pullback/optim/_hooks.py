@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
-from .._replaced_parameters import check_not_replaced, replacements
+from .._parameters.replacements import check_not_replaced, replacements
 from ..utils.hooks import RemovableHandle, _add_hook
 
 _Hook = Callable[..., Any]

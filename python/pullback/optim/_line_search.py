@@ -17,7 +17,7 @@ class Point(NamedTuple):
 
 
 def _cubic_minimum(a: Point, b: Point, low: float, high: float) -> float:
-    """Of the cubic with both points' values and slopes, kept between the bounds."""
+    """The minimum of the cubic that has both points' values and slopes, clamped to the bounds."""
     d1 = a.slope + b.slope - 3 * (a.loss - b.loss) / (a.step - b.step)
     if (square := d1 * d1 - a.slope * b.slope) >= 0:
         d2 = math.copysign(math.sqrt(square), b.step - a.step)

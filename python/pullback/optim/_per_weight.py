@@ -16,7 +16,7 @@ def number(value: float) -> Tensor:
 
 
 def moment(weight: Tensor, value: float = 0) -> Tensor:
-    """State with an element for each of the weight's. It is at least float32, as an average in a half stops moving."""
+    """State of the weight's shape. It is at least float32, because a running average in 16 bits stops changing."""
     return _ops.full_like(weight, value, dtype=promote_types(weight.dtype, float32))
 
 
@@ -24,7 +24,7 @@ class Counting(Optimizer):
     """An optimizer whose rule updates the count of steps in place, as a tensor."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Older checkpoints hold as plain numbers what the rules update in place."""
+        """Turns an older checkpoint's plain numbers, such as the step count, into tensors that rules can update."""
         super().__setstate__(state)
         for entries in self.state.values():
             for name in _NUMBERS:

@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from .. import _pickled_names
 from .._C import promote_types
 from .._dtypes import float32
-from .._gradients import clear_gradients
+from .._parameters.gradients import clear_gradients
 from .._tensor import Tensor
 from ..autograd import enable_grad
 from ..utils._foreach_utils import _group_tensors_by_device_and_dtype
@@ -162,3 +163,6 @@ def _copied_for(parameter: Tensor, state: dict[str, Any], is_built_in: bool) -> 
     return {
         name: copy.deepcopy(value) if name in _NUMBERS else tree_map(converted, value) for name, value in state.items()
     }
+
+
+_pickled_names.publish_exports(__name__)

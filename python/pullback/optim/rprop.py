@@ -46,7 +46,7 @@ class Rprop(PerWeight):
             agreement, size = grad * state["prev"], state["step_size"]
             factor = _ops.ones_like(size).masked_fill(agreement > 0, grow).masked_fill(agreement < 0, shrink)
             size.mul_(factor).clamp_(*group["step_sizes"])
-            # An element that has turned rests for one step.
+            # An element whose gradient has changed its sign is not updated in this step.
             state["prev"].copy_(grad.masked_fill(agreement < 0, 0))
             weight.sub_(state["prev"].sign() * size)
             state["step"].add_(1)

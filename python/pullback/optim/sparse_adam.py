@@ -9,7 +9,7 @@ from .optimizer import Optimizer, ParamsT
 
 
 class SparseAdam(Optimizer):
-    """Adam for dense weights with sparse gradients. Entries that a gradient lacks rest, and so do their moments."""
+    """Adam for dense weights with sparse gradients. Only the entries in a gradient, and their moments, are updated."""
 
     def __init__(
         self,

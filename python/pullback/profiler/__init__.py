@@ -1,4 +1,8 @@
-"""Where a program's time and memory go, op by op."""
+"""Shows where a program's time and memory go, op by op.
+
+Within `profile`, the extension times each op of the thread. This package adds the blocks that `record_function` labels,
+and turns the events into a table or a trace.
+"""
 
 import contextlib
 import enum
@@ -9,7 +13,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Self
 
-from .. import _C
+from .. import _C, _pickled_names
 from ._events import EventList, FunctionEvent, nested
 
 __all__ = ["ProfilerAction", "ProfilerActivity", "profile", "record_function", "schedule", "tensorboard_trace_handler"]
@@ -146,3 +150,6 @@ class profile:
     def export_chrome_trace(self, path: str | os.PathLike[str]) -> None:
         """Writes JSON that https://ui.perfetto.dev opens."""
         self._events.export_chrome_trace(path)
+
+
+_pickled_names.publish(__name__, EventList, FunctionEvent)

@@ -36,7 +36,10 @@ _SUMMED = ("count", "cpu_time_total", "self_cpu_time_total", "cpu_memory_usage",
 
 
 def nested(events: list[FunctionEvent]) -> "EventList":
-    """Orders the events, and settles the accounts of those that enclose others."""
+    """Orders the events by time.
+
+    An event that encloses others gets their memory added, and their time taken from its own.
+    """
     ordered = EventList(sorted(events, key=lambda event: (event.start_ns, -event.end_ns)))
     enclosing: list[FunctionEvent] = []
     for event in ordered:

@@ -1,4 +1,12 @@
-"""`save` and `load`, in the format of PyTorch's `.pt` files."""
+"""`save` and `load`, in the format of PyTorch's `.pt` files.
+
+A file holds one pickle, and beside it the bytes of each storage, to which the pickle refers by key. The container is a
+zip archive (`_archive`) or PyTorch's format before 1.6 (`_legacy`). So that each library reads the other's files, the
+pickle calls Pullback's classes `torch.*` (`_globals`). A pickle can run any code, so by default `load` uses an
+unpickler that builds only tensors and plain containers (`_restricted`).
+
+This package builds on `Tensor` and `nn`, and is imported when `save` or `load` is first named.
+"""
 
 import contextlib
 import io
@@ -8,10 +16,10 @@ import warnings
 from pathlib import Path
 from typing import IO, Any
 
-from .._utils import _get_layout
+from .. import _pickled_names
 from . import _archive, _legacy
 from ._files import Appender, replacing
-from ._globals import add_safe_globals, clear_safe_globals, get_safe_globals, safe_globals
+from ._globals import _get_layout, add_safe_globals, clear_safe_globals, get_safe_globals, safe_globals
 from ._pickling import Reader, dumps
 
 __all__ = ["add_safe_globals", "clear_safe_globals", "get_safe_globals", "load", "safe_globals", "save"]
@@ -71,6 +79,11 @@ def load(
     return _read(f if is_seekable else io.BytesIO(f.read()), reader, False)
 
 
+def _load_from_bytes(data: bytes) -> Any:
+    """Rebuilds a storage within a plain pickle that PyTorch wrote."""
+    return load(io.BytesIO(data))
+
+
 def _as_the_environment_forces(weights_only: bool | None) -> bool | None:
     names = "TORCH_FORCE_WEIGHTS_ONLY_LOAD", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"
     restricts, trusts = (os.environ.get(name, "").lower() in ("1", "y", "yes", "true") for name in names)
@@ -93,3 +106,7 @@ def _read(file: IO[bytes], reader: Reader, mapped: bool) -> Any:
     if _legacy.MAGIC in start:
         return _legacy.read(file, reader)
     raise pickle.UnpicklingError(f"load: this is not a file that `save` wrote: it starts with {start[:16]!r}")
+
+
+_pickled_names.publish_exports(__name__)
+_pickled_names.publish(__name__, _get_layout)

@@ -23,7 +23,7 @@ _MOST_EXPANSION = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
 
 
 def write(file: Appender, pickled: bytes, storages: Sequence[UntypedStorage]) -> None:
-    """As the file cannot seek, each checksum follows its entry, and offsets count from the start of the archive."""
+    """Writes forward only. So each checksum follows its entry, and offsets count from the start of the archive."""
     with zipfile.ZipFile(cast(IO[bytes], file), "w") as archive:
         _write_entry(archive, "data.pkl", memoryview(pickled))
         _write_entry(archive, "byteorder", memoryview(b"little"))
@@ -53,7 +53,7 @@ def _reporting_damage() -> Iterator[None]:
 
 
 def _check_entries(entries: Sequence[zipfile.ZipInfo], length: int) -> None:
-    """Bounds what reading them allocates by the `length` of the file."""
+    """Refuses entries that claim more bytes than a file of this `length` can hold, before anything is allocated."""
     if sum(entry.compress_size for entry in entries) > length:
         raise ValueError("its entries are larger than the file")
     for entry in entries:
@@ -110,7 +110,7 @@ def read(file: IO[bytes], reader: Reader, mapped: bool) -> object:
 
 
 def _mapped_entry(memory: memoryview, entry: zipfile.ZipInfo, kind: type[UntypedStorage]) -> UntypedStorage | None:
-    """None if the elements cannot be used as they lie."""
+    """A storage over the entry's bytes in the mapped file, or None if they have to be copied."""
     if entry.compress_type != zipfile.ZIP_STORED or entry.file_size == 0 or kind.dtype is _dtypes.bool:
         return None
     # Only the local header tells the lengths of its name and extra field.

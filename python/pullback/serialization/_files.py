@@ -89,7 +89,7 @@ def _nameless_file(folder: Path) -> IO[bytes] | None:
 
 
 class Appender:
-    """Only writes forward. A file that appends or compresses offers `seek` too, but cannot change what it holds."""
+    """Wraps a file so that only `write` is used. One that appends or compresses has `seek` too, but cannot rewrite."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file

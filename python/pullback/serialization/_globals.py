@@ -4,19 +4,15 @@ import collections
 import functools
 import importlib
 import pickle
-import sys
 import types
 from collections.abc import Iterable
 from typing import Any
 
-from .. import _C, _dtypes, _legacy_types, _utils, nn, storage
+from .. import _C, _dtypes, _utils, nn, storage
+from .._compat import legacy_types
 from .._tensor import Tensor
 from ..torch_version import TorchVersion
 
-_HOMES: dict[Any, str] = {
-    _utils._rebuild_from_type_v2: "torch._tensor",
-    _utils._get_layout: "torch.serialization",
-}
 _PYTHON_2_MODULES = {"__builtin__": "builtins", "copy_reg": "copyreg"}
 _added: list[Any] = []
 
@@ -29,23 +25,15 @@ def name_in_files(value: Any) -> tuple[str, str] | None:
         return "torch.nn.functional" if vars(nn.functional).get(value.__name__) is value else "torch", value.__name__
     is_global = isinstance(value, type | types.FunctionType) and "." not in value.__qualname__
     if is_global and str(value.__module__).partition(".")[0] == "pullback":
-        return _HOMES.get(value) or "torch" + _public_home(value).removeprefix("pullback"), value.__name__
+        return "torch" + value.__module__.removeprefix("pullback"), value.__name__
     return None
 
 
-@functools.cache
-def _public_home(value: Any) -> str:
-    """The nearest public module that offers a class or function, as private ones may move. Failing that, its own."""
-    if "._" not in value.__module__:
-        return value.__module__
-    package = value.__module__.partition("._")[0]
-    # A module beside the private one offers only what it lists: the rest it imports for its own use.
-    for name in (package, *sorted(each for each in list(sys.modules) if each.rpartition(".")[0] == package)):
-        members = vars(sys.modules[name])
-        listed = members.get("__all__", members if name == package else ())
-        if "._" not in name and value.__name__ in listed and members.get(value.__name__) is value:
-            return name
-    return value.__module__
+def _get_layout(name: str) -> _dtypes.layout:
+    for layout in (_dtypes.strided, _dtypes.sparse_coo):
+        if name == str(layout):
+            return layout
+    raise NotImplementedError(f"Pullback does not support the layout {name}")
 
 
 def _full_name(value: Any) -> str:
@@ -63,8 +51,8 @@ def _latin1(text: str, encoding: str) -> bytes:
 def _always_safe() -> dict[str, Any]:
     values = [
         *(collections.OrderedDict, collections.Counter, dict, set, frozenset, complex, bytes, bytearray),
-        *(Tensor, nn.Parameter, _dtypes.Size, _dtypes.device, TorchVersion, _utils._get_layout),
-        *(storage.UntypedStorage, *storage._TYPED.values(), *_legacy_types.TYPES.values()),
+        *(Tensor, nn.Parameter, _dtypes.Size, _dtypes.device, TorchVersion, _get_layout),
+        *(storage.UntypedStorage, *storage._TYPED.values(), *legacy_types.TYPES.values()),
         *(value for value in vars(_dtypes).values() if isinstance(value, _dtypes.dtype)),
         *_dtypes.UNSUPPORTED.values(),
         *(value for name, value in vars(_utils).items() if name.startswith("_rebuild_")),
@@ -105,7 +93,7 @@ def find_own(module: str, name: str) -> Any:
         try:
             return functools.reduce(getattr, name.split("."), importlib.import_module(real))
         except (ImportError, AttributeError):
-            # A package offers what its modules define.
+            # PyTorch may define the name in a submodule that Pullback lacks, so try the package above.
             if "." not in real:
                 raise
             real = real.rpartition(".")[0]

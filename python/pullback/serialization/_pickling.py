@@ -7,7 +7,7 @@ import reprlib
 from collections.abc import Callable
 from typing import IO, Any
 
-from .. import _dtypes, _utils
+from .. import _dtypes
 from .._tensor import Tensor
 from ..storage import UntypedStorage
 from . import _globals
@@ -15,12 +15,12 @@ from ._restricted import RestrictedUnpickler
 
 Fetch = Callable[[type[UntypedStorage], str, int], UntypedStorage]
 
-# Only the class that is written in Python lets a subclass choose how a global is written.
+# Unlike the C pickler, the one in pure Python lets a subclass choose how a global is written.
 _PythonPickler: Any = pickle._Pickler
 
 
 class _Writing:
-    """Goes before a pickler among the bases of a class."""
+    """A mixin for a pickler. It writes Pullback's globals under PyTorch's names, and storages as keys."""
 
     memo: dict[int, Any]
     write: Callable[[bytes], object]
@@ -37,8 +37,8 @@ class _Writing:
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, Tensor) and type(obj).__reduce_ex__ is Tensor.__reduce_ex__:
-            return _utils.reduce_tensor(obj, whole_storage=True)
-        return (_utils._get_layout, (str(obj),)) if isinstance(obj, _dtypes.layout) else NotImplemented
+            return obj._reduce_for_pickle(whole_storage=True)
+        return (_globals._get_layout, (str(obj),)) if isinstance(obj, _dtypes.layout) else NotImplemented
 
     def persistent_id(self, obj: Any) -> tuple[Any, ...] | None:
         if not isinstance(obj, UntypedStorage):
@@ -50,7 +50,7 @@ class _Writing:
 
 
 def with_valid_elements(storage: UntypedStorage) -> UntypedStorage:
-    """Kernels rely on a bool being 0 or 1."""
+    """Clamps the bytes of a storage of bools, because kernels rely on each being 0 or 1."""
     if storage.dtype is _dtypes.bool:
         storage._elements(_dtypes.uint8).clamp_(max=1)
     return storage

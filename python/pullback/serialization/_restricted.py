@@ -6,12 +6,13 @@ import struct
 import types
 from typing import IO, Any, ClassVar
 
-from .. import _dtypes, _legacy_types, _utils
+from .. import _dtypes, _utils
+from .._compat import legacy_types
 from .._tensor import Tensor
 from ..storage import UntypedStorage
 from . import _globals
 
-# Only the class that is written in Python lets a subclass choose what an opcode does.
+# Unlike the C unpickler, the one in pure Python lets a subclass choose what an opcode does.
 _PythonUnpickler: Any = pickle._Unpickler
 
 # Python hashes a tuple by recursion without a guard, and visits a shared part each time that it appears.
@@ -31,7 +32,7 @@ def _check_allocation(callee: Any, arguments: Any) -> None:
 
 def _takes_a_size(callee: Any) -> bool:
     is_storage = isinstance(callee, type) and issubclass(callee, UntypedStorage)
-    return is_storage or any(callee is kind for kind in (bytes, bytearray, Tensor, *_legacy_types.TYPES.values()))
+    return is_storage or any(callee is kind for kind in (bytes, bytearray, Tensor, *legacy_types.TYPES.values()))
 
 
 class RestrictedUnpickler(_PythonUnpickler):  # type: ignore[misc]
@@ -40,11 +41,11 @@ class RestrictedUnpickler(_PythonUnpickler):  # type: ignore[misc]
     def __init__(self, file: IO[bytes], **options: Any) -> None:
         start, end = file.tell(), file.seek(0, io.SEEK_END)
         file.seek(start)
-        # A file allocates all that it is asked for before it reads.
+        # `read(count)` allocates `count` bytes first, so a damaged length must not reach it.
         bounded = types.SimpleNamespace(read=lambda count: file.read(min(count, end)), readline=file.readline)
         super().__init__(bounded, **options)
         self._found: dict[int, Any] = {}
-        # The depth and the number of elements of each nested tuple, which stays alive so that its id does.
+        # By id, each nested tuple's depth, its number of elements, and the tuple, kept so that its id is not reused.
         self._nested: dict[int, tuple[int, int, object]] = {}
 
     def find_class(self, module: str, name: str) -> Any:

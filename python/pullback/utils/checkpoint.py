@@ -5,7 +5,8 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from .. import _C, _substitutes, amp, autograd, random
+from .. import _C, _pickled_names, amp, autograd, random
+from .._parameters import substitutes as _substitutes
 from .._tensor import Tensor
 
 CheckpointError = _C.CheckpointError
@@ -146,3 +147,6 @@ def checkpoint_sequential(
     for start in range(0, last, length):
         input = checkpoint(run, steps[start : start + length], input, use_reentrant=use_reentrant, **options)
     return run(steps[last:], input)
+
+
+_pickled_names.publish(__name__, CheckpointError)

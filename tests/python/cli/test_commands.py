@@ -23,7 +23,10 @@ def command(monkeypatch, tmp_path, capsys):
         started = []
         monkeypatch.setattr(os, "execv", lambda _, argv: started.extend(argv[1:]))
         monkeypatch.setattr(sys, "argv", ["pullback", *line.split()])
-        status = main()
+        try:
+            status = main()
+        except SystemExit as stop:
+            status = stop.code
         output, errors = capsys.readouterr()
         return SimpleNamespace(status=status, output=output, errors=errors, started=" ".join(started))
 

@@ -88,10 +88,12 @@ def test_classes_have_only_pytorchs_members_and_the_listed_additions():
 
 
 def test_public_modules_classes_and_functions_have_docstrings():
+    native = [*vars(pullback._C).values(), *vars(pullback._C._distributed).values()]
+
     def lacks_one(value):
         written_in_python = inspect.isclass(value) or inspect.isfunction(value)
         home = getattr(value, "__module__", None) or ""
-        return written_in_python and home.startswith("pullback") and "._C" not in home and not value.__doc__
+        return written_in_python and home.startswith("pullback") and value not in native and not value.__doc__
 
     missing = []
     for module in map(importlib.import_module, MODULES):

@@ -8,7 +8,7 @@ import pytest
 from side_by_side import agrees, seeded, values
 
 import pullback
-from pullback import _legacy_func, _unsupported
+from pullback._compat import functorch, unsupported
 
 
 def run(tmp_path, source):
@@ -44,10 +44,10 @@ def test_a_missing_name_says_where_the_coverage_is_listed(module):
 
 
 def test_unsupported_names_exist_and_raise_when_used():
-    for module, names in _unsupported.NAMES.items():
+    for module, names in unsupported.NAMES.items():
         for name in names.split():
             stand_in = eval(".".join(filter(None, ("pullback", module, name))))
-            assert isinstance(stand_in, _unsupported.Unsupported), f"{name} is supported, and should leave the list"
+            assert isinstance(stand_in, unsupported.Unsupported), f"{name} is supported, and should leave the list"
             with pytest.raises(NotImplementedError, match=f"{name} is not supported"):
                 stand_in()
     with pytest.raises(TypeError, match="unsupported_dtype"):
@@ -119,5 +119,5 @@ def test_downloaded_weights_are_checked_and_cached(tmp_path):
 
 def test_functorch_makes_a_module_a_function():
     model, x = seeded(pullback, pullback.nn.Linear(3, 2)), values(pullback, 4, 3)
-    function, (weight, bias) = _legacy_func.make_functional(model)
+    function, (weight, bias) = functorch.make_functional(model)
     assert function((2 * weight, 2 * bias), x).allclose(2 * model(x))

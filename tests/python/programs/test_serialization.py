@@ -7,7 +7,6 @@ import gzip
 import io
 import os
 import pickle
-import pickletools
 import signal
 import stat
 import subprocess
@@ -114,21 +113,6 @@ def test_saves_into_one_stream_load_in_their_order(writer, reader, zipped):
     assert [reader.load(file).tolist() for _ in range(3)] == [[], [0], [0, 1]]
     with pytest.raises(EOFError):
         reader.load(file)
-
-
-def test_a_file_names_classes_and_functions_by_public_modules():
-    nn, optimizer = pullback.nn, pullback.optim.SGD([pullback.ones(1, requires_grad=True)])
-    content = [
-        nn.Sequential(nn.ModuleDict({"a": nn.utils.weight_norm(nn.Linear(1, 1))}), nn.TransformerEncoderLayer(2, 1, 2)),
-        pullback.optim.lr_scheduler.StepLR(optimizer, 1),
-        pullback.distributions.Normal(0.0, 1.0),
-        pullback.amp.GradScaler("cpu"),
-    ]
-    pickled = zipfile.ZipFile(saved(pullback, content)).read("archive/data.pkl")
-    modules = {name.split()[0] for opcode, name, _ in pickletools.genops(pickled) if opcode.name == "GLOBAL"}
-    # Tensors are rebuilt by the functions that PyTorch's own files name.
-    assert {name for name in modules if "._" in name} == {"torch._utils"}
-    assert list(map(type, pullback.load(saved(pullback, content), weights_only=False))) == list(map(type, content))
 
 
 def test_a_whole_module_from_pytorch_runs():

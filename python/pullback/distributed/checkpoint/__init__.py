@@ -1,7 +1,8 @@
-"""Checkpoints that every rank writes its own part of, and that load under any mesh and number of ranks.
+"""Checkpoints of which every rank writes its own part, and which load under any mesh and number of ranks.
 
-A state is nested dicts, lists and tuples of tensors, `Stateful` objects and plain values. The last are stored as
-JSON, so loading runs no code.
+A state consists of tensors, `Stateful` objects and plain values, in nested dicts, lists and tuples. This package
+flattens it to dotted names, and C++ writes the files. Plain values are stored as JSON, so loading runs no code.
+`state_dict` gets and sets the state of models and optimizers. It builds on `distributed.tensor`, `nn` and `optim`.
 """
 
 import functools
@@ -156,7 +157,10 @@ def save(
     no_dist: bool = False,
     use_collectives: bool = True,
 ) -> None:
-    """All ranks call it. An earlier checkpoint in the folder stays whole until this one is."""
+    """Saves the state into a folder.
+
+    All ranks call it. An earlier checkpoint there survives until this one is complete.
+    """
     if not use_collectives and not no_dist and is_initialized():
         raise NotImplementedError("use_collectives=False is not supported: the ranks agree on one index")
     writer, walk = _storage(checkpoint_id, planner, _writer, storage_writer), _Walk(state_dict)

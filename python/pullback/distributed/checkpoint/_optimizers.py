@@ -44,7 +44,10 @@ def has_names(groups: list[_State]) -> bool:
 
 
 def keys_of(group: _State, position: int) -> list[str]:
-    """A group's settings go under each of its parameters, since pipeline stages have different groups in one place."""
+    """The keys under which a group's settings are stored: its parameters' names, or its position if it has none.
+
+    Positions alone would clash, because each pipeline stage has a different group at the same position.
+    """
     return group["params"] or [f"#{position}"]
 
 
@@ -128,19 +131,19 @@ class Contents:
                     groups[position] = {"params": group["params"]}
             own = {each: each for group in groups for each in group["params"]}
             saved = {path.rpartition(".")[0]: None for path in self._below(prefix + "param_groups")}
-        # What belongs to no parameter is the optimizer's own, and other parameters are those of other ranks.
+        # Load the entries of this optimizer's parameters, and those of no parameter. The rest are other ranks'.
         names = dict.fromkeys(_split(path, saved)[0] for path in self._below(prefix + "state"))
         keys = [own[name] for name in own if name in names] + [name for name in names if name not in saved]
         optimizer["state"] = {key: self._room_for(f"{prefix}state.{key}", old.get(key)) for key in keys}
 
     def _below(self, name: str) -> list[str]:
-        """What follows `name` and a dot in the names that start so."""
+        """The rest of each saved name that starts with `name` and a dot."""
         prefix = name + "."
         later = (self._names[i] for i in range(bisect.bisect_left(self._names, prefix), len(self._names)))
         return [each.removeprefix(prefix) for each in itertools.takewhile(lambda each: each.startswith(prefix), later)]
 
     def _room_for(self, name: str, present: Any, missing: Any = None) -> Any:
-        """Keeps what it can of `present`, above all the placements of its tensors."""
+        """A value into which entry `name` can be loaded. It reuses `present` where it can, to keep its placements."""
         if (tensor := self._tensors.get(name)) is not None:
             if not isinstance(present, Tensor):
                 return _ops.empty_like(tensor, device="cpu")

@@ -78,9 +78,11 @@ def _listed(optimizers: _Optimizers) -> list[Optimizer]:
 
 
 def _state_of(optimizer: Optimizer) -> dict[Any, Any]:
-    """For a built-in optimizer that has yet to step, the state that it would start from, which it does not keep.
+    """The optimizer's state.
 
-    Loading then finds tensors that are sharded as the parameters are.
+    For a built-in one that has not stepped yet, this makes the state that it would start from.
+
+    Loading then finds tensors that are sharded as the parameters are. The optimizer itself is not changed.
     """
     if optimizer.state or not optimizer._has_built_in_step() or isinstance(optimizer, SparseAdam):
         return optimizer.state
@@ -88,10 +90,10 @@ def _state_of(optimizer: Optimizer) -> dict[Any, Any]:
     trial.state = defaultdict(dict)
     for group in optimizer.param_groups:
         for parameter in (each for each in group["params"] if each.requires_grad):
-            stand_in = _ops.zeros_like(parameter)
-            stand_in.grad = _ops.zeros_like(parameter)
-            trial._update_group(group | {"params": [stand_in]})
-            if own := trial.state.pop(stand_in, None):
+            dummy = _ops.zeros_like(parameter)
+            dummy.grad = _ops.zeros_like(parameter)
+            trial._update_group(group | {"params": [dummy]})
+            if own := trial.state.pop(dummy, None):
                 first = _first_values(optimizer, group)
                 state[parameter] = {
                     name: None if first[name] is None else value.fill_(first[name]) for name, value in own.items()
@@ -110,7 +112,8 @@ def _first_values(optimizer: Optimizer, group: _State) -> dict[str, float | None
             first.update(sum=group["initial_accumulator_value"])
         case NAdam():
             first.update(mu_product=1)
-        case SGD() if group["dampening"]:  # The first gradient is not damped, so no buffer stands for none.
+        case SGD() if group["dampening"]:
+            # The first gradient is not damped, so a buffer of zeros would not act like a missing one.
             first.update(momentum_buffer=None)
         case Rprop():
             first.update(step_size=float(group["lr"]))
@@ -138,7 +141,7 @@ def get_model_state_dict(model: Module, *, options: StateDictOptions | None = No
 
 
 def set_model_state_dict(model: Module, model_state_dict: _State, *, options: StateDictOptions | None = None) -> Any:
-    """Whole tensors are cut to fit."""
+    """Loads a state of `get_model_state_dict`. An unsharded tensor is sharded like the parameter that it goes into."""
     own = model.state_dict()
     names = {plain: name for name, plain in _plain_names(model, own).items()}
     given = {names.get(key, key): value for key, value in _on_every_rank(model_state_dict, options).items()}
@@ -171,7 +174,7 @@ def get_optimizer_state_dict(
 def set_optimizer_state_dict(
     model: Module, optimizers: _Optimizers, optim_state_dict: _State, *, options: StateDictOptions | None = None
 ) -> None:
-    """State and settings are matched by the names of the parameters. Whole tensors are cut to fit."""
+    """Loads state and settings by the names of the parameters. An unsharded tensor is sharded like its parameter."""
     names, saved = _parameter_names(model), _on_every_rank(optim_state_dict, options)
     if "param_groups" not in saved:
         saved = _optimizers.nested(saved)

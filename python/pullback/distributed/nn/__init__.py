@@ -1,4 +1,4 @@
-"""Collectives that autograd sees."""
+"""Collectives that can be differentiated. `SyncBatchNorm` uses them, so they may not import `pullback.nn`."""
 
 # mypy: implicit-reexport
 

@@ -15,7 +15,10 @@ def _tensors_or_none(values: Iterable[Any]) -> list[Tensor | None]:
 
 
 def _starts(outputs: Any, grads: Any) -> tuple[list[Tensor | None], list[Tensor | None]]:
-    """An output without a gradient is left out, unless none has one: they are then losses."""
+    """The outputs from which the pass starts, and their gradients.
+
+    If no output has a gradient, all are taken as losses.
+    """
     flat = _tensors_or_none(tree_leaves(outputs))
     seeds = _tensors_or_none(tree_leaves(grads))
     return flat, seeds if any(seed is not None for seed in seeds) else []

@@ -23,7 +23,10 @@ def _identities(state: Sequence[_StageState]) -> list[list[int]]:
 
 @dataclass
 class _Batch:
-    """The running step's. The executor's callbacks hold this and not the schedule, so that they form no cycle."""
+    """The data of the running step.
+
+    The executor's callbacks hold this and not the schedule, to avoid a reference cycle.
+    """
 
     args: list[tuple[Any, ...]] = field(default_factory=list)
     kwargs: list[dict[str, Any]] = field(default_factory=list)
@@ -121,7 +124,7 @@ class PipelineSchedule:
         loss_kwargs: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> Any:
-        """The same without gradients."""
+        """Runs one batch forward only. It takes the arguments of `step`."""
         return self._run(self._executor.evaluate, args, kwargs, target, losses, return_outputs, loss_kwargs)
 
     def _run(

@@ -72,7 +72,10 @@ def split_args_kwargs_into_chunks(
 
 
 def merge_chunks(chunks: Sequence[Any], chunk_spec: Any) -> Any:
-    """The inverse. Of a value that is not cut, it takes the first, but single numbers are stacked."""
+    """Joins the results of microbatches along the axes in `chunk_spec`, by default the first.
+
+    Without a spec, tensors with no axes are stacked. For any other value that was not cut, the first chunk's is taken.
+    """
     columns = zip(*(tree_flatten(chunk)[0] for chunk in chunks), strict=True)
     merged = []
     for column, axis in zip(columns, _axes(chunks[0], chunk_spec), strict=True):

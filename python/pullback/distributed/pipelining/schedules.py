@@ -1,9 +1,15 @@
-"""The schedules. Rank r of p has stage r; in a loop also r + p, r + 2p and so on; in a V also 2p - 1 - r."""
+"""Pipeline schedules.
+
+With p ranks and one stage on each, rank r runs stage r. In a looped schedule it also runs stages r + p, r + 2p and so
+on. In a V-shaped one it also runs stage 2p - 1 - r. A zero-bubble schedule splits each backward pass in two, and
+computes the weights' gradients when the rank would otherwise be idle.
+"""
 
 import os
 from collections.abc import Sequence
 from typing import Any
 
+from ... import _pickled_names
 from ..._C import _distributed, _pipelining
 from ._step import PipelineSchedule
 from .stage import PipelineStage
@@ -33,43 +39,43 @@ class Schedule1F1B(PipelineScheduleSingle):
 
 
 class ScheduleZBH1(PipelineScheduleSingle):
-    """1F1B's memory, with weight halves in its gaps."""
+    """A zero-bubble schedule that needs as much memory as 1F1B."""
 
     _name = "zb-h1"
 
 
 class ScheduleZBH2(PipelineScheduleSingle):
-    """Twice that memory, and no gaps if all passes take equally long."""
+    """A zero-bubble schedule with twice the memory of 1F1B, and no idle time if all passes take equally long."""
 
     _name = "zb-h2"
 
 
 class ScheduleInterleaved1F1B(PipelineScheduleMulti):
-    """Looped, and depth first."""
+    """A looped schedule that goes depth first: a rank prefers to move earlier microbatches through its later stages."""
 
     _name = "interleaved-1f1b"
 
 
 class ScheduleLoopedBFS(PipelineScheduleMulti):
-    """Looped, and breadth first."""
+    """A looped schedule that goes breadth first: a rank runs all microbatches through one stage before its next."""
 
     _name = "looped-bfs"
 
 
 class ScheduleInterleavedZeroBubble(PipelineScheduleMulti):
-    """Looped, with weight halves in its gaps."""
+    """A looped zero-bubble schedule."""
 
     _name = "interleaved-zb"
 
 
 class ScheduleZBVZeroBubble(PipelineScheduleMulti):
-    """A V, with 1F1B's memory."""
+    """A V-shaped zero-bubble schedule that needs as much memory as 1F1B."""
 
     _name = "zb-v"
 
 
 class ScheduleDualPipeV(PipelineScheduleMulti):
-    """A V whose two stages alternate forward and backward."""
+    """A V-shaped schedule in which a rank's two stages alternate forward and backward passes."""
 
     _name = "dualpipe-v"
 
@@ -127,3 +133,6 @@ def get_schedule_class(schedule_name: str) -> type[PipelineSchedule]:
         if name.lower() == schedule_name.lower():
             return found
     raise ValueError(f"there is no schedule {schedule_name!r}; the names are {', '.join(classes)}")
+
+
+_pickled_names.publish(__name__, PipelineSchedule)

@@ -13,9 +13,9 @@ from ..fsdp import FSDPModule
 
 
 class PipelineStage:
-    """A module that takes the tensors that the stage before it returns.
+    """One stage of a pipeline: a module that takes the tensors that the previous stage returns.
 
-    Their shapes travel with them and may differ each time, so the example arguments are accepted and not needed.
+    Shapes are sent with the tensors and may differ on each step, so the example arguments are not needed.
     """
 
     def __init__(

@@ -17,10 +17,10 @@ Placements = Sequence[Placement] | None
 
 
 class DTensor(Tensor):
-    """A tensor with the whole shape, of which each rank of a mesh has a part. All of them must run the same ops.
+    """A tensor of which each rank of a mesh holds a part. Its shape is the whole one, and all ranks run the same ops.
 
-    `grad_placements` states how the gradient of a local tensor lies. By default it lies as the value does, except that
-    the gradient of a partial value is replicated.
+    `grad_placements` gives the placements of a local tensor's gradient. By default they are those of the value, except
+    that the gradient of a partial value is replicated.
     """
 
     __slots__ = ()
@@ -59,7 +59,10 @@ class DTensor(Tensor):
         return made
 
     def to_local(self, *, grad_placements: Placements = None) -> Tensor:
-        """This rank's part, in the same memory. A replica used on each rank's own data has a `Partial` gradient."""
+        """This rank's part, in the same memory.
+
+        If each rank applies a replicated tensor to its own data, pass `grad_placements=[Partial()]`.
+        """
         return _distributed.to_local(self, grad_placements or ())
 
     def full_tensor(self, *, grad_placements: Placements = None) -> Tensor:
@@ -126,7 +129,7 @@ def distribute_tensor(
 def distribute_parameter(
     module: Module, name: str, mesh: DeviceMesh, placements: Placements, src_data_rank: int | None = 0
 ) -> None:
-    """A parameter that another module shares stays shared, under the placements that it was given first."""
+    """Replaces a parameter by a DTensor. One that is shared stays shared, and keeps its first placements."""
     plain: Any = module._parameters.get(name)
     if plain is None:
         return
@@ -142,7 +145,10 @@ def distribute_parameter(
 
 @contextmanager
 def keeping_ties(module: Module) -> Iterator[None]:
-    """A parameter that is spread within it is spread for all its holders. The others compute with it gathered."""
+    """If the block makes a DTensor of a tied parameter in one module, every module that shared it gets that DTensor.
+
+    A module that was not parallelized itself then gathers the whole parameter for each of its calls.
+    """
     ties = list(tied_slots(module))
     yield
     for slots in ties:

@@ -4,15 +4,16 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..._C import _distributed
-from ..._replaced_parameters import note_replacement, replacements
+from ..._parameters.replacements import note_replacement, replacements
 from ..._tensor import Tensor
 from ...nn import Module, Parameter
 
 
 def replacement_for(original: Tensor, spread: Any) -> Any:
-    """The parameter that takes the place of `original`, whose present value is the DTensor `spread`.
+    """The parameter that takes the place of `original`, given its present value as the DTensor `spread`.
 
-    It is the one that an earlier call has made, if that has the same mesh and value, whatever its placements are.
+    If an earlier call has made a replacement with the same mesh and value, that one is returned, whatever its
+    placements are. This is what keeps the parameter tied.
     """
     earlier: Any = replacements.get(id(original))
     if earlier is not None and _same_on_all_ranks(earlier, spread):
@@ -56,7 +57,10 @@ def same_origin(parameters: Iterable[Tensor]) -> Tensor | None:
 
 
 class HeldAs:
-    """Lets a module compute with a tied parameter under other placements, or as a plain tensor if there are none."""
+    """Hooks that convert a tied DTensor parameter for each call of one module.
+
+    The module sees the parameter under `placements`, or as a whole plain tensor if those are None.
+    """
 
     def __init__(self, owner: Module, name: str, placements: Any) -> None:
         self._name, self._placements = name, placements

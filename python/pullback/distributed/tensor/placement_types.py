@@ -1,4 +1,4 @@
-"""How a tensor lies along one dim of a mesh."""
+"""Placements, which say how a tensor is spread along one dim of a mesh."""
 
 from typing import Any
 

@@ -1,7 +1,12 @@
-"""Layers and losses as functions. Where the signatures agree, a name here is the op itself, with no Python between."""
+"""Layers and losses as functions.
+
+Where PyTorch's signature is that of an op, the name here is the op itself, so a call runs no Python. The private
+modules have the functions that first rearrange their arguments. None of them may import a layer.
+"""
 
 import typing as _typing
 
+from ... import _pickled_names
 from ._activation import *  # noqa: F403
 from ._embedding import *  # noqa: F403
 from ._loss import *  # noqa: F403
@@ -66,3 +71,6 @@ tanh = _ops.tanh
 tanhshrink = _ops.tanhshrink
 threshold_ = _ops.threshold_
 unfold = _ops.im2col
+
+
+_pickled_names.publish_exports(__name__)

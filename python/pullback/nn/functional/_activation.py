@@ -150,7 +150,7 @@ def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: boo
 
 @_overridable
 def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
-    """The first axis is always the batch, also of a 3D input."""
+    """Dropout of whole channels. The first axis is always the batch, even in an input with three axes."""
     return _drop_channels(input, p, training, inplace, True)
 
 
@@ -179,7 +179,7 @@ def softmin(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: 
 
 
 def _class_axis(input: Tensor) -> int:
-    """Programs that name no axis mean the first of a vector or an image, and the second of a batch of either."""
+    """The axis to use if none is given: the first of a vector or an image, and the second of a batch of either."""
     return 0 if input.dim() in (0, 1, 3) else 1
 
 

@@ -47,7 +47,7 @@ def reduction_from(size_average: bool | None, reduce: bool | None, reduction: st
 
 
 def _warn_of_broadcast(name: str, input: Tensor, target: Tensor) -> None:
-    """A column against a row, say, compares every pair, and trains towards the mean."""
+    """Warns if the shapes differ. A column against a row would compare every pair, and train towards the mean."""
     warnings.warn(
         f"Using a target size ({target.shape}) that is different to the input size ({input.shape}). {name} "
         "broadcasts the two, which is rarely meant: give them the same shape",

@@ -1,4 +1,8 @@
-"""`Module` and the built-in modules."""
+"""`Module` and the built-in layers, each in the file in which PyTorch has it.
+
+A layer holds settings and parameters, and leaves the computation to `nn.functional`. `Module` is assembled from the
+parts in `_module`. `nn.utils` imports the layers, so they may not import it.
+"""
 
 from .activation import (
     CELU,

@@ -16,9 +16,6 @@ class MultiheadAttention(Module):
     A mask is added to the scores or, if it is bool, is true where a query may not look.
     """
 
-    # Pickled models and lists of safe classes name it there.
-    __module__ = __name__.replace("._attention", ".activation")
-
     def __init__(
         self,
         embed_dim: int,

@@ -1,5 +1,6 @@
 """The activations of `nn.functional`, as modules."""
 
+from ... import _pickled_names
 from ..._C import ops as _ops
 from ..._dtypes import device, dtype
 from ..._tensor import Tensor
@@ -326,3 +327,6 @@ class GLU(_AlongAxis):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.glu(input, self.dim)
+
+
+_pickled_names.publish(__name__, MultiheadAttention)

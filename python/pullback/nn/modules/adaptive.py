@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..._C import ops as _ops
 from ..._dtypes import device, dtype
 from ..._tensor import Tensor
-from ._lists import ModuleList, Sequential
+from .container import ModuleList, Sequential
 from .linear import Linear
 from .module import Module
 

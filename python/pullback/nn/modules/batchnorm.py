@@ -1,6 +1,5 @@
 """Batch normalization."""
 
-import importlib
 from typing import Any, ClassVar
 
 from ..._C import ops as _ops
@@ -104,7 +103,7 @@ class _BatchNorm(_NormBase):
         elif self.training and self.num_batches_tracked is not None:
             self.num_batches_tracked.add_(1)
             if self.momentum is None:
-                # It stays a tensor, because reading the count would end a compiled graph.
+                # The count stays a tensor, because reading its value would break a compiled graph.
                 momentum = self.num_batches_tracked.to(float64).reciprocal()
         from_batch = self.training or mean is None
         return F.batch_norm(input, mean, variance, self.weight, self.bias, from_batch, momentum, self.eps)
@@ -126,11 +125,6 @@ class BatchNorm3d(_BatchNorm):
     """Batch normalization of [batch, channels, depth, height, width]."""
 
     _ranks = (5,)
-
-
-def _distributed() -> Any:
-    """It is imported on first use, because it imports `nn`."""
-    return importlib.import_module("pullback.distributed")
 
 
 class SyncBatchNorm(_BatchNorm):
@@ -157,7 +151,8 @@ class SyncBatchNorm(_BatchNorm):
             raise ValueError(f"SyncBatchNorm: expected at least a 2D input, got shape {list(input.shape)}")
 
     def forward(self, input: Tensor) -> Tensor:
-        dist = _distributed()
+        from ... import distributed as dist  # noqa: PLC0415 - most programs never need this slow import
+
         if not (self.training and dist.is_initialized() and dist.get_world_size(self.process_group) > 1):
             return super().forward(input)
         self._check_input_dim(input)

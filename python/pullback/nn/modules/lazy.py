@@ -11,13 +11,17 @@ from .module import Module
 
 
 def _sized(state: dict[str, Any], key: str) -> Tensor | None:
-    """None also if it comes from a lazy layer that had yet to see an input, where it is an empty vector."""
+    """The tensor under `key`. None if it is missing, or was saved by a lazy layer that had not seen an input yet."""
     tensor = state.get(key)
     return None if tensor is None or is_lazy(tensor) or tensor.shape == (0,) else tensor
 
 
 class _Lazy(Module):
-    """Takes the arguments of its last base class but the first, and turns into that class once it has the size."""
+    """A mixin that makes a layer lazy.
+
+    It takes the layer's arguments without the first, which is the input's size. Once that size is known, the object
+    becomes an instance of the ordinary layer's class.
+    """
 
     _size_name: ClassVar[str]
 
@@ -50,8 +54,8 @@ class _Lazy(Module):
             base for base in type(self).__mro__ if issubclass(base, Module) and not issubclass(base, _Lazy)
         )
         args, kwargs = vars(self).pop("_arguments")
-        model = kind(size, *args, **kwargs)
-        for name, value in (*model.named_parameters(), *model.named_buffers()):
+        layer = kind(size, *args, **kwargs)
+        for name, value in (*layer.named_parameters(), *layer.named_buffers()):
             own: Any = getattr(self, name)
             if is_lazy(own):
                 own.materialize(value.shape)

@@ -6,18 +6,19 @@ import textwrap
 from collections.abc import Callable
 from typing import Any, Self
 
+from ... import _pickled_names
 from ..._compiled import CompiledFunction, Settings
-from ..._gradients import clear_gradients
-from ._conversion import Conversion
-from ._hooks import (
+from ..._parameters.gradients import clear_gradients
+from ._module.conversion import Conversion
+from ._module.hooks import (
     Hooks,
     register_module_forward_hook,
     register_module_forward_pre_hook,
     register_module_full_backward_hook,
     register_module_full_backward_pre_hook,
 )
-from ._members import Members
-from ._state_dict import _EXTRA_STATE, IncompatibleKeys, State
+from ._module.members import Members
+from ._module.state_dict import _EXTRA_STATE, IncompatibleKeys, State, _WithoutModule
 
 __all__ = [
     "Module",
@@ -101,3 +102,8 @@ class Module(Hooks, State, Conversion):
             return f"{self._get_name()}({''.join(settings)})"
         body = textwrap.indent("\n".join(settings + children), "  ")
         return f"{self._get_name()}(\n{body}\n)"
+
+
+_pickled_names.publish_exports(__name__)
+_pickled_names.publish(__name__, IncompatibleKeys, _WithoutModule)
+_pickled_names.publish_methods(Module)

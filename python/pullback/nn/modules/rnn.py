@@ -6,8 +6,8 @@ from ..._C import ops as _ops
 from ..._dtypes import device, dtype
 from ..._tensor import Tensor
 from .. import init
+from .._packed_sequence import PackedSequence
 from ..parameter import Parameter
-from ..utils.rnn import PackedSequence
 from ._settings import changed
 from .module import Module
 
@@ -115,7 +115,7 @@ class RNNBase(_Recurrent):
         return [[getattr(self, name) for name in names] for names in self._all_weights]
 
     def flatten_parameters(self) -> None:
-        """Does nothing, as on any CPU."""
+        """Does nothing. In PyTorch it matters only for cuDNN."""
 
     def forward(self, input: Tensor | PackedSequence, hx: _State = None) -> tuple[Any, Any]:
         state = self._parts(hx)

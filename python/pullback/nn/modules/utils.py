@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from ... import _pickled_names
 from ._spatial import for_each_axis
 
 
@@ -22,3 +23,6 @@ def consume_prefix_in_state_dict_if_present(state_dict: dict[str, Any], prefix: 
     # Its keys are the paths of modules, which have no dot at the end.
     for path in [path for path in metadata if path and f"{path}.".startswith(prefix)]:
         metadata[path[len(prefix) :]] = metadata.pop(path)
+
+
+_pickled_names.publish(__name__, for_each_axis)

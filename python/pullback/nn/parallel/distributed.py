@@ -12,11 +12,11 @@ from ..parameter import is_lazy
 
 
 class DistributedDataParallel(Module):
-    """Starts every rank from the first one's state, and averages gradients during each backward pass.
+    """Gives every rank the first rank's parameters, and averages their gradients during each backward pass.
 
-    Unused parameters are always found, and gradients are reduced where they lie, so the options for those are accepted
-    and change nothing. Parameters and buffers named in the module's `_ddp_params_and_buffers_to_ignore` stay each
-    rank's own.
+    Unused parameters are always found, and gradients are reduced in place, so `find_unused_parameters` and
+    `gradient_as_bucket_view` change nothing. Parameters and buffers that the module names in
+    `_ddp_params_and_buffers_to_ignore` are not synchronised.
     """
 
     def __init__(
@@ -76,7 +76,7 @@ class DistributedDataParallel(Module):
         self._averager.sync_only_after_run()
 
     def _gradient_sync(self) -> Any:
-        """It is made again for a copy, and when a parameter has been unfrozen, added or replaced."""
+        """The extension's reducer. It is made again for a copy, and when a parameter is unfrozen, added or replaced."""
         # What `functional_call` has put in a parameter's place may have a history, and then keeps no gradient.
         parameters = [each for each in self._replicated(self.module.named_parameters) if each.is_leaf]
         if self._averager is None or any(each.requires_grad and id(each) not in self._watched for each in parameters):

@@ -1,4 +1,7 @@
-"""Tools that work on a model's parameters, and on batches of sequences."""
+"""Tools that work on a model's parameters, and on batches of sequences.
+
+They clip gradients, reparametrize, prune or fuse existing layers, and pack sequences. They build on `nn.modules`.
+"""
 
 from . import parametrizations, parametrize, rnn
 from .clip_grad import clip_grad_norm_, clip_grad_value_, clip_grads_with_norm_, get_total_norm

@@ -12,7 +12,7 @@ def parameters_to_vector(parameters: Iterable[Tensor]) -> Tensor:
 
 
 def vector_to_parameters(vec: Tensor, parameters: Iterable[Tensor]) -> None:
-    """Afterwards the parameters share the vector's memory."""
+    """Sets the parameters to consecutive pieces of the vector, whose memory they then share."""
     start = 0
     for parameter in parameters:
         parameter.data = vec.detach()[start : start + parameter.numel()].view(parameter.shape)

@@ -9,5 +9,5 @@ _M = TypeVar("_M", bound=Module)
 
 
 def skip_init(module_cls: Callable[..., _M], *args: Any, device: Any = "cpu", **kwargs: Any) -> _M:
-    """The module's tensors hold arbitrary values. Its constructor must take a `device`."""
+    """Makes a module whose tensors hold arbitrary values. The class's constructor must take a `device`."""
     return module_cls(*args, device="meta", **kwargs).to_empty(device=device)

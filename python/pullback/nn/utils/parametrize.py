@@ -108,7 +108,7 @@ def _update_class(module: Module, base: type) -> None:
 
 
 def register_parametrization(module: _M, tensor_name: str, parametrization: Module, *, unsafe: bool = False) -> _M:
-    """Unless it is `unsafe`, the parametrization must keep the tensor's shape and dtype."""
+    """Computes a module's tensor by `parametrization`, which must keep its shape and dtype unless `unsafe` is set."""
     before, base = getattr(module, tensor_name, None), type_before_parametrizations(module)
     known = is_parametrized(module, tensor_name)
     if before is None or not (known or tensor_name in module._parameters or tensor_name in module._buffers):

@@ -1,52 +1,13 @@
 """Batches of sequences of different lengths: padded, or packed step by step."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, Self
 
+from ... import _pickled_names
 from ..._C import ops as _ops
-from ..._creation import as_tensor
-from ..._dtypes import float32, float64, int64
+from ..._dtypes import int64
+from ..._functions.creation import as_tensor
 from ..._tensor import Tensor
-
-
-class _Packed(NamedTuple):
-    data: Tensor
-    batch_sizes: Tensor
-    sorted_indices: Tensor | None
-    unsorted_indices: Tensor | None
-
-
-class PackedSequence(_Packed):
-    """`data` holds, for each step, the `batch_sizes[step]` sequences that reach it, the longest first."""
-
-    __slots__ = ()
-
-    def __new__(
-        cls,
-        data: Tensor,
-        batch_sizes: Tensor,
-        sorted_indices: Tensor | None = None,
-        unsorted_indices: Tensor | None = None,
-    ) -> Self:
-        if unsorted_indices is None and sorted_indices is not None:
-            unsorted_indices = sorted_indices.argsort()
-        return super().__new__(cls, data, batch_sizes, sorted_indices, unsorted_indices)
-
-    def to(self, *args: Any, **kwargs: Any) -> Self:
-        return self._replace(data=self.data.to(*args, **kwargs))
-
-    def cpu(self) -> Self:
-        return self.to("cpu")
-
-    def float(self) -> Self:
-        return self.to(float32)
-
-    def double(self) -> Self:
-        return self.to(float64)
-
-    @property
-    def is_cuda(self) -> bool:
-        return False
+from .._packed_sequence import PackedSequence
 
 
 def _occupied(batch_sizes: Tensor) -> tuple[Tensor, Tensor]:
@@ -128,3 +89,6 @@ def pack_sequence(sequences: Sequence[Tensor], enforce_sorted: bool = True) -> P
 def unpack_sequence(packed_sequences: PackedSequence) -> list[Tensor]:
     """The separate tensors of a `PackedSequence`."""
     return unpad_sequence(*pad_packed_sequence(packed_sequences, batch_first=True), batch_first=True)
+
+
+_pickled_names.publish(__name__, PackedSequence)

@@ -1,5 +1,10 @@
-"""Schedulers, which change an optimizer's learning rates as training goes on."""
+"""Schedulers, which change an optimizer's learning rates as training goes on.
 
+Each derives from `LRScheduler`, and works only through the optimizer's `param_groups`, so it serves any optimizer. The
+private modules group the schedulers by kind.
+"""
+
+from ... import _pickled_names
 from ._base import LRScheduler
 from ._combined import ChainedScheduler, SequentialLR
 from ._cycles import CosineAnnealingWarmRestarts, CyclicLR, OneCycleLR
@@ -27,3 +32,6 @@ __all__ = [
     "SequentialLR",
     "StepLR",
 ]
+
+
+_pickled_names.publish_exports(__name__)

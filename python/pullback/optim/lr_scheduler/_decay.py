@@ -14,7 +14,7 @@ class _FactorLR(LRScheduler):
         raise NotImplementedError
 
     def _change(self, epoch: int) -> float:
-        """The factor of `epoch`, which is not 0, over that of the one before. A resumed rate is kept as it is."""
+        """The factor at `epoch`, which is above 0, divided by the previous one. A resumed rate is kept as it is."""
         before = self._factor(epoch - 1)
         return self._factor(epoch) / before if before and self._step_count > 1 else 1.0
 

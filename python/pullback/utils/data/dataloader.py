@@ -36,7 +36,7 @@ class DataLoader(Generic[_T_co]):
     """
 
     def __init__(
-        self: "DataLoader[Any]",  # Nothing else tells a type checker the parameter.
+        self: "DataLoader[Any]",  # A type checker infers the loader's type parameter from this annotation.
         dataset: Any,
         batch_size: int | None = 1,
         shuffle: bool | None = None,
@@ -132,5 +132,5 @@ class _SingleProcessDataLoaderIter(_BaseDataLoaderIter):
 
 class _MultiProcessingDataLoaderIter(_BaseDataLoaderIter):
     def __del__(self) -> None:
-        """Libraries call this to end the workers, which go with the last reference to their pool."""
+        """Libraries call this to end the workers. They end when the last reference to their pool is dropped."""
         self._batches = iter(())

@@ -1,6 +1,5 @@
 """Each rank's share of a dataset."""
 
-import importlib
 import itertools
 from collections.abc import Iterator, Sized
 
@@ -24,9 +23,10 @@ class DistributedSampler(Sampler[int]):
         drop_last: bool = False,
     ) -> None:
         if num_replicas is None or rank is None:
-            group = importlib.import_module("pullback.distributed")
-            num_replicas = group.get_world_size() if num_replicas is None else num_replicas
-            rank = group.get_rank() if rank is None else rank
+            from ... import distributed  # noqa: PLC0415 - most programs never need this slow import
+
+            num_replicas = distributed.get_world_size() if num_replicas is None else num_replicas
+            rank = distributed.get_rank() if rank is None else rank
         if not 0 <= rank < num_replicas:
             raise ValueError(f"Invalid rank {rank}, rank should be in the interval [0, {num_replicas - 1}]")
         self.dataset, self.num_replicas, self.rank = dataset, num_replicas, rank

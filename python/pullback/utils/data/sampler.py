@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, Generic, TypeVar
 
 from ... import _C, _dtypes
-from ..._creation import as_tensor
+from ..._functions.creation import as_tensor
 from ...random import Generator
 
 _T_co = TypeVar("_T_co", covariant=True)
@@ -118,7 +118,7 @@ class WeightedRandomSampler(Sampler[int]):
 
 
 def _in_batches(items: Iterable[Any], size: int, drop_last: bool) -> Iterator[list[Any]]:
-    """This is no generator, which an interrupt would end with a batch half taken."""
+    """Groups items into lists. It is not a generator, because an interrupt would end that with a batch half taken."""
     stream = itertools.chain(items)
     if drop_last:
         return map(list, zip(*[stream] * size, strict=False))

@@ -1,4 +1,7 @@
-"""Writing TensorBoard's event files. It needs no other package."""
+"""Writes TensorBoard's event files.
+
+`SummaryWriter` encodes its few kinds of message itself, so it needs neither TensorBoard nor a protobuf library.
+"""
 
 from .writer import SummaryWriter
 

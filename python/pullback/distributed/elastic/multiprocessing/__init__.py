@@ -1,1 +1,1 @@
-"""What scripts for torchrun import from it."""
+"""Holds `errors.record`, the decorator that scripts for torchrun put on their main function."""

@@ -1,4 +1,8 @@
-"""Tensor parallelism: styles that cut a module's weights across a mesh with one dim."""
+"""Tensor parallelism: cuts a module's weights across a mesh with one dim.
+
+`parallelize_module` applies a style to each submodule. A style turns the weights into DTensors, and adds hooks that
+redistribute the module's inputs and outputs. It is built on `distributed.tensor` and `nn`.
+"""
 
 import warnings
 from collections.abc import Mapping
@@ -30,7 +34,7 @@ __all__ = [
     "parallelize_module",
 ]
 
-# A loss never gathers logits that are sharded by class, so all that is left for this to do is to admit plain labels.
+# Losses already work on logits that are sharded by class, so `loss_parallel` only has to allow labels that are plain.
 loss_parallel = implicit_replication
 
 

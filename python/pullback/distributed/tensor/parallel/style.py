@@ -1,4 +1,7 @@
-"""The styles. A layout says how a local tensor lies; a DTensor knows that itself."""
+"""The styles of tensor parallelism.
+
+A `layouts` argument gives the placement that a plain tensor is taken to have. A DTensor has its own.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -155,7 +158,7 @@ class PrepareModuleInput(ParallelStyle):
 
 
 class PrepareModuleOutput(ParallelStyle):
-    """The same for its results."""
+    """Moves a module's results to the desired layouts. None leaves one as it is."""
 
     def __init__(
         self, *, output_layouts: _Layouts, desired_output_layouts: _Layouts, use_local_output: bool = True

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from .... import _C, _dtypes
-from ...._creation import as_tensor, tensor
+from ...._functions.creation import as_tensor, tensor
 from ...._tensor import Tensor
 
 
-def _like(model: Any, items: Any) -> Any:
-    """A container of the kind of `model` where that can be made, and else `items`, a dictionary or a list."""
-    if isinstance(model, tuple):
-        return type(model)(*items) if hasattr(model, "_fields") else items
+def _like(original: Any, items: Any) -> Any:
+    """A container of the kind of `original` where that can be made, and else `items`, a dictionary or a list."""
+    if isinstance(original, tuple):
+        return type(original)(*items) if hasattr(original, "_fields") else items
     try:
-        if not isinstance(model, MutableMapping):
-            return type(model)(items)
-        made = copy.copy(model)
+        if not isinstance(original, MutableMapping):
+            return type(original)(items)
+        made = copy.copy(original)
         made.update(items)
     except TypeError:
         return items

@@ -68,31 +68,31 @@ class Pool:
         self._workers: list[_Worker] = []
         self._source = Source(())
         # The worker and the indices of each batch that has been asked for and not handed out.
-        self._owed: collections.deque[tuple[int, Any]] = collections.deque()
-        # Whether workers run, and their connections hold exactly the requests and answers that `_owed` lists.
-        self._is_in_step = False
+        self._outstanding: collections.deque[tuple[int, Any]] = collections.deque()
+        # Whether workers run, and their connections hold exactly the requests and answers in `_outstanding`.
+        self._is_in_sync = False
         # Why the epoch cannot go on.
         self._failure: str | None = None
         weakref.finalize(self, _stop, os.getpid(), self._workers)
 
     def restart(self, indices: Iterator[Any]) -> None:
         self._failure = INTERRUPTED
-        while self._owed and self._is_in_step:
+        while self._outstanding and self._is_in_sync:
             position = self._wait()
-            self._is_in_step = False
+            self._is_in_sync = False
             self._answer(position)
-            del self._owed[position]
-            self._is_in_step = True
-        if not self._is_in_step:
+            del self._outstanding[position]
+            self._is_in_sync = True
+        if not self._is_in_sync:
             self._replace_workers()
-        self._is_in_step = False
-        self._owed.clear()
+        self._is_in_sync = False
+        self._outstanding.clear()
         self._source = Source(indices)
         for index in range(self._count):
             self._send(index, (worker.RESTART, None))
         for _, index in itertools.product(range(self._prefetch), range(self._count)):
             self._request(index)
-        self._is_in_step, self._failure = True, None
+        self._is_in_sync, self._failure = True, None
 
     def __iter__(self) -> Iterator[Any]:
         return self
@@ -100,17 +100,17 @@ class Pool:
     def __next__(self) -> Any:
         if self._failure is not None:
             raise RuntimeError(self._failure)
-        if self._owed and not self._is_in_step:
+        if self._outstanding and not self._is_in_sync:
             self._recover()
-        while self._owed:
+        while self._outstanding:
             position = self._wait()
-            self._is_in_step = False
+            self._is_in_sync = False
             answer, value = self._answer(position)
-            if answer != worker.DRY:
-                self._request(self._owed[position][0])
+            if answer != worker.EXHAUSTED:
+                self._request(self._outstanding[position][0])
             # From here to the return there is no call, so no interrupt can fall in between.
-            del self._owed[position]
-            self._is_in_step = True
+            del self._outstanding[position]
+            self._is_in_sync = True
             if answer == worker.BATCH:
                 return value
             if answer == worker.FAILED:
@@ -120,7 +120,7 @@ class Pool:
         raise StopIteration
 
     def _stop_workers(self) -> None:
-        self._is_in_step = False
+        self._is_in_sync = False
         _stop(os.getpid(), self._workers)
 
     def _replace_workers(self) -> None:
@@ -140,13 +140,13 @@ class Pool:
         if self._recipe.streams:  # New workers would begin their streams again.
             raise self._abandon(INTERRUPTED)
         self._replace_workers()
-        for index, indices in self._owed:
+        for index, indices in self._outstanding:
             self._send(index, (worker.FETCH, indices))
-        self._is_in_step = True
+        self._is_in_sync = True
 
     def _request(self, index: int) -> None:
-        if self._source.draw(self._owed, index):
-            self._send(index, (worker.FETCH, self._owed[-1][1]))
+        if self._source.draw(self._outstanding, index):
+            self._send(index, (worker.FETCH, self._outstanding[-1][1]))
 
     def _send(self, index: int, message: tuple[int, Any]) -> None:
         # A worker that has died is reported when its answer is due.
@@ -154,16 +154,16 @@ class Pool:
             self._workers[index].connection.send(message)
 
     def _wait(self) -> int:
-        """The position in `_owed` of a request whose worker has answered or died."""
-        owing = [self._owed[0][0]] if self._in_order else [index for index, _ in self._owed]
+        """The position in `_outstanding` of a request whose worker has answered or died."""
+        awaited = [self._outstanding[0][0]] if self._in_order else [index for index, _ in self._outstanding]
         events = {}
-        for index in owing:
+        for index in awaited:
             process, connection = self._workers[index]
             events[connection] = events[process.sentinel] = index
         ready = multiprocessing.connection.wait(list(events), self._timeout or None)
         if not ready:
             raise self._abandon(f"DataLoader timed out after {self._timeout} seconds")
-        return owing.index(events[ready[0]])
+        return awaited.index(events[ready[0]])
 
     def _answer(self, position: int) -> tuple[int, Any]:
         """What the worker has sent, with an exception as the value of a failure."""
@@ -172,10 +172,10 @@ class Pool:
             answer, value = transport.unpack(*data)
         except Exception as error:  # noqa: BLE001 (it is raised once the next batch has been asked for)
             return worker.FAILED, error
-        return answer, _error_from(self._owed[position][0], *value) if answer == worker.FAILED else value
+        return answer, _error_from(self._outstanding[position][0], *value) if answer == worker.FAILED else value
 
     def _receive(self, position: int) -> Any:
-        process, connection = self._workers[self._owed[position][0]]
+        process, connection = self._workers[self._outstanding[position][0]]
         with contextlib.suppress(EOFError, OSError):
             if connection.poll():
                 return transport.receive(connection)

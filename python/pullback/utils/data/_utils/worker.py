@@ -20,9 +20,10 @@ from ..dataset import IterableDataset, _fetch_all
 from ..sampler import _in_batches
 from . import transport
 
-# The loader sends (RESTART, None) before an epoch, (FETCH, indices) for each batch and (STOP, None). A worker answers
-# each FETCH, in order, with (BATCH, batch), (FAILED, (type, traceback)) or, when its stream has ended, (DRY, None).
-RESTART, FETCH, STOP, BATCH, FAILED, DRY = range(6)
+# The loader sends (RESTART, None) before an epoch, (FETCH, indices) for each batch, and (STOP, None) at the end.
+# A worker answers each FETCH, in order, with (BATCH, batch), (FAILED, (type, traceback)) or, when its stream has ended,
+# (EXHAUSTED, None).
+RESTART, FETCH, STOP, BATCH, FAILED, EXHAUSTED = range(6)
 
 
 @dataclasses.dataclass
@@ -114,7 +115,7 @@ def serve(connection: Any, recipe: Recipe, info: WorkerInfo, initialise: Callabl
                 initialise = None
             if recipe.streams:
                 stream = stream or map(recipe.collate, recipe.stream())
-                answer = next(((BATCH, batch) for batch in stream), (DRY, None))
+                answer = next(((BATCH, batch) for batch in stream), (EXHAUSTED, None))
             else:
                 answer = (BATCH, recipe.fetch(indices))
             answers.put(transport.pack(answer))

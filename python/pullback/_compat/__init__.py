@@ -1,0 +1,9 @@
+"""What exists only so that scripts and libraries written for PyTorch run unchanged.
+
+- `torch_alias` and `torch_metadata` make `import torch` give Pullback under `pullback run`.
+- `accelerator`, `settings` and `config_module` accept calls and settings that change nothing on a CPU.
+- `op_aliases`, `layer_functions`, `foreach`, `functorch`, `legacy_types` and `checks` are PyTorch's further spellings.
+- `unsupported` lists the names that exist only to be imported, and `missing` explains a name that does not exist.
+
+Some of these lie below `Tensor` and others above `nn`, so this file imports none of them.
+"""
