@@ -1,5 +1,5 @@
 file(GLOB documents CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
-set(embed_text ${CMAKE_CURRENT_SOURCE_DIR}/train/embed_text.cmake)
+set(embed_text ${CMAKE_CURRENT_SOURCE_DIR}/data/embed_text.cmake)
 add_custom_command(
   OUTPUT builtin_text.cpp
   COMMAND ${CMAKE_COMMAND} "-DINPUTS=${documents}" -DOUTPUT=builtin_text.cpp -P ${embed_text}
@@ -7,7 +7,7 @@ add_custom_command(
   VERBATIM)
 
 file(GLOB sources CONFIGURE_DEPENDS
-  generate/*.cpp gpt2/*.cpp report/*.cpp schedule/*.cpp text/*.cpp tokenizer/*.cpp train/*.cpp)
+  config/*.cpp data/*.cpp generate/*.cpp models/*/*.cpp report/*.cpp run/*.cpp schedule/*.cpp tokenizer/*.cpp train/*.cpp)
 add_library(pullback_apps STATIC ${sources} builtin_text.cpp)
 target_include_directories(pullback_apps PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(pullback_apps PUBLIC pullback PRIVATE nlohmann_json::nlohmann_json pullback::pcre2-8)

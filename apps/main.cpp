@@ -1,4 +1,8 @@
-// The `pullback` program: its flags, and how errors reach the user.
+// The `pullback` program. This file declares its flags, and turns errors into messages and exit statuses.
+//
+// Each command has a folder: train, generate and schedule. They are built from these, each of which includes only
+// folders before it: config, tokenizer, data, models, report and run. Of the library, the program includes only
+// pullback.h, so whatever it does a user's program can do too.
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cmath>
@@ -9,14 +13,11 @@
 
 #include "apps/generate/command.h"
 #include "apps/report/console.h"
+#include "apps/run/run_folder.h"
 #include "apps/schedule/command.h"
 #include "apps/train/command.h"
 #include "apps/train/launcher.h"
-#include "apps/train/run_folder.h"
-#include "pullback/about/installation.h"
-#include "pullback/base/error.h"
-#include "pullback/base/parallel.h"
-#include "pullback/distributed/pipelining/placement.h"
+#include "pullback/pullback.h"
 
 namespace pullback::apps {
 namespace {
@@ -30,7 +31,8 @@ struct NumberRange {
   bool whole;
 };
 
-/// Reads every number alike, where CLI11 would take an integer's 010 for octal, refuse its 1e3, and let NaN through.
+/// Adds a flag that takes a number. CLI11's own parsing is not used, because for an integer it reads 010 as octal and
+/// refuses 1e3, and for a float it accepts NaN.
 CLI::Option* add_number(CLI::App& command, const std::string& flag, NumberRange range,
                         const std::function<void(double)>& store, std::string_view help) {
   const auto read = [=](const std::string& text) {
@@ -49,6 +51,21 @@ CLI::Option* add_number(CLI::App& command, const std::string& flag, NumberRange 
 /// An empty path, as an unset shell variable gives, must not pass for a flag that was left out.
 CLI::Validator not_empty() {
   return {[](const std::string& path) { return std::string(path.empty() ? "the path is empty" : ""); }, ""};
+}
+
+CLI::Option* add_encoding_flag(CLI::App& command, std::optional<std::string>& encoding, std::string_view files) {
+  const auto read = [&encoding](const std::string& name) {
+    if (!io::is_known_encoding(name)) {
+      throw CLI::ValidationError(
+          "--encoding", fmt::format("'{}' is not an encoding that this system knows; use a name from `iconv --list`, "
+                                    "such as windows-1252, latin1, shift_jis or utf-16le",
+                                    name));
+    }
+    encoding = name;
+  };
+  const std::string help =
+      fmt::format("Encoding of {}, such as windows-1252 (default: UTF-8); a byte-order mark overrides it", files);
+  return command.add_option_function<std::string>("--encoding", read, help)->type_name("NAME");
 }
 
 void add_parallel_flags(CLI::App& command, Parallelism& parallelism) {
@@ -84,6 +101,7 @@ void add_train_flags(CLI::App& command, TrainRequest& request) {
       ->take_all()
       ->option_text("FILE ...")
       ->check(not_empty());
+  add_encoding_flag(command, request.encoding, "the text files");
   command.add_option("--init", request.init, "Fine-tune this Hugging Face GPT-2 folder")
       ->type_name("FOLDER")
       ->check(not_empty());
@@ -91,9 +109,7 @@ void add_train_flags(CLI::App& command, TrainRequest& request) {
       ->type_name("FOLDER")
       ->check(not_empty());
   auto* resume = command.add_flag("--resume", request.resume, "Continue the run in --out (default: the latest)");
-  command
-      .add_flag(
-          "--overwrite", request.overwrite, "Start a new run, which replaces that in --out at its first checkpoint")
+  command.add_flag("--overwrite", request.overwrite, "Replace the run in --out, once the new one has a checkpoint")
       ->excludes(resume);
   const auto add_switch = [&](const char* flags, std::optional<bool>& field, const char* help) {
     command.add_flag_function(flags, [&field](int64_t sign) { field = sign > 0; }, help)->take_last();
@@ -123,10 +139,12 @@ void add_generate_flags(CLI::App& command, GenerateRequest& request) {
       ->type_name("FOLDER")
       ->check(not_empty());
   auto* prompt = command.add_option("--prompt", request.prompt, "The text to continue");
-  command.add_option("--prompt-file", request.prompt_file, "A file with that text")
-      ->type_name("FILE")
-      ->check(not_empty())
-      ->excludes(prompt);
+  auto* prompt_file =
+      command.add_option("--prompt-file", request.prompt_file, "A file with that text")
+          ->type_name("FILE")
+          ->check(not_empty())
+          ->excludes(prompt);
+  add_encoding_flag(command, request.encoding, "that file")->needs(prompt_file);
   add_field("--tokens", request.tokens, 1e15, "The most tokens to add");
   add_field("--temperature", request.sampling.temperature, 1e6, "Divides the logits; 0 takes the likeliest token");
   add_field("--top-k", request.sampling.top_k, 1e9, "Draw from this many of the likeliest tokens; 0 for all");
@@ -173,7 +191,7 @@ void add_schedule_flags(CLI::App& command, ScheduleRequest& request) {
 }
 
 int report_error(std::string_view message, int status) {
-  std::string line = printable(message);
+  std::string line = io::printable(message);
   std::ranges::replace(line, '\n', ' ');
   std::fprintf(stderr, "pullback: error: %s\n", line.c_str());
   return status;
@@ -185,7 +203,8 @@ int run_program(int argc, char** argv) {
   program.require_subcommand(0, 1);
   program.option_defaults()->take_last();
 
-  // Hidden flags with which the Python command learns what model a command line names, and says where it put that.
+  // The Python command fetches models from the hub through two hidden flags. It first asks with --print-model which
+  // model the command line names, and then passes the folder of the download as --fetched-model.
   bool print_model = false;
   std::filesystem::path fetched_model;
   program.add_flag("--print-model", print_model)->group("");

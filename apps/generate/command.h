@@ -1,8 +1,13 @@
-// `pullback generate`.
+// The generate folder is `pullback generate`.
+//
+// A `Continuation` extends a text one token at a time. It runs the model with a cache of keys and values, and a
+// `Sampler` picks each token from the logits. They are apart from the command because `pullback train` also ends with a
+// sample. The folder uses models, tokenizer, data, report and config, and writes no files.
 #pragma once
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 
 #include "apps/generate/sampler.h"
@@ -12,7 +17,8 @@ namespace pullback::apps {
 struct GenerateRequest {
   std::filesystem::path model;
   std::string prompt;
-  std::filesystem::path prompt_file;  ///< Read in place of `prompt`, unless empty.
+  std::filesystem::path prompt_file;    ///< Read in place of `prompt`, unless empty.
+  std::optional<std::string> encoding;  ///< The encoding of `prompt_file`.
   int64_t tokens = 200;
   SamplingOptions sampling;
   bool json = false;   ///< Print a line of JSON for each token, instead of the text.

@@ -21,7 +21,8 @@ std::optional<Token> Continuation::next() {
   const NoGrad no_grad;
   const int64_t context = model_.config().context;
   if (std::ssize(window_) > context) {
-    // Positions are absolute, so a window that moves must be read again. It then moves far, to make that rare.
+    // GPT-2's positions are absolute, so the cache is useless once the window slides, and the model must read the whole
+    // window again. To make that rare, the window slides by a quarter of the context at a time.
     window_.erase(window_.begin(), window_.end() - (cache_.length() == 0 ? context : context - context / 4));
     cache_.clear();
   }

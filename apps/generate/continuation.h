@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "apps/generate/sampler.h"
-#include "apps/gpt2/model_folder.h"
+#include "apps/models/gpt2/model_folder.h"
 
 namespace pullback::apps {
 
@@ -17,10 +17,10 @@ class Continuation {
   Continuation(const Gpt2& model, const ModelDescription& description, std::vector<Token> prompt,
                const SamplingOptions& sampling);
 
-  /// Nothing if the model ends the text.
+  /// Returns the next token, or nothing if the model draws an end token.
   std::optional<Token> next();
 
-  /// Those from which `next` last drew.
+  /// The logits from which `next` drew its last token.
   std::span<const float> logits() const { return {logits_.data<float>(), static_cast<size_t>(vocabulary_)}; }
 
  private:
@@ -29,7 +29,7 @@ class Continuation {
   std::vector<Token> end_tokens_;
   Sampler sampler_;
   KeyValueCache cache_;
-  std::vector<Token> window_;  ///< What the model sees: the tokens in the cache, and those that it has yet to read.
+  std::vector<Token> window_;  ///< The sliding window over the text: the tokens in the cache, then the unread ones.
   Tensor logits_;
 };
 

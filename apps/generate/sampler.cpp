@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "pullback/base/error.h"
+#include "pullback/pullback.h"
 
 namespace pullback::apps {
 

@@ -8,8 +8,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "apps/text/utf8.h"
-#include "pullback/base/error.h"
+#include "pullback/pullback.h"
 
 namespace pullback::apps {
 
@@ -33,22 +32,6 @@ std::optional<int> terminal_width() {
     return std::nullopt;
   }
   return size.ws_col > 0 ? size.ws_col : 80;
-}
-
-std::string printable(std::string_view bytes) {
-  Utf8Stream stream;
-  std::string text = stream.feed(bytes);
-  text += stream.finish();
-
-  std::string shown;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const auto byte = static_cast<uint8_t>(text[i]);
-    const bool ascii_control = (byte < 0x20 && byte != '\n' && byte != '\t') || byte == 0x7F;
-    const bool latin1_control = byte == 0xC2 && static_cast<uint8_t>(text[i + 1]) < 0xA0;
-    shown += ascii_control || latin1_control ? kReplacementCharacter : std::string_view(&text[i], 1);
-    if (latin1_control) ++i;
-  }
-  return shown;
 }
 
 std::string with_commas(int64_t count) {

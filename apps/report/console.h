@@ -8,19 +8,17 @@
 
 namespace pullback::apps {
 
-/// Writes and flushes, or throws IoError.
+/// Writes a command's result to standard output, and flushes it. Throws IoError if that fails.
 void print(std::string_view text);
 
-/// Writes and flushes, or drops the text: a report that nobody can read is no reason to lose the work that it is about.
+/// Writes a message about progress to standard output. A failure is ignored, so that a run whose reader has gone away
+/// still finishes and saves.
 void inform(std::string_view text);
 
-/// The columns of the terminal, unless standard output goes elsewhere or the terminal cannot redraw a line.
+/// The terminal's number of columns. Empty if standard output is not a terminal that can redraw a line.
 std::optional<int> terminal_width();
 
-/// Valid UTF-8 in which U+FFFD replaces the control characters that a terminal would obey, other than tab and newline.
-std::string printable(std::string_view bytes);
-
-/// "1,234,567"
+/// Formats a count with thousands separators, as in "1,234,567".
 std::string with_commas(int64_t count);
 
 }  // namespace pullback::apps

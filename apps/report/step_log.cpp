@@ -1,24 +1,26 @@
 #include "apps/report/step_log.h"
 
+#include <cmath>
 #include <sstream>
 #include <string>
 #include <utility>
 
-#include "apps/text/json.h"
-#include "apps/text/text_file.h"
-#include "pullback/base/error.h"
+#include "apps/config/json.h"
+#include "pullback/pullback.h"
 
 namespace pullback::apps {
 namespace {
 
 std::string to_line(const StepRecord& record) {
-  std::string line = fmt::format(R"({{"step": {})", record.step);
+  OrderedJson fields{{"step", record.step}};
   if (const auto& update = record.update) {
-    line += fmt::format(R"(, "loss": {:.9g}, "lr": {:.9g}, "grad_norm": {:.9g}, "tokens_per_second": {:.1f})",
-                        update->loss, update->learning_rate, update->gradient_norm, update->tokens_per_second);
+    fields["loss"] = update->loss;
+    fields["lr"] = update->learning_rate;
+    fields["grad_norm"] = update->gradient_norm;
+    fields["tokens_per_second"] = std::round(10 * update->tokens_per_second) / 10;
   }
-  if (record.validation_loss) line += fmt::format(R"(, "validation_loss": {})", *record.validation_loss);
-  return line + "}\n";
+  if (record.validation_loss) fields["validation_loss"] = *record.validation_loss;
+  return fields.dump() + '\n';
 }
 
 std::optional<StepRecord> from_line(const std::string& line) {
@@ -47,10 +49,11 @@ io::File rewritten_for_appending(const std::filesystem::path& path, const std::v
 std::vector<StepRecord> read_step_log(const std::filesystem::path& path, int64_t last_step) {
   std::vector<StepRecord> records;
   if (!std::filesystem::exists(path)) return records;
-  // A crash may leave any bytes at the end, so only what an editor has marked as UTF-16 is decoded.
+  // A crash may leave any bytes in the last line, which must not make the whole log unreadable. So the log is decoded
+  // only if an editor has saved it in another encoding.
   const std::string bytes = io::read_file(path);
-  const bool is_wide = bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
-  std::istringstream lines(is_wide ? decode_text(bytes, path.native()) : bytes);
+  const bool is_reencoded = io::marked_encoding(bytes).value_or("UTF-8") != "UTF-8";
+  std::istringstream lines(is_reencoded ? io::decode_text(bytes, path.native()) : bytes);
   for (std::string line; std::getline(lines, line);) {
     if (const auto record = from_line(line); record && record->step <= last_step) records.push_back(*record);
   }

@@ -1,4 +1,9 @@
-// The record of a run, as JSON Lines.
+// The report folder tells the user how a run is going.
+//
+// Each step makes one `StepRecord`. The `StepLog` in this file appends it to log.jsonl, progress.h shows it on the
+// terminal, and loss_curve.h draws all the records. A resumed run reads the log back, so that its curve starts at the
+// first step. console.h writes to standard output for every command. The folder uses config, and sees only numbers,
+// never a model.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +11,7 @@
 #include <optional>
 #include <vector>
 
-#include "pullback/io/file.h"
+#include "pullback/pullback.h"
 
 namespace pullback::apps {
 

@@ -4,12 +4,7 @@
 #include <array>
 
 #include "apps/report/console.h"
-#include "pullback/base/error.h"
-#include "pullback/distributed/pipelining/builtin.h"
-#include "pullback/distributed/pipelining/csv.h"
-#include "pullback/distributed/pipelining/search.h"
-#include "pullback/distributed/pipelining/timeline.h"
-#include "pullback/io/file.h"
+#include "pullback/pullback.h"
 
 namespace pullback::apps {
 namespace {
@@ -133,7 +128,7 @@ void run_schedule(const ScheduleRequest& request) {
 
   const auto save = [&](const std::filesystem::path& path, std::string_view contents) {
     io::replace_file(path, contents);
-    print(fmt::format("Wrote {} to {}\n", choice->name, printable(path.native())));
+    print(fmt::format("Wrote {} to {}\n", choice->name, io::printable(path.native())));
   };
   if (!request.svg.empty()) save(request.svg, comparison.picture(choice->name, choice->schedule));
   if (!request.save_csv.empty()) save(request.save_csv, to_csv(choice->schedule));

@@ -3,7 +3,7 @@
 #include <array>
 #include <unordered_map>
 
-#include "apps/text/utf8.h"
+#include "pullback/pullback.h"
 
 namespace pullback::apps {
 
@@ -11,10 +11,10 @@ const std::string& spell_byte(uint8_t byte) {
   // The visible characters of Latin-1 stand for themselves, and the other bytes take U+0100 onwards.
   static const auto spellings = [] {
     std::array<std::string, 256> table;
-    char32_t substitute = 0x100;
-    for (char32_t value = 0; value < 256; ++value) {
+    wchar_t substitute = 0x100;
+    for (wchar_t value = 0; value < 256; ++value) {
       const bool visible = (value > 0x20 && value < 0x7F) || (value > 0xA0 && value != 0xAD);
-      append_utf8(table[value], visible ? value : substitute++);
+      table[value] = io::to_utf8(std::wstring(1, visible ? value : substitute++));
     }
     return table;
   }();
@@ -29,7 +29,9 @@ std::optional<std::string> unspell_bytes(std::string_view spelling) {
   }();
   std::string bytes;
   while (!spelling.empty()) {
-    const auto found = meanings.find(spelling.substr(0, static_cast<uint8_t>(spelling[0]) < 0x80 ? 1 : 2));
+    // Each character of the alphabet takes one byte or two.
+    auto found = meanings.find(spelling.substr(0, 1));
+    if (found == meanings.end()) found = meanings.find(spelling.substr(0, 2));
     if (found == meanings.end()) return std::nullopt;
     bytes += found->second;
     spelling.remove_prefix(found->first.size());

@@ -8,7 +8,7 @@
 
 namespace pullback::apps {
 
-/// One character in UTF-8.
+/// Returns the one character, in UTF-8, that stands for `byte`.
 const std::string& spell_byte(uint8_t byte);
 
 /// The bytes that `spelling` stands for, unless it has a character that is not in the alphabet.

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "apps/tokenizer/word_splitter.h"
-#include "pullback/base/error.h"
+#include "pullback/pullback.h"
 
 namespace pullback::apps {
 

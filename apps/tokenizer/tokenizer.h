@@ -1,4 +1,10 @@
-// GPT-2's byte-level BPE tokenizer. With no merges it is the byte tokenizer.
+// The tokenizer folder turns text into tokens and back, by GPT-2's byte-level byte-pair encoding (BPE).
+//
+// A `Tokenizer` cuts out the added tokens, splits the rest into words (word_splitter.h), and joins the bytes of each
+// word by ranked `Merges`. With no merges every byte is a token, which is how new models are trained.
+// tokenizer_files.h reads a `Vocabulary` from Hugging Face's files. A pretrained model needs exactly the tokens that
+// it was trained on, so a setting that would change them is either honoured or refused. The folder uses config and
+// PCRE2.
 #pragma once
 
 #include <array>

@@ -7,18 +7,18 @@
 #include <unordered_map>
 #include <utility>
 
-#include "apps/text/json.h"
-#include "apps/text/text_file.h"
+#include "apps/config/config_file.h"
+#include "apps/config/json.h"
 #include "apps/tokenizer/byte_alphabet.h"
-#include "pullback/base/error.h"
+#include "pullback/pullback.h"
 
 namespace pullback::apps {
 namespace {
 
 Token token_id(const JsonView& id) { return static_cast<Token>(id.integer(0, std::numeric_limits<Token>::max())); }
 
-void require_type(const JsonView& stage, std::string_view type) {
-  if (stage["type"].string("") != type) stage["type"].reject(fmt::format("Pullback supports only {}", type));
+void require_type(const JsonView& component, std::string_view type) {
+  if (component["type"].string("") != type) component["type"].reject(fmt::format("Pullback supports only {}", type));
 }
 
 class VocabularyParser {
@@ -27,7 +27,7 @@ class VocabularyParser {
 
   Vocabulary parse() && {
     if (has("tokenizer.json")) {
-      read_pipeline(document("tokenizer.json"));
+      read_tokenizer_json(document("tokenizer.json"));
     } else {
       check<ValueError>(
           has("vocab.json") && has("merges.txt"),
@@ -48,14 +48,14 @@ class VocabularyParser {
   bool has(std::string_view name) const { return files_.contents.contains(name); }
   std::string path_of(std::string_view name) const { return files_.folder / name; }
 
-  /// Null if there is no such file.
+  /// Parses one of the files. The view is of null if the folder has no such file.
   JsonView document(const std::string& name) {
     Json& parsed = documents_[name];
     if (has(name)) parsed = parse_json(files_.contents.at(name), path_of(name));
     return {parsed, path_of(name)};
   }
 
-  void read_pipeline(const JsonView& root) {
+  void read_tokenizer_json(const JsonView& root) {
     root["normalizer"].require_off();
     const JsonView splitter = root["pre_tokenizer"];
     require_type(splitter, "ByteLevel");
@@ -132,7 +132,8 @@ class VocabularyParser {
                       merges, ids_.size());
   }
 
-  /// Merges come in the order of the tokens that they make, so the token after the last of those is no ordinary pair.
+  /// Detects a merges.txt that has lost only its last lines. Merges are listed in the order of the tokens that they
+  /// make, so if the next token of the vocabulary could be joined from two others, its merge is missing.
   void check_no_merge_is_missing() const {
     const std::pair<const std::string, Token>* next = nullptr;
     for (const auto& entry : ids_) {
@@ -202,33 +203,27 @@ class VocabularyParser {
 TokenizerFiles read_tokenizer_files(const std::filesystem::path& folder) {
   TokenizerFiles files{.folder = folder};
   for (const std::string_view name : kTokenizerFileNames) {
-    if (std::filesystem::exists(folder / name)) files.contents.emplace(name, read_description_text(folder / name));
+    if (std::filesystem::exists(folder / name)) files.contents.emplace(name, read_config_text(folder / name));
   }
   return files;
 }
 
 TokenizerFiles byte_tokenizer_files() {
-  std::string symbols;
-  for (int byte = 0; byte < 256; ++byte) {
-    symbols += fmt::format("{}{}: {}", byte == 0 ? "" : ", ", json_string(spell_byte(byte)), byte);
-  }
-  constexpr std::string_view kPipeline = R"({{
-  "version": "1.0",
-  "added_tokens": [],
-  "pre_tokenizer": {{"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false, "use_regex": false}},
-  "decoder": {{"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false, "use_regex": false}},
-  "model": {{"type": "BPE", "merges": [], "vocab": {{{}}}}}
-}}
-)";
+  Json vocabulary;
+  for (int byte = 0; byte < 256; ++byte) vocabulary[spell_byte(byte)] = byte;
+  const Json byte_level{
+      {"type", "ByteLevel"}, {"add_prefix_space", false}, {"trim_offsets", false}, {"use_regex", false}};
+  const Json tokenizer{
+      {"version", "1.0"},
+      {"added_tokens", Json::array()},
+      {"pre_tokenizer", byte_level},
+      {"decoder", byte_level},
+      {"model", {{"type", "BPE"}, {"merges", Json::array()}, {"vocab", vocabulary}}}};
   // GPT-2's own tokenizer class would add <|endoftext|> as a 257th token.
-  constexpr std::string_view kConfig = R"({
-  "tokenizer_class": "PreTrainedTokenizerFast",
-  "clean_up_tokenization_spaces": false,
-  "model_input_names": ["input_ids", "attention_mask"]
-}
-)";
-  return {.contents = {
-              {"tokenizer.json", fmt::format(kPipeline, symbols)}, {"tokenizer_config.json", std::string(kConfig)}}};
+  const Json config{{"tokenizer_class", "PreTrainedTokenizerFast"},
+                    {"clean_up_tokenization_spaces", false},
+                    {"model_input_names", Json::array({"input_ids", "attention_mask"})}};
+  return {.contents = {{"tokenizer.json", tokenizer.dump(2) + '\n'}, {"tokenizer_config.json", config.dump(2) + '\n'}}};
 }
 
 Tokenizer parse_tokenizer(const TokenizerFiles& files) { return Tokenizer(VocabularyParser(files).parse()); }

@@ -12,7 +12,7 @@
 
 namespace pullback::apps {
 
-/// It names special tokens too, and travels with the tokenizer's files.
+/// This file also names special tokens, so it is read and copied along with the tokenizer's files.
 inline constexpr std::string_view kGenerationConfigFileName = "generation_config.json";
 
 /// `python/pullback/_cli/hub.py` fetches each of these.
@@ -20,7 +20,8 @@ inline constexpr auto kTokenizerFileNames = std::to_array<std::string_view>(
     {"tokenizer.json", "vocab.json", "merges.txt", "tokenizer_config.json", "special_tokens_map.json",
      "added_tokens.json", "chat_template.jinja", kGenerationConfigFileName});
 
-/// Kept as text, so that a fine-tuned model hands on its tokenizer with the parts that only `transformers` reads.
+/// The files are kept as text, so that a fine-tuned model gets them whole, with the parts that only `transformers`
+/// reads.
 struct TokenizerFiles {
   /// Where they came from, for error messages.
   std::filesystem::path folder;

@@ -5,7 +5,7 @@
 
 #include <memory>
 
-#include "pullback/base/error.h"
+#include "pullback/pullback.h"
 
 namespace pullback::apps {
 namespace {

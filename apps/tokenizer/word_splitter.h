@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "pullback/base/function_ref.h"
+#include "pullback/pullback.h"
 
 namespace pullback::apps {
 

@@ -8,9 +8,9 @@ namespace pullback::apps {
 /// The signal that asks ranks to stop, which mpirun passes on without ending them.
 inline constexpr int kStopRequest = SIGUSR1;
 
-/// While one lives, that, SIGINT, SIGTERM and SIGHUP are noted instead of ending the process. One that comes a second
-/// or more after the first does end it; sooner, it is taken for the same request, which `timeout` for one delivers
-/// twice. SIGHUP stays ignored if it is, as under `nohup`.
+/// While a guard exists, `kStopRequest`, SIGINT, SIGTERM and SIGHUP are recorded and do not end the process. A second
+/// signal does end it, if it comes a second or more after the first. One that comes sooner counts as the same request,
+/// because programs such as `timeout` deliver their signal twice. If SIGHUP was ignored, as under `nohup`, it stays so.
 class InterruptGuard {
  public:
   InterruptGuard();

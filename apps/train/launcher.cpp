@@ -8,8 +8,8 @@
 #include <thread>
 
 #include "apps/report/console.h"
+#include "apps/run/settings.h"
 #include "apps/train/interrupt.h"
-#include "apps/train/settings.h"
 #include "pullback/pullback.h"
 
 namespace pullback::apps {
@@ -22,7 +22,7 @@ int run_ranks(int64_t ranks, std::span<char*> arguments) {
   const pid_t launcher = ::fork();
   check(launcher >= 0, "cannot start the ranks: {}", std::strerror(errno));
   if (launcher == 0) {
-    // mpirun gives each rank a terminal, also if its own output goes to a file.
+    // mpirun gives each rank a terminal, even if its own output goes to a file, where a progress bar is unwanted.
     if (!terminal_width()) ::setenv("TERM", "dumb", 1);
     ::setsid();
     ::dup2(::open("/dev/null", O_RDONLY), STDIN_FILENO);

@@ -1,11 +1,11 @@
-// How a run is spread over ranks. None of it changes what is computed, so a run may resume under another.
+// How a run is spread over ranks. These choices do not change what is computed, so they may differ on --resume.
 #pragma once
 
 #include <filesystem>
 #include <string>
 
-#include "apps/gpt2/config.h"
-#include "apps/train/settings.h"
+#include "apps/models/gpt2/config.h"
+#include "apps/run/settings.h"
 #include "pullback/pullback.h"
 
 namespace pullback::apps {
@@ -23,17 +23,17 @@ struct Parallelism {
 
   int64_t ranks() const { return int64_t{data} * tensor * pipeline; }
 
-  /// What asks for it again, with a space before each flag.
+  /// The flags that ask for this parallelism, each with a space before it.
   std::string flags() const;
 
   /// The schedule with which the run starts.
   pipelining::Schedule first_schedule(const TrainSettings& settings) const;
 
-  /// Throws if the model or the batch cannot be cut so.
+  /// Throws if the model or the batch cannot be divided among the ranks in this way.
   void check_fits(const Gpt2Config& config, const TrainSettings& settings) const;
 };
 
-/// The rank that owns the run's folder and the terminal.
-inline bool is_lead() { return distributed::Group::world().rank() == 0; }
+/// Rank 0 is the main rank: it alone writes to the run's folder and to the terminal.
+inline bool is_main_rank() { return distributed::Group::world().rank() == 0; }
 
 }  // namespace pullback::apps

@@ -4,19 +4,19 @@
 #include <chrono>
 #include <cmath>
 
-#include "apps/gpt2/model_folder.h"
+#include "apps/models/gpt2/model_folder.h"
 
 namespace pullback::apps {
 namespace {
 
-/// By then, compiling and first allocations are over.
+/// The automatic schedule is tuned on a measured step. The first steps would mislead it, as they compile and allocate.
 constexpr int64_t kUpdatesBeforeTuning = 3;
 
 /// Decay would pull the gains of layer norms towards 0, so only matrices get it.
-optim::AdamW make_optimizer(const ModelShare& share, double weight_decay) {
+optim::AdamW make_optimizer(const ModelPartition& partition, double weight_decay) {
   constexpr double kBeta2 = 0.99;
-  optim::AdamW optimizer(share.parameters(true), {.beta2 = kBeta2, .weight_decay = weight_decay});
-  optimizer.add_group(share.parameters(false), {.beta2 = kBeta2, .weight_decay = 0});
+  optim::AdamW optimizer(partition.parameters(true), {.beta2 = kBeta2, .weight_decay = weight_decay});
+  optimizer.add_group(partition.parameters(false), {.beta2 = kBeta2, .weight_decay = 0});
   return optimizer;
 }
 
@@ -29,7 +29,7 @@ double finite_value(const Tensor& scalar, std::string_view what) {
 }  // namespace
 
 void seed_step(int64_t seed, int64_t step, int stream) {
-  // A seed is below 2^50.
+  // --seed is below 2^50, which leaves the higher bits for the stream.
   default_generator().set_state({.seed = static_cast<uint64_t>(seed) | static_cast<uint64_t>(stream) << 50,
                                  .offset = static_cast<uint64_t>(step) << 32});
 }
@@ -41,40 +41,43 @@ Trainer::Trainer(Gpt2& model, const Corpus& corpus, const TrainSettings& setting
       settings_(settings),
       parallelism_(parallelism),
       first_schedule_(parallelism.first_schedule(settings)),
-      share_(model, parallelism, first_schedule_),
-      optimizer_(make_optimizer(share_, settings.weight_decay)),
-      pipeline_(first_schedule_, own_stages(), share_.mesh()["pipeline"].group()) {
+      partition_(model, parallelism, first_schedule_),
+      optimizer_(make_optimizer(partition_, settings.weight_decay)),
+      pipeline_(first_schedule_, local_stages(), partition_.mesh()["pipeline"].group()) {
   if (mode.bf16) autocast_ = DType::bfloat16;
   if (mode.compile) compiler_.emplace(CompileOptions{.fullgraph = true});
 }
 
-std::vector<pipelining::Stage> Trainer::own_stages() {
+std::vector<pipelining::Stage> Trainer::local_stages() {
   std::vector<pipelining::Stage> stages;
   for (int stage = 0; stage < first_schedule_.stages; ++stage) {
-    if (first_schedule_.rank_of(stage) != share_.mesh()["pipeline"].coordinate(0)) continue;
+    if (first_schedule_.rank_of(stage) != partition_.mesh()["pipeline"].coordinate(0)) continue;
     stages.push_back(
         {stage, [this, stage](TensorList inputs, int microbatch) { return forward(stage, inputs, microbatch); }});
   }
-  // With one pass in a step there is nothing to hold back, and gradients can travel while it goes on.
-  if (first_schedule_.stages * first_schedule_.microbatches > 1) stages[0].syncs = share_.syncs();
+  // The executor delays the reduction of gradients until a step's last backward pass. If the step has only one pass,
+  // the executor is left out of it, so that the reduction overlaps with that pass.
+  if (first_schedule_.stages * first_schedule_.microbatches > 1) stages[0].syncs = partition_.syncs();
   return stages;
 }
 
-// The rows are dealt to every microbatch of every replica. Averaging over replicas then makes a sum of their shares.
+// The batch's rows are divided among all microbatches of all replicas, and each piece's loss is weighted by its share
+// of the rows. The weight is also multiplied by the number of replicas, because their gradients are averaged and not
+// summed.
 Tensors Trainer::forward(int stage, TensorList inputs, int microbatch) const {
   const int64_t rows = batch_.inputs.size(0), pieces = int64_t{parallelism_.data} * first_schedule_.microbatches;
-  const int64_t piece = int64_t{share_.mesh()["data"].coordinate(0)} * first_schedule_.microbatches + microbatch;
+  const int64_t piece = int64_t{partition_.mesh()["data"].coordinate(0)} * first_schedule_.microbatches + microbatch;
   const int64_t first = rows * piece / pieces, count = rows * (piece + 1) / pieces - first;
   // The last held-out batch may leave a piece empty, which still has to take part.
-  const auto own_rows = [&](const Tensor& all) { return all.narrow(0, first, std::max<int64_t>(count, 1)); };
+  const auto local_rows = [&](const Tensor& all) { return all.narrow(0, first, std::max<int64_t>(count, 1)); };
   const double weight = static_cast<double>(count * parallelism_.data) /
                         static_cast<double>(rows * (is_grad_enabled() ? settings_.accumulate : 1));
   Tensor x;
   const auto pass = [&] {
     const Autocast precision(autocast_);
-    x = share_.forward(stage, stage == 0 ? own_rows(batch_.inputs) : inputs[0]);
+    x = partition_.forward(stage, stage == 0 ? local_rows(batch_.inputs) : inputs[0]);
     if (stage == first_schedule_.stages - 1)
-      x = cross_entropy(x.flatten(0, 1), own_rows(batch_.targets).flatten()) * weight;
+      x = cross_entropy(x.flatten(0, 1), local_rows(batch_.targets).flatten()) * weight;
   };
   if (compiler_ && is_grad_enabled()) {
     compiler_->run(pass);
@@ -109,7 +112,7 @@ UpdateRecord Trainer::update(int64_t step) {
     record.loss += total_of(pipeline_.step(false), "loss");
   }
   record.gradient_norm =
-      finite_value(share_.finish_gradients(settings_.clip > 0 ? settings_.clip : INFINITY), "gradient");
+      finite_value(partition_.finish_gradients(settings_.clip > 0 ? settings_.clip : INFINITY), "gradient");
   optimizer_.set_lr(record.learning_rate);
   optimizer_.step();
   optimizer_.zero_grad();
@@ -133,9 +136,9 @@ std::optional<double> Trainer::validate(int64_t batches, FunctionRef<bool()> can
   return total / starts.size();
 }
 
-StateDict Trainer::sound_weights() {
+StateDict Trainer::verified_weights() {
   validate(1, [] { return false; });
-  StateDict weights = share_.gather_weights();
+  StateDict weights = partition_.gather_weights();
   const std::string name = distributed::broadcast_bytes(find_non_finite(weights).value_or(""), 0);
   check<Diverged>(name.empty(), "{} became NaN or infinite", name);
   return weights;

@@ -6,7 +6,7 @@
 
 #include "apps/report/loss_curve.h"
 #include "apps/report/progress.h"
-#include "apps/train/checkpoint.h"
+#include "apps/run/checkpoint.h"
 #include "apps/train/interrupt.h"
 
 namespace pullback::apps {
@@ -26,7 +26,7 @@ class TrainingLoop {
   RunOutcome run() {
     std::vector<StepRecord> records = records_so_far();
     std::optional<double> validation_loss = records.empty() ? std::nullopt : records.back().validation_loss;
-    if (is_lead()) log_.emplace(folder_.log_file(), std::move(records));
+    if (is_main_rank()) log_.emplace(folder_.log_file(), std::move(records));
     while (step_ < settings_.steps && !interrupted()) {
       ++step_;
       const UpdateRecord update = trainer_.update(step_);
@@ -57,7 +57,7 @@ class TrainingLoop {
   }
   bool is_multiple(int64_t period) const { return period > 0 && step_ % period == 0; }
 
-  /// The log up to this step, with its validation added if that has not run yet or was interrupted.
+  /// Reads the log up to the current step. If that step's validation is due but has not finished, it runs now.
   std::vector<StepRecord> records_so_far() {
     std::vector<StepRecord> records = read_step_log(folder_.log_file(), step_);
     if (records.empty() || records.back().step != step_) records.push_back({.step = step_});
@@ -70,7 +70,7 @@ class TrainingLoop {
   std::optional<double> validate_if_due() {
     const bool is_last = step_ == settings_.steps;
     if (!is_last && !(step_ == 0 ? pretrained_ : is_multiple(settings_.eval_every))) return std::nullopt;
-    // The first and the last are what runs are judged by, so they may read as much text as training does.
+    // Runs are compared by their first and last validations, so those two may read as many batches as there are steps.
     const int64_t batches = std::max(settings_.eval_batches, is_last || step_ == 0 ? settings_.steps : 0);
     const auto loss = trainer_.validate(batches, [&] { return interrupted(); });
     if (loss && !is_last)
@@ -80,7 +80,7 @@ class TrainingLoop {
 
   void save() {
     if (saved_ != step_) {
-      const StateDict weights = trainer_.sound_weights();
+      const StateDict weights = trainer_.verified_weights();
       const auto optimizer = step_ < settings_.steps ? std::optional(trainer_.optimizer_state()) : std::nullopt;
       if (log_) {
         log_->sync();
@@ -102,7 +102,7 @@ class TrainingLoop {
   Progress progress_;
   InterruptGuard interrupts_;
   int signal_ = 0;
-  std::optional<StepLog> log_;  ///< Only the lead writes.
+  std::optional<StepLog> log_;  ///< Only the main rank writes.
 };
 
 }  // namespace

@@ -4,15 +4,15 @@
 #include <cstdint>
 #include <optional>
 
-#include "apps/train/run_folder.h"
+#include "apps/run/run_folder.h"
 #include "apps/train/trainer.h"
 
 namespace pullback::apps {
 
 struct RunOutcome {
   int64_t step;
-  int signal;                             ///< What stopped the run early, or 0.
-  std::optional<double> validation_loss;  ///< Present if nothing did.
+  int signal;                             ///< The signal that stopped the run early, or 0.
+  std::optional<double> validation_loss;  ///< Present if the run is complete.
 };
 
 struct RunStart {

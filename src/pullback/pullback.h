@@ -34,6 +34,8 @@
 #include "pullback/io/file.h"
 #include "pullback/io/print.h"
 #include "pullback/io/safetensors.h"
+#include "pullback/io/svg.h"
+#include "pullback/io/text.h"
 #include "pullback/nn/clip_grad.h"
 #include "pullback/nn/convolution.h"
 #include "pullback/nn/init.h"

@@ -1,8 +1,7 @@
 // The readers of a model folder's text files, on damaged input.
-#include "apps/gpt2/config.h"
-#include "apps/text/text_file.h"
-#include "apps/text/utf8.h"
+#include "apps/models/gpt2/config.h"
 #include "apps/tokenizer/tokenizer_files.h"
+#include "pullback/pullback.h"
 #include "support/fuzz.h"
 
 namespace pullback::apps {
@@ -12,7 +11,7 @@ void fuzz_each_tokenizer_file(const TokenizerFiles& sound) {
   for (const auto& file : sound.contents) {
     test::fuzz(file.second, [&](const std::string& bytes) {
       TokenizerFiles files = sound;
-      files.contents[file.first] = decode_text(bytes, file.first);
+      files.contents[file.first] = io::decode_text(bytes, file.first);
       const Tokenizer tokenizer = parse_tokenizer(files);
       for (const Token token : tokenizer.encode("abab b<end>a")) EXPECT_TRUE(token >= 0 && token < tokenizer.size());
     });
@@ -50,14 +49,6 @@ TEST(Config, KeepsTheEndTokenThatAnAbsentKeyStandsFor) {
   EXPECT_EQ(rewritten("{}").end_tokens, std::vector<Token>{50256});
   EXPECT_EQ(rewritten("{}").start_token, 50256);
   EXPECT_TRUE(rewritten(R"({"eos_token_id": null})").end_tokens.empty());
-}
-
-TEST(Fuzz, TextEncodings) {
-  using namespace std::string_literals;
-  for (const std::string& sample : {"\xEF\xBB\xBFZo\xC3\xAB\r\n"s, "\xFF\xFEZ\0=\xD8P\xDF\r\0\n\0"s, "\0Z\0o\0 \0\n"s,
-                                    "\xFF\xFE\0\0Z\0\0\0P\xF3\1\0"s}) {
-    test::fuzz(sample, [](const std::string& bytes) { EXPECT_TRUE(is_utf8(decode_text(bytes, "text"))); });
-  }
 }
 
 }  // namespace

@@ -17,10 +17,6 @@ TEST(Progress, ShowsLossSpeedAndTimeLeft) {
   for (int columns = 1; columns < 200; ++columns) EXPECT_LT(std::ssize(format_progress(status, columns)), columns);
 }
 
-TEST(Console, PrintableTextHoldsNoControlCodes) {
-  EXPECT_EQ(printable("a\t\x1B[2J\u009Bé\xFF\n"), "a\t\uFFFD[2J\uFFFDé\uFFFD\n");
-}
-
 TEST(StepLog, ResumesWithoutLaterOrTornLines) {
   const ScratchFolder folder;
   {
@@ -29,8 +25,8 @@ TEST(StepLog, ResumesWithoutLaterOrTornLines) {
     io::File(folder / "log", io::File::Mode::append).write(R"({"step": 1)");
   }
   const StepLog resumed(folder / "log", read_step_log(folder / "log", 1));
-  EXPECT_EQ(io::read_file(folder / "log"), R"({"step": 0, "validation_loss": 4.25}
-{"step": 1, "loss": 2.5, "lr": 0.125, "grad_norm": 1, "tokens_per_second": 100.0}
+  EXPECT_EQ(io::read_file(folder / "log"), R"({"step":0,"validation_loss":4.25}
+{"step":1,"loss":2.5,"lr":0.125,"grad_norm":1.0,"tokens_per_second":100.0}
 )");
 }
 

@@ -5,7 +5,7 @@
 #include <array>
 #include <cmath>
 
-#include "pullback/base/error.h"
+#include "pullback/pullback.h"
 
 namespace pullback::apps {
 namespace {

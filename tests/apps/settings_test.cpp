@@ -1,8 +1,8 @@
-#include "apps/train/settings.h"
+#include "apps/run/settings.h"
 
 #include <gtest/gtest.h>
 
-#include "pullback/base/error.h"
+#include "pullback/pullback.h"
 #include "support/error_message.h"
 
 namespace pullback::apps {

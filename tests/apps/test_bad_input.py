@@ -13,10 +13,15 @@ from cli_support import TINY, edit_json, refuse, succeed, weights_of
         (b"", "is empty"),
         (b"\xef\xbb\xbf\r\n", "is empty but for white space"),
         (b"too short", "--context 16 needs at least 17"),
-        ("one\ncafé\n".encode("latin-1") * 50, "not UTF-8: line 2"),
-        (b"\x7fELF" + bytes(100), "not plain text"),
+        (
+            "one\ncafé\n".encode("latin-1") * 50,
+            "at line 2, column 4, the byte 0xe9 starts no valid character; name its encoding with --encoding",
+        ),
+        ("one\n".encode("utf-16-le") * 50, "UTF-16 without a byte-order mark do; name its encoding with --encoding"),
+        ("one\n".encode("utf-16")[:-1], "middle of a character; its byte-order mark names that encoding"),
+        (b"\x7fELF" + bytes(100), "at line 1, column 5, it holds a NUL"),
     ],
-    ids=["missing", "empty", "blank", "short", "latin-1", "binary"],
+    ids=["missing", "empty", "blank", "short", "latin-1", "unmarked-utf-16", "cut-utf-16", "binary"],
 )
 def test_bad_text(tmp_path, contents, cause):
     if contents is not None:
@@ -37,6 +42,8 @@ def test_bad_text(tmp_path, contents, cause):
         (("--steps", 5, "--warmup", 6), "at most --steps"),
         (("--resume", "--overwrite"), "excludes"),
         (("--out", ""), "the path is empty"),
+        (("--encoding", "klingon"), "--encoding: 'klingon' is not an encoding"),
+        (("--encoding", ""), "--encoding"),
         (("--epochs", 3), "--epochs"),
     ],
 )
@@ -60,6 +67,11 @@ def test_runs_that_cannot_start(text, tmp_path, flags, cause):
     assert not any(tmp_path.iterdir())
 
 
+def test_an_encoding_needs_a_text(tmp_path):
+    assert "--text" in refuse("train", "--encoding", "cp1252", status=2, cwd=tmp_path)
+    assert not any(tmp_path.iterdir())
+
+
 def test_nothing_to_resume_or_sample(tmp_path):
     assert "no run to resume" in refuse("train", "--resume", "--out", tmp_path)
     assert "no run to resume" in refuse("train", "--resume", "--threads", 1, "--out", tmp_path / "typo")
@@ -80,6 +92,7 @@ def test_a_failed_run_does_not_hide_the_latest_model(text, tmp_path):
         (("--tokens", 1.5), 2, "whole number"),
         (("--tokens", "3x"), 2, "whole number"),
         (("--logits", 3), 2, "--json"),
+        (("--encoding", "cp1252"), 2, "--prompt-file"),
         (("./extra",), 2, "not expected: ./extra"),
         (("--prompt", b"\xff"), 1, "not valid UTF-8"),
     ],
@@ -115,6 +128,12 @@ def test_truncated_or_missing_file(model, text, tmp_path, name):
     assert name in refuse("train", "--init", model, "--text", text, "--out", tmp_path / "out")
     (model / name).unlink()
     assert name in refuse("generate", model)
+
+
+def test_a_config_that_is_not_text(model):
+    (model / "config.json").write_text("{}", "utf-16-le")
+    error = refuse("generate", model)
+    assert "config.json is not UTF-8 text: at line 1, column 2" in error and error.endswith("save it as UTF-8")
 
 
 def test_weights_that_are_not_weights(model):

@@ -175,6 +175,17 @@ def test_the_text_may_move(stopped, text, tmp_path):
     assert "resuming" in succeed("train", "--resume", "--text", moved, "--save-every", 0, "--out", stopped)
 
 
+def test_the_encoding_is_kept_until_another_is_named(text, tmp_path):
+    wide, out = tmp_path / "wide.txt", tmp_path / "run"
+    wide.write_text(text.read_text("utf-8"), "utf-16-be")
+    succeed("train", "--text", wide, "--encoding", "utf-16be", *TINY, "--steps", 1, "--out", out)
+    resume = ("train", "--resume", "--out", out)
+    succeed(*resume, "--data-parallel", 2)
+    assert "--encoding" in refuse(*resume, "--text", text)
+    succeed(*resume, "--text", text, "--encoding", "utf-8")
+    succeed(*resume)
+
+
 def test_refuses_later_versions_and_damaged_state(stopped):
     resume = ("train", "--resume", "--out", stopped)
     (optimizer,) = stopped.glob("optimizer-*")
@@ -183,8 +194,8 @@ def test_refuses_later_versions_and_damaged_state(stopped):
     weights = weights_of(stopped).replace(b'"pullback_checkpoint":"2"', b'"pullback_checkpoint":"3"')
     (stopped / "model.safetensors").write_bytes(weights)
     assert "checkpoint of version 3" in refuse(*resume)
-    edit_json(stopped / "run.json", pullback_run=3)
-    assert "reads only versions 1 to 2" in refuse(*resume)
+    edit_json(stopped / "run.json", pullback_run=4)
+    assert "reads only versions 1 to 3" in refuse(*resume)
 
 
 def test_refuses_a_folder_in_use(flags, tmp_path):

@@ -71,15 +71,48 @@ def test_never_trains_on_the_held_out_part(tmp_path):
     assert weights_of(tmp_path / "first") == weights_of(tmp_path / "second")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
-def test_windows_text_in_two_files_trains_like_its_clean_form(text, tmp_path, encoding):
+@pytest.mark.parametrize(
+    ("encoding", "flag"),
+    [
+        ("utf-8-sig", None),
+        ("utf-16", None),
+        ("utf-32", None),
+        ("utf-16", "cp1252"),
+        ("utf-16-le", "utf-16le"),
+        ("utf-16-be", "UTF-16BE"),
+    ],
+)
+def test_windows_text_in_two_files_trains_like_its_clean_form(text, tmp_path, encoding, flag):
     clean = text.read_text(encoding="utf-8")
     files = [tmp_path / "a.txt", tmp_path / "b.txt"]
     for file, part in zip(files, (clean[:1000], clean[1000:]), strict=True):
         file.write_text(part, encoding=encoding, newline="\r\n")
     succeed("train", "--text", text, *TINY, "--steps", 3, "--out", tmp_path / "clean")
-    succeed("train", "--text", *files, *TINY, "--steps", 3, "--out", tmp_path / "windows")
+    succeed(
+        "train",
+        "--text",
+        *files,
+        *(("--encoding", flag) if flag else ()),
+        *TINY,
+        "--steps",
+        3,
+        "--out",
+        tmp_path / "windows",
+    )
     assert weights_of(tmp_path / "windows") == weights_of(tmp_path / "clean")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "line"), [("windows-1252", "“Café” costs 3 €.\n"), ("shift_jis", "吾輩は猫である。\n")]
+)
+def test_a_named_encoding_trains_and_prompts_like_utf_8(tmp_path, encoding, line):
+    for name in ("utf-8", encoding):
+        file = tmp_path / f"{name}.txt"
+        file.write_text(line * 20, name)
+        succeed("train", "--text", file, "--encoding", name, *TINY, "--steps", 3, "--out", tmp_path / name)
+        prompt = ("--prompt-file", file, "--encoding", name)
+        assert succeed("generate", tmp_path / name, *prompt, "--tokens", 0) == line * 20 + "\n"
+    assert weights_of(tmp_path / encoding) == weights_of(tmp_path / "utf-8")
 
 
 def test_prints_its_version():

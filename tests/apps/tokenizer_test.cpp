@@ -2,7 +2,7 @@
 
 #include "apps/tokenizer/tokenizer_files.h"
 #include "apps/tokenizer/word_splitter.h"
-#include "pullback/base/error.h"
+#include "pullback/pullback.h"
 #include "support/error_message.h"
 
 namespace pullback::apps {

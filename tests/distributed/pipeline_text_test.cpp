@@ -52,9 +52,8 @@ TEST(ScheduleCsv, ReadsFilesAsSpreadsheetsSaveThem) {
   const std::string clean = "0F0,0B0\n1F0,1I0,1W0\n";
   for (const std::string& text : std::vector<std::string>{
            clean, "\xEF\xBB\xBF" + clean, "\xFF\xFE" + as_utf16(clean, false), "\xFE\xFF" + as_utf16(clean, true),
-           as_utf16(clean, false), as_utf16(clean, true), "0F0,,,0B0\r\n,1F0,1I0,1W0\r\n,,,\r\n\r\n",
-           "0F0,0B0\r1F0,1I0,1W0", "sep=;\n0F0;0B0;\n1F0;1I0;1W0", "0f0\t0b0\n\n1f0\t1i0\t1w0",
-           "\"0F0\",\"0B0\",\"\"\n 1F0 , 1I0\xC2\xA0, '1W0'"}) {
+           "0F0,,,0B0\r\n,1F0,1I0,1W0\r\n,,,\r\n\r\n", "0F0,0B0\r1F0,1I0,1W0", "sep=;\n0F0;0B0;\n1F0;1I0;1W0",
+           "0f0\t0b0\n\n1f0\t1i0\t1w0", "\"0F0\",\"0B0\",\"\"\n 1F0 , 1I0\xC2\xA0, '1W0'"}) {
     EXPECT_EQ(to_csv(schedule_from_csv(text)), clean) << text;
   }
 }
@@ -65,6 +64,13 @@ TEST(ScheduleCsv, NamesTheRowAndColumnOfABadCell) {
         fmt::format("0F0\r\n\r\n,{}", cell), fmt::format("row 3, column 2: '{}' is not an action", cell)));
   }
   EXPECT_TRUE(csv_is_refused(",,\n", "has no actions"));
+}
+
+TEST(ScheduleCsv, NamesThePlaceOfBytesThatAreNotText) {
+  EXPECT_TRUE(csv_is_refused(as_utf16("0F0", false), "at line 1, column 2, it holds a NUL"));
+  EXPECT_TRUE(
+      csv_is_refused("0F0\n1F0\xA0", "line 2, column 4, the byte 0xa0 starts no valid character; save it as UTF-8"));
+  EXPECT_TRUE(csv_is_refused("0é0", "'0é0' is not an action"));
 }
 
 TEST(ScheduleCsv, StatesItsLimits) {
@@ -78,7 +84,7 @@ TEST(ScheduleCsv, StatesItsLimits) {
 
 TEST(TimelinePictures, SvgEscapesItsTitleAndExplainsOnlyThePassesThatOccur) {
   const std::string svg = to_svg({{{{0, Pass::forward, 0}, 5, 5}}}, "a<b & c\x01");
-  EXPECT_NE(svg.find("<title>a&lt;b &amp; c </title>"), std::string::npos);
+  EXPECT_NE(svg.find("<title>a&lt;b &amp; c\uFFFD</title>"), std::string::npos);
   EXPECT_NE(svg.find(">forward<"), std::string::npos);
   EXPECT_EQ(svg.find(">backward<"), std::string::npos);
   EXPECT_EQ(svg.find("nan"), std::string::npos);
@@ -88,7 +94,7 @@ TEST(TimelinePictures, SvgEscapesItsTitleAndExplainsOnlyThePassesThatOccur) {
 TEST(TimelinePictures, PerfettoCountsMicrosecondsFromTheFirstPass) {
   const std::string json =
       to_perfetto({{{{0, Pass::forward, 0}, 100, 100.5}}, {{{1, Pass::input_half, 2}, 100.5, 100.75}}});
-  EXPECT_NE(json.find(R"("name":"1I2","cat":"input half","ph":"X","pid":1,"tid":2,"ts":500000.000,"dur":250000.000)"),
+  EXPECT_NE(json.find(R"("cat":"input half","dur":250000.0,"name":"1I2","ph":"X","pid":1,"tid":2,"ts":500000.0)"),
             std::string::npos);
 }
 

@@ -25,16 +25,38 @@ def run_program(*args):
     return subprocess.run(command, check=True, capture_output=True, timeout=300).stdout.decode()
 
 
-@pytest.mark.parametrize("version", ["version-1", "version-2"])
-def test_a_stopped_run_ends_as_it_would_have(tmp_path, version):
-    folder = shutil.copytree(STORED.with_name(version) / "run", tmp_path / "run")
-    output = run_program("train", "--resume", "--out", folder, "--text", STORED / "run-text.txt")
+def assert_resumes_to_its_end(folder, *flags):
+    output = run_program("train", "--resume", "--out", folder, *flags)
     assert "no checkpoint" not in output
     log = [json.loads(line) for line in (folder / "log.jsonl").read_text().splitlines()]
     # Steps 6 to 12 of the same run when it was not stopped.
     losses = [5.08789404, 5.01698918, 4.96720921, 4.92405089, 4.89175785, 4.87153793, 4.85649314]
     assert [record["loss"] for record in log[5:]] == pytest.approx(losses, abs=1e-4)
     assert log[-1]["validation_loss"] == pytest.approx(4.856217, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("version", "encoding"), [("version-1", "utf-8"), ("version-2", "utf-8"), ("version-3", "cp1252")]
+)
+def test_a_stopped_run_ends_as_it_would_have(tmp_path, version, encoding):
+    """Only the run.json of version 3 names an encoding, which the resumed run must take from there."""
+    folder = shutil.copytree(STORED.with_name(version) / "run", tmp_path / "run")
+    (tmp_path / "text.txt").write_text((STORED / "run-text.txt").read_text("utf-8"), encoding)
+    assert_resumes_to_its_end(folder, "--text", tmp_path / "text.txt")
+
+
+@pytest.mark.parametrize("version", ["version-1", "version-2"])
+def test_an_older_run_on_utf_16_without_a_mark_resumes_once_it_is_told_the_encoding(tmp_path, version):
+    """Pullback guessed this encoding when it wrote these versions, so their run.json does not name it."""
+    folder = shutil.copytree(STORED.with_name(version) / "run", tmp_path / "run")
+    (tmp_path / "text.txt").write_text((STORED / "run-text.txt").read_text("utf-8"), "utf-16-le")
+    record = json.loads((folder / "run.json").read_text())
+    (folder / "run.json").write_text(json.dumps(record | {"text": [str(tmp_path / "text.txt")]}))
+    with pytest.raises(subprocess.CalledProcessError) as refusal:
+        run_program("train", "--resume", "--out", folder)
+    assert b"--encoding" in refusal.value.stderr
+    assert_resumes_to_its_end(folder, "--encoding", "utf-16le")
+    assert json.loads((folder / "run.json").read_text())["encoding"] == "utf-16le"
 
 
 def test_the_weights_of_a_run_are_read_whole(tmp_path):

@@ -8,34 +8,10 @@
 #include "pullback/base/error.h"
 #include "pullback/distributed/pipelining/verify.h"
 #include "pullback/io/file.h"
+#include "pullback/io/text.h"
 
 namespace pullback::pipelining {
 namespace {
-
-/// Every valid cell is ASCII, so nothing more needs decoding: a no-break space becomes a blank, each line ending "\n",
-/// and whatever else is not printable "?".
-std::string to_ascii(std::string_view bytes) {
-  const bool big_endian = bytes.starts_with("\xFE\xFF") || bytes.starts_with('\0');
-  const bool wide = big_endian || bytes.starts_with("\xFF\xFE") || (bytes.size() > 1 && bytes[1] == '\0');
-  if (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
-  const auto byte = [&](size_t at) { return at < bytes.size() ? static_cast<uint8_t>(bytes[at]) : 0xFF; };
-
-  std::string text;
-  int previous = 0;
-  for (size_t at = 0; at < bytes.size(); at += wide ? 2 : 1) {
-    int unit = !wide ? byte(at) : big_endian ? byte(at) << 8 | byte(at + 1) : byte(at + 1) << 8 | byte(at);
-    if (!wide && unit == 0xC2 && byte(at + 1) == 0xA0) unit = byte(++at);
-    if (unit == 0xA0 || unit == 0xFEFF) {
-      text += ' ';
-    } else if (unit == '\r' || unit == '\n') {
-      if (unit == '\r' || previous != '\r') text += '\n';
-    } else {
-      text += unit == '\t' || (unit >= ' ' && unit <= '~') ? static_cast<char>(unit) : '?';
-    }
-    previous = unit;
-  }
-  return text;
-}
 
 /// Removes the text up to and with the first delimiter, and returns it without that.
 std::string_view take_until(std::string_view& text, std::string_view delimiters) {
@@ -44,11 +20,24 @@ std::string_view take_until(std::string_view& text, std::string_view delimiters)
   return taken;
 }
 
-/// No action holds a delimiter, so quotes have nothing to protect.
+/// Removes blanks and quotes from both ends of a cell. No action holds a delimiter, so quotes have nothing to protect.
 std::string_view without_padding(std::string_view cell) {
-  constexpr std::string_view kPadding = " \"'";
-  cell.remove_prefix(std::min(cell.find_first_not_of(kPadding), cell.size()));
-  return cell.substr(0, cell.find_last_not_of(kPadding) + 1);
+  for (size_t before = 0; before != cell.size();) {
+    before = cell.size();
+    for (const std::string_view padding : {" ", "\"", "'", "\u00A0", "\uFEFF"}) {
+      if (cell.starts_with(padding)) cell.remove_prefix(padding.size());
+      if (cell.ends_with(padding)) cell.remove_suffix(padding.size());
+    }
+  }
+  return cell;
+}
+
+std::string decode_csv(std::string_view bytes) {
+  try {
+    return io::decode_text(bytes, "the CSV");
+  } catch (const ValueError& error) {
+    fail<ValueError>("schedule: {}; save it as UTF-8", error.what());
+  }
 }
 
 /// Numbers too large for the type come out as its largest.
@@ -62,11 +51,11 @@ std::optional<uint32_t> parse_index(std::string_view digits) {
 Action parse_cell(std::string_view cell, int row, int column) {
   const auto refuse = [&](std::string_view complaint) {
     constexpr size_t kMostShown = 32;
-    fail<ValueError>("schedule: row {}, column {}: '{}{}' {}", row, column, cell.substr(0, kMostShown),
+    fail<ValueError>("schedule: row {}, column {}: '{}{}' {}", row, column, io::printable(cell.substr(0, kMostShown)),
                      cell.size() > kMostShown ? "..." : "", complaint);
   };
   const size_t letter = std::min(cell.find_first_not_of("0123456789"), cell.size() - 1);
-  const size_t pass = detail::kPassLetters.find(static_cast<char>(std::toupper(cell[letter])));
+  const size_t pass = detail::kPassLetters.find(static_cast<char>(std::toupper(static_cast<uint8_t>(cell[letter]))));
   const auto stage = parse_index(cell.substr(0, letter));
   const auto microbatch = parse_index(cell.substr(letter + 1));
   if (!stage || !microbatch || pass == std::string_view::npos) {
@@ -84,8 +73,8 @@ Action parse_cell(std::string_view cell, int row, int column) {
 Schedule schedule_from_csv(std::string_view text) {
   check<ValueError>(
       text.size() <= kMostCsvBytes, "schedule: the CSV is longer than the limit of {} MiB", kMostCsvBytes >> 20);
-  const std::string ascii = to_ascii(text);
-  std::string_view rest = ascii;
+  const std::string decoded = decode_csv(text);
+  std::string_view rest = decoded;
   Schedule schedule;
   for (int row = 1; !rest.empty(); ++row) {
     std::string_view line = take_until(rest, "\n");
@@ -109,15 +98,7 @@ Schedule schedule_from_csv(std::string_view text) {
 }
 
 Schedule load_schedule(const std::filesystem::path& path) {
-  io::File file(path, io::File::Mode::read);
-  std::string text;
-  std::string block(1 << 16, '\0');
-  // Stops just past the limit, as a pipe need not end.
-  while (text.size() <= kMostCsvBytes) {
-    const size_t count = file.read(std::as_writable_bytes(std::span(block)));
-    text.append(block, 0, count);
-    if (count < block.size()) break;
-  }
+  const std::string text = io::read_file(path, kMostCsvBytes);
   try {
     return schedule_from_csv(text);
   } catch (const ValueError& error) {

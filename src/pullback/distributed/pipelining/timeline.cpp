@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <nlohmann/json.hpp>
 
 #include "pullback/base/error.h"
+#include "pullback/io/svg.h"
 
 namespace pullback::pipelining {
 namespace {
@@ -16,6 +18,7 @@ constexpr int kPlotRight = 1076;
 constexpr int kPlotTop = 68;
 constexpr int kMostRows = 64;
 constexpr std::string_view kIdleColour = "#eceef1";
+constexpr std::string_view kTextColour = "#222";
 
 struct PassStyle {
   std::string_view name;
@@ -50,27 +53,6 @@ TimeSpan span_of(const Timeline& timeline) {
   return {first <= last ? first : 0, std::isnormal(last - first) ? last - first : 1};
 }
 
-std::string xml_text(std::string_view text) {
-  std::string escaped;
-  for (const char c : text) {
-    switch (c) {
-      case '&': escaped += "&amp;"; break;
-      case '<': escaped += "&lt;"; break;
-      case '>': escaped += "&gt;"; break;
-      default: escaped += static_cast<uint8_t>(c) < ' ' ? ' ' : c;
-    }
-  }
-  return escaped;
-}
-
-std::string svg_box(double x, double y, double width, double height, std::string_view colour) {
-  return fmt::format("<rect x='{:.1f}' y='{:g}' width='{:.1f}' height='{:g}' fill='{}'/>", x, y, width, height, colour);
-}
-
-std::string svg_text(double x, double y, std::string_view text, std::string_view more = "") {
-  return fmt::format("<text x='{:.1f}' y='{:g}'{}>{}</text>\n", x, y, more, text);
-}
-
 /// The rank's stages, in ascending order.
 std::vector<int> stages_in(const std::vector<TimedAction>& row) {
   std::vector<int> stages;
@@ -81,7 +63,7 @@ std::vector<int> stages_in(const std::vector<TimedAction>& row) {
   return stages;
 }
 
-std::string svg_legend(const Timeline& timeline) {
+void draw_legend(io::SvgPicture& picture, const Timeline& timeline) {
   std::array<bool, kPassStyles.size()> occurs{};
   bool shaded = false;
   for (const std::vector<TimedAction>& row : timeline) {
@@ -90,10 +72,10 @@ std::string svg_legend(const Timeline& timeline) {
       shaded |= timed.action.stage != row[0].action.stage;
     }
   }
-  std::string svg;
   double x = kPlotLeft;
   const auto add = [&](std::string_view name, std::string_view colour) {
-    svg += svg_box(x, kPlotTop - 26, 14, 14, colour) + svg_text(x + 20, kPlotTop - 15, name, " text-anchor='start'");
+    picture.add_rectangle(x, kPlotTop - 26, 14, 14, colour);
+    picture.add_text(x + 20, kPlotTop - 15, name, {{"text-anchor", "start"}});
     x += 44 + 6.5 * static_cast<double>(name.size());
   };
   for (size_t pass = 0; pass < occurs.size(); ++pass) {
@@ -102,15 +84,16 @@ std::string svg_legend(const Timeline& timeline) {
   add("idle", kIdleColour);
   const std::string_view note =
       shaded ? "numbers are microbatches; a rank's stages alternate dark and light" : "numbers are microbatches";
-  return svg + svg_text(kPlotRight, kPlotTop - 15, note, " text-anchor='end' fill='#666'");
+  picture.add_text(kPlotRight, kPlotTop - 15, note, {{"text-anchor", "end"}, {"fill", "#666"}});
 }
 
-std::string svg_row(const std::vector<TimedAction>& row, size_t rank, const TimeSpan& span, int top, int height) {
+void draw_row(io::SvgPicture& picture, const std::vector<TimedAction>& row, size_t rank, const TimeSpan& span, int top,
+              int height) {
   constexpr double kDigitWidth = 7.5;
   const double baseline = top + height / 2.0 + 4;
   const std::vector<int> stages = stages_in(row);
-  std::string svg = svg_box(kPlotLeft, top, kPlotRight - kPlotLeft, height, kIdleColour) +
-                    svg_text(kPlotLeft - 8, baseline, fmt::format("rank {}", rank), " text-anchor='end'");
+  picture.add_rectangle(kPlotLeft, top, kPlotRight - kPlotLeft, height, kIdleColour);
+  picture.add_text(kPlotLeft - 8, baseline, fmt::format("rank {}", rank), {{"text-anchor", "end"}});
   double drawn_to = 0;
   for (const auto& [action, start, end] : row) {
     const double right = span.pixel(end);
@@ -118,28 +101,23 @@ std::string svg_row(const std::vector<TimedAction>& row, size_t rank, const Time
     const double left = std::min(span.pixel(start), right - 1);
     const double width = right - left > 4 ? right - left - 1 : right - left;  // A seam, where there is room.
     const bool light = (std::ranges::lower_bound(stages, action.stage) - stages.begin()) % 2 == 1;
-    svg += svg_box(left, top, width, height, light ? style_of(action.pass).light : style_of(action.pass).dark);
+    picture.add_rectangle(left, top, width, height, light ? style_of(action.pass).light : style_of(action.pass).dark);
     const std::string label = std::to_string(action.microbatch);
     const bool fits = width >= kDigitWidth * static_cast<double>(label.size());
-    svg += fits ? svg_text(left + width / 2, baseline, label, light ? "" : " fill='#fff'") : "\n";
+    if (fits) picture.add_text(left + width / 2, baseline, label, {{"fill", light ? kTextColour : "#fff"}});
     drawn_to = right;
   }
-  return svg;
 }
 
-/// Its ticks are at multiples of 1, 2 or 5 times a power of ten.
-std::string svg_time_axis(const TimeSpan& span, int y) {
-  const double least = span.length / 16;
-  const double power = std::pow(10, std::floor(std::log10(least)));
-  const double gap = power * (least <= power ? 1 : least <= 2 * power ? 2 : least <= 5 * power ? 5 : 10);
-  std::string svg = svg_text((kPlotLeft + kPlotRight) / 2.0, y + 36, "time");
+void draw_time_axis(io::SvgPicture& picture, const TimeSpan& span, int y) {
+  picture.add_text((kPlotLeft + kPlotRight) / 2.0, y + 36, "time");
   std::string path = fmt::format("M{} {}H{}", kPlotLeft, y, kPlotRight);
-  for (int i = 0; i * gap <= span.length; ++i) {
-    const double x = span.pixel(span.start + i * gap);
+  for (const double time : io::axis_ticks(0, span.length, span.length / 16)) {
+    const double x = span.pixel(span.start + time);
     path += fmt::format("M{:.1f} {}v4", x, y);
-    svg += svg_text(x, y + 18, fmt::format("{:g}", i * gap));
+    picture.add_text(x, y + 18, fmt::format("{:g}", time));
   }
-  return svg + fmt::format("<path d='{}' stroke='#888'/>\n", path);
+  picture.add("path", {{"d", path}, {"stroke", "#888"}});
 }
 
 }  // namespace
@@ -151,38 +129,44 @@ std::string to_svg(const Timeline& timeline, std::string_view title) {
   const int rows = static_cast<int>(std::min<size_t>(timeline.size(), kMostRows));
   const int pitch = rows <= 16 ? 32 : 18;
   const int bottom = kPlotTop + rows * pitch;
-  std::string svg = fmt::format(
-      "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 {} {}' font-family='sans-serif' font-size='12' "
-      "text-anchor='middle' fill='#222'>\n<title>{}</title>\n<rect width='100%' height='100%' fill='white'/>\n",
-      kPictureWidth, bottom + 48, xml_text(title));
-  svg += svg_text(kPlotLeft, 26, xml_text(title), " text-anchor='start' font-size='16'") + svg_legend(timeline);
+  io::SvgPicture picture(
+      kPictureWidth, bottom + 48, title, {{"font-size", 12}, {"text-anchor", "middle"}, {"fill", kTextColour}});
+  picture.add_text(kPlotLeft, 26, title, {{"text-anchor", "start"}, {"font-size", 16}});
+  draw_legend(picture, timeline);
   for (int row = 0; row < rows; ++row) {
     const size_t rank = row * (timeline.size() - 1) / std::max(rows - 1, 1);
-    svg += svg_row(timeline[rank], rank, span, kPlotTop + row * pitch, pitch - 3);
+    draw_row(picture, timeline[rank], rank, span, kPlotTop + row * pitch, pitch - 3);
   }
-  return svg + svg_time_axis(span, bottom + 1) + "</svg>\n";
+  draw_time_axis(picture, span, bottom + 1);
+  return picture.document();
 }
 
 std::string to_perfetto(const Timeline& timeline) {
-  constexpr double kMicroseconds = 1e6;
+  using Json = nlohmann::json;
   const double origin = span_of(timeline).start;
-  // Rounding the ends, and not the lengths, keeps passes that touch from overlapping.
-  const auto stamp = [&](double time) { return std::round((time - origin) * kMicroseconds * 1000) / 1000; };
-  std::string json = R"({"traceEvents":[)";
+  // The format counts microseconds. Rounding the ends, and not the lengths, keeps passes that touch from overlapping.
+  const auto nanoseconds = [&](double time) { return std::round((time - origin) * 1e9); };
+  Json events = Json::array();
   for (size_t rank = 0; rank < timeline.size(); ++rank) {
-    json += rank == 0 ? "\n" : ",\n";
-    json += fmt::format(
-        R"({{"name":"thread_name","ph":"M","pid":1,"tid":{},"args":{{"name":"rank {}"}}}})", rank + 1, rank);
+    events.push_back(
+        {{"name", "thread_name"},
+         {"ph", "M"},
+         {"pid", 1},
+         {"tid", rank + 1},
+         {"args", {{"name", fmt::format("rank {}", rank)}}}});
     for (const auto& [action, start, end] : timeline[rank]) {
-      json += ",\n";
-      json += fmt::format(
-          R"({{"name":"{}","cat":"{}","ph":"X","pid":1,"tid":{},"ts":{:.3f},"dur":{:.3f},)"
-          R"("args":{{"stage":{},"microbatch":{}}}}})",
-          action, style_of(action.pass).name, rank + 1, stamp(start), stamp(end) - stamp(start), action.stage,
-          action.microbatch);
+      events.push_back(
+          {{"name", to_string(action)},
+           {"cat", style_of(action.pass).name},
+           {"ph", "X"},
+           {"pid", 1},
+           {"tid", rank + 1},
+           {"ts", nanoseconds(start) / 1000},
+           {"dur", (nanoseconds(end) - nanoseconds(start)) / 1000},
+           {"args", {{"stage", action.stage}, {"microbatch", action.microbatch}}}});
     }
   }
-  return json + "\n]}\n";
+  return Json{{"traceEvents", std::move(events)}}.dump() + '\n';
 }
 
 }  // namespace pullback::pipelining

@@ -11,7 +11,7 @@ namespace pullback::pipelining {
 /// From the start of the first pass to the end of the last; 1 if no time passes.
 double duration_of(const Timeline& timeline);
 
-/// A row for each rank, and a box with its microbatch for each pass. `title` is plain UTF-8. So that the file stays
+/// A row for each rank, and a box with its microbatch for each pass. `title` is plain text. So that the file stays
 /// small, passes that end within a pixel of the last one drawn are left out, and at most 64 ranks are shown, evenly
 /// spaced.
 std::string to_svg(const Timeline& timeline, std::string_view title);

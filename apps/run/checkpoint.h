@@ -1,0 +1,29 @@
+// Saving and loading checkpoints, so that a crash at any moment leaves one that is whole.
+//
+// A checkpoint is two files: model.safetensors, whose metadata names a step, and the optimizer's file for that step.
+// The optimizer's file is written first, under a name that holds the step, so it replaces nothing. Renaming the new
+// model.safetensors into place is then the single moment at which the folder moves from one checkpoint to the next.
+// The other files of the model are written before the first checkpoint, and never change.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "apps/run/run_folder.h"
+#include "pullback/pullback.h"
+
+namespace pullback::apps {
+
+/// The step of the folder's checkpoint, if it has one. Throws if the checkpoint is of an unknown version.
+std::optional<int64_t> checkpoint_step(const RunFolder& folder);
+
+/// A run that is complete needs no `optimizer`, whose state is twice the size of the model.
+void save_checkpoint(RunFolder& folder, int64_t step, const StateDict& weights,
+                     const std::optional<StateDict>& optimizer);
+
+/// Throws if the weights do not match their checksum, or are from another step.
+void check_weights_intact(const RunFolder& folder, int64_t step);
+
+StateDict load_optimizer_state(const RunFolder& folder, int64_t step);
+
+}  // namespace pullback::apps
