@@ -53,8 +53,9 @@ int main() {{
 """
 # For Open MPI 4 and 5.
 OVERSUBSCRIBE = {"OMPI_MCA_rmaps_base_oversubscribe": "1", "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe"}
-# What needs other machines or the network.
-NOT_RUN = ("--hosts", "distilbert/")
+NEEDS_OTHER_MACHINES = "--hosts"
+# The tests download nothing, so a small model in the folder `gpt2` stands in for this one.
+HUB_MODEL = "distilbert/distilgpt2"
 
 
 def snippets(page, language):
@@ -94,14 +95,15 @@ def test_cpp_snippets_run(page, tmp_path):
 
 @pytest.mark.parametrize("page", pages_with("sh"))
 def test_commands_run(page, tmp_path):
-    lines = [line for code in snippets(page, "sh") for line in code.splitlines()]
+    lines = [line for code in snippets(page, "sh") for line in code.replace(HUB_MODEL, "gpt2").splitlines()]
     (tmp_path / "book.txt").write_text("It was a bright day. " * 500)
     (tmp_path / "train.py").write_text("import torch\nassert torch.ones(2).sum() == 2")
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
     (tmp_path / "tests").mkdir()
     (tmp_path / "tests" / "test_one.py").write_text("import torch\ndef test(): assert torch.ones(2).sum() == 2")
     run(tmp_path, "pullback", "train", "--steps", "1", "--out", "gpt2")
     for line in lines:
-        if line.startswith(("pullback ", "mpirun ")) and not any(word in line for word in NOT_RUN):
+        if line.startswith(("pullback ", "mpirun ")) and NEEDS_OTHER_MACHINES not in line:
             run(tmp_path, *shlex.split(line, comments=True), *["--steps", "2"] * line.startswith("pullback train"))
 
 
