@@ -11,6 +11,7 @@ from side_by_side import agrees, fails_alike
 
 import pullback
 from pullback.utils import data
+from pullback.utils.data._utils.source import Source
 
 Pair = collections.namedtuple("Pair", "left right")
 
@@ -143,3 +144,15 @@ def test_a_child_writes_to_shared_memory(method):
     child.start()
     child.join()
     assert shared.is_shared() and shared.tolist() == [1, 1, 1, 1]
+
+
+def test_an_interrupt_just_after_the_last_index_does_not_spoil_the_epoch():
+    class InterruptedAfterExtending(collections.deque):
+        def extend(self, items):
+            super().extend(items)
+            raise KeyboardInterrupt
+
+    source = Source([])
+    with pytest.raises(KeyboardInterrupt):
+        source.draw(InterruptedAfterExtending())
+    assert not source.draw(collections.deque())

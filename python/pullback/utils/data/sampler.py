@@ -139,7 +139,10 @@ class BatchSampler(Sampler[list[int]]):
         self.sampler, self.batch_size, self.drop_last = sampler, batch_size, drop_last
 
     def __iter__(self) -> Iterator[list[int]]:
-        return _in_batches(self.sampler, self.batch_size, self.drop_last)
+        # As in PyTorch, a sampler starts at the first batch, which fixes when it draws its random numbers. An interrupt
+        # during that start ends the epoch, so the sequential sampler, which draws none, is started here instead.
+        indices = iter(self.sampler) if type(self.sampler) is SequentialSampler else self.sampler
+        return _in_batches(indices, self.batch_size, self.drop_last)
 
     def __len__(self) -> int:
         return _batch_count(len(self.sampler), self.batch_size, self.drop_last)

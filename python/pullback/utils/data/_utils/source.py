@@ -5,6 +5,7 @@ of a loop's body. So a single call into C either happens whole or not at all, an
 """
 
 import collections
+import itertools
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
@@ -21,11 +22,14 @@ class Source:
         if self._is_broken:
             raise RuntimeError(INTERRUPTED)
         count, entry = len(pending), zip((worker,), self._items, strict=False)
+        # The same call into C also notes that the draw has finished, which it has too if the items have ended.
+        finished: list[bool] = []
+        entry_and_note: Iterable[Any] = itertools.chain(entry, filter(None, map(finished.append, (True,))))
         try:
-            pending.extend(entry)
+            pending.extend(entry_and_note)
         except BaseException as error:
             # A generator that was interrupted would seem to have ended.
-            self._is_broken = len(pending) == count and not isinstance(error, Exception)
+            self._is_broken = not finished and not isinstance(error, Exception)
             raise
         return len(pending) > count
 
