@@ -44,7 +44,7 @@ test: .venv/installed-with-tests .venv/test-requirements
 	done
 
 lint: .venv/installed-with-tests .venv/lint-requirements | packages-lint
-	$(BIN)/python tools/check_includes.py src/pullback
+	$(BIN)/python tools/check_includes.py src
 	$(BIN)/python tools/check_imports.py python/pullback
 	@clang-format-19 --dry-run --Werror $(CXX_FILES)
 	$(BIN)/ruff check

@@ -6,7 +6,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "python.h"
+#include "bindings/python.h"
 
 namespace nanobind::detail {
 

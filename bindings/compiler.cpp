@@ -1,6 +1,6 @@
 // `compile`, `explain` and the compiler's settings.
-#include "casters.h"
-#include "pullback/compile/compile.h"
+#include "bindings/casters.h"
+#include "pullback/compiler/compile.h"
 
 namespace pullback::python {
 namespace {

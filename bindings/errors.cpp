@@ -1,6 +1,6 @@
 // Gives each of Pullback's exceptions the Python type that PyTorch raises in its place.
-#include "pullback/autograd/checkpoint.h"
-#include "python.h"
+#include "bindings/python.h"
+#include "pullback/autograd/checkpoint/checkpoint.h"
 
 namespace pullback::python {
 namespace {

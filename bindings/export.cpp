@@ -3,7 +3,7 @@
 
 #include <nanobind/stl/filesystem.h>
 
-#include "casters.h"
+#include "bindings/casters.h"
 #include "pullback/export/program.h"
 
 namespace pullback::python {

@@ -1,5 +1,6 @@
 // The extension module, and the services of the interpreter that the library calls as its host.
-#include "casters.h"
+#include "bindings/casters.h"
+#include "bindings/distributed/distributed.h"
 #include "pullback/core/host.h"
 
 namespace pullback::python {
@@ -81,6 +82,12 @@ void register_tensor(nb::type_object tensor, nb::object overrides, nb::object di
   registered.dispatch = kept(std::move(dispatch));
 }
 
+void bind_distributed(nb::module_& parent) {
+  nb::module_ module = parent.def_submodule("_distributed");
+  for (const auto bind : {bind_launch, bind_collectives, bind_layouts, bind_dtensor, bind_parallel, bind_checkpoint})
+    bind(module);
+}
+
 }  // namespace
 }  // namespace pullback::python
 
@@ -95,7 +102,7 @@ NB_MODULE(_C, module) {
   module.def("_register_tensor", register_tensor);
   for (const auto bind :
        {bind_errors, bind_settings, bind_tensor, bind_ops, bind_data, bind_sparse, bind_sharing, bind_profiler,
-        bind_graph, bind_functions, bind_subclasses, bind_transforms, bind_compiler, bind_sizes, bind_export,
+        bind_engine, bind_functions, bind_subclasses, bind_transforms, bind_compiler, bind_sym, bind_export,
         bind_distributed, bind_pipelining, bind_module_members}) {
     bind(module);
   }

@@ -1,4 +1,10 @@
 // What all the bindings share: the Python objects that the package registers, and conversions to and from them.
+//
+// `bindings/` makes the extension module `pullback._C`, and mirrors the folders of `src/pullback/`. It only converts
+// values and calls the library; the package in `python/` gives the results PyTorch's spelling. Every op call passes
+// through the `Tensor` type (`core/`) and an op's callable (`ops/`), so those two are written on the CPython API for
+// speed. The rest uses nanobind. No op is bound by hand: `ops/callable.cpp` makes a function and a method from the
+// signature of each.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -109,15 +115,14 @@ void bind_sparse(nb::module_& module);
 void bind_sharing(nb::module_& module);
 void bind_profiler(nb::module_& module);
 void bind_settings(nb::module_& module);
-void bind_graph(nb::module_& module);
+void bind_engine(nb::module_& module);
 void bind_functions(nb::module_& module);
 void bind_subclasses(nb::module_& module);
 void bind_module_members(nb::module_& module);
 void bind_transforms(nb::module_& module);
 void bind_compiler(nb::module_& module);
-void bind_sizes(nb::module_& module);
+void bind_sym(nb::module_& module);
 void bind_export(nb::module_& module);
-void bind_distributed(nb::module_& module);
 void bind_pipelining(nb::module_& module);
 
 }  // namespace pullback::python

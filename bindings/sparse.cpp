@@ -1,5 +1,5 @@
 // Sparse tensors.
-#include "casters.h"
+#include "bindings/casters.h"
 #include "pullback/sparse/coo.h"
 
 namespace pullback::python {

@@ -1,6 +1,6 @@
 // The transforms, over flat lists of tensors. The package adds the nested structures.
-#include "casters.h"
-#include "pullback/core/layers.h"
+#include "bindings/casters.h"
+#include "pullback/core/dispatch/layers.h"
 #include "pullback/transforms/jacobian.h"
 
 namespace pullback::python {

@@ -1,5 +1,5 @@
 // Conversions between Python's values and Pullback's.
-#include "python.h"
+#include "bindings/python.h"
 
 namespace pullback::python {
 namespace {

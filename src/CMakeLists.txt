@@ -17,4 +17,7 @@ target_include_directories(pullback SYSTEM PRIVATE ${PULLBACK_LLVM_INCLUDE_DIR} 
 target_link_libraries(pullback
   PUBLIC fmt::fmt
   PRIVATE OpenMP::OpenMP_CXX pullback::dnnl pullback::hwy nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+# The files are small, so parsing these headers again for each would take much of the build.
+target_precompile_headers(pullback PRIVATE
+  <algorithm> <array> <atomic> <cmath> <functional> <memory> <optional> <string> <vector> <fmt/format.h>)
 target_link_options(pullback PRIVATE LINKER:-Bsymbolic-functions)

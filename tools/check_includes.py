@@ -1,43 +1,71 @@
-"""Checks that each folder of src/pullback includes only itself and the folders that it is built on."""
+"""Checks the direction of includes in the library: `check_includes.py SOURCE_FOLDER`."""
 
 import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-# A folder may include those in earlier rows, but not the others in its own.
-ROWS = [
-    {"base"},
-    {"sym"},
-    {"scalar"},
-    {"kernels"},
-    {"comm"},
-    {"core"},
-    {"ops"},
-    {"autograd"},
-    {"sparse", "transforms"},
-    {"graph"},
-    {"codegen"},
-    {"compile"},
-    {"nn"},
-    {"optim", "io"},
-    {"export"},
-    {"distributed", "about"},
-]
-ROW_OF = {folder: number for number, row in enumerate(ROWS) for folder in row}
-INCLUDE = re.compile(r'\s*#\s*include\s*["<](?:pullback/|(?=\.\./))([^/">]+)')
+# The order of the subfolders of each folder. A subfolder may include those in earlier rows, and the files that lie
+# directly in a folder may include all of its subfolders. The subfolders of a folder that is not listed are free.
+ORDER = {
+    "pullback": [
+        "base",
+        "sym",
+        "scalar",
+        "kernels",
+        "comm",
+        "core",
+        "ops",
+        "autograd",
+        "sparse transforms",
+        "compiler",
+        "nn",
+        "optim io",
+        "export",
+        "distributed about",
+    ],
+    "pullback/ops": ["support", "creation shape pointwise reduce index", "linalg random", "nn", "optim"],
+    "pullback/ops/nn": ["support", "activation dropout embedding conv pool", "norm resample attention recurrent loss"],
+    "pullback/compiler": ["graph", "passes", "codegen", "plan", "capture"],
+    "pullback/distributed": ["collectives", "dtensor", "parallel", "checkpoint", "pipelining"],
+    "pullback/distributed/pipelining": ["schedule"],
+}
+# Folders in one row may not include each other, except these: the derivatives of each are written in the others' ops.
+MUTUAL = {f"pullback/ops/{family}" for family in ("creation", "shape", "pointwise", "reduce", "index")}
+# A file that included one of these would be rebuilt whenever any op's header changes.
+UMBRELLAS = {"pullback/pullback.h", "pullback/ops/ops.h"}
+INCLUDE = re.compile(r'\s*#\s*include\s*["<]((?:pullback|\.\.)/[^">]+)')
 
 
-def violations(root: Path) -> Iterator[str]:
-    for folder in sorted(path for path in root.iterdir() if path.is_dir()):
-        if folder.name not in ROW_OF:
-            yield f"{folder}: this folder has no row in {Path(__file__).name}"
+def row_of(folder: Path) -> int | None:
+    rows = ORDER[folder.parent.as_posix()]
+    return next((number for number, row in enumerate(rows) if folder.name in row.split()), None)
+
+
+def may_include(file: Path, header: Path) -> bool:
+    """Compares the two paths at the folder where they part."""
+    if file.as_posix() in UMBRELLAS or file == header:
+        return True
+    if header.as_posix() in UMBRELLAS or ".." in header.parts:
+        return False
+    depth = next(i for i, (a, b) in enumerate(zip(file.parts, header.parts, strict=False)) if a != b)
+    own, other = Path(*file.parts[: depth + 1]), Path(*header.parts[: depth + 1])
+    if own.parent.as_posix() not in ORDER or own == file or {own.as_posix(), other.as_posix()} <= MUTUAL:
+        return True
+    own_row, other_row = row_of(own), row_of(other)
+    return own_row is not None and other_row is not None and other_row < own_row
+
+
+def violations(sources: Path) -> Iterator[str]:
+    for path in sorted(sources.rglob("*")):
+        relative = path.relative_to(sources)
+        if path.is_dir() and relative.parent.as_posix() in ORDER and row_of(relative) is None:
+            yield f"{path}: this folder has no row in {Path(__file__).name}"
+        if path.suffix not in (".h", ".cpp"):
             continue
-        allowed = {folder.name}.union(*ROWS[: ROW_OF[folder.name]])
-        for file in sorted([*folder.rglob("*.h"), *folder.rglob("*.cpp")]):
-            for number, line in enumerate(file.read_text().splitlines(), 1):
-                if (match := INCLUDE.match(line)) and match[1] not in allowed:
-                    yield f"{file}:{number}: {folder.name} may not include {match[1]}"
+        for number, line in enumerate(path.read_text().splitlines(), 1):
+            if (match := INCLUDE.match(line)) and not may_include(relative, Path(match[1])):
+                yield f"{path}:{number}: this folder may not include {match[1]}"
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-#include "pullback/base/cpu_quota.h"
+#include "pullback/base/platform/cpu_quota.h"
 
 #include <gtest/gtest.h>
 

@@ -4,10 +4,10 @@
 #include <random>
 
 #include "pullback/base/error.h"
-#include "pullback/distributed/pipelining/builtin.h"
-#include "pullback/distributed/pipelining/csv.h"
-#include "pullback/distributed/pipelining/search.h"
-#include "pullback/distributed/pipelining/verify.h"
+#include "pullback/distributed/pipelining/schedule/builtin.h"
+#include "pullback/distributed/pipelining/schedule/csv.h"
+#include "pullback/distributed/pipelining/schedule/search.h"
+#include "pullback/distributed/pipelining/schedule/verify.h"
 #include "support/error_message.h"
 
 namespace pullback::pipelining {

@@ -1,9 +1,9 @@
 #include <gtest/gtest.h>
 
 #include "pullback/base/error.h"
-#include "pullback/distributed/pipelining/csv.h"
-#include "pullback/distributed/pipelining/timeline.h"
-#include "pullback/distributed/pipelining/verify.h"
+#include "pullback/distributed/pipelining/schedule/csv.h"
+#include "pullback/distributed/pipelining/schedule/timeline.h"
+#include "pullback/distributed/pipelining/schedule/verify.h"
 #include "support/error_message.h"
 
 namespace pullback::pipelining {

@@ -1,7 +1,7 @@
 // Every parser of the library, on damaged input.
 #include <fstream>
 
-#include "pullback/distributed/pipelining/csv.h"
+#include "pullback/distributed/pipelining/schedule/csv.h"
 #include "pullback/export/program.h"
 #include "pullback/io/descriptions.h"
 #include "pullback/io/file.h"

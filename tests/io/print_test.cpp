@@ -1,10 +1,9 @@
-#include "pullback/io/print.h"
-
 #include <gtest/gtest.h>
-
 #include <sstream>
 
-#include "pullback/ops/ops.h"
+#include "pullback/io/print.h"
+#include "pullback/ops/creation/arange.h"
+#include "pullback/ops/creation/full.h"
 
 namespace pullback {
 namespace {

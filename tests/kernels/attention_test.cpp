@@ -1,4 +1,4 @@
-#include "pullback/kernels/attention.h"
+#include "pullback/kernels/attention/attention.h"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "pullback/kernels/convolution.h"
+#include "pullback/kernels/convolution/convolution.h"
 
 #include <gtest/gtest.h>
 

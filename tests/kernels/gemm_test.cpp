@@ -1,4 +1,4 @@
-#include "pullback/kernels/gemm.h"
+#include "pullback/kernels/gemm/gemm.h"
 
 #include <gtest/gtest.h>
 

@@ -6,7 +6,7 @@
 #include "kernels/configurations.h"
 #include "kernels/test_array.h"
 #include "pullback/kernels/copy.h"
-#include "pullback/kernels/pointwise.h"
+#include "pullback/kernels/pointwise/pointwise.h"
 
 namespace pullback::kernels {
 namespace {

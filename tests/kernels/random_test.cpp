@@ -8,7 +8,7 @@
 
 #include "kernels/configurations.h"
 #include "kernels/test_array.h"
-#include "pullback/kernels/random.h"
+#include "pullback/kernels/random/random.h"
 
 namespace pullback::kernels {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "kernels/configurations.h"
 #include "kernels/test_array.h"
-#include "pullback/kernels/reduce.h"
+#include "pullback/kernels/reduce/reduce.h"
 
 namespace pullback::kernels {
 namespace {

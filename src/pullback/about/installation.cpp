@@ -7,9 +7,9 @@
 
 #include "pullback/base/error.h"
 #include "pullback/base/parallel.h"
-#include "pullback/codegen/disk_cache.h"
-#include "pullback/codegen/llvm.h"
 #include "pullback/comm/transport.h"
+#include "pullback/compiler/codegen/disk_cache.h"
+#include "pullback/compiler/codegen/llvm.h"
 #include "pullback/kernels/libraries.h"
 
 namespace pullback {

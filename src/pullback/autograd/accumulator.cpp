@@ -1,10 +1,10 @@
 #include "pullback/autograd/accumulator.h"
 
 #include "pullback/autograd/hooks.h"
+#include "pullback/core/dispatch/layers.h"
 #include "pullback/core/host.h"
-#include "pullback/core/layers.h"
-#include "pullback/ops/arithmetic.h"
-#include "pullback/ops/creation.h"
+#include "pullback/ops/creation/full.h"
+#include "pullback/ops/pointwise/arithmetic.h"
 #include "pullback/sym/shape_math.h"
 
 namespace pullback::autograd {
@@ -54,7 +54,7 @@ void detail::accumulate(GradSlot& slot, const Tensor& owner, const Tensor& gradi
   const Tensor old(slot.grad);
   // Compiled code that has failed leaves a gradient that will never have values.
   const auto is_lost = [](const pullback::detail::CaptureState& state) {
-    return state.promiser == nullptr && state.promised;
+    return state.producer == nullptr && state.is_lazy;
   };
   if (!old.defined() || is_lost(old.impl()->storage->capture())) {
     slot.grad = first_grad(owner, gradient).impl_ref();

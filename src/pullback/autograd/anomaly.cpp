@@ -1,14 +1,13 @@
 #include "pullback/autograd/anomaly.h"
 
 #include <execinfo.h>
-
 #include <array>
 #include <cstdlib>
 
+#include "pullback/core/dispatch/layers.h"
 #include "pullback/core/host.h"
-#include "pullback/core/layers.h"
-#include "pullback/ops/comparison.h"
-#include "pullback/ops/reduction.h"
+#include "pullback/ops/pointwise/comparison.h"
+#include "pullback/ops/reduce/sum.h"
 
 namespace pullback::autograd::detail {
 namespace {
@@ -44,7 +43,7 @@ std::string current_stack_trace() {
   return trace;
 }
 
-Tensors run_watched(Node& node, TensorList grads, EdgeMask wanted) {
+Tensors run_checking_anomalies(Node& node, TensorList grads, EdgeMask wanted) {
   try {
     Tensors made = node.run(grads, wanted);
     for (size_t i = 0; anomaly_detection().check_nan && i < made.size(); ++i) {

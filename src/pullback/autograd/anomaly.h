@@ -20,7 +20,7 @@ extern constinit std::atomic<AnomalyDetection> anomaly_setting;
 std::string current_stack_trace();
 
 /// `Node::run`, which points to the node's forward code if it throws or makes a NaN.
-Tensors run_watched(Node& node, TensorList grads, EdgeMask wanted);
+Tensors run_checking_anomalies(Node& node, TensorList grads, EdgeMask wanted);
 
 }  // namespace detail
 

@@ -3,8 +3,8 @@
 #include "pullback/autograd/accumulator.h"
 #include "pullback/autograd/op_node.h"
 #include "pullback/core/conversion.h"
-#include "pullback/core/layers.h"
-#include "pullback/ops/window.h"
+#include "pullback/core/dispatch/layers.h"
+#include "pullback/ops/shape/as_strided.h"
 #include "pullback/sym/shape_math.h"
 
 namespace pullback::autograd {
@@ -12,8 +12,8 @@ namespace {
 
 using pullback::detail::as_lifted, pullback::detail::TensorImpl;
 
-/// Records a window op as the maker of `result` without running it.
-void record_window(const Op& op, Args args, const Tensor& result) {
+/// Records `read_view_op` or `write_view_op` as the maker of `result` without running it.
+void record_view_op(const Op& op, Args args, const Tensor& result) {
   auto node = make_ref<detail::OpNode>(Call{op, args});
   node->outputs.emplace_back(result);
   detail::set_history(result, {std::move(node), 0});
@@ -49,7 +49,7 @@ Tensor as_own_base(const Tensor& view) {
   } else if (impl.conversion) {
     take_history(view, [&] { return impl.conversion->to_view(as_own_base(parent)); });
   } else if (parent.requires_grad()) {
-    record_window(pullback::detail::read_window_op, detail::WindowOf(view, parent).read(parent), view);
+    record_view_op(pullback::detail::read_view_op, detail::ViewArguments(view, parent).read(parent), view);
   } else {
     detail::set_history(view, {});
   }
@@ -107,7 +107,7 @@ void detail::become_view(const Tensor& tensor, const Tensor& view) {
   check<NotImplementedError>(!impl.is_subclass(), "a sparse or subclass tensor cannot change its shape in place");
   detail::check_writable(tensor, view.requires_grad());
   if (impl.conversion) {
-    // A conversion keeps the geometry, so the tensor becomes a window of what it has been.
+    // A conversion keeps the geometry, so the tensor becomes a strided view of what it has been.
     const Tensor former = as_own_base(tensor);
     TensorImpl& link = *former.impl();
     link.base = impl.base;
@@ -200,7 +200,7 @@ void rebase_history(const Tensor& target, Edge edge) {
       take_history(parent, [&] { return view.impl()->conversion->to_source(as_own_base(view)); });
       converted.push_back(view);
     } else {
-      record_window(pullback::detail::write_window_op, WindowOf(view, parent).write(parent, view), parent);
+      record_view_op(pullback::detail::write_view_op, ViewArguments(view, parent).write(parent, view), parent);
     }
   }
   ++base.history_epoch;
@@ -208,7 +208,7 @@ void rebase_history(const Tensor& target, Edge edge) {
   for (const Tensor& view : converted) view.impl()->history_epoch = base.history_epoch;
 }
 
-WindowOf::WindowOf(const Tensor& view, const Tensor& base)
+ViewArguments::ViewArguments(const Tensor& view, const Tensor& base)
     : view_(view.geometry()), base_strides_(base.geometry().strides), offset_(view_.offset - base.geometry().offset) {
   const ShapeRef base_shape = base.geometry().shape;
   check(!may_overlap(base_shape, base_strides_) &&

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pullback/autograd/node.h"
-#include "pullback/core/op.h"
+#include "pullback/core/op/op.h"
 
 namespace pullback::autograd {
 
@@ -46,10 +46,11 @@ void check_writable(const Tensor& target, bool recorded);
 /// Declares that `target` has been overwritten by the value of `edge`. Its base, and so every other view, follows.
 void rebase_history(const Tensor& target, Edge edge);
 
-/// The arguments with which the window ops find a view in its base, or in any tensor shaped like the base.
-class WindowOf {
+/// The arguments with which `read_view_op` and `write_view_op` find a view in its base, or in any tensor shaped like
+/// the base.
+class ViewArguments {
  public:
-  WindowOf(const Tensor& view, const Tensor& base);
+  ViewArguments(const Tensor& view, const Tensor& base);
 
   std::array<Arg, 5> read(const Tensor& base) const {
     return {base, base_strides_, view_.shape, view_.strides, offset_};

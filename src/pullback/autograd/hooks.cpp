@@ -1,6 +1,6 @@
 #include "pullback/autograd/hooks.h"
 
-#include "pullback/autograd/gradient_check.h"
+#include "pullback/autograd/engine/gradient_check.h"
 #include "pullback/autograd/history.h"
 
 namespace pullback::autograd {

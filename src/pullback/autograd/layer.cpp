@@ -1,10 +1,10 @@
-#include "pullback/autograd/floor.h"
-#include "pullback/autograd/function.h"
+#include "pullback/autograd/layer.h"
+#include "pullback/autograd/checkpoint/observer.h"
+#include "pullback/autograd/forward_mode/tangent.h"
+#include "pullback/autograd/function/function.h"
 #include "pullback/autograd/history.h"
-#include "pullback/autograd/observer.h"
 #include "pullback/autograd/op_node.h"
-#include "pullback/autograd/tangent.h"
-#include "pullback/core/layers.h"
+#include "pullback/core/dispatch/layers.h"
 
 namespace pullback {
 namespace autograd::detail {
@@ -13,7 +13,7 @@ namespace {
 using pullback::detail::expand_call, pullback::detail::compute_then_copy;
 using pullback::detail::Reads, pullback::detail::Forward, pullback::detail::ParamType;
 
-class Ground final : public Floor {
+class PlainLayers final : public LayersBeneath {
  public:
   Tensors call(const Call& call) const override { return pullback::detail::dispatch_below_autograd(call); }
   Tensors forward(Function& function, TensorList inputs) const override {
@@ -27,15 +27,15 @@ class Ground final : public Floor {
     work();
   }
   Tensor lower(const Tensor& tensor) const override { return tensor; }
-  bool is_ground() const override { return true; }
+  bool is_lowest() const override { return true; }
 };
 
-constinit const Ground the_ground;
+constinit const PlainLayers the_plain_layers;
 
 /// What a call's arguments ask of this layer.
 struct Demand {
-  Demand(const Call& call, const Floor& floor) {
-    if (floor.is_silent()) return;
+  Demand(const Call& call, const LayersBeneath& beneath) {
+    if (beneath.is_silent()) return;
     const bool grad_enabled = is_grad_enabled();
     for (size_t i = 0; i < call.args.size(); ++i) {
       // A write replaces its target's history and tangent, also if the op has no derivative.
@@ -55,14 +55,14 @@ struct Demand {
   bool lacks_rule = false;
 };
 
-void note_aliasing(const Call& call, TensorList results, const Floor& floor) {
+void note_aliasing(const Call& call, TensorList results, const LayersBeneath& beneath) {
   if (call.op.is_view()) {
     const Tensor& source = call.input(0);
     for (const Tensor& view : results) {
       if (view.impl()->is_subclass()) view.impl()->storage = source.impl()->storage;
       if (!call.op.detaches) track_view(view, source);
     }
-  } else if (call.op.writes_arguments() && floor.is_ground()) {
+  } else if (call.op.writes_arguments() && beneath.is_lowest()) {
     for (size_t i = 0; i < call.args.size(); ++i) {
       if (call.op.params()[i].type == ParamType::written)
         std::ranges::for_each(call.args[i].tensors(), increment_version);
@@ -70,7 +70,7 @@ void note_aliasing(const Call& call, TensorList results, const Floor& floor) {
   }
 }
 
-Tensors write_in_place(const Call& call, const Floor& floor, const Demand& demand) {
+Tensors write_in_place(const Call& call, const LayersBeneath& beneath, const Demand& demand) {
   const Tensor& target = call.input(0);
   check_writable(target, demand.history);
   if (const char* what = target.impl()->storage->read_only())
@@ -79,9 +79,9 @@ Tensors write_in_place(const Call& call, const Floor& floor, const Demand& deman
     return compute_then_copy(call, [&](Args args) { return dispatch({call.op, args}); });
   }
   const auto write = [&] {
-    floor.call(call);
-    if (floor.is_ground()) increment_version(target);
-    if (demand.tangents) derive_tangents(call, target, floor);
+    beneath.call(call);
+    if (beneath.is_lowest()) increment_version(target);
+    if (demand.tangents) derive_tangents(call, target, beneath);
   };
   if (!demand.history || !target.is_floating_point()) {
     write();
@@ -103,14 +103,14 @@ Tensors write_in_place(const Call& call, const Floor& floor, const Demand& deman
 
 }  // namespace
 
-const Floor& ground() { return the_ground; }
+const LayersBeneath& plain_layers() { return the_plain_layers; }
 
-Tensors differentiate(const Call& call, const Floor& floor) {
-  const Demand demand(call, floor);
-  if (call.in_place) return write_in_place(call, floor, demand);
+Tensors differentiate(const Call& call, const LayersBeneath& beneath) {
+  const Demand demand(call, beneath);
+  if (call.in_place) return write_in_place(call, beneath, demand);
   if (demand.lacks_rule) return expand_call(call);
-  Tensors results = floor.call(call);
-  note_aliasing(call, results, floor);
+  Tensors results = beneath.call(call);
+  note_aliasing(call, results, beneath);
   if (!(demand.history || demand.tangents) || !results[0].is_floating_point()) return results;
 
   const TensorList differentiable = TensorList(results).first(std::min(results.size(), call.op.differentiable_results));
@@ -123,7 +123,7 @@ Tensors differentiate(const Call& call, const Floor& floor) {
     }
   }
   // Tangents may depend on the results' history, and saved results keep their tangents, hence this order.
-  if (demand.tangents) derive_tangents(call, differentiable, floor);
+  if (demand.tangents) derive_tangents(call, differentiable, beneath);
   if (node) node->save(OpNode::reads_of(call), call.args, results);
   return results;
 }
@@ -134,7 +134,7 @@ Tensors detail::autograd_layer(const Call& call) {
   if (thread_state.observer != nullptr) [[unlikely]] {
     return thread_state.observer->dispatch(call);
   }
-  return autograd::detail::differentiate(call, autograd::detail::the_ground);
+  return autograd::detail::differentiate(call, autograd::detail::the_plain_layers);
 }
 
 }  // namespace pullback

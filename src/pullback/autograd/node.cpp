@@ -1,8 +1,8 @@
 #include "pullback/autograd/node.h"
 
 #include "pullback/autograd/anomaly.h"
-#include "pullback/core/layers.h"
-#include "pullback/ops/creation.h"
+#include "pullback/core/dispatch/layers.h"
+#include "pullback/ops/creation/full.h"
 
 namespace pullback::autograd {
 namespace {

@@ -1,4 +1,18 @@
 // A node of the backward graph.
+//
+// `autograd/` records the backward graph, also called the tape, and walks it. When an op runs on tensors that require
+// gradients, the layer in `layer.cpp` makes a `Node` for it. The node has an edge to the node of each input, and a
+// `SavedTensor` for each value that a wanted pullback reads. A leaf's edge ends in an `Accumulator`. `history.h` keeps
+// the graph right when a view is written in place. A node runs for a mask of its edges, which is how `inputs=` and the
+// split backward pass skip work.
+//
+// The subfolders build on that graph:
+//   engine/        Runs backward passes, and checks each gradient.
+//   function/      Custom functions.
+//   forward_mode/  Tangents.
+//   checkpoint/    Activation checkpointing.
+//
+// The folder calls ops like any other client, and knows the compiler only through `core/dispatch/recorder.h`.
 #pragma once
 
 #include <functional>
@@ -8,7 +22,7 @@
 
 #include "pullback/autograd/forward_call.h"
 #include "pullback/autograd/saved_tensor.h"
-#include "pullback/core/recorder.h"
+#include "pullback/core/dispatch/recorder.h"
 
 namespace pullback::autograd {
 

@@ -5,7 +5,7 @@
 
 #include "pullback/autograd/history.h"
 #include "pullback/core/thread_state.h"
-#include "pullback/ops/creation.h"
+#include "pullback/ops/creation/full.h"
 
 namespace pullback::autograd::detail {
 namespace {

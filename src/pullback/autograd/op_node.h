@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pullback/autograd/node.h"
-#include "pullback/core/op.h"
+#include "pullback/core/op/op.h"
 
 namespace pullback::autograd::detail {
 

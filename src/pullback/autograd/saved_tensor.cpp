@@ -1,9 +1,9 @@
 #include "pullback/autograd/saved_tensor.h"
 
 #include "pullback/autograd/accumulator.h"
+#include "pullback/autograd/forward_mode/tangent.h"
 #include "pullback/autograd/history.h"
-#include "pullback/autograd/tangent.h"
-#include "pullback/core/layers.h"
+#include "pullback/core/dispatch/layers.h"
 #include "pullback/core/snapshot.h"
 #include "pullback/sym/shape_math.h"
 

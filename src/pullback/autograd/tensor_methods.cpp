@@ -1,8 +1,8 @@
 // Tensor's methods that belong to autograd.
 #include "pullback/autograd/accumulator.h"
-#include "pullback/autograd/engine.h"
+#include "pullback/autograd/engine/engine.h"
 #include "pullback/autograd/history.h"
-#include "pullback/core/layers.h"
+#include "pullback/core/dispatch/layers.h"
 
 namespace pullback {
 

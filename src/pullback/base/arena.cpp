@@ -1,12 +1,11 @@
 #include "pullback/base/arena.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdint>
 #include <iterator>
 #include <span>
+
+#include "pullback/base/platform/pages.h"
 
 namespace pullback::detail {
 namespace {
@@ -14,17 +13,10 @@ namespace {
 // Only address space until it is touched. The larger a segment, the more blocks can merge.
 constexpr size_t kSegmentBytes = size_t{1} << 30;
 
-std::byte* map_pages(size_t bytes) {
-  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (pages == MAP_FAILED) return nullptr;
-  madvise(pages, bytes, MADV_HUGEPAGE);
-  return static_cast<std::byte*>(pages);
-}
-
 }  // namespace
 
 Arena::~Arena() {
-  for (const auto& [start, segment] : segments_) munmap(start, segment.bytes);
+  for (const auto& [start, segment] : segments_) unmap_pages(start, segment.bytes);
 }
 
 std::byte* Arena::allocate(size_t bytes) {
@@ -73,12 +65,10 @@ void Arena::trim() {
   huge_sizes_freed_.clear();
   recurring_blocks_.clear();
   unmap_free_segments();
-  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
   for (const auto& [block, bytes] : free_by_address_) {
     release_pages(block, bytes, false);
     // The ends of a block need not be whole huge pages.
-    const size_t to_page_start = -reinterpret_cast<uintptr_t>(block) % page;
-    if (bytes > to_page_start) madvise(block + to_page_start, (bytes - to_page_start) / page * page, MADV_DONTNEED);
+    discard_pages(block, bytes);
   }
 }
 
@@ -117,7 +107,7 @@ void Arena::release_pages(std::byte* start, size_t bytes, bool only_idle) {
   for (Page& page : std::span(page_at(address), (bytes - to_page_start) / kPageBytes)) {
     if (page.resident && only_idle && !page.idle_since) page.idle_since = now;
     if (page.resident && (!only_idle || now - *page.idle_since >= page.stay)) {
-      madvise(address, kPageBytes, MADV_DONTNEED);
+      discard_pages(address, kPageBytes);
       page.resident = false;
       --resident_pages_;
     }
@@ -143,7 +133,7 @@ void Arena::unmap_free_segments() {
     if (block == free_by_address_.end() || block->second != segment.second.bytes) return false;
     erase_free(block);
     resident_pages_ -= std::ranges::count(segment.second.pages, true, &Page::resident);
-    munmap(segment.first, segment.second.bytes);
+    unmap_pages(segment.first, segment.second.bytes);
     return true;
   });
 }

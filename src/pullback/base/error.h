@@ -1,4 +1,9 @@
 // The library's exceptions, and checks that format their message only on failure.
+//
+// `base/` is what every other folder builds on: errors, dtypes, small containers, reference counts, the allocator and
+// `parallel_for`. A small op costs a few hundred nanoseconds, so the containers keep short lists inline and the
+// allocator keeps free blocks for each thread. Nothing here knows of tensors. The calls that only Linux has are in
+// `platform/`.
 #pragma once
 
 #include <fmt/core.h>

@@ -8,8 +8,8 @@
 #include <cstdlib>
 #include <exception>
 
-#include "pullback/base/cpu_quota.h"
 #include "pullback/base/error.h"
+#include "pullback/base/platform/cpu_quota.h"
 #include "pullback/base/thread_team.h"
 
 namespace pullback {

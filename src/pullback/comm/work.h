@@ -1,4 +1,9 @@
 // Communication that goes on in the background.
+//
+// `comm/` moves bytes between the processes of a job, and knows nothing of tensors. `transport.h` loads Open MPI when
+// it is first needed, so a program on one rank runs without it. A `Message` is one send or receive. An `Operation` is
+// rounds of messages with local work between them, and a `Work` is the handle of one that has started. `launch.h`
+// starts the ranks.
 #pragma once
 
 #include <chrono>

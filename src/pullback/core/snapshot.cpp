@@ -4,7 +4,7 @@
 #include <cstring>
 #include <mutex>
 
-#include "pullback/core/recorder.h"
+#include "pullback/core/dispatch/recorder.h"
 
 namespace pullback::detail {
 namespace {
@@ -25,7 +25,7 @@ std::shared_ptr<Snapshot> Snapshot::of(const Storage& storage, int64_t begin, in
     snapshot->end_ = std::max(snapshot->end_, end);
     state.awaits_snapshot.store(true, std::memory_order_release);
   }
-  if (state.exposures > 0) take_snapshot(storage);
+  if (state.external_refs > 0) take_snapshot(storage);
   return snapshot;
 }
 
@@ -42,9 +42,9 @@ Snapshot::Copy Snapshot::copy() const {
 
 void take_snapshot(const Storage& storage) {
   CaptureState& state = storage.capture();
-  if (state.promised) return;
+  if (state.is_lazy) return;
   const std::scoped_lock lock(snapshot_mutex);
-  // A placeholder that was never computed has nothing to keep.
+  // A lazy tensor that was never computed has nothing to keep.
   if (const std::shared_ptr<Snapshot> snapshot = state.snapshot.lock(); snapshot && storage.data() != nullptr) {
     const auto bytes = static_cast<size_t>(snapshot->end_ - snapshot->begin_);
     snapshot->copy_ = make_ref<Storage>(bytes);

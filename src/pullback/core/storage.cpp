@@ -18,19 +18,19 @@ Storage::Storage(void* data, size_t bytes, std::shared_ptr<void> owner)
       bytes_(bytes),
       owner_(std::move(owner)),
       inference_(is_inference_mode_enabled()) {
-  capture_.exposures = 1;
+  capture_.external_refs = 1;
 }
 
-Ref<Storage> Storage::promise(size_t bytes) {
+Ref<Storage> Storage::lazy(size_t bytes) {
   auto storage = make_ref<Storage>();
   storage->bytes_ = bytes;
-  storage->capture_.promised.store(true, std::memory_order_relaxed);
+  storage->capture_.is_lazy.store(true, std::memory_order_relaxed);
   return storage;
 }
 
-void Storage::fulfil(Storage& donor) {
+void Storage::materialize(Storage& donor) {
   data_ = std::exchange(donor.data_, nullptr);
-  capture_.promised.store(false, std::memory_order_release);
+  capture_.is_lazy.store(false, std::memory_order_release);
 }
 
 constinit std::atomic<int64_t> Storage::evicted_count_ = 0;
@@ -38,18 +38,19 @@ constinit std::atomic<int64_t> Storage::evicted_count_ = 0;
 void Storage::evict(Pager* pager) {
   pager_ = pager;
   if (std::exchange(evicted_, true)) return;
-  ++capture_.watchers;
+  ++capture_.pending_uses;
   ++evicted_count_;
 }
 
 void Storage::free_evicted() {
-  if (data_ != nullptr && capture_.exposures == 0 && !is_borrowed()) deallocate(std::exchange(data_, nullptr), bytes_);
+  if (data_ != nullptr && capture_.external_refs == 0 && !is_borrowed())
+    deallocate(std::exchange(data_, nullptr), bytes_);
 }
 
 void Storage::make_resident() {
   if (data_ == nullptr) data_ = static_cast<std::byte*>(allocate(bytes_));
   if (!std::exchange(evicted_, false)) return;
-  --capture_.watchers;
+  --capture_.pending_uses;
   --evicted_count_;
 }
 
@@ -60,8 +61,8 @@ Pager& Storage::pager() const {
   return *holder_->pager_;
 }
 
-void Storage::check_kept_promise() const {
-  check(!capture().promised,
+void Storage::check_materialized() const {
+  check(!capture().is_lazy,
         "this tensor has no values: it is being exported, or the compiled code that was to compute it has failed");
 }
 
@@ -75,8 +76,8 @@ Ref<Storage> Storage::with_own_version(uint32_t version) {
 }
 
 Ref<Storage> Storage::for_another_dtype() {
-  ++capture().exposures;
-  const auto forget = [source = Ref(this)](void*) { --source->capture().exposures; };
+  ++capture().external_refs;
+  const auto forget = [source = Ref(this)](void*) { --source->capture().external_refs; };
   auto other = make_ref<Storage>(nullptr, bytes(), std::shared_ptr<void>(this, forget));
   other->holder_ = holder_;
   other->counter_ = counter_;
@@ -87,7 +88,7 @@ Ref<Storage> Storage::for_another_dtype() {
 void Storage::move_to(void* data, std::shared_ptr<void> owner) {
   Storage& holder = *holder_;
   std::copy_n(holder.data_, holder.bytes_, static_cast<std::byte*>(data));
-  if (!holder.is_borrowed()) ++holder.capture_.exposures;
+  if (!holder.is_borrowed()) ++holder.capture_.external_refs;
   auto old = make_ref<Storage>();
   old->data_ = std::exchange(holder.data_, static_cast<std::byte*>(data));
   old->bytes_ = holder.bytes_;

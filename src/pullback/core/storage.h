@@ -14,23 +14,24 @@ class Pager;
 class Recorder;
 class Snapshot;
 
-/// What capture knows about a piece of memory. See core/recorder.h.
+/// What the compiler's capture knows about a piece of memory. See core/dispatch/recorder.h.
 struct CaptureState {
-  /// The recorders that have yet to read or write it. A promise that was broken keeps its watcher.
-  std::atomic<uint32_t> watchers = 0;
-  /// Those of them that have yet to write it.
-  std::atomic<uint32_t> writers = 0;
-  /// How much other code has its address, and may use it without an op.
-  std::atomic<uint32_t> exposures = 0;
-  int32_t value = 0;                                ///< The promiser's name for what it will hold.
-  std::atomic<const Recorder*> promiser = nullptr;  ///< Who is to supply the memory, if it is still to come.
+  /// How many recorders have deferred ops that read or write it. It stays above 0 for a lazy storage whose ops have
+  /// failed, and for an evicted one, so that every use of those takes the slow path.
+  std::atomic<uint32_t> pending_uses = 0;
+  /// How many of those recorders have deferred a write.
+  std::atomic<uint32_t> pending_writes = 0;
+  /// How many holders outside the dispatcher, such as NumPy arrays, have its address and may use it without an op.
+  std::atomic<uint32_t> external_refs = 0;
+  int32_t value = 0;                                ///< The number under which `producer` tracks it.
+  std::atomic<const Recorder*> producer = nullptr;  ///< The recorder that will compute it, while it is lazy.
   /// To be taken before the next write, because a backward pass will need these elements as they are.
   std::weak_ptr<Snapshot> snapshot;
   std::atomic<bool> awaits_snapshot = false;
-  std::atomic<bool> promised = false;
-
-  bool was_exposed = false;  ///< Set with each exposure, and cleared by whoever wants to learn of the next.
-  bool sizes_vary = false;   ///< Compiled code that reads it should serve any sizes.
+  std::atomic<bool> is_lazy = false;  ///< It has no memory yet, because the op that computes it was deferred.
+  /// Set with each new external reference, and cleared by whoever wants to learn of the next one.
+  bool has_new_external_ref = false;
+  bool sizes_vary = false;  ///< Compiled code that reads it should serve any sizes.
 };
 
 class Storage final : public RefCounted {
@@ -42,10 +43,10 @@ class Storage final : public RefCounted {
   Storage(void* data, size_t bytes, std::shared_ptr<void> owner);
   ~Storage() override;
 
-  /// Gets its memory later, from `fulfil`.
-  static Ref<Storage> promise(size_t bytes);
+  /// A storage that gets its memory later, from `materialize`.
+  static Ref<Storage> lazy(size_t bytes);
   /// Takes away the memory of `donor`, which has as many bytes.
-  void fulfil(Storage& donor);
+  void materialize(Storage& donor);
 
   /// Makes whatever uses the contents ask `pager` for them first, or raise if there is none. The tensors over it
   /// remain.
@@ -60,8 +61,8 @@ class Storage final : public RefCounted {
   /// Whether any storage of the process is evicted, which spares other programs the search for one.
   static bool any_is_evicted() { return evicted_count_.load(std::memory_order_relaxed) != 0; }
 
-  /// Throws if the memory is still to come.
-  void check_kept_promise() const;
+  /// Throws if the storage is still lazy.
+  void check_materialized() const;
 
   /// The same memory with a count of writes of its own.
   Ref<Storage> with_own_version(uint32_t version);

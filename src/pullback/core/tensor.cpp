@@ -1,8 +1,8 @@
 #include "pullback/core/tensor.h"
 
-#include "pullback/core/layers.h"
+#include "pullback/core/dispatch/layers.h"
+#include "pullback/core/dispatch/recorder.h"
 #include "pullback/core/pager.h"
-#include "pullback/core/recorder.h"
 #include "pullback/sym/shape_math.h"
 
 namespace pullback {
@@ -35,7 +35,7 @@ void* Tensor::unusual_data_ptr() const {
     if (storage.is_evicted()) storage.pager().refresh_for_pointer();
     if (detail::Recorder* recorder = detail::thread_state.recorder) recorder->settle(storage);
     detail::settle_other_threads(storage, detail::Use::read);
-    storage.check_kept_promise();
+    storage.check_materialized();
     return storage.data() + geometry().offset.value() * item_size(dtype());
   }
   const Lifted* lifted = as_lifted(*this);
@@ -79,8 +79,8 @@ Tensor allocate_tensor(Shape shape, Shape strides, DType dtype, Device device) {
       std::move(shape), std::move(strides), dtype, device, [](size_t bytes) { return make_ref<Storage>(bytes); });
 }
 
-Tensor promise_tensor(Shape shape, Shape strides, DType dtype) {
-  return new_tensor(std::move(shape), std::move(strides), dtype, Device::cpu, Storage::promise);
+Tensor lazy_tensor(Shape shape, Shape strides, DType dtype) {
+  return new_tensor(std::move(shape), std::move(strides), dtype, Device::cpu, Storage::lazy);
 }
 
 std::optional<Scalar> number_in(const Tensor& tensor) {
@@ -98,10 +98,10 @@ bool is_exclusive(const Tensor& tensor) {
   // A view holds its base twice, once for tangents.
   const bool alone =
       impl.use_count() == 1 && (!impl.base || (impl.base == impl.tangent_base && impl.base->use_count() == 2));
-  // A placeholder's recorder holds its storage too, and keeps the order of reads and writes. Another thread may make
+  // A lazy tensor's recorder holds its storage too, and keeps the order of reads and writes. Another thread may make
   // it let go at any time, so the count is read first.
   const uint32_t count = impl.storage->use_count();
-  const uint32_t holders = (impl.base ? 2 : 1) + (impl.storage->capture().promiser != nullptr ? 1 : 0);
+  const uint32_t holders = (impl.base ? 2 : 1) + (impl.storage->capture().producer != nullptr ? 1 : 0);
   return alone && !impl.wrapper && !impl.storage->is_borrowed() && impl.storage->read_only() == nullptr &&
          count == holders;
 }

@@ -1,4 +1,10 @@
 // The tensor handle. Its methods are the commonest ops; the folders that own them define them.
+//
+// `core/` defines what a tensor is and how a call to an op finds its way. A `Tensor` points to a `TensorImpl`, which
+// has the dtype, the shape and strides, and the autograd history. Views share a `Storage`, which has the memory and
+// counts the writes to it. `op/` says what an op consists of, and `dispatch/` sends a call through the layers. The
+// folder declares the interfaces of those layers and implements none of them, so it depends on no op, on autograd or on
+// the compiler.
 #pragma once
 
 #include <memory>
@@ -59,8 +65,8 @@ class Tensor {
 
   /// The first element. Throws for a tensor that has no memory of its own. Autograd does not see writes through it.
   void* data_ptr() const {
-    const bool watched = impl()->storage->capture().watchers.load(std::memory_order_acquire) != 0;
-    if (watched || impl()->wrapper || device() != Device::cpu) [[unlikely]] {
+    const bool is_pending = impl()->storage->capture().pending_uses.load(std::memory_order_acquire) != 0;
+    if (is_pending || impl()->wrapper || device() != Device::cpu) [[unlikely]] {
       return unusual_data_ptr();
     }
     return impl()->storage->data() + geometry().offset.value() * item_size(dtype());
@@ -181,8 +187,8 @@ namespace detail {
 /// New uninitialised memory, past every layer. No strides means contiguous.
 Tensor allocate_tensor(Shape shape, Shape strides, DType dtype, Device device);
 
-/// The same on the CPU, with memory that is only promised.
-Tensor promise_tensor(Shape shape, Shape strides, DType dtype);
+/// A lazy tensor on the CPU: one whose storage gets its memory when compiled code has computed the elements.
+Tensor lazy_tensor(Shape shape, Shape strides, DType dtype);
 
 /// The value of a tensor made from a number; nothing for any other tensor.
 std::optional<Scalar> number_in(const Tensor& tensor);

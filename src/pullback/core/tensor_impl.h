@@ -93,7 +93,7 @@ struct TensorImpl final : RefCounted {
   Ref<TensorImpl> base;
   Ref<TensorImpl> tangent_base;  ///< The same, except that a dual tensor is the base of its own views.
   // Where a conversion lies between a view and its base, the view derives from its `parent`: by `conversion` if it has
-  // one, and otherwise as a window of it.
+  // one, and otherwise as a strided view of it.
   Ref<TensorImpl> parent;
   Ref<Conversion> conversion;
   uint32_t history_epoch = 0;

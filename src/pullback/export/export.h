@@ -1,4 +1,9 @@
 // Stand-alone programs with their weights: made from a function or a module, saved, and run without its code.
+//
+// `tracer.cpp` runs the function once on tensors that have symbolic sizes and no values, and records a `Program`: a
+// list of op calls. Unlike the compiler's graph, a program keeps view ops and holds no layout, so it serves any sizes,
+// and running it simply calls the ops again. It can therefore be trained, compiled or cut into pipeline stages like the
+// code that it came from.
 #pragma once
 
 #include <filesystem>

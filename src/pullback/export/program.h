@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "pullback/graph/argument.h"
+#include "pullback/compiler/graph/argument.h"
 #include "pullback/sym/shape_env.h"
 
 namespace pullback::detail::exported {

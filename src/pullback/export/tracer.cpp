@@ -4,9 +4,9 @@
 
 #include "pullback/autograd/history.h"
 #include "pullback/autograd/node.h"
-#include "pullback/compile/compile.h"
+#include "pullback/compiler/compile.h"
+#include "pullback/core/dispatch/layers.h"
 #include "pullback/core/generator.h"
-#include "pullback/core/layers.h"
 #include "pullback/export/program.h"
 #include "pullback/export/stages.h"
 
@@ -24,8 +24,8 @@ std::shared_ptr<ShapeEnv> lasting_environment() {
 }
 
 Tensor without_values(const Shape& shape, const Shape& strides, DType dtype) {
-  Ref<detail::Storage> storage = detail::Storage::promise(SIZE_MAX / 2);
-  storage->capture().watchers = 1;
+  Ref<detail::Storage> storage = detail::Storage::lazy(SIZE_MAX / 2);
+  storage->capture().pending_uses = 1;
   Geometry geometry{shape, strides.empty() ? contiguous_strides(shape) : strides, 0};
   return Tensor(make_ref<detail::TensorImpl>(std::move(storage), std::move(geometry), dtype, Device::cpu));
 }
@@ -175,7 +175,7 @@ class ExportTracer final : public Mode {
   int32_t store(StoredTensor stored) {
     check<NotImplementedError>(
         !stored.tensor.impl()->wrapper && stored.tensor.device() == Device::cpu &&
-            !stored.tensor.impl()->storage->capture().promised,
+            !stored.tensor.impl()->storage->capture().is_lazy,
         "export: '{}' is not a plain CPU tensor with values", stored.name);
     check<ValueError>(names_.insert(stored.name).second, "export: two different tensors are named '{}'", stored.name);
     program_->stored.push_back(define(stored.tensor));
@@ -191,7 +191,7 @@ class ExportTracer final : public Mode {
     for (const auto& [impl, entry] : values_) {
       const Geometry &own = tensor.geometry(), &other = impl->geometry;
       const ShapeEnv::Unguarded unguarded(*program_->sizes);
-      if (impl->storage == tensor.impl()->storage && impl->storage->capture().promised && own.shape == other.shape &&
+      if (impl->storage == tensor.impl()->storage && impl->storage->capture().is_lazy && own.shape == other.shape &&
           own.strides == other.strides && own.offset == other.offset)
         return entry.second;
     }

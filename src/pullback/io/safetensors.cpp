@@ -11,7 +11,8 @@
 #include "pullback/io/descriptions.h"
 #include "pullback/io/file.h"
 #include "pullback/io/safetensors_header.h"
-#include "pullback/ops/creation.h"
+#include "pullback/ops/creation/full.h"
+#include "pullback/ops/pointwise/arithmetic.h"
 
 namespace pullback::io {
 namespace {

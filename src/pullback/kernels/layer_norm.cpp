@@ -7,7 +7,7 @@
 #include "pullback/base/parallel.h"
 #include "pullback/base/scratch.h"
 #include "pullback/kernels/loops/loop_nest.h"
-#include "pullback/kernels/reduce.h"
+#include "pullback/kernels/reduce/reduce.h"
 #include "pullback/kernels/simd/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "pullback/kernels/gemm.h"
-#include "pullback/kernels/pointwise.h"
+#include "pullback/kernels/gemm/gemm.h"
+#include "pullback/kernels/pointwise/pointwise.h"
 
 namespace pullback::kernels {
 namespace {

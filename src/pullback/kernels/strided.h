@@ -1,4 +1,10 @@
 // How kernels are told about memory: a pointer, an element type and strides.
+//
+// `kernels/` holds the loops that touch elements. A kernel takes raw pointers, extents and strides, trusts them, and
+// cuts its work across threads with `parallel_for`. It knows nothing of `Tensor`, so it can be tested alone. A kernel
+// with several parts has a folder, such as `gemm/`. Highway compiles each `-inl.h` file once for every instruction set,
+// and the best version is chosen at run time. `simd/` has the vector types and math functions, and `loops/` walks
+// strided operands.
 #pragma once
 
 #include <cstdint>

@@ -3,7 +3,7 @@
 #include <utility>
 #include <vector>
 
-#include "pullback/ops/update.h"
+#include "pullback/ops/optim/clip_grad.h"
 
 namespace pullback::nn {
 

@@ -2,9 +2,10 @@
 
 #include <cmath>
 
-#include "pullback/ops/creation.h"
-#include "pullback/ops/random.h"
-#include "pullback/ops/spatial.h"
+#include "pullback/ops/creation/full.h"
+#include "pullback/ops/nn/conv/convolution.h"
+#include "pullback/ops/nn/support/spatial.h"
+#include "pullback/ops/random/rand.h"
 
 namespace pullback::nn {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pullback/nn/module.h"
-#include "pullback/ops/convolution.h"
+#include "pullback/ops/nn/conv/convolution.h"
 
 namespace pullback::nn {
 

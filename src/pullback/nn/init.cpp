@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "pullback/core/thread_state.h"
-#include "pullback/ops/random.h"
+#include "pullback/ops/random/rand.h"
 
 namespace pullback::nn::init {
 namespace {

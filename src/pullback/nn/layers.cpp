@@ -2,11 +2,12 @@
 
 #include <cmath>
 
-#include "pullback/ops/creation.h"
-#include "pullback/ops/index.h"
-#include "pullback/ops/normalization.h"
-#include "pullback/ops/product.h"
-#include "pullback/ops/random.h"
+#include "pullback/ops/creation/full.h"
+#include "pullback/ops/linalg/matmul.h"
+#include "pullback/ops/nn/dropout/dropout.h"
+#include "pullback/ops/nn/embedding/embedding.h"
+#include "pullback/ops/nn/norm/layer_norm.h"
+#include "pullback/ops/random/rand.h"
 
 namespace pullback::nn {
 

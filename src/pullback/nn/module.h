@@ -1,4 +1,8 @@
 // The base of layers and models.
+//
+// `nn/` holds layers for C++ programs. A module is a plain struct of tensors and other modules, which lists them in
+// `members()`. It has no virtual `forward`, so a layer's call may take any arguments. A layer only owns parameters and
+// calls ops, and its parameters have PyTorch's names and shapes, so that weights can move between C++ and Python.
 #pragma once
 
 #include <concepts>

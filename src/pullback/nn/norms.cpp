@@ -1,8 +1,9 @@
 #include "pullback/nn/norms.h"
 
-#include "pullback/ops/batch_norm.h"
-#include "pullback/ops/channel_norm.h"
-#include "pullback/ops/creation.h"
+#include "pullback/ops/creation/full.h"
+#include "pullback/ops/nn/norm/batch_norm.h"
+#include "pullback/ops/nn/norm/group_norm.h"
+#include "pullback/ops/nn/norm/rms_norm.h"
 
 namespace pullback::nn {
 

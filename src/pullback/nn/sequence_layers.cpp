@@ -3,7 +3,9 @@
 #include <cmath>
 
 #include "pullback/nn/init.h"
-#include "pullback/ops/creation.h"
+#include "pullback/ops/creation/full.h"
+#include "pullback/ops/nn/attention/multi_head.h"
+#include "pullback/ops/nn/recurrent/recurrent.h"
 
 namespace pullback::nn {
 

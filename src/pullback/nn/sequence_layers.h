@@ -2,8 +2,8 @@
 #pragma once
 
 #include "pullback/nn/layers.h"
-#include "pullback/ops/multi_head_attention.h"
-#include "pullback/ops/recurrent.h"
+#include "pullback/ops/nn/attention/multi_head.h"
+#include "pullback/ops/nn/recurrent/recurrent.h"
 
 namespace pullback::nn {
 

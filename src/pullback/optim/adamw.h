@@ -1,7 +1,7 @@
 // Adam with decoupled weight decay.
 #pragma once
 
-#include "pullback/ops/update.h"
+#include "pullback/ops/optim/adam.h"
 #include "pullback/optim/optimizer.h"
 
 namespace pullback::optim {

@@ -1,7 +1,8 @@
 // The optimizers whose rule is one function call for each weight.
 #pragma once
 
-#include "pullback/ops/adaptive_update.h"
+#include "pullback/ops/optim/adagrad.h"
+#include "pullback/ops/optim/sgd.h"
 #include "pullback/optim/optimizer.h"
 
 namespace pullback::optim {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "pullback/ops/creation.h"
+#include "pullback/ops/creation/full.h"
 
 namespace pullback::optim {
 namespace {

@@ -1,4 +1,7 @@
 // What optimizers share: groups of parameters, and state that can be saved.
+//
+// `optim/` holds optimizers for C++ programs. An optimizer owns the state of each parameter and calls an update rule of
+// `ops/optim/`. Python's optimizers call the same rules, so each formula exists once.
 #pragma once
 
 #include <cmath>

@@ -1,7 +1,7 @@
 // Stochastic gradient descent, with momentum if wanted.
 #pragma once
 
-#include "pullback/ops/update.h"
+#include "pullback/ops/optim/sgd.h"
 #include "pullback/optim/optimizer.h"
 
 namespace pullback::optim {

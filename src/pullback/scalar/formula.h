@@ -8,6 +8,9 @@
 //              erf, normal_cdf, normal_pdf
 //
 // `apply` is always inlined and takes references: only its caller is compiled for the registers that hold a vector `V`.
+//
+// Each formula exists once, so that the vector kernels and the compiler's generated loops cannot disagree. The folder
+// knows nothing of memory or tensors. `formulas.h` lists the formulas, and each header beside it holds one family.
 #pragma once
 
 namespace pullback::scalar {

@@ -1,7 +1,16 @@
 #include "pullback/sparse/coo.h"
 
-#include "pullback/autograd/custom_function.h"
-#include "pullback/ops/ops.h"
+#include "pullback/autograd/function/custom_function.h"
+#include "pullback/ops/creation/full.h"
+#include "pullback/ops/index/index.h"
+#include "pullback/ops/nn/embedding/embedding.h"
+#include "pullback/ops/pointwise/arithmetic.h"
+#include "pullback/ops/pointwise/comparison.h"
+#include "pullback/ops/reduce/cumsum.h"
+#include "pullback/ops/reduce/sort.h"
+#include "pullback/ops/reduce/sum.h"
+#include "pullback/ops/shape/cat.h"
+#include "pullback/ops/shape/slice.h"
 
 namespace pullback {
 namespace sparse {

@@ -1,6 +1,12 @@
 // What ops mean for sparse tensors.
-#include "pullback/core/layers.h"
-#include "pullback/ops/ops.h"
+#include "pullback/core/dispatch/layers.h"
+#include "pullback/ops/creation/copy.h"
+#include "pullback/ops/creation/full.h"
+#include "pullback/ops/index/index.h"
+#include "pullback/ops/pointwise/arithmetic.h"
+#include "pullback/ops/shape/cat.h"
+#include "pullback/ops/shape/flip.h"
+#include "pullback/ops/shape/slice.h"
 #include "pullback/sparse/coo.h"
 
 namespace pullback::sparse {

@@ -2,10 +2,15 @@
 
 #include <cmath>
 
-#include "pullback/core/op_builder.h"
+#include "pullback/core/op/op_builder.h"
 #include "pullback/core/thread_state.h"
-#include "pullback/ops/ops.h"
-#include "pullback/ops/wide_update.h"
+#include "pullback/ops/index/index.h"
+#include "pullback/ops/optim/adagrad.h"
+#include "pullback/ops/optim/adam.h"
+#include "pullback/ops/optim/update_support.h"
+#include "pullback/ops/pointwise/arithmetic.h"
+#include "pullback/ops/pointwise/transcendental.h"
+#include "pullback/ops/shape/slice.h"
 #include "pullback/sparse/coo.h"
 
 namespace pullback::sparse {

@@ -2,7 +2,8 @@
 // weight and in its state, so a step costs the same however large the table is.
 #pragma once
 
-#include "pullback/ops/update.h"
+#include "pullback/ops/optim/adagrad.h"
+#include "pullback/ops/optim/adam.h"
 
 namespace pullback::sparse {
 

@@ -1,4 +1,8 @@
 // A size that is either a number or an expression over symbols.
+//
+// `sym/` holds the arithmetic of shapes. A `SymInt` is one word: a plain number, or a pointer to an expression that a
+// `ShapeEnv` owns. Shape rules are written once over `SymInt`, so the same rule serves eager calls and `export`, whose
+// programs accept any batch size. The folder uses only `base/`.
 #pragma once
 
 #include <algorithm>

@@ -1,7 +1,7 @@
 #include "pullback/transforms/derivative_level.h"
 
-#include "pullback/autograd/function.h"
-#include "pullback/autograd/tangent.h"
+#include "pullback/autograd/forward_mode/tangent.h"
+#include "pullback/autograd/function/function.h"
 
 namespace pullback::func::detail {
 namespace {

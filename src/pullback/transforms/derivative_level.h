@@ -1,13 +1,13 @@
 // The level of `grad`, `vjp` and `jvp`: one more instance of the autograd layer, over wrappers of its own.
 #pragma once
 
-#include "pullback/autograd/floor.h"
+#include "pullback/autograd/layer.h"
 #include "pullback/transforms/level_scope.h"
 
 namespace pullback::func::detail {
 
 /// Wraps every result, so that a tensor made inside the transform can later be given a history or a tangent in place.
-class DerivativeLevel final : public Level, public autograd::detail::Floor {
+class DerivativeLevel final : public Level, public autograd::detail::LayersBeneath {
  public:
   Tensors dispatch(const Call& call) override;
   Tensors apply(autograd::Function& function, TensorList inputs) override;
@@ -20,7 +20,7 @@ class DerivativeLevel final : public Level, public autograd::detail::Floor {
   Tensors call(const Call& call) const override;
   Tensors forward(autograd::Function& function, TensorList inputs) const override;
   void below(FunctionRef<void()> work) const override;
-  bool is_ground() const override { return false; }
+  bool is_lowest() const override { return false; }
 
   /// A tensor from outside, as a constant of this level.
   Tensor capture(const Tensor& tensor) const;

@@ -1,9 +1,9 @@
 #include "pullback/transforms/derivatives.h"
 
-#include "pullback/autograd/engine.h"
+#include "pullback/autograd/engine/engine.h"
+#include "pullback/autograd/forward_mode/tangent.h"
 #include "pullback/autograd/history.h"
-#include "pullback/autograd/tangent.h"
-#include "pullback/ops/creation.h"
+#include "pullback/ops/creation/full.h"
 #include "pullback/transforms/derivative_level.h"
 
 namespace pullback::func {

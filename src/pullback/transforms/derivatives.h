@@ -1,4 +1,9 @@
 // Derivatives of functions, which nest with each other and with `vmap` in any order.
+//
+// `transforms/` has `vmap`, `grad`, `jvp` and the Jacobians. Each running transform is a `Level` at the top of the
+// dispatch chain, and wraps the tensors that it transforms. The innermost level sees a call first, unwraps its own
+// tensors, and sends ops on to the next. A `grad` or `jvp` level is one more instance of the autograd layer, so no
+// derivative rule is written twice.
 #pragma once
 
 #include <vector>

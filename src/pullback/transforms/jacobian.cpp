@@ -1,6 +1,11 @@
 #include "pullback/transforms/jacobian.h"
 
-#include "pullback/ops/ops.h"
+#include "pullback/ops/creation/arange.h"
+#include "pullback/ops/pointwise/arithmetic.h"
+#include "pullback/ops/pointwise/comparison.h"
+#include "pullback/ops/shape/cat.h"
+#include "pullback/ops/shape/reshape.h"
+#include "pullback/ops/shape/slice.h"
 
 namespace pullback::func {
 namespace {

@@ -1,7 +1,7 @@
 // Entering, and stepping outside of, a transform's level.
 #pragma once
 
-#include "pullback/core/layers.h"
+#include "pullback/core/dispatch/layers.h"
 
 namespace pullback::func::detail {
 

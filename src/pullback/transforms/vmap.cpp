@@ -1,6 +1,6 @@
 #include "pullback/transforms/vmap.h"
 
-#include "pullback/ops/reshape.h"
+#include "pullback/ops/shape/reshape.h"
 #include "pullback/transforms/vmap_level.h"
 
 namespace pullback::func {

@@ -1,7 +1,7 @@
 // Runs a function of one sample on a whole batch at once.
 #pragma once
 
-#include "pullback/autograd/function.h"
+#include "pullback/autograd/function/function.h"
 #include "pullback/base/function_ref.h"
 
 namespace pullback::func {

@@ -1,7 +1,7 @@
 #include "pullback/transforms/vmap_level.h"
 
-#include "pullback/ops/join.h"
-#include "pullback/ops/pointwise.h"
+#include "pullback/ops/pointwise/pointwise_op.h"
+#include "pullback/ops/shape/cat.h"
 
 namespace pullback::func::detail {
 namespace {

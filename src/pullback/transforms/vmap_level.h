@@ -1,7 +1,7 @@
 // The level of `vmap`: each of its tensors shows one sample, and holds a value with the whole batch on its first axis.
 #pragma once
 
-#include "pullback/autograd/function.h"
+#include "pullback/autograd/function/function.h"
 #include "pullback/transforms/level_scope.h"
 
 namespace pullback::func::detail {

@@ -1,6 +1,6 @@
 #include "pullback/distributed/pipelining/backward.h"
 
-#include "pullback/autograd/engine.h"
+#include "pullback/autograd/engine/engine.h"
 #include "pullback/autograd/history.h"
 
 namespace pullback::pipelining {

@@ -1,7 +1,7 @@
 // The backward pass of one stage, whole or split.
 #pragma once
 
-#include "pullback/autograd/split_backward.h"
+#include "pullback/autograd/engine/split_backward.h"
 
 namespace pullback::pipelining {
 

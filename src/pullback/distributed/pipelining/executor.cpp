@@ -7,9 +7,9 @@
 
 #include "pullback/core/thread_state.h"
 #include "pullback/distributed/pipelining/rank_run.h"
-#include "pullback/distributed/pipelining/replay.h"
-#include "pullback/distributed/pipelining/search.h"
-#include "pullback/distributed/pipelining/verify.h"
+#include "pullback/distributed/pipelining/schedule/replay.h"
+#include "pullback/distributed/pipelining/schedule/search.h"
+#include "pullback/distributed/pipelining/schedule/verify.h"
 
 namespace pullback::pipelining {
 namespace {

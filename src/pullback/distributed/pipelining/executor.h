@@ -1,13 +1,18 @@
 // Runs a schedule on this rank's stages.
+//
+// A pipeline cuts a model into consecutive stages, and a batch into microbatches. `schedule/` says in which order each
+// rank runs their passes. The `Executor` makes a `RankRun` for each step, which follows that order, sends activations
+// and gradients between the stages (`tensor_message.h`), and runs each backward pass whole or in two halves
+// (`backward.h`).
 #pragma once
 
 #include <functional>
 
 #include "pullback/core/tensor.h"
-#include "pullback/distributed/gradient_sync.h"
-#include "pullback/distributed/group.h"
-#include "pullback/distributed/pipelining/costs.h"
-#include "pullback/distributed/pipelining/placement.h"
+#include "pullback/distributed/collectives/group.h"
+#include "pullback/distributed/parallel/gradient_sync.h"
+#include "pullback/distributed/pipelining/schedule/costs.h"
+#include "pullback/distributed/pipelining/schedule/placement.h"
 
 namespace pullback::pipelining {
 

@@ -3,8 +3,7 @@
 #include "pullback/autograd/accumulator.h"
 #include "pullback/autograd/history.h"
 #include "pullback/core/thread_state.h"
-#include "pullback/ops/arithmetic.h"
-#include "pullback/ops/creation.h"
+#include "pullback/ops/pointwise/arithmetic.h"
 
 namespace pullback::pipelining::detail {
 

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "pullback/autograd/engine.h"
+#include "pullback/autograd/engine/engine.h"
 
 namespace pullback::pipelining::detail {
 

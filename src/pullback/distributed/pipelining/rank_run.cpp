@@ -1,13 +1,13 @@
 #include "pullback/distributed/pipelining/rank_run.h"
 
 #include "pullback/autograd/history.h"
-#include "pullback/distributed/pipelining/replay.h"
+#include "pullback/distributed/pipelining/schedule/replay.h"
 
 namespace pullback::pipelining::detail {
 namespace {
 
-/// The parcels that may come in early. Each that is awaited costs time whenever MPI is polled.
-constexpr size_t kParcelsAhead = 3;
+/// The messages that may come in early. Each that is awaited costs time whenever MPI is polled.
+constexpr size_t kReceivesAhead = 3;
 
 /// The clocks of different hosts agree only on this one.
 double wall_seconds() {
@@ -41,7 +41,7 @@ RankRun::RankRun(const Schedule& schedule, const std::vector<Stage>& stages, dis
 std::vector<TimedAction> RankRun::run() {
   std::vector<TimedAction> times;
   for (const Action& action : actions_) {
-    expect_next_parcels();
+    post_next_receives();
     Tensors given = take_input(action);
     const double start = wall_seconds();
     const Tensors made = perform(action, std::move(given));
@@ -92,8 +92,8 @@ int64_t RankRun::number_of(int stage, Pass pass, int microbatch) const {
   return (int64_t{microbatch} * schedule_.stages + stage) * 2 + (pass == Pass::forward ? 0 : 1);
 }
 
-void RankRun::expect_next_parcels() {
-  while (expected_ < actions_.size() && incoming_.size() < kParcelsAhead) {
+void RankRun::post_next_receives() {
+  while (expected_ < actions_.size() && incoming_.size() < kReceivesAhead) {
     const Action& action = actions_[expected_++];
     if (const std::optional<int> source = source_of(action, schedule_.stages); is_remote(source))
       incoming_.emplace_back(Route{group_, owners_[*source], number_of(action.stage, action.pass, action.microbatch)});
@@ -126,7 +126,7 @@ void RankRun::pass_on(const Action& action, TensorList tensors) {
     work.wait();
     return true;
   });
-  outgoing_.push_back(send_parcel({group_, owners_[stage], number}, tensors));
+  outgoing_.push_back(send_tensors({group_, owners_[stage], number}, tensors));
 }
 
 }  // namespace pullback::pipelining::detail

@@ -6,7 +6,7 @@
 #include "pullback/distributed/pipelining/backward.h"
 #include "pullback/distributed/pipelining/executor.h"
 #include "pullback/distributed/pipelining/gradient_scaling.h"
-#include "pullback/distributed/pipelining/parcel.h"
+#include "pullback/distributed/pipelining/tensor_message.h"
 
 namespace pullback::pipelining::detail {
 
@@ -34,10 +34,10 @@ class RankRun {
   Tensors forward(const Action& action, Tensors inputs);
   Tensors backward(const Action& action, InFlight& flight, TensorList grads);
 
-  /// The number of the parcel that a pass takes.
+  /// The number of the message that a pass takes.
   int64_t number_of(int stage, Pass pass, int microbatch) const;
   bool is_remote(std::optional<int> stage) const { return stage && owners_[*stage] != group_.rank(); }
-  void expect_next_parcels();
+  void post_next_receives();
   Tensors take_input(const Action& action);
   void pass_on(const Action& action, TensorList tensors);
 
@@ -49,8 +49,8 @@ class RankRun {
   std::vector<int> owners_;
   std::map<std::pair<int, int>, InFlight> in_flight_;
   std::map<int64_t, Tensors> handed_over_;  ///< Between this rank's own stages.
-  std::deque<IncomingParcel> incoming_;     ///< In the order of the actions that take them.
-  size_t expected_ = 0;                     ///< The actions whose parcels have been asked for.
+  std::deque<IncomingTensors> incoming_;    ///< In the order of the actions that take them.
+  size_t expected_ = 0;                     ///< The actions whose messages have been asked for.
   std::vector<comm::Work> outgoing_;
 };
 

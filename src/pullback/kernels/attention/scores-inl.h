@@ -13,7 +13,7 @@
 #include <limits>
 
 #include "pullback/base/scratch.h"
-#include "pullback/kernels/attention.h"
+#include "pullback/kernels/attention/attention.h"
 #include "pullback/kernels/gemm/pack-inl.h"
 #include "pullback/kernels/gemm/tile-inl.h"
 #include "pullback/kernels/simd/math-inl.h"

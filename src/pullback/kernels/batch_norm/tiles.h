@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "pullback/base/parallel.h"
-#include "pullback/kernels/batch_norm.h"
+#include "pullback/kernels/batch_norm/batch_norm.h"
 #include "pullback/kernels/loops/loop_nest.h"
 
 namespace pullback::kernels {

@@ -1,7 +1,7 @@
 // Float32 convolutions through oneDNN.
 #pragma once
 
-#include "pullback/kernels/convolution.h"
+#include "pullback/kernels/convolution/convolution.h"
 
 namespace pullback::kernels {
 

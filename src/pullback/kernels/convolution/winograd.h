@@ -1,7 +1,7 @@
 // 3×3 convolutions by Winograd's F(2×2, 3×3), which needs 16 multiplications where the definition has 36.
 #pragma once
 
-#include "pullback/kernels/convolution.h"
+#include "pullback/kernels/convolution/convolution.h"
 
 namespace pullback::kernels {
 

@@ -1,7 +1,7 @@
 // The two implementations that `gemm` chooses between. Both require that no size is 0.
 #pragma once
 
-#include "pullback/kernels/gemm.h"
+#include "pullback/kernels/gemm/gemm.h"
 
 namespace pullback::kernels {
 

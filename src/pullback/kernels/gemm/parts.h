@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "pullback/kernels/gemm.h"
+#include "pullback/kernels/gemm/gemm.h"
 #include "pullback/kernels/steps.h"
 
 namespace pullback::kernels {

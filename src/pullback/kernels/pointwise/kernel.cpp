@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "pullback/kernels/loops/loop_nest.h"
-#include "pullback/kernels/pointwise.h"
 #include "pullback/kernels/pointwise/integer.h"
+#include "pullback/kernels/pointwise/pointwise.h"
 #include "pullback/kernels/simd/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE

@@ -8,7 +8,7 @@
 
 #include <cstdint>
 
-#include "pullback/kernels/random.h"
+#include "pullback/kernels/random/random.h"
 #include "pullback/kernels/simd/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();

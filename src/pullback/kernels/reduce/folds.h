@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "pullback/kernels/reduce.h"
+#include "pullback/kernels/reduce/reduce.h"
 
 namespace pullback::kernels {
 

@@ -1,7 +1,7 @@
 #include <cmath>
 #include <limits>
 
-#include "pullback/kernels/special.h"
+#include "pullback/kernels/special/special.h"
 
 namespace pullback::kernels {
 namespace {

@@ -4,7 +4,7 @@
 #include <limits>
 #include <numbers>
 
-#include "pullback/kernels/special.h"
+#include "pullback/kernels/special/special.h"
 
 namespace pullback::kernels {
 namespace {

@@ -3,7 +3,7 @@
 #include <limits>
 #include <numbers>
 
-#include "pullback/kernels/special.h"
+#include "pullback/kernels/special/special.h"
 
 namespace pullback::kernels {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <limits>
 
-#include "pullback/kernels/special.h"
+#include "pullback/kernels/special/special.h"
 
 namespace pullback::kernels {
 namespace {

@@ -1,0 +1,55 @@
+// Modes, threads, memory, printing and random state.
+#include "bindings/casters.h"
+#include "bindings/ops/arguments.h"
+#include "pullback/autograd/anomaly.h"
+#include "pullback/autograd/forward_mode/forward_mode.h"
+#include "pullback/base/parallel.h"
+#include "pullback/core/generator.h"
+#include "pullback/core/thread_state.h"
+#include "pullback/io/print.h"
+
+namespace pullback::python {
+
+void bind_settings(nb::module_& module) {
+  using pullback::detail::thread_state;
+  module.def("is_grad_enabled", is_grad_enabled);
+  module.def("is_inference_mode_enabled", is_inference_mode_enabled);
+  module.def("_exchange_grad_enabled", [](bool enabled) { return std::exchange(thread_state.grad_enabled, enabled); });
+  module.def("_exchange_inference_mode", [](bool enabled) { return std::exchange(thread_state.inference, enabled); });
+  module.def("_autocast_dtype", [] { return thread_state.autocast; });
+  module.def(
+      "_exchange_autocast", [](std::optional<DType> dtype) { return std::exchange(thread_state.autocast, dtype); },
+      nb::arg().none());
+  module.def("is_anomaly_enabled", [] { return autograd::anomaly_detection().enabled; });
+  module.def("is_anomaly_check_nan_enabled", [] { return autograd::anomaly_detection().check_nan; });
+  module.def(
+      "set_anomaly_enabled",
+      [](bool enabled, bool check_nan) { autograd::set_anomaly_detection({enabled, check_nan}); }, nb::arg("enabled"),
+      nb::arg("check_nan") = true);
+  nb::class_<autograd::DualLevel>(module, "_DualLevel").def(nb::init());
+
+  module.def("get_default_dtype", default_dtype);
+  module.def("set_default_dtype", set_default_dtype);
+  module.def("get_default_device", [] { return default_device; });
+  module.def("_exchange_default_device", [](Device device) { return std::exchange(default_device, device); });
+  module.def("promote_types", promote_types);
+  module.def("can_cast", can_cast);
+  module.def("get_num_threads", num_threads);
+  module.def("set_num_threads", set_num_threads);
+  module.def("_allocated_bytes", allocated_bytes);
+  module.def("release_cached_memory", release_cached_memory, "Returns memory that no tensor uses to the system.");
+
+  nb::class_<PrintOptions>(module, "_PrintOptions")
+      .def(nb::init<int, int64_t, int64_t, int64_t, std::optional<bool>>(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+           nb::arg().none());
+  module.def("_format_elements", format_elements);
+
+  nb::class_<Generator>(module, "_Generator")
+      .def(nb::init<uint64_t>())
+      .def_prop_rw(
+          "state", [](const Generator& self) { return std::pair(self.state().seed, self.state().offset); },
+          [](Generator& self, std::pair<uint64_t, uint64_t> state) { self.set_state({state.first, state.second}); });
+  module.attr("_default_generator") = nb::cast(&default_generator(), nb::rv_policy::reference);
+}
+
+}  // namespace pullback::python

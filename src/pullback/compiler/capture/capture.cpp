@@ -1,0 +1,179 @@
+#include "pullback/compiler/capture/capture.h"
+
+#include "pullback/compiler/capture/value_checks.h"
+#include "pullback/core/host.h"
+#include "pullback/core/thread_state.h"
+
+namespace pullback::capture {
+namespace {
+
+using detail::TensorMetas, detail::Use;
+
+/// Bounds the memory of a trace, and the time until it starts to run.
+constexpr size_t kMostCallsInSegment = 1 << 16;
+
+Use use_of(const Call& call, size_t position) { return detail::is_written(call, position) ? Use::write : Use::read; }
+
+std::string at_users_line() {
+  const std::string line = detail::host.source_line();
+  return line.empty() ? line : " at " + line;
+}
+
+}  // namespace
+
+Capture* Capture::current() { return static_cast<Capture*>(detail::thread_state.recorder); }
+
+void Capture::run(FunctionRef<void()> body) {
+  const Scoped recording(detail::thread_state.recorder, this);
+  const autograd::SavedTensorHooksScope saving(*this);
+  try {
+    body();
+  } catch (...) {
+    // An error from this is of an earlier call, and so takes the place of the body's, as it would in eager mode.
+    run_segment("an exception", true);
+    throw;
+  }
+  run_segment({}, false);
+}
+
+void Capture::flush(std::string_view reason) { run_segment(reason, false); }
+
+void Capture::break_graph(std::string_view reason) {
+  if (direction_ == Direction::forward && site_->options().fullgraph) {
+    fail(
+        "compile(fullgraph=True): the graph would break{}, because {}. Move that out of the function, or allow graph "
+        "breaks",
+        at_users_line(), reason);
+  }
+  flush(reason);
+}
+
+void Capture::yield(const Storage& storage, Use use) {
+  if (!must_wait(storage, use)) return;
+  has_yielded_ = true;
+  flush("another thread uses a tensor");
+}
+
+/// Whether a use of the memory has to come after this segment.
+bool Capture::must_wait(const Storage& storage, Use use) const {
+  return use == Use::write ? segment_->touches(storage) : segment_->changes(storage);
+}
+
+// No thread waits for another's lock while it holds its own.
+void Capture::wait_for_other_threads(const Call& call) const {
+  for (size_t i = 0; i < call.args.size(); ++i) {
+    const Use use = use_of(call, i);
+    for (const Tensor& tensor : call.args[i].tensors()) {
+      const Storage& storage = *tensor.impl()->storage;
+      auto lock = open_.lock();
+      const uint32_t recorders = use == Use::write ? storage.capture().pending_uses : storage.capture().pending_writes;
+      const bool others = recorders > (must_wait(storage, use) ? 1U : 0U);
+      lock.unlock();
+      if (others) detail::settle_other_threads(storage, use);
+    }
+  }
+}
+
+/// Whether the call could run ahead of all that has been deferred.
+bool Capture::is_independent(const Call& call) const {
+  return !any_tensor(call.args, [&](size_t position, const Tensor& tensor) {
+    const bool is_prototype = position == 0 && call.op.first_is_prototype && !call.in_place;
+    return !is_prototype && must_wait(*tensor.impl()->storage, use_of(call, position));
+  });
+}
+
+bool Capture::passes(const detail::ValueCheck& check, Args args) {
+  const auto is_pending = [&](const Tensor& tensor) { return segment_->changes(*tensor.impl()->storage); };
+  if (std::ranges::any_of(args[check.position].tensors(), is_pending)) flush("an op checks values that are computed");
+  const Scoped suspended(detail::thread_state.recorder, nullptr);
+  const SettledScope settled;
+  return check.passes(args);
+}
+
+void Capture::take_snapshots(const Call& call) {
+  const auto for_each_target = [&](FunctionRef<void(const Storage&)> visit) {
+    for (size_t i = 0; i < call.args.size(); ++i) {
+      if (use_of(call, i) != Use::write) continue;
+      for (const Tensor& target : call.args[i].tensors()) {
+        if (target.impl()->storage->capture().awaits_snapshot) visit(*target.impl()->storage);
+      }
+    }
+  };
+  // Running the segment can make any target await one, so that comes first.
+  for_each_target([&](const Storage& target) {
+    if (segment_->changes(target) && detail::Snapshot::is_awaited(target)) flush("a recomputed value is written to");
+  });
+  for_each_target([](const Storage& target) { detail::take_snapshot(target); });
+}
+
+std::optional<Tensors> Capture::defer(const Call& call, TensorMetas& results) {
+  if (!OpenCapture::is_alone()) wait_for_other_threads(call);
+  const auto lock = open_.lock();
+  if (!results.empty() && results[0].is_number) {
+    if (!is_independent(call)) break_graph("what follows depends on the value of a tensor");
+    return std::nullopt;
+  }
+  if (is_index_arithmetic(call, results) && is_independent(call)) return std::nullopt;
+  if (!Segment::can_defer(call)) {
+    flush("an op uses memory that is shared with other code, such as NumPy");
+    return std::nullopt;
+  }
+  const detail::ValueCheck check = value_check_of(call, results);
+  const bool checks_now = check.passes != nullptr && !detail::thread_state.trusts_indices;
+  if (checks_now && !passes(check, call.args)) {
+    flush("an op refuses its operands");
+    return std::nullopt;
+  }
+  if (segment_->trace().call_count() >= kMostCallsInSegment) flush("the trace has reached its greatest length");
+  if (segment_->retains_too_much()) flush("the trace keeps too much memory alive");
+  if (call.in_place || call.op.writes_arguments()) take_snapshots(call);
+  return segment_->record(call, results, !checks_now && (call.op.checks_values || check.passes != nullptr));
+}
+
+void Capture::settle(const Storage& storage) {
+  const auto lock = open_.lock();
+  if (segment_->touches(storage)) break_graph("the values of a tensor are read from its memory");
+}
+
+Ref<autograd::Packed> Capture::save(const Tensor& tensor, LazySavedTensor::Holds holds) {
+  if (!OpenCapture::is_alone() && tensor.impl()->storage->capture().producer != this)
+    detail::settle_other_threads(*tensor.impl()->storage, Use::read);
+  const auto lock = open_.lock();
+  const auto saved =
+      make_ref<LazySavedTensor>(tensor, has_outer() ? LazySavedTensor::Holds::packed : holds, open_.mutex());
+  segment_->save(saved);
+  return through_checkpoint(tensor, saved);
+}
+
+// Users' code expects back the very object that it saved, which a tensor that exists already can be.
+bool Capture::takes(const Tensor& tensor, bool for_user) const {
+  if (current() != this || tensor.impl()->wrapper || tensor.device() != Device::cpu) return false;
+  return !for_user || tensor.impl()->storage->capture().is_lazy || has_outer();
+}
+
+void Capture::run_segment(std::string_view reason, bool unwinding) {
+  const auto lock = open_.lock();
+  if (segment_->is_empty()) return;
+  const SettledScope settled;
+  const std::unique_ptr<Segment> segment = std::exchange(segment_, std::make_unique<Segment>(*this));
+  const Scoped suspended(detail::thread_state.recorder, nullptr);
+  const Scoped ordinary_memory(detail::thread_state.inference, false);
+  segment->seal();
+
+  const Stance stance = direction_ == Direction::forward ? global_settings.stance.load() : Stance::compile;
+  const bool is_regular = !unwinding && !has_yielded_;
+  const auto [plan, compile_reason] =
+      site_->plans().find(segment->trace(), segment->sizes_vary(), is_regular && stance == Stance::compile);
+  Explainer* explainer = site_->explainer();
+  if (explainer != nullptr) explainer->begin(*plan, direction_, reason, compile_reason, segment->inputs());
+  const auto pack = [this](const Tensor& tensor) { return pack_outside(tensor); };
+  const FunctionRef<Ref<autograd::Packed>(const Tensor&)> hooks = pack;
+  graph::Frame frame = segment->run(plan, has_outer() ? &hooks : nullptr);
+  if (explainer != nullptr) explainer->end(*plan, frame);
+
+  if (stance == Stance::fail_on_recompile && !compile_reason.empty() && is_regular) {
+    fail("the stance is fail_on_recompile, and the call{} needs a recompilation: {}", at_users_line(), compile_reason);
+  }
+}
+
+}  // namespace pullback::capture

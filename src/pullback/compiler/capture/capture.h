@@ -1,0 +1,71 @@
+// Records a call or a backward pass, and runs what it has recorded whenever a value is needed.
+//
+// `capture/` is the lowest layer of the dispatch chain. Instead of running a kernel, it appends the call to a `Segment`
+// and returns lazy tensors, which have a shape but no memory. The segment runs when the function returns or something
+// needs a value. The user's code and all the layers above run as in eager mode, which is why compiled code is never
+// stale.
+//
+// Autograd still builds its tape, but holds a `LazySavedTensor` for each tensor that it saves. After a segment has run,
+// `SavedValues` holds what the partitioner chose to keep, and recomputes the rest when the backward pass asks. A `Site`
+// is the state of one compiled function.
+#pragma once
+
+#include "pullback/compiler/capture/segment.h"
+#include "pullback/compiler/capture/site.h"
+#include "pullback/compiler/capture/threads.h"
+
+namespace pullback::capture {
+
+/// It is also the innermost saved-tensor hooks, so the user's hooks outside it see only what crosses the cut.
+class Capture final : public detail::Recorder, autograd::SavedTensorHooks {
+ public:
+  Capture(Site& site, Direction direction) : site_(&site), direction_(direction) {}
+
+  /// The thread's recorder, or null.
+  static Capture* current();
+
+  /// Runs `body`, and then whatever that has deferred, also if it throws.
+  void run(FunctionRef<void()> body);
+
+  /// Whether another compiled function that is called now can join this trace. Under other hooks it could not choose
+  /// what to save.
+  bool absorbs_calls() const { return is_innermost(); }
+
+  /// Runs what has been deferred.
+  void flush(std::string_view reason);
+  /// The same for a reason that lies in the user's code, which `fullgraph` refuses.
+  void break_graph(std::string_view reason);
+  /// The same if another thread's use of this memory must come after it. That thread calls this, with the lock held.
+  void yield(const Storage& storage, detail::Use use);
+
+  std::optional<Tensors> defer(const Call& call, detail::TensorMetas& results) override;
+  void settle(const Storage& storage) override;
+  detail::CaptureSite& site() override { return *site_; }
+
+ private:
+  Ref<autograd::Packed> pack(const Tensor& tensor) override { return save(tensor, LazySavedTensor::Holds::elements); }
+  Ref<autograd::Packed> pack_itself(const Tensor& tensor) override {
+    return save(tensor, LazySavedTensor::Holds::tensor);
+  }
+  bool takes(const Tensor& tensor, bool for_user) const override;
+  bool is_internal() const override { return true; }
+
+  Ref<autograd::Packed> save(const Tensor& tensor, LazySavedTensor::Holds holds);
+  bool must_wait(const Storage& storage, detail::Use use) const;
+  void wait_for_other_threads(const Call& call) const;
+  bool is_independent(const Call& call) const;
+  bool passes(const detail::ValueCheck& check, Args args);
+  void take_snapshots(const Call& call);
+
+  /// An empty reason means that the body has ended.
+  void run_segment(std::string_view reason, bool unwinding);
+
+  Ref<Site> site_;
+  Direction direction_;
+  /// Whether another thread has split the graph. It may have done so anywhere, so the pieces are not worth compiling.
+  bool has_yielded_ = false;
+  std::unique_ptr<Segment> segment_ = std::make_unique<Segment>(*this);
+  OpenCapture open_{*this};
+};
+
+}  // namespace pullback::capture

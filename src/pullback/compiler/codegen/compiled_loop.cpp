@@ -1,0 +1,131 @@
+#include "pullback/compiler/codegen/compiled_loop.h"
+
+#include <cstring>
+#include <deque>
+
+#include "pullback/base/parallel.h"
+#include "pullback/base/scratch.h"
+#include "pullback/compiler/codegen/machine_code.h"
+#include "pullback/kernels/gemm/parts.h"
+#include "pullback/kernels/loops/loop_nest.h"
+
+namespace pullback::codegen {
+namespace {
+
+using graph::Role;
+using kernels::count_steps;
+
+constexpr int64_t kLongestSection = 4096;
+/// A column's partial sum is in its own dtype, so it takes few terms. The partial sums are added pairwise.
+constexpr int64_t kRowsPerColumnSum = 32;
+
+/// The time for a point, in copies of an element.
+int64_t cost_of_point(const LoopBody& loop_body) {
+  const auto calls = std::ranges::count(loop_body.instructions, Opcode::call, &Instruction::opcode);
+  return 1 + std::ssize(loop_body.arrays) / 3 + 4 * calls;
+}
+
+}  // namespace
+
+CompiledLoop::CompiledLoop(const graph::Graph& graph, const graph::Loop& loop, bool any_length)
+    : lowered_(lower(graph, loop)), columns_(loop.extents.empty() ? 1 : loop.extents.back()) {
+  for (const int64_t multiple : {kNarrowestVector, kWidestVector}) {
+    if (!any_length && columns_ % multiple == 0) lowered_.loop_body.row_multiple = multiple;
+  }
+  entry_ = machine_code(loop_body());
+
+  const size_t rank = loop.extents.size();
+  row_axes_ = rank > 1 ? Ints(loop.extents.begin(), loop.extents.end() - 1) : Ints{1};
+  const auto step = [&](size_t array, size_t axis) {
+    return bindings()[array].access.strides[axis] * item_size(loop_body().arrays[array].dtype);
+  };
+  for (size_t axis = 0; axis < row_axes_.size(); ++axis) {
+    for (size_t i = 0; i < bindings().size(); ++i) row_steps_.push_back(rank > 1 ? step(i, axis) : 0);
+  }
+  for (size_t i = 0; i < bindings().size(); ++i) {
+    steps_.push_back(rank > 1 ? step(i, rank - 2) : 0);
+    steps_.push_back(rank > 0 ? step(i, rank - 1) : 0);
+    value_dtypes_.push_back(graph.values[bindings()[i].access.value].dtype);
+  }
+
+  section_ = loop.needs_whole_rows() ? columns_ : std::min(columns_, kLongestSection);
+  items_ = sections_ = count_steps(columns_, section_);
+  for (const int64_t extent : row_axes_) items_ *= extent;
+  grain_ = kernels::grain_for(section_ * cost_of_point(loop_body()));
+  if (loop.has(Role::total_sum)) items_per_sum_ = grain_;
+  if (loop.has(Role::column_sum)) items_per_sum_ = kRowsPerColumnSum;
+}
+
+CompiledLoop::Addresses CompiledLoop::first_elements(std::span<std::byte* const> origins) const {
+  Addresses first;
+  for (size_t i = 0; i < origins.size(); ++i)
+    first.push_back(origins[i] + bindings()[i].access.offset * item_size(value_dtypes_[i]));
+  return first;
+}
+
+void CompiledLoop::run_items(const Addresses& first, int64_t begin, int64_t end) const {
+  const size_t count = first.size();
+  Addresses at(count);
+  while (begin < end) {
+    int64_t row = begin / sections_;
+    const int64_t column = begin % sections_ * section_;
+    const int64_t rows = sections_ > 1 ? 1 : std::min(end - begin, row_axes_.back() - row % row_axes_.back());
+    for (size_t i = 0; i < count; ++i) at[i] = first[i] + column * steps_[2 * i + 1];
+    for (size_t axis = row_axes_.size(); row > 0; row /= row_axes_[axis]) {
+      const int64_t position = row % row_axes_[--axis];
+      for (size_t i = 0; i < count; ++i) at[i] += position * row_steps_[axis * count + i];
+    }
+    entry_(at.data(), steps_.data(), formula_kernels(), rows, std::min(section_, columns_ - column));
+    begin += rows;
+  }
+}
+
+void CompiledLoop::run_with_sums(const Addresses& first) const {
+  struct Partials {
+    size_t array;
+    int64_t length;
+    int64_t bytes;  ///< Of one.
+  };
+  const int64_t tasks = count_steps(items_, items_per_sum_);
+  std::vector<Partials> sums;
+  std::deque<Scratch<std::byte>> memory;
+  for (size_t i = 0; i < first.size(); ++i) {
+    if (bindings()[i].role == Role::map) continue;
+    const int64_t length = bindings()[i].role == Role::column_sum ? columns_ : 1;
+    sums.push_back({i, length, length * item_size(loop_body().arrays[i].dtype)});
+    memory.emplace_back(tasks * sums.back().bytes);
+  }
+  parallel_for(tasks, count_steps(grain_, items_per_sum_), [&](int64_t begin, int64_t end) {
+    Addresses own = first;
+    for (int64_t task = begin; task < end; ++task) {
+      for (size_t i = 0; i < sums.size(); ++i) {
+        own[sums[i].array] = memory[i].data() + task * sums[i].bytes;
+        std::memset(own[sums[i].array], 0, sums[i].bytes);
+      }
+      run_items(own, task * items_per_sum_, std::min(items_, (task + 1) * items_per_sum_));
+    }
+  });
+  for (size_t i = 0; i < sums.size(); ++i) {
+    const auto [array, length, bytes] = sums[i];
+    const std::array<int64_t, 2> shape{tasks, length}, into{0, 1}, from{length, 1};
+    kernels::reduce(kernels::Reduction::sum, shape, {first[array], value_dtypes_[array], into.data()},
+                    {memory[i].data(), loop_body().arrays[array].dtype, from.data()});
+  }
+}
+
+void CompiledLoop::run(std::span<std::byte* const> origins) const {
+  const Addresses first = first_elements(origins);
+  if (items_per_sum_ > 0) {
+    run_with_sums(first);
+  } else {
+    parallel_for(items_, grain_, [&](int64_t begin, int64_t end) { run_items(first, begin, end); });
+  }
+}
+
+void CompiledLoop::run_block(std::span<std::byte* const> origins, const kernels::ResultBlock& block) const {
+  Addresses at = first_elements(origins);
+  for (size_t i = 0; i < at.size(); ++i) at[i] += block.row * steps_[2 * i] + block.column * steps_[2 * i + 1];
+  entry_(at.data(), steps_.data(), formula_kernels(), block.rows, block.columns);
+}
+
+}  // namespace pullback::codegen

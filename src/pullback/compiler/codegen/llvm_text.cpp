@@ -1,0 +1,192 @@
+// A row is walked once for each generation of folds, first in wide vectors and then in narrower ones. What does not
+// change along the row is computed before the walk that first needs it, and anything else anew in each walk.
+#include "pullback/compiler/codegen/llvm_text.h"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+#include "pullback/compiler/codegen/llvm_block.h"
+
+namespace pullback::codegen {
+namespace {
+
+using detail::BlockText;
+
+class FunctionWriter {
+ public:
+  explicit FunctionWriter(const LoopBody& loop_body) : loop_body_(loop_body), row_(loop_body.instructions.size()) {
+    for (const Instruction& instruction : loop_body.instructions) {
+      bool varies =
+          instruction.opcode == Opcode::load && loop_body.arrays[instruction.attribute].walk != Array::Walk::fixed;
+      int generation = 0;
+      for (const Register operand : instruction.operands) {
+        if (operand < 0) continue;
+        varies |= varies_[operand];
+        generation = std::max(generation, generation_[operand]);
+      }
+      const bool folds = instruction.opcode == Opcode::fold;
+      varies_.push_back(varies && !folds);
+      generation_.push_back(generation + (folds ? 1 : 0));
+      calls_ |= instruction.opcode == Opcode::call;
+    }
+  }
+
+  std::string write(std::string_view name) {
+    out_.line(
+        "define void @{}(ptr %arrays, ptr %steps, ptr %formulas, i64 %rows, i64 %columns) nounwind {{\nentry:", name);
+    write_entry();
+    out_.line("br label %row\nrow:\n%r = phi i64 [0, %entry], [%next_r, %row_end]");
+    for (size_t i = 0; i < loop_body_.arrays.size(); ++i) {
+      out_.line("%row{0} = getelementptr i8, ptr %array{0}, i64 {1}", i, out_.let("mul i64 %r, %row_step{}", i));
+    }
+    for (int generation = 0; generation <= std::ranges::max(generation_); ++generation) walk_row(generation);
+    write_stores(
+        out_, "0", [&](const Store& store) { return !is_along_row(store); }, [&](Register id) { return for_row(id); });
+    out_.line("br label %row_end\nrow_end:\n%next_r = add i64 %r, 1");
+    out_.line("br i1 {}, label %row, label %done\ndone:\nret void\n}}", out_.let("icmp slt i64 %next_r, %rows"));
+    for (const std::string& declaration : function_.declarations) out_.text += declaration;
+    return std::move(out_.text);
+  }
+
+ private:
+  /// The body of one loop along the row.
+  struct Body {
+    BlockText block;
+    std::string column;
+    std::vector<std::string> values;
+  };
+
+  bool is_along_row(const Store& store) const { return loop_body_.arrays[store.array].walk != Array::Walk::fixed; }
+
+  void write_entry() {
+    if (calls_) {
+      out_.line("%buffers = alloca [{} x ptr]", kernels::kMostPointwiseInputs);
+      for (int i = 0; i < kernels::kMostPointwiseInputs; ++i) {
+        out_.line("%buffer{} = alloca [{} x double], align 64", i, kWidestVector);
+        out_.line("store ptr %buffer{}, ptr {}", i, out_.let("getelementptr ptr, ptr %buffers, i64 {}", i));
+      }
+    }
+    for (size_t i = 0; i < loop_body_.arrays.size(); ++i) {
+      out_.line("%array{} = load ptr, ptr {}", i, out_.let("getelementptr ptr, ptr %arrays, i64 {}", i));
+      out_.line("%row_step{} = load i64, ptr {}", i, out_.let("getelementptr i64, ptr %steps, i64 {}", 2 * i));
+      out_.line("%column_step{} = load i64, ptr {}", i, out_.let("getelementptr i64, ptr %steps, i64 {}", 2 * i + 1));
+    }
+  }
+
+  template <class ValueOf>
+  std::string evaluate(BlockText& block, const std::string& column, Register id, const ValueOf& value_of) {
+    const Instruction& instruction = loop_body_.instructions[id];
+    if (instruction.opcode == Opcode::constant) return block.constant(instruction.type, instruction.attribute);
+    if (instruction.opcode == Opcode::load)
+      return block.load(instruction.attribute, loop_body_.arrays[instruction.attribute], column);
+    std::vector<std::string> operands;
+    for (const Register operand : instruction.operands) {
+      if (operand >= 0) operands.push_back(value_of(operand));
+    }
+    return block.compute(instruction, loop_body_.type_of(instruction.operands[0]), operands);
+  }
+
+  const std::string& for_row(Register id) {
+    if (row_[id].empty()) row_[id] = evaluate(out_, "0", id, [&](Register operand) { return for_row(operand); });
+    return row_[id];
+  }
+
+  const std::string& for_point(Body& body, Register id) {
+    std::string& value = body.values[id];
+    if (!value.empty()) return value;
+    if (!varies_[id] && loop_body_.instructions[id].opcode != Opcode::constant)
+      return value = body.block.broadcast(loop_body_.type_of(id), for_row(id));
+    return value = evaluate(body.block, body.column, id, [&](Register operand) { return for_point(body, operand); });
+  }
+
+  template <class IsDue, class ValueOf>
+  void write_stores(BlockText& block, const std::string& column, const IsDue& is_due, const ValueOf& value_of) {
+    // A store may overwrite what another's value is made from.
+    for (const Store& store : loop_body_.stores) {
+      if (is_due(store)) value_of(store.value);
+    }
+    for (const Store& store : loop_body_.stores) {
+      if (!is_due(store)) continue;
+      const Array& array = loop_body_.arrays[store.array];
+      std::string value = value_of(store.value);
+      if (store.adds)
+        value = block.compute({Opcode::add, array.dtype}, array.dtype, {block.load(store.array, array, column), value});
+      block.store(store.array, array, column, std::move(value));
+    }
+  }
+
+  static int64_t identity_bits(const Instruction& fold) {
+    constexpr double kInfinity = std::numeric_limits<double>::infinity();
+    const auto reduction = static_cast<kernels::Reduction>(fold.attribute);
+    if (reduction == kernels::Reduction::sum) return 0;
+    return std::bit_cast<int64_t>(reduction == kernels::Reduction::max ? -kInfinity : kInfinity);
+  }
+
+  void walk_row(int generation) {
+    std::vector<Register> folds;
+    for (Register id = 0; id < std::ssize(loop_body_.instructions); ++id) {
+      if (loop_body_.instructions[id].opcode != Opcode::fold || generation_[id] != generation + 1) continue;
+      folds.push_back(id);
+      row_[id] = out_.constant(loop_body_.type_of(id), identity_bits(loop_body_.instructions[id]));
+    }
+    const auto is_due = [&](const Store& store) {
+      return is_along_row(store) && generation_[store.value] == generation;
+    };
+    if (folds.empty() && std::ranges::none_of(loop_body_.stores, is_due)) return;
+    // A call costs the same for any width. Otherwise two vectors at a time hide latency, and more would spill.
+    std::string column = "0";
+    for (const int64_t width : {calls_ ? kWidestVector : 2 * kNarrowestVector, kNarrowestVector, int64_t{1}}) {
+      column = write_loop(width, column, folds, is_due);
+      if (loop_body_.row_multiple % width == 0) break;
+    }
+  }
+
+  /// Covers as much of the row from `start` on as whole vectors do, and returns where that ends.
+  template <class IsDue>
+  std::string write_loop(int64_t width, const std::string& start, const std::vector<Register>& folds,
+                         const IsDue& is_due) {
+    const std::string label = function_.fresh_name();
+    Body body{{function_, width}, fmt::format("%{}.column", label), std::vector<std::string>(row_.size())};
+    const auto so_far = [&](Register fold) { return fmt::format("%{}.fold{}", label, fold); };
+    std::string phis =
+        fmt::format("{0} = phi i64 [{1}, %{2}.before], [%{2}.next, %{2}.body]\n", body.column, start, label);
+    for (const Register id : folds) {
+      const Instruction& fold = loop_body_.instructions[id];
+      const std::string further = body.block.combine(fold, so_far(id), for_point(body, fold.operands[0]));
+      phis += fmt::format(
+          "{0} = phi {1} [{2}, %{3}.before], [{4}, %{3}.body]\n", so_far(id), body.block.type(fold.type),
+          body.block.constant(fold.type, identity_bits(fold)), label, further);
+    }
+    write_stores(body.block, body.column, is_due, [&](Register id) { return for_point(body, id); });
+
+    out_.line("br label %{0}.before\n{0}.before:\nbr label %{0}\n{0}:\n{1}%{0}.next = add i64 {2}, {3}", label, phis,
+              body.column, width);
+    out_.line(
+        "br i1 {1}, label %{0}.body, label %{0}.after", label, out_.let("icmp sle i64 %{}.next, %columns", label));
+    out_.line("{0}.body:\n{1}br label %{0}\n{0}.after:", label, body.block.text);
+    for (const Register id : folds) {
+      BlockText lanes(function_, width);
+      const std::string folded = lanes.fold_lanes(loop_body_.instructions[id], so_far(id));
+      out_.text += lanes.text;
+      row_[id] = out_.combine(loop_body_.instructions[id], row_[id], folded);
+    }
+    return body.column;
+  }
+
+  const LoopBody& loop_body_;
+  detail::FunctionText function_;
+  BlockText out_{function_, 1};
+  std::vector<bool> varies_;      ///< Along a row.
+  std::vector<int> generation_;   ///< The walks of the row that must come before it.
+  std::vector<std::string> row_;  ///< The values that are known for the whole row.
+  bool calls_ = false;
+};
+
+}  // namespace
+
+std::string llvm_text(const LoopBody& loop_body, std::string_view name) {
+  return FunctionWriter(loop_body).write(name);
+}
+
+}  // namespace pullback::codegen

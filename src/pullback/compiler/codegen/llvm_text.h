@@ -1,0 +1,23 @@
+// The loop IR as LLVM assembly.
+#pragma once
+
+#include "pullback/compiler/codegen/loop_body.h"
+#include "pullback/kernels/pointwise/kernel.h"
+
+namespace pullback::codegen {
+
+/// Runs a loop body on `rows` > 0 rows of `columns` points. Array i starts at `arrays[i]`, and `steps[2 * i]` and
+/// `steps[2 * i + 1]` are the bytes from one row and from one column to the next. Formula f's kernels are
+/// `formulas[2 * f]` for float32 and the next for float64.
+using Entry = void (*)(std::byte* const* arrays, const int64_t* steps, const kernels::PointwiseLoop* formulas,
+                       int64_t rows, int64_t columns);
+
+/// The widest vector that generated code uses, in elements.
+inline constexpr int64_t kWidestVector = 32;
+/// The narrowest, apart from single elements.
+inline constexpr int64_t kNarrowestVector = 8;
+
+/// A module with one function, an `Entry` called `name`. It is already vectorised, and needs no optimiser.
+std::string llvm_text(const LoopBody& loop_body, std::string_view name);
+
+}  // namespace pullback::codegen

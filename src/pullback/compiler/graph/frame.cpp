@@ -1,0 +1,62 @@
+#include "pullback/compiler/graph/frame.h"
+
+#include "pullback/core/dispatch/layers.h"
+#include "pullback/core/op/kernel_support.h"
+
+namespace pullback::graph {
+
+Tensor Memory::tensor(const Geometry& view, DType dtype) const {
+  Geometry placed{view.shape, view.strides, view.offset + offset};
+  return Tensor(make_ref<detail::TensorImpl>(storage, std::move(placed), dtype, Device::cpu));
+}
+
+SmallVector<Tensor, 6> operands_of(const Graph& graph, const Node& node, std::span<const Scalar> scalars,
+                                   FunctionRef<const Memory&(ValueId)> memory_of) {
+  SmallVector<Tensor, 6> operands;
+  for (const View& input : node.inputs) {
+    if (input.value == kNone) {
+      operands.push_back(Memory{make_ref<Storage>()}.tensor(input.geometry, graph.values[node.results[0].value].dtype));
+      continue;
+    }
+    const Value& value = graph.values[input.value];
+    if (value.kind != Value::Kind::scalar) {
+      operands.push_back(memory_of(input.value).tensor(input.geometry, value.dtype));
+    } else if (const Operand number(scalars[value.source]); value.is_number) {
+      operands.push_back(*number);
+    } else {
+      operands.push_back(detail::plain_view(detail::packed_copy(*number, value.dtype), input.geometry));
+    }
+  }
+  return operands;
+}
+
+Frame::Frame(const Graph& graph, std::span<Memory> inputs, std::span<const Scalar> scalars)
+    : graph_(graph), memories_(graph.values.size()), scalars_(scalars) {
+  for (size_t id = 0; id < graph.values.size(); ++id) {
+    if (graph.values[id].kind == Value::Kind::input) memories_[id] = std::move(inputs[graph.values[id].source]);
+  }
+}
+
+void Frame::run(const Node& node) {
+  const auto operands =
+      operands_of(graph_, node, scalars_, [&](ValueId value) -> const Memory& { return memory(value); });
+  const BoundArgs args(node.arguments, operands, scalars_);
+  const Call call{*node.op, args, node.in_place};
+  if (node.in_place) {
+    detail::run_kernel_in_place(call);
+    return;
+  }
+  Tensors results;
+  for (const View& result : node.results) {
+    if (result.value == kNone) {
+      results.emplace_back();
+    } else if (const Value& value = graph_.values[result.value]; value.previous == kNone) {
+      Memory& place = memory(result.value);
+      if (!place.storage) place.storage = make_ref<Storage>(graph_.bytes(result.value));
+      results.push_back(place.tensor(result.geometry, value.dtype));
+    }
+  }
+  node.op->kernel(call, results);
+}
+
+}  // namespace pullback::graph

@@ -1,0 +1,39 @@
+// The interpreter: the memory of one run of a graph, and nodes run by their ops' own kernels.
+#pragma once
+
+#include "pullback/compiler/graph/graph.h"
+
+namespace pullback::graph {
+
+using detail::Storage;
+
+/// Where the elements of a value are. The offsets of its views count from `offset`.
+struct Memory {
+  Ref<Storage> storage;
+  int64_t offset = 0;
+
+  Tensor tensor(const Geometry& view, DType dtype) const;
+};
+
+/// A node's arguments as tensors. `memory_of(value)` is asked for those that are neither scalars nor models.
+SmallVector<Tensor, 6> operands_of(const Graph& graph, const Node& node, std::span<const Scalar> scalars,
+                                   FunctionRef<const Memory&(ValueId)> memory_of);
+
+class Frame {
+ public:
+  /// Takes the inputs, so that each can be freed once it has been read.
+  Frame(const Graph& graph, std::span<Memory> inputs, std::span<const Scalar> scalars);
+
+  Memory& memory(ValueId value) { return memories_[graph_.values[value].memory]; }
+  const Scalar& scalar(ValueId value) const { return scalars_[graph_.values[value].source]; }
+
+  /// Allocates whichever of its results have no memory yet, and calls its kernel.
+  void run(const Node& node);
+
+ private:
+  const Graph& graph_;
+  std::vector<Memory> memories_;
+  std::span<const Scalar> scalars_;
+};
+
+}  // namespace pullback::graph

@@ -1,0 +1,65 @@
+// A graph as the steps that run it: eager kernels, products and fused loops, with the memory that each takes and frees.
+//
+// `passes/` turns a recorded graph into these steps, in this order. `partition.h` chooses what to keep for the backward
+// pass. `rewrite.h` decomposes and simplifies nodes. `fusion.cpp` gathers nodes into the loops of `loop.h`,
+// `products.cpp` attaches loops to matrix products, and `memory.cpp` plans the memory. A pass reads an op's
+// `KernelForm`, never its name, and touches no tensor.
+#pragma once
+
+#include "pullback/compiler/passes/loop.h"
+
+namespace pullback::graph {
+
+/// A float32 product of two matrices, whose result is contiguous.
+struct MatrixProduct {
+  int64_t m;
+  int64_t n;
+  int64_t k;
+  Access a;
+  Access b;
+  std::optional<Access> bias;
+  ValueId result;
+};
+
+struct Allocation {
+  ValueId memory;
+  int64_t bytes;
+  ValueId donor = kNone;  ///< Memory that dies in this step, and can be taken over if nothing outside shares it.
+};
+
+/// With a product, the loop is its epilogue, and has the two axes of its result.
+struct Step {
+  NodeId node = kNone;  ///< The product's, or the one that its own kernel runs.
+  std::optional<MatrixProduct> product = {};
+  std::optional<Loop> loop = {};
+  std::vector<Allocation> allocations = {};  ///< Before the step.
+  std::vector<ValueId> releases = {};        ///< After it.
+
+  /// A loop of one node is left to that node's kernel, unless it is an epilogue.
+  bool is_generated() const { return loop && (product || loop->members.size() > 1); }
+
+  template <class Visit>
+  void for_each_node(const Visit& visit) const {
+    if (node != kNone) visit(node);
+    if (!is_generated()) return;
+    for (const Member& member : loop->members) visit(member.node);
+  }
+};
+
+using Steps = std::vector<Step>;
+
+/// One step for each node, in order.
+Steps unfused(const Graph& graph);
+
+/// Gathers nodes into loops. Nodes that can fail keep their order with writes to inputs.
+Steps fuse_loops(const Graph& graph);
+
+/// Hands products to the matrix kernel, each with the loop after it as its epilogue where that fits.
+void attach_products(const Graph& graph, Steps& steps);
+
+/// Decides which results are stored, when their memory is taken and freed, and where it is reused in place.
+void plan_memory(const Graph& graph, Steps& steps);
+
+std::string describe(const Graph& graph, const Steps& steps);
+
+}  // namespace pullback::graph

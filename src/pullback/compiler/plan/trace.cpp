@@ -1,0 +1,233 @@
+#include "pullback/compiler/plan/trace.h"
+
+#include "pullback/sym/shape_math.h"
+
+namespace pullback::capture {
+namespace {
+
+using graph::kNone;
+using graph::Value;
+using graph::View;
+
+enum Tag : int64_t { input_tag, call_tag, saved_tag, escape_tag };
+
+// Where a value's number could stand.
+constexpr int64_t kNumberWord = -2;
+constexpr int64_t kOmittedWord = -3;
+
+/// Appends `count` words, and returns the first.
+int64_t* extend(std::vector<int64_t>& words, size_t count) {
+  words.resize(words.size() + count);
+  return &words[words.size() - count];
+}
+
+template <class... Values>
+void put(std::vector<int64_t>& words, Values... values) {
+  (words.push_back(static_cast<int64_t>(values)), ...);
+}
+
+void put_view(std::vector<int64_t>& words, ValueId value, const Geometry& geometry, int64_t origin) {
+  const size_t rank = geometry.shape.size();
+  int64_t* word = extend(words, 3 + 2 * rank);
+  *word++ = value;
+  *word++ = static_cast<int64_t>(rank);
+  for (const SymInt size : geometry.shape) *word++ = size.identity();
+  for (const SymInt stride : geometry.strides) *word++ = stride.identity();
+  *word = geometry.offset.identity() - origin;
+}
+
+/// The view itself if it has no gaps and no repeats, and otherwise the run of memory that it spans.
+Geometry own_layout(const Geometry& view) {
+  if (is_dense(view.shape, view.strides)) return view;
+  return {{memory_span(view.shape, view.strides)}, {1}, view.offset};
+}
+
+/// A layout that covers both `known` and `view`. If one of them covers the other, it keeps its shape. Otherwise the
+/// result is the run of memory from the first element of either to the last.
+Geometry covering_layout(const Geometry& known, const Geometry& view) {
+  const SymInt known_span = memory_span(known.shape, known.strides), view_span = memory_span(view.shape, view.strides);
+  if (view_span == 0) return known;
+  if (known_span == 0) return own_layout(view);
+  const SymInt first = std::min(known.offset, view.offset);
+  const SymInt span = std::max(known.offset + known_span, view.offset + view_span) - first;
+  if (span == known_span) return known;
+  return span == view_span ? own_layout(view) : Geometry{{span}, {1}, first};
+}
+
+/// Reads the words back into a graph. Its methods mirror those with which `Trace` wrote them.
+class TraceReader {
+ public:
+  explicit TraceReader(const std::vector<int64_t>& words) : next_(words.data()), end_(next_ + words.size()) {}
+
+  graph::Graph read() {
+    while (next_ != end_) {
+      switch (take()) {
+        case input_tag: graph_.add({.kind = Value::Kind::input, .dtype = take<DType>(), .source = inputs_++}); break;
+        case call_tag: read_call(); break;
+        case saved_tag: graph_.saved.push_back(read_view()); break;
+        default: graph_.values[take()].escapes = true;
+      }
+    }
+    return std::move(graph_);
+  }
+
+ private:
+  template <class T = int64_t>
+  T take() {
+    return static_cast<T>(*next_++);
+  }
+
+  Shape take_list(size_t count) {
+    next_ += count;
+    return {next_ - count, next_};
+  }
+
+  View take_view() {
+    const auto value = take<ValueId>();
+    const auto rank = take<size_t>();
+    return {value, {take_list(rank), take_list(rank), take()}};
+  }
+
+  View read_view() {
+    if (*next_ == kNumberWord) {
+      take();
+      return {
+          graph_.add({.kind = Value::Kind::scalar, .dtype = take<DType>(), .source = scalars_++, .is_number = true}),
+          {}};
+    }
+    View view = take_view();
+    if (view.value != kNone) extend_input_layout(view);
+    return view;
+  }
+
+  /// Widens the layout of an input so that it takes in one more view of it. A trace holds only the views, and the
+  /// layout says how much of the input a backward pass or a saved-tensor hook has to keep.
+  void extend_input_layout(const View& view) {
+    Value& input = graph_.values[graph_.values[view.value].memory];
+    if (input.kind != Value::Kind::input) return;
+    has_layout_.resize(graph_.values.size());
+    input.layout = has_layout_[input.memory] ? covering_layout(input.layout, view.geometry) : own_layout(view.geometry);
+    has_layout_[input.memory] = true;
+  }
+
+  graph::Argument read_argument(graph::Node& node) {
+    const auto kind = take<Arg::Kind>();
+    graph::Argument argument(kind, 0);
+    if (take<bool>()) {
+      argument.scalar = scalars_++;
+      return argument;
+    }
+    switch (kind) {
+      case Arg::Kind::none: break;
+      case Arg::Kind::tensor:
+      case Arg::Kind::tensors:
+        argument.tensor_count = take<size_t>();
+        for (size_t i = 0; i < argument.tensor_count; ++i) node.inputs.push_back(read_view());
+        break;
+      case Arg::Kind::sizes: argument.sizes = take_list(take<size_t>()); break;
+      case Arg::Kind::text:
+        for (auto left = take(); left > 0; --left) argument.text += take<char>();
+        break;
+      case Arg::Kind::boolean: argument.plain = take<bool>(); break;
+      case Arg::Kind::dtype: argument.plain = take<DType>(); break;
+      case Arg::Kind::device: argument.plain = take<Device>(); break;
+      case Arg::Kind::format: argument.plain = take<MemoryFormat>(); break;
+      default: argument.plain = take();
+    }
+    return argument;
+  }
+
+  View read_result() {
+    if (*next_ == kOmittedWord) {
+      take();
+      return {kNone, {}};
+    }
+    View view = take_view();
+    const Geometry layout = view.value == kNone ? view.geometry : Geometry();
+    view.value =
+        graph_.add({.kind = Value::Kind::made, .dtype = take<DType>(), .previous = view.value, .layout = layout});
+    return view;
+  }
+
+  void read_call() {
+    graph::Node node{
+        .op = reinterpret_cast<const Op*>(take()), .in_place = take<bool>(), .operand_dtype = take<DType>()};
+    if (take<bool>()) node.line = lines_++;
+    const auto results = take<size_t>();
+    for (auto left = node.op->params().size(); left > 0; --left) node.arguments.push_back(read_argument(node));
+    while (node.results.size() < results) node.results.push_back(read_result());
+    graph_.nodes.push_back(std::move(node));
+  }
+
+  const int64_t* next_;
+  const int64_t* end_;
+  graph::Graph graph_;
+  std::vector<bool> has_layout_;
+  int32_t inputs_ = 0;
+  int32_t scalars_ = 0;
+  int32_t lines_ = 0;
+};
+
+}  // namespace
+
+ValueId Trace::add_input(DType dtype) {
+  put(words_, input_tag, dtype);
+  return values_++;
+}
+
+void Trace::begin_call(const Op& op, bool in_place, DType operand_dtype, bool can_fail, size_t results) {
+  put(words_, call_tag, reinterpret_cast<intptr_t>(&op), in_place, operand_dtype, can_fail, results);
+  ++calls_;
+}
+
+void Trace::add_argument(const Arg& arg, bool varies) {
+  varies = varies && !arg.is_none();
+  put(words_, arg.kind(), varies);
+  if (varies) {
+    scalars.push_back(arg.as<Scalar>());
+    return;
+  }
+  switch (arg.kind()) {
+    case Arg::Kind::none: break;
+    case Arg::Kind::tensor:
+    case Arg::Kind::tensors: put(words_, arg.tensors().size()); break;
+    case Arg::Kind::sizes:
+      put(words_, arg.as<IntList>().size());
+      for (const int64_t size : arg.as<IntList>()) put(words_, size);
+      break;
+    case Arg::Kind::text:
+      put(words_, arg.as<std::string_view>().size());
+      for (const char letter : arg.as<std::string_view>()) put(words_, static_cast<unsigned char>(letter));
+      break;
+    default: put(words_, arg.as<int64_t>());
+  }
+}
+
+void Trace::add_operand(ValueId value, const Geometry& geometry, int64_t origin) {
+  put_view(words_, value, geometry, origin);
+}
+
+void Trace::add_number(Scalar number) {
+  put(words_, kNumberWord, number.dtype());
+  scalars.push_back(number);
+  ++values_;
+}
+
+ValueId Trace::add_result(ValueId overwritten, DType dtype, const Geometry& geometry, int64_t origin) {
+  put_view(words_, overwritten, geometry, origin);
+  put(words_, dtype);
+  return values_++;
+}
+
+void Trace::omit_result() { put(words_, kOmittedWord); }
+
+void Trace::add_saved(ValueId value, const Geometry& geometry, int64_t origin) {
+  put(words_, saved_tag);
+  put_view(words_, value, geometry, origin);
+}
+
+void Trace::add_escape(ValueId value) { put(words_, escape_tag, value); }
+
+graph::Graph Trace::to_graph() const { return TraceReader(words_).read(); }
+
+}  // namespace pullback::capture

@@ -1,0 +1,126 @@
+// The interfaces of the layers that a call passes, from the top: transform levels, autograd, modes, subclasses.
+//
+// `dispatch.cpp` sends each call down that chain. A layer may change the call, answer it, or pass it on, and a layer
+// that is not active costs one test of the thread's state. At the bottom, `evaluate.cpp` runs the op's shape rule. It
+// then hands the call to the compiler's `Recorder` if there is one, and otherwise allocates the results and runs the
+// kernel.
+#pragma once
+
+#include <typeinfo>
+
+#include "pullback/core/op/op.h"
+#include "pullback/core/thread_state.h"
+
+namespace pullback {
+
+namespace autograd {
+class Function;
+}
+
+namespace detail {
+
+/// One running transform, such as `vmap` or `grad`. It sees every call first, and hands it to the level outside it.
+class Level : public RefCounted {
+ public:
+  /// Called while this is the innermost level.
+  virtual Tensors dispatch(const Call& call) = 0;
+  virtual Tensors apply(autograd::Function& function, TensorList inputs) = 0;
+  virtual bool is_batching() const = 0;
+
+  Level* outer = nullptr;
+  bool finished = false;
+};
+
+/// The wrapper of a tensor that belongs to a level. `value` is what the levels outside it see.
+struct Lifted final : Wrapper {
+  Lifted(Level& level, Tensor value) : level(&level), value(std::move(value)) {}
+
+  Ref<Level> level;
+  Tensor value;
+  bool captured = false;  ///< Stands for a tensor made outside the level, during one call.
+};
+
+inline const Lifted* as_lifted(const Tensor& tensor) {
+  return tensor.impl()->wrapper_kind == Wrapper::lifted
+             ? static_cast<const Lifted*>(tensor.impl()->wrapper.get())
+             : nullptr;
+}
+
+/// A tensor of `level` over `value`. It shares the value's count of writes.
+Tensor make_lifted(Level& level, const Tensor& value, Geometry geometry);
+
+/// Strips the wrappers of finished `grad` and `jvp` levels, and returns any other tensor as it is.
+Tensor unwrap_if_dead(const Tensor& tensor);
+
+}  // namespace detail
+
+/// Sees each primitive and fused op that the thread runs, below autograd. Ops that it calls go to the mode outside it.
+class Mode {
+ public:
+  virtual ~Mode() = default;
+  virtual Tensors dispatch(const Call& call) = 0;
+
+  Mode* outer = nullptr;  ///< For the bindings, and for `ModeScope`.
+};
+
+/// Makes a mode the innermost for one scope.
+struct ModeScope : Scoped<Mode*> {
+  explicit ModeScope(Mode& mode) : Scoped(detail::thread_state.mode, (mode.outer = detail::thread_state.mode, &mode)) {}
+};
+
+/// The state of a tensor that gives ops a meaning of its own, as sparse and sharded tensors do. Autograd records the
+/// wrapping tensor, and none of the ops that `dispatch` calls.
+class Subclass : public detail::Wrapper {
+ public:
+  /// Handles a call in which this is the first subclass among the arguments, or returns nothing to let the next try.
+  /// The results of a view op must be new tensors.
+  virtual std::optional<Tensors> dispatch(const Call& call) = 0;
+
+  /// Whether it stands for an ordinary dense value: it takes every primitive, plain tensors mix with it, and `to_plain`
+  /// gives that value, with its history.
+  virtual bool is_complete() const { return false; }
+  virtual Tensor to_plain(const Tensor& self) const { return self; }
+};
+
+/// A tensor with the given metadata whose ops go to `subclass`.
+Tensor make_subclass_tensor(Ref<Subclass> subclass, Geometry geometry, DType dtype, Device device,
+                            Layout layout = Layout::strided);
+
+/// The tensor's state if it is a `T`; otherwise null.
+template <std::derived_from<Subclass> T>
+T* subclass_of(const Tensor& tensor) {
+  if (!tensor.impl()->is_subclass()) return nullptr;
+  auto* subclass = static_cast<Subclass*>(tensor.impl()->wrapper.get());
+  if constexpr (std::is_final_v<T>) {
+    return typeid(*subclass) == typeid(T) ? static_cast<T*>(subclass) : nullptr;
+  } else {
+    return dynamic_cast<T*>(subclass);
+  }
+}
+
+namespace detail {
+
+/// The tensor's state if that `is_complete`; otherwise null.
+inline const Subclass* complete_subclass_of(const Tensor& tensor) {
+  const auto* subclass =
+      tensor.impl()->is_subclass() ? static_cast<const Subclass*>(tensor.impl()->wrapper.get()) : nullptr;
+  return subclass != nullptr && subclass->is_complete() ? subclass : nullptr;
+}
+
+/// Defined by `autograd`.
+Tensors autograd_layer(const Call& call);
+
+/// Modes, subclasses and evaluation.
+Tensors dispatch_below_autograd(const Call& call);
+
+/// Applies the shape or view rule, and then allocates and runs the kernel, or leaves that to the recorder.
+Tensors evaluate(const Call& call);
+
+/// Runs the kernel of a checked in-place call, on copies of the operands that the write could spoil.
+void run_kernel_in_place(const Call& call);
+
+/// `unwrap_if_dead`, which also refuses a tensor whose level is not running on this thread.
+Tensor admit(const Tensor& tensor);
+
+}  // namespace detail
+}  // namespace pullback

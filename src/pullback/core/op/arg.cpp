@@ -1,0 +1,19 @@
+#include "pullback/core/op/arg.h"
+
+namespace pullback {
+
+Arg::Arg(Scalar value) {
+  switch (value.dtype()) {
+    case DType::boolean: *this = value.to<bool>(); break;
+    case DType::int64: *this = value.to<int64_t>(); break;
+    case DType::uint64: *this = Arg(Kind::large_integer, value.to<int64_t>()); break;
+    default: *this = value.to<double>();
+  }
+}
+
+const Tensor& Arg::undefined_tensor() {
+  static constinit const Tensor undefined;
+  return undefined;
+}
+
+}  // namespace pullback

@@ -1,0 +1,104 @@
+#include "pullback/distributed/collectives/group.h"
+
+#include <strings.h>
+
+#include <atomic>
+#include <deque>
+#include <mutex>
+#include <numeric>
+
+#include "pullback/comm/transport.h"
+
+namespace pullback::distributed {
+
+using detail::GroupState;
+
+namespace {
+
+constexpr int kChannelBits = 2;
+/// A duplicate's context has its number above its group's handle.
+constexpr int kHandleBits = 31;
+constexpr int64_t kSelfHandle = INT64_MAX;
+constexpr Seconds kDefaultTimeout = std::chrono::minutes(30);
+
+std::atomic<bool>& debug_setting() {
+  static std::atomic<bool> enabled = [] {
+    const char* level = std::getenv("TORCH_DISTRIBUTED_DEBUG");
+    return level != nullptr && strcasecmp(level, "DETAIL") == 0;
+  }();
+  return enabled;
+}
+
+/// A group's handle is its place here. Never destroyed, so that a group may be used while the process ends.
+struct GroupTable {
+  static GroupTable& instance() {
+    static GroupTable& table = *new GroupTable;
+    return table;
+  }
+
+  GroupState& add(GroupState state) {
+    const std::scoped_lock lock(mutex);
+    state.handle = std::ssize(states);
+    state.context = state.handle;
+    return states.emplace_back(std::move(state));
+  }
+
+  std::mutex mutex;
+  std::deque<GroupState> states;
+};
+
+}  // namespace
+
+Group Group::world() {
+  static const Group everyone = [] {
+    std::vector<int> ranks(comm::world_size());
+    std::iota(ranks.begin(), ranks.end(), 0);
+    return Group(GroupTable::instance().add({std::move(ranks), comm::world_rank(), kDefaultTimeout}));
+  }();
+  return everyone;
+}
+
+// It never sends, so it needs no handle of its own, which would put the ranks' counts of groups out of step.
+Group Group::self() {
+  static GroupState alone{{world().rank()}, 0, kDefaultTimeout, kSelfHandle};
+  return Group(alone);
+}
+
+Group::Group(std::vector<int> ranks) {
+  const Group everyone = world();
+  std::vector<bool> seen(everyone.size());
+  for (const int rank : ranks) {
+    check<ValueError>(rank >= 0 && rank < everyone.size() && !seen[rank],
+                      "a group's ranks must differ and be from 0 to {}, but one is {}", everyone.size() - 1, rank);
+    seen[rank] = true;
+  }
+  const auto place = static_cast<int>(std::ranges::find(ranks, everyone.rank()) - ranks.begin());
+  state_ = &GroupTable::instance().add({std::move(ranks), seen[everyone.rank()] ? place : -1, everyone.timeout()});
+}
+
+int Group::rank_of(int world_rank) const {
+  const auto found = std::ranges::find(ranks(), world_rank);
+  check<ValueError>(found != ranks().end(), "rank {} is not part of the group", world_rank);
+  return static_cast<int>(found - ranks().begin());
+}
+
+GroupState& GroupState::with_handle(int64_t handle) {
+  if (handle == kSelfHandle) return Group::self().state();
+  GroupTable& table = GroupTable::instance();
+  const std::scoped_lock lock(table.mutex);
+  check<ValueError>(handle >= 0 && handle < std::ssize(table.states), "there is no process group {}", handle);
+  return table.states[handle];
+}
+
+comm::detail::Address GroupState::address(Channel channel, int64_t number) const {
+  return {context << kChannelBits | static_cast<uint64_t>(channel), number};
+}
+
+GroupState GroupState::duplicate() {
+  return {ranks, rank, timeout, -1, static_cast<uint64_t>(++duplicates) << kHandleBits | context};
+}
+
+bool is_debug_enabled() { return debug_setting(); }
+void set_debug_enabled(bool enabled) { debug_setting() = enabled; }
+
+}  // namespace pullback::distributed

@@ -1,0 +1,47 @@
+// Data parallelism: every rank has the whole model and a batch of its own.
+#pragma once
+
+#include "pullback/base/function_ref.h"
+#include "pullback/distributed/collectives/collectives.h"
+#include "pullback/distributed/parallel/gradient_sync.h"
+
+namespace pullback::distributed {
+
+/// While it lives, each backward pass that reaches the parameters leaves their `grad` averaged over the group. Buckets
+/// of gradients are reduced in place while the pass goes on, and the rest when the outermost pass ends. A parameter
+/// that only some ranks have used counts as zero on the others, and one that none has used keeps no gradient.
+/// Parameters may be DTensors on another mesh.
+class DataParallel final : public GradientSync {
+ public:
+  struct Options {
+    int64_t bucket_bytes = 25 << 20;
+    bool broadcast = true;  ///< Whether all ranks start from the first one's values.
+  };
+
+  explicit DataParallel(TensorList parameters, Group group = Group::world())
+      : DataParallel(parameters, group, Options()) {}
+  DataParallel(TensorList parameters, Group group, const Options& options);
+  DataParallel(const DataParallel&) = delete;
+  DataParallel& operator=(const DataParallel&) = delete;
+  ~DataParallel() override;
+
+  bool set_syncing(bool syncing) override;
+  void synchronize() override;
+
+  /// Runs the model's forward pass. If it `syncs`, every backward pass over anything that it has computed averages,
+  /// even on a rank where that reaches no parameter.
+  void run(bool syncs, FunctionRef<void()> forward);
+  /// Leaves the gradients of backward passes on each rank, unless they follow a `run` that syncs.
+  void sync_only_after_run();
+
+ private:
+  class Reducer;
+  class Call;
+
+  std::shared_ptr<Reducer> reducer_;
+};
+
+/// Gives every rank the first one's values.
+void broadcast_values(TensorList tensors, Group group = Group::world());
+
+}  // namespace pullback::distributed

@@ -1,0 +1,130 @@
+// Data parallelism in which each rank keeps only a shard of the parameters, their gradients and the optimizer's state.
+#pragma once
+
+#include <functional>
+
+#include "pullback/autograd/hooks.h"
+#include "pullback/core/state_dict.h"
+#include "pullback/distributed/parallel/gathered_parameters.h"
+#include "pullback/distributed/parallel/gradient_sync.h"
+#include "pullback/distributed/parallel/shard_reducer.h"
+
+namespace pullback::distributed {
+
+/// A leaf with this rank's rows of a parameter, taken from its own values. The last dim of the mesh shards, and any
+/// others replicate. If the parameter is a DTensor, the dims of its mesh come first in the result's.
+Tensor shard_parameter(const Tensor& parameter, const Mesh& mesh);
+
+/// The parameters of one part of a model, which are unsharded only while that part runs forward or backward.
+///
+///     const auto unit = ShardedUnit::over(block.parameters(), mesh);
+///     optim::AdamW optimizer(unit->shards());
+///     const Tensor y = unit->run(x, [&] { return Tensors{block(x)}; })[0];
+///
+/// The model computes with the unsharded parameters, which stay the same tensors and lose only their memory. Whatever
+/// reads one elsewhere gathers it, so all ranks must do so together. A write to one reaches the shards, and must be the
+/// same on all ranks. The optimizer gets the shards, whose `grad` is the average over the mesh.
+///
+/// All ranks must make and run the same units in the same order. A backward pass that meets anything from an outermost
+/// `run` retraces all the runs within that, so the ranks' graphs may differ.
+class ShardedUnit final
+    : public GradientSync,
+      public std::enable_shared_from_this<ShardedUnit>,
+      pullback::detail::Pager {
+ public:
+  /// Takes over a model's parameters, each listed once. If it refuses any, it changes none.
+  static std::shared_ptr<ShardedUnit> over(TensorList parameters, const Mesh& mesh);
+  /// Makes unsharded parameters for what `shard_parameter` has returned. A unit that is made later than the ranks have
+  /// agreed on it takes a `number` that was reserved then.
+  static std::shared_ptr<ShardedUnit> of_shards(TensorList shards, const Mesh& mesh,
+                                                std::optional<int64_t> number = {});
+  static int64_t reserve_number(const Mesh& mesh);
+  ~ShardedUnit() override;
+
+  const Tensors& shards() const { return shards_; }
+  const Tensors& unsharded() const { return unsharded_; }
+  /// A model's state with the shards in place of this unit's parameters: what a checkpoint saves, and loads into.
+  StateDict with_shards(StateDict state) const;
+
+  /// A frozen unit is gathered for the backward pass if one of its `inputs` requires a gradient.
+  Tensors run(TensorList inputs, FunctionRef<Tensors()> forward);
+  // The same in two parts. If the first returns, the second must follow it, also after an exception.
+  void before_forward();
+  void after_forward(TensorList inputs);
+
+  /// While it is off, the parameters also keep their memory.
+  bool set_syncing(bool syncing) override { return std::exchange(syncing_, syncing); }
+  void set_in_step(bool in_step) override;
+  void synchronize() override;
+
+  /// Keeps the parameters unsharded until `release`, or until the end of the next forward pass.
+  void gather();
+  void release();
+
+  /// Whether the model needs the unsharded parameters at this moment.
+  bool is_in_use() const { return is_in_use_; }
+
+  /// Otherwise they stay unsharded until the backward pass, which saves gathering them again.
+  bool release_after_forward = true;
+  ShardReduction reduction;
+  /// For the bindings: it is called when the model starts and stops needing the unsharded parameters, in either
+  /// direction.
+  std::function<void(bool)> on_use;
+
+ private:
+  class OutermostRun;
+  class TouchedUnits;
+
+  /// A pipeline's step gathers the parameters at its first forward pass, and keeps them to its end.
+  enum class Step : uint8_t { outside, before_gather, gathered };
+
+  /// Everything that can need the unsharded parameters.
+  struct Users {
+    int forward_runs = 0;   ///< The runs that have begun and not ended.
+    int backward_runs = 0;  ///< The runs that a backward pass has entered and not left.
+    bool is_held = false;   ///< The user has called `gather`.
+    Step step = Step::outside;
+
+    bool is_running() const { return forward_runs > 0 || backward_runs > 0; }
+    bool need_parameters() const { return is_running() || is_held || step == Step::gathered; }
+    bool allow_release() const { return !is_running() && !is_held && step == Step::outside; }
+  };
+
+  /// What backward passes have left to do. A pass that fails resets all of it.
+  struct BackwardState {
+    int expected_runs = 0;       ///< The runs that the pass has announced and not left.
+    bool has_unreduced = false;  ///< The unsharded parameters may have gradients on some rank.
+    /// The pass creates a graph, so a later pass will read the unsharded parameters and they are not released.
+    bool creates_graph = false;
+  };
+
+  ShardedUnit(TensorList shards, Tensors unsharded, const Mesh& mesh, int64_t number);
+
+  void run_resident(FunctionRef<void()> op) override;
+  void refresh_for_pointer() override;
+
+  // A backward pass announces each of the unit's runs, and later enters and leaves them, the latest first.
+  void expect_backward();
+  void enter_backward();
+  void leave_backward(bool accumulates, bool creates_graph);
+  void end_pass();
+  void abandon_pass();
+
+  void start_reduction();
+  void release_if_idle();
+  void report_use();
+
+  Tensors shards_;
+  Tensors unsharded_;
+  std::pair<uint64_t, int64_t> order_;  ///< Among all units, the same on every rank that has this one.
+  detail::GatheredParameters gathered_;
+  detail::ShardReducer reducer_;
+  std::vector<autograd::HookHandle> hooks_;
+
+  Users users_;
+  BackwardState backward_;
+  bool syncing_ = true;
+  bool is_in_use_ = false;  ///< What `on_use` was last told.
+};
+
+}  // namespace pullback::distributed

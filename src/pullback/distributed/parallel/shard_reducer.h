@@ -1,0 +1,57 @@
+// Turns the gradients of a unit's unsharded parameters into those of its shards.
+#pragma once
+
+#include "pullback/distributed/parallel/gathered_parameters.h"
+
+namespace pullback::distributed {
+
+struct ShardReduction {
+  /// What the sum over the ranks is divided by. By default, their number.
+  std::optional<double> divisor;
+  /// While it is off, a mesh's replicas keep their sums apart, and the shards get no gradient yet.
+  bool between_replicas = true;
+};
+
+namespace detail {
+
+class ShardReducer {
+ public:
+  ShardReducer(const Tensors& shards, const Tensors& unsharded, Mesh mesh, GatheredParameters& gathered)
+      : shards_(shards),
+        unsharded_(unsharded),
+        mesh_(std::move(mesh)),
+        gathered_(gathered),
+        was_trained_(unsharded.size()) {}
+
+  /// The next reduction includes the parameters that require a gradient now, even if they are frozen by then.
+  void note_trained();
+  /// Takes the gradients from the unsharded parameters. An earlier reduction must have finished.
+  void start();
+  /// If one has started, waits for it, and adds the averages to the shards' `grad` with their hooks.
+  void finish(const ShardReduction& options);
+  /// Lets it end, and drops it with what the unsharded parameters hold.
+  void abandon();
+
+  /// Whether there are sums that have yet to be reduced between the replicas.
+  bool has_put_off() const { return !put_off_.empty(); }
+
+ private:
+  struct Running {
+    comm::Work work;
+    Tensors grads;  ///< For each parameter. Undefined if it is frozen.
+    Tensor uses;    ///< For each, the share of the ranks that have a gradient for it.
+  };
+
+  void add_to_shard(size_t parameter, const Tensor& local) const;
+
+  const Tensors& shards_;
+  const Tensors& unsharded_;
+  Mesh mesh_;
+  GatheredParameters& gathered_;
+  std::vector<bool> was_trained_;
+  std::optional<Running> running_;
+  Tensors put_off_;  ///< Gradients as in `Running`, and then the uses.
+};
+
+}  // namespace detail
+}  // namespace pullback::distributed

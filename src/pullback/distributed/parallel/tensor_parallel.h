@@ -1,0 +1,26 @@
+// Layers whose weights are cut across the ranks of a mesh with one dim.
+//
+// A weight that has been made a DTensor needs nothing more, as every op works on it. These functions are the borders of
+// a region that works on local tensors: a column-parallel product, whatever acts on each column alone, and a
+// row-parallel product, with one all-reduce in each direction.
+#pragma once
+
+#include "pullback/distributed/dtensor/dtensor.h"
+
+namespace pullback::distributed {
+
+/// A DTensor that lies as `wanted`, from a DTensor or from a local tensor that lies as `given`. The ranks exchange
+/// the sizes of their shards, unless those are of the last axis and its whole `width` is given.
+Tensor enter_region(const Tensor& input, const Mesh& mesh, Placement given, Placement wanted,
+                    std::optional<int64_t> width = {});
+
+/// `linear` with a weight that is `Shard(0)`: from a replicated input to this rank's columns of the result.
+Tensor column_parallel_linear(const Tensor& input, const Tensor& weight, const Tensor& bias = {});
+/// `linear` with a weight that is `Shard(1)`: from this rank's columns of the input to the replicated result.
+Tensor row_parallel_linear(const Tensor& input, const Tensor& weight, const Tensor& bias = {});
+
+/// `embedding` of plain, replicated ids in a table that is `Shard(0)`, as a partial DTensor. Neither the table nor its
+/// gradient is ever whole.
+Tensor row_parallel_embedding(const Tensor& ids, const Tensor& table, std::optional<int64_t> padding_index = {});
+
+}  // namespace pullback::distributed

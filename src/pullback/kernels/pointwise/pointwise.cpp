@@ -1,0 +1,130 @@
+#include "pullback/kernels/pointwise/pointwise.h"
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <functional>
+
+#include "pullback/base/allocator.h"
+#include "pullback/base/error.h"
+#include "pullback/kernels/loops/convert.h"
+#include "pullback/kernels/loops/tiling.h"
+#include "pullback/kernels/pointwise/kernel.h"
+
+namespace pullback::kernels {
+namespace {
+
+static_assert(kMostPointwiseInputs < kMostOperands);
+
+PointwiseLoop loop_for(const PointwiseKernel& kernel, DType compute) {
+  PointwiseLoop loop = nullptr;
+  if (compute == DType::float32) loop = kernel.float32;
+  if (compute == DType::float64) loop = kernel.float64;
+  if (compute == DType::int64) loop = kernel.int64;
+  if (compute == DType::uint64) loop = kernel.uint64;
+  check<NotImplementedError>(loop != nullptr, "pointwise: the formula is not defined for {}", to_string(compute));
+  return loop;
+}
+
+/// Presents one operand's part of each tile as a contiguous run of the compute type: in place if it is one, and
+/// otherwise in a buffer.
+class StagedOperand {
+ public:
+  void bind(const Strided& operand, size_t number, const Tiling& tiling, DType compute) {
+    operand_ = &operand;
+    number_ = number;
+    row_stride_ = tiling.row_stride(number);
+    column_stride_ = tiling.column_stride(number);
+    if (operand.dtype == compute && tiling.is_contiguous(number)) return;
+    convert_ = number == 0 ? converter(operand.dtype, compute) : converter(compute, operand.dtype);
+    repeated_ = tiling.is_repeated(number);
+  }
+
+  /// Whether `read` gives `kRepeatedCopies` copies of the tile's one value instead of a run.
+  bool repeated() const { return repeated_; }
+
+  const void* read(const Tile& tile) {
+    const void* source = address(tile);
+    if (convert_ == nullptr) return source;
+    const int64_t rows = repeated_ ? 1 : tile.rows;
+    const int64_t columns = repeated_ ? kRepeatedCopies : tile.columns;
+    // What is broadcast may still be there from the last tile.
+    if (source != held_ || rows > held_rows_ || columns != held_columns_) {
+      convert_(rows, columns, {buffer_, columns, 1}, {source, row_stride_, column_stride_});
+      held_ = source;
+      held_rows_ = rows;
+      held_columns_ = columns;
+    }
+    return buffer_;
+  }
+
+  /// Where to put the tile's results before calling `flush`.
+  void* destination(const Tile& tile) { return convert_ == nullptr ? address(tile) : buffer_; }
+
+  void flush(const Tile& tile) const {
+    if (convert_ == nullptr) return;
+    convert_(tile.rows, tile.columns, {address(tile), row_stride_, column_stride_}, {buffer_, tile.columns, 1});
+  }
+
+ private:
+  void* address(const Tile& tile) const { return element_at(*operand_, tile.offsets[number_]); }
+
+  alignas(detail::kAlignment) std::byte buffer_[kTileElements * sizeof(double)];
+  const Strided* operand_;
+  size_t number_;
+  int64_t row_stride_;
+  int64_t column_stride_;
+  Converter convert_ = nullptr;
+  bool repeated_ = false;
+  const void* held_ = nullptr;
+  int64_t held_rows_ = 0;
+  int64_t held_columns_ = 0;
+};
+
+}  // namespace
+
+void pointwise(const PointwiseKernel& kernel, DType compute, Extents shape, const Strided& out,
+               std::span<const Strided> inputs) {
+  const PointwiseLoop loop = loop_for(kernel, compute);
+  std::array<const int64_t*, kMostOperands> strides = {out.strides};
+  bool converts = out.dtype != compute;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    strides[i + 1] = inputs[i].strides;
+    const bool is_one_value = std::all_of(strides[i + 1], strides[i + 1] + shape.size(), std::logical_not());
+    converts = converts || (inputs[i].dtype != compute && !is_one_value);
+  }
+  const Tiling tiling(shape, std::span(strides).first(inputs.size() + 1), converts);
+
+  tiling.share(kernel.grain, [&](int64_t begin, int64_t end) {
+    StagedOperand result;
+    std::array<StagedOperand, kMostPointwiseInputs> operands;
+    result.bind(out, 0, tiling, compute);
+    unsigned repeated = 0;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      operands[i].bind(inputs[i], i + 1, tiling, compute);
+      if (operands[i].repeated()) repeated |= 1U << i;
+    }
+    tiling.for_each(begin, end, [&](const Tile& tile) {
+      std::array<const void*, kMostPointwiseInputs> runs;
+      for (size_t i = 0; i < inputs.size(); ++i) runs[i] = operands[i].read(tile);
+      loop(tile.rows * tile.columns, result.destination(tile), runs.data(), repeated);
+      result.flush(tile);
+    });
+  });
+}
+
+void pointwise_contiguous(const PointwiseKernel& kernel, DType compute, int64_t count, void* out,
+                          const void* const* inputs) {
+  const PointwiseLoop loop = loop_for(kernel, compute);
+  if (count < 2 * kernel.grain) return loop(count, out, inputs, 0);
+
+  constexpr int64_t kBlock = 16;  // Threads start on cache lines.
+  parallel_for(count_steps(count, kBlock), kernel.grain / kBlock, [&](int64_t begin, int64_t end) {
+    const int64_t skipped = begin * kBlock * item_size(compute);
+    std::array<const void*, kMostPointwiseInputs> runs;
+    for (int i = 0; i < kernel.arity; ++i) runs[i] = static_cast<const std::byte*>(inputs[i]) + skipped;
+    loop(std::min(end * kBlock, count) - begin * kBlock, static_cast<std::byte*>(out) + skipped, runs.data(), 0);
+  });
+}
+
+}  // namespace pullback::kernels

@@ -1,0 +1,112 @@
+#include "pullback/ops/creation/arange.h"
+
+#include <cmath>
+
+#include "pullback/base/parallel.h"
+#include "pullback/core/op/op_builder.h"
+#include "pullback/kernels/loops/loop_nest.h"
+#include "pullback/ops/creation/factory_options.h"
+#include "pullback/ops/pointwise/arithmetic.h"
+#include "pullback/ops/pointwise/comparison.h"
+#include "pullback/ops/pointwise/where.h"
+#include "pullback/ops/support/axes.h"
+
+namespace pullback {
+namespace {
+
+using namespace detail;
+
+const Op iota_op =
+    primitive("_iota", "int count, Device device")
+        .shape([](SymInt count, Device device) { return TensorMeta{{count}, DType::int64, {}, device}; })
+        .kernel([](const Tensor& out, int64_t count) {
+          auto* numbers = out.data<int64_t>();
+          parallel_for(count, 4 * kernels::kElementsPerThread, [numbers](int64_t begin, int64_t end) {
+#pragma omp simd
+            for (int64_t i = begin; i < end; ++i) numbers[i] = i;
+          });
+        });
+
+/// `arange` between sizes, which may be symbolic.
+Tensor counted(SymInt start, SymInt end, TensorOptions options) {
+  check(start <= end, "arange: cannot go from {} to {} in steps of 1", start, end);
+  const Tensor numbers = arange(end - start, {.device = options.device});
+  return (start.identity() == 0 ? numbers : numbers + start).to(options.dtype.value_or(DType::int64));
+}
+
+Tensor logspace(double start, double end, SymInt steps, double base, MaybeDType dtype, MaybeDevice device) {
+  const bool whole = dtype && !is_floating(*dtype);
+  const Tensor exponents =
+      linspace(whole ? std::trunc(start) : start, whole ? std::trunc(end) : end, steps, {DType::float64, device});
+  return pow(base, exponents).to(dtype.value_or(default_dtype()));
+}
+
+const Op arange_composites[] = {
+    composite("arange", "int end, " PULLBACK_OPTIONS,
+              [](SymInt end, MaybeDType t, MaybeDevice d) { return counted(0, end, {t, d}); }),
+    composite("arange", "int start, int end, " PULLBACK_OPTIONS,
+              [](SymInt start, SymInt end, MaybeDType t, MaybeDevice d) { return counted(start, end, {t, d}); }),
+    composite("arange", "Scalar end, " PULLBACK_OPTIONS,
+              [](Scalar end, MaybeDType t, MaybeDevice d) { return arange(0, end, 1, {t, d}); }),
+    composite("arange", "Scalar start, Scalar end, Scalar step=1, " PULLBACK_OPTIONS,
+              [](Scalar start, Scalar end, Scalar step, MaybeDType t, MaybeDevice d) {
+                return arange(start, end, step, {t, d});
+              }),
+    composite("linspace", "float start, float end, int steps, " PULLBACK_OPTIONS,
+              [](double start, double end, SymInt steps, MaybeDType t, MaybeDevice d) {
+                return linspace(start, end, steps, {t, d});
+              }),
+    composite<logspace>("logspace", "float start, float end, int steps, float base=10.0, " PULLBACK_OPTIONS),
+};
+
+}  // namespace
+
+Tensor arange(SymInt count, TensorOptions options) {
+  return iota_op(count, options.device.value_or(Device::cpu)).to(options.dtype.value_or(DType::int64));
+}
+
+Tensor arange(Scalar start, Scalar end, Scalar step, TensorOptions options) {
+  const bool real = is_floating(promote_types(start.dtype(), promote_types(end.dtype(), step.dtype())));
+  const auto is_in_range = [](Scalar bound) { return std::abs(bound.to<double>()) < 0x1p63; };
+  if (real && options.dtype == DType::int64 && is_in_range(start) && is_in_range(end) && is_in_range(step))
+    return arange(start.to<int64_t>(), end.to<int64_t>(), step.to<int64_t>(), options);
+  const long double first = real ? start.to<double>() : start.to<long double>();
+  const long double steps = real ? (end.to<double>() - start.to<double>()) / step.to<double>()
+                                 : (end.to<long double>() - first) / step.to<long double>();
+  check(steps >= 0 && steps < 0x1p62L, "arange: cannot go from {} to {} in steps of {}", start.to<double>(),
+        end.to<double>(), step.to<double>());
+  Tensor values =
+      arange(static_cast<int64_t>(std::ceil(steps)), {real ? DType::float64 : DType::int64, options.device});
+  if (step.to<double>() != 1) values = values * step;
+  if (first != 0) values = values + start;
+  return values.to(options.dtype.value_or(real ? default_dtype() : DType::int64));
+}
+
+Tensor linspace(double start, double end, SymInt steps, TensorOptions options) {
+  check(steps >= 0, "linspace: the number of steps must not be negative, got {}", steps);
+  if (options.dtype && !is_floating(*options.dtype)) {
+    start = std::trunc(start);
+    end = std::trunc(end);
+  }
+  const Tensor i = arange(steps, {DType::float64, options.device});
+  // Rounding where PyTorch does puts a value that lies on a point, such as a histogram's edge, on the same side of it.
+  const auto rounded = [narrow = options.dtype.value_or(default_dtype()) == DType::float32](double x) {
+    return narrow && std::abs(x) < 0x1p127 ? static_cast<float>(x) : x;
+  };
+  start = rounded(start);
+  end = rounded(end);
+  const double step = steps > 1 ? rounded(rounded(end - start) / static_cast<double>(steps.value() - 1)) : 0;
+  // Each half is counted from its own end, so both ends are exact.
+  const Tensor values = where(lt(i, (steps + 1) / 2), start + i * step, end - (steps - 1 - i) * step);
+  return values.to(options.dtype.value_or(default_dtype()));
+}
+
+Tensor detail::positions_for(const Tensor& prototype, SymInt count) {
+  return arange(count, {.device = prototype.device()});
+}
+
+Tensor detail::axis_positions(const Tensor& prototype, int64_t axis) {
+  return laid_along(positions_for(prototype, prototype.shape(axis)), axis, prototype.dim());
+}
+
+}  // namespace pullback

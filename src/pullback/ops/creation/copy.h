@@ -1,0 +1,33 @@
+// Copies of a tensor: `clone`, `contiguous`, conversions with `to`, `copy_`, `fill_`, and reading a value with `item`.
+#pragma once
+
+#include "pullback/core/op/op_builder.h"
+#include "pullback/core/tensor.h"
+
+namespace pullback {
+
+Tensor clone(const Tensor& input, MemoryFormat format = MemoryFormat::preserve);
+/// The input itself if it already has the format.
+Tensor contiguous(const Tensor& input, MemoryFormat format = MemoryFormat::contiguous);
+/// The input itself if nothing changes and `copy` is false.
+Tensor to(const Tensor& input, TensorOptions options, MemoryFormat format = MemoryFormat::preserve, bool copy = false);
+bool is_contiguous(const Tensor& input, MemoryFormat format);
+
+/// A new tensor like `prototype` that holds `source`, broadcast and converted.
+Tensor copy(const Tensor& prototype, const Operand& source);
+
+class Op;
+
+namespace detail {
+
+/// The strides of a new tensor shaped like `prototype` in the given format.
+Shape strides_for(const Tensor& prototype, MemoryFormat format);
+
+/// One value in the dtype and on the device of the tensor that it is written to. A number must fit.
+Tensor as_element_of(const Tensor& target, const Tensor& value);
+
+/// `copy(prototype, source, non_blocking)`, for passes that make copies of their own.
+const Op& copy_primitive();
+
+}  // namespace detail
+}  // namespace pullback

@@ -1,0 +1,18 @@
+// The primitive behind `index`, for ops that read slices in the same way but have rules of their own.
+#pragma once
+
+#include "pullback/core/op/op_builder.h"
+
+namespace pullback::detail {
+
+/// Its arguments are (input, indices, first indexed axis, whether negative indices count from the end).
+extern const Op index_op;
+
+/// An op with the shape rule and the kernel of `index_op`. Its signature starts with the same four parameters.
+OpBuilder index_reader(std::string_view name, std::string_view signature);
+
+/// The batching rule of `_index` and `_index_put`: it moves the batch next to the indexed axes, and indexes it with
+/// 0, 1, ...
+Tensors batch_indexed(const BatchedCall& b);
+
+}  // namespace pullback::detail

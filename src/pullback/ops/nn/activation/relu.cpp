@@ -1,0 +1,131 @@
+#include "pullback/ops/nn/activation/relu.h"
+
+#include <cmath>
+
+#include "pullback/core/op/op_builder.h"
+#include "pullback/ops/nn/support/spatial.h"
+#include "pullback/ops/pointwise/arithmetic.h"
+#include "pullback/ops/pointwise/clamp.h"
+#include "pullback/ops/pointwise/comparison.h"
+#include "pullback/ops/pointwise/pointwise_op.h"
+#include "pullback/ops/pointwise/where.h"
+#include "pullback/ops/random/rand.h"
+#include "pullback/ops/support/autocast.h"
+#include "pullback/ops/support/dtypes.h"
+
+namespace pullback {
+namespace {
+
+using namespace detail;
+
+const Op relu_backward_op =
+    pointwise<scalar::ReluBackward>("_relu_backward", kFromResult)
+        .pullback(0, reads(1), [](auto& c) { return relu_backward_op(c.grad(), c.input(1)); })
+        .pullback(1, reads(), zero_gradient);
+
+const Op relu_op =
+    pointwise<scalar::Relu, Promotion::numeric>("relu", kUnary).pullback(0, reads(result()), [](auto& c) {
+      return relu_backward_op(c.grad(), c.result());
+    });
+
+const Op leak_op =
+    pointwise<scalar::Leak>("_leak", "Tensor value, Tensor input, *, Operand slope")
+        .pullback(0, reads(1, 2), [](auto& c) { return leak_op(c.grad(), c.input(1), c.input(2)); })
+        .pullback(1, reads(), zero_gradient);
+
+// At 0, the slope is that of the exponential and the curvature that of the line.
+const Op exponential_unit_backward_op =
+    pointwise<scalar::ExponentialUnitBackward>(
+        "_exponential_unit_backward", "Tensor grad, Tensor input, *, Operand alpha, Operand width")
+        .pullback(0, reads(1, 2, 3),
+                  [](auto& c) { return exponential_unit_backward_op(c.grad(), c.input(1), c.input(2), c.input(3)); })
+        .pullback(1, reads(0, 1, 2, 3), [](auto& c) {
+          const Tensor &x = c.input(1), &alpha = c.input(2), &width = c.input(3);
+          return exponential_unit_backward_op(where(ge(x, 0), 0, c.grad() * c.input(0) / width), x, alpha, width);
+        });
+
+const Op exponential_unit_op =
+    pointwise<scalar::ExponentialUnit>("_exponential_unit", "Tensor input, *, Operand alpha, Operand width")
+        .pullback(0, reads(0, 1, 2), [](auto& c) {
+          return exponential_unit_backward_op(c.grad(), c.input(0), c.input(1), c.input(2));
+        });
+
+Tensor exponential_unit(const Tensor& x, double alpha, double width) {
+  return exponential_unit_op(x, Operand(alpha), Operand(width));
+}
+
+const Op relu_composites[] = {
+    composite<leaky_relu>("leaky_relu", "Tensor input, float negative_slope=0.01").layer().in_place(),
+    composite<elu>("elu", "Tensor input, float alpha=1.0").layer().in_place(),
+    composite<celu>("celu", "Tensor input, float alpha=1.0").layer().in_place(),
+    composite<selu>("selu", "Tensor input").layer().in_place(),
+    composite<hardtanh>("hardtanh", "Tensor input, Scalar min_val=-1, Scalar max_val=1").layer().in_place(),
+    composite<relu6>("relu6", "Tensor input").layer().in_place(),
+    composite<threshold>("threshold", "Tensor input, Scalar threshold, Scalar value").layer().in_place(),
+    composite<prelu>("prelu", "Tensor input, Tensor weight"),
+    composite<rrelu>("rrelu", "Tensor input, float lower=0.125, float upper=0.3333333333333333, bool training=False")
+        .layer()
+        .in_place(),
+};
+
+}  // namespace
+
+Tensor relu(const Tensor& input) { return relu_op(input); }
+Tensor leaky_relu(const Tensor& input, double negative_slope) {
+  check_floating("leaky_relu", input.dtype());
+  return leak_op(input, input.detach(), Operand(negative_slope));
+}
+
+Tensor elu(const Tensor& input, double alpha) {
+  return in_full_precision("elu", input, [&](const Tensor& x) { return exponential_unit(x, alpha, 1); });
+}
+
+Tensor celu(const Tensor& input, double alpha) {
+  check(alpha != 0, "celu: alpha must not be 0");
+  return in_full_precision("celu", input, [&](const Tensor& x) { return exponential_unit(x, alpha, alpha); });
+}
+
+Tensor selu(const Tensor& input) {
+  constexpr double kAlpha = 1.6732632423543772, kScale = 1.0507009873554805;
+  return in_full_precision("selu", input, [](const Tensor& x) { return kScale * exponential_unit(x, kAlpha, 1); });
+}
+
+Tensor hardtanh(const Tensor& input, Scalar low, Scalar high) {
+  check(input.dtype() != DType::boolean, "hardtanh: not implemented for bool");
+  check<ValueError>(low.to<double>() <= high.to<double>(), "hardtanh: min_val {} is greater than max_val {}",
+                    low.to<double>(), high.to<double>());
+  if (!input.is_floating_point()) {
+    check(input.dtype() != DType::uint8 || low.to<int64_t>() >= 0, "hardtanh: uint8 cannot have a negative limit");
+    return clamp(input, low.to<int64_t>(), high.to<int64_t>());
+  }
+  return where(le(input, low), low, where(ge(input, high), high, input));
+}
+
+Tensor relu6(const Tensor& input) { return hardtanh(input, 0, 6); }
+
+Tensor threshold(const Tensor& input, Scalar limit, Scalar value) {
+  if (input.is_floating_point()) return where(le(input, limit), value, input);
+  check<NotImplementedError>(input.dtype() != DType::boolean, "threshold: not implemented for bool");
+  return where(le(input, limit.to<int64_t>()), value.to<int64_t>(), input);
+}
+
+Tensor prelu(const Tensor& input, const Tensor& slopes) {
+  if (is_autocasting()) return in_half(prelu, input, slopes);
+  check(input.is_floating_point() && slopes.dtype() == input.dtype(),
+        "prelu: the input and the weight must have one floating dtype, got {} and {}", input.dtype(), slopes.dtype());
+  const bool shared = slopes.sym_numel() == 1;
+  check(slopes.dim() <= 1 && (shared || (input.dim() >= 2 && slopes.shape(0) == input.shape(1))),
+        "prelu: expected one weight, or one for each channel of {}, got shape {}", input.shape(), slopes.shape());
+  return where(gt(input, 0), input, input * (shared ? slopes.reshape({}) : along_channels(slopes, input.dim())));
+}
+
+Tensor rrelu(const Tensor& input, double lower, double upper, bool training) {
+  check(std::isfinite(upper - lower) && lower <= upper,
+        "rrelu: expected finite bounds with lower <= upper, got {} and {}", lower, upper);
+  return in_full_precision("rrelu", input, [&](const Tensor& x) {
+    if (!training) return leaky_relu(x, (lower + upper) / 2);
+    return where(gt(x, 0), x, x * (lower + (upper - lower) * rand(x.shape(), x.options())));
+  });
+}
+
+}  // namespace pullback

@@ -1,0 +1,162 @@
+#include "pullback/ops/nn/norm/batch_norm.h"
+
+#include "pullback/core/op/kernel_support.h"
+#include "pullback/core/op/op_builder.h"
+#include "pullback/core/thread_state.h"
+#include "pullback/kernels/batch_norm/batch_norm.h"
+#include "pullback/ops/nn/support/spatial.h"
+#include "pullback/ops/pointwise/arithmetic.h"
+#include "pullback/ops/pointwise/transcendental.h"
+#include "pullback/ops/reduce/mean_var.h"
+#include "pullback/ops/support/channels_last.h"
+#include "pullback/ops/support/dtypes.h"
+
+namespace pullback {
+namespace {
+
+using namespace detail;
+
+/// The statistics keep their axes, so that they broadcast against the input.
+struct StandardizedChannels {
+  StandardizedChannels(const Tensor& input, double eps)
+      : axes(axes_beside_channels(input.dim())), mean(input.mean(axes, true)) {
+    const Tensor centred = input - mean;
+    inverse_deviation = rsqrt(square(centred).mean(axes, true) + eps);
+    values = centred * inverse_deviation;
+  }
+
+  Ints axes;
+  Tensor mean;
+  Tensor inverse_deviation;
+  Tensor values;
+};
+
+kernels::ChannelLayout channel_layout(const Tensor& input) {
+  const int64_t channels = input.size(1), count = input.numel() / channels;
+  const int64_t rows = has_channels_last(input) ? count : input.size(0);
+  return {rows, channels, count / rows};
+}
+
+TensorMeta like_batch(const Tensor& input, bool wanted = true) {
+  return {.shape = input.shape().copy(),
+          .dtype = input.dtype(),
+          .strides = spatial_strides(input.shape(), has_channels_last(input)),
+          .omitted = !wanted};
+}
+
+TensorMeta one_for_each_channel(const Tensor& input, bool wanted = true) {
+  return {.shape = {input.shape(1)}, .dtype = input.dtype(), .omitted = !wanted};
+}
+
+// The decomposition recomputes the statistics, so that they are differentiated too.
+const Op batch_norm_backward_op =
+    primitive("_batch_norm_backward",
+              "Tensor grad, Tensor input, Tensor? weight, float eps, bool for_input, bool for_weight, bool for_bias, "
+              "Tensor mean, Tensor rstd")
+        .shape([](const Tensor&, const Tensor& input, const Tensor&, double, bool for_input, bool for_weight,
+                  bool for_bias) {
+          return TensorMetas{like_batch(input, for_input), one_for_each_channel(input, for_weight),
+                             one_for_each_channel(input, for_bias)};
+        })
+        .kernel([](TensorList out, const Tensor& grad, const Tensor& input, const Tensor& weight, double, bool, bool,
+                   bool, const Tensor& mean, const Tensor& inverse_deviation) {
+          const bool channels_last = has_channels_last(input);
+          visit_float_or_double(input.dtype(), [&]<class T>(T) {
+            kernels::batch_norm_backward<T>(
+                channel_layout(input), {data_or_null<T>(out[0]), data_or_null<T>(out[1]), data_or_null<T>(out[2])},
+                packed_spatial(grad, channels_last).data<T>(), packed_spatial(input, channels_last).data<T>(),
+                packed(mean).data<T>(), packed(inverse_deviation).data<T>(), data_or_null<T>(packed(weight)));
+          });
+        })
+        .decomposition([](const Tensor& grad, const Tensor& input, const Tensor& weight, double eps, bool for_input,
+                          bool for_weight, bool for_bias) {
+          const StandardizedChannels x(input, eps);
+          Tensors grads(3);
+          if (for_input) {
+            const Tensor projected = grad - grad.mean(x.axes, true) - x.values * (grad * x.values).mean(x.axes, true);
+            grads[0] = scale_channels(projected * x.inverse_deviation, weight, {});
+          }
+          if (for_weight) grads[1] = (grad * x.values).sum(x.axes);
+          if (for_bias) grads[2] = grad.sum(x.axes);
+          return grads;
+        });
+
+// The input is not empty. The results are the output, and each channel's mean, inverse deviation and unbiased variance.
+const Op batch_norm_op =
+    primitive("_batch_norm", "Tensor input, Tensor? weight, Tensor? bias, float eps")
+        .shape([](const Tensor& input) {
+          const TensorMeta statistic = one_for_each_channel(input);
+          return TensorMetas{like_batch(input), statistic, statistic, statistic};
+        })
+        .kernel([](TensorList out, const Tensor& input, const Tensor& weight, const Tensor& bias, double eps) {
+          visit_float_or_double(input.dtype(), [&]<class T>(T) {
+            kernels::batch_norm<T>(
+                channel_layout(input), out[0].data<T>(), {out[1].data<T>(), out[2].data<T>(), out[3].data<T>()},
+                packed_spatial(input, has_channels_last(input)).data<T>(), data_or_null<T>(packed(weight)),
+                data_or_null<T>(packed(bias)), eps);
+          });
+        })
+        .decomposition([](const Tensor& input, const Tensor& weight, const Tensor& bias, double eps) {
+          const StandardizedChannels x(input, eps);
+          return Tensors{scale_channels(x.values, weight, bias), x.mean.detach().flatten(),
+                         x.inverse_deviation.detach().flatten(), var(input.detach(), x.axes)};
+        })
+        .differentiable_results(1)
+        .joint_pullback({0, 1, 2}, reads(0, 1, result(1), result(2)), [](const Derivation& c) {
+          return batch_norm_backward_op.results(
+              c.grad(), c.input(0), c.input(1), c.arg<double>(3), c.wants(0), c.wants(1), c.wants(2), c.result(1),
+              c.result(2));
+        });
+
+const Op batch_norm_composite =
+    composite<batch_norm>("batch_norm",
+                          "Tensor input, Tensor? running_mean, Tensor? running_var, Tensor? weight=None, "
+                          "Tensor? bias=None, bool training=False, Operand momentum=0.1, float eps=1e-05")
+        .layer();
+
+}  // namespace
+
+Tensor batch_norm(const Tensor& input, const Tensor& running_mean, const Tensor& running_var, const Tensor& weight,
+                  const Tensor& bias, bool training, const Operand& momentum, double eps) {
+  check_floating("batch_norm", input.dtype());
+  if (input.dim() == 1 && input.shape(0) == 0) return input.clone();
+  check<IndexError>(input.dim() >= 2, "batch_norm: expected an input of [batch, channels, ...], got {}", input.shape());
+  check<ValueError>(
+      training ? eps > 0 : eps >= 0, "batch_norm: eps must be positive in training, and never negative, got {}", eps);
+  check(training || (running_mean.defined() && running_var.defined()),
+        "batch_norm: running_mean and running_var must be defined in evaluation mode");
+  check<ValueError>(running_mean.defined() == running_var.defined(),
+                    "batch_norm: running_mean and running_var must both be given, or neither");
+  const DType compute = compute_dtype(input.dtype());
+  const auto prepared = [&](const Tensor& vector, std::string_view name) {
+    if (!vector.defined()) return vector;
+    check(vector.shape() == input.shape(1), "batch_norm: {} must have shape [{}] for the input {}, got {}", name,
+          input.shape(1), input.shape(), vector.shape());
+    check(compute_dtype(vector.dtype()) == compute, "batch_norm: the input is {}, but {} is {}", input.dtype(), name,
+          vector.dtype());
+    return vector.to(compute);
+  };
+  const Tensor x = input.to(compute), scale = prepared(weight, "weight"), shift = prepared(bias, "bias");
+  const Tensor mean = prepared(running_mean, "running_mean"), variance = prepared(running_var, "running_var");
+  if (input.sym_numel() == 0) return scale_channels(x.clone(), scale, shift).to(input.dtype());
+
+  if (!training) {
+    // No pullback here reads the running statistics themselves, so training may move them before the backward pass.
+    const Tensor inverse_deviation = rsqrt(variance + eps);
+    const Tensor slope = scale.defined() ? inverse_deviation * scale : inverse_deviation;
+    const Tensor offset = -mean * slope;
+    return scale_channels(x, slope, shift.defined() ? offset + shift : offset).to(input.dtype());
+  }
+
+  check<ValueError>(input.sym_numel() != input.shape(1),
+                    "batch_norm: expected more than 1 value per channel when training, got shape {}", input.shape());
+  const Tensors results = batch_norm_op.results(x, scale, shift, eps);
+  if (running_mean.defined()) {
+    const NoGrad unrecorded;
+    running_mean.copy_(lerp(mean, results[1], momentum));
+    running_var.copy_(lerp(variance, results[3], momentum));
+  }
+  return results[0].to(input.dtype());
+}
+
+}  // namespace pullback

@@ -1,0 +1,48 @@
+#include "pullback/ops/optim/clip_grad.h"
+
+#include "pullback/core/dispatch/layers.h"
+#include "pullback/core/op/op_builder.h"
+#include "pullback/core/thread_state.h"
+#include "pullback/ops/creation/full.h"
+#include "pullback/ops/pointwise/arithmetic.h"
+#include "pullback/ops/pointwise/clamp.h"
+#include "pullback/ops/pointwise/transcendental.h"
+#include "pullback/ops/reduce/norm.h"
+#include "pullback/ops/reduce/sum.h"
+#include "pullback/ops/shape/cat.h"
+
+namespace pullback {
+namespace {
+
+using namespace detail;
+
+const Op clip_grad_composites[] = {
+    composite<joint_norm>("_joint_norm", "Tensor[] tensors, float order"),
+    composite<clip_by_norm_>("_clip_by_norm_", "Tensor[] grads, float max_norm, float order"),
+};
+
+}  // namespace
+
+Tensor joint_norm(TensorList tensors, double order) {
+  if (tensors.empty()) return zeros({});
+  Tensors norms;
+  for (const Tensor& tensor : tensors) {
+    // Sharded tensors may be on different meshes. Each is reduced once, before anything that is not linear.
+    const bool squares = order == 2 && complete_subclass_of(tensor) != nullptr;
+    Tensor norm =
+        squares ? sum_of_squares(tensor, {}, false, compute_dtype(tensor.dtype())) : vector_norm(tensor, order);
+    if (const Subclass* subclass = complete_subclass_of(norm)) norm = subclass->to_plain(norm);
+    norms.push_back(squares ? sqrt(norm).to(tensor.dtype()) : norm);
+  }
+  return vector_norm(stack(norms), order);
+}
+
+Tensor clip_by_norm_(TensorList grads, double max_norm, double order) {
+  const NoGrad no_grad;
+  Tensor total = joint_norm(grads, order);
+  const Tensor factor = clamp_max(max_norm / (total + 1e-6), 1);
+  for (const Tensor& grad : grads) grad *= factor;
+  return !grads.empty() && complete_subclass_of(grads[0]) != nullptr ? total + new_zeros(grads[0], {}) : total;
+}
+
+}  // namespace pullback

@@ -1,0 +1,14 @@
+// Clips gradients by their joint norm.
+#pragma once
+
+#include "pullback/core/tensor.h"
+
+namespace pullback {
+
+/// The norm of all the tensors' elements together.
+Tensor joint_norm(TensorList tensors, double order = 2);
+
+/// Scales the gradients so that their joint norm is at most `max_norm`, and returns the norm that they had.
+Tensor clip_by_norm_(TensorList grads, double max_norm, double order = 2);
+
+}  // namespace pullback

@@ -1,0 +1,31 @@
+// Comparisons, logic, and tests for NaN and infinity. The results are bool.
+#pragma once
+
+#include "pullback/core/tensor.h"
+
+namespace pullback {
+
+Tensor eq(const Operand& input, const Operand& other);
+Tensor ne(const Operand& input, const Operand& other);
+Tensor lt(const Operand& input, const Operand& other);
+Tensor le(const Operand& input, const Operand& other);
+Tensor gt(const Operand& input, const Operand& other);
+Tensor ge(const Operand& input, const Operand& other);
+
+Tensor logical_and(const Operand& input, const Operand& other);
+Tensor logical_or(const Operand& input, const Operand& other);
+Tensor logical_xor(const Operand& input, const Operand& other);
+Tensor logical_not(const Tensor& input);
+
+Tensor isnan(const Tensor& input);
+Tensor isinf(const Tensor& input);
+Tensor isfinite(const Tensor& input);
+/// |input - other| <= atol + rtol * |other|, or equal.
+Tensor isclose(const Tensor& input, const Tensor& other, double rtol = 1e-5, double atol = 1e-8,
+               bool equal_nan = false);
+
+bool allclose(const Tensor& input, const Tensor& other, double rtol = 1e-5, double atol = 1e-8, bool equal_nan = false);
+/// Whether the shapes and all the values are the same.
+bool equal(const Tensor& input, const Tensor& other);
+
+}  // namespace pullback

@@ -1,0 +1,127 @@
+#include "pullback/ops/random/distributions.h"
+
+#include <cmath>
+#include <numbers>
+
+#include "pullback/kernels/special/special.h"
+#include "pullback/ops/creation/factory_options.h"
+#include "pullback/ops/pointwise/arithmetic.h"
+#include "pullback/ops/pointwise/clamp.h"
+#include "pullback/ops/pointwise/comparison.h"
+#include "pullback/ops/pointwise/each_element.h"
+#include "pullback/ops/pointwise/pointwise_op.h"
+#include "pullback/ops/pointwise/rounding.h"
+#include "pullback/ops/pointwise/surrogate_gradient.h"
+#include "pullback/ops/pointwise/transcendental.h"
+#include "pullback/ops/random/rand.h"
+#include "pullback/ops/support/dtypes.h"
+#include "pullback/ops/support/require.h"
+#include "pullback/sym/shape_math.h"
+
+namespace pullback {
+namespace {
+
+using namespace detail;
+
+Tensor refuse_second_derivative(const Derivation& /*c*/) {
+  fail<NotImplementedError>("a draw from a gamma distribution has no second derivative");
+}
+
+const Op gamma_slope_op =
+    each_element<kernels::gamma_quantile_slope>("_gamma_quantile_slope", kTwoTensors)
+        .pullback(0, reads(), refuse_second_derivative)
+        .pullback(1, reads(), refuse_second_derivative);
+
+// These are pure functions of a parameter and a uniform draw.
+const Op poisson_op =
+    each_element<kernels::draw_poisson>("_draw_poisson", kTwoTensors).pullback(0, reads(), zero_gradient);
+
+const Op gamma_op =
+    each_element<kernels::draw_gamma>("_draw_gamma", kTwoTensors).pullback(0, reads(0, result()), [](auto& c) {
+      return c.grad() * gamma_slope_op(c.input(0), c.result());
+    });
+
+/// Float64 draws strictly between 0 and 1, one for each element of `prototype`.
+Tensor open_uniform(const Tensor& prototype, Generator* generator) {
+  return clamp_min(rand(prototype.shape(), {DType::float64, prototype.device()}, generator), 0x1p-54);
+}
+
+Tensor cauchy_(const Tensor& target, double median, double sigma, Generator* generator) {
+  check_floating("cauchy_", target.dtype());
+  check(sigma > 0, "cauchy_: expected sigma > 0, got {}", sigma);
+  return target.copy_(median + sigma * tan(std::numbers::pi * (open_uniform(target, generator) - 0.5)));
+}
+
+Tensor geometric_(const Tensor& target, double p, Generator* generator) {
+  check(p > 0 && p < 1, "geometric_: p must be in (0, 1), got {}", p);
+  return target.copy_(ceil(log(open_uniform(target, generator)) / std::log1p(-p)));
+}
+
+Tensor log_normal_(const Tensor& target, double mean, double std, Generator* generator) {
+  check_floating("log_normal_", target.dtype());
+  check(std > 0, "log_normal_: expected std > 0, got {}", std);
+  return target.copy_(exp(mean + std * randn(target.shape(), {DType::float64, target.device()}, generator)));
+}
+
+/// Without an upper bound, it draws from all the whole numbers from `low` that the dtype holds exactly.
+Tensor random_between(const Tensor& target, int64_t low, std::optional<int64_t> high, Generator* generator) {
+  const auto digits = traits_of(target.dtype()).digits;
+  const int64_t bound =
+      high.value_or(digits >= 63 ? INT64_MAX : (int64_t{1} << digits) + (target.is_floating_point() ? 1 : 0));
+  return target.copy_(randint(low, bound, target.shape(), target.options(), generator));
+}
+
+#define PULLBACK_GENERATOR ", *, Generator? generator=None"
+
+const Op sampling_composites[] = {
+    composite<normal>("normal", "Tensor mean, Operand std=1.0" PULLBACK_GENERATOR),
+    composite<normal>("normal", "Operand mean, Tensor std" PULLBACK_GENERATOR),
+    composite("normal", "float mean, float std, Shape size, " PULLBACK_OPTIONS ", Generator? generator=None",
+              [](double mean, double std, ShapeRef shape, MaybeDType t, MaybeDevice d, Generator* g) {
+                check(std >= 0, "normal: expected std >= 0, got {}", std);
+                return randn(shape, {t, d}, g) * std + mean;
+              }),
+    composite<poisson>("poisson", "Tensor input, Generator? generator=None"),
+    composite<standard_gamma>("_standard_gamma", "Tensor input, Generator? generator=None"),
+    composite<exponential_>("exponential_", "Tensor input, float lambd=1.0" PULLBACK_GENERATOR),
+    composite<cauchy_>("cauchy_", "Tensor input, float median=0.0, float sigma=1.0" PULLBACK_GENERATOR),
+    composite<geometric_>("geometric_", "Tensor input, float p" PULLBACK_GENERATOR),
+    composite<log_normal_>("log_normal_", "Tensor input, float mean=1.0, float std=2.0" PULLBACK_GENERATOR),
+    composite<random_between>("random_", "Tensor input, int from, int? to" PULLBACK_GENERATOR),
+    composite("random_", "Tensor input, int? to=None" PULLBACK_GENERATOR,
+              [](const Tensor& x, std::optional<int64_t> high, Generator* g) { return random_between(x, 0, high, g); }),
+};
+
+}  // namespace
+
+Tensor normal(const Operand& mean, const Operand& std, Generator* generator) {
+  const auto [centres, spreads] = promote_to_floating(*mean, *std);
+  require_all(ge(spreads, 0), "normal: expected all elements of std >= 0");
+  Shape shape = centres.shape().copy();
+  broadcast_into(shape, spreads.shape(), "normal");
+  const Tensor noise = randn(shape, (mean->impl()->is_number ? spreads : centres).options(), generator);
+  return with_zero_gradient(with_zero_gradient(centres.detach() + spreads.detach() * noise, centres), spreads);
+}
+
+Tensor poisson(const Tensor& rates, Generator* generator) {
+  check_floating("poisson", rates.dtype());
+  require_all(ge(rates, 0), "poisson: the rates must not be negative");
+  return poisson_op(rates, open_uniform(rates, generator)).to(rates.dtype());
+}
+
+Tensor standard_gamma(const Tensor& shapes, Generator* generator) {
+  check_floating("standard_gamma", shapes.dtype());
+  // A draw that underflows stays positive, so that it has a logarithm.
+  double least = std::numeric_limits<float>::min();
+  if (shapes.dtype() == DType::float64) least = std::numeric_limits<double>::min();
+  if (shapes.dtype() == DType::float16) least = 0x1p-14;
+  return clamp_min(gamma_op(shapes, open_uniform(shapes, generator)), least).to(shapes.dtype());
+}
+
+const Tensor& exponential_(const Tensor& target, double rate, Generator* generator) {
+  check_floating("exponential_", target.dtype());
+  check(rate > 0, "exponential_: expected lambda > 0, got {}", rate);
+  return target.copy_(log(open_uniform(target, generator)) / -rate);
+}
+
+}  // namespace pullback

@@ -1,0 +1,216 @@
+#include "pullback/ops/random/rand.h"
+
+#include <cmath>
+
+#include "pullback/core/dispatch/layers.h"
+#include "pullback/core/op/op_builder.h"
+#include "pullback/core/thread_state.h"
+#include "pullback/kernels/random/random.h"
+#include "pullback/ops/creation/factory_options.h"
+#include "pullback/ops/creation/full.h"
+#include "pullback/ops/index/search.h"
+#include "pullback/ops/pointwise/arithmetic.h"
+#include "pullback/ops/pointwise/comparison.h"
+#include "pullback/ops/pointwise/surrogate_gradient.h"
+#include "pullback/ops/pointwise/transcendental.h"
+#include "pullback/ops/pointwise/where.h"
+#include "pullback/ops/reduce/cumsum.h"
+#include "pullback/ops/reduce/min_max.h"
+#include "pullback/ops/reduce/sort.h"
+#include "pullback/ops/shape/slice.h"
+#include "pullback/ops/support/dtypes.h"
+#include "pullback/ops/support/require.h"
+
+namespace pullback {
+namespace {
+
+using namespace detail;
+
+// The primitives are pure functions of a seed and an offset, so recomputing one draws the same numbers.
+#define PULLBACK_DRAW "Shape size, DType dtype, Device device, int seed, int offset"
+
+OpBuilder draw_op(std::string_view name, std::string_view signature) {
+  return primitive(name, signature)
+      .shape([](ShapeRef shape, DType dtype, Device device) { return TensorMeta{shape.copy(), dtype, {}, device}; })
+      .random();
+}
+
+const Op rand_op =
+    draw_op("_rand", PULLBACK_DRAW)
+        .kernel([](const Tensor& out, ShapeRef, DType dtype, Device, uint64_t seed, uint64_t offset) {
+          kernels::random_uniform({seed, offset}, dtype, out.numel(), out.data_ptr());
+        });
+
+const Op randn_op =
+    draw_op("_randn", PULLBACK_DRAW)
+        .kernel([](const Tensor& out, ShapeRef, DType dtype, Device, uint64_t seed, uint64_t offset) {
+          kernels::random_normal({seed, offset}, dtype, out.numel(), out.data_ptr());
+        });
+
+const Op randint_op =
+    draw_op("_randint", PULLBACK_DRAW ", int low, int high")
+        .kernel(
+            [](const Tensor& out, ShapeRef, DType, Device, uint64_t seed, uint64_t offset, int64_t low, int64_t high) {
+              kernels::random_integers({seed, offset}, low, high, out.dtype(), out.numel(), out.data_ptr());
+            });
+
+const Op bernoulli_op =
+    draw_op("_bernoulli", PULLBACK_DRAW ", float p")
+        .kernel([](const Tensor& out, ShapeRef, DType, Device, uint64_t seed, uint64_t offset, double probability) {
+          kernels::random_bernoulli({seed, offset}, probability, out.numel(), out.data<bool>());
+        });
+
+template <class... Extra>
+Tensor draw(const Op& op, ShapeRef shape, DType dtype, MaybeDevice device, Generator* generator, Extra... extra) {
+  const Generator::State key = (generator != nullptr ? *generator : default_generator()).next();
+  return op(shape, dtype, device.value_or(Device::cpu), static_cast<int64_t>(key.seed),
+            static_cast<int64_t>(key.offset), extra...);
+}
+
+Tensor draw_reals(const Op& op, ShapeRef shape, TensorOptions options, Generator* generator) {
+  const DType dtype = options.dtype.value_or(default_dtype());
+  check_floating(op.public_name(), dtype);
+  return draw(op, shape, dtype, options.device, generator);
+}
+
+template <auto factory>
+Tensor random_sized(ShapeRef shape, MaybeDType dtype, MaybeDevice device, Generator* generator) {
+  return factory(shape, {dtype, device}, generator);
+}
+
+/// The drawn values in a tensor of the prototype's kind and layout.
+Tensor held_like(const Tensor& prototype, const Tensor& drawn) {
+  // A batch of draws does not fit into one tensor like the prototype.
+  if (complete_subclass_of(prototype) == nullptr && (prototype.is_contiguous() || drawn.impl()->wrapper)) return drawn;
+  return empty_like(prototype, drawn.options()).copy_(drawn);
+}
+
+TensorOptions options_like(const Tensor& prototype, MaybeDType dtype, MaybeDevice device) {
+  return {dtype.value_or(prototype.dtype()), device.value_or(prototype.device())};
+}
+
+template <auto factory>
+Tensor random_like(const Tensor& prototype, MaybeDType dtype, MaybeDevice device, Generator* generator) {
+  return held_like(prototype, factory(prototype.shape(), options_like(prototype, dtype, device), generator));
+}
+
+Tensor randint_like(const Tensor& prototype, int64_t low, int64_t high, MaybeDType dtype, MaybeDevice device,
+                    Generator* generator) {
+  return held_like(prototype, randint(low, high, prototype.shape(), options_like(prototype, dtype, device), generator));
+}
+
+#define PULLBACK_RANDOM_OPTIONS PULLBACK_OPTIONS ", Generator? generator=None"
+
+const Op rand_composites[] = {
+    composite<random_sized<rand>>("rand", "Shape... size, " PULLBACK_RANDOM_OPTIONS),
+    composite<random_sized<randn>>("randn", "Shape... size, " PULLBACK_RANDOM_OPTIONS),
+    composite<random_like<rand>>("rand_like", "Tensor input, " PULLBACK_RANDOM_OPTIONS),
+    composite<random_like<randn>>("randn_like", "Tensor input, " PULLBACK_RANDOM_OPTIONS),
+    composite("randint", "int high, Shape size, " PULLBACK_RANDOM_OPTIONS,
+              [](int64_t high, ShapeRef shape, MaybeDType t, MaybeDevice d, Generator* g) {
+                return randint(0, high, shape, {t, d}, g);
+              }),
+    composite("randint", "int low, int high, Shape size, " PULLBACK_RANDOM_OPTIONS,
+              [](int64_t low, int64_t high, ShapeRef shape, MaybeDType t, MaybeDevice d, Generator* g) {
+                return randint(low, high, shape, {t, d}, g);
+              }),
+    composite<randint_like>("randint_like", "Tensor input, int low, int high, " PULLBACK_RANDOM_OPTIONS),
+    composite("randint_like", "Tensor input, int high, " PULLBACK_RANDOM_OPTIONS,
+              [](const Tensor& prototype, int64_t high, MaybeDType t, MaybeDevice d, Generator* g) {
+                return randint_like(prototype, 0, high, t, d, g);
+              }),
+    composite("randperm", "int n, " PULLBACK_RANDOM_OPTIONS,
+              [](SymInt count, MaybeDType t, MaybeDevice d, Generator* g) { return randperm(count, {t, d}, g); }),
+    composite<bernoulli>("bernoulli", "Tensor input, *, Generator? generator=None"),
+    composite("bernoulli", "Tensor input, float p, *, Generator? generator=None",
+              [](const Tensor& input, double p, Generator* g) {
+                return bernoulli(full(input.shape(), p, {DType::float64, input.device()}), g).to(input.dtype());
+              }),
+    composite("bernoulli_", "Tensor input, float p=0.5, *, Generator? generator=None",
+              [](const Tensor& input, double p, Generator* g) {
+                check(p >= 0 && p <= 1, "bernoulli_: p must be in [0, 1], got {}", p);
+                return input.copy_(bernoulli_mask(input, p, g));
+              }),
+    composite("bernoulli_", "Tensor input, Tensor p, *, Generator? generator=None",
+              [](const Tensor& input, const Tensor& p, Generator* g) {
+                return input.copy_(bernoulli(p.expand(input.shape()), g));
+              }),
+    composite<multinomial>(
+        "multinomial", "Tensor input, int num_samples, bool replacement=False, *, Generator? generator=None"),
+    composite<uniform_>("uniform_", "Tensor input, float from=0.0, float to=1.0, *, Generator? generator=None"),
+    composite<normal_>("normal_", "Tensor input, float mean=0.0, float std=1.0, *, Generator? generator=None"),
+};
+
+}  // namespace
+
+Tensor detail::bernoulli_mask(const Tensor& prototype, double probability, Generator* generator) {
+  return draw(bernoulli_op, prototype.shape(), DType::boolean, prototype.device(), generator, probability);
+}
+
+Tensor rand(ShapeRef shape, TensorOptions options, Generator* generator) {
+  return draw_reals(rand_op, shape, options, generator);
+}
+
+Tensor randn(ShapeRef shape, TensorOptions options, Generator* generator) {
+  return draw_reals(randn_op, shape, options, generator);
+}
+
+Tensor randint(int64_t low, int64_t high, ShapeRef shape, TensorOptions options, Generator* generator) {
+  check(low < high, "randint: low must be less than high, got {} and {}", low, high);
+  const DType dtype = options.dtype.value_or(DType::int64);
+  for (const int64_t bound : {low, high - 1}) check_fits(bound, dtype);
+  return draw(randint_op, shape, dtype, options.device, generator, low, high);
+}
+
+Tensor randperm(SymInt count, TensorOptions options, Generator* generator) {
+  if (options.dtype && count > 0) check_fits(count.value() - 1, *options.dtype);
+  const Tensor keys = randint(0, INT64_MAX, count, {.device = options.device}, generator);
+  return argsort(keys).to(options.dtype.value_or(DType::int64));
+}
+
+Tensor bernoulli(const Tensor& probabilities, Generator* generator) {
+  require_all(logical_and(ge(probabilities, 0), le(probabilities, 1)), "bernoulli: each probability must be in [0, 1]");
+  const TensorOptions options{compute_dtype(probabilities.dtype()), probabilities.device()};
+  const Tensor flags = lt(rand(probabilities.shape(), options, generator), probabilities);
+  return with_zero_gradient(flags.to(probabilities.dtype()), probabilities);
+}
+
+Tensor multinomial(const Tensor& weights, int64_t samples, bool replacement, Generator* generator) {
+  check(weights.is_floating_point() && (weights.dim() == 1 || weights.dim() == 2) && weights.shape(-1) > 0,
+        "multinomial: expected a floating vector or matrix of weights, got {} of shape {}", weights.dtype(),
+        weights.shape());
+  check(samples > 0 && (replacement || samples <= weights.shape(-1)),
+        "multinomial: cannot draw {} samples from {} categories{}", samples, weights.shape(-1),
+        replacement ? "" : " without replacement");
+  check(weights.shape(-1) <= 1 << 24, "multinomial: the number of categories cannot exceed 2^24, got {}",
+        weights.shape(-1));
+  const Tensor wide = weights.detach().to(DType::float64);
+  const Tensor total = wide.sum(-1, true);
+  require_all(logical_and(ge(amin(wide, -1, true), 0), logical_and(gt(total, 0), isfinite(total))),
+              "multinomial: each row of weights must be finite, not negative, and not all zero");
+  if (!replacement && samples > 1) {
+    // Each category waits for an exponential time at its own rate; the order of arrival is a draw without replacement.
+    return topk(wide / -log(rand(wide.shape(), wide.options(), generator)), samples).indices;
+  }
+  Shape shape = wide.shape().copy();
+  shape.back() = samples;
+  const Tensor totals = cumsum(wide, -1);
+  const Tensor targets = rand(shape, wide.options(), generator) * totals.narrow(-1, -1, 1);
+  return searchsorted(trimmed(totals, -1, 0, 1), targets, true);
+}
+
+const Tensor& uniform_(const Tensor& target, double low, double high, Generator* generator) {
+  check(low <= high && std::isfinite(high - low), "uniform_: expected a finite range with from <= to, got {} and {}",
+        low, high);
+  for (const double number : {low, high, high - low}) check_fits(number, target.dtype());
+  const Tensor values = rand(target.shape(), target.options(), generator).mul_(high - low).add_(low);
+  // Rounding can carry a draw up to the bound that is excluded.
+  return target.copy_(where(lt(values, high), values, low));
+}
+
+const Tensor& normal_(const Tensor& target, double mean, double std, Generator* generator) {
+  check(std >= 0, "normal_: expected std >= 0, got {}", std);
+  return target.copy_(randn(target.shape(), target.options(), generator)).mul_(std).add_(mean);
+}
+
+}  // namespace pullback

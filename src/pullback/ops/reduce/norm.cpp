@@ -1,0 +1,47 @@
+#include "pullback/ops/reduce/norm.h"
+
+#include <cmath>
+
+#include "pullback/core/op/op_builder.h"
+#include "pullback/ops/pointwise/arithmetic.h"
+#include "pullback/ops/pointwise/comparison.h"
+#include "pullback/ops/pointwise/where.h"
+#include "pullback/ops/reduce/min_max.h"
+#include "pullback/ops/reduce/reduction_op.h"
+#include "pullback/ops/reduce/sum.h"
+
+namespace pullback {
+namespace {
+
+using namespace detail;
+
+Tensor norm(const Tensor& input, std::optional<double> order, IntList axes, bool keepdim, std::optional<DType> dtype) {
+  return vector_norm(input, order.value_or(2), axes, keepdim, dtype);
+}
+
+Tensor named_norm(const Tensor& input, std::string_view name, IntList axes, bool keepdim, std::optional<DType> dtype) {
+  check<NotImplementedError>(name == "fro", "norm: p must be a number or 'fro', got '{}'", name);
+  return vector_norm(input, 2, axes, keepdim, dtype);
+}
+
+const Op norm_composites[] = {
+    composite<vector_norm>(
+        "_vector_norm", "Tensor x, float ord=2, int[]? dim=None, bool keepdim=False, *, DType? dtype=None"),
+    composite<norm>("norm", "Tensor input, float? p=None, int[]? dim=None, bool keepdim=False, *, DType? dtype=None"),
+    composite<named_norm>("norm", "Tensor input, str p, int[]? dim=None, bool keepdim=False, *, DType? dtype=None"),
+};
+
+}  // namespace
+
+Tensor vector_norm(const Tensor& input, double order, IntList axes, bool keepdim, std::optional<DType> dtype) {
+  const DType result = dtype.value_or(input.dtype());
+  const Tensor wide = in_compute_dtype(input.to(result), "vector_norm");
+  // The squares of float32 can overflow or vanish where their root would not.
+  if (order == 2) return flat_at_zero_pow(sum_of_squares(wide, axes, keepdim, DType::float64), 0.5).to(result);
+  if (order == 1) return sum(abs(wide), axes, keepdim, result);
+  if (order == 0) return sum(abs(sign(where(isnan(wide), 1, wide))), axes, keepdim, result);
+  if (std::isinf(order)) return (order > 0 ? amax : amin)(abs(wide), axes, keepdim).to(result);
+  return flat_at_zero_pow(sum(flat_at_zero_pow(abs(wide), order), axes, keepdim), 1 / order).to(result);
+}
+
+}  // namespace pullback

@@ -1,0 +1,11 @@
+// NumPy's ways to cut a tensor: `tensor_split`, `vsplit`, `hsplit` and `dsplit`.
+#pragma once
+
+#include "pullback/core/tensor.h"
+
+namespace pullback {
+
+/// `count` views whose lengths differ by at most 1, the longer first.
+Tensors tensor_split(const Tensor& input, int64_t count, int64_t axis = 0);
+
+}  // namespace pullback

@@ -1,0 +1,25 @@
+#include "pullback/ops/support/dtypes.h"
+
+#include <cmath>
+
+namespace pullback::detail {
+
+void check_fits(Scalar value, DType dtype) {
+  const auto number = value.to<double>();
+  const bool fits = visit_dtype(dtype, [&]<class T>(T) {
+    if constexpr (std::is_same_v<T, bool>) {
+      return true;
+    } else if constexpr (std::is_integral_v<T>) {
+      if (value.dtype() == DType::uint64) return std::is_same_v<T, uint64_t>;
+      // An unsigned type takes small negative numbers, which wrap.
+      const auto highest = static_cast<double>(std::numeric_limits<T>::max());
+      if (is_floating(value.dtype()) && sizeof(T) == 8) return number >= -0x1p63 && number < highest;
+      return number >= -highest - 1 && number <= highest;
+    } else {
+      return !std::isfinite(number) || std::isfinite(static_cast<double>(static_cast<T>(number)));
+    }
+  });
+  check(fits, "value {} cannot be converted to type {} without overflow", number, dtype);
+}
+
+}  // namespace pullback::detail

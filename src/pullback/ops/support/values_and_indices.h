@@ -1,0 +1,19 @@
+// The result of an op that picks elements and says where they were.
+#pragma once
+
+#include "pullback/core/tensor.h"
+#include "pullback/core/thread_state.h"
+
+namespace pullback {
+
+struct ValuesAndIndices {
+  Tensor values;
+  Tensor indices;
+};
+
+namespace detail {
+
+inline constexpr std::string_view kValuesAndIndices = "values indices";
+
+}  // namespace detail
+}  // namespace pullback
