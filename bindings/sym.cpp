@@ -19,7 +19,7 @@ SymInt floor_quotient(SymInt a, SymInt b) {
 
 using SizeClass = nb::class_<SymbolicSize>;
 
-/// With anything but an integer, the size acts as the number that it is in the example, which fixes it.
+/// If the other operand is not an integer, the size acts as its example value, which adds a guard that fixes it.
 template <class Operation>
 void add_size_operator(SizeClass& type, const std::string& name, bool reflected, Operation operation) {
   type.def(

@@ -64,7 +64,8 @@ int traverse_edge(PyObject* self, visitproc visit, void* arg) {
   return node && node->use_count() == 1 ? traverse_node(*node, visit, arg) : 0;
 }
 
-/// A cycle through an edge also passes the attributes of its `Node` object, where the collector can break it.
+/// A reference cycle through an edge also passes through the attributes of its `Node` object, so the collector can
+/// break it there, and an edge needs no `tp_clear`.
 const std::array<PyType_Slot, 2> kEdgeSlots = {{{Py_tp_traverse, reinterpret_cast<void*>(traverse_edge)}, {}}};
 
 void bind_edge(nb::module_& module) {

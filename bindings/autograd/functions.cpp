@@ -16,7 +16,7 @@ nb::tuple to_flags(ListRef<bool> flags) {
   return nb::tuple(list);
 }
 
-/// Lends Python the means to unpack saved tensors, for the length of one `backward`.
+/// Lets Python unpack the saved tensors, for the duration of one `backward`.
 struct Unpacker {
   Tensors operator()() const {
     check(unpack != nullptr, "the backward pass that these saved tensors belong to has ended");
@@ -26,7 +26,7 @@ struct Unpacker {
   const FunctionRef<Tensors()>* unpack = nullptr;
 };
 
-/// Over a `FunctionCtx`.
+/// A `FunctionContext` that is implemented by a Python `FunctionCtx`.
 class PythonContext final : public FunctionContext {
  public:
   explicit PythonContext(nb::object context) : context_(std::move(context)) {
@@ -52,7 +52,7 @@ class PythonContext final : public FunctionContext {
   nb::object context_;
 };
 
-/// Over an `_Application`.
+/// A `Function` that is implemented by a Python `_Application`.
 class PythonFunction final : public Function {
  public:
   explicit PythonFunction(nb::handle application) : application_(application) {}

@@ -50,7 +50,7 @@ Tensor from_buffer(nb::handle object) {
 /// NumPy's arrays and scalars. Other buffers, such as an `array.array`, count as sequences of numbers.
 bool is_array(nb::handle object) { return PyObject_CheckBuffer(object.ptr()) != 0 && nb::hasattr(object, "astype"); }
 
-/// The array's own copy has strides that a tensor can take, whatever the original's are.
+/// Has NumPy make the copy, because the original may have strides that a tensor cannot, such as negative ones.
 Tensor copy_of_array(nb::handle array) { return from_buffer(array.attr("copy")()); }
 
 /// Reads nested sequences into one list of numbers.
@@ -132,7 +132,8 @@ nb::object to_nested_list(const Tensor& tensor) {
 
 nb::object to_list(const Tensor& tensor) {
   if (tensor.dim() == 0) return to_python(tensor.item());
-  // Once the values exist, converting them is no part of any graph.
+  // Reading the address runs any deferred ops. The conversion that follows is then not recorded, as it belongs to no
+  // compiled graph.
   const bool is_plain = !tensor.impl()->wrapper && tensor.device() == Device::cpu && tensor.data_ptr() != nullptr;
   pullback::detail::Recorder*& recorder = pullback::detail::thread_state.recorder;
   const Scoped unrecorded(recorder, is_plain ? nullptr : recorder);

@@ -1,4 +1,4 @@
-// A tensor's memory as others see it: its storage, and DLPack (https://dmlc.github.io/dlpack).
+// Shares a tensor's memory with other code, through its storage or through DLPack (https://dmlc.github.io/dlpack).
 #include "bindings/casters.h"
 #include "pullback/autograd/history.h"
 #include "pullback/ops/shape/reinterpret.h"

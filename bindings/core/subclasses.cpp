@@ -20,7 +20,7 @@ nb::handle disabled_torch_function;
 
 bool overrides_functions(PyObject* value) {
   PyTypeObject* type = Py_TYPE(value);
-  // Only a class written in Python can define it.
+  // Only a class written in Python can define `__torch_function__`.
   if (type == registered.tensor || PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) == 0) return false;
   const PyObject* handler = _PyType_Lookup(type, torch_function_name.ptr());
   return handler != nullptr && handler != disabled_torch_function.ptr();

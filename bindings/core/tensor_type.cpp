@@ -12,7 +12,8 @@ namespace {
 
 TensorObject& object_of(PyObject* self) { return *reinterpret_cast<TensorObject*>(self); }
 
-/// The tensor's node if nothing but this object keeps it alive, so that what it holds is this object's to report.
+/// The tensor's node, if nothing but this object keeps it alive. Only then may this object report the node's Python
+/// references to the cycle collector.
 autograd::Node* owned_node(const TensorObject& object) {
   const pullback::detail::TensorImpl* impl = object.tensor.impl();
   if (impl == nullptr || impl->use_count() > 1 || !impl->history.node) return nullptr;

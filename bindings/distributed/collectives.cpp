@@ -18,7 +18,8 @@ using namespace distributed;
 std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 nb::bytes to_bytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
 
-/// A collective in the background writes without an op, to tensors that compiled code may recompute others from.
+/// A collective in the background writes to its outputs without an op. So the writes are announced first, in case
+/// compiled code will recompute other values from those tensors.
 comm::Work start_for_user(const Collective& call) {
   compiler::outside_capture("communication starts", [&] {
     for (const Tensor& output : call.outputs) {

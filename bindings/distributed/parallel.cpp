@@ -1,4 +1,4 @@
-// Data parallelism, with whole replicas or with shards.
+// Data parallelism, with full replicas or with shards.
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/shared_ptr.h>
 

@@ -39,7 +39,7 @@ Subscript parse_subscript(nb::handle item) {
   return positions.numel() == 0 ? positions.to(DType::int64) : positions;
 }
 
-/// PyTorch keeps NumPy's old rule: a short list that holds more than numbers has one subscript for each axis.
+/// PyTorch keeps NumPy's old rule that a short list which holds anything but numbers is read as a tuple of subscripts.
 bool stands_for_tuple(nb::handle key) {
   constexpr Py_ssize_t kLongestTuple = 31;
   if (!PyList_Check(key.ptr()) || PyList_GET_SIZE(key.ptr()) > kLongestTuple) return false;

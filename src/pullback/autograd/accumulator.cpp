@@ -12,6 +12,8 @@ namespace {
 
 using pullback::detail::Lifted, pullback::detail::as_lifted, pullback::detail::GradSlot;
 
+/// Returns the tensor to store as the first `grad` of `owner`. That is the gradient itself if it has the right strides
+/// and nothing else refers to it, and otherwise a copy.
 Tensor first_grad(const Tensor& owner, const Tensor& gradient) {
   if (pullback::detail::complete_subclass_of(owner) != nullptr && !gradient.impl()->wrapper)
     return empty_like(owner).copy_(gradient);

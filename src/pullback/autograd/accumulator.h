@@ -5,7 +5,8 @@
 
 namespace pullback::autograd {
 
-/// The leaf owns it, and it only refers back.
+/// Adds the gradient that it receives to a leaf's `grad`. The leaf owns its accumulator, and the accumulator does not
+/// own the leaf, so the two form no cycle.
 class Accumulator final : public Node {
  public:
   explicit Accumulator(const Tensor& leaf);
@@ -25,8 +26,8 @@ namespace detail {
 
 pullback::detail::GradSlot& ensure_grad_slot(const Tensor& tensor);
 
-/// Adds to a tensor's `grad`: in place, unless a graph is being made. A first gradient takes the tensor's strides if
-/// those are dense, and shares its memory with nothing.
+/// Adds to a tensor's `grad`: in place, unless the pass is creating a graph. The first gradient gets the tensor's
+/// strides if those are dense, and shares its memory with no other tensor.
 void accumulate(pullback::detail::GradSlot& slot, const Tensor& owner, const Tensor& gradient);
 
 }  // namespace detail

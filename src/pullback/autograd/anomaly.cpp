@@ -25,7 +25,7 @@ std::string origin_of(const Node& node) {
 bool holds_nan(const Tensor& grad) {
   if (const Lifted* lifted = as_lifted(grad)) return holds_nan(lifted->value);
   if (grad.device() == Device::meta && !is_dispatching_subclass(grad)) return false;
-  // A sparse tensor can only be summed as a whole, which keeps a NaN.
+  // A sparse tensor is tested through its sum, which is NaN if any element is.
   return any(isnan(grad.layout() == Layout::strided ? grad : grad.sum())).item<bool>();
 }
 

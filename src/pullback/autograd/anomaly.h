@@ -19,7 +19,7 @@ extern constinit std::atomic<AnomalyDetection> anomaly_setting;
 
 std::string current_stack_trace();
 
-/// `Node::run`, which points to the node's forward code if it throws or makes a NaN.
+/// Calls `Node::run`. If the node throws or returns a NaN, this warns with the stack trace of its forward call.
 Tensors run_checking_anomalies(Node& node, TensorList grads, EdgeMask wanted);
 
 }  // namespace detail

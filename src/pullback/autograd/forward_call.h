@@ -8,25 +8,27 @@ namespace pullback::autograd {
 
 class BackwardPass;
 
-/// One call of a model. Each node remembers the call during which it was made, so it does not matter what the model
-/// returns or stores. Nodes that a backward pass makes belong to the call of the node that it is running.
+/// One call of a model's forward pass. Each node remembers the call during which it was made, so a backward pass finds
+/// the call whatever the model returns or stores. Nodes that a backward pass makes belong to the call of the node that
+/// it is running.
 class ForwardCall : public RefCounted {
  public:
-  /// The innermost on this thread, or null.
+  /// The innermost call on this thread, or null.
   static ForwardCall* current();
 
-  /// Nodes that this thread makes between the two belong to this call, and to those around it. Calls must nest.
+  /// Nodes that this thread makes between `begin` and `end` belong to this call and to the calls around it. Calls must
+  /// nest.
   void begin();
   void end();
-  /// Both, around `forward`.
+  /// Runs `forward` as if between `begin` and `end`.
   void run(FunctionRef<void()> forward);
 
   ForwardCall* outer() const { return outer_.get(); }
   /// No node of this call is older than one with this sequence number.
   uint64_t first_sequence() const { return first_sequence_; }
 
-  /// Called before `pass` runs its first node, if any that it will run belongs to this call, unless a pass around it
-  /// has been joined already. Newer calls join first.
+  /// Called before `pass` runs its first node, if the pass will run a node of this call. It is not called again for a
+  /// pass nested in one that the call has already joined. Newer calls join first.
   virtual void join(BackwardPass& pass) = 0;
 
  private:

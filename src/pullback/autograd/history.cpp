@@ -21,7 +21,8 @@ void record_view_op(const Op& op, Args args, const Tensor& result) {
 
 Tensor parent_of(const Tensor& view) { return Tensor(view.impl()->parent ? view.impl()->parent : view.impl()->base); }
 
-/// Gives `target` the history of a tensor that `make` records, whatever the thread is doing at the moment.
+/// Gives `target` the history of the tensor that `make` returns. `make` is recorded by plain autograd, whatever grad
+/// mode, transform or dual level the thread is in.
 void take_history(const Tensor& target, FunctionRef<Tensor()> make) {
   const InferenceMode recording(false);
   const Scoped no_transform(pullback::detail::thread_state.level, nullptr);
@@ -30,7 +31,8 @@ void take_history(const Tensor& target, FunctionRef<Tensor()> make) {
   detail::set_history(target, gradient_edge(make()));
 }
 
-/// The view's value and history in a tensor that is no view, so that what is made of it does not hold the view.
+/// Returns a tensor with the view's elements and history that is not itself a view, so that views made from it do not
+/// keep `view` alive.
 Tensor as_own_base(const Tensor& view) {
   Tensor value(view.impl()->alias());
   value.impl()->history = gradient_edge(view);
@@ -39,6 +41,7 @@ Tensor as_own_base(const Tensor& view) {
   return value;
 }
 
+/// Derives a view's history anew from its parent's, after a write to their base has made it stale.
 [[gnu::noinline]] void catch_up_with_base(const Tensor& view) {
   TensorImpl& impl = *view.impl();
   const Tensor parent = parent_of(view);
@@ -107,7 +110,8 @@ void detail::become_view(const Tensor& tensor, const Tensor& view) {
   check<NotImplementedError>(!impl.is_subclass(), "a sparse or subclass tensor cannot change its shape in place");
   detail::check_writable(tensor, view.requires_grad());
   if (impl.conversion) {
-    // A conversion keeps the geometry, so the tensor becomes a strided view of what it has been.
+    // A conversion cannot change the geometry. So a new tensor, `former`, takes over the conversion, and this tensor
+    // becomes a strided view of that.
     const Tensor former = as_own_base(tensor);
     TensorImpl& link = *former.impl();
     link.base = impl.base;
@@ -204,7 +208,8 @@ void rebase_history(const Tensor& target, Edge edge) {
     }
   }
   ++base.history_epoch;
-  // These have the new value's own history, and need no way there and back.
+  // The converted views already have the new value's history. Marking them current saves converting it to the base and
+  // back.
   for (const Tensor& view : converted) view.impl()->history_epoch = base.history_epoch;
 }
 

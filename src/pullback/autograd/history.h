@@ -12,10 +12,11 @@ Edge gradient_edge(const Tensor& tensor);
 /// Makes the tensor a leaf that requires no gradient.
 void detach_(const Tensor& tensor);
 
-/// The same elements, whose writes autograd does not see.
+/// Returns a detached tensor over the same elements with its own version counter, like PyTorch's `Tensor.data`.
+/// Autograd does not see writes through it.
 Tensor untracked_data(const Tensor& tensor);
 
-/// Gives the tensor other elements behind autograd's back, as moving a module to another dtype does.
+/// Replaces the tensor's elements without recording anything in the graph, as moving a module to another dtype does.
 void set_data(const Tensor& tensor, const Tensor& elements);
 
 /// Declares that the elements have been written to by other means than ops.
@@ -23,27 +24,29 @@ void increment_version(const Tensor& tensor);
 
 namespace detail {
 
-/// Another tensor over the same elements that has no history at this level, and keeps it at outer ones.
+/// Returns a tensor over the same elements that has no history at this transform level, but keeps it at outer levels.
 Tensor without_history(const Tensor& tensor);
 
-/// Makes the tensor `view`, a view of all its elements, in geometry and history: what `t_` and `unsqueeze_` do.
+/// Gives `tensor` the geometry and history of `view`, which is a view of all its elements. `t_` and `unsqueeze_` work
+/// this way.
 void become_view(const Tensor& tensor, const Tensor& view);
 
 void set_history(const Tensor& tensor, Edge edge);
 
-/// Makes gradients stop at a tensor that has no history, and returns it. It becomes the base of its own views.
+/// Makes a tensor that has no history a leaf that requires grad, and returns it. It becomes the base of its own views.
 const Tensor& make_leaf(const Tensor& tensor);
 
 /// Ties a view to the base of the tensor that it was made from.
 void track_view(const Tensor& view, const Tensor& source);
 
-/// The same for a view that `conversion` has made of `source`, and that has its history already.
+/// Like `track_view`, for a view that `conversion` has made of `source` and that already has its history.
 void track_conversion(const Tensor& view, const Tensor& source, Ref<pullback::detail::Conversion> conversion);
 
 /// Throws if autograd could not follow a write to `target`. `recorded` says whether the new value has a history.
 void check_writable(const Tensor& target, bool recorded);
 
-/// Declares that `target` has been overwritten by the value of `edge`. Its base, and so every other view, follows.
+/// Declares that `target` has been overwritten by the value of `edge`. The history of its base is updated at once, and
+/// that of the other views when they are next used.
 void rebase_history(const Tensor& target, Edge edge);
 
 /// The arguments with which `read_view_op` and `write_view_op` find a view in its base, or in any tensor shaped like

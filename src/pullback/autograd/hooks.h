@@ -15,18 +15,21 @@ class HookHandle {
   std::weak_ptr<Hook> hook_;
 };
 
-/// Sees the whole gradient of the tensor's present value. It may return an undefined tensor to keep it.
+/// The hook sees the summed gradient of the tensor's present value. It returns a replacement, or an undefined tensor to
+/// keep the gradient.
 HookHandle register_hook(const Tensor& tensor, std::function<Tensor(const Tensor&)> hook);
 
-/// Sees the leaf once its `grad` has been updated.
+/// The hook is called with the leaf once its `grad` has been updated.
 HookHandle register_post_accumulate_hook(const Tensor& leaf, std::function<void(const Tensor&)> hook);
 
-/// The general form. A hook at `Moment::gradient` is also called when its output got no gradient.
+/// Registers a hook for any `Hook::Moment` on a node. A hook at `Moment::gradient` is also called when its output got
+/// no gradient.
 HookHandle register_hook(Node& node, Hook hook);
 
 namespace detail {
 
-/// Registers at the node that receives the tensor's gradient, if the moment allows such a tensor.
+/// Registers the hook on the node that receives the tensor's gradient. Throws unless the tensor requires grad and, for
+/// `Moment::accumulated`, is a leaf.
 HookHandle register_tensor_hook(const Tensor& tensor, Hook hook);
 
 void run_gradient_hooks(const Node& node, Tensors& grads);

@@ -32,7 +32,8 @@ class PlainLayers final : public LayersBeneath {
 
 constinit const PlainLayers the_plain_layers;
 
-/// What a call's arguments ask of this layer.
+/// What this layer must do for a call: record a node (`history`), derive `tangents`, or expand the op because it
+/// `lacks_rule` for one of those.
 struct Demand {
   Demand(const Call& call, const LayersBeneath& beneath) {
     if (beneath.is_silent()) return;
@@ -55,6 +56,8 @@ struct Demand {
   bool lacks_rule = false;
 };
 
+/// Ties the results of a view op to their base, or bumps the versions of the `Tensor![]` arguments that an op has
+/// written.
 void note_aliasing(const Call& call, TensorList results, const LayersBeneath& beneath) {
   if (call.op.is_view()) {
     const Tensor& source = call.input(0);
@@ -88,7 +91,7 @@ Tensors write_in_place(const Call& call, const LayersBeneath& beneath, const Dem
     return {target};
   }
 
-  // What the pullbacks read must not be what the write is about to change.
+  // Arguments that the pullbacks read, and that share the target's storage, are cloned before the write changes them.
   const Reads reads = OpNode::reads_of(call);
   const MappedArgs preserved(call.args, [&](size_t position, const Tensor& tensor) {
     return reads.argument(position) && tensor.impl()->storage == target.impl()->storage ? tensor.clone() : tensor;

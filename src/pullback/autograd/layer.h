@@ -17,14 +17,16 @@ class LayersBeneath {
   virtual Tensors call(const Call& call) const = 0;
   virtual Tensors forward(Function& function, TensorList inputs) const = 0;
 
-  /// Runs `work`, whose ops this instance gives no tangents, on tensors that `lower` has returned.
+  /// Runs `work` without this instance deriving tangents for its ops. `work` must use tensors that `lower` has
+  /// returned.
   virtual void below(FunctionRef<void()> work) const = 0;
   virtual Tensor lower(const Tensor& tensor) const = 0;
 
-  /// Whether this is the lowest instance, which alone counts writes.
+  /// Whether this is the instance for plain tensors, which is the only one that bumps version counters.
   virtual bool is_lowest() const = 0;
 
-  /// Inference mode silences the lowest instance whatever the grad mode. Transforms differentiate regardless.
+  /// Whether this instance records nothing. Inference mode turns off the lowest instance whatever the grad mode is, but
+  /// transforms still differentiate.
   bool is_silent() const { return is_inference_mode_enabled() && is_lowest(); }
 
  protected:

@@ -35,7 +35,7 @@ detail::ValueMeta::ValueMeta(const Tensor& value)
 Tensor detail::ValueMeta::zeros() const { return pullback::zeros(shape, {dtype, device}); }
 
 Node::Node(Edges&& edges) : edges_(std::move(edges)), sequence_(nodes_made.fetch_add(1, std::memory_order_relaxed)) {
-  // A leaf's node outlives the call that happens to make it.
+  // A node without edges is a leaf's accumulator. It outlives the call that happens to make it, so it belongs to none.
   pullback::detail::Recorder* recorder = pullback::detail::thread_state.recorder;
   if (recorder != nullptr && !edges_.empty()) site_ = Ref(&recorder->site());
   if (!edges_.empty()) call_ = Ref(ForwardCall::current());

@@ -45,12 +45,13 @@ struct Hook {
   uint32_t output = 0;
   /// Returns replacements for the values, or none to keep them. Null once the hook has been removed.
   std::function<Tensors(TensorList values, TensorList received)> call;
-  void* host_object = nullptr;  ///< For the bindings: what `call` holds, for the cycle collector.
+  /// For the bindings: the Python object that `call` holds, which the cycle collector must see.
+  void* host_object = nullptr;
 };
 
 namespace detail {
 
-/// What an edge knows about the value that it stands for. Every gradient that arrives is checked against it.
+/// The metadata of one output of a node. Every gradient that arrives for that output is checked against it.
 struct ValueMeta {
   ValueMeta() = default;
   explicit ValueMeta(const Tensor& value);
@@ -68,14 +69,15 @@ struct ValueMeta {
 /// Whether ops on the tensor go to a subclass that may hold its elements anywhere.
 bool is_dispatching_subclass(const Tensor& tensor);
 
-/// What few nodes have.
+/// Members that few nodes need, allocated on first use to keep nodes small.
 struct NodeExtras {
   std::vector<std::shared_ptr<Hook>> hooks;
   std::vector<std::pair<uint32_t, Ref<pullback::detail::GradSlot>>> retained;  ///< Outputs that keep their gradient.
-  /// Of a leaf's accumulator: those of the leaves that models compute with in its place, and whose gradients end in it.
+  /// For the accumulator of a sharded parameter: the accumulators of the unsharded leaves that the model computes with
+  /// in its place. Their gradients are reduced into this one.
   std::vector<Ref<Node>> stand_ins;
   std::shared_ptr<void> user_data;
-  std::string forward_trace;  ///< Made in anomaly mode.
+  std::string forward_trace;  ///< The stack trace of the forward call, recorded in anomaly mode.
 };
 
 }  // namespace detail
@@ -89,8 +91,8 @@ class Node : public RefCounted {
   /// Null unless this is the node of a custom function.
   virtual FunctionContext* context() const { return nullptr; }
 
-  /// Returns a gradient for each edge. Those that are not wanted, and any that is zero, may be undefined; so may
-  /// `grads`.
+  /// Returns a gradient for each edge. An undefined tensor stands for zero, both in `grads` and in the result. The
+  /// gradients that are not wanted may be undefined too.
   virtual Tensors run(TensorList grads, EdgeMask wanted) = 0;
 
   const Edges& edges() const { return edges_; }
@@ -100,7 +102,7 @@ class Node : public RefCounted {
   /// The sequence number of the next node that any thread makes.
   static uint64_t next_sequence();
 
-  /// The innermost wrapped call of a model that made this node, or null.
+  /// The innermost `ForwardCall` during which this node was made, or null.
   ForwardCall* call() const { return call_.get(); }
   /// The compiled function that made this node, or null.
   pullback::detail::CaptureSite* site() const { return site_.get(); }

@@ -95,6 +95,7 @@ Tensors OpNode::run(TensorList grads, EdgeMask wanted) {
     grads = completed;
   }
 
+  // Find the arguments whose gradients are wanted, and the first edge of each argument.
   SmallVector<const Shape*, 8> shapes(args_.size(), nullptr);
   SmallVector<uint32_t, 8> first_edge(args_.size());
   uint32_t positions = 0;

@@ -6,7 +6,8 @@
 
 namespace pullback::autograd::detail {
 
-/// Has an edge for each tensor at a position that has a pullback, and one for a None there.
+/// The node of a built-in op. It has an edge for each tensor argument that has a pullback, and an empty edge where such
+/// an argument is None.
 class OpNode final : public Node {
  public:
   /// Keeps the arguments that are not tensors, and takes the edges of those that are.
@@ -18,13 +19,13 @@ class OpNode final : public Node {
   /// What the pullbacks of a call's arguments that require a gradient will read.
   static pullback::detail::Reads reads_of(const Call& call);
 
-  /// Saves what `reads` names. The results have their history by now.
+  /// Saves the arguments and results that `reads` names. The results must already have their history.
   void save(pullback::detail::Reads reads, Args args, TensorList results);
 
  private:
   const Op& op_;
   SmallVector<Arg, 3> args_;
-  SmallVector<SymInt, 2> sizes_;  ///< The lists among `args_` point here.
+  SmallVector<SymInt, 2> sizes_;  ///< Owns the elements of the integer lists in `args_`.
   pullback::detail::Reads saved_reads_;
 };
 

@@ -27,25 +27,27 @@ class SavedTensorHooks {
   void install();
   void uninstall();
 
-  /// Makes `install` fail with `reason`; nothing allows it again. Returns the previous reason.
+  /// Makes `install` throw with `reason`, or allows it again if `reason` is empty. Returns the previous reason.
   static std::optional<std::string> forbid(std::optional<std::string> reason);
 
  protected:
-  // For capture, which stands between autograd and the user's hooks.
+  // For the compiler's capture, whose hooks sit between autograd and the user's hooks.
 
-  /// Whether these hooks are the library's own, which `forbid` does not concern.
+  /// Whether these hooks are the library's own. `forbid` does not apply to those.
   virtual bool is_internal() const { return false; }
-  /// Whether they want this tensor. If not, the hooks outside them are asked.
+  /// Whether these hooks want to pack the tensor. If not, the enclosing hooks are asked.
   virtual bool takes(const Tensor& /*tensor*/, bool /*for_user*/) const { return true; }
-  /// Packs a tensor that would be held itself if there were no hooks, and so would follow assignments to its `data`.
+  /// Packs a tensor that, without hooks, would be saved by reference. Such a tensor must still see later assignments to
+  /// its `data`.
   virtual Ref<Packed> pack_itself(const Tensor& tensor) { return pack(tensor); }
   bool is_innermost() const;
-  /// Whether the next hooks outside these are the user's, and not a checkpoint's.
+  /// Whether the nearest enclosing hooks that are not internal are the user's, and not a checkpoint's.
   bool has_outer() const;
-  /// Packs a tensor with those.
+  /// Packs a tensor with the user's enclosing hooks. Requires `has_outer()`.
   Ref<Packed> pack_outside(const Tensor& tensor) const;
-  /// If the next hooks are a checkpoint's, gives them the tensor as these have `packed` it, and returns their answer.
-  /// A checkpoint pairs the tensors of two runs by their order, so it must hear of each, whatever is compiled.
+  /// If the enclosing hooks are a checkpoint's, tells them of the tensor, which these hooks have already `packed`, and
+  /// returns what they want kept. Otherwise returns `packed`. A checkpoint pairs the saved tensors of its two runs by
+  /// their order, so it must see every one, whether or not the code is compiled.
   Ref<Packed> through_checkpoint(const Tensor& tensor, Ref<Packed> packed) const;
 
   // For checkpoints.
@@ -76,17 +78,20 @@ namespace detail {
 /// Throws the error for a saved tensor that has been written to since. `saver` says who saved it.
 [[noreturn]] void refuse_modified(const Tensor& tensor, std::string_view saver, uint32_t saved_version);
 
-/// Holds elements and history, but never a tensor that could own the graph in turn: an output, or a leaf with its
-/// `grad`. Graphs so form no cycles.
+/// A tensor that a node keeps for the backward pass. It holds the elements and the history separately wherever the
+/// tensor itself could own the graph, as the node's output does, or a leaf through its `grad`. So graphs form no
+/// reference cycles.
 class SavedTensor {
  public:
-  /// Users' code expects back the very object that it saved, so for it a computed input is held itself.
+  /// Who will unpack the tensor. A custom function expects the very object that it saved, so for `user` an input that
+  /// is not a leaf is saved by reference.
   enum class Reader : uint8_t { op, user };
 
-  /// `output` is its number if the tensor is an output of the node that saves it. The tensor may be undefined.
+  /// If the tensor is an output of the node that saves it, `output` is its index. The tensor may be undefined.
   SavedTensor(const Tensor& tensor, Reader reader, std::optional<uint32_t> output = {});
 
-  /// Makes a later write to `tensor`, which is what was saved, first copy it instead of spoiling it.
+  /// Makes a later write to `tensor`, which must be the saved tensor, copy the elements first, so that `unpack` still
+  /// returns the old values.
   void preserve(const Tensor& tensor);
 
   /// Throws if the tensor has been written to since. `owner` is the node that saved it, and may be null for an input.
@@ -102,7 +107,7 @@ class SavedTensor {
 
   Tensor held_;
   Ref<Packed> packed_;
-  Edge history_;  ///< For an output, only the index.
+  Edge history_;  ///< For an output, only the index is set: holding the node would make a cycle.
   Ref<Tangent> tangent_;
   std::shared_ptr<const Preserved> preserved_;
   uint32_t version_ = 0;

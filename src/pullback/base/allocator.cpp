@@ -63,7 +63,7 @@ struct FreeList {
 /// Trivially destructible, so that it stays usable while other thread-local and static objects are destroyed.
 struct ThreadCache {
   std::array<FreeList, size_class(kLargestSmallBlock).index + 1> lists;
-  size_t limit;  // Zero before the thread's first allocation and after its exit: then nothing is kept.
+  size_t limit;  // Zero before the thread's first allocation and after its exit, when no block may be cached.
   bool opened;
 
   void drain() {
@@ -127,7 +127,8 @@ void* sweep(void* /*unused*/) {
   }
 }
 
-/// The thread takes no signals: it starts with the mask of its parent.
+/// Starts the thread with all signals blocked. A new thread inherits its parent's signal mask, so that is changed for a
+/// moment.
 bool start_sweeper() {
   sigset_t all, before;
   sigfillset(&all);

@@ -5,11 +5,11 @@
 
 namespace pullback {
 
-/// Freed memory is kept until it has been idle for a while, so a training step that repeats causes no page faults.
-/// This gives it back to the operating system at once.
+/// Returns cached memory to the operating system at once. Freed memory is otherwise kept until it has been idle for a
+/// while, so that a repeating training step causes no page faults.
 void release_cached_memory();
 
-/// The bytes in live blocks that are large enough for the arena, which all but tiny tensors are.
+/// The bytes in live blocks, leaving out the small blocks that do not come from the arena.
 size_t allocated_bytes();
 
 namespace detail {

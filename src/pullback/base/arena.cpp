@@ -10,7 +10,7 @@
 namespace pullback::detail {
 namespace {
 
-// Only address space until it is touched. The larger a segment, the more blocks can merge.
+// A segment takes only address space until it is touched. The larger it is, the more blocks can merge.
 constexpr size_t kSegmentBytes = size_t{1} << 30;
 
 }  // namespace
@@ -82,7 +82,7 @@ void Arena::note_use(std::byte* block, size_t bytes) {
   const size_t count = (reinterpret_cast<uintptr_t>(block) % kPageBytes + bytes + kPageBytes - 1) / kPageBytes;
   for (Page& page : std::span(page_at(block), count)) {
     if (!page.resident) {
-      // It went back too early, so next time it waits for a few times as long as this use took to come.
+      // The page was returned too early, so its next stay is three times as long as it was idle this time.
       const Clock::duration wait = page.idle_since ? now_() - *page.idle_since : Clock::duration();
       page.stay =
           wait > kLongestStay ? kShortestStay : std::clamp<Clock::duration>(3 * wait, kShortestStay, kLongestStay);

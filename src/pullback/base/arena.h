@@ -11,8 +11,8 @@
 
 namespace pullback::detail {
 
-/// Carves blocks out of large mappings by best fit, and merges freed neighbours. Activations freed during a backward
-/// pass so become the gradients of the same pass, which keeps the peak near the live size. Not thread-safe.
+/// Carves blocks out of large mappings by best fit, and merges freed neighbours. The memory of activations that a
+/// backward pass frees is thus reused for its gradients, which keeps the peak near the live size. Not thread-safe.
 ///
 /// Free pages are kept while they are likely to be used again, so that a repeating step causes no page faults. They go
 /// back to the system in two ways. A huge block goes when it is freed, unless one of about its size was freed shortly
@@ -22,7 +22,8 @@ class Arena {
   using Clock = std::chrono::steady_clock;
 
   static constexpr size_t kHugeBlockBytes = 32 << 20;
-  /// How long a page may be idle. One that is needed again after it went back may then stay for longer.
+  /// Bounds on how long a page may be idle before it is returned to the system. A page that is needed again after it
+  /// was returned gets a longer stay the next time.
   static constexpr std::chrono::seconds kShortestStay{2}, kLongestStay{120};
 
   explicit Arena(Clock::time_point (*now)() = Clock::now) : now_(now) {}
@@ -40,13 +41,13 @@ class Arena {
   void trim();
 
   size_t live_bytes() const { return live_bytes_; }
-  /// About how much memory it holds that is in no live block.
+  /// The approximate size of the resident memory that is in no live block.
   size_t cached_bytes() const { return resident_pages_ * kPageBytes - live_bytes_; }
 
  private:
   using FreeBlocks = std::map<std::byte*, size_t>;
 
-  static constexpr size_t kPageBytes = 2 << 20;  ///< Of a huge page.
+  static constexpr size_t kPageBytes = 2 << 20;  ///< The size of a huge page.
 
   struct Page {
     bool resident = false;
@@ -56,13 +57,14 @@ class Arena {
 
   struct Segment {
     size_t bytes;
-    std::vector<Page> pages;  ///< All that it overlaps.
+    std::vector<Page> pages;  ///< Every page that the segment overlaps.
   };
 
   Page* page_at(std::byte* address);
   void note_use(std::byte* block, size_t bytes);
   bool size_recurs(size_t bytes);
-  /// Of the pages that lie wholly in a free range, returns those that have had their stay, or else all.
+  /// Returns to the system the pages that lie entirely within a free range. With `only_idle`, it returns only those
+  /// that have been idle for their whole stay.
   void release_pages(std::byte* start, size_t bytes, bool only_idle);
 
   bool add_segment(size_t least);

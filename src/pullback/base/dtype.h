@@ -39,7 +39,7 @@ struct DTypeTraits {
   DTypeKind kind;
   int8_t item_size;
   bool is_signed;
-  int8_t digits;         ///< It holds every whole number from 0 to below 2^digits.
+  int8_t digits;         ///< The dtype holds every integer from 0 to below 2^digits.
   int16_t max_exponent;  ///< Every finite value is below 2^max_exponent.
   DType compute;
 };
@@ -112,7 +112,7 @@ constexpr bool is_floating(DType dtype) { return kind_of(dtype) == DTypeKind::fl
 constexpr bool is_half(DType dtype) { return dtype == DType::float16 || dtype == DType::bfloat16; }
 constexpr bool is_signed(DType dtype) { return detail::traits_of(dtype).is_signed; }
 
-/// The type in which kernels compute values of `dtype`: float32, float64, int64 or, for itself alone, uint64.
+/// The dtype in which kernels compute values of `dtype`: float32, float64 or int64. Only uint64 is computed as uint64.
 constexpr DType compute_dtype(DType dtype) { return detail::traits_of(dtype).compute; }
 
 /// Whether a result of dtype `from` may be written to a tensor of dtype `to`.
@@ -120,14 +120,14 @@ constexpr bool can_cast(DType from, DType to) { return kind_of(from) <= kind_of(
 
 namespace detail {
 
-/// Whether every value of `narrow` is one of `wide` too.
+/// Whether `wide` can represent every value of `narrow`.
 constexpr bool holds_values_of(DType wide, DType narrow) {
   const DTypeTraits &outer = traits_of(wide), &inner = traits_of(narrow);
   return outer.kind >= inner.kind && (outer.is_signed || !inner.is_signed) && outer.digits >= inner.digits &&
          outer.max_exponent >= inner.max_exponent;
 }
 
-/// Throws if there is none.
+/// The smallest dtype that can represent every value of both. Throws if there is none.
 DType smallest_holding_both(DType a, DType b);
 
 }  // namespace detail

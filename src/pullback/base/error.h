@@ -48,8 +48,8 @@ template <class E>
 
 struct FormatsByToString;
 
-/// A type that prints itself through a `to_string`, in a namespace that opts in with a declaration like the one below.
-/// Only argument-dependent lookup finds those, which leaves other libraries' types alone.
+/// A type that fmt formats by calling its `to_string`. Its namespace must opt in by declaring `opt_in`. That is found
+/// only by argument-dependent lookup, so other libraries' types are unaffected.
 template <class T>
 concept Printable = requires(const T& value, FormatsByToString* tag) {
   opt_in(value, tag);

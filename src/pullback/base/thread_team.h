@@ -15,7 +15,7 @@ void parallel_region(int wanted, FunctionRef<void(int, int)> body);
 /// region has more than one thread.
 void parallel_barrier();
 
-/// For one scope, lets a library that asks OpenMP how many threads to use have `available_threads()`.
+/// Within its scope, a library that asks OpenMP for the number of threads, as oneDNN does, gets `available_threads()`.
 class LentThreads {
  public:
   LentThreads();

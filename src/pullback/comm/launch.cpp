@@ -40,7 +40,7 @@ std::vector<std::string> launch_command(const LaunchOptions& options, const std:
   if (options.hosts.empty() && options.host_file.empty()) {
     // Open MPI 4 otherwise insists on finding ssh, and spends a quarter of a second looking for network cards.
     add({"-n", std::to_string(options.ranks_per_host), "-x", "OMPI_MCA_pml=ob1", "--mca", "plm", "^rsh,slurm"});
-    // TCP serves only if shared memory cannot be had.
+    // TCP is used only if shared memory is not available, and then over the loopback interface.
     add({"-x", "OMPI_MCA_btl_tcp_if_include=lo"});
   } else {
     add({"--map-by", fmt::format("ppr:{}:node", options.ranks_per_host)});

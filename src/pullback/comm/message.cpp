@@ -1,5 +1,6 @@
-// Each message starts with an envelope, which holds its address and travels under one tag. A short message's bytes are
-// in the envelope. A long one's follow under a tag of their own, straight into the receiver's memory.
+// Each message starts with an envelope, which holds its address. All envelopes use the same MPI tag. A short message's
+// bytes are enclosed in the envelope. A long message's bytes follow under a tag of their own, straight into the
+// receiver's memory.
 #include "pullback/comm/message.h"
 
 #include <algorithm>
@@ -19,7 +20,7 @@ struct Header {
   Address address;
   uint64_t signature;
   uint64_t bytes;
-  int64_t tag;  ///< Of the bytes, or `kEnvelopeTag` if they are enclosed.
+  int64_t tag;  ///< The MPI tag under which the bytes follow, or `kEnvelopeTag` if they are enclosed.
 };
 
 }  // namespace
@@ -67,7 +68,7 @@ class Mailbox {
     std::erase_if(posted_, [&](const auto& entry) { return entry.second == receive; });
   }
 
-  /// Opens the envelopes that have come.
+  /// Handles the envelopes that have arrived.
   void collect() {
     for (;;) {
       if (!listening_.is_active()) listening_ = Request::receive(kAnyRank, kEnvelopeTag, slot_.data(), slot_.size());
@@ -103,7 +104,7 @@ class Mailbox {
     const Header header = header_of(envelope);
     receive.outcome = {sender, header.bytes, header.signature};
     if (header.tag != kEnvelopeTag) {
-      // Bytes that do not fit are received all the same, so that their sender does not wait for ever.
+      // A message of the wrong size is still received, into a spare buffer, so that its sender does not wait for ever.
       if (header.bytes != receive.bytes) receive.envelope.resize(header.bytes);
       std::byte* target = header.bytes == receive.bytes ? receive.data : receive.envelope.data();
       receive.requests[0] = Request::receive(sender, static_cast<int>(header.tag), target, header.bytes);

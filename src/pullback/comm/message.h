@@ -9,14 +9,14 @@
 
 namespace pullback::comm {
 
-/// What has come is not what the receiver expects, so the ranks have made different calls.
+/// A message is not what the receiver expects, which means that the ranks have made different calls.
 struct MismatchError : Error {
   using Error::Error;
 };
 
 namespace detail {
 
-/// Messages between two ranks arrive in order if they have the same address, and never meet otherwise.
+/// A receive matches only a send with the same address. Between two ranks, messages with one address arrive in order.
 struct Address {
   uint64_t context;
   int64_t number;
@@ -31,19 +31,20 @@ class Message {
   static Message send(int rank, Address address, uint64_t signature, const std::byte* data, size_t bytes);
   static Message receive(int rank, Address address, std::byte* data, size_t bytes);
 
-  /// What was sent. A receive that has room for another number of bytes gets unspecified ones.
+  /// Describes what was sent. If its size differs from the receive's, the contents of the receive's buffer are
+  /// unspecified.
   struct Outcome {
     int rank;
     size_t bytes;
     uint64_t signature;
   };
 
-  /// Makes progress with all messages, and says how this one ended if it has. Call it no more after that.
+  /// Makes progress with all messages, and returns this one's outcome if it has ended. Do not call it again after that.
   std::optional<Outcome> test();
   /// Withdraws a receive that nothing has matched.
   void cancel();
 
-  /// For a receive from any rank, `kAnyRank`.
+  /// The other rank; `kAnyRank` for a receive from any rank.
   int rank() const;
   size_t bytes() const;
 

@@ -31,7 +31,7 @@ void* mpi_symbol(const char* name) {
   return address;
 }
 
-/// The header gives the type, and the loaded library the address.
+/// Looks up an MPI function in the loaded library, with the type that MPI's header declares.
 #define PULLBACK_MPI(name) reinterpret_cast<decltype(&MPI_##name)>(mpi_symbol("MPI_" #name))
 
 void check_mpi(int code) {
@@ -82,7 +82,8 @@ struct Mpi {
 
 void (*before_mpi_ends)() = nullptr;
 
-/// `MPI_Finalize` waits for all ranks, so without a word those that wait for this one would do so until their timeout.
+/// Tells the other ranks that this one is exiting. `MPI_Finalize` waits for all ranks, so a rank that is waiting for a
+/// message from this one would otherwise hang until its timeout.
 void leave(const Mpi& m) {
   for (int rank = 0; rank < m.size; ++rank) {
     MPI_Request request{};

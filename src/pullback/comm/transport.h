@@ -11,13 +11,13 @@ namespace pullback::comm {
 /// Whether mpirun or srun started this process as one of several.
 bool is_launched();
 
-// Each of these starts MPI if it `is_launched`. A process that is not is a world of one.
+// Each of these starts MPI if the process `is_launched`. Otherwise the process is a world of one rank.
 int world_rank();
 int world_size();
 
 namespace detail {
 
-/// Does not start MPI. Throws if it is missing, and says how to install it.
+/// Does not start MPI. Throws if MPI is missing, and says how to install it.
 std::string mpi_version();
 
 int largest_tag();
@@ -33,7 +33,7 @@ class Request {
   static Request send(int rank, int tag, const std::byte* data, size_t bytes);
   static Request receive(int rank, int tag, std::byte* data, size_t bytes);
 
-  /// Of a receive.
+  /// The source and size of a message that has been received.
   struct Status {
     int rank;
     int bytes;
@@ -54,8 +54,8 @@ class Request {
 /// on their way. The rule for threads is that of `Request`.
 bool has_exited(int rank);
 
-/// Runs `before_end` and ends MPI when the process exits with status 0. Any other exit leaves MPI without a word, which
-/// makes the launcher end the job.
+/// Runs `before_end` and finalises MPI when the process exits with status 0. After any other exit MPI is not finalised,
+/// which makes the launcher end the job.
 void finish_at_exit(void (*before_end)());
 
 }  // namespace detail

@@ -27,7 +27,8 @@ struct Work::State {
   int source = kAnyRank;
   bool awaits_exited_rank = false;
   std::atomic<bool> ended = false;
-  std::atomic<bool> failed = false;  ///< Its remaining messages may never end, and keep its memory until they do.
+  /// Set on failure. The remaining messages may never end, and their memory is kept until they do.
+  std::atomic<bool> failed = false;
 };
 
 namespace {
@@ -141,7 +142,8 @@ class Progress {
                               world_rank(), state.operation.timeout.count(), whom))));
   }
 
-  /// It takes two calls, between which that rank's last messages can arrive.
+  /// Fails an operation that waits for a rank which has exited. It does so only on the second call, so that the rank's
+  /// last messages can arrive in between.
   void give_up_on_exited_rank(State& state) {
     const std::scoped_lock lock(mutex_);
     const auto futile = std::ranges::find_if(state.messages, has_exited, &Message::rank);
@@ -157,7 +159,8 @@ class Progress {
   std::atomic<int> waiters = 0;
 
  private:
-  /// What was sent without being waited for still gets a chance to arrive. The lock then keeps the thread out of MPI.
+  /// Runs at exit. It gives sends that nobody waited for some time to complete, and then keeps the lock, so that the
+  /// polling thread stays out of MPI.
   static void finish() {
     for (const auto deadline = Clock::now() + 10s; instance().poll() && Clock::now() < deadline;)
       std::this_thread::yield();
@@ -170,8 +173,8 @@ class Progress {
       sigset_t all;
       sigfillset(&all);
       pthread_sigmask(SIG_BLOCK, &all, nullptr);
-      // Each look interrupts the computation, at a high price in a virtual machine. So while no round ends, it looks
-      // ever less often.
+      // Each poll interrupts the computation, which is expensive in a virtual machine. So the pause doubles for as long
+      // as no round ends.
       for (auto pause = kShortestPause;;
            pause = has_moved_.exchange(false) ? kShortestPause : std::min(2 * pause, kLongestPause)) {
         std::this_thread::sleep_for(pause);
@@ -223,7 +226,7 @@ void Work::wait(void (*now_and_then)()) const {
       checked = now;
       now_and_then();
     }
-    // A long wait is for a rank that is busy, and perhaps on this very core.
+    // Spin at first, and then sleep. A long wait means that the other rank is busy, perhaps on this same core.
     if (now - started < 100ms) {
       std::this_thread::yield();
     } else {

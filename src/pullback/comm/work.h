@@ -19,7 +19,7 @@ namespace pullback::comm {
 namespace detail {
 
 struct Transfer {
-  int rank;  ///< In the world. Never this one's own.
+  int rank;  ///< The other rank, numbered in the world.
   std::byte* data;
   size_t bytes;
 };
@@ -30,24 +30,24 @@ struct Round {
   std::vector<Transfer> sends = {};
   std::vector<Transfer> receives = {};
   // These two run on any thread, and must not communicate.
-  std::function<void()> then = {};                            ///< After the transfers.
+  std::function<void()> then = {};                            ///< Runs after the transfers.
   std::function<std::vector<Transfer>()> late_receives = {};  ///< Gives `receives` that depend on earlier rounds.
 };
 
 struct Operation {
-  std::string_view name;  ///< For errors. It must last.
+  std::string_view name;  ///< Names the operation in errors. The text must outlive it.
   std::chrono::duration<double> timeout;
   std::vector<Round> rounds;
-  std::shared_ptr<void> memory;  ///< Keeps that of the transfers alive.
-  uint64_t signature = 0;        ///< The operation fails unless the ranks that it receives from have the same.
+  std::shared_ptr<void> memory;  ///< Keeps the memory of the transfers alive.
+  uint64_t signature = 0;  ///< The operation fails unless the ranks that it receives from have the same signature.
 };
 
 }  // namespace detail
 
-/// A handle on a running operation, which goes on if the handle is dropped. One that is made empty is complete.
+/// A handle to a running operation, which goes on if the handle is dropped. A default-constructed handle is complete.
 ///
-/// MPI moves nothing unless it is called. So whoever waits drives all operations, and while nobody does, a thread
-/// polls.
+/// MPI makes progress only when it is called. So a thread that waits drives all operations, and while no thread waits,
+/// a background thread polls.
 class Work {
  public:
   Work() = default;
@@ -59,7 +59,7 @@ class Work {
   /// calls `now_and_then` every few dozen milliseconds, which may throw too.
   void wait(void (*now_and_then)() = nullptr) const;
 
-  /// Where the last message that it has received came from.
+  /// The rank from which the operation received its last message.
   int source() const;
 
   struct State;

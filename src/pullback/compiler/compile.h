@@ -5,8 +5,9 @@
 //     });
 //     loss(x, y).backward();
 //
-// The function runs for real on every call, so it may read and change anything. Only its kernels are deferred, and run
-// as compiled code when it returns or needs a value. Backward passes through its results are compiled too.
+// The function's own code runs on every call, so it may read and change anything. Only its kernels are deferred. They
+// run as compiled code when the function returns or needs a value. Backward passes through its results are compiled
+// too.
 //
 // The compiler's folders, each of which uses only those before it:
 //   graph/    The intermediate representation, with its verifier, printer and interpreter.
@@ -36,7 +37,7 @@ class Compiler {
   Ref<detail::CaptureSite> site_;
 };
 
-/// A compiler that tells what it does. It remembers earlier calls, so it can say why a later one is compiled again.
+/// A compiler that reports what it does. It remembers earlier calls, so it can say why a later one is compiled again.
 class ExplainingCompiler {
  public:
   explicit ExplainingCompiler(const CompileOptions& options = {});
@@ -54,7 +55,8 @@ class Module;
 
 namespace detail {
 
-/// A copy of a module would miss `eval` and new weights.
+/// What `compile` stores of its argument. A module is held by reference, because a copy would not see a later `eval` or
+/// new weights.
 template <class Function>
 auto held(Function&& function) {
   if constexpr (std::is_lvalue_reference_v<Function> && std::is_base_of_v<nn::Module, std::remove_cvref_t<Function>>) {
@@ -66,8 +68,8 @@ auto held(Function&& function) {
 
 }  // namespace detail
 
-/// Returns a callable with the parameters and result of the `given` one, of which it keeps a copy. A module is instead
-/// referred to and must outlive it, unless it is a temporary or is moved in.
+/// Returns a callable with the same parameters and result as `given`. It keeps a copy of `given`, unless that is a
+/// module passed as an lvalue: the module is then held by reference, and must outlive the callable.
 template <class Function>
 auto compile(Function&& given, const CompileOptions& options = {}) {
   return [function = detail::held(std::forward<Function>(given)),
@@ -106,13 +108,13 @@ bool is_compiling();
 
 /// Runs what has been captured so far.
 void graph_break();
-/// A graph break, after which `function` runs eagerly.
+/// Breaks the graph, and then runs `function` eagerly.
 void run_eagerly(FunctionRef<void()> function);
 
 /// Makes the compiled functions that read this tensor's memory serve any sizes from their first call on.
 void mark_dynamic(const Tensor& tensor);
 
-/// Applies to all threads, and returns the previous stance.
+/// Sets the stance for all threads, and returns the previous one.
 Stance set_stance(Stance stance);
 /// Makes every compiled function forget its traces.
 void reset();

@@ -1,12 +1,13 @@
-// Views that are of another kind than their source.
+// Views whose tensor type differs from their source's, such as the plain local part of a DTensor.
 #pragma once
 
 #include "pullback/core/tensor.h"
 
 namespace pullback::detail {
 
-/// A differentiable, invertible function whose result has all the memory of its argument, as a DTensor's local part
-/// does. Autograd follows writes from either of the two to the other. See `autograd::detail::track_conversion`.
+/// A differentiable, invertible function whose result shares all its memory with its argument, as a DTensor's local
+/// part does. Autograd uses it to carry a write to either tensor into the history of the other. See
+/// `autograd::detail::track_conversion`.
 class Conversion : public RefCounted {
  public:
   virtual Tensor to_view(const Tensor& source) const = 0;

@@ -22,7 +22,7 @@ class Generator {
     seed_ = state.seed;
     offset_ = state.offset;
   }
-  /// The state for one draw, which no other draw gets.
+  /// Returns the state for one draw and advances the offset, so that no other draw gets the same state.
   State next() { return {seed_, offset_++}; }
 
  private:

@@ -5,13 +5,14 @@
 
 namespace pullback::detail {
 
-/// Keeps the contents of the storages that it has evicted somewhere else, as sharded parameters are kept on other
-/// ranks. See `Storage::evict`.
+/// Restores the contents of evicted storages on demand. The pager of a sharded module, for example, gathers them from
+/// the other ranks. See `Storage::evict`.
 class Pager {
  public:
-  /// Runs `op`, which may read and write the storages, while they are resident.
+  /// Makes the pager's storages resident and runs `op`, which may read and write them.
   virtual void run_resident(FunctionRef<void()> op) = 0;
-  /// Brings their memory up to date, and leaves it in place for a pointer that is about to be taken.
+  /// Brings the storages' memory up to date and leaves it allocated, because the caller is about to take a pointer to
+  /// it.
   virtual void refresh_for_pointer() = 0;
 
  protected:

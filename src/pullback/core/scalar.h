@@ -40,7 +40,7 @@ class Scalar {
 DType default_dtype();
 void set_default_dtype(DType dtype);
 
-/// The dtype that a number of `dtype` gives a tensor: bool, int64, or the default one if it is floating.
+/// The dtype of a tensor that is made from a number of `dtype`: bool, int64, or the default floating-point dtype.
 inline DType dtype_for_number(DType dtype) {
   return is_floating(dtype) ? default_dtype() : dtype == DType::uint64 ? DType::int64 : dtype;
 }

@@ -12,7 +12,8 @@ namespace pullback {
 
 using StateDict = std::map<std::string, Tensor, std::less<>>;
 
-/// Throws a ValueError, which starts with `source`, unless `given` has just the names and shapes of `expected`.
+/// Throws a ValueError, whose message starts with `source`, unless `given` has exactly the names and shapes of
+/// `expected`.
 void check_state_fits(const StateDict& given, const StateDict& expected, std::string_view source);
 
 }  // namespace pullback

@@ -95,11 +95,11 @@ std::optional<Scalar> number_in(const Tensor& tensor) {
 
 bool is_exclusive(const Tensor& tensor) {
   const TensorImpl& impl = *tensor.impl();
-  // A view holds its base twice, once for tangents.
+  // A view holds two references to its base: `base` and `tangent_base`.
   const bool alone =
       impl.use_count() == 1 && (!impl.base || (impl.base == impl.tangent_base && impl.base->use_count() == 2));
-  // A lazy tensor's recorder holds its storage too, and keeps the order of reads and writes. Another thread may make
-  // it let go at any time, so the count is read first.
+  // The recorder of a lazy tensor also holds its storage. That reference is harmless, because the recorder keeps reads
+  // and writes in order. Another thread may make the recorder drop it at any time, so the count is read first.
   const uint32_t count = impl.storage->use_count();
   const uint32_t holders = (impl.base ? 2 : 1) + (impl.storage->capture().producer != nullptr ? 1 : 0);
   return alone && !impl.wrapper && !impl.storage->is_borrowed() && impl.storage->read_only() == nullptr &&

@@ -1,10 +1,10 @@
-// The tensor handle. Its methods are the commonest ops; the folders that own them define them.
+// The tensor handle. Its methods are the commonest ops, and each is defined in the folder that implements it.
 //
 // `core/` defines what a tensor is and how a call to an op finds its way. A `Tensor` points to a `TensorImpl`, which
-// has the dtype, the shape and strides, and the autograd history. Views share a `Storage`, which has the memory and
+// has the dtype, the shape and strides, and the autograd history. Views share a `Storage`, which owns the memory and
 // counts the writes to it. `op/` says what an op consists of, and `dispatch/` sends a call through the layers. The
-// folder declares the interfaces of those layers and implements none of them, so it depends on no op, on autograd or on
-// the compiler.
+// folder declares the interfaces of those layers and implements none of them, so it does not depend on the ops, on
+// autograd or on the compiler.
 #pragma once
 
 #include <memory>
@@ -34,7 +34,8 @@ class Tensor {
   Tensor(Tensor&&) = default;
   ~Tensor() = default;
 
-  // These change the handle, so `t[0] = u` would do nothing, and does not compile. Use `copy_` or `set_grad`.
+  // Assignment rebinds the handle and writes no elements. `t[0] = u` would thus have no effect, so assigning to a
+  // temporary does not compile. Use `copy_` or `set_grad`.
   Tensor& operator=(const Tensor&) & = default;
   Tensor& operator=(Tensor&&) & = default;
 
@@ -50,7 +51,7 @@ class Tensor {
   bool is_inference() const { return impl()->storage->is_inference(); }
   int64_t dim() const { return static_cast<int64_t>(shape().size()); }
 
-  // Sizes that stay symbolic. Ops and their rules use these.
+  // Sizes that may be symbolic. Ops and their rules use these.
   const Geometry& geometry() const { return impl()->geometry; }
   ShapeRef shape() const { return geometry().shape; }
   SymInt shape(int64_t axis) const { return shape()[checked_axis(axis)]; }
@@ -63,7 +64,8 @@ class Tensor {
   int64_t stride(int64_t axis) const { return geometry().strides[checked_axis(axis)].value(); }
   int64_t numel() const { return sym_numel().value(); }
 
-  /// The first element. Throws for a tensor that has no memory of its own. Autograd does not see writes through it.
+  /// The address of the first element. Throws for a tensor that has no memory of its own. Autograd does not see writes
+  /// through the pointer.
   void* data_ptr() const {
     const bool is_pending = impl()->storage->capture().pending_uses.load(std::memory_order_acquire) != 0;
     if (is_pending || impl()->wrapper || device() != Device::cpu) [[unlikely]] {
@@ -77,7 +79,7 @@ class Tensor {
     return static_cast<T*>(data_ptr());
   }
 
-  /// The only element.
+  /// The value of a tensor that has exactly one element.
   Scalar item() const;
   template <class T>
   T item() const {
@@ -163,7 +165,7 @@ class Operand {
  public:
   Operand(const Tensor& tensor) : tensor_(&tensor) {}
   Operand(Scalar number);
-  /// A symbolic size stays so, as a tensor that an op makes.
+  /// A symbolic size stays symbolic: it becomes the result of an op, and not a constant.
   Operand(SymInt size);
   template <class T>
     requires std::is_arithmetic_v<T>
@@ -184,7 +186,7 @@ Tensor from_memory(void* data, DType dtype, ShapeRef shape, ShapeRef strides, st
 
 namespace detail {
 
-/// New uninitialised memory, past every layer. No strides means contiguous.
+/// Allocates an uninitialised tensor directly, without going through the dispatch chain. No strides means contiguous.
 Tensor allocate_tensor(Shape shape, Shape strides, DType dtype, Device device);
 
 /// A lazy tensor on the CPU: one whose storage gets its memory when compiled code has computed the elements.
@@ -193,7 +195,7 @@ Tensor lazy_tensor(Shape shape, Shape strides, DType dtype);
 /// The value of a tensor made from a number; nothing for any other tensor.
 std::optional<Scalar> number_in(const Tensor& tensor);
 
-/// Whether nothing else can see this tensor's memory, so that it may be reused.
+/// Whether this is the only reference to the tensor and to its memory, so that the memory may be reused.
 bool is_exclusive(const Tensor& tensor);
 
 }  // namespace detail

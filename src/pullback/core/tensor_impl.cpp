@@ -11,7 +11,8 @@ Ref<TensorImpl> GradSlot::find_owner() {
   std::unique_lock lock(owner_mutex, std::try_to_lock);
   if (!lock) host.run_unlocked([&] { lock.lock(); });
   if (owner == nullptr) return remains;
-  // An owner that cannot be retained is waiting for this lock at the top of its destructor, so it is still whole.
+  // An owner that cannot be retained is waiting for this lock at the top of its destructor, so its members are still
+  // valid.
   return owner->try_retain() ? Ref<TensorImpl>::adopt(owner) : owner->alias();
 }
 

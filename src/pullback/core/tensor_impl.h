@@ -33,27 +33,28 @@ namespace detail {
 class Conversion;
 struct TensorImpl;
 
-/// Stands in for the elements of a tensor that has none of its own. See core/layers.h.
+/// Stands in for the elements of a tensor that has none of its own. See core/dispatch/layers.h.
 struct Wrapper : RefCounted {
   enum Kind : uint8_t { none = 0, lifted = 1, subclass = 2 };
 };
 
-/// A tensor's `grad`, which the graph reaches without owning the tensor. The graph of a differentiable gradient thus
-/// forms no cycle with the leaf that holds it.
+/// Holds a tensor's `grad`, so that the graph can reach it without owning the tensor. A gradient that has a graph of
+/// its own thus forms no reference cycle with its leaf.
 struct GradSlot final : RefCounted {
   explicit GradSlot(TensorImpl* tensor) : owner(tensor) {}
 
-  /// The tensor or, once it is gone, `remains`.
+  /// Returns the tensor that owns this slot or, once that has been destroyed, `remains`.
   Ref<TensorImpl> find_owner();
 
   std::mutex owner_mutex;
   TensorImpl* owner;
-  Ref<TensorImpl> remains;  ///< The elements of a dead leaf that a graph still uses.
+  Ref<TensorImpl> remains;  ///< The elements of a destroyed leaf, which a graph may still need.
   std::mutex grad_mutex;    ///< Held while a backward pass adds to `grad`.
   Ref<TensorImpl> grad;
 };
 
-/// Tells compiled code that has saved a tensor, without keeping it, of other elements that are assigned to its `data`.
+/// Receives the elements that are assigned to a tensor's `data`. Compiled code that has saved the tensor for backward
+/// holds this in place of the tensor, so it sees the assignment without keeping the tensor alive.
 struct Reassignment final : RefCounted {
   Ref<TensorImpl> elements;
 };
@@ -62,7 +63,8 @@ struct TensorImpl final : RefCounted {
   TensorImpl(Ref<Storage> storage, Geometry&& geometry, DType dtype, Device device);
   ~TensorImpl() override;
 
-  /// Another tensor over the same elements, unknown to autograd. Not for subclasses, whose state is their own.
+  /// Returns a new tensor over the same elements, without history. Do not use it on a subclass, whose wrapper cannot be
+  /// shared.
   Ref<TensorImpl> alias() const;
   /// Makes this a tensor over the elements of `other`, keeping its identity, history and base.
   void take_elements_of(const TensorImpl& other);
@@ -76,7 +78,7 @@ struct TensorImpl final : RefCounted {
   bool requires_grad = false;
   bool is_leaf = true;
   bool retains_grad = false;
-  bool untracked_view = false;  ///< A view whose gradient must not reach its base, as one made without grad mode.
+  bool untracked_view = false;  ///< A view whose gradient must not reach its base, such as one made under `NoGrad`.
   Ref<Storage> storage;
   Geometry geometry;
   SymInt numel;
@@ -88,12 +90,13 @@ struct TensorImpl final : RefCounted {
   Ref<Reassignment> reassignment;
   Ref<autograd::Tangent> tangent;
 
-  // A write in place gives a base a new history or tangent, and starts a new epoch. A view whose epoch differs from
-  // its base's derives its own anew when it is next used.
+  // An in-place write gives the base a new history or tangent, and increments the base's epoch. A view whose epoch
+  // differs from its base's is stale, and derives its history or tangent from the base when it is next used.
   Ref<TensorImpl> base;
-  Ref<TensorImpl> tangent_base;  ///< The same, except that a dual tensor is the base of its own views.
-  // Where a conversion lies between a view and its base, the view derives from its `parent`: by `conversion` if it has
-  // one, and otherwise as a strided view of it.
+  /// The base in forward mode. It differs in that a dual tensor is the base of its own views.
+  Ref<TensorImpl> tangent_base;
+  // `parent` is set if a `Conversion` lies between a view and its base. The view then derives from `parent`: through
+  // `conversion` if that is set, and otherwise as a strided view.
   Ref<TensorImpl> parent;
   Ref<Conversion> conversion;
   uint32_t history_epoch = 0;

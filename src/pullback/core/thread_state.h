@@ -26,17 +26,17 @@ struct ThreadState {
   bool below_autograd = false;  ///< Set while a mode or a subclass handles a call that autograd has already seen.
   bool trusts_indices = false;  ///< See `TrustedIndices`.
   std::optional<DType> autocast;
-  uint32_t dual_level = 0;  ///< Names the tangents that are in force; 0 for none.
+  uint32_t dual_level = 0;  ///< Identifies the dual level whose tangents are valid; 0 for none.
   Level* level = nullptr;   ///< The innermost transform.
   Mode* mode = nullptr;     ///< The innermost mode.
   Recorder* recorder = nullptr;
-  autograd::detail::Observer* observer = nullptr;  ///< That of the innermost checkpoint that is running.
+  autograd::detail::Observer* observer = nullptr;  ///< The observer of the innermost running checkpoint.
 };
 
 extern constinit thread_local ThreadState thread_state;
 
-/// Within its scope, ops get indices that the library has made or has checked before. Compiled code then need not
-/// compute them early to see whether the op will raise.
+/// Declares that, within its scope, ops get only indices that the library has made or has already checked. Capture then
+/// need not compute the indices early to find out whether an op will throw.
 struct TrustedIndices : Scoped<bool> {
   TrustedIndices() : Scoped(thread_state.trusts_indices, true) {}
 };

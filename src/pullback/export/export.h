@@ -25,8 +25,8 @@ struct StoredTensor {
   Role role = Role::parameter;
 };
 
-/// It does what the traced code did in the mode that that was in. So after `eval`, a program that draws random numbers
-/// or updates its buffers refuses to run.
+/// A program as a module. It repeats what the traced code did in the training or evaluation mode in which it was
+/// traced. So after `eval`, a program that draws random numbers or updates its buffers throws instead of running.
 class ExportedModule : public nn::Module {
  public:
   ExportedModule(std::shared_ptr<const detail::exported::Program> program, std::vector<StoredTensor> tensors)
@@ -60,7 +60,8 @@ struct DynamicAxis {
   size_t input;
   int64_t axis;
   std::string name;
-  bool may_be_fixed = false;        ///< Whether code that works for one size only fixes it, instead of being refused.
+  /// If the code works for only one size, the axis is fixed at that size instead of causing an error.
+  bool may_be_fixed = false;
   std::optional<int64_t> min = {};  ///< Each call checks the bounds, which are inclusive.
   std::optional<int64_t> max = {};
 };
@@ -73,13 +74,14 @@ struct DynamicAxis {
 ExportedModule export_function(FunctionRef<Tensors(TensorList)> function, TensorList examples,
                                const std::vector<StoredTensor>& known = {}, const std::vector<DynamicAxis>& axes = {});
 
-/// The same, cut wherever the function calls `end_stage`. Each stage takes the results of the one before it, and holds
-/// the tensors that it uses. A weight that several use belongs to the first, and is passed on like an activation.
+/// Like `export_function`, but cuts the program wherever the function calls `end_stage`. Each stage takes the results
+/// of the one before it, and holds the tensors that it uses. A weight that several stages use belongs to the first of
+/// them, and is passed on like an activation.
 std::vector<ExportedModule> export_stages(
     FunctionRef<Tensors(TensorList)> function, TensorList examples, const std::vector<StoredTensor>& known = {},
     const std::vector<DynamicAxis>& axes = {});
 
-/// It does nothing unless it is being exported.
+/// Marks the end of a pipeline stage for `export_stages`. At any other time it does nothing.
 void end_stage();
 
 }  // namespace pullback

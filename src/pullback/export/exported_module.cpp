@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::string_view kProgramFormat = "pullback-program";
 constexpr std::string_view kProgramVersion = "2";
-/// Its signature does not say which mode the module was in.
+/// In files of this version, the signature does not say whether the module was in training mode.
 constexpr std::string_view kFirstProgramVersion = "1";
 constexpr std::array<std::string_view, 3> kRoleNames = {"parameter", "buffer", "constant"};
 

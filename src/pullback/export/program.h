@@ -14,7 +14,7 @@ struct Instruction {
   const Op* op;
   std::vector<Argument> arguments;
   std::vector<int32_t> operands;  ///< A value for each tensor among the arguments.
-  std::vector<int32_t> results;   ///< None where a result is omitted. In place, there are none.
+  std::vector<int32_t> results;   ///< `kNone` for an omitted result. Empty for an in-place call.
   bool in_place;
   bool grad_enabled;
 };
@@ -45,7 +45,7 @@ struct Program {
 
 std::string to_string(const Program& program);
 
-// JSON text. A program that does not hold together is a ValueError.
+// Conversions to and from JSON text. An inconsistent program is a ValueError.
 std::string to_json(const Program& program);
 Program program_from_json(std::string_view text);
 

@@ -120,7 +120,7 @@ class ProgramReader {
       check<ValueError>(bound.contains(symbol.identity()), "no input of the program has the size '{}'", name);
   }
 
-  /// Values are numbered anew, so the file's numbers cannot ask for memory.
+  /// Values are renumbered as they are read, so that a huge number in a damaged file cannot cause a huge allocation.
   int32_t define(const Json& value) {
     check<ValueError>(
         values_.try_emplace(whole_number(value), program_.value_count).second, "the program sets a value twice");

@@ -28,7 +28,8 @@ class Cutter {
       }
     }
     for (const int32_t value : program_.outputs) use(value, count() - 1);
-    // A weight stays with its first user and travels from there, so that it has one gradient. The rest are copied.
+    // A trained weight belongs to the first stage that uses it and is passed on from there, so that it has a single
+    // gradient. Numbers and other stored tensors are copied into each stage that uses them.
     for (const auto& [value, number] : program_.numbers) lives_[value].first = INT32_MAX;
     for (const int32_t value : program_.stored) {
       if (!values[value].requires_grad()) lives_[value].first = INT32_MAX;
@@ -79,7 +80,8 @@ class Cutter {
     return found;
   }
 
-  /// A stage learns dynamic sizes from its inputs' shapes. If those lack one, an input of the whole comes along.
+  /// A stage learns the dynamic sizes from its inputs' shapes. If it needs a size that they lack, an input of the uncut
+  /// program that has it is passed along too.
   void carry_sizes_into(int stage) {
     for (const Program::Input& input : program_.inputs) {
       for (const SymInt size : input.shape) {
@@ -91,7 +93,8 @@ class Cutter {
     }
   }
 
-  /// Tensors that share memory no longer do once they have travelled, nor do the copies of a buffer.
+  /// Rejects writes that would be lost between stages: tensors stop sharing memory when they are passed on, and each
+  /// stage has its own copy of a buffer.
   void check_writes(int stage) const {
     for (const Instruction& instruction : instructions_of(stage)) {
       if (!instruction.in_place) continue;

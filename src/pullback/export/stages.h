@@ -5,8 +5,8 @@
 
 namespace pullback::detail::exported {
 
-/// `values` has the tensor that stood for each value while it was traced, and `cuts` the instructions that start a
-/// stage, but for the first.
+/// `values` has the tensor that stood for each value during tracing. `cuts` has the index of the first instruction of
+/// each stage after the first.
 std::vector<ExportedModule> cut_into_stages(const ExportedModule& whole, const std::vector<Tensor>& values,
                                             const std::vector<size_t>& cuts);
 

@@ -15,7 +15,8 @@ namespace {
 
 using detail::TensorMeta;
 
-/// The traced code may keep a size or a tensor, so an environment that it has seen is never freed.
+/// Makes a `ShapeEnv` that is never freed, because the traced code may keep a symbolic size or a tensor that points
+/// into it.
 std::shared_ptr<ShapeEnv> lasting_environment() {
   static std::mutex mutex;
   static auto& environments = *new std::vector<std::shared_ptr<ShapeEnv>>;
@@ -30,7 +31,8 @@ Tensor without_values(const Shape& shape, const Shape& strides, DType dtype) {
   return Tensor(make_ref<detail::TensorImpl>(std::move(storage), std::move(geometry), dtype, Device::cpu));
 }
 
-/// Refuses the parts of a backward graph that are the user's own code.
+/// Throws if the backward graph holds the user's own code, such as a hook or a custom function, which a program cannot
+/// store.
 void check_only_ops(TensorList outputs) {
   std::vector<const autograd::Node*> pending;
   std::set<const autograd::Node*> seen{nullptr};
@@ -152,7 +154,8 @@ class ExportTracer final : public Mode {
     return size;
   }
 
-  /// An op's own rules run again whenever the program does, so what they assume of the sizes is no condition.
+  /// Finds a call's results without computing them. It leaves no guards, because the op's own rules run again, with
+  /// their checks, whenever the program does.
   Tensors predict(const Call& call) {
     const ShapeEnv::Unguarded unguarded(*program_->sizes);
     if (call.op.is_view()) return detail::evaluate(call);
@@ -199,7 +202,7 @@ class ExportTracer final : public Mode {
     return store({constant_name(), tensor, StoredTensor::Role::constant});
   }
 
-  /// The known tensors may be an earlier program's, with names of this form.
+  /// An unused name for a constant. Names of this form may be taken, if the known tensors come from an earlier program.
   std::string constant_name() const {
     for (size_t number = stored_.size();; ++number) {
       if (std::string name = fmt::format("_constant{}", number); !names_.contains(name)) return name;
@@ -209,7 +212,7 @@ class ExportTracer final : public Mode {
   const std::vector<DynamicAxis>& axes_;
   std::shared_ptr<detail::exported::Program> program_ = std::make_shared<detail::exported::Program>();
   std::vector<StoredTensor> stored_;
-  std::set<std::string> names_;  ///< Of the stored tensors.
+  std::set<std::string> names_;  ///< The names of the stored tensors.
   std::map<std::string, SymInt> symbols_;
   std::map<const detail::TensorImpl*, std::pair<Tensor, int32_t>> values_;
   std::set<const detail::Storage*> unnamed_;

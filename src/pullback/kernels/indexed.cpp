@@ -152,8 +152,8 @@ T sum_of(T a, T b) {
 
 // Each scatter calls `land(offset in the target, offset in the values)` for every point.
 
-/// Every thread walks all the rows, and writes the parts that fall in the pages of the target that it owns. Each
-/// element so gets its writes from one thread, in order, however the rows overlap.
+/// Every thread walks all the rows, and writes only the parts that fall in its own pages of the target. Each element
+/// thus gets its writes from one thread, in order, however the rows overlap.
 template <class Land>
 void scatter_rows(const LoopNest& nest, const Jumps& jumps, const Land& land) {
   constexpr int64_t kPage = 1024;
@@ -238,7 +238,8 @@ void scatter(Extents shape, const Strided& target, const Strided& values, const 
     if (!accumulate) {
       run([=](int64_t to, int64_t from) { out[to] = in[from]; });
     } else if constexpr (is_half(dtype_of<T>)) {
-      // A sum in a half would stop growing after a few hundred terms. Only the elements that get terms are touched.
+      // A sum in a half dtype would stop growing after a few hundred terms, so the sums are kept in float32. Only the
+      // elements that receive terms are converted.
       const Scratch<float> memory(indexed_span(shape, target, indices));
       float* const sums = memory.data();
       run([=](int64_t to, int64_t) { sums[to] = out[to]; });

@@ -10,7 +10,7 @@ namespace pullback::kernels {
 /// Positions along one axis of the indexed operand, one for each point of the loop nest.
 struct IndexArray {
   const int64_t* data;
-  const int64_t* strides;  ///< Of `data`, over the loop nest.
+  const int64_t* strides;  ///< The strides of `data` over the loop nest.
   int64_t axis;            ///< Its number in the indexed operand, for the error message.
   int64_t axis_size;
   int64_t axis_stride;
@@ -20,7 +20,8 @@ struct Indices {
   std::span<const IndexArray> arrays;
   bool from_end;        ///< Whether -1 names the last element; if not, it is out of bounds.
   std::string_view op;  ///< Opens the message of the IndexError that a bad index throws, before anything is written.
-  /// Whether two points meet in the indexed operand only if they differ along axes where its stride is 0 alone.
+  /// True if two points can hit the same element only when they differ just along axes where the indexed operand's
+  /// stride is 0. Threads may then split the other axes.
   bool keeps_lines_apart = false;
 };
 

@@ -19,7 +19,7 @@
 namespace pullback::kernels {
 namespace {
 
-/// Neighbouring lines are copied together, so that those which interleave in memory use up each cache line.
+/// Neighbouring lines are copied together, so that lines which interleave in memory use all of each cache line.
 constexpr int64_t kLinesPerBlock = 16;
 constexpr int64_t kMostBlockElements = 1 << 18;  ///< A longer line is copied alone, and if possible in pieces.
 
@@ -42,13 +42,13 @@ template <class T>
 struct LinePiece {
   std::span<T> values;
   int64_t first;   ///< The position of `values` in the line.
-  int64_t offset;  ///< Of the line in the output.
+  int64_t offset;  ///< The offset of the line in the output.
   bool is_last;
 };
 
-/// Calls `body(piece)` for the pieces of each line in order, which have `most` values or fewer. Each thread has its own
-/// copy of the body, which may so carry state along a line. If it `Replaces` the values, they are then copied to `out`.
-/// `cost` is the body's work for each element, in copies.
+/// Calls `body(piece)` for the pieces of each line in order. A piece has at most `most` values. Each thread has its own
+/// copy of the body, so the body may carry state along a line. If `Replaces` is set, the body changes the values, which
+/// are then copied to `out`. `cost` is the body's work for each element, where copying one takes 1.
 template <class T, bool Replaces = false, class Body>
 void for_each_line(Extents shape, int64_t axis, const Strided& out, const Strided& input, int64_t cost, int64_t most,
                    const Body& body) {
@@ -163,7 +163,8 @@ SortEntry sort_entry(T value, int64_t position, bool descending) {
   return {descending ? ~sort_key(value) : sort_key(value), position};
 }
 
-/// The first few entries of a line's order, in a heap. That wins when nearly every value loses to its top at once.
+/// Finds the first few entries of a line's sorted order with a heap. That beats a sort when nearly every value is
+/// rejected by one comparison with the heap's top.
 template <class T>
 class FrontOfLine {
  public:

@@ -17,15 +17,16 @@ struct Lstm {
   Record* cells;    ///< The same.
 };
 
-/// On entry, `gates` holds the input's share of their sums, and the first step of each state is set.
+/// On entry, `gates` holds the input's contribution to the gates' pre-activations, and `hiddens` and `cells` start with
+/// the initial state.
 template <class T>
 void lstm(const Lstm<T, T>& problem);
 
 template <class T>
 struct LstmGradients {
-  T* gates;   ///< Of their sums.
-  T* hidden;  ///< Of the initial state.
-  T* cell;    ///< Of the last state on entry, and of the initial one on return.
+  T* gates;   ///< The gradient of the gates' pre-activations.
+  T* hidden;  ///< The gradient of the initial hidden state.
+  T* cell;    ///< The gradient of the last cell state on entry, and of the initial one on return.
   T* weight;
 };
 

@@ -10,7 +10,7 @@
 namespace pullback::kernels {
 namespace {
 
-/// One window of one plane, for `Lanes` neighbouring lanes. That being a constant keeps them in registers.
+/// One window of one plane, for `Lanes` neighbouring lanes. `Lanes` is a constant so that they stay in registers.
 template <int64_t Lanes>
 struct PoolSite {
   static constexpr int64_t kLanes = Lanes;

@@ -17,7 +17,7 @@
 //
 // A folder includes only the folders above it in this list. The five from `creation` to `index` may also include each
 // other, because each one's derivatives are written in the ops of the others: the pullback of `sum` is `expand`.
-// `tools/check_includes.py` checks that. Rules call other ops, and only a kernel may touch memory, through `kernels/`.
+// `tools/check_includes.py` checks that. Rules call other ops, and only a kernel or a check of values may touch memory.
 #pragma once
 
 #include "pullback/ops/creation/arange.h"

@@ -10,7 +10,8 @@ namespace {
 
 std::string state_key(size_t parameter, std::string_view slot) { return fmt::format("{}.{}", parameter, slot); }
 
-/// Its gradient goes to its shard, so an optimizer would never move it.
+/// Throws for an unsharded parameter of a `ShardedUnit`. Its gradient goes to its shard, so an optimizer would never
+/// update it.
 void refuse_sharded_whole(const Tensor& parameter) {
   check<ValueError>(!parameter.impl()->storage->is_evicted(),
                     "optimizer: a ShardedUnit has taken over a parameter of shape {}; optimize its shards() instead",
@@ -34,7 +35,7 @@ void Optimizer::add_entries(TensorList parameters, size_t group) {
 std::vector<Tensor> Optimizer::zero_state(const Tensor& parameter) const {
   std::vector<Tensor> state;
   state.reserve(slots_.size());
-  // An average in a half would stop moving.
+  // The state is at least float32, because a running average in a half dtype would stop changing.
   const DType wide = promote_types(parameter.dtype(), DType::float32);
   for (const Slot& slot : slots_) {
     state.push_back(slot.is_counter ? zeros({}, {.dtype = DType::float32}) : zeros_like(parameter, {.dtype = wide}));

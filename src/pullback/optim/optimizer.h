@@ -20,7 +20,7 @@ class Optimizer {
 
   /// Updates the parameters that have a gradient.
   virtual void step() = 0;
-  /// For every group.
+  /// Sets the learning rate of every group.
   virtual void set_lr(double lr) = 0;
 
   /// Drops the gradients, so that the next backward pass writes them instead of adding to zeros.
@@ -38,7 +38,7 @@ class Optimizer {
   /// One kind of tensor that is kept for each parameter.
   struct Slot {
     std::string_view name;
-    bool is_counter = false;  ///< One float32, instead of a tensor like the parameter.
+    bool is_counter = false;  ///< The slot is a single float32, and not a tensor shaped like the parameter.
   };
 
   /// A parameter, with a tensor for each slot once it has been updated.

@@ -21,7 +21,8 @@ struct ReluBackward : Formula<2, Domain::floats> {
   }
 };
 
-/// `value`, scaled where `x` is not positive: a leaky ReLU if it is `x` itself, and that one's gradient otherwise.
+/// Scales `value` where `x` is not positive. With `value` = `x` this is a leaky ReLU, and with a gradient as `value` it
+/// is that ReLU's backward pass.
 struct Leak : Formula<3, Domain::floats> {
   template <class V>
   [[gnu::always_inline]] static V apply(const V& value, const V& x, const V& slope) {

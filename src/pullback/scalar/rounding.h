@@ -41,7 +41,7 @@ struct TruncDivide : Formula<2, Domain::all, Cost::moderate> {
   }
 };
 
-/// What TruncDivide leaves: it has the sign of `a`.
+/// The remainder of `TruncDivide`, which has the sign of `a`.
 struct Fmod : Formula<2, Domain::all, Cost::moderate> {
   template <class V>
   [[gnu::always_inline]] static V apply(const V& a, const V& b) {
@@ -65,7 +65,7 @@ struct FloorDivide : Formula<2, Domain::all, Cost::moderate> {
     }
     const V rest = fmod(a, b);
     const V quotient = (a - rest) / b - select(rounded_up(rest, b), V(1), V(0));
-    // The quotient is whole but for rounding error, so take the nearest integer.
+    // The quotient is an integer except for rounding error, so take the nearest one.
     const V below = floor(quotient);
     const V whole = select(V(2) * (quotient - below) > V(1), below + V(1), below);
     const V ratio = a / b;

@@ -19,7 +19,7 @@ namespace {
 using autograd::Context;
 using autograd::CustomFunction;
 
-/// Applies a conversion whose gradient is another.
+/// Applies a conversion between layouts as a custom function, with `backward` as its pullback.
 Tensor convert(std::string name, const Tensor& input, FunctionRef<Tensor()> forward,
                std::function<Tensor(const Tensor&)> backward) {
   const CustomFunction function(

@@ -38,7 +38,7 @@ Tensor values(const Tensor& tensor);
 
 namespace detail {
 
-// These record nothing.
+// Autograd does not record these.
 Tensor from_entries(Entries entries, ShapeRef shape);
 Entries coalesced(const Entries& entries, ShapeRef shape);
 /// Adds the entries to a dense tensor in place.

@@ -14,7 +14,7 @@ namespace {
 
 bool is_sparse(const Tensor& tensor) { return tensor.defined() && tensor.layout() == Layout::sparse_coo; }
 
-/// Aliases share one of these, so a write in place replaces its entries.
+/// The state of a sparse tensor. Aliases share it, so an in-place write replaces its entries for all of them.
 class Coo final : public Subclass {
  public:
   explicit Coo(Entries entries) : entries(std::move(entries)) {}

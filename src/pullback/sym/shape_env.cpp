@@ -39,7 +39,8 @@ std::optional<SymInt> cancel(SymInt a, SymInt b) {
   return std::nullopt;
 }
 
-/// Products nest to the left with their factors in order and the number last, so equal products are one expression.
+/// Puts a product in canonical form, so that equal products are one expression: it nests to the left, with its factors
+/// in order and the number last.
 std::optional<SymInt> reorder_product(SymInt a, SymInt b) {
   if (is_product(b)) return a * b.expression().left * b.expression().right;
   if (!is_product(a)) return b.identity() < a.identity() ? std::optional(b * a) : std::nullopt;

@@ -45,7 +45,7 @@ bool may_overlap(ShapeRef shape, ShapeRef strides) {
 }
 
 Shape dense_strides_like(ShapeRef shape, ShapeRef strides) {
-  // A repeated axis says nothing about the order, so it keeps its place.
+  // An expanded axis (stride 0) says nothing about the order, so it keeps its place.
   Ints order = axes_by_stride(strides);
   const int64_t* next = std::find_if(order.begin(), order.end(), [&](int64_t axis) { return strides[axis] != 0; });
   Shape dense(shape.size());

@@ -12,7 +12,7 @@ bool is_contiguous(ShapeRef shape, ShapeRef strides);
 
 /// Whether the elements fill one block of memory, each once, in any order of axes.
 bool is_dense(ShapeRef shape, ShapeRef strides);
-/// False only if every element is sure to have a place of its own.
+/// Whether two elements could share an address. It is conservative: false means that they certainly do not.
 bool may_overlap(ShapeRef shape, ShapeRef strides);
 /// Strides without gaps that order the axes as `strides` does.
 Shape dense_strides_like(ShapeRef shape, ShapeRef strides);

@@ -28,7 +28,8 @@ Tensor DerivativeLevel::capture(const Tensor& tensor) const {
 }
 
 Tensors DerivativeLevel::dispatch(const Call& call) {
-  // An outer history or tangent must not be taken for this level's, and nor may an outer tensor become a base here.
+  // Tensors from outside are wrapped if they have a history or tangent, which would be mistaken for this level's. So is
+  // the target of a write or the source of a view, which must not become a base at this level.
   const bool aliased = call.in_place || call.op.is_view();
   const MappedArgs args(call.args, [&](size_t position, const Tensor& tensor) {
     return is_tracked(tensor) || (aliased && position == 0) ? capture(tensor) : tensor;

@@ -22,10 +22,10 @@ class DerivativeLevel final : public Level, public autograd::detail::LayersBenea
   void below(FunctionRef<void()> work) const override;
   bool is_lowest() const override { return false; }
 
-  /// A tensor from outside, as a constant of this level.
+  /// Wraps a tensor from outside the transform as a constant of this level.
   Tensor capture(const Tensor& tensor) const;
 
-  /// Reverse mode turns grad mode on for itself alone.
+  /// The grad mode outside this level. Reverse mode turns grad mode on only for its own level.
   bool outer_grad_enabled_ = is_grad_enabled();
 };
 

@@ -95,7 +95,7 @@ Derivatives jvp(Differentiated function, TensorList primals, TensorList tangents
     Tensor& derived = result.derivatives[i];
     check(!strict || derived.defined(), "jvp: output {} is independent of the inputs, which strict=True forbids", i);
     if (!derived.defined()) derived = zeros_like(result.outputs.values[i]);
-    // Tangents are shared on the way, but the caller may write to a result.
+    // The rules may pass a tangent through unchanged. Such a result is cloned, because the caller may write to it.
     const auto shares = [&](const Tensor& other) { return other.impl()->storage == derived.impl()->storage; };
     if (std::ranges::any_of(tangents, shares) || std::ranges::any_of(TensorList(result.derivatives).first(i), shares))
       derived = derived.clone();

@@ -28,8 +28,8 @@ Shape joined_shape(ShapeRef outer, ShapeRef inner) {
   return shape;
 }
 
-/// Unit vectors `first` onwards in the space of all the tensors' elements, each cut into pieces shaped like the
-/// tensors.
+/// `count` rows, from row `first` on, of the identity matrix over all the tensors' elements. The rows are split into
+/// one piece for each tensor, shaped like it.
 Tensors unit_vectors(TensorList tensors, SymInt first, SymInt count) {
   Tensors pieces;
   for (const Tensor& tensor : tensors) {

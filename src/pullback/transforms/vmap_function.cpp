@@ -67,7 +67,7 @@ class BatchedContext final : public FunctionContext {
   Flags for_forward_;
 };
 
-/// A function of whole batches, made by running each part of another under `vmap`.
+/// A batched custom function, which runs another's `forward` and derivative rules under `vmap`.
 class BatchedFunction final : public autograd::Function {
  public:
   BatchedFunction(Function& inner, BatchSettings batch, Flags inputs)
@@ -113,7 +113,7 @@ Tensors VmapLevel::apply(autograd::Function& function, TensorList inputs) {
                     "vmap: a custom function's rule gave {} results, but said for {} whether they are batched",
                     results->tensors.size(), results->batched.size());
   Tensors outputs = wrap(*results);
-  // An input that comes back, as a dirty one must, keeps its identity.
+  // An input that is returned, as a dirty input must be, stays the same tensor object.
   for (size_t i = 0; i < outputs.size(); ++i) {
     const auto is_it = [&](const Tensor& value) { return value.is_same(results->tensors[i]); };
     const size_t input = std::ranges::find_if(values.tensors, is_it) - values.tensors.begin();

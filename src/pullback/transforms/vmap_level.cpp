@@ -82,7 +82,8 @@ Tensors VmapLevel::call_broadcasting(const Call& call) const {
     const Lifted* lifted = lifted_by(*this, tensor);
     if (lifted == nullptr) return tensor;
     Tensor value = lifted->value;
-    // With its batch axis, a tensor without axes would weigh more in type promotion than it should.
+    // A zero-dimensional tensor has low priority in type promotion, which it would lose by gaining the batch axis. So
+    // it is converted first.
     if (tensor.dim() == 0 && tensor.dtype() != DType::boolean && !(call.in_place && position == 0))
       value = value.to(result_type(call.args));
     while (value.dim() <= rank) value = value.unsqueeze(1);

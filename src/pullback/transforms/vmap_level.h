@@ -1,4 +1,5 @@
-// The level of `vmap`: each of its tensors shows one sample, and holds a value with the whole batch on its first axis.
+// The level of `vmap`. Each of its tensors has the shape of one sample, and wraps a value that has the batch as its
+// first axis.
 #pragma once
 
 #include "pullback/autograd/function/function.h"

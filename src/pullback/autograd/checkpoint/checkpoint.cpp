@@ -62,7 +62,8 @@ class Collector final : public SavedTensorHooks {
   }
 };
 
-/// One checkpointed call. In its first run it gives each saved tensor a number in place of keeping it.
+/// One checkpointed call. In the first run it drops each tensor that autograd saves, and leaves a number by which the
+/// tensor is found among those of the second run.
 class Region final : public RefCounted, public SavedTensorHooks {
  public:
   Region(std::function<Tensors(TensorList)> function, TensorList inputs, CheckpointOptions options)
@@ -106,7 +107,8 @@ class Region final : public RefCounted, public SavedTensorHooks {
     return std::exchange(kept[number], nullptr)->unpack();
   }
 
-  /// Passes may run at the same time, so each has its own, until it ends.
+  /// The recomputed tensors of one backward pass. Passes may run at the same time, so each has its own list, which is
+  /// dropped when the pass ends.
   KeptTensors& kept_for(BackwardPass* pass) {
     const std::scoped_lock lock(mutex_);
     const auto [place, is_new] = recomputed_.try_emplace(pass != nullptr ? pass->id() : kOutsidePasses);
@@ -120,6 +122,7 @@ class Region final : public RefCounted, public SavedTensorHooks {
     dropped = recomputed_.extract(pass);
   }
 
+  // Runs the function a second time and returns the tensors that it saves, after checking them against the first run.
   KeptTensors recompute() {
     Tensors inputs;
     for (const detail::SavedTensor& input : inputs_) inputs.push_back(input.unpack(nullptr, true));

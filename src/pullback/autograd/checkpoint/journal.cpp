@@ -13,12 +13,14 @@ namespace pullback::autograd::detail {
 namespace {
 
 using pullback::detail::is_written, pullback::detail::Snapshot, pullback::detail::TensorImpl;
-/// Of roots.
+/// A set of root storages; see `Storage::root`.
 using StorageSet = std::unordered_set<const pullback::detail::Storage*>;
 
-/// A snapshot of memory that is shared with other code, such as NumPy, is taken at once.
+/// A snapshot of memory that has an external reference, such as a NumPy array, is copied at once. So none is taken of
+/// more bytes than this.
 constexpr int64_t kLargestImmediateCopy = 1 << 20;
-/// A tensor that the program dropped during the first run is kept only to be compared with its replacement.
+/// If the program dropped a tensor during the first run, the journal keeps it only to compare it with its replacement.
+/// That is not worth more bytes than this.
 constexpr size_t kLargestDroppedRead = 1 << 20;
 
 /// Calls `visit(tensor, is_written)` for each tensor whose elements the call uses.
@@ -43,12 +45,12 @@ std::pair<int64_t, int64_t> bytes_of(const Tensor& tensor) {
   return {offset.value() * size, (offset + memory_span(shape, strides)).value() * size};
 }
 
-/// Of a random op. The offset follows it.
+/// The position of a random op's seed argument. The offset is the next argument.
 size_t seed_position(const Op& op) {
   return std::ranges::find(op.params(), "seed", &pullback::detail::Param::name) - op.params().begin();
 }
 
-/// Within its scope, the journal's own copies are nothing that autograd or another checkpoint has to know of.
+/// Within its scope, the journal's own copies are hidden from autograd and from enclosing checkpoints.
 struct Bookkeeping {
   NoGrad no_grad;
   Scoped<Observer*> unobserved{pullback::detail::thread_state.observer, nullptr};
@@ -176,7 +178,8 @@ void Journal::record(TensorList arguments, FunctionRef<void()> function) {
     write.version = write.storage->version();
     if (!recording.has_read(*write.storage)) write.before = {};
   }
-  // Code that is no op, such as a custom op's, may have written as well.
+  // Stop watching large tensors that the program has dropped, and tensors that the run itself wrote. `was_written` also
+  // catches writes that the observer did not see, such as those inside a custom op.
   std::erase_if(reads_, [&](const Read& read) {
     const Storage& root = read.root();
     return (root.use_count() == 1 && root.bytes() > kLargestDroppedRead) || written.contains(&root) ||
@@ -231,7 +234,8 @@ bool Journal::try_replay(FunctionRef<void(OperandLog::Comparison&)> function) {
   return was_alike;
 }
 
-// If other code has written to the state since the first run, the second must not be believed where it has saved that.
+// Puts back the present values after a second run. `is_foreign` marks the tensors that other code has written since the
+// first run. Their version is bumped, so that unpacking one that the second run saved throws.
 void Journal::restore(TensorList present, ListRef<bool> is_foreign) {
   const Bookkeeping unseen;
   for (size_t i = 0; i < writes_.size(); ++i) {

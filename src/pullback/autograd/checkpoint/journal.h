@@ -14,16 +14,17 @@ namespace pullback::autograd::detail {
 /// has updated, such as a spectral norm's vectors, and its random draws.
 class Journal {
  public:
-  /// Unless it `repeats_draws`, a second run gets whatever numbers the generators give it.
+  /// If `repeats_draws` is set, a second run gets the random numbers of the first. Otherwise it draws new ones.
   explicit Journal(bool repeats_draws) : repeats_draws_(repeats_draws) {}
 
   void record(TensorList arguments, FunctionRef<void()> function);
 
-  /// Runs the function with its state as the first run found it, and then puts the present state back. If the function
-  /// turns out to have set some of it only in its first call, it runs once more, with that left as it is.
+  /// Runs the function again, with the tensors that it updates set back to the values that the first run found, and
+  /// then restores their present values. If this run only reads a tensor that the first run wrote, the write was an
+  /// initialisation: the function then runs once more, without that tensor being set back.
   ///
-  /// Throws if a tensor that the first run only read has changed since, or if the function tells the comparison to rely
-  /// on a tensor that was computed from other operands.
+  /// Throws if a tensor that the first run only read has changed since, or if a tensor passed to `Comparison::rely_on`
+  /// was computed from other operands than in the first run.
   void replay(FunctionRef<void(OperandLog::Comparison&)> function);
 
  private:
@@ -36,9 +37,9 @@ class Journal {
    public:
     Read(const Tensor& tensor, const Op& reader);
 
-    /// Adds the elements of another tensor over the storage.
+    /// Extends the watched range to the elements of another tensor over the same storage.
     void cover(const Tensor& tensor);
-    /// Throws if they have changed.
+    /// Throws if the watched elements have changed.
     void check_unchanged() const;
 
     const Storage& root() const { return *root_; }
@@ -49,29 +50,33 @@ class Journal {
 
     Ref<Storage> root_;
     uint32_t writes_;
-    /// Tells a write that changes nothing, as a broadcast of buffers seldom does, from one that does. Weights have
-    /// none, because each optimizer step could then copy them.
+    /// The old bytes, with which a write that changed nothing is recognised. A broadcast of a module's buffers is
+    /// usually such a write. Tensors that require grad get no snapshot, because each optimizer step could then copy
+    /// them.
     std::shared_ptr<pullback::detail::Snapshot> snapshot_;
-    int64_t begin_ = 0;  ///< In bytes.
+    int64_t begin_ = 0;  ///< The watched range of the storage, in bytes.
     int64_t end_ = 0;
     DType dtype_;
     Shape shape_;
     const Op* reader_;
   };
 
+  /// One write by the first run to a tensor that it did not make.
   struct Write {
-    Tensor target;  ///< Writes through it are not counted.
-    Tensor before;  ///< Undefined if a second run need not find these elements.
+    /// An alias of the written tensor with its own version counter, so that undoing the write is not counted.
+    Tensor target;
+    Tensor before;  ///< The elements before the write. Undefined if a second run does not need them.
     Ref<Storage> storage;
-    uint32_t version = 0;  ///< While no other code has written to it.
+    uint32_t version = 0;  ///< The version that `storage` has unless other code has written to it since.
   };
 
-  /// Returns whether the run was like the first. If not, the next will be.
+  /// One attempt at `replay`. Returns false if it found writes that were initialisations, which the next attempt will
+  /// not undo.
   bool try_replay(FunctionRef<void(OperandLog::Comparison&)> function);
   void restore(TensorList present, ListRef<bool> is_foreign);
 
   bool repeats_draws_;
-  OperandLog operands_;  ///< `reads_` keeps its tensors alive.
+  OperandLog operands_;  ///< Refers to storages that `reads_` keeps alive.
   std::vector<Read> reads_;
   std::vector<Write> writes_;
   std::vector<Generator::State> draws_;

@@ -20,7 +20,8 @@ class Observer {
  protected:
   ~Observer() { pullback::detail::thread_state.observer = outer_; }
 
-  /// Must `pass_on` the call, or one like it. No observer sees any other op that it calls.
+  /// An override must call `pass_on` with the call, or with a changed copy of it. Any other op that it calls is hidden
+  /// from all observers.
   virtual Tensors observe(const Call& call) = 0;
   Tensors pass_on(const Call& call) const {
     return outer_ != nullptr ? outer_->observe(call) : differentiate(call, plain_layers());

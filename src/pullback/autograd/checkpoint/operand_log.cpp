@@ -24,7 +24,7 @@ uint64_t hash_of_numbers(Args args) {
   return hash;
 }
 
-/// Calls `visit(position, tensor)` for each tensor whose elements the call reads, and which has them at hand.
+/// Calls `visit(position, tensor)` for each plain CPU tensor whose elements the call reads.
 void for_each_plain_operand(const Call& call, FunctionRef<void(size_t, const Tensor&)> visit) {
   if (call.op.is_view() || pullback::detail::thread_state.mode != nullptr) return;
   size_t position = 0;

@@ -10,26 +10,26 @@
 
 namespace pullback::autograd::detail {
 
-/// The ops of a first run in order, with their numbers and the tensors that they took from outside the run.
+/// The ops of a first run in order, with their scalar arguments and the tensors that they took from outside the run.
 class OperandLog {
  public:
   using Storage = pullback::detail::Storage;
   class Comparison;
 
-  /// `is_outside` is asked about the root of each operand's storage.
+  /// Appends an op. `is_outside` says whether an operand's root storage comes from outside the run.
   void add(const Call& call, FunctionRef<bool(const Storage&)> is_outside);
-  /// Forgets the tensors over any other root. The caller keeps these alive and unchanged.
+  /// Forgets the operands whose root storage fails `is_kept`. The caller must keep the others alive and unchanged.
   void keep_only(FunctionRef<bool(const Storage*)> is_kept);
 
  private:
   struct Step {
     const Op* op;
-    uint64_t numbers;  ///< A hash.
+    uint64_t numbers;  ///< A hash of the op's scalar arguments.
   };
 
   struct Outside {
     size_t step;
-    size_t position;  ///< Among the op's tensors.
+    size_t position;  ///< The index of the operand among the op's tensors.
     Storage* root;
     Geometry geometry;
     DType dtype;
@@ -41,16 +41,19 @@ class OperandLog {
   std::vector<Outside> outside_;
 };
 
-/// Follows the values of a second run that differ from the first's. Some may, such as a total that a module keeps.
+/// Tracks which tensors of a second run differ from those of the first. A difference is an error only if a gradient
+/// depends on it: a running total that a module keeps may differ.
 class OperandLog::Comparison {
  public:
   explicit Comparison(const OperandLog& log) : log_(log) {}
 
-  /// Takes the second run's next op, which `run` computes.
+  /// Compares the second run's next op with the log, calls `run` to compute it, and marks the results if an operand
+  /// differs.
   Tensors follow(const Call& call, FunctionRef<Tensors()> run);
   /// Says that gradients will be computed from this tensor.
   void rely_on(const Tensor& tensor);
-  /// Throws if any such tensor differs. Runs of different ops cannot be paired up: the first may have filled a cache.
+  /// Throws if a tensor passed to `rely_on` differs from the first run's. It does not throw if the two runs called
+  /// different ops, as when the first filled a cache, because their ops cannot then be paired up.
   void finish() const;
 
  private:
@@ -68,7 +71,8 @@ class OperandLog::Comparison {
   size_t next_outside_ = 0;
   bool has_diverged_ = false;
   std::unordered_map<const Storage*, Changed> changed_;
-  const Op* running_cause_ = nullptr;  ///< An op saves its results before `follow` sees them.
+  /// Set while an op with a changed operand runs, because it saves its results before `follow` can mark them.
+  const Op* running_cause_ = nullptr;
   const Op* fault_ = nullptr;
 };
 

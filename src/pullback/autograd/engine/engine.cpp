@@ -28,6 +28,7 @@ constinit std::atomic<uint64_t> passes_started = 0;
 class Engine;
 constinit thread_local Engine* innermost_pass = nullptr;
 
+/// Whether `sum += term` is safe: nothing else can see `sum`, and autograd need not record the addition.
 bool can_add_into(const Tensor& sum, const Tensor& term) {
   return pullback::detail::is_exclusive(sum) && sum.is_contiguous() && !term.impl()->wrapper &&
          !(is_grad_enabled() && (sum.requires_grad() || term.requires_grad() || sum.impl()->base)) &&
@@ -63,7 +64,7 @@ Tensors conform_seeds(ListRef<Edge> roots, TensorList seeds) {
   return starts;
 }
 
-/// The edges of the leaves that stand in for any of the targets.
+/// The edges of the unsharded leaves that stand in for the targets. See `NodeExtras::stand_ins`.
 std::vector<Edge> stand_ins_of(ListRef<Edge> targets) {
   std::vector<Edge> edges;
   for (const Edge& target : checked_edges(targets, "inputs")) {
@@ -90,7 +91,8 @@ class Engine final : public BackwardPass {
         grad_mode_(options.create_graph),
         innermost_(innermost_pass, this) {}
 
-  /// If there is a place for the `deferred`, the edges that lead to no target are left there instead of being dropped.
+  /// If `deferred` is given, the work for edges that lead to no target is stored there for a later pass, and not
+  /// dropped.
   void run(ListRef<Edge> roots, TensorList seeds, Deferred* deferred = nullptr) {
     deferred_ = deferred;
     with_capture(nullptr, [&] {
@@ -100,7 +102,7 @@ class Engine final : public BackwardPass {
     });
   }
 
-  /// Goes on where another pass has stopped. This one's roots must be all the edges that that has left.
+  /// Does the work that an earlier pass deferred. This engine's roots must be all the edges that the earlier pass left.
   void resume(Deferred& work) {
     const auto compiled =
         std::ranges::find_if(work.branches, [](const auto& each) { return each.node->site() != nullptr; });
@@ -140,7 +142,7 @@ class Engine final : public BackwardPass {
   }
 
  private:
-  /// A pass that meets compiled code is captured as a whole.
+  /// Runs `pass`. If any of its nodes was made by compiled code, the whole pass runs under that code's capture.
   void with_capture(pullback::detail::CaptureSite* site, FunctionRef<void()> pass) const {
     if (site == nullptr) site = traversal_.site;
     if (site != nullptr) {
@@ -166,6 +168,7 @@ class Engine final : public BackwardPass {
     return joined_.contains(call) || (outer_ != nullptr && outer_->has_joined(call));
   }
 
+  /// Calls `ForwardCall::join`, newest call first, on each call that made a node which this pass will run.
   void join_calls(const std::vector<Deferred::Branch>& branches) {
     if (!traversal_.has_calls && branches.empty()) return;
     std::vector<Ref<ForwardCall>> calls;
@@ -183,7 +186,7 @@ class Engine final : public BackwardPass {
     for (const Ref<ForwardCall>& call : calls) call->join(*this);
   }
 
-  /// Runs the nodes that are ready and the milestones, from the newest down to the sequence number just above `limit`.
+  /// Runs the ready nodes and the milestones, newest first, as long as their sequence numbers are above `limit`.
   void drain(std::optional<uint64_t> limit = {}) {
     while (!ready_.empty() && ready_.top().first > limit) {
       if (is_milestone_above(ready_.top().first)) [[unlikely]] {
@@ -212,11 +215,14 @@ class Engine final : public BackwardPass {
     Traversal::Step& step = traversal_.steps[destination];
     if (!std::exchange(step.started, true)) step.grads.resize(step.node->outputs.size());
     if (grad.defined()) add_gradient(step.grads[output], std::move(grad));
-    // Later ops go first, which frees activations in the reverse of their order. Leaves free a gradient, so go at once.
+    // Newer nodes run first, which frees activations in the reverse of the order in which they were made. An
+    // accumulator runs at once, because that frees a gradient.
     if (--step.waiting == 0)
       ready_.emplace(step.node->edges().empty() ? UINT64_MAX : step.node->sequence(), destination);
   }
 
+  /// Handles a node whose gradients have all arrived: calls its hooks, runs it if it leads to a target, and delivers
+  /// the gradients that it returns.
   void visit(Traversal::Step& step) {
     Node& node = *step.node;
     const Scoped within_call(current_call_, node.call());
@@ -246,9 +252,9 @@ class Engine final : public BackwardPass {
     for (size_t i = 0; i < made.size(); ++i) deliver(destinations[i], node.edges()[i].index, std::move(made[i]));
   }
 
-  /// Leaves the edges that this pass does not follow to a later one, and returns whether that must run the node again.
-  /// It need not for the gradients that a custom function has returned unasked, as a second call could find the
-  /// function's state consumed, or repeat its effects.
+  /// Stores the edges that this pass does not follow in `deferred_`, and returns whether the later pass must run the
+  /// node again. If a custom function has already returned a gradient that was not asked for, that gradient is kept for
+  /// the later pass: a second call could find the function's state consumed, or repeat its side effects.
   bool defer(Node& node, const uint32_t* destinations, const Tensors& grads, Tensors unwanted) {
     const FunctionContext* function = node.context();
     const bool is_final = function != nullptr && !function->has_read_mask;
@@ -267,7 +273,8 @@ class Engine final : public BackwardPass {
     return true;
   }
 
-  /// A function that has been told that a gradient is not wanted may return anything cheap in its place.
+  /// Whether `grad` may be a dummy. A custom function that was told that a gradient is not wanted may return anything
+  /// cheap in its place, such as None or zeros.
   static bool may_be_placeholder(const Tensor& grad, const detail::ValueMeta& value) {
     return !grad.defined() || grad.shape() != value.shape ||
            (grad.layout() == Layout::strided && !any(grad).item<bool>());
@@ -289,7 +296,8 @@ class Engine final : public BackwardPass {
     for (size_t i = 0; i < made.size(); ++i) deliver(destinations[i], node.edges()[i].index, std::move(made[i]));
   }
 
-  /// `unwanted`, if there is one, gets what the node has returned for the other edges, unchecked.
+  /// Runs the node and checks the wanted gradients. If `unwanted` is given, it receives, unchecked, what the node
+  /// returned for the other edges.
   static Tensors checked_gradients(Node& node, Tensors& grads, EdgeMask wanted, Tensors* unwanted = nullptr) {
     Tensors made =
         anomaly_detection().enabled ? detail::run_checking_anomalies(node, grads, wanted) : node.run(grads, wanted);
@@ -309,7 +317,8 @@ class Engine final : public BackwardPass {
     SmallVector<bool, 8> wanted;
     for (size_t i = 0; i < node.edges().size(); ++i) wanted.push_back(destinations[i] != Traversal::kNone);
     if (node.extras() != nullptr) detail::run_node_hooks(node, Hook::Moment::before_node, grads);
-    // A leaf may take over a gradient that nothing else holds, but later hooks have yet to see this one.
+    // An accumulator takes over a gradient that nothing else holds. This copy prevents that while `after_node` hooks
+    // have yet to see the gradient.
     const Tensors received = node.extras() != nullptr && has_hook(node, Hook::Moment::after_node) ? grads : Tensors();
     Tensors made = checked_gradients(node, grads, wanted, unwanted);
     if (!received.empty()) detail::run_node_hooks(node, Hook::Moment::after_node, made, received);
@@ -337,7 +346,8 @@ class Engine final : public BackwardPass {
   Deferred* deferred_ = nullptr;
   GradMode grad_mode_;
   Autocast no_autocast_{std::nullopt};
-  // Finding a thread's variable takes a call in a shared library, which is too much for each node.
+  // These thread-local variables are looked up once. In a shared library each look-up is a function call, which is too
+  // slow to repeat for each node.
   ForwardCall*& current_call_ = detail::current_forward_call;
   detail::AccumulationObserver* observer_ = detail::accumulation_observer;
   Engine* outer_ = innermost_pass;

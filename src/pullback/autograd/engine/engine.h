@@ -13,11 +13,12 @@
 namespace pullback::autograd {
 
 struct BackwardOptions {
-  std::optional<bool> retain_graph;  ///< Keep the saved tensors for another pass. By default, `create_graph`.
+  std::optional<bool> retain_graph;  ///< Keep the saved tensors for another pass. Defaults to `create_graph`.
   bool create_graph = false;         ///< Record the pass, so that its results can be differentiated.
 };
 
-// `seeds` are the gradients of the outputs. They may be left out, together or one by one, for single elements.
+// `seeds` are the gradients of the outputs. An output with one element needs none: leave the list empty, or that entry
+// undefined.
 
 /// Adds to the `grad` of every leaf that the outputs depend on, or only of `inputs` if there are any.
 void backward(TensorList outputs, TensorList seeds = {}, TensorList inputs = {}, BackwardOptions options = {});
@@ -25,7 +26,7 @@ void backward(TensorList outputs, TensorList seeds = {}, TensorList inputs = {},
 /// Returns the gradient of each input, undefined where the outputs do not depend on it, and changes no leaf's `grad`.
 Tensors grad(TensorList outputs, TensorList inputs, TensorList seeds = {}, BackwardOptions options = {});
 
-// The same between edges, which keep no tensor alive.
+// `backward` and `grad` for callers that hold edges, which keep no tensor alive, in place of tensors.
 void backward_from(ListRef<Edge> outputs, TensorList seeds, ListRef<Edge> inputs, BackwardOptions options = {});
 Tensors grad_between(ListRef<Edge> outputs, ListRef<Edge> inputs, TensorList seeds, BackwardOptions options = {});
 
@@ -39,17 +40,17 @@ Tensor seed_for(const Tensor& output, const Tensor& seed);
 /// A running backward pass, as hooks and custom functions see it.
 class BackwardPass {
  public:
-  /// The innermost on this thread, or null.
+  /// The innermost pass on this thread, or null.
   static BackwardPass* current();
 
-  /// The pass within which this one runs, as that of a re-entrant checkpoint does; or null.
+  /// The pass within which this one runs, or null. A re-entrant checkpoint, for example, runs a nested pass.
   virtual BackwardPass* outer() const = 0;
   BackwardPass& outermost() { return outer() != nullptr ? outer()->outermost() : *this; }
 
   virtual uint64_t id() const = 0;
   /// Whether only the gradients of chosen inputs are wanted.
   virtual bool has_targets() const = 0;
-  /// Whether it adds to the `grad` of this leaf, should it reach that.
+  /// Whether the pass will add to this leaf's `grad` if it reaches the leaf.
   virtual bool accumulates_into(const Tensor& leaf) const = 0;
   virtual bool creates_graph() const = 0;
   /// Whether this pass gets as far as the node with that sequence number, which need not be alive.
@@ -57,8 +58,9 @@ class BackwardPass {
 
   /// Runs `callback` once every node has run.
   virtual void queue_callback(std::function<void()> callback) = 0;
-  /// Runs `callback` once the nodes from that sequence number on have run, with the leaves that waited for them alone,
-  /// and before any older node. Callbacks that are due together run by falling numbers, and then in the order queued.
+  /// Runs `callback` after all nodes whose sequence number is at least `sequence`, and before any older node. The
+  /// leaves that waited only for those nodes have their gradients by then. Callbacks that are due together run in
+  /// descending order of `sequence`, and then in the order in which they were queued.
   virtual void queue_milestone(uint64_t sequence, std::function<void()> callback) = 0;
 
  protected:

@@ -13,7 +13,7 @@ void conform_gradient(const Node& node, size_t input, Tensor& grad);
 /// Checks the caller's `index`th starting gradient, whose shape must match exactly. Undefined stands for 1.
 Tensor conform_seed(const ValueMeta& value, size_t index, const Tensor& seed);
 
-/// Checks that a hook has changed no property. Either tensor may be undefined.
+/// Checks that a hook's replacement has the shape, dtype, layout and device of the original. Either may be undefined.
 void check_replacement(const Node& node, const Tensor& original, const Tensor& replacement, const ValueMeta& value);
 
 }  // namespace pullback::autograd::detail

@@ -1,4 +1,5 @@
-// A backward pass in two halves: first what some inputs' gradients need, and later the rest.
+// A backward pass in two halves. The input half computes the gradients of chosen inputs. The weight half, which runs
+// later, computes all the others.
 #pragma once
 
 #include "pullback/autograd/node.h"
@@ -9,7 +10,8 @@ namespace detail {
 
 /// What the input half leaves undone.
 struct Deferred {
-  /// A node with edges that lead to no input. `grads` are those that it received, after its hooks.
+  /// A node that the weight half must run again, for the `edges` that lead to no input. `grads` are the gradients that
+  /// the node received, after its hooks.
   struct Branch {
     Ref<Node> node;
     Tensors grads;
@@ -17,15 +19,15 @@ struct Deferred {
   };
 
   std::vector<Branch> branches;
-  /// Gradients that are known already: of the outputs that depend on no input, and those that custom functions have
-  /// returned unasked.
+  /// Gradients that are already known, from which the weight half starts: the seeds of the outputs that depend on no
+  /// input, and the gradients that custom functions returned without being asked.
   std::vector<Edge> roots;
   Tensors seeds;
 };
 
 }  // namespace detail
 
-/// Keeps alive just the nodes that it has to run, and their saved tensors.
+/// The second half of a split pass. It keeps alive only the nodes that it has to run, and their saved tensors.
 class WeightHalf {
  public:
   explicit WeightHalf(detail::Deferred work) : work_(std::move(work)) {}
@@ -39,7 +41,7 @@ class WeightHalf {
 };
 
 struct InputHalf {
-  Tensors grads;  ///< For each input. Undefined if it requires none, or no output depends on it.
+  Tensors grads;  ///< One for each input. Undefined if the input requires no gradient, or no output depends on it.
   WeightHalf rest;
 };
 

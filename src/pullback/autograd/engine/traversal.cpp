@@ -14,7 +14,7 @@ Traversal::Traversal(ListRef<Edge> roots, ListRef<Edge> targets, bool accumulate
   }
   std::ranges::sort(targets_);
 
-  // Depth first, so that a node is decided after all that it leads to.
+  // Search depth first, so that whether a node runs is decided after all the nodes that it leads to.
   struct Visit {
     uint32_t step;
     uint32_t edge;

@@ -14,16 +14,16 @@ class Traversal {
 
   struct Step {
     Node* node;
-    uint32_t first_edge = 0;  ///< Of its entries in `destinations`.
-    uint32_t waiting = 0;     ///< The gradients that have yet to arrive.
+    uint32_t first_edge = 0;  ///< The index of the node's first edge in `destinations`.
+    uint32_t waiting = 0;     ///< How many gradients have yet to arrive.
     bool runs = false;
     bool is_target = false;
     bool started = false;  ///< Whether any gradient has arrived.
     SmallVector<Tensor, 1> grads = {};
   };
 
-  /// Without targets, every node runs. With them, only those that lead to one, and accumulators among them if
-  /// `accumulate`.
+  /// Without targets, every node below the roots runs. With targets, only the nodes that lead to one run. A target that
+  /// is an accumulator also runs if `accumulate` is set.
   Traversal(ListRef<Edge> roots, ListRef<Edge> targets, bool accumulate);
 
   /// The step that takes the gradient of an edge's value, or `kNone` if nothing needs it.
@@ -33,7 +33,7 @@ class Traversal {
 
   bool has_targets() const { return !targets_.empty(); }
 
-  pullback::detail::CaptureSite* site = nullptr;  ///< That of the first node which compiled code has made.
+  pullback::detail::CaptureSite* site = nullptr;  ///< The site of the first node found that compiled code made.
   bool has_calls = false;                         ///< Whether any node belongs to a `ForwardCall`.
   std::vector<Step> steps;
   std::vector<uint32_t> destinations;  ///< `destination_of` each edge of each step.

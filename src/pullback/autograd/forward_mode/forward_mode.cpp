@@ -11,7 +11,8 @@ using pullback::detail::as_lifted, pullback::detail::thread_state;
 
 constinit std::atomic<uint32_t> dual_levels_entered = 0;
 
-/// A view as far as history goes, but a write to it takes no tangent to the original.
+/// Returns an alias that reverse mode treats as a view of `tensor`, but forward mode does not: a write to it leaves the
+/// tangent of `tensor` unchanged.
 Tensor alias_without_tangent(const Tensor& tensor) {
   Tensor made;
   detail::plain_layers().below([&] { made = alias(tensor); });

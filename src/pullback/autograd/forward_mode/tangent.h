@@ -6,7 +6,7 @@
 
 namespace pullback::autograd {
 
-/// Never written to in place, so tensors may share one.
+/// A tensor's tangent. Its elements are never written in place, so several tensors may share it.
 struct Tangent final : RefCounted {
   Tangent(Tensor value, uint32_t dual_level) : value(std::move(value)), dual_level(dual_level) {}
 
@@ -30,13 +30,15 @@ inline bool has_tangent(const Tensor& tensor) {
 /// Undefined if the tensor has none.
 Tensor tangent_of(const Tensor& tensor, const LayersBeneath& beneath);
 
-/// Broadcasts and casts `tangent` to fit. If the tensor has been `overwritten`, its base and the other views follow.
+/// Sets the tensor's tangent, after broadcasting and casting it to fit. If the tensor has been `overwritten` in place,
+/// the tangents of its base and of the other views are updated too.
 void set_tangent(const Tensor& tensor, const Tensor& tangent, const LayersBeneath& beneath, bool overwritten);
 
 /// Gives each result its tangent by the op's rule.
 void derive_tangents(const Call& call, TensorList results, const LayersBeneath& beneath);
 
-/// The tensor's tangent, for a node that saves it. Its dual level drops it on exit, as its graph may own that node.
+/// Returns the tensor's tangent, for a node to save. The tangent's own graph may own that node, so to break the cycle
+/// `drop_saved_tangents` clears the tangent when its dual level ends.
 Ref<Tangent> tangent_to_save(const Tensor& tensor);
 void drop_saved_tangents();
 

@@ -50,7 +50,8 @@ class CustomFunction::Application final : public Function {
     return outputs_ = rules_->forward(filled_, inputs);
   }
 
-  /// `forward` named plain tensors. Each level's context names that level's counterparts of them.
+  /// The user's `forward` saved and marked plain tensors. Each transform level has its own wrappers of the inputs and
+  /// outputs, so its context refers to those in their place.
   Ref<FunctionContext> context(TensorList inputs, TensorList outputs) override {
     const auto counterparts = [&](Tensors tensors) {
       for (Tensor& tensor : tensors) {

@@ -60,7 +60,7 @@ class FunctionNode final : public Node {
   size_t saved_count_ = 0;
 };
 
-/// One level's view of a finished `forward`.
+/// Gives the outputs of a finished `forward` their history and tangents at one level of differentiation.
 class Application {
  public:
   Application(Function& function, TensorList inputs, Tensors returned, const detail::LayersBeneath& beneath)
@@ -76,7 +76,8 @@ class Application {
     }
   }
 
-  /// Gives each output an identity of its own, so that a history given to it changes no other tensor.
+  /// Replaces each output that is also an input, is returned twice or already has a history by a fresh alias, so that
+  /// setting its history changes no other tensor.
   void separate_outputs(bool tracked) {
     for (size_t i = 0; i < outputs_.size(); ++i) {
       Tensor& output = outputs_[i];
@@ -117,7 +118,8 @@ class Application {
     floor_.below([&] {
       for (size_t i = 0; i < tangents.size(); ++i) {
         Tensor& tangent = tangents[i];
-        // The rule writes to the tangent of a dirty input, and tensors share their tangents.
+        // The jvp rule writes to the tangent of a dirty input, so it gets a clone: other tensors may share that
+        // tangent.
         if (tangent.defined() && position_in(declared_.dirty, inputs_[i])) tangent = tangent.clone();
         if (!tangent.defined() && inputs_[i].defined() && context_->materialize)
           tangent = zeros(inputs_[i].shape(), inputs_[i].options());

@@ -10,18 +10,18 @@
 
 namespace pullback::autograd {
 
-/// The derivative rules of one application, and what it declared about its tensors. In every list of inputs, outputs or
-/// their derivatives, an undefined tensor holds the place of a value that is no tensor.
+/// The derivative rules of one call of a custom function, and what the call declared about its tensors. In every list
+/// of inputs, outputs or their derivatives, an undefined tensor stands for a value that is not a tensor.
 class FunctionContext : public RefCounted {
  public:
   /// Returns a gradient for each input. `saved` unpacks the saved tensors, and throws if they are freed or changed.
   virtual Tensors backward(TensorList grads, FunctionRef<Tensors()> saved, EdgeMask wanted) = 0;
   /// Returns a tangent for each output.
   virtual Tensors jvp(TensorList tangents, TensorList saved) = 0;
-  /// For the bindings: what it holds in the host language, for the cycle collector and for `grad_fn`.
+  /// For the bindings: the Python context object, which `grad_fn` returns and the cycle collector must see.
   virtual void* host_object() const { return nullptr; }
 
-  // Autograd takes these away, so that the context owns none of its own outputs.
+  // Autograd moves these out after `forward`, so that the context does not own its outputs, which would be a cycle.
   struct Declarations {
     Tensors for_backward;
     Tensors for_forward;
@@ -29,7 +29,7 @@ class FunctionContext : public RefCounted {
     Tensors non_differentiable;
   } declared;
 
-  /// Whether what the latest `backward` did may have depended on `wanted`. If not, it has returned every gradient.
+  /// Whether the latest `backward` may have looked at `wanted`. If it did not, it has returned every gradient.
   std::atomic<bool> has_read_mask = true;
   bool materialize = true;  ///< Whether missing gradients and tangents arrive as zeros.
 };
@@ -42,8 +42,9 @@ struct BatchedTensors {
   SmallVector<bool, 8> batched;
 };
 
-/// One application of a function. Each transform passes it inwards with unwrapped inputs, so `forward` runs once, on
-/// plain tensors, and each level of differentiation then asks for a context over its own.
+/// One call of a custom function. Each transform level unwraps the inputs and passes the call on, so `forward` runs
+/// once, on plain tensors. Each level that differentiates then asks for a `context` over its own wrappers of the inputs
+/// and outputs.
 class Function {
  public:
   virtual ~Function() = default;

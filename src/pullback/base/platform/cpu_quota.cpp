@@ -27,7 +27,7 @@ std::optional<int> quota_of_group(const std::filesystem::path& group) {
 }  // namespace
 
 std::optional<int> cpu_quota(const std::filesystem::path& mount, const std::filesystem::path& membership) {
-  // A container sees its own group at the top, whatever the path of that is on the host.
+  // A container sees its own control group at the root of the mount, whatever that group's path is on the host.
   std::optional<int> least = lower_limit(quota_of_group(mount), quota_of_group(mount / "cpu"));
   std::ifstream lines(membership);
   // Each line is "number:controllers:path". Version 2 names no controllers.

@@ -29,7 +29,7 @@ void Capture::run(FunctionRef<void()> body) {
   try {
     body();
   } catch (...) {
-    // An error from this is of an earlier call, and so takes the place of the body's, as it would in eager mode.
+    // If the deferred calls throw, their error replaces the body's: in eager mode it would have come first.
     run_segment("an exception", true);
     throw;
   }
@@ -59,7 +59,8 @@ bool Capture::must_wait(const Storage& storage, Use use) const {
   return use == Use::write ? segment_->touches(storage) : segment_->changes(storage);
 }
 
-// No thread waits for another's lock while it holds its own.
+// Runs the segments of other threads that must precede this call. This capture's lock is released first, because two
+// threads that each held their own lock while waiting for the other's would deadlock.
 void Capture::wait_for_other_threads(const Call& call) const {
   for (size_t i = 0; i < call.args.size(); ++i) {
     const Use use = use_of(call, i);
@@ -82,6 +83,7 @@ bool Capture::is_independent(const Call& call) const {
   });
 }
 
+/// Runs an op's value check now, after flushing if the values to be checked have yet to be computed.
 bool Capture::passes(const detail::ValueCheck& check, Args args) {
   const auto is_pending = [&](const Tensor& tensor) { return segment_->changes(*tensor.impl()->storage); };
   if (std::ranges::any_of(args[check.position].tensors(), is_pending)) flush("an op checks values that are computed");
@@ -90,6 +92,7 @@ bool Capture::passes(const detail::ValueCheck& check, Args args) {
   return check.passes(args);
 }
 
+/// Copies the pending snapshots of the memory that the call will write, before the write is recorded.
 void Capture::take_snapshots(const Call& call) {
   const auto for_each_target = [&](FunctionRef<void(const Storage&)> visit) {
     for (size_t i = 0; i < call.args.size(); ++i) {
@@ -99,13 +102,15 @@ void Capture::take_snapshots(const Call& call) {
       }
     }
   };
-  // Running the segment can make any target await one, so that comes first.
+  // Flush first, because running the segment can request a new snapshot of any target.
   for_each_target([&](const Storage& target) {
     if (segment_->changes(target) && detail::Snapshot::is_awaited(target)) flush("a recomputed value is written to");
   });
   for_each_target([](const Storage& target) { detail::take_snapshot(target); });
 }
 
+/// Records the call, unless it must run at once. It must if its result is a plain number, if it is arithmetic on a
+/// few integers, if it uses memory with external references that cannot be copied, or if it is going to throw.
 std::optional<Tensors> Capture::defer(const Call& call, TensorMetas& results) {
   if (!OpenCapture::is_alone()) wait_for_other_threads(call);
   const auto lock = open_.lock();
@@ -145,7 +150,8 @@ Ref<autograd::Packed> Capture::save(const Tensor& tensor, LazySavedTensor::Holds
   return through_checkpoint(tensor, saved);
 }
 
-// Users' code expects back the very object that it saved, which a tensor that exists already can be.
+// A custom function expects to get back the very object that it saved. So a tensor that it saves is left to autograd,
+// unless the tensor is lazy or the user's hooks would pack it anyway.
 bool Capture::takes(const Tensor& tensor, bool for_user) const {
   if (current() != this || tensor.impl()->wrapper || tensor.device() != Device::cpu) return false;
   return !for_user || tensor.impl()->storage->capture().is_lazy || has_outer();

@@ -16,7 +16,8 @@
 
 namespace pullback::capture {
 
-/// It is also the innermost saved-tensor hooks, so the user's hooks outside it see only what crosses the cut.
+/// The `Recorder` of one compiled call or backward pass. It also installs itself as the innermost saved-tensor hooks,
+/// so the user's hooks outside it see only the values that the partitioner keeps.
 class Capture final : public detail::Recorder, autograd::SavedTensorHooks {
  public:
   Capture(Site& site, Direction direction) : site_(&site), direction_(direction) {}
@@ -24,18 +25,19 @@ class Capture final : public detail::Recorder, autograd::SavedTensorHooks {
   /// The thread's recorder, or null.
   static Capture* current();
 
-  /// Runs `body`, and then whatever that has deferred, also if it throws.
+  /// Runs `body` under this capture, and then runs what it has deferred, even if `body` throws.
   void run(FunctionRef<void()> body);
 
-  /// Whether another compiled function that is called now can join this trace. Under other hooks it could not choose
-  /// what to save.
+  /// Whether another compiled function that is called now can join this trace. It cannot if other saved-tensor hooks
+  /// have been installed since, because those would decide what is saved.
   bool absorbs_calls() const { return is_innermost(); }
 
   /// Runs what has been deferred.
   void flush(std::string_view reason);
-  /// The same for a reason that lies in the user's code, which `fullgraph` refuses.
+  /// A `flush` that the user's code has caused. It throws under `fullgraph`.
   void break_graph(std::string_view reason);
-  /// The same if another thread's use of this memory must come after it. That thread calls this, with the lock held.
+  /// Flushes if another thread's use of this memory must come after the deferred ops. That other thread calls this,
+  /// with this capture's lock held.
   void yield(const Storage& storage, detail::Use use);
 
   std::optional<Tensors> defer(const Call& call, detail::TensorMetas& results) override;
@@ -62,7 +64,8 @@ class Capture final : public detail::Recorder, autograd::SavedTensorHooks {
 
   Ref<Site> site_;
   Direction direction_;
-  /// Whether another thread has split the graph. It may have done so anywhere, so the pieces are not worth compiling.
+  /// Whether another thread has forced a flush. Where that splits the graph depends on timing, so the pieces would not
+  /// recur and are not compiled.
   bool has_yielded_ = false;
   std::unique_ptr<Segment> segment_ = std::make_unique<Segment>(*this);
   OpenCapture open_{*this};

@@ -11,7 +11,8 @@ LazySavedTensor::LazySavedTensor(const Tensor& tensor, Holds holds, std::shared_
       version_(storage_->version()),
       mutex_(std::move(mutex)) {
   if (holds == Holds::packed) return;
-  // `SavedValues` knows one count of writes for each memory, and the tensors that `data` gives have their own.
+  // The storage is kept if the tensor is not lazy, or if it has its own version counter, as the result of `data` does:
+  // `SavedValues` tracks only one version counter for each piece of memory.
   keeps_memory_ = storage_->capture().producer == nullptr || storage_.get() != &storage_->root();
   if (tensor.requires_grad() && tensor.is_leaf()) {
     leaf_ = tensor.impl()->grad_slot;

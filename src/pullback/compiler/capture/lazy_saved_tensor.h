@@ -13,10 +13,10 @@ using SegmentMutex = std::recursive_mutex;
 /// segment in any case, such as a weight, is held as eager mode holds it.
 class LazySavedTensor final : public autograd::Packed {
  public:
-  /// What eager mode would hold in its place.
+  /// How eager mode would have saved the tensor.
   enum class Holds : uint8_t {
     tensor,
-    elements,  ///< Or a leaf, which is found through its gradient.
+    elements,  ///< Only the elements, or for a leaf its `GradSlot`.
     packed,    ///< What the user's saved-tensor hooks make of it.
   };
 
@@ -25,16 +25,17 @@ class LazySavedTensor final : public autograd::Packed {
 
   Tensor unpack() override;
 
-  // Before `forget`.
+  // These may be called only before `forget`.
   Storage& storage() const { return *storage_; }
   DType dtype() const { return dtype_; }
   const Geometry& geometry() const { return geometry_; }
   /// Whether it has been written to since it was saved, which makes unpacking an error.
   bool is_stale() const { return storage_->version() != version_; }
 
-  /// Gives up the memory before its segment runs, unless it holds the tensor itself.
+  /// Drops the reference to the storage before the segment runs, so that it does not count as a use of the value. A
+  /// tensor that outlives the segment anyway keeps its storage.
   void forget();
-  /// Stands for the `index`th saved view from now on.
+  /// Called after the segment has run. From then on, `unpack` reads the `index`th saved view of `values`.
   void resolve(Ref<SavedValues> values, size_t index);
 
  private:
@@ -46,7 +47,7 @@ class LazySavedTensor final : public autograd::Packed {
   DType dtype_;
   uint32_t version_;
   bool keeps_memory_ = false;
-  // Through one of these, it sees other elements that are assigned to the tensor's `data`.
+  // At most one of these is set. Through it, `unpack` sees elements that were later assigned to the tensor's `data`.
   Ref<detail::GradSlot> leaf_;
   Tensor tensor_;
   Ref<detail::Reassignment> reassignment_;

@@ -7,7 +7,8 @@
 
 namespace pullback::compiler {
 
-/// Runs what has been captured, and then `function` eagerly. Unlike `run_eagerly`, it is allowed under `fullgraph`.
+/// Runs what has been captured, and then runs `function` eagerly. Unlike `run_eagerly`, it is allowed under
+/// `fullgraph`.
 void outside_capture(std::string_view reason, FunctionRef<void()> function);
 
 }  // namespace pullback::compiler

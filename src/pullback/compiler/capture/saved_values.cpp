@@ -69,6 +69,7 @@ const graph::Memory& SavedValues::checked_memory(ValueId value) {
   return entry.memory;
 }
 
+/// The elements that `value` had in the forward pass: the snapshot's copy if the program has since written to it.
 graph::Memory SavedValues::original_memory(ValueId value) {
   const Entry& entry = entries_[value];
   auto [copy, first_byte] = entry.snapshot ? entry.snapshot->copy() : detail::Snapshot::Copy();
@@ -117,6 +118,8 @@ Tensor SavedValues::read(size_t index) {
   return checked_memory(view.value).tensor(view.geometry, graph.values[view.value].dtype);
 }
 
+/// Takes one reader from each value, and frees those that have none left. A value that was never recomputed also stops
+/// being a reader of its operands.
 void SavedValues::drop_readers(Pending values) {
   const graph::Graph& graph = plan_->traced();
   const auto is_unread = [&](const graph::View& result) {

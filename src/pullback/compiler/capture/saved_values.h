@@ -9,18 +9,21 @@
 
 namespace pullback::capture {
 
-/// The values that one run of a plan has kept, and those that have been recomputed from them. Each is freed as soon as
-/// no `LazySavedTensor` can need it. A write to a kept value is seen by the saved tensors that stand for that value,
-/// as in eager mode, and does not change the values that are recomputed from it.
+/// The values that one run of a plan has kept for backward, and those that have been recomputed from them. Each is
+/// freed as soon as no `LazySavedTensor` can need it.
+///
+/// If the program writes to a kept value, unpacking a saved tensor that is that value throws, as in eager mode. Values
+/// that are recomputed from it are unaffected, because they are computed from a snapshot.
 class SavedValues final : public RefCounted {
  public:
-  /// `pack` is null, or stands for the user's saved-tensor hooks.
+  /// `pack` calls the user's saved-tensor hooks, or is null if there are none.
   SavedValues(std::shared_ptr<const Plan> plan, graph::Frame& frame, std::vector<Scalar> scalars,
               const FunctionRef<Ref<autograd::Packed>(const Tensor&)>* pack);
 
-  /// The `index`th view that the traced graph saved. Under a recorder, its recomputation is only recorded.
+  /// Returns the `index`th of `Graph::saved`, recomputing it if it was not kept. Under a recorder, the recomputation is
+  /// deferred like any other op, and so fuses with the pullbacks.
   Tensor read(size_t index);
-  /// That view will not be read again.
+  /// Declares that the `index`th saved view will not be read again.
   void release(size_t index);
 
  private:
@@ -31,9 +34,9 @@ class SavedValues final : public RefCounted {
     Ref<autograd::Packed> packed;
     uint32_t version = 0;
     int32_t readers = 0;
-    // If other values are recomputed from it.
+    // Set if other values are recomputed from this one.
     std::shared_ptr<detail::Snapshot> snapshot;
-    int64_t snapshot_offset = 0;  ///< The offset of the memory that the snapshot is of.
+    int64_t snapshot_offset = 0;  ///< What `memory.offset` was when the snapshot was requested.
 
     bool is_present() const { return memory.storage || packed; }
   };

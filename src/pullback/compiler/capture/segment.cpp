@@ -10,7 +10,8 @@ namespace {
 
 using detail::TensorMeta, detail::TensorMetas, detail::KernelForm, detail::ParamType, detail::is_written;
 
-/// The most bytes of shared memory that are copied, so that an op which reads them can wait.
+/// Memory with external references may change at any time, so a deferred op reads a copy of it. Above this size the op
+/// runs at once instead.
 constexpr int64_t kLargestSharedCopy = 4 << 20;
 constexpr size_t kMostRetainedBytes = 64 << 20;
 /// `allocated_bytes` counts only the blocks that are larger than this.
@@ -20,7 +21,8 @@ int64_t spanned_bytes(const Tensor& tensor) {
   return memory_span(tensor.shape(), tensor.geometry().strides).value() * item_size(tensor.dtype());
 }
 
-/// Whether an argument is passed to each run instead of being part of the trace: a rate, a filler, a seed.
+/// Whether an argument is passed to each run instead of being part of the trace, as a learning rate, a fill value or a
+/// random seed is.
 bool varies(const Op& op, size_t position, const Arg& arg) {
   const ParamType type = op.params()[position].type;
   return type == ParamType::real || type == ParamType::scalar || arg.kind() == Arg::Kind::real ||
@@ -51,7 +53,7 @@ Tensors written_tensors(const Call& call) {
   return written;
 }
 
-/// The dtype in which the operands of a pointwise formula meet. Other ops have none.
+/// The common dtype of a pointwise formula's operands. Other ops have none.
 DType formula_dtype(const Call& call, const TensorMetas& metas) {
   const KernelForm& form = call.op.form;
   if (form.kind != KernelForm::formula) return {};
@@ -205,8 +207,9 @@ void Segment::save(Ref<LazySavedTensor> saved) {
   saved_.push_back(std::move(saved));
 }
 
-// A backward pass also leaves the segment as the last holder of much memory, but allocates none, and running it in
-// pieces would gain nothing. So large inputs count only as far as the process has grown, which small ones do not show.
+// In a backward pass too the segment becomes the last owner of much memory, but nothing new is allocated, so running
+// the pass in pieces would gain nothing. Large inputs therefore count only up to the growth of `allocated_bytes()`.
+// Small inputs count in full, because that figure leaves them out.
 bool Segment::retains_too_much() {
   if (unaudited_bytes_ < kMostRetainedBytes / 4) return false;
   unaudited_bytes_ = 0;
@@ -233,7 +236,7 @@ void Segment::seal() {
 
   for (Tracked& each : tracked_) {
     if (each.is_input ? each.written : each.storage->use_count() > 1) trace_.add_escape(each.value);
-    // What others can reach stays tracked until the run has ended, so that their threads wait for it.
+    // A storage that other code can reach stays tracked until the run has ended, so that other threads wait for it.
     const bool is_private = each.storage->use_count() == 1 && each.storage->root().use_count() == 1;
     if (each.is_input) inputs_.push_back({each.storage, each.origin});
     if (!is_private) continue;

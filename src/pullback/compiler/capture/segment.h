@@ -8,8 +8,8 @@
 
 namespace pullback::capture {
 
-/// It is recorded, then sealed, then run. If it is destroyed before it has run, its lazy tensors raise when
-/// they are used.
+/// A segment is recorded, then sealed, then run. If it is destroyed before it has run, its lazy tensors throw when they
+/// are used.
 class Segment {
  public:
   explicit Segment(const detail::Recorder& recorder) : recorder_(recorder) {}
@@ -19,39 +19,42 @@ class Segment {
 
   const Trace& trace() const { return trace_; }
   bool is_empty() const { return trace_.call_count() == 0 && saved_.empty(); }
-  /// Whether a tensor that it reads was marked as having sizes that vary.
+  /// Whether the segment reads a tensor that was passed to `mark_dynamic`.
   bool sizes_vary() const { return sizes_vary_; }
 
   bool touches(const Storage& storage) const { return find(storage) != graph::kNone; }
-  /// Whether the memory will hold something else once this has run.
+  /// Whether the segment writes to the memory, or computes it.
   bool changes(const Storage& storage) const;
 
   /// Whether a call may be deferred. Memory that has external references must be written at once, and must be read at
   /// once unless it is small enough to copy.
   static bool can_defer(const Call& call);
-  /// If the call `can_fail`, it is never removed, and keeps its order with writes to real tensors.
+  /// Appends a call to the trace and returns its results. A call that `can_fail` is never removed, and keeps its order
+  /// with writes to tensors that are not lazy.
   Tensors record(const Call& call, detail::TensorMetas& metas, bool can_fail);
   void save(Ref<LazySavedTensor> saved);
 
-  /// Whether it should run now, because it alone keeps alive much memory that the program has dropped.
+  /// Whether the segment should run now, because it is the last owner of much memory that the program has dropped.
   bool retains_too_much();
 
-  /// Ends the trace with what the tape has saved and what is still alive.
+  /// Completes the trace by appending which values autograd has saved, and which the program still refers to.
   void seal();
   /// Runs the plan, gives the lazy tensors their memory, and ties the saved tensors to what the cut has kept. The frame
   /// that it returns holds the values that escape.
   graph::Frame run(const std::shared_ptr<const Plan>& plan,
                    const FunctionRef<Ref<autograd::Packed>(const Tensor&)>* pack);
 
-  /// Once it is sealed, and until it runs.
+  /// The memory of the graph's inputs. Valid after `seal` and until `run`.
   const std::vector<graph::Memory>& inputs() const { return inputs_; }
 
  private:
-  /// A memory that the segment reads, writes or makes.
+  /// A storage that the segment reads, writes or makes.
   struct Tracked {
     Ref<Storage> storage;
-    ValueId value;       ///< What it holds after the calls so far.
-    int64_t origin = 0;  ///< Offsets into an input count from its first use, so other slices make the same trace.
+    ValueId value;  ///< The value that it holds after the calls recorded so far.
+    /// The offset of an input's first use. The trace counts offsets from here, so that another slice of the same tensor
+    /// gives the same trace.
+    int64_t origin = 0;
     bool is_input = false;
     bool written = false;
   };
@@ -80,8 +83,9 @@ class Segment {
   std::vector<Ref<LazySavedTensor>> saved_;
   std::vector<graph::Memory> inputs_;
   bool sizes_vary_ = false;
-  size_t unaudited_bytes_ = 0;  ///< Of the inputs that have come since `retains_too_much` last looked at them all.
-  size_t least_allocated_ = SIZE_MAX;  ///< The least that the process has had allocated at those times.
+  /// The size of the inputs that were added since `retains_too_much` last scanned them all.
+  size_t unaudited_bytes_ = 0;
+  size_t least_allocated_ = SIZE_MAX;  ///< The smallest `allocated_bytes()` that those scans have seen.
 };
 
 }  // namespace pullback::capture

@@ -19,7 +19,7 @@ extern constinit GlobalSettings global_settings;
 
 class Site final : public detail::CaptureSite {
  public:
-  /// If `explained`, it reports on each segment that it runs.
+  /// If `explained` is set, the site reports each segment that it runs to its `explainer`.
   Site(const CompileOptions& options, bool explained);
 
   void call(FunctionRef<void()> function);
@@ -27,7 +27,7 @@ class Site final : public detail::CaptureSite {
 
   const CompileOptions& options() const { return options_; }
   PlanCache& plans() { return plans_; }
-  /// Null unless it is explained.
+  /// Null unless the site was made with `explained`.
   Explainer* explainer() const { return explainer_.get(); }
 
  private:

@@ -1,5 +1,5 @@
-// Keeps deferred ops in order with what other threads do: a thread that needs memory which another has yet to read or
-// write runs that one's segment itself.
+// Keeps deferred ops in order with what other threads do. If a thread needs memory that another thread's deferred ops
+// read or write, it runs that other thread's segment itself.
 #pragma once
 
 #include <thread>
@@ -35,7 +35,8 @@ class OpenCapture {
   std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
 };
 
-/// Within its scope this thread holds a segment's mutex, and so waits for no other. What it reads has been settled.
+/// Marks a scope in which this thread holds a segment's mutex, and so must not wait for another. `settle_other_threads`
+/// does nothing within it, because the segment's inputs were settled when they were recorded.
 struct SettledScope : Scoped<bool> {
   SettledScope();
 };

@@ -16,10 +16,11 @@ using graph::Role;
 using kernels::count_steps;
 
 constexpr int64_t kLongestSection = 4096;
-/// A column's partial sum is in its own dtype, so it takes few terms. The partial sums are added pairwise.
+/// The partial sum of a column is not kept in a wider dtype, so it takes only a few rows to limit rounding error. The
+/// partial sums are then added pairwise.
 constexpr int64_t kRowsPerColumnSum = 32;
 
-/// The time for a point, in copies of an element.
+/// The estimated time for one point of the loop, where copying one element takes 1.
 int64_t cost_of_point(const LoopBody& loop_body) {
   const auto calls = std::ranges::count(loop_body.instructions, Opcode::call, &Instruction::opcode);
   return 1 + std::ssize(loop_body.arrays) / 3 + 4 * calls;
@@ -80,11 +81,13 @@ void CompiledLoop::run_items(const Addresses& first, int64_t begin, int64_t end)
   }
 }
 
+/// Each task adds into its own partial sums, which are reduced at the end. The tasks do not depend on the number of
+/// threads, so neither does the result.
 void CompiledLoop::run_with_sums(const Addresses& first) const {
   struct Partials {
     size_t array;
     int64_t length;
-    int64_t bytes;  ///< Of one.
+    int64_t bytes;  ///< The size of one task's partial sums.
   };
   const int64_t tasks = count_steps(items_, items_per_sum_);
   std::vector<Partials> sums;

@@ -12,7 +12,8 @@ namespace pullback::codegen {
 /// A loop body bound to the sizes and strides of one loop. No result depends on the number of threads.
 class CompiledLoop {
  public:
-  /// If `any_length`, the code serves rows of every length; otherwise it leaves out the tails that this loop lacks.
+  /// If `any_length` is set, the code serves rows of every length. Otherwise it omits the remainder loops that this
+  /// loop's row length does not need.
   CompiledLoop(const graph::Graph& graph, const graph::Loop& loop, bool any_length);
 
   const LoopBody& loop_body() const { return lowered_.loop_body; }
@@ -21,29 +22,30 @@ class CompiledLoop {
 
   /// `origins` has, for each binding, the address from which the offsets of its value count.
   void run(std::span<std::byte* const> origins) const;
-  /// Runs some of a loop of two axes without folds, on this thread. It must serve any length.
+  /// Runs the loop over one block of a matrix product's result, on this thread. The loop must have two axes and no
+  /// reductions, and must have been compiled with `any_length`.
   void run_block(std::span<std::byte* const> origins, const kernels::ResultBlock& block) const;
 
  private:
   using Addresses = SmallVector<std::byte*, 24>;
 
   Addresses first_elements(std::span<std::byte* const> origins) const;
-  /// An item is a row, or a section of one.
+  /// Runs a range of items. An item is the unit of parallel work: a row, or a section of a long row.
   void run_items(const Addresses& first, int64_t begin, int64_t end) const;
   void run_with_sums(const Addresses& first) const;
 
   Lowered lowered_;
-  std::vector<DType> value_dtypes_;  ///< For each binding. Only that of a sum differs from its array's.
+  std::vector<DType> value_dtypes_;  ///< The dtype of each binding's value. It differs from the array's only for a sum.
   Entry entry_;
-  Ints row_axes_;                   ///< The extents but the last; at least one.
+  Ints row_axes_;                   ///< All extents except the last; never empty.
   std::vector<int64_t> row_steps_;  ///< In bytes, for each of those axes and each array.
   std::vector<int64_t> steps_;      ///< As an `Entry` takes them.
   int64_t columns_;
-  int64_t section_;   ///< The most columns of an item.
-  int64_t sections_;  ///< In a row.
+  int64_t section_;   ///< The most columns in one item.
+  int64_t sections_;  ///< The number of items in a row.
   int64_t items_;
   int64_t grain_;              ///< The fewest items that are worth a thread.
-  int64_t items_per_sum_ = 0;  ///< How many share a partial result; 0 if there are none.
+  int64_t items_per_sum_ = 0;  ///< How many items add to one partial sum; 0 if the loop has no column or total sum.
 };
 
 }  // namespace pullback::codegen

@@ -72,7 +72,8 @@ void DiskCache::store(std::string_view key, std::string_view contents) {
   if (folder_.empty()) return;
   std::string entry = entry_head(key).append(contents);
   entry += checksum_of(entry);
-  // The checksum stands in for a sync. A temporary file that a crash leaves behind ages out like any entry.
+  // The file is not synced, because the checksum detects a partial write. A temporary file that a crash leaves behind
+  // is evicted like any entry.
   const fs::path path = path_of(key);
   const fs::path temporary = folder_ / fmt::format("{}.{}{}", path.stem().string(), getpid(), kEntryExtension);
   std::ofstream(temporary, std::ios::binary).write(entry.data(), std::ssize(entry));

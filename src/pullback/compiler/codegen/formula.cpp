@@ -13,10 +13,11 @@ namespace {
 struct Tracing {
   LoopBody* loop_body;
   DType type;
-  bool needs_library = false;  ///< The formula uses a function that is no instruction.
+  bool needs_library = false;  ///< The formula uses a function, such as `exp`, that has no instruction.
 };
 
-// A formula makes its constants from numbers alone, so they cannot be told where they belong.
+// The trace in progress. It is thread-local because a formula makes its constants as `T(0.5)`, which leaves no way to
+// pass the loop body.
 constinit thread_local Tracing* tracing = nullptr;
 
 struct Truth {
@@ -88,7 +89,7 @@ constexpr auto tracers_of(scalar::FormulaList<Formula...> /*list*/) {
   return std::array{trace_formula<Formula>...};
 }
 
-// Formulas find these by their arguments' namespace.
+// Formulas find these overloads by argument-dependent lookup. They only note that the formula needs its eager kernel.
 #define PULLBACK_IN_LIBRARY(name)            \
   template <class... Terms>                  \
   Term name(Term first, Terms... /*rest*/) { \

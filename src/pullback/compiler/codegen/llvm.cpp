@@ -20,7 +20,8 @@ constexpr std::string_view kArchitecture = "AArch64";
 constexpr std::string_view kArchitecture = "X86";
 #endif
 
-/// In a wheel, a stub beside this library leads to the copy of LLVM that is bundled under a name of its own.
+/// A wheel bundles LLVM under a changed name. A stub library beside this one links to that copy, so opening the stub
+/// loads it.
 void* open_through_stub() {
   Dl_info own{};
   if (dladdr(reinterpret_cast<void*>(&open_through_stub), &own) == 0) return nullptr;
@@ -47,7 +48,7 @@ Function* llvm_function(const char* name) {
   return reinterpret_cast<Function*>(address);
 }
 
-/// The header gives the type, and the loaded library the address.
+/// Looks up a function of LLVM's C API in the loaded library, with the type that LLVM's header declares.
 #define PULLBACK_LLVM(name) llvm_function<decltype(LLVM##name)>("LLVM" #name)
 
 std::string take_message(char* message) {

@@ -17,12 +17,13 @@ class Llvm {
   Llvm();
   ~Llvm();
 
-  /// Names the version, the processor and its features.
+  /// A string that names LLVM's version, the processor and its features.
   const std::string& target() const;
 
-  /// From assembly to an object file.
+  /// Compiles LLVM assembly to an object file.
   std::string compile(std::string_view assembly);
-  /// Returns the address of the object's function `name`, which lasts as long as this does.
+  /// Loads an object file and returns the address of its function `name`. The code is valid as long as this `Llvm`
+  /// lives.
   void* link(std::string_view object, const std::string& name);
 
  private:

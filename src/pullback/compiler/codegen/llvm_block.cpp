@@ -3,7 +3,7 @@
 namespace pullback::codegen::detail {
 namespace {
 
-/// In memory. bfloat16 is handled as bits, which needs no support from the processor.
+/// The LLVM type of an element in memory. bfloat16 is handled as bits, which needs no support from the processor.
 std::string_view stored_element(DType dtype) {
   if (dtype == DType::float16) return "half";
   if (dtype == DType::float32) return "float";
@@ -129,7 +129,8 @@ std::string BlockText::narrow(DType dtype, const std::string& value) {
     const std::string cut = let("{} {} {} to {}", half ? "fptrunc" : "trunc", wide, value, stored);
     return let("{} {} {} to {}", half ? "fpext" : integer_extension(dtype), stored, cut, wide);
   }
-  // To nearest, and to even from halfway. The sum could carry a NaN over into another number.
+  // Round to nearest, ties to even. Adding the bias could turn a NaN into another number, so NaNs are handled
+  // separately.
   const std::string words = shaped("i32");
   const auto apply = [&](std::string_view operation, const std::string& a, std::string_view b) {
     return let("{} {} {}, {}", operation, words, a, repeated("i32", b));
@@ -166,7 +167,8 @@ std::string BlockText::compute(const Instruction& instruction, DType operand_typ
     case Opcode::call: return call(instruction, x);
     default: break;
   }
-  // No flag lets LLVM fuse a product with a sum: equal expressions must give equal bits in every loop.
+  // No fast-math flag is set, so LLVM cannot fuse a multiply with an add: equal expressions must give equal bits in
+  // every loop.
   const std::string_view name = mnemonic(instruction.opcode, floating);
   return x.size() == 1 ? intrinsic(name, operand_type, x[0]) : let("{} {} {}, {}", name, from, x[0], x[1]);
 }

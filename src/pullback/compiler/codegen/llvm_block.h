@@ -17,7 +17,8 @@ struct FunctionText {
   std::string fresh_name() { return fmt::format("t{}", names_used++); }
 };
 
-/// Straight-line code on vectors of `width` elements, or on scalars if that is 1. Values are LLVM's own spellings.
+/// Writes straight-line code on vectors of `width` elements, or on scalars if that is 1. Values are passed as their
+/// LLVM text, such as "%t3".
 class BlockText {
  public:
   BlockText(FunctionText& function, int64_t width) : function_(function), width_(width) {}
@@ -48,7 +49,7 @@ class BlockText {
   /// Any instruction but a load or a fold. `operand_type` is that of its first operand.
   std::string compute(const Instruction& instruction, DType operand_type, const std::vector<std::string>& operands);
 
-  /// One step of a fold, and the fold of a vector's lanes.
+  /// `combine` is one step of a reduction, and `fold_lanes` reduces the lanes of a vector to a scalar.
   std::string combine(const Instruction& fold, const std::string& a, const std::string& b);
   std::string fold_lanes(const Instruction& fold, const std::string& vector);
 

@@ -1,5 +1,7 @@
-// A row is walked once for each generation of folds, first in wide vectors and then in narrower ones. What does not
-// change along the row is computed before the walk that first needs it, and anything else anew in each walk.
+// An instruction that uses a fold (a reduction of the row) can run only after the whole row has been read. So the
+// generated code walks each row once for each generation of folds, first in wide vectors and then in narrower ones. A
+// value that is constant along the row is computed once, before the first walk that needs it. Other values are computed
+// again in each walk.
 #include "pullback/compiler/codegen/llvm_text.h"
 
 #include <algorithm>
@@ -102,7 +104,7 @@ class FunctionWriter {
 
   template <class IsDue, class ValueOf>
   void write_stores(BlockText& block, const std::string& column, const IsDue& is_due, const ValueOf& value_of) {
-    // A store may overwrite what another's value is made from.
+    // Compute all values before the first store, which may overwrite an operand of another value.
     for (const Store& store : loop_body_.stores) {
       if (is_due(store)) value_of(store.value);
     }
@@ -134,7 +136,8 @@ class FunctionWriter {
       return is_along_row(store) && generation_[store.value] == generation;
     };
     if (folds.empty() && std::ranges::none_of(loop_body_.stores, is_due)) return;
-    // A call costs the same for any width. Otherwise two vectors at a time hide latency, and more would spill.
+    // A call to an eager kernel has a fixed overhead, so a body with calls uses the widest vectors. Otherwise two
+    // vectors at a time hide latency, and more would spill registers.
     std::string column = "0";
     for (const int64_t width : {calls_ ? kWidestVector : 2 * kNarrowestVector, kNarrowestVector, int64_t{1}}) {
       column = write_loop(width, column, folds, is_due);
@@ -142,7 +145,8 @@ class FunctionWriter {
     }
   }
 
-  /// Covers as much of the row from `start` on as whole vectors do, and returns where that ends.
+  /// Writes a loop over the row from column `start`, for as long as full vectors of `width` fit. Returns the column at
+  /// which it stops.
   template <class IsDue>
   std::string write_loop(int64_t width, const std::string& start, const std::vector<Register>& folds,
                          const IsDue& is_due) {
@@ -177,9 +181,10 @@ class FunctionWriter {
   const LoopBody& loop_body_;
   detail::FunctionText function_;
   BlockText out_{function_, 1};
-  std::vector<bool> varies_;      ///< Along a row.
-  std::vector<int> generation_;   ///< The walks of the row that must come before it.
-  std::vector<std::string> row_;  ///< The values that are known for the whole row.
+  std::vector<bool> varies_;     ///< For each instruction, whether its value changes along a row.
+  std::vector<int> generation_;  ///< For each instruction, how many walks of the row must precede it.
+  /// For each instruction that is constant along the row, its LLVM value once that has been written.
+  std::vector<std::string> row_;
   bool calls_ = false;
 };
 

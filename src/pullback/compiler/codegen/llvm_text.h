@@ -6,9 +6,9 @@
 
 namespace pullback::codegen {
 
-/// Runs a loop body on `rows` > 0 rows of `columns` points. Array i starts at `arrays[i]`, and `steps[2 * i]` and
-/// `steps[2 * i + 1]` are the bytes from one row and from one column to the next. Formula f's kernels are
-/// `formulas[2 * f]` for float32 and the next for float64.
+/// A compiled loop body, which runs over `rows` > 0 rows of `columns` points. Array i starts at `arrays[i]`. Its row
+/// stride and column stride, in bytes, are `steps[2 * i]` and `steps[2 * i + 1]`. The kernel of formula f is
+/// `formulas[2 * f]` for float32 and `formulas[2 * f + 1]` for float64.
 using Entry = void (*)(std::byte* const* arrays, const int64_t* steps, const kernels::PointwiseLoop* formulas,
                        int64_t rows, int64_t columns);
 

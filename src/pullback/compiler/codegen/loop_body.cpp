@@ -27,7 +27,8 @@ Register LoopBody::constant(DType type, double number) {
 }
 
 Register LoopBody::compare(Opcode opcode, Register a, Register b) {
-  // Formulas pass truth values as 1 and 0, and this undoes it.
+  // Formulas pass truth values as the numbers 1 and 0. Comparing such a number with 0 is simplified back to the
+  // original condition.
   const Instruction left = instructions[a];
   const bool tests_truth =
       left.opcode == Opcode::select && (opcode == Opcode::equal || opcode == Opcode::not_equal) &&

@@ -1,4 +1,4 @@
-// The loop IR: what happens at each point of some rows, without sizes, addresses or any particular machine.
+// The loop IR: the instructions for one point of a loop, independent of sizes, addresses and the machine.
 //
 // `codegen/` makes machine code for fused loops. `lower.h` turns a loop of the graph into a `LoopBody`, `llvm_text.h`
 // writes that as LLVM assembly, and `machine_code.h` compiles it or finds it in the disk cache. A `CompiledLoop` binds
@@ -21,15 +21,15 @@ using Register = int32_t;
 
 // clang-format off
 enum class Opcode : uint8_t {
-  load,      ///< From the operand that `attribute` names.
+  load,  ///< Loads from the array whose index is `attribute`.
   constant,  ///< `attribute` is the integer, or the bits of a double.
   convert,
   narrow,    ///< Rounds or wraps to what the dtype `attribute` can hold.
   negate, abs, sqrt, floor, ceil, trunc, round,
   add, subtract, multiply, divide, bit_and, bit_or, bit_xor,
   equal, not_equal, less, less_equal, select,
-  call,      ///< The eager kernel of the formula that `attribute` names, so the bits are the same as in eager mode.
-  fold,      ///< Over the row, with `attribute` as the `kernels::Reduction`.
+  call,  ///< Calls the eager kernel of formula `attribute`, so the bits are the same as in eager mode.
+  fold,  ///< Reduces the row, with `attribute` as the `kernels::Reduction`.
 };
 // clang-format on
 
@@ -47,13 +47,13 @@ struct Array {
   enum class Walk : uint8_t { fixed, unit, strided };
 
   DType dtype;
-  Walk walk;  ///< Along a row.
+  Walk walk;  ///< How the address moves along a row: not at all, by one element, or by a stride.
 };
 
 struct Store {
   size_t array;
   Register value;
-  bool adds;  ///< To what is there.
+  bool adds;  ///< Adds the value to the element instead of replacing it.
 };
 
 /// The type of the registers that hold elements of `dtype`.
@@ -71,18 +71,19 @@ struct LoopBody {
   Register add(const Instruction& instruction);
   Register load(size_t array);
   Register constant(DType type, double number);
-  /// Compares for `equal` or the like.
+  /// `opcode` is one of the comparisons, such as `equal` or `less`.
   Register compare(Opcode opcode, Register a, Register b);
   Register select(Register condition, Register a, Register b);
-  /// What a tensor of `dtype` would hold, in its register type. Floats do not become integers.
+  /// Converts to the value that a tensor of `dtype` would hold, in that dtype's register type. Converting a float to an
+  /// integer is not supported.
   Register cast(Register value, DType dtype);
-  /// Sums of floats are kept in float64.
+  /// Reduces `value` along the row. Floats are summed in float64.
   Register fold(kernels::Reduction reduction, Register value);
-  /// The `index`th of `scalar::Formulas`, whose operands have one type.
+  /// Applies the `index`th of `scalar::Formulas`. The operands must all have the same type.
   Register formula(size_t index, const std::vector<Register>& operands);
 };
 
-/// Readable, and equal only for equal loop bodies.
+/// A readable listing. Two loop bodies have the same listing only if they are equal, so it serves as a cache key.
 std::string to_string(const LoopBody& loop_body);
 
 }  // namespace pullback::codegen

@@ -10,7 +10,7 @@ namespace pullback::detail {
 
 inline constexpr int32_t kNone = -1;
 
-/// An `Arg` that owns its value, except for its tensors: of those it knows only how many there are.
+/// An `Arg` that owns its value. Tensors are the exception: it stores only their number.
 struct Argument {
   explicit Argument(const Arg& arg);
   /// One tensor, or a list of `count`.
@@ -18,13 +18,13 @@ struct Argument {
 
   Arg::Kind kind;
   size_t tensor_count = 0;
-  Arg plain;  ///< The value, unless it is one of those below.
+  Arg plain;  ///< The value, unless it is a list of sizes, a text or a scalar of the run.
   Shape sizes;
   std::string text;
   int32_t scalar = kNone;  ///< If the value changes from run to run, its place among a run's scalars.
 };
 
-/// Stored arguments, joined again with their tensors and scalars. It borrows all three.
+/// The `Args` of a call, rebuilt from stored arguments, tensors and scalars. It borrows all three.
 class BoundArgs {
  public:
   BoundArgs(std::span<const Argument> arguments, TensorList tensors, std::span<const Scalar> scalars);

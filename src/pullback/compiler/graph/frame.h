@@ -15,7 +15,7 @@ struct Memory {
   Tensor tensor(const Geometry& view, DType dtype) const;
 };
 
-/// A node's arguments as tensors. `memory_of(value)` is asked for those that are neither scalars nor models.
+/// A node's inputs as tensors. `memory_of(value)` is asked for those that are neither scalars nor prototypes.
 SmallVector<Tensor, 6> operands_of(const Graph& graph, const Node& node, std::span<const Scalar> scalars,
                                    FunctionRef<const Memory&(ValueId)> memory_of);
 
@@ -27,7 +27,7 @@ class Frame {
   Memory& memory(ValueId value) { return memories_[graph_.values[value].memory]; }
   const Scalar& scalar(ValueId value) const { return scalars_[graph_.values[value].source]; }
 
-  /// Allocates whichever of its results have no memory yet, and calls its kernel.
+  /// Allocates those of the node's results that have no memory yet, and calls its kernel.
   void run(const Node& node);
 
  private:

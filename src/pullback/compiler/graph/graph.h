@@ -29,18 +29,18 @@ struct Value {
   Kind kind;
   DType dtype;
   ValueId memory;            ///< The first value in the same memory, which may be this one.
-  ValueId previous = kNone;  ///< What it overwrites, in part or as a whole. No later node reads that.
-  Geometry layout = {};      ///< Of a first value: all of the memory that the graph uses.
+  ValueId previous = kNone;  ///< The value that this one overwrites, partly or fully. No later node may read that one.
+  Geometry layout = {};      ///< Set on the first value of a memory: covers all the elements that the graph uses.
   int32_t source = kNone;    ///< Its place among a run's inputs or scalars.
   bool is_number = false;    ///< A scalar that was a plain number, for type promotion.
   bool escapes = false;      ///< It is needed after the graph has run.
-  bool in_pieces = false;    ///< Several nodes make it, each a part of its own.
+  bool in_pieces = false;    ///< Several nodes each write a separate part of it, as after a `cat` is decomposed.
 };
 
 /// Some elements of a value, named by a shape, strides and an offset. View ops such as `transpose` make no nodes: they
 /// only change the geometry with which the next node reads the value.
 struct View {
-  ValueId value;  ///< None for a prototype, of which nothing is read, and for an omitted result.
+  ValueId value;  ///< `kNone` for a prototype, whose elements are not read, and for an omitted result.
   Geometry geometry;
 };
 
@@ -50,8 +50,8 @@ struct Node {
   std::vector<View> inputs;   ///< One for each tensor among the arguments.
   std::vector<View> results;  ///< An op that writes to its arguments makes a new value for each.
   bool in_place = false;
-  DType operand_dtype{};  ///< In which the operands of a formula meet.
-  int32_t line = kNone;   ///< If it can fail, its place among a run's source lines.
+  DType operand_dtype{};  ///< The common dtype of a formula's operands.
+  int32_t line = kNone;   ///< If the node can throw, the index of its source line in `Trace::lines`.
 
   bool can_fail() const { return line != kNone; }
 };
@@ -62,14 +62,14 @@ struct Graph {
   std::vector<Node> nodes;
   std::vector<View> saved;  ///< What the backward pass reads.
 
-  /// Adds a value that starts a memory, unless it has a `previous`.
+  /// Adds a value. It lives in the memory of its `previous` if it has one, and otherwise in new memory.
   ValueId add(Value value);
 
   const Value& memory_of(ValueId value) const { return values[values[value].memory]; }
   int64_t bytes(ValueId value) const;
   bool writes_input(const Node& node) const;
 
-  /// For each value, the node that makes it, or the last that makes a piece; none for inputs and scalars.
+  /// For each value, the node that makes it, or the last node that makes a piece of it. Inputs and scalars get `kNone`.
   std::vector<NodeId> producers() const;
   /// For each value, whether a node overwrites it.
   std::vector<bool> overwritten() const;

@@ -8,9 +8,11 @@ namespace {
 // Larger loops run out of registers, and are slow to compile.
 constexpr size_t kMostMembers = 48;
 constexpr size_t kMostLoaded = 24;
-/// An open loop keeps its operands alive, which a long sum of products, such as a shared weight's gradient, must not.
+/// An open loop keeps its operands alive. This limit stops a long sum of products, such as a shared weight's gradient,
+/// from keeping all of them alive at once.
 constexpr size_t kMostProductsLoaded = 3;
-/// Nor must a loop that makes a small result from large operands, such as one loss of many that are stacked at the end.
+/// For the same reason, a loop is closed at once if it makes a small result from large operands that would then be
+/// freed. An example is one of many losses that are stacked at the end.
 constexpr int64_t kLeastBytesWorthFreeing = 1 << 20;
 constexpr int64_t kLeastShrinkage = 8;
 
@@ -37,14 +39,15 @@ class Fuser {
   }
 
  private:
-  /// Each node starts a group, which has its number.
+  /// Nodes that will run as one step. Each node starts a group with the node's own id, and groups merge as in a
+  /// union-find structure.
   struct Group {
     std::optional<Loop> loop;
     NodeId merged_into;
     bool writes_input;
     NodeId last_user = kNone;
-    int32_t position = kNone;  ///< In `order_`, once it is closed.
-    int32_t after = kNone;     ///< The last position that it depends on.
+    int32_t position = kNone;  ///< The group's index in `order_`, or `kNone` while it is open.
+    int32_t after = kNone;     ///< The latest position in `order_` of a group that this one depends on.
   };
 
   struct Users {
@@ -58,6 +61,8 @@ class Fuser {
   }
   bool is_open(NodeId id) { return groups_[group_of(id)].position == kNone; }
 
+  // Merges the node with every open loop that it depends on and can join, and closes the other loops that it depends
+  // on.
   void add(NodeId id) {
     const Node& node = graph_.nodes[id];
     Group& group = groups_.emplace_back(Group{loop_of(graph_, id), id, graph_.writes_input(node)});
@@ -145,7 +150,8 @@ class Fuser {
     return true;
   }
 
-  /// A loop may still join the last step that it depends on, unless that would put a write ahead of a check.
+  /// Gives a group its position in the order. A loop may instead merge into the last step that it depends on, unless it
+  /// writes to an input: that could move the write ahead of a node that can throw.
   void close(NodeId id) {
     Group& group = groups_[id];
     if (group.loop && group.after != kNone && !group.writes_input) {
@@ -159,8 +165,8 @@ class Fuser {
   const Graph& graph_;
   std::vector<NodeId> producers_;
   std::vector<NodeId> last_user_;
-  std::vector<Users> users_;           ///< Of each memory.
-  std::vector<NodeId> input_writers_;  ///< Since the last node that can fail.
+  std::vector<Users> users_;           ///< For each memory, indexed by its first value.
+  std::vector<NodeId> input_writers_;  ///< The nodes that have written to an input since the last node that can fail.
   std::vector<Group> groups_;
   std::vector<NodeId> order_;
 };

@@ -34,7 +34,7 @@ Ints outermost_first(const Ints& strides, size_t count) {
   return axes;
 }
 
-/// Drops the axes of one element, and joins each that continues the next for every access.
+/// Drops the axes of size 1, and merges neighbouring axes that every access walks with a single stride.
 void coalesce(Loop& loop) {
   Ints kept;
   for (int64_t axis = 0; axis < std::ssize(loop.extents); ++axis) {
@@ -61,13 +61,15 @@ Access broadcast_access(const View& view, size_t rank) {
   return {view.value, std::move(strides), geometry.offset.value()};
 }
 
-/// A fold's result is contiguous, and stays in place along the reduced axes.
+/// The access to a reduction's result, which is contiguous and has stride 0 along the reduced axes.
 Access folded_access(const Node& node) {
   Shape kept = node.inputs[0].geometry.shape;
   for (const SymInt axis : node.arguments[1].sizes) kept[axis.value()] = 1;
   return broadcast_access({node.results[0].value, {kept, contiguous_strides(kept), 0}}, kept.size());
 }
 
+/// Classifies a reduction by the `strides` of its result, in which 0 marks a reduced axis. Returns nothing if generated
+/// code cannot run it.
 std::optional<Role> role_of_fold(const Node& node, const Ints& strides, DType dtype) {
   const auto reduction = static_cast<kernels::Reduction>(node.op->form.variant);
   const bool adds = reduction == kernels::Reduction::sum || reduction == kernels::Reduction::sum_of_squares;
@@ -130,7 +132,7 @@ bool order_axes_by(const SharedAccess& shared) {
   return true;
 }
 
-/// Makes two axes of one, the second of them with `inner` elements.
+/// Splits an axis in two, the second of which has `inner` elements. Returns false if that is not possible.
 bool split_axis(Loop& loop, int64_t axis, int64_t inner) {
   if (loop.extents[axis] % inner != 0 || (axis + 1 == std::ssize(loop.extents) && loop.needs_whole_rows()))
     return false;
@@ -263,7 +265,7 @@ std::optional<Loop> merged(const Graph& graph, Loop first, Loop second) {
 
   std::ranges::move(second.members, std::back_inserter(first.members));
   std::ranges::sort(first.members, {}, &Member::node);
-  // After a fold the row is read again, so it must be unchanged.
+  // A row is read again after it has been reduced, so no member may have overwritten it.
   const auto overwrites = [&](const Member& member) { return graph.values[member.write.value].previous != kNone; };
   if (first.has(Role::row_fold) && std::ranges::any_of(first.members, overwrites)) return std::nullopt;
   return first;

@@ -16,11 +16,11 @@ struct Access {
   bool same_elements(const Access& other) const { return offset == other.offset && strides == other.strides; }
 };
 
-/// The last axis of a loop runs along a row. The others choose the row.
+/// What a node does in a loop. The loop's last axis runs along a row, and the other axes select the row.
 enum class Role : uint8_t {
   map,         ///< One result for each point, or for each row if no operand changes along it.
   row_fold,    ///< Reduces each row. Later members may use the result.
-  column_sum,  ///< Adds up the rows. The result exists only after the loop, as does that of the next.
+  column_sum,  ///< Adds up the rows. Like that of `total_sum`, its result exists only after the loop.
   total_sum,
 };
 
@@ -35,7 +35,7 @@ struct Member {
 /// Wherever two members touch the same memory and one of them writes it, they do so at the same point of the loop. So
 /// points may run in any order, and results pass between members in registers.
 struct Loop {
-  Ints extents;                 ///< Outermost first. None is below 2.
+  Ints extents;                 ///< Outermost first. Each is at least 2.
   std::vector<Member> members;  ///< In the order of their nodes.
 
   bool has(Role role) const { return std::ranges::find(members, role, &Member::role) != members.end(); }
@@ -47,7 +47,8 @@ struct Loop {
 /// The loop of a single node, if generated code can run it.
 std::optional<Loop> loop_of(const Graph& graph, NodeId node);
 
-/// One loop for the members of both, if one uses memory that the other writes, and their axes can be made to agree.
+/// Fuses two loops into one. Returns nothing unless one loop uses memory that the other writes, and their axes can be
+/// aligned so that both touch each such element at the same point.
 std::optional<Loop> merged(const Graph& graph, Loop first, Loop second);
 
 }  // namespace pullback::graph

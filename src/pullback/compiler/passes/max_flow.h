@@ -15,8 +15,9 @@ class FlowNetwork {
 
   void connect(int32_t from, int32_t to, int64_t capacity);
 
-  /// For each vertex, whether it is on the sink's side of the minimum cut for which that side is smallest. Some cut
-  /// must be finite. It uses the network up.
+  /// For each vertex, whether it is on the sink's side of a minimum cut. Of several minimum cuts, it takes the one with
+  /// the smallest sink side. A cut of finite capacity must exist. The call consumes the capacities, so it works only
+  /// once.
   std::vector<bool> sink_side(int32_t source, int32_t sink);
 
  private:
@@ -26,7 +27,8 @@ class FlowNetwork {
     int64_t room;
   };
 
-  /// The fewest arcs with room from each vertex to the sink; negative if there is no way.
+  /// For each vertex, the length of the shortest path to the sink over arcs with spare capacity; negative if there is
+  /// none.
   std::vector<int32_t> distances_to(int32_t sink) const;
   void saturate_shortest_paths(int32_t source, int32_t sink, const std::vector<int32_t>& distance);
 

@@ -1,4 +1,4 @@
-// Plans the memory of a steps.
+// Decides which results of the steps are stored, and when their memory is allocated, reused and freed.
 #include "pullback/compiler/passes/steps.h"
 
 namespace pullback::graph {
@@ -20,7 +20,7 @@ void choose_stores(const Graph& graph, Steps& steps) {
   }
 }
 
-/// Calls `visit(memory)` for each that a step loads from or stores to. A product's result comes first.
+/// Calls `visit(memory)` for each memory that a step loads from or stores to. A product's result comes first.
 template <class Visit>
 void for_each_memory(const Graph& graph, const Step& step, const Visit& visit) {
   const auto touch = [&](ValueId value) {
@@ -37,7 +37,8 @@ void for_each_memory(const Graph& graph, const Step& step, const Visit& visit) {
   }
 }
 
-/// Whether a loop can write `target` over `donor`, because it reads each element of that only just before.
+/// Whether a loop can write `target` into the memory of `donor`. It can if it reads each element of the donor only at
+/// the point where it overwrites that element.
 bool can_overwrite(const Graph& graph, const Step& step, const Access& target, ValueId donor) {
   const auto in_donor = [&](const auto& use) { return graph.values[use.value].memory == donor; };
   if (graph.values[donor].dtype != graph.values[target.value].dtype ||

@@ -36,15 +36,18 @@ double estimated_time(const Node& node) {
   return elements + static_cast<double>((element_count(node.results[0].geometry.shape) * terms).value());
 }
 
-/// A vertex is on the sink's side if the backward pass has it: a value that is needed there, or a node that runs again.
-/// The arc into a value costs its bytes, and the arc into a node the price of running it again.
+/// The choice between keeping and recomputing, as a minimum cut. Each value and each node is a vertex. A vertex on the
+/// sink's side belongs to the backward pass: it is a value that is needed there, or a node that runs again. Cutting the
+/// arc into a value keeps the value, and costs its bytes. Cutting the arc from the source into a node recomputes the
+/// node, and costs its `price`.
 class CutProblem {
  public:
   CutProblem(const Graph& graph, bool any_input)
       : graph_(graph), any_input_(any_input), producers_(graph.producers()), read_(graph.values.size()) {
     for (const View& view : graph.saved) read_[view.value] = true;
     const std::vector<bool> overwritten = graph.overwritten();
-    // Backward must read the very memory that the user holds, so that each sees the other's writes.
+    // A result that both the user and the backward pass hold is never recomputed: as in eager mode, they must share its
+    // memory, so that each sees the other's writes.
     const auto is_shared = [&](const View& result) {
       return result.value != kNone && read_[result.value] && graph.values[result.value].escapes;
     };
@@ -55,7 +58,8 @@ class CutProblem {
     }
   }
 
-  /// `rate` is the bytes that a unit of time is worth, for ops that are not cheap. Without one they are not repeated.
+  /// `rate` converts the estimated time of an op that is not cheap into bytes. Without a rate, such ops are never
+  /// recomputed.
   Cut solve(std::optional<double> rate) const {
     const int32_t source = vertex_of_node(std::ssize(graph_.nodes)), sink = source + 1;
     FlowNetwork network(sink + 1);
@@ -74,7 +78,7 @@ class CutProblem {
     return cut_where([&](NodeId node) { return backward[vertex_of_node(node)]; });
   }
 
-  /// What the backward pass needs, if it repeats those of the nodes that `repeats` allows.
+  /// The cut that results from recomputing each needed node for which `repeats` is true, and keeping the rest.
   Cut cut_where(FunctionRef<bool(NodeId)> repeats) const {
     Cut cut;
     std::vector<bool> needed = read_;
@@ -118,14 +122,14 @@ class CutProblem {
   std::vector<bool> repeatable_;  ///< Whether running a node again can stand in for keeping its results.
 };
 
-/// Each rate gives the cut that recomputes least for the bytes that it keeps, so this looks for the highest that fits.
+/// A higher rate recomputes less and keeps more bytes, so this bisects for the highest rate whose cut fits the budget.
 Cut cut_within_budget(const Graph& graph, const Cut& ample, double budget) {
   constexpr int kHalvings = 16;
   const CutProblem problem(graph, true);
   Cut best = problem.solve(0);
   const auto least = static_cast<double>(kept_bytes(graph, best));
   const double limit = least + budget * (static_cast<double>(kept_bytes(graph, ample)) - least);
-  double low = -24, high = 4;  // Powers of two.
+  double low = -24, high = 4;  // The base-2 logarithms of the bounds on the rate.
   for (int i = 0; i < kHalvings; ++i) {
     const double middle = (low + high) / 2;
     Cut cut = problem.solve(std::exp2(middle));

@@ -37,6 +37,8 @@ std::optional<MatrixProduct> product_of(const Graph& graph, const Node& node) {
   return product;
 }
 
+/// Returns `loop` aligned to the two axes of the step's product, so that it can run on each block of the result.
+/// Returns nothing if the loop reduces, or overwrites an operand of the product.
 std::optional<Loop> as_epilogue(const Graph& graph, const Step& step, const Loop& loop) {
   const MatrixProduct& product = *step.product;
   const auto disturbs = [&](const Member& member) {

@@ -63,7 +63,7 @@ void forward_scalars(Graph& graph) {
     }
     if (kind != KernelForm::convert || node.in_place) continue;
     const Value source = graph.values[node.inputs.back().value], made = graph.values[node.results[0].value];
-    // Converting twice could round otherwise than converting once.
+    // Converting a scalar twice could round differently from converting it once.
     if (source.kind == Value::Kind::scalar && !made.in_pieces && (source.is_number || source.dtype == made.dtype)) {
       filler[node.results[0].value] = add_scalar(graph, source.source, made.dtype);
       filler.push_back(kNone);

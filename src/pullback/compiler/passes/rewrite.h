@@ -1,4 +1,4 @@
-// Passes that change a graph's nodes. Each keeps the numbers of its values.
+// Passes that change a graph's nodes. Existing values keep their ids.
 #pragma once
 
 #include "pullback/compiler/graph/graph.h"

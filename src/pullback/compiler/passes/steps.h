@@ -27,13 +27,14 @@ struct Allocation {
   ValueId donor = kNone;  ///< Memory that dies in this step, and can be taken over if nothing outside shares it.
 };
 
-/// With a product, the loop is its epilogue, and has the two axes of its result.
+/// One eager kernel, matrix product or generated loop. If it has both a product and a loop, the loop is the product's
+/// epilogue, and runs over the two axes of its result.
 struct Step {
-  NodeId node = kNone;  ///< The product's, or the one that its own kernel runs.
+  NodeId node = kNone;  ///< The product, or a node that its eager kernel runs; `kNone` for a generated loop alone.
   std::optional<MatrixProduct> product = {};
   std::optional<Loop> loop = {};
-  std::vector<Allocation> allocations = {};  ///< Before the step.
-  std::vector<ValueId> releases = {};        ///< After it.
+  std::vector<Allocation> allocations = {};  ///< Allocated before the step.
+  std::vector<ValueId> releases = {};        ///< Freed after the step.
 
   /// A loop of one node is left to that node's kernel, unless it is an epilogue.
   bool is_generated() const { return loop && (product || loop->members.size() > 1); }

@@ -37,7 +37,7 @@ void store_scalar(const Scalar& scalar, DType dtype, std::byte* address) {
   });
 }
 
-/// The addresses that a compiled loop takes. Scalars get theirs here.
+/// The address of each array of a compiled loop. The values of scalars are stored in this object.
 class Origins {
  public:
   Origins(const Graph& graph, Frame& frame, const codegen::CompiledLoop& loop) : scalars_(loop.bindings().size()) {
@@ -72,7 +72,7 @@ kernels::Product<float> bind_product(Frame& frame, const graph::MatrixProduct& p
           product.n,         product.bias ? matrix(*product.bias).data : nullptr};
 }
 
-/// A check fails long after its call has returned, so the error says which call that was.
+/// A deferred op throws long after its call has returned, so this adds the op's name and source line to the error.
 void run_checked(Frame& frame, const graph::Node& node, const std::string& line) {
   try {
     frame.run(node);

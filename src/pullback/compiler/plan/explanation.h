@@ -12,27 +12,28 @@ namespace pullback {
 struct ExplainedGraph {
   bool is_backward;
   size_t op_count;
-  std::string break_reason;                                 ///< Why it ended before the call did; empty if it did not.
-  std::string line;                                         ///< Where the user's code was then, if that is known.
-  std::string recompilation;                                ///< Why it was compiled in this call; empty if it was not.
-  std::vector<std::pair<std::string, std::string>> stages;  ///< Each pass's name, and the program as it left it.
-  std::vector<std::pair<std::string, int64_t>> saved;       ///< For backward, with their bytes.
-  std::vector<std::pair<std::string, int64_t>> recomputed;  ///< In backward, with the bytes of their results.
-  std::vector<std::string> kernels;                         ///< The different generated loops.
+  std::string break_reason;                                 ///< Why the graph ended before the call did, or empty.
+  std::string line;                                         ///< The user's source line at that point, if known.
+  std::string recompilation;                                ///< Why the graph was compiled in this call, or empty.
+  std::vector<std::pair<std::string, std::string>> stages;  ///< Each pass's name, and the graph after that pass.
+  std::vector<std::pair<std::string, int64_t>> saved;       ///< The values kept for backward, with their bytes.
+  std::vector<std::pair<std::string, int64_t>> recomputed;  ///< The nodes that backward repeats, with their bytes.
+  std::vector<std::string> kernels;                         ///< The listing of each distinct generated loop.
 
   int64_t saved_bytes() const;
 };
 
 struct Explanation {
   std::vector<ExplainedGraph> graphs;
-  /// Graphviz text of all the graphs joined. The values that cross the cut are filled, and recomputed ones dashed.
+  /// Graphviz text of all the graphs joined. Values that are kept for backward are filled, and recomputed ones are
+  /// dashed.
   std::string dot;
 
   /// The graphs, their breaks, and what they save and recompute.
   std::string summary() const;
 };
 
-/// The summary, then every stage and kernel.
+/// The summary, followed by the listing after each pass and by the generated loops.
 std::string to_string(const Explanation& explanation);
 
 }  // namespace pullback

@@ -13,7 +13,8 @@ struct CompileOptions {
   /// Whether reading a value that has yet to be computed is an error, instead of splitting the graph there.
   bool fullgraph = false;
   Partitioner partitioner = Partitioner::min_cut;
-  /// From 0, where `min_cut` saves as little as it can, to 1, where it recomputes only cheap ops.
+  /// From 0, where `min_cut` also recomputes costly ops in order to save fewer bytes, to 1, where it recomputes only
+  /// cheap ops.
   double memory_budget = 1;
 };
 
@@ -21,8 +22,8 @@ struct CompileOptions {
 enum class Stance : uint8_t {
   compile,
   force_eager,         ///< Nothing is captured at all.
-  eager_on_recompile,  ///< It is captured, and runs op by op.
-  fail_on_recompile,   ///< The same, and then it throws.
+  eager_on_recompile,  ///< The call is captured, and then runs op by op.
+  fail_on_recompile,   ///< The call runs op by op, and then throws.
 };
 
 }  // namespace pullback

@@ -5,7 +5,8 @@
 namespace pullback::capture {
 namespace {
 
-/// Over fewer bytes, a run is done before another of the host's threads could make use of the time.
+/// A plan over at least this many bytes releases the host's lock while it runs. A smaller one ends before another
+/// thread could make use of the time.
 constexpr int64_t kLongRunBytes = 1 << 20;
 
 std::string describe_cut(const graph::Graph& traced, const graph::Cut& cut) {

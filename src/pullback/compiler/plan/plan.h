@@ -23,7 +23,7 @@ enum class Effort : uint8_t {
 /// The name of a pass, and the text of the graph as that pass left it.
 using PassListing = std::pair<std::string, std::string>;
 
-/// It never changes, so threads may share it.
+/// A compiled trace. A plan is immutable, so threads may share it.
 class Plan {
  public:
   /// If `listed`, it keeps the text of the graph after each pass.
@@ -44,7 +44,8 @@ class Plan {
   /// One for each step that runs generated code.
   std::vector<const codegen::CompiledLoop*> compiled_loops() const;
 
-  /// Afterwards the frame holds the values that escape and those that the cut keeps.
+  /// Runs the steps. Afterwards the frame holds the values that escape and those that the cut keeps. `lines` are the
+  /// trace's source lines, for error messages.
   void run(graph::Frame& frame, std::span<const std::string> lines) const;
 
  private:

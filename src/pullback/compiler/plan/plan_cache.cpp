@@ -13,7 +13,8 @@ class StructureHash {
 
   void add(auto word) { hash_ = (std::rotl(hash_, 23) ^ static_cast<uint64_t>(word)) * 0x9e3779b97f4a7c15; }
 
-  /// Sizes of 0 and 1 lead to other loops, and tell nothing about the best cut.
+  /// Hashes each size as 0, 1 or larger. Sizes of 0 and 1 lead to different loops, and a cut chosen for them says
+  /// nothing about larger sizes.
   void add(const std::vector<graph::View>& views) {
     add(views.size());
     for (const graph::View& view : views) {

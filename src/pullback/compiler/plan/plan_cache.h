@@ -12,21 +12,23 @@
 
 namespace pullback::capture {
 
-/// A trace without its sizes, strides and offsets is a structure. Compiling one chooses its cut and makes its machine
-/// code. If that was for any sizes, a trace that differs only in sizes just has its loops and memory laid out anew.
+/// Finds or makes the plan of a trace. The structure of a trace is what remains without its sizes, strides and offsets.
+/// Compiling a structure chooses its cut and generates its machine code. If the code was made for any sizes, a later
+/// trace that differs only in sizes reuses both, and only its loops and memory are planned again.
 class PlanCache {
  public:
   static constexpr size_t kMostStructures = 256;
 
-  /// If `listed`, plans keep the text of their stages.
+  /// If `listed`, plans keep the text of the graph after each pass.
   PlanCache(const CompileOptions& options, bool listed) : options_(options), listed_(listed) {}
 
   struct Found {
     std::shared_ptr<const Plan> plan;
-    std::string compile_reason = {};  ///< Why it had to be compiled, or would have had to; empty if it did not.
+    std::string compile_reason = {};  ///< Why the trace needed compiling, even if that was not allowed; or empty.
   };
 
-  /// Unless it `may_compile`, a new trace gets a plan that interprets it.
+  /// Returns the trace's plan. Unless `may_compile` is set, a trace that needs compiling gets a plan that interprets
+  /// it.
   Found find(const Trace& trace, bool sizes_vary, bool may_compile);
 
   /// Whether there are so many structures that compiling more is unlikely to pay.
@@ -34,7 +36,7 @@ class PlanCache {
   void clear();
 
  private:
-  /// A hash for each node, and one for what is saved and alive.
+  /// One hash for each node, and a last one for which values are saved and which escape.
   using Structure = std::vector<uint64_t>;
 
   struct Compilation {

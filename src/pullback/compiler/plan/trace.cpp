@@ -11,7 +11,7 @@ using graph::View;
 
 enum Tag : int64_t { input_tag, call_tag, saved_tag, escape_tag };
 
-// Where a value's number could stand.
+// Markers that take the place of a value's id: for a plain number, and for an omitted result.
 constexpr int64_t kNumberWord = -2;
 constexpr int64_t kOmittedWord = -3;
 

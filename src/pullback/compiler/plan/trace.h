@@ -7,20 +7,21 @@ namespace pullback::capture {
 
 using graph::ValueId;
 
-/// Two runs whose words are equal differ only in their inputs' elements and in their scalars, so one plan serves both.
-/// Values are numbered in the order in which they appear.
+/// The calls of a segment, encoded as a list of integers (`words`). Two runs with equal words differ only in their
+/// inputs' elements and in their scalars, so one plan serves both. Values are numbered in the order in which they
+/// appear.
 class Trace {
  public:
   const std::vector<int64_t>& words() const { return words_; }
   size_t call_count() const { return calls_; }
 
-  /// Declares a value that exists already. Inputs are numbered in this order too.
+  /// Declares a value that exists before the graph runs. Inputs are numbered in the order of these calls.
   ValueId add_input(DType dtype);
 
   // A call is written as `begin_call`, then each argument with its operands, then each result.
   void begin_call(const Op& op, bool in_place, DType operand_dtype, bool can_fail, size_t results);
   void add_argument(const Arg& arg, bool varies);
-  /// `origin` is the offset that counts as 0.
+  /// The offset is recorded relative to `origin`.
   void add_operand(ValueId value, const Geometry& geometry, int64_t origin);
   void add_number(Scalar number);
   ValueId add_result(ValueId overwritten, DType dtype, const Geometry& geometry, int64_t origin);
@@ -32,7 +33,7 @@ class Trace {
   graph::Graph to_graph() const;
 
   std::vector<Scalar> scalars;
-  std::vector<std::string> lines;  ///< Of the calls that can fail.
+  std::vector<std::string> lines;  ///< The user's source line for each call that can fail.
 
  private:
   std::vector<int64_t> words_;

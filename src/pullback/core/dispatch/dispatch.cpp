@@ -68,8 +68,8 @@ Tensors detail::expand_call(const Call& call) {
 
 Tensors detail::compute_then_copy(const Call& call, FunctionRef<Tensors(Args)> compute) {
   const Tensor& target = call.input(0);
-  // The computation may save its input, which the write below would spoil. An outer transform or a tangent's own
-  // history may record it, although no argument requires grad here.
+  // The computation may save the target for backward, and the write below would overwrite it, so it gets a clone. Even
+  // if no argument requires grad here, an outer transform or a tangent's own history may record the computation.
   const bool recorded =
       is_grad_enabled() && (detail::thread_state.level != nullptr || detail::thread_state.dual_level != 0 ||
                             any_tensor(call.args, [](size_t, const Tensor& t) { return t.requires_grad(); }));

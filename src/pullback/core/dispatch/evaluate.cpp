@@ -8,7 +8,8 @@
 namespace pullback::detail {
 namespace {
 
-// A kernel over fewer elements is done before another of the host's threads could make use of the time.
+// Kernels over at least this many elements release the host's lock. A smaller kernel ends before another thread could
+// make use of the time.
 constexpr int64_t kLongWorkElements = 1 << 15;
 
 /// A zero-dimensional CPU tensor goes with tensors on any device.
@@ -125,7 +126,8 @@ Tensors compute(const Call& call, TensorMetas& metas, Device device) {
   Tensors results;
   pager.run_resident([&] {
     results = evaluate(call);
-    // Autograd counts a write later, but the pager must learn of it before it evicts the storage again.
+    // Autograd bumps the version only after this call returns, but the pager must see the write before it evicts the
+    // storage again.
     for (Storage* storage : written) storage->bump_version();
   });
   return results;

@@ -1,9 +1,9 @@
 // The interfaces of the layers that a call passes, from the top: transform levels, autograd, modes, subclasses.
 //
 // `dispatch.cpp` sends each call down that chain. A layer may change the call, answer it, or pass it on, and a layer
-// that is not active costs one test of the thread's state. At the bottom, `evaluate.cpp` runs the op's shape rule. It
-// then hands the call to the compiler's `Recorder` if there is one, and otherwise allocates the results and runs the
-// kernel.
+// that is not active costs one test of the thread's state or of the arguments. At the bottom, `evaluate.cpp` runs the
+// op's shape rule. It then hands the call to the compiler's `Recorder` if there is one, and otherwise allocates the
+// results and runs the kernel.
 #pragma once
 
 #include <typeinfo>
@@ -37,7 +37,7 @@ struct Lifted final : Wrapper {
 
   Ref<Level> level;
   Tensor value;
-  bool captured = false;  ///< Stands for a tensor made outside the level, during one call.
+  bool captured = false;  ///< The wrapper stands for a tensor from outside the level, and lasts for one call.
 };
 
 inline const Lifted* as_lifted(const Tensor& tensor) {
@@ -46,7 +46,7 @@ inline const Lifted* as_lifted(const Tensor& tensor) {
              : nullptr;
 }
 
-/// A tensor of `level` over `value`. It shares the value's count of writes.
+/// Wraps `value` as a tensor of `level`. The result shares the value's storage, and so its version counter.
 Tensor make_lifted(Level& level, const Tensor& value, Geometry geometry);
 
 /// Strips the wrappers of finished `grad` and `jvp` levels, and returns any other tensor as it is.
@@ -60,7 +60,7 @@ class Mode {
   virtual ~Mode() = default;
   virtual Tensors dispatch(const Call& call) = 0;
 
-  Mode* outer = nullptr;  ///< For the bindings, and for `ModeScope`.
+  Mode* outer = nullptr;  ///< The enclosing mode. `ModeScope` and the bindings set it.
 };
 
 /// Makes a mode the innermost for one scope.
@@ -72,12 +72,12 @@ struct ModeScope : Scoped<Mode*> {
 /// wrapping tensor, and none of the ops that `dispatch` calls.
 class Subclass : public detail::Wrapper {
  public:
-  /// Handles a call in which this is the first subclass among the arguments, or returns nothing to let the next try.
-  /// The results of a view op must be new tensors.
+  /// Handles a call that has this tensor among its arguments. Subclasses are asked in the order of the arguments, and
+  /// one that returns nothing lets the next try. The results of a view op must be new tensors.
   virtual std::optional<Tensors> dispatch(const Call& call) = 0;
 
-  /// Whether it stands for an ordinary dense value: it takes every primitive, plain tensors mix with it, and `to_plain`
-  /// gives that value, with its history.
+  /// Whether the tensor stands for an ordinary dense value, as a DTensor does. Such a subclass supports every primitive
+  /// and accepts plain tensors beside it, and `to_plain` returns the value as a plain tensor with its history.
   virtual bool is_complete() const { return false; }
   virtual Tensor to_plain(const Tensor& self) const { return self; }
 };
@@ -100,26 +100,26 @@ T* subclass_of(const Tensor& tensor) {
 
 namespace detail {
 
-/// The tensor's state if that `is_complete`; otherwise null.
+/// The tensor's subclass state if it has one that `is_complete`; otherwise null.
 inline const Subclass* complete_subclass_of(const Tensor& tensor) {
   const auto* subclass =
       tensor.impl()->is_subclass() ? static_cast<const Subclass*>(tensor.impl()->wrapper.get()) : nullptr;
   return subclass != nullptr && subclass->is_complete() ? subclass : nullptr;
 }
 
-/// Defined by `autograd`.
+/// The entry to the autograd layer for plain tensors. It is defined in `autograd/layer.cpp`.
 Tensors autograd_layer(const Call& call);
 
-/// Modes, subclasses and evaluation.
+/// Runs the rest of the chain below autograd: modes, subclasses and evaluation.
 Tensors dispatch_below_autograd(const Call& call);
 
 /// Applies the shape or view rule, and then allocates and runs the kernel, or leaves that to the recorder.
 Tensors evaluate(const Call& call);
 
-/// Runs the kernel of a checked in-place call, on copies of the operands that the write could spoil.
+/// Runs the kernel of an in-place call that has passed its checks. Operands that overlap the target are copied first.
 void run_kernel_in_place(const Call& call);
 
-/// `unwrap_if_dead`, which also refuses a tensor whose level is not running on this thread.
+/// Like `unwrap_if_dead`, but throws for a tensor that has escaped from a level which is not running on this thread.
 Tensor admit(const Tensor& tensor);
 
 }  // namespace detail

@@ -9,19 +9,19 @@
 
 namespace pullback::detail {
 
-/// A compiled function, as the nodes of the tape that it made remember it.
+/// A compiled function. Each autograd node that is made inside it keeps a reference to it.
 class CaptureSite : public RefCounted {
  public:
-  /// Runs a backward pass over such nodes, under a recorder.
+  /// Runs a backward pass over such nodes under a recorder, so that the pass is compiled too.
   virtual void capture_backward(FunctionRef<void()> pass) = 0;
 };
 
-/// While it is the thread's recorder, results are lazy tensors: ordinary tensors whose storage has no memory yet. Views
-/// need no kernel, so it never sees them.
+/// Defers kernels. While it is the thread's recorder, ops return lazy tensors: ordinary tensors whose storage has no
+/// memory yet. Views need no kernel, so a recorder never sees them.
 class Recorder {
  public:
-  /// Defers a call on the CPU that has passed its checks, and returns its results. If it returns nothing, the caller
-  /// runs the kernel at once: whatever that depends on has then run.
+  /// Defers a CPU call that has passed its checks, and returns its lazy results. If it returns nothing, the caller must
+  /// run the kernel at once, and the recorder has already run the deferred ops that the kernel depends on.
   virtual std::optional<Tensors> defer(const Call& call, TensorMetas& results) = 0;
 
   /// Runs what it has deferred, if any of that reads or writes this memory.
@@ -38,10 +38,11 @@ enum class Use : uint8_t { read, write };
 /// Runs the ops that other threads have deferred, if they must come before this use of the memory.
 void settle_other_threads(const Storage& storage, Use use);
 
-/// Takes the snapshot that the memory awaits.
+/// Copies the bytes that the storage's pending `Snapshot` covers, if it has one.
 void take_snapshot(const Storage& storage);
 
-/// Must precede a write that happens at once, and any handing out of the memory to code that may write it unseen.
+/// Call this before a write that is not deferred, and before giving the address to code that may write without an op.
+/// It runs other threads' deferred ops on the memory, and copies any pending snapshot.
 inline void prepare_write(const Storage& storage) {
   const CaptureState& state = storage.capture();
   if (state.pending_uses.load(std::memory_order_acquire) != 0) [[unlikely]] {

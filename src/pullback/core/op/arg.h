@@ -26,7 +26,7 @@ class Arg {
     dtype,
     device,
     format,
-    large_integer,  ///< One that only uint64 holds.
+    large_integer,  ///< An integer that is too large for int64.
     generator
   };
 
@@ -63,7 +63,7 @@ class Arg {
                : TensorList();
   }
 
-  /// This argument of the same kind, over other tensors. `values` has as many as `tensors()`.
+  /// Returns an argument of the same kind that refers to `values`, which must hold as many tensors as `tensors()`.
   Arg with_tensors(const Tensor* values) const { return {kind_, values, count_}; }
 
   /// The value, which must be of a fitting kind. `none` reads as an undefined tensor, an empty list or optional, or

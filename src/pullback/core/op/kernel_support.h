@@ -1,4 +1,5 @@
-// Helpers with which an op's kernel hands its tensors to `kernels`. They work on plain CPU tensors, past every layer.
+// Helpers with which an op's kernel hands its tensors to `kernels/`. They work on plain CPU tensors, and bypass the
+// dispatch chain.
 #pragma once
 
 #include <algorithm>
@@ -23,7 +24,7 @@ Ints broadcast_strides(const Tensor& tensor, size_t rank, std::optional<size_t> 
 /// Copies with broadcasting and conversion. Does nothing if the two are the same tensor.
 void copy_elements(const Tensor& target, const Tensor& source);
 
-/// Other elements of the same storage.
+/// A tensor with another geometry over the same storage. Autograd does not know it as a view.
 Tensor plain_view(const Tensor& tensor, Geometry geometry);
 
 /// A contiguous copy in `dtype`.
@@ -32,7 +33,7 @@ Tensor packed_copy(const Tensor& tensor, DType dtype);
 /// The tensor itself if it is contiguous (and of `dtype`) or undefined; otherwise a copy that is.
 Tensor packed(const Tensor& tensor, std::optional<DType> dtype = {});
 
-/// The elements in `dtype` and in one run of memory, without the repetitions that an expanded axis makes.
+/// The elements as a contiguous tensor of `dtype`, with each expanded (stride 0) axis reduced to size 1.
 Tensor unexpanded(const Tensor& tensor, DType dtype);
 
 /// Whether every element, as a `T`, passes the test.

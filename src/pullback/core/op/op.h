@@ -1,7 +1,7 @@
 // An op: its name, its signature and every rule that any layer needs, in one constant object.
 //
 // The layers of the dispatch chain are generic: none knows an op by name, and each reads the rule that it needs from
-// the `Op`. So a new op is one definition in `ops/`. `op_builder.h` has the words in which definitions are written,
+// the `Op`. So a new op is one definition in `ops/`. `op_builder.h` has the builder with which definitions are written,
 // `rules.h` the types of the rules, `arg.h` the arguments of a call, and `signature.h` the parser of the text that
 // names the parameters.
 #pragma once
@@ -32,7 +32,7 @@ struct OpDefinition {
   bool (*kernel_applies)(Args) = nullptr;  ///< Null means always.
 
   SmallVector<Pullback, 3> pullbacks;
-  uint32_t preserved_arguments = 0;          ///< A mask of those that may be written to after they are saved.
+  uint32_t preserved_arguments = 0;          ///< One bit for each argument that may be overwritten after it is saved.
   size_t differentiable_results = SIZE_MAX;  ///< Later results only serve the pullbacks.
   bool detaches = false;                     ///< Its views share memory with their source, but no history.
   Forward forward = Forward::none;
@@ -43,32 +43,35 @@ struct OpDefinition {
   bool is_pointwise = false;
   bool is_random = false;
 
-  /// Which axes of the tensors can be cut alike, as in "...mk,...kn->...mn". `_` is an axis that is needed whole, `~~~`
-  /// any number of those, and `+` marks an operand that is added to a sum. Pointwise ops, and those with `Axis`
-  /// parameters, need none.
+  /// An einsum-like string, such as "...mk,...kn->...mn", that tells DTensor which axes of the operands and results
+  /// correspond, and so can be sharded together. `_` is an axis that cannot be sharded, `~~~` is any number of those,
+  /// and `+` marks an operand that is added to a sum, such as a bias. Pointwise ops, and ops with `Axis` parameters,
+  /// need no string.
   std::string (*axes)(Args) = nullptr;
-  /// The same results from ops that need no axis whole, for operands that are sharded along such an axis.
+  /// An alternative decomposition for operands that are sharded along an axis which the op itself needs unsharded. It
+  /// computes the same results from ops that accept the sharding.
   Tensors (*sharded_form)(Args) = nullptr;
-  /// Masks of arguments in which it is linear together, beyond what `forward` says.
+  /// Sets of arguments, as bit masks, in which the op is jointly linear, in addition to what `forward` implies. DTensor
+  /// lets partial terms pass through them.
   SmallVector<uint32_t, 2> linear_sets;
 
   KernelForm form;
   ValueCheck value_check;
-  bool first_is_prototype = false;   ///< The first argument gives only its shape and kind, as in `zeros_like`.
+  bool first_is_prototype = false;   ///< Only the first argument's metadata is read, as in `zeros_like`.
   bool checks_values = false;        ///< The kernel may throw, so it must run even if nothing uses its results.
-  bool is_bound_to_process = false;  ///< An argument means nothing to another process, so no file may hold the op.
+  bool is_bound_to_process = false;  ///< An argument is valid only in this process, so the op cannot be exported.
 
   // How Python offers it.
   bool has_in_place_form = false;
   bool returns_tuple = false;
-  bool is_layer = false;          ///< It belongs in `nn.functional`, and is no method.
-  std::string_view result_names;  ///< Of a named tuple, separated by spaces.
+  bool is_layer = false;          ///< The op belongs in `nn.functional`, and is not a method of `Tensor`.
+  std::string_view result_names;  ///< The field names of a named tuple, separated by spaces.
 };
 
 }  // namespace detail
 
-/// What modes and subclasses see of an op. The members of its base are internal. It registers itself, so it must live
-/// for as long as the program does.
+/// A registered op, as modes and subclasses see it. The members of `OpDefinition` are internal. The constructor adds
+/// the op to `all()`, so an op must live as long as the program does.
 class Op : public detail::OpDefinition {
  public:
   Op(OpDefinition definition);

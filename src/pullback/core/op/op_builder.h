@@ -1,4 +1,5 @@
-// The vocabulary in which ops are defined. Rules are plain typed lambdas over the op's arguments, or the first few.
+// The builder with which ops are defined. Each rule is a typed lambda whose parameters are the op's arguments, or only
+// the first few of them.
 #pragma once
 
 #include <utility>
@@ -65,14 +66,15 @@ class OpBuilder {
   explicit OpBuilder(OpDefinition definition) : op_(std::move(definition)) {}
   operator Op() { return {std::move(op_)}; }
 
-  /// `(arguments...) -> TensorMeta(s)`. It checks the arguments, and never touches elements.
+  /// Sets the shape rule, `(arguments...) -> TensorMeta(s)`. The rule checks the arguments, and never touches elements.
   template <class Rule>
   OpBuilder& shape(Rule /*rule*/) {
     op_.shape_rule = [](const Call& call) { return as_list<TensorMetas>(call_unboxed(+Rule{}, call.args)); };
     return *this;
   }
 
-  /// `(const Tensor& out or TensorList outs, arguments...)`. It sees only plain CPU tensors, and calls no op.
+  /// Sets the kernel, `(const Tensor& out or TensorList outs, arguments...)`. A kernel sees only plain CPU tensors, and
+  /// calls no op.
   template <class Kernel>
   OpBuilder& kernel(Kernel /*kernel*/) {
     op_.kernel = [](const Call& call, TensorList results) {
@@ -87,14 +89,15 @@ class OpBuilder {
     return *this;
   }
 
-  /// `(arguments...) -> Geometry(ies)` within the first argument's storage. A view is linear.
+  /// Makes the op a view. The rule, `(arguments...) -> Geometry(ies)`, locates the results within the first argument's
+  /// storage. A view is linear, so it needs no tangent rule.
   template <class Rule>
   OpBuilder& view(Rule /*rule*/) {
     op_.view_rule = [](Args args) { return as_list<Geometries>(call_unboxed(+Rule{}, args)); };
     return forward(Forward::linear).batching(Batching::leading);
   }
 
-  /// `(arguments...) -> Tensor(s)`, in terms of other ops.
+  /// Sets the decomposition, `(arguments...) -> Tensor(s)`, which computes the op from other ops.
   template <auto function>
   OpBuilder& decomposition() {
     op_.decomposition = [](Args args) { return as_list<Tensors>(call_unboxed(function, args)); };
@@ -136,7 +139,7 @@ class OpBuilder {
   }
   OpBuilder& random() { return set(op_.is_random, true).batching(Batching::leading); }
 
-  /// `(arguments...) -> text`.
+  /// Sets the rule, `(arguments...) -> text`, that gives the string described at `OpDefinition::axes`.
   template <class Rule>
   OpBuilder& axes(Rule /*rule*/) {
     op_.axes = [](Args args) { return std::string(call_unboxed(+Rule{}, args)); };
@@ -162,13 +165,14 @@ class OpBuilder {
     op_.value_check = {position, [](Args args) -> bool { return call_unboxed(+Rule{}, args); }};
     return checks_values();
   }
-  /// For an argument that a pullback reads although PyTorch's does not, so that programs may write to it.
+  /// Lets a program overwrite the argument at `position` after it has been saved: the write copies it first. Use it
+  /// where the pullback reads an argument that PyTorch's does not, so that programs written for PyTorch keep working.
   OpBuilder& preserves(size_t position) {
     return set(op_.preserved_arguments, op_.preserved_arguments | 1U << position);
   }
   OpBuilder& bound_to_process() { return set(op_.is_bound_to_process, true); }
 
-  /// Offers `name_` in Python. The kernel, if there is one, must allow its result to be its first argument.
+  /// Offers `name_` in Python. The kernel, if there is one, must work when its result is its first argument.
   OpBuilder& in_place() { return set(op_.has_in_place_form, true); }
   OpBuilder& layer() { return set(op_.is_layer, true); }
   OpBuilder& returns_tuple() { return set(op_.returns_tuple, true); }
@@ -186,7 +190,7 @@ class OpBuilder {
 
 inline OpBuilder primitive(std::string_view name, std::string_view signature) { return {name, signature}; }
 
-/// Offers a function of other ops by name, which is how Python finds it.
+/// Registers a function of other ops as an op, so that Python can find it by name.
 template <auto function>
 OpBuilder composite(std::string_view name, std::string_view signature) {
   return OpBuilder(name, signature).decomposition<function>();

@@ -7,7 +7,7 @@ namespace pullback {
 
 class Op;
 
-/// One use of an op. In place, the result is written to the first argument and is that tensor.
+/// One call of an op. If `in_place` is set, the op writes to its first argument and returns that tensor.
 struct Call {
   const Op& op;
   Args args;
@@ -23,8 +23,8 @@ namespace detail {
 struct TensorMeta {
   Shape shape;
   DType dtype;
-  Shape strides = {};                 ///< None means contiguous.
-  std::optional<Device> device = {};  ///< None means that of the arguments, which must agree.
+  Shape strides = {};                 ///< Empty means contiguous.
+  std::optional<Device> device = {};  ///< By default, the device of the arguments, which must agree.
   bool is_number = false;
   bool omitted = false;  ///< The result is an undefined tensor.
 };
@@ -32,7 +32,7 @@ struct TensorMeta {
 using TensorMetas = SmallVector<TensorMeta, 1>;
 using Geometries = SmallVector<Geometry, 1>;
 
-/// The arguments and results of which a pullback needs the elements. Only those are saved.
+/// A bit mask of the arguments and results whose elements a pullback needs. Only those are saved.
 struct Reads {
   uint32_t bits = 0;
 
@@ -79,6 +79,7 @@ struct Pullback {
   Tensors (*joint)(const Derivation&);  ///< One gradient, perhaps undefined, for each tensor at those positions.
 };
 
+/// How forward mode gets the tangent of an op's result.
 enum class Forward : uint8_t {
   none,         ///< The decomposition is differentiated instead.
   diagonal,     ///< Each pullback is also the tangent rule of its argument, as for pointwise ops.
@@ -87,6 +88,7 @@ enum class Forward : uint8_t {
   custom,       ///< `tangent` gives the result's tangent from the first argument's.
 };
 
+/// How `vmap` batches an op.
 enum class Batching : uint8_t {
   none,       ///< The decomposition is batched instead, or else the op runs once for each sample.
   broadcast,  ///< Leading axes broadcast, so the batch is just one more.
@@ -98,26 +100,26 @@ enum class Batching : uint8_t {
 struct KernelForm {
   enum Kind : uint8_t {
     opaque,
-    formula,  ///< Applies the `variant`th of `scalar::Formulas` to its operands.
+    formula,  ///< Applies the formula with index `variant` in `scalar::Formulas` to its operands.
     convert,  ///< Copies its last tensor, with broadcasting and conversion.
-    fill,     ///< Repeats its `Scalar`, if there is one.
-    reduce,   ///< (input, axes, ...) with `variant` as the `kernels::Reduction`.
-    join,     ///< (tensors, axis, ...) laid end to end.
-    product,  ///< (input, matrix) or (input, matrix, bias, whether the matrix is transposed).
+    fill,     ///< Fills the result with its `Scalar` argument, if there is one.
+    reduce,   ///< Takes (input, axes, ...), and reduces with `variant` as the `kernels::Reduction`.
+    join,     ///< Takes (tensors, axis, ...), and concatenates the tensors.
+    product,  ///< A matrix product. Takes (input, matrix) or (input, matrix, bias, whether the matrix is transposed).
     reshape,  ///< A view of the same elements in the same order.
   };
 
   Kind kind = opaque;
   uint8_t variant = 0;
-  bool divides = false;   ///< A formula that may fail on integers.
-  bool compares = false;  ///< A formula whose operands are first rounded to the dtype in which they meet.
-  DType (*operand_dtype)(const Call&) = nullptr;  ///< In which a formula's operands meet.
+  bool divides = false;                           ///< A formula that may fail on integers.
+  bool compares = false;                          ///< A formula whose operands are first rounded to their common dtype.
+  DType (*operand_dtype)(const Call&) = nullptr;  ///< Gives the common dtype of a formula's operands.
 };
 
-/// Tells ahead of a kernel whether it will accept the elements of one argument, such as its indices.
+/// Tells, before a kernel runs, whether it will accept the elements of one argument, such as its indices.
 struct ValueCheck {
   size_t position = 0;
-  bool (*passes)(Args) = nullptr;  ///< It reads the elements of no other argument.
+  bool (*passes)(Args) = nullptr;  ///< Reads the elements of the argument at `position` only.
 };
 
 /// A call under `vmap`. Every tensor has the batch as its first axis, and so must every result.

@@ -23,13 +23,13 @@ using detail::Range;
 
 constexpr std::string_view kIndexName = "checkpoint.json";
 constexpr std::string_view kCheckpointFormat = "pullback-checkpoint";
-constexpr int kCheckpointVersion = 2;  // Version 1 has no checksum but that of each file's tensors.
+constexpr int kCheckpointVersion = 2;  // Version 1 has only a checksum of each file's tensors.
 
 std::string part_file(int64_t generation, int64_t rank) {
   return fmt::format("part-{}-of-rank-{}.safetensors", generation, rank);
 }
 
-/// Where a tensor's local elements are in the whole.
+/// The offsets of a tensor's local part within the global tensor, once any partial terms are reduced.
 struct LocalPart {
   explicit LocalPart(const Tensor& tensor) : offsets(tensor.dim()) {
     if (!is_dtensor(tensor)) return;
@@ -55,7 +55,8 @@ void on_all_or_none(Group group, FunctionRef<void()> step) {
   for (const std::string& each : all_gather_bytes(error, group)) check<IoError>(each.empty(), "{}", each);
 }
 
-/// A number that no file in the folder has yet.
+/// A generation number that no file in the folder has yet. Each save names its files by a new generation, so it
+/// overwrites none that the committed index refers to.
 int64_t next_generation(const fs::path& folder) {
   int64_t next = 0;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
@@ -87,13 +88,13 @@ bool is_moment_by_position(std::string_view name) {
   return !position.empty() && position.find_first_not_of("0123456789") == std::string_view::npos;
 }
 
-/// The index of a checkpoint, from what each rank offers.
+/// Builds the index of a checkpoint from each rank's offer, which is a JSON list of the parts and values that it has.
 Json merge_offers(const std::vector<std::string>& offers) {
   Json index{{"format", kCheckpointFormat},
              {"version", kCheckpointVersion},
              {"values", Json::object()},
              {"tensors", Json::object()}};
-  std::map<std::pair<std::string, Json>, Json> moments;  // Their checksums, by name and offsets.
+  std::map<std::pair<std::string, Json>, Json> moments;  // The checksums of optimizer moments, by name and offsets.
   for (size_t rank = 0; rank < offers.size(); ++rank) {
     const Json offer = Json::parse(offers[rank]);
     if (rank == 0) index["generation"] = offer["generation"];
@@ -116,7 +117,7 @@ Json merge_offers(const std::vector<std::string>& offers) {
   return index;
 }
 
-/// Of an index that has no "checksum" in it.
+/// The checksum of an index, which must not have its "checksum" entry at this point.
 std::string index_checksum(const Json& index) { return fmt::format("{:016x}", stable_hash(index.dump())); }
 
 /// What one file holds of a tensor.
@@ -146,7 +147,7 @@ bool are_disjoint(const std::vector<SavedPart>& parts, int64_t axes) {
   return corners.size() == parts.size();
 }
 
-/// They lie within `whole`, and do not overlap.
+/// The saved parts of a tensor. Throws unless they lie within the global shape `whole` and do not overlap.
 std::vector<SavedPart> saved_parts(const fs::path& folder, const Json& index, const std::string& name, IntList whole) {
   std::vector<SavedPart> parts;
   for (const Json& listed : index.at("tensors").at(name).at("parts")) {
@@ -164,7 +165,7 @@ std::vector<SavedPart> saved_parts(const fs::path& folder, const Json& index, co
   return parts;
 }
 
-/// The positions that a saved part and a local one share, in each of them.
+/// The overlap of a saved part with a local part, as ranges within each of the two.
 struct PartTransfer {
   std::string name;
   std::vector<int64_t> saved_shape;
@@ -237,12 +238,13 @@ void fill_from_parts(const fs::path& folder, const Json& index, const StateDict&
   }
 }
 
-/// Whether `name` is `prefix` and then the position of a parameter.
+/// Whether `name` starts with `prefix` followed by a parameter's position.
 bool is_optimizer_state(std::string_view name, std::string_view prefix) {
   return name.starts_with(prefix) && name.find_first_of("0123456789", prefix.size()) == prefix.size();
 }
 
-/// Whatever `use` misses in the index counts as damage.
+/// Reads and verifies the index, and calls `use` with it. If `use` looks up a missing entry, the index is reported as
+/// damaged.
 void with_index(const fs::path& folder, FunctionRef<void(const Json&)> use) {
   const fs::path path = folder / kIndexName;
   const std::string text = io::read_file(path, io::kMostDescriptionBytes);
@@ -338,7 +340,7 @@ StateDict checkpoint_tensors(const fs::path& folder) {
     for (const auto& [name, entry] : index.at("tensors").items()) {
       std::vector<int64_t> shape;
       for (const Json& size : entry.at("shape")) shape.push_back(count_in(size, folder));
-      DType dtype = DType::float32;  // No file has a tensor without elements.
+      DType dtype = DType::float32;  // For an empty tensor, which no file holds.
       if (const std::vector<SavedPart> parts = saved_parts(folder, index, name, shape); !parts.empty()) {
         auto& dtypes = dtypes_by_file[parts[0].file];
         if (dtypes.empty()) {
@@ -360,7 +362,7 @@ void load_optimizer_checkpoint(const fs::path& folder, optim::Optimizer& optimiz
   StateDict state = optimizer.blank_state_dict();
   const bool keeps_state = !state.empty();
   with_index(folder, [&](const Json& index) {
-    // Without a prefix, nothing tells the optimizer's tensors from the others.
+    // Without a prefix, the optimizer's tensors cannot be told from the others, so extra ones are not an error.
     for (const auto& [name, entry] : index.at("tensors").items()) {
       check<ValueError>(
           !keeps_state || prefix.empty() || !is_optimizer_state(name, prefix) ||

@@ -1,8 +1,9 @@
-// Checkpoints that every rank writes its own part of, and that load under any mesh, placements and number of ranks.
+// Sharded checkpoints. Every rank writes its own part, and the result loads under any mesh, placements and number of
+// ranks.
 //
-// The folder has checkpoint.json, which lists the parts, and a safetensors file for each rank that wrote any. The ranks
-// must all see it. Replacing that one file commits a checkpoint, so a job that is killed leaves the earlier one whole.
-// It has a checksum of itself, and that of each other file.
+// A checkpoint is a folder that all ranks can see. It holds a safetensors file for each rank that wrote anything, and
+// checkpoint.json, which lists the parts and has the checksums of itself and of the other files. Replacing
+// checkpoint.json commits the checkpoint, so a job that is killed while saving leaves the earlier one intact.
 #pragma once
 
 #include <filesystem>
@@ -13,8 +14,9 @@
 
 namespace pullback::distributed {
 
-/// Ranks may have different names. What several have under one name is taken from the first of them, but the state of
-/// different optimizers under one name is refused. If any rank fails, all throw.
+/// Saves the tensors and values of all ranks, which need not have the same names. If several ranks have the same part
+/// under one name, the first rank's is saved; but differing optimizer state under one name is an error. If any rank
+/// fails, all throw.
 void save_checkpoint(const std::filesystem::path& folder, const StateDict& tensors, const io::Metadata& values = {},
                      Group group = Group::world());
 
@@ -22,15 +24,15 @@ void save_checkpoint(const std::filesystem::path& folder, const StateDict& tenso
 /// missing or a shape differs.
 io::Metadata load_checkpoint(const std::filesystem::path& folder, const StateDict& tensors);
 
-/// A tensor on the meta device for each one that the checkpoint holds, with its dtype and its whole shape.
+/// Returns a meta tensor for each tensor in the checkpoint, with its dtype and its global shape.
 StateDict checkpoint_tensors(const std::filesystem::path& folder);
 
 /// Whether a checkpoint has been committed in the folder.
 bool holds_checkpoint(const std::filesystem::path& folder);
 
-/// Restores the `state_dict` of an optimizer, saved with `prefix` before each name. A new optimizer has no state to
-/// fill, so the function above would load nothing. If it keeps state, a checkpoint without any is refused, as is one
-/// with state that it has no place for.
+/// Restores an optimizer's `state_dict`, which was saved with `prefix` before each name. `load_checkpoint` cannot do
+/// that, because a new optimizer has no state tensors to fill. For an optimizer that keeps state, it throws if the
+/// checkpoint has none, or has state that the optimizer cannot hold.
 void load_optimizer_checkpoint(const std::filesystem::path& folder, optim::Optimizer& optimizer,
                                const std::string& prefix = "");
 

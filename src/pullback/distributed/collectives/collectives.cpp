@@ -15,7 +15,8 @@ using Kind = Collective::Kind;
 
 thread_local std::map<Kind, int64_t> counts_of_thread;
 
-/// Checks that each of `whole` has a piece for each member, of which this rank's is like it.
+/// Checks that `pieces` has one piece per member for each tensor of `whole`, and that this rank's piece has that
+/// tensor's dtype and number of elements.
 void check_pieces(const Collective& call, const Tensors& whole, const Tensors& pieces) {
   const auto size = static_cast<size_t>(call.group.size());
   check<ValueError>(pieces.size() == whole.size() * size,
@@ -57,7 +58,7 @@ void check_collective(const Collective& call) {
   ++counts_of_thread[call.kind];
 }
 
-/// What every member must agree on.
+/// Describes the parts of a call on which all members must agree. Debug mode compares these texts.
 std::string describe_for_members(const Collective& call) {
   std::string text = fmt::format("{}(root {}, op {}", call.kind, call.root, static_cast<int>(call.op));
   const bool differs_by_rank =
@@ -72,7 +73,7 @@ Tensor host_tensor(int64_t count, DType dtype) {
   return pullback::detail::allocate_tensor({count}, {}, dtype, Device::cpu);
 }
 
-/// Below every layer, so that a kernel can use it.
+/// An all-gather of byte strings. It calls no op, so a kernel can use it.
 std::vector<std::string> exchange_bytes(std::string_view mine, Group group, std::string_view name) {
   const auto gather = [&](const Tensor& own, const Tensors& pieces) {
     comm::detail::Operation operation = detail::plan_collective({Collective::all_gather, group, pieces, {own}});

@@ -3,9 +3,9 @@
 // `distributed/` has five folders, and each uses only those before it: `collectives/`, `dtensor/`, `parallel/`,
 // `checkpoint/` and `pipelining/`.
 //
-// This one gives `comm/` its tensors. A `Group` is a list of ranks, and a `Collective` describes one call. `rounds.cpp`
-// turns the call into rounds of messages with arithmetic between them. A blocking collective is an op, so compiled code
-// keeps its order.
+// `collectives/` is the tensor interface to `comm/`, which moves only bytes. A `Group` is a list of ranks, and a
+// `Collective` describes one call. `rounds.cpp` turns the call into rounds of messages with arithmetic between them. A
+// blocking collective is an op, so compiled code keeps its order.
 #pragma once
 
 #include <map>
@@ -18,21 +18,22 @@ namespace pullback::distributed {
 
 enum class ReduceOp : uint8_t { sum, avg, product, min, max, bit_and, bit_or, bit_xor };
 
-/// One call. Each kind takes k tensors at once, or k lists of one piece for each member, laid end to end. Pieces may
-/// differ in size. Ranks are places in the group.
+/// One collective call, which may cover k tensors at once. Where a kind takes pieces, the list holds one piece for each
+/// member of the group for the first tensor, then the same for the second, and so on. Pieces may differ in size. Ranks
+/// are numbered within the group.
 struct Collective {
   enum Kind : uint8_t {
-    all_reduce,      ///< `outputs` in place.
+    all_reduce,      ///< Reduces `outputs` in place.
     reduce,          ///< The same, with the result at the root alone.
-    broadcast,       ///< The root's `outputs` to the others'.
-    all_gather,      ///< `inputs` to pieces of `outputs`.
+    broadcast,       ///< Copies the root's `outputs` to the others'.
+    all_gather,      ///< Gathers `inputs` into the pieces of `outputs`.
     gather,          ///< The same, with `outputs` at the root alone.
-    reduce_scatter,  ///< Pieces of `inputs` to `outputs`.
-    scatter,         ///< The root's pieces of `inputs` to `outputs`.
-    all_to_all,      ///< Pieces to pieces.
+    reduce_scatter,  ///< Reduces the pieces of `inputs` into `outputs`.
+    scatter,         ///< Sends the root's pieces of `inputs` to `outputs`.
+    all_to_all,      ///< Exchanges the pieces of `inputs` into those of `outputs`.
     barrier,
-    send,     ///< `inputs` to the root, which is just the other rank.
-    receive,  ///< `outputs` from it, or from any rank if it is negative.
+    send,     ///< Sends `inputs` to the rank that `root` names.
+    receive,  ///< Receives `outputs` from `root`, or from any rank if that is negative.
   };
 
   Kind kind;
@@ -48,13 +49,14 @@ struct Collective {
 
 std::string_view to_string(Collective::Kind kind);
 
-/// Runs it to its end. This is an op, so compiled code has it in its graph, and never drops, repeats or reorders it.
+/// Runs a collective and waits for it. This is an op, so compiled code has it in its graph, and never drops, repeats or
+/// reorders it.
 void run(const Collective& collective);
 
-/// Starts it, after whatever has been captured has run. Leave its tensors alone until it has been waited for.
+/// Starts a collective, after running any deferred ops. Do not touch its tensors until it has been waited for.
 comm::Work start(const Collective& collective);
 
-/// Waits, while the host's other threads go on and its signals are heard.
+/// Waits with the host's lock released. It throws if the user interrupts the program.
 void wait(const comm::Work& work);
 
 // The common cases.
@@ -66,7 +68,7 @@ inline void broadcast(const Tensor& tensor, int root, Group group = Group::world
 }
 inline void barrier(Group group = Group::world()) { run({Collective::barrier, group}); }
 
-// Bytes of any length.
+// Collectives on byte strings, whose lengths may differ between the ranks.
 std::vector<std::string> all_gather_bytes(std::string_view mine, Group group = Group::world());
 std::string broadcast_bytes(std::string_view roots, int root, Group group = Group::world());
 
@@ -75,7 +77,7 @@ const std::map<Collective::Kind, int64_t>& collective_counts();
 
 namespace detail {
 
-/// The transfers and arithmetic of a checked call. Its tensors have their memory.
+/// Builds the transfers and arithmetic of a call that has been checked. Its tensors must not be lazy.
 comm::detail::Operation plan_collective(const Collective& collective);
 
 }  // namespace detail

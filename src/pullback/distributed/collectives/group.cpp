@@ -16,7 +16,7 @@ using detail::GroupState;
 namespace {
 
 constexpr int kChannelBits = 2;
-/// A duplicate's context has its number above its group's handle.
+/// A duplicate's context has its group's handle in this many low bits, and its own number above them.
 constexpr int kHandleBits = 31;
 constexpr int64_t kSelfHandle = INT64_MAX;
 constexpr Seconds kDefaultTimeout = std::chrono::minutes(30);
@@ -29,7 +29,7 @@ std::atomic<bool>& debug_setting() {
   return enabled;
 }
 
-/// A group's handle is its place here. Never destroyed, so that a group may be used while the process ends.
+/// All groups, indexed by handle. The table is never destroyed, so that a group may be used while the process ends.
 struct GroupTable {
   static GroupTable& instance() {
     static GroupTable& table = *new GroupTable;
@@ -58,7 +58,8 @@ Group Group::world() {
   return everyone;
 }
 
-// It never sends, so it needs no handle of its own, which would put the ranks' counts of groups out of step.
+// This group never sends, so it takes no entry in the table. If only some ranks called this, an entry would give their
+// later groups different handles from the other ranks'.
 Group Group::self() {
   static GroupState alone{{world().rank()}, 0, kDefaultTimeout, kSelfHandle};
   return Group(alone);

@@ -82,7 +82,8 @@ class RoundBuilder {
   }
 
  private:
-  /// Another thread will hold it, so it is an alias that the host language does not know.
+  /// Keeps the tensor's memory alive until the operation ends. It holds an alias without a Python object, because the
+  /// progress thread may be the one that releases it.
   Tensor hold(const Tensor& tensor) { return held_.emplace_back(plain_view(tensor, tensor.geometry())); }
   Tensor readable(const Tensor& tensor) { return hold(packed(tensor)); }
   Tensor fresh_like(const Tensor& tensor) {
@@ -103,6 +104,7 @@ class RoundBuilder {
   void send(int member, const Tensor& tensor) { first_->sends.push_back(transfer(member, tensor)); }
   void receive(int member, const Tensor& tensor) { first_->receives.push_back(transfer(member, tensor)); }
 
+  // Copies `source` to `target` at the end, for data that stays on this rank.
   void keep(const Tensor& target, const Tensor& source) {
     const Tensor whole = readable(source);
     copies_.emplace_back(
@@ -130,6 +132,8 @@ class RoundBuilder {
     for (int step = 1; step < size_; ++step) visit((me_ + step) % size_);
   }
 
+  // A small tensor is sent in full to every rank, and each computes the sum. A large one is reduce-scattered in the
+  // first round and all-gathered in the second.
   void add_all_reduce(const Tensor& whole) {
     if (whole.numel() * item_size(whole.dtype()) < kLeastScatteredBytes) {
       for_others([&](int member) { send(member, whole); });
@@ -235,7 +239,7 @@ class RoundBuilder {
   comm::detail::Round* second_ = nullptr;
   Tensors held_;
   std::vector<std::pair<Tensor, Tensors>> sums_;
-  std::vector<std::pair<Tensor, Tensor>> copies_;  ///< Targets and sources.
+  std::vector<std::pair<Tensor, Tensor>> copies_;  ///< The (target, source) pairs that are copied after the last round.
 };
 
 }  // namespace

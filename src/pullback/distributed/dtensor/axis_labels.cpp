@@ -5,7 +5,8 @@ namespace {
 
 using pullback::detail::KernelForm, pullback::detail::ParamType;
 
-/// Letters label themselves. The axes of an ellipsis count from its end, as broadcasting does.
+/// A letter's label is its character code, and the labels of an ellipsis start above those. They count from the
+/// ellipsis's last axis, as broadcasting does.
 constexpr int64_t kFirstEllipsisLabel = 256;
 
 Ints labels_from_pattern(std::string_view pattern, size_t rank) {
@@ -55,7 +56,8 @@ Ints named_axes(const Call& call) {
   return named;
 }
 
-/// An op that names axes treats each position of the others on its own. A result of lower rank has lost the named ones.
+/// Labels an op that acts along the `named` axes, and treats each position of the other axes independently. A result
+/// with fewer axes than the first operand has lost the named ones.
 AxisLabels labels_around(const Call& call, ListRef<Shape> result_shapes, IntList named, bool is_known) {
   const bool reduces = call.op.form.kind == KernelForm::reduce;
   AxisLabels found{.is_known = is_known};
@@ -77,7 +79,7 @@ AxisLabels labels_around(const Call& call, ListRef<Shape> result_shapes, IntList
   return found;
 }
 
-/// An axis corresponds to the one of the result that has as many elements before it.
+/// In a reshape, an input axis corresponds to a result axis if the sizes before each have the same product.
 AxisLabels labels_of_reshape(ShapeRef from, ShapeRef to) {
   AxisLabels found{.operands = {{Ints(from.size(), kWholeAxis), 0}}, .results = {Ints(to.size(), kWholeAxis)}};
   for (size_t axis = 0; axis < from.size() && !from.contains(0); ++axis) {
@@ -89,7 +91,7 @@ AxisLabels labels_of_reshape(ShapeRef from, ShapeRef to) {
   return found;
 }
 
-/// An axis of one element that meets a longer one is broadcast, and cannot be cut with it.
+/// An axis of size 1 that shares its label with a longer axis is broadcast, so it cannot be sharded with it.
 void unlabel_broadcasts(const Call& call, ListRef<Shape> result_shapes, AxisLabels& found) {
   SmallVector<int64_t, 12> longer;
   const auto note = [&](const Ints& labels, ShapeRef shape) {

@@ -24,7 +24,8 @@ const detail::DTensorState& checked_state(const Tensor& tensor, std::string_view
   return *state;
 }
 
-/// The placements of a local tensor's gradient, which must give it the local tensor's shape.
+/// Checks `grad_placements` (called the hint in this file), or supplies the default. They must give the gradient the
+/// shape of the local tensor.
 Placements checked_hint(PlacementList hint, const Mesh& mesh, const Placements& placements, ShapeRef shape) {
   if (hint.empty()) return without_partials(placements);
   Placements checked = detail::checked_placements(hint, mesh, std::ssize(shape), "grad_placements");
@@ -38,7 +39,8 @@ Placements checked_hint(PlacementList hint, const Mesh& mesh, const Placements& 
   return checked;
 }
 
-/// A linear function of one tensor that saves none. Only `backward` outlives the call.
+/// Applies a linear function of one tensor as a custom function that saves nothing. Only `backward` outlives the call,
+/// so the other two may capture by reference.
 template <class Forward, class Backward>
 Tensor apply_linear(const char* name, const Tensor& input, Forward forward, Backward backward,
                     FunctionRef<Tensor(const Tensor&)> same_for_tangent) {
@@ -108,10 +110,10 @@ Tensor unwrap_with_history(const Tensor& dtensor, const Placements& hint) {
       });
 }
 
-/// Ties a DTensor and its local part together as a source and its view, whichever was made from the other.
+/// Tells autograd that a DTensor and its local part are a source and its view. Either of them may be the source.
 class LocalPartView final : public pullback::detail::Conversion {
  public:
-  /// Returns the view.
+  /// Registers `view` as a view of `source`, where they share memory, and returns it.
   static Tensor track(Tensor view, const Tensor& source, const Placements& hint) {
     const Tensor& dtensor = is_dtensor(source) ? source : view;
     // Under `no_grad` the result is detached, as it is in PyTorch.
@@ -132,7 +134,8 @@ class LocalPartView final : public pullback::detail::Conversion {
                               : wrap_with_history(source, mesh_, placements_, shape_, hint_);
   }
 
-  // A hint other than the default, or terms that are averaged, make the two directions count a gradient differently.
+  // With a hint other than the default, or partial terms that are not summed, the gradients of the two directions are
+  // not inverses of each other. Differentiating through such a write throws.
   Tensor to_source(const Tensor& view) const override {
     const auto is_no_sum = [](Placement each) { return each.kind == Placement::partial && each.op != ReduceOp::sum; };
     if (hint_ == without_partials(placements_) && std::ranges::none_of(placements_, is_no_sum)) return to_view(view);
@@ -197,7 +200,7 @@ Tensor from_local(const Tensor& local, const Mesh& mesh, PlacementList placement
 Tensor from_uneven_local(const Tensor& local, const Mesh& mesh, PlacementList placements) {
   const Placements checked = detail::checked_placements(placements, mesh, local.dim());
   Shape whole = local.shape().copy();
-  // Later dims of the mesh cut what earlier ones have left.
+  // Later dims of the mesh split the shards of earlier ones, so the sizes are summed from the last dim to the first.
   for (int dim = mesh.dims() - 1; dim >= 0; --dim) {
     if (checked[dim].kind != Placement::shard) continue;
     SymInt& length = whole[checked[dim].axis];
@@ -244,7 +247,8 @@ Tensor redistribute(const Tensor& dtensor, PlacementList placements) {
       "Redistribute", dtensor, forward,
       [mesh = state.mesh, source = state.placements](const Tensor& given) {
         const Tensor grad = as_dtensor(given, mesh);
-        // Where the value was partial, any gradient but a sharded one serves as it is.
+        // On a dim where the source was partial, a replicated or partial gradient is valid as it is. Only a sharded one
+        // is gathered.
         Placements back = source;
         for (int dim = 0; dim < mesh.dims(); ++dim) {
           const Placement own = placements_of(grad)[dim];

@@ -1,4 +1,4 @@
-// Tensors that are spread over a mesh. They are ordinary `Tensor`s with the whole shape, and every op works on them. A
+// Tensors that are spread over a mesh. They are ordinary `Tensor`s with the global shape, and every op works on them. A
 // plain tensor among their operands counts as replicated. All ranks of the mesh must run the same ops.
 //
 // A DTensor is a `Subclass` below autograd. It holds this rank's local tensor, a `Mesh` of ranks, and a `Placement` for
@@ -16,34 +16,36 @@ bool is_dtensor(const Tensor& tensor);
 const Mesh& mesh_of(const Tensor& dtensor);
 const Placements& placements_of(const Tensor& dtensor);
 
-/// A leaf with the value that the tensor has on the first rank of the mesh. With `from_first` false, each rank takes
-/// its part from its own tensor.
+/// Makes a leaf DTensor from the value that `tensor` has on the first rank of the mesh. With `from_first` false,
+/// nothing is communicated, and each rank takes its part from its own tensor.
 Tensor distribute_tensor(const Tensor& tensor, const Mesh& mesh, PlacementList placements = {}, bool from_first = true);
 
-/// One of which each rank makes only its own part, with `make(its shape)`.
+/// Makes a DTensor of the global `shape`. Each rank makes only its own part, by calling `make` with the local shape.
 Tensor make_dtensor(ShapeRef shape, const Mesh& mesh, PlacementList placements, FunctionRef<Tensor(ShapeRef)> make);
 
-// Each of the following can be differentiated any number of times. `grad_placements` states how the gradient of the
-// local tensor lies. By default it lies as the value does, except that the gradient of a partial value is replicated.
-// A result that shares its argument's memory is a view to autograd, which follows a write to either of the two.
+// Each of the following can be differentiated any number of times. `grad_placements` gives the placements of the local
+// tensor's gradient. By default they are those of the value, except that the gradient of a partial value is replicated.
+// If a result shares its argument's memory, autograd treats it as a view, and tracks a write to either.
 
-/// Shares the memory of `local`. Without a `shape`, all shards must be equally large.
+/// Makes a DTensor that shares the memory of `local`. Without a global `shape`, all shards must be equally large.
 Tensor from_local(const Tensor& local, const Mesh& mesh, PlacementList placements = {}, ShapeRef shape = {},
                   PlacementList grad_placements = {});
 
-/// The same for shards of any size that `chunk` could give. The ranks exchange their sizes to find the whole shape.
+/// Like `from_local`, for shards of any sizes that `chunk` could give. The ranks exchange their sizes to find the
+/// global shape.
 Tensor from_uneven_local(const Tensor& local, const Mesh& mesh, PlacementList placements);
 
-/// Shares the DTensor's memory. If each rank uses a replica on data of its own, its gradient is `Partial()`.
-/// A view that cannot share its source's memory, such as a slice across ranks, gives a copy that refuses writes.
+/// Returns this rank's part, which shares the DTensor's memory. If the DTensor is replicated and each rank applies it
+/// to different data, pass `Partial()` as `grad_placements`. For a view that cannot share its source's memory, such as
+/// a slice across ranks, the result is a read-only copy.
 Tensor to_local(const Tensor& dtensor, PlacementList grad_placements = {});
 
-/// The same for a caller that does not mean a write to reach the DTensor, so the copy accepts writes.
+/// Like `to_local`, but if the result is a copy it stays writable. Use it where no write is meant to reach the DTensor.
 Tensor local_value(const Tensor& dtensor, PlacementList grad_placements = {});
 
 Tensor redistribute(const Tensor& dtensor, PlacementList placements);
 
-/// The whole value, as a plain tensor.
+/// The global value, as a plain tensor.
 Tensor full_tensor(const Tensor& dtensor, PlacementList grad_placements = {});
 
 /// Text that draws which ranks have which part of a vector or a matrix.

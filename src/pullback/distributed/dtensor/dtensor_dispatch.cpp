@@ -1,5 +1,5 @@
-// Runs an op on DTensors: its own rules give the whole results' geometry, and the same op on local parts their
-// elements.
+// Runs an op on DTensors. The op's shape or view rule gives the global geometry of the results, and running the op on
+// the local parts gives their elements.
 #include "pullback/distributed/dtensor/dtensor_state.h"
 #include "pullback/distributed/dtensor/strategy.h"
 
@@ -19,10 +19,11 @@ void check_one_mesh(const Call& call, const Mesh& mesh) {
   });
 }
 
-/// Omitted results have no shape.
+/// The global geometry of each result. An omitted result gets an empty shape.
 Geometries whole_results(const Call& call) {
   if (call.op.is_view()) {
-    // A view may check that it fits its storage, which holds only a part.
+    // A view rule may check that the view fits its storage, which holds only the local part. Meta tensors skip that
+    // check.
     const MappedArgs args(call.args, [](size_t, const Tensor& t) {
       return Tensor(make_ref<TensorImpl>(t.impl()->storage, Geometry(t.geometry()), t.dtype(), Device::meta));
     });
@@ -52,12 +53,13 @@ Tensors run_locally(const Call& call, const Mesh& mesh, const Strategy& strategy
     if (call.op.params()[i].type == ParamType::shape)
       args[i] = shape = local_shape(mesh, strategy.results[0], wholes[0].shape);
   }
-  // The local part may be laid out otherwise than the whole is.
+  // A view of the local part may be impossible although the global strides allow it, so this uses `reshape`.
   if (call.op.form.kind == KernelForm::reshape) return {args[0].as<Tensor>().reshape(shape)};
   return pullback::dispatch({call.op, args, in_place});
 }
 
-/// An op that writes lists of tensors treats each element on its own.
+/// Runs an op that writes lists of tensors, such as an optimizer's step. Such an op is elementwise, so it runs on the
+/// local parts, with each operand placed like the tensor at the same index of the first list.
 Tensors update_lists(const Call& call) {
   const TensorList targets = call.args[0].tensors();
   SmallVector<size_t, 8> next(call.args.size(), 0);
@@ -130,7 +132,7 @@ Tensors run_on_parts(const Call& call, const DTensorState& prototype) {
   return {wrap_local(std::move(results[0]), shape, prototype.mesh, prototype.placements)};
 }
 
-/// Whether the op has a form in other ops that would spare it gathering an axis that it needs whole.
+/// Whether to use the op's `sharded_form`: an operand is sharded along an axis that the op itself would have to gather.
 bool prefers_spread_form(const Call& call, const AxisLabels& labels) {
   if (call.op.sharded_form == nullptr) return false;
   const AxisLabels::Operand* operand = labels.operands.begin();

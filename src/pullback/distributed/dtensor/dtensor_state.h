@@ -1,4 +1,4 @@
-// What is behind a DTensor.
+// The subclass state of a DTensor.
 #pragma once
 
 #include "pullback/core/dispatch/layers.h"
@@ -6,14 +6,14 @@
 
 namespace pullback::distributed::detail {
 
-/// For ops on local parts, which neither autograd nor a transform may see.
+/// A scope for ops on local parts, which neither autograd nor a transform may see.
 class BelowAutograd {
   Scoped<bool> below_{pullback::detail::thread_state.below_autograd, true};
   Scoped<pullback::detail::Level*> no_transform_{pullback::detail::thread_state.level, nullptr};
 };
 
-/// The tensor's geometry is that of the whole value, whatever the layout of the local part is. Unless it is a copied
-/// view, it has the local part's storage, so the two count writes together.
+/// A DTensor's geometry is that of the global value, whatever the strides of the local part are. Unless it is a copied
+/// view (see view_copies.h), it shares the local part's storage, and so its version counter.
 class DTensorState final : public Subclass {
  public:
   DTensorState(Tensor local, Mesh mesh, Placements placements)
@@ -27,9 +27,10 @@ class DTensorState final : public Subclass {
   const Tensor& local(const Tensor& self);
 
   bool is_copied_view() const { return gathered_ || reshaped_; }
-  /// Makes it follow the DTensor `source`, of which it is a view. `is_gathered` must be the same on all ranks.
+  /// Makes this DTensor a view of the DTensor `source`. `is_gathered` says whether it needs other ranks' elements, and
+  /// must be the same on all ranks.
   void become_view(const Tensor& source, bool is_gathered);
-  /// Passes a write to the local part on to the source, if that is a copy.
+  /// If this is a copied view, passes a write to its local part on to its source.
   void write_back(const Tensor& self) const;
 
   const Mesh mesh;
@@ -51,7 +52,7 @@ Tensor wrap_local(Tensor local, ShapeRef shape, const Mesh& mesh, Placements pla
 /// This rank's part of a DTensor, or of a plain tensor that counts as replicated, under some placements. It has no
 /// history, and may share the tensor's memory.
 Tensor part_of(const Tensor& tensor, const Mesh& mesh, PlacementList placements);
-/// Under its own placements. A plain tensor is its own part.
+/// This rank's part under the tensor's own placements. A plain tensor is returned as it is.
 Tensor part_of(const Tensor& tensor);
 
 }  // namespace pullback::distributed::detail

@@ -10,15 +10,16 @@
 
 namespace pullback::distributed {
 
-/// As one rank sees it: for each dim, the group of the ranks that differ from it only along that dim.
+/// A mesh as one rank sees it: for each dim, the group of the ranks whose coordinates differ from its own only in that
+/// dim.
 class Mesh {
  public:
-  /// All the ranks of the world, in row-major order, or else `ranks`. Every rank of the world must make the same meshes
-  /// in the same order.
+  /// Arranges `ranks`, or by default all ranks of the world, in row-major order. Every rank of the world must make the
+  /// same meshes in the same order.
   explicit Mesh(IntList shape, std::vector<std::string> names = {}, IntList ranks = {});
   /// Without this, `Mesh({4})` would be ambiguous with a copy.
   explicit Mesh(std::initializer_list<int64_t> shape) : Mesh(IntList(shape)) {}
-  /// From this rank's group for each dim.
+  /// Makes a mesh from this rank's group for each dim.
   static Mesh of_groups(std::vector<Group> groups, std::vector<std::string> names = {});
 
   int dims() const { return static_cast<int>(state_->groups.size()); }
@@ -33,14 +34,15 @@ class Mesh {
 
   /// Throws an IndexError if there is no such dim.
   int dim_named(std::string_view name) const;
-  /// The part of the mesh through this rank that spans some of its dims.
+  /// The mesh that spans only the given dims and contains this rank.
   Mesh sub_mesh(IntList dims) const;
   Mesh operator[](std::string_view name) const { return sub_mesh(dim_named(name)); }
 
-  /// In row-major order. For a mesh that is made of groups, they must be evenly spaced alike.
+  /// The world ranks in row-major order. For a mesh made by `of_groups` they are extrapolated from this rank's groups,
+  /// which is right only if the other ranks' groups have the same spacing.
   std::vector<int> ranks() const;
 
-  /// Names do not count.
+  /// Compares the groups and ignores the names.
   friend bool operator==(const Mesh& a, const Mesh& b);
 
  private:

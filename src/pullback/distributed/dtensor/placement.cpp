@@ -6,7 +6,7 @@
 namespace pullback::distributed {
 namespace {
 
-/// One dim's change of placement, while no later dim shards an axis that it involves.
+/// Changes the placement on one dim of the mesh. No later dim may be sharding an axis that the change involves.
 class Move {
  public:
   Move(ShapeRef shape, const Mesh& mesh, PlacementList placements, int dim)
@@ -46,7 +46,7 @@ class Move {
     return tensor.narrow(axis, range.first, range.length);
   }
 
-  /// Each member's shard, or else just the tensor.
+  /// Splits the tensor into each member's shard if `placement` shards it. Otherwise returns the tensor alone.
   Tensors pieces(const Tensor& tensor, Placement placement) const {
     if (placement.kind != Placement::shard) return {tensor};
     Tensors all;
@@ -117,7 +117,7 @@ Tensor detail::move_local(Tensor local, ShapeRef shape, const Mesh& mesh, Placem
     local = Move(shape, mesh, from, dim).apply(local, from[dim], target);
     from[dim] = target;
   };
-  // A shard of a shard is undone first if the cut above it is to change.
+  // If a later dim splits the shards of an earlier dim that is about to change, the later dim is gathered first.
   for (int dim = mesh.dims() - 1; dim > 0; --dim) {
     for (int earlier = 0; earlier < dim && from[dim].kind == Placement::shard; ++earlier) {
       if (from[earlier].shards(from[dim].axis) != to[earlier].shards(from[dim].axis)) move(dim, Replicate());

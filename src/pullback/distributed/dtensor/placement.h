@@ -1,4 +1,4 @@
-// How a tensor lies on the ranks of a mesh.
+// How a tensor's elements are distributed over the ranks of a mesh.
 #pragma once
 
 #include "pullback/distributed/collectives/collectives.h"
@@ -6,7 +6,7 @@
 
 namespace pullback::distributed {
 
-/// Along one dim of a mesh.
+/// How a tensor is distributed along one dim of a mesh.
 struct Placement {
   enum Kind : uint8_t { replicate, shard, partial };
 
@@ -20,7 +20,7 @@ struct Placement {
 
 /// Every rank has the whole value.
 constexpr Placement Replicate() { return {}; }
-/// An axis is cut as `chunk` does, so the last ranks may have less or nothing. Earlier dims of a mesh cut first.
+/// The axis is split as `chunk` does, so the last ranks may get less or nothing. Earlier dims of a mesh split first.
 constexpr Placement Shard(int axis) { return {.kind = Placement::shard, .axis = axis}; }
 /// Every rank has a term, and the value is their reduction.
 constexpr Placement Partial(ReduceOp op = ReduceOp::sum) { return {Placement::partial, op}; }
@@ -39,7 +39,8 @@ struct Range {
   int64_t length;
 };
 
-/// What this rank has of an axis, after the first `dims` dims of the mesh have cut it. The placements are checked ones.
+/// The range of an axis that this rank holds after the first `dims` dims of the mesh have split it. The placements must
+/// come from `checked_placements`.
 Range local_range(const Mesh& mesh, PlacementList placements, int64_t axis, int64_t size, int dims = INT32_MAX);
 Shape local_shape(const Mesh& mesh, PlacementList placements, ShapeRef shape);
 
@@ -49,15 +50,16 @@ inline bool has_partial(PlacementList placements) {
 /// With `Replicate()` for each that is partial.
 Placements without_partials(Placements placements);
 
-/// Counts axes from 0, and refuses placements that do not fit the mesh or a tensor of `rank` axes. None means
-/// replicated.
+/// Resolves negative axes, and throws for placements that do not fit the mesh or a tensor with `rank` axes. An empty
+/// list means replicated.
 Placements checked_placements(PlacementList placements, const Mesh& mesh, int64_t rank,
                               std::string_view role = "placements");
 
 /// The `index`th of `count` shards of a range.
 Range shard_of(Range whole, int count, int index);
 
-/// This rank's part of a tensor of `shape` under other placements. It may be `local` or a view of it.
+/// Redistributes `local`, which is this rank's part of a tensor of the global `shape`, from one set of placements to
+/// another. The result may be `local` itself or a view of it.
 Tensor move_local(Tensor local, ShapeRef shape, const Mesh& mesh, Placements from, PlacementList to);
 
 }  // namespace detail

@@ -62,7 +62,7 @@ class Chooser {
     // Moving an operand costs more than leaving a result to be reduced, which may never be needed.
     constexpr double kLatency = 1000;
     double total = has_partial(choice.results) ? 1 : 0;
-    // In place, any other placement has to be moved back.
+    // An in-place result must be moved back to the target's placement.
     if (call_.in_place && choice.results[0] != placement(0, dim))
       total += move_cost(choice.results[0], placement(0, dim), 0, dim, kLatency) + 2;
     for (size_t i = call_.op.first_is_prototype ? 1 : 0; i < tensors_.size(); ++i)
@@ -77,19 +77,21 @@ class Chooser {
     return latency + (to.kind == Placement::shard ? bytes / mesh_.size(dim) : bytes);
   }
 
-  /// How the terms of a result that lacks a label combine, if they can.
+  /// The reduction that combines the ranks' terms when a result lacks the sharded label. Nothing if it is not
+  /// supported.
   std::optional<ReduceOp> reduction_over(int64_t extent) const {
     if (call_.op.form.kind != KernelForm::reduce) return ReduceOp::sum;
     switch (static_cast<kernels::Reduction>(call_.op.form.variant)) {
       case kernels::Reduction::product: return std::nullopt;
-      // An empty shard has no extreme.
+      // An empty shard has no maximum or minimum, so the axis must divide evenly.
       case kernels::Reduction::max: return extent % mesh_.size() == 0 ? std::optional(ReduceOp::max) : std::nullopt;
       case kernels::Reduction::min: return extent % mesh_.size() == 0 ? std::optional(ReduceOp::min) : std::nullopt;
       default: return ReduceOp::sum;
     }
   }
 
-  /// The shards of two axes of a reshape hold the same elements if both divide evenly.
+  /// Whether two axes with one label get matching shards. If a reshape gives them different sizes, both must divide
+  /// evenly.
   bool cuts_alike(int64_t extent, int64_t other, int dim) const {
     if (extent == other) return true;
     int shards = 1;
@@ -98,6 +100,7 @@ class Chooser {
     return call_.op.form.kind == KernelForm::reshape && extent % shards == 0 && other % shards == 0;
   }
 
+  // The choice that shards every axis with `label`, if the op allows it.
   std::optional<Choice> cutting(int64_t label, int dim) const {
     if (label == kWholeAxis) return std::nullopt;
     Choice choice;
@@ -139,7 +142,8 @@ class Chooser {
     return sets;
   }
 
-  /// A replicated DTensor is not made partial, as what is computed from it would then have to be reduced again and
+  /// The choice in which the arguments at `positions` and the results are partial, if the op allows it. A replicated
+  /// DTensor is normally not made partial for this, as what is computed from it would then have to be reduced again and
   /// again.
   std::optional<Choice> passing_terms(uint32_t positions, Placement terms, int dim) const {
     Choice choice{{}, {result_shapes_.size(), terms}};
@@ -158,9 +162,9 @@ class Chooser {
     return std::ranges::any_of(call_.args, rounds) ? std::nullopt : std::optional(choice);
   }
 
-  /// Whether the other operands may be applied to each term. An infinite factor or a zero divisor may not, as it would
-  /// turn a term of zero into NaN. All ranks must reach the same answer, so it is no for values that they do not share
-  /// or that compiled code has yet to compute.
+  /// Whether the other operands can be applied to each term separately. An infinite factor or a zero divisor cannot,
+  /// because it would turn a term of zero into NaN. All ranks must reach the same answer, so the answer is no if the
+  /// values are not replicated, or if they could be lazy because code is being compiled.
   bool factors_distribute(uint32_t terms) const {
     const SmallVector<uint32_t, 2> sets = linear_sets(ReduceOp::sum);
     for (size_t i = call_.op.first_is_prototype ? 1 : 0; i < tensors_.size(); ++i) {

@@ -6,14 +6,15 @@
 
 namespace pullback::distributed::detail {
 
-/// If the operands lie like this, the op on their local parts gives results that lie like that.
+/// If the operands have the `operands` placements, running the op on their local parts gives the local parts of results
+/// with the `results` placements.
 struct Strategy {
   SmallVector<Placements, 3> operands;
   SmallVector<Placements, 1> results;
 };
 
-/// On each dim of the mesh, the way that moves the fewest bytes: replicating, cutting one label, or passing terms
-/// through an op that is linear in them. Every rank makes the same choice.
+/// For each dim of the mesh, picks the option that moves the fewest bytes: replicating all operands, sharding the axes
+/// with one label, or passing partial terms through an op that is linear in them. Every rank makes the same choice.
 Strategy choose_strategy(const Call& call, ListRef<Shape> result_shapes, const AxisLabels& labels, const Mesh& mesh);
 
 }  // namespace pullback::distributed::detail

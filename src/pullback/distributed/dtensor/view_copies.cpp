@@ -91,7 +91,7 @@ void GatheredView::refresh(const Tensor& view, Tensor& local) {
 void GatheredView::check_unchanged(const Tensor& view, const Tensor& local) const {
   const BelowAutograd below;
   const Mesh& mesh = mesh_of(view);
-  // The view of a whole in which only this rank's part of the source is filled in.
+  // Places `part` in a global tensor of zeros, and returns this rank's part of the view of that.
   const auto seen_in_view = [&](const Tensor& part) {
     const Tensor whole = zeros(source_.shape(), part.options());
     part_of(whole, mesh, placements_of(source_)).copy_(part);

@@ -1,13 +1,14 @@
-// The views of a DTensor that cannot share its memory. Each is a copy that follows its source and writes back to it.
+// Some views of a DTensor cannot share its memory. Such a view holds a copy, which is refreshed when the source changes
+// and written back when the view changes.
 #pragma once
 
 #include "pullback/distributed/dtensor/placement.h"
 
 namespace pullback::distributed::detail {
 
-/// Behind a view that needs other ranks' elements. It is gathered again after an op has written to the source as a
-/// DTensor, which all ranks do together. A write to one rank's local part cannot start a collective, so the view raises
-/// if that has changed its elements.
+/// The state of a view that needs other ranks' elements. After an op has written to the source DTensor, which all ranks
+/// do together, the view is gathered again. A write to one rank's local part cannot start a collective, so the view
+/// throws if such a write has changed its elements.
 class GatheredView final : public RefCounted {
  public:
   explicit GatheredView(const Tensor& source);
@@ -26,15 +27,15 @@ class GatheredView final : public RefCounted {
   void check_unchanged(const Tensor& view, const Tensor& local) const;
 
   Tensor source_;
-  uint32_t writes_;  ///< The count of the source's memory when the copy was last known to be right.
+  uint32_t writes_;  ///< The source's `writes()` when the copy was last known to be right.
   bool is_stale_ = false;
 };
 
-/// Behind a reshape that this rank's part has the wrong strides for, and behind the views of that. Other ranks' parts
-/// may need no copy, so this never communicates.
+/// The state of a reshape that had to copy this rank's part because of its strides, which the views of that reshape
+/// share. Other ranks may not have needed a copy, so this never communicates.
 class ReshapedPart final : public RefCounted {
  public:
-  /// `outer` is behind `source`, if anything is.
+  /// If `source` is itself part of such a copy, `outer` is its state. Otherwise it is null.
   ReshapedPart(Tensor source, Tensor copy, Ref<ReshapedPart> outer);
 
   void refresh();

@@ -12,10 +12,11 @@
 
 namespace pullback::distributed {
 
-/// Decides which backward passes average. Each outermost pass that does is one round of the buckets.
+/// Decides which backward passes average the gradients. Each outermost pass that does so is one round of
+/// `GradientBuckets`.
 class DataParallel::Reducer : public std::enable_shared_from_this<Reducer> {
  public:
-  /// Which passes average for no other reason than that they reach a parameter.
+  /// Which passes start a round merely by reaching a parameter, without a node from a `run` that syncs.
   enum class Trigger : uint8_t { every_pass, next_pass, no_pass };
 
   Reducer(TensorList parameters, Group group, int64_t bucket_bytes) : buckets_(parameters, group, bucket_bytes) {
@@ -55,7 +56,8 @@ class DataParallel::Reducer : public std::enable_shared_from_this<Reducer> {
  private:
   void begin_round() {
     if (!syncing || !round_.expired()) return;
-    // Two rounds must not reduce one gradient at the same time. The one that began first also finishes first.
+    // If reducers share a parameter, their rounds must not reduce its gradient at the same time. So the later one
+    // starts its buckets only at the end of the pass, after the earlier one has finished.
     thread_local std::vector<std::weak_ptr<Reducer>> running;
     std::erase_if(running, [](const auto& each) { return each.expired() || each.lock()->round_.expired(); });
     starts_early_ = std::ranges::none_of(running, [&](const auto& each) { return shares_parameter(*each.lock()); });
@@ -75,7 +77,7 @@ class DataParallel::Reducer : public std::enable_shared_from_this<Reducer> {
   void after_gradient(size_t parameter) {
     if (trigger != Trigger::no_pass) begin_round();
     if (round_.expired() || !starts_early_ || !buckets_.after_gradient(parameter)) return;
-    // The parameter's other hooks have yet to see its `grad`.
+    // The buckets start at a milestone and not here, so that the parameter's other hooks first see its local `grad`.
     autograd::BackwardPass::current()->queue_milestone(
         UINT64_MAX, [self = shared_from_this()] { self->buckets_.start_complete(); });
   }
@@ -97,7 +99,8 @@ class DataParallel::Call final : public autograd::ForwardCall {
   bool syncs_;
 };
 
-// The writes are not counted: a tensor that an earlier forward pass has saved, such as a buffer, stays usable.
+// The writes do not bump version counters, so a tensor that an earlier forward pass has saved, such as a buffer, stays
+// usable.
 void broadcast_values(TensorList tensors, Group group) {
   Tensors parts;
   for (const Tensor& tensor : tensors) parts.push_back(autograd::untracked_data(detail::part_of(tensor)));
@@ -116,7 +119,7 @@ DataParallel::DataParallel(TensorList parameters, Group group, const Options& op
   reducer_ = std::make_shared<Reducer>(parameters, group, options.bucket_bytes);
 }
 
-// The reducer lives on in the graphs of its forward passes.
+// The graphs of earlier forward passes keep the reducer alive, so it must stop reacting to other passes.
 DataParallel::~DataParallel() { sync_only_after_run(); }
 
 bool DataParallel::set_syncing(bool syncing) { return std::exchange(reducer_->syncing, syncing); }
@@ -128,8 +131,9 @@ void DataParallel::sync_only_after_run() { reducer_->trigger = Reducer::Trigger:
 void DataParallel::run(bool syncs, FunctionRef<void()> forward) {
   const auto call = make_ref<Call>(reducer_, syncs);
   call->run(forward);
-  // A result may be a parameter itself, which no node of the call leads to. If the call has made none, nothing else
-  // tells the passes over its results from others.
+  // The model may return a parameter itself. A backward pass from that meets no node of this call and so does not join
+  // it; the trigger covers that case. If the call has made no nodes at all, a pass over its results cannot be told from
+  // any other, so every pass averages.
   const bool has_nodes = autograd::Node::next_sequence() != call->first_sequence();
   reducer_->trigger =
       !syncs      ? Reducer::Trigger::no_pass

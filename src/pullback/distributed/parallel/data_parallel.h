@@ -7,10 +7,10 @@
 
 namespace pullback::distributed {
 
-/// While it lives, each backward pass that reaches the parameters leaves their `grad` averaged over the group. Buckets
-/// of gradients are reduced in place while the pass goes on, and the rest when the outermost pass ends. A parameter
-/// that only some ranks have used counts as zero on the others, and one that none has used keeps no gradient.
-/// Parameters may be DTensors on another mesh.
+/// While this lives, each backward pass that reaches the parameters leaves their `grad` averaged over the group.
+/// Buckets of gradients are reduced in place while the pass goes on, and the rest when the outermost pass ends. A
+/// parameter that only some ranks have used counts as zero on the others, and one that no rank has used gets no
+/// gradient. Parameters may be DTensors on another mesh.
 class DataParallel final : public GradientSync {
  public:
   struct Options {
@@ -28,10 +28,10 @@ class DataParallel final : public GradientSync {
   bool set_syncing(bool syncing) override;
   void synchronize() override;
 
-  /// Runs the model's forward pass. If it `syncs`, every backward pass over anything that it has computed averages,
-  /// even on a rank where that reaches no parameter.
+  /// Runs the model's forward pass. If `syncs` is set, every backward pass over anything that it has computed averages
+  /// the gradients, even on a rank where that pass reaches no parameter.
   void run(bool syncs, FunctionRef<void()> forward);
-  /// Leaves the gradients of backward passes on each rank, unless they follow a `run` that syncs.
+  /// From now on, gradients are averaged only by backward passes that follow a `run` with `syncs` set.
   void sync_only_after_run();
 
  private:

@@ -80,7 +80,8 @@ class ShardedUnit::TouchedUnits {
     units_.insert_or_assign(unit.order_, unit.weak_from_this());
   }
 
-  /// Only one unit's gradients are on their way at a time, as each holds its unsharded gradients until they have gone.
+  /// Finishes the reduction that is in flight, so that `next` can start one. Only one runs at a time, because each
+  /// holds its unit's unsharded gradients until it ends.
   void make_way_for(std::weak_ptr<ShardedUnit> next) {
     if (const auto unit = std::exchange(reducing_, std::move(next)).lock()) unit->reducer_.finish(unit->reduction);
   }
@@ -114,9 +115,9 @@ class ShardedUnit::TouchedUnits {
   std::weak_ptr<void> pass_;
 };
 
-/// A run that is within no other. It lists where each run within it began and ended among the nodes, and a backward
-/// pass retraces that list. So the collectives of the backward pass follow from those of the forward pass, which all
-/// ranks have shared, and not from what this rank's graph happens to reach.
+/// A run that is not nested in another. It records the sequence numbers at which each run within it began and ended,
+/// and a backward pass replays that list in reverse. The collectives of the backward pass thus follow from those of the
+/// forward pass, which all ranks share, and not from what this rank's graph happens to reach.
 class ShardedUnit::OutermostRun final : public autograd::ForwardCall {
  public:
   static void begin_run(ShardedUnit& unit) {
@@ -129,14 +130,15 @@ class ShardedUnit::OutermostRun final : public autograd::ForwardCall {
     outermost->events_.push_back({unit.shared_from_this(), autograd::Node::next_sequence()});
   }
 
-  /// Returns whether a backward pass may come for the run that has ended.
+  /// Ends the innermost open run, and returns whether a backward pass may later go through it.
   static bool end_run(TensorList inputs) {
     const Ref<OutermostRun> outermost = of_thread();
     check(static_cast<bool>(outermost), "after_forward needs a before_forward on the same thread");
     const size_t first = outermost->open_.back();
     const std::shared_ptr<ShardedUnit> unit = outermost->events_[first].unit;
     const uint64_t sequence = autograd::Node::next_sequence();
-    // Whether the run has made nodes can differ between the ranks, so it only decides where nothing else does.
+    // Whether the run has made nodes can differ between the ranks, so it matters only if no parameter or input requires
+    // grad.
     const bool has_backward =
         is_grad_enabled() &&
         (std::ranges::any_of(unit->unsharded_, &Tensor::requires_grad) ||
@@ -148,7 +150,8 @@ class ShardedUnit::OutermostRun final : public autograd::ForwardCall {
     return has_backward;
   }
 
-  // The pass may be one that the forward pass starts, as for a force from an energy. Runs that are open are left out.
+  // The forward pass may itself start a backward pass, for example to get forces from an energy. Runs that are still
+  // open then are skipped.
   void join(BackwardPass& pass) override {
     for (const Event& event : std::views::reverse(events_)) {
       if (!event.has_backward) continue;
@@ -180,7 +183,7 @@ class ShardedUnit::OutermostRun final : public autograd::ForwardCall {
   }
 
   std::vector<Event> events_;
-  std::vector<size_t> open_;  ///< The events at which the runs that have not ended began.
+  std::vector<size_t> open_;  ///< For each open run, the index in `events_` of its beginning.
 };
 
 ShardedUnit::ShardedUnit(TensorList shards, Tensors unsharded, const Mesh& mesh, int64_t number)
@@ -217,7 +220,7 @@ std::shared_ptr<ShardedUnit> ShardedUnit::over(TensorList parameters, const Mesh
   detail::check_parameter_list(parameters, "ShardedUnit");
   Tensors shards;
   for (const Tensor& parameter : parameters) shards.push_back(shard_parameter(parameter, mesh));
-  // None gives up its values before all have been accepted.
+  // The parameters give up their values only now, when `shard_parameter` has accepted all of them.
   for (size_t i = 0; i < shards.size(); ++i)
     parameters[i].impl()->take_elements_of(*unsharded_for(shards[i], mesh).impl());
   return std::shared_ptr<ShardedUnit>(
@@ -229,7 +232,7 @@ std::shared_ptr<ShardedUnit> ShardedUnit::of_shards(TensorList shards, const Mes
   detail::check_parameter_list(shards, "ShardedUnit");
   std::shared_ptr<ShardedUnit> unit;
   compiler::outside_capture("a sharded module runs for the first time", [&] {
-    // The unsharded parameters outlast any transform or inference mode in which the first call may be.
+    // The unsharded parameters outlive this call, so they must not belong to its transform or inference mode.
     const Scoped plain_state(pullback::detail::thread_state, {});
     Tensors unsharded;
     for (const Tensor& shard : shards) {

@@ -11,8 +11,9 @@
 
 namespace pullback::distributed {
 
-/// A leaf with this rank's rows of a parameter, taken from its own values. The last dim of the mesh shards, and any
-/// others replicate. If the parameter is a DTensor, the dims of its mesh come first in the result's.
+/// Returns a leaf DTensor with this rank's rows of a parameter, copied from this rank's values. The last dim of the
+/// mesh shards, and any other dims replicate. If the parameter is already a DTensor, the result's mesh has the dims of
+/// the parameter's mesh followed by those of `mesh`.
 Tensor shard_parameter(const Tensor& parameter, const Mesh& mesh);
 
 /// The parameters of one part of a model, which are unsharded only while that part runs forward or backward.
@@ -21,21 +22,22 @@ Tensor shard_parameter(const Tensor& parameter, const Mesh& mesh);
 ///     optim::AdamW optimizer(unit->shards());
 ///     const Tensor y = unit->run(x, [&] { return Tensors{block(x)}; })[0];
 ///
-/// The model computes with the unsharded parameters, which stay the same tensors and lose only their memory. Whatever
-/// reads one elsewhere gathers it, so all ranks must do so together. A write to one reaches the shards, and must be the
-/// same on all ranks. The optimizer gets the shards, whose `grad` is the average over the mesh.
+/// The model computes with the unsharded parameters. Releasing them frees their memory, but they stay the same tensors.
+/// Reading one outside `run` gathers it, so all ranks must do so together. A write to one is copied to the shards, and
+/// must be the same on all ranks. The optimizer gets the shards, whose `grad` is the average over the mesh.
 ///
-/// All ranks must make and run the same units in the same order. A backward pass that meets anything from an outermost
-/// `run` retraces all the runs within that, so the ranks' graphs may differ.
+/// All ranks must make and run the same units in the same order. A backward pass that meets any node of an outermost
+/// `run` gathers and reduces for all the runs within it, so the ranks' graphs may differ.
 class ShardedUnit final
     : public GradientSync,
       public std::enable_shared_from_this<ShardedUnit>,
       pullback::detail::Pager {
  public:
-  /// Takes over a model's parameters, each listed once. If it refuses any, it changes none.
+  /// Shards a model's parameters, each of which must be listed once. If it throws, it has changed none of them.
   static std::shared_ptr<ShardedUnit> over(TensorList parameters, const Mesh& mesh);
-  /// Makes unsharded parameters for what `shard_parameter` has returned. A unit that is made later than the ranks have
-  /// agreed on it takes a `number` that was reserved then.
+  /// Makes a unit, with new unsharded parameters, from results of `shard_parameter`. Units are numbered in the order in
+  /// which they are made. A caller that makes its unit lazily passes a `number` that it got from `reserve_number` at a
+  /// point that all ranks share.
   static std::shared_ptr<ShardedUnit> of_shards(TensorList shards, const Mesh& mesh,
                                                 std::optional<int64_t> number = {});
   static int64_t reserve_number(const Mesh& mesh);
@@ -43,16 +45,17 @@ class ShardedUnit final
 
   const Tensors& shards() const { return shards_; }
   const Tensors& unsharded() const { return unsharded_; }
-  /// A model's state with the shards in place of this unit's parameters: what a checkpoint saves, and loads into.
+  /// Replaces this unit's parameters in a model's state by their shards, which are what a checkpoint saves and loads.
   StateDict with_shards(StateDict state) const;
 
-  /// A frozen unit is gathered for the backward pass if one of its `inputs` requires a gradient.
+  /// Runs `forward` with the parameters gathered. `inputs` are needed because even a frozen unit must be gathered for
+  /// the backward pass if one of them requires a gradient.
   Tensors run(TensorList inputs, FunctionRef<Tensors()> forward);
-  // The same in two parts. If the first returns, the second must follow it, also after an exception.
+  // `run` in two parts. If `before_forward` returns, `after_forward` must follow it, even after an exception.
   void before_forward();
   void after_forward(TensorList inputs);
 
-  /// While it is off, the parameters also keep their memory.
+  /// While syncing is off, the unsharded parameters also keep their memory.
   bool set_syncing(bool syncing) override { return std::exchange(syncing_, syncing); }
   void set_in_step(bool in_step) override;
   void synchronize() override;
@@ -64,11 +67,11 @@ class ShardedUnit final
   /// Whether the model needs the unsharded parameters at this moment.
   bool is_in_use() const { return is_in_use_; }
 
-  /// Otherwise they stay unsharded until the backward pass, which saves gathering them again.
+  /// If this is false, the parameters stay unsharded until the backward pass, which saves gathering them again.
   bool release_after_forward = true;
   ShardReduction reduction;
-  /// For the bindings: it is called when the model starts and stops needing the unsharded parameters, in either
-  /// direction.
+  /// For the bindings: called with true when the model starts needing the unsharded parameters and with false when it
+  /// stops, in both the forward and the backward pass.
   std::function<void(bool)> on_use;
 
  private:
@@ -116,7 +119,7 @@ class ShardedUnit final
 
   Tensors shards_;
   Tensors unsharded_;
-  std::pair<uint64_t, int64_t> order_;  ///< Among all units, the same on every rank that has this one.
+  std::pair<uint64_t, int64_t> order_;  ///< Orders the units in the same way on every rank.
   detail::GatheredParameters gathered_;
   detail::ShardReducer reducer_;
   std::vector<autograd::HookHandle> hooks_;

@@ -17,7 +17,7 @@ constexpr std::string_view kShardingBreak = "sharded parameters are gathered or 
 
 Storage& memory_of(const Tensor& tensor) { return part_of(tensor).impl()->storage->root(); }
 
-/// It must be contiguous. This reads the memory also while the storage is evicted.
+/// The bytes of a contiguous tensor. This reads the memory directly, so it works while the storage is evicted.
 std::string_view bytes_of(const Tensor& tensor) {
   const int64_t size = item_size(tensor.dtype());
   return {reinterpret_cast<const char*>(tensor.impl()->storage->data()) + tensor.geometry().offset.value() * size,
@@ -122,7 +122,7 @@ void GatheredParameters::gather() {
     try {
       wait(start(std::move(call)));
     } catch (...) {
-      // Messages may still arrive in the memory.
+      // The memory is not freed, because messages may still arrive in it.
       release(true);
       has_values_ = false;
       throw;
@@ -173,7 +173,8 @@ void GatheredParameters::keep_writes(Entry& entry) {
         entry.whole.shape(), assigned.dtype(), assigned.shape());
     autograd::untracked_data(entry.original).copy_(assigned);
   }
-  // Otherwise NumPy or the like has had its address, and may just have read it.
+  // If no op has written to it, an external reference such as a NumPy array has had its address, and may only have read
+  // it.
   const bool is_written = memory.writes() != entry.whole_writes;
   const bool is_shard_written = memory_of(entry.shard).writes() != entry.shard_writes;
   const Tensor rows = pieces_of(local)[group_.rank()];

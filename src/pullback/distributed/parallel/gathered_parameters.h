@@ -6,11 +6,11 @@
 
 namespace pullback::distributed::detail {
 
-/// The unsharded parameters stay the same tensors, so what autograd has saved of them is right again after a gather.
-/// While they are released, their storages ask the pager for their contents.
+/// The unsharded parameters always stay the same tensors, so those that autograd has saved are valid again after a
+/// gather. While they are released, their storages are evicted, and reading one calls the pager.
 class GatheredParameters {
  public:
-  /// They start released. `number` tells the unit from the others of the group.
+  /// The parameters start released. `number` distinguishes the unit from the others of the group.
   GatheredParameters(TensorList shards, TensorList unsharded, Group group, int64_t number,
                      pullback::detail::Pager& pager);
   GatheredParameters(const GatheredParameters&) = delete;
@@ -19,20 +19,21 @@ class GatheredParameters {
 
   bool is_resident() const { return is_resident_; }
 
-  /// Gives the unsharded parameters the present values of the shards. It always communicates: whether a shard has
-  /// changed can differ between the ranks, and so cannot decide that.
+  /// Gives the unsharded parameters the present values of the shards. It communicates even if this rank's shards are
+  /// unchanged, because another rank's may have changed.
   void gather();
-  /// Unless `keeps_memory`, their memory is freed too.
+  /// Evicts the unsharded parameters, and frees their memory unless `keeps_memory` is set.
   void release(bool keeps_memory = false);
 
-  /// Copies this rank's rows of each whole that has been written to into its shard.
+  /// For each unsharded parameter that has been written to, copies this rank's rows into its shard.
   void keep_writes();
   /// Throws unless all ranks have made the same writes since the unit's last collective.
   void compare_writes();
-  /// Counts a write to each whole whose shard has had one, so that autograd refuses what it has saved of the old value.
+  /// Bumps the version of each unsharded parameter whose shard has been written to, so that autograd rejects a saved
+  /// reference to the old value.
   void note_writes_to_shards();
 
-  /// Freezes or unfreezes each whole or shard whose counterpart has been frozen or unfrozen since the last call.
+  /// If `requires_grad` has changed on an unsharded parameter or on its shard, copies it to the other.
   void share_requires_grad();
 
   /// Starts a collective of the unit. Waiting for it throws unless all ranks have started it for this unit, and have
@@ -40,26 +41,29 @@ class GatheredParameters {
   comm::Work start(Collective collective);
   static void wait(const comm::Work& work);
 
-  /// Each member's rows of the local part of a whole, or of its gradient.
+  /// Splits the local part of an unsharded parameter, or of its gradient, into each member's rows.
   Tensors pieces_of(const Tensor& whole) const;
 
  private:
   struct Entry;
-  /// The units that have a whole for one shard, as they do for a weight that is tied between them.
+  /// The units that have an unsharded parameter for one shard. There are several if a weight is tied between units.
   using Holders = std::vector<std::pair<GatheredParameters*, Entry*>>;
 
   struct Entry {
     Tensor shard;
     Tensor whole;
-    Tensor original;  ///< The elements that `whole` had at first, which it gets back if its `data` is assigned.
+    /// An alias of the unsharded parameter's own memory. If the parameter's `data` is assigned, the new values are
+    /// copied here and the parameter is pointed back at it.
+    Tensor original;
     std::shared_ptr<Holders> holders;
     uint32_t shard_version = 0;
-    bool requires_grad = false;  ///< As both last agreed.
-    // As they were when the whole and the shard last agreed.
+    bool requires_grad = false;  ///< The value at the last `share_requires_grad`.
+    // The `writes()` of the unsharded parameter and of the shard when the two last had the same values.
     uint32_t whole_writes = 0;
     uint32_t shard_writes = 0;
-    // Of the whole's elements, once it has been written to: now, and when the ranks last had the same. A write that
-    // changes nothing, such as a checkpoint's second one, may so be made by some ranks alone.
+    // Hashes of the unsharded parameter's elements, set once it has been written to: the present hash, and the one at
+    // the unit's last collective. The ranks compare only hashes that have changed. So a write that changes nothing,
+    // such as one repeated by a checkpoint's second run, may be made by only some ranks.
     std::optional<size_t> digest = {};
     std::optional<size_t> shared_digest = {};
   };
@@ -74,7 +78,7 @@ class GatheredParameters {
   int64_t number_;
   pullback::detail::Pager& pager_;
   bool is_resident_ = true;
-  bool has_values_ = false;  ///< Their memory holds what was gathered, although they may be released.
+  bool has_values_ = false;  ///< The memory still holds the gathered values, even if they are released.
 };
 
 }  // namespace pullback::distributed::detail

@@ -108,7 +108,8 @@ void GradientBuckets::finish() {
   }
   reset();
 
-  // The average of an average is itself, so averaging again takes in just what has come late.
+  // A parameter with a late gradient now holds the average plus this rank's late part. Averaging that again leaves the
+  // first term as it is, and averages the second.
   Bucket late;
   for (size_t i = 0; i < parameters_.size(); ++i) {
     if (lateness.data<float>()[i] > 0) late.parameters.push_back(i);

@@ -5,27 +5,30 @@
 
 namespace pullback::distributed::detail {
 
-/// In each round every rank reduces every bucket, in one order. When a bucket starts may differ between the ranks, so
-/// the buckets have a group of their own.
+/// In each round, every rank reduces every bucket, in the same order. The moment at which a bucket starts may differ
+/// between the ranks, so the buckets use a duplicate of the group, where they cannot be confused with other
+/// collectives.
 class GradientBuckets {
  public:
-  /// Every member of the group must make its buckets in the same order. Frozen parameters are in none: if one has a
-  /// gradient after all, that counts as late.
+  /// Every member of the group must construct its `GradientBuckets` objects in the same order. Frozen parameters are in
+  /// no bucket. If one gets a gradient after all, it is averaged with the late gradients at the end of the round.
   GradientBuckets(TensorList parameters, Group group, int64_t bucket_bytes);
 
   const Tensors& parameters() const { return parameters_; }
 
-  /// A nested pass can reach a parameter whose bucket has started. Its gradient then accumulates apart.
+  /// Call this before a gradient is accumulated. A nested pass can reach a parameter whose bucket has already started.
+  /// Such a late gradient accumulates in a new `grad`, and is averaged at the end of the round.
   void before_gradient(size_t parameter);
-  /// Returns whether the parameter was the last that its bucket waited for.
+  /// Call this after a gradient is accumulated. Returns whether it was the last one that its bucket waited for.
   bool after_gradient(size_t parameter);
   void start_complete();
 
-  // Both end the round.
+  // Each of the next two ends the round.
 
   /// Leaves every `grad` averaged.
   void finish();
-  /// Only lets the buckets that have started end, as they would go on writing to the gradients.
+  /// After a failed pass: waits for the buckets that have started, which would otherwise go on writing to the
+  /// gradients.
   void abandon();
 
  private:

@@ -15,7 +15,8 @@ class GradientSync {
 
   /// While it is off, gradients accumulate on each rank alone. Returns the previous setting.
   virtual bool set_syncing(bool syncing) = 0;
-  /// Brackets a step in which any part of a forward or backward pass may run at any time, and no weight changes.
+  /// Marks the start and end of a pipeline's step. Within a step, forward and backward passes may run in any order, and
+  /// no weight changes.
   virtual void set_in_step(bool /*in_step*/) {}
   /// Averages what has accumulated, now.
   virtual void synchronize() = 0;

@@ -7,7 +7,7 @@
 
 namespace pullback::distributed::detail {
 
-/// A ValueError unless each is a leaf, and appears once.
+/// Throws a ValueError unless each parameter is a leaf and appears once.
 void check_parameter_list(TensorList parameters, std::string_view user);
 
 }  // namespace pullback::distributed::detail

@@ -5,7 +5,8 @@
 namespace pullback::distributed::detail {
 namespace {
 
-/// A pass that fails drops its callbacks without calling them.
+/// Runs `clean_up` when it is destroyed. That is how a failure is noticed: a pass that fails destroys its callbacks
+/// without calling them.
 struct UnlessDismissed {
   std::function<void()> clean_up;
 

@@ -6,8 +6,8 @@
 
 namespace pullback::distributed::detail {
 
-/// Calls one of the two when the outermost pass of this thread ends, so after all passes that are nested in it. Returns
-/// a token that expires then.
+/// Calls `on_success` or `on_failure` when this thread's outermost backward pass ends, and so after all passes nested
+/// in it. Returns a token that expires then.
 std::weak_ptr<void> at_end_of_pass(std::function<void()> on_success, std::function<void()> on_failure);
 
 }  // namespace pullback::distributed::detail

@@ -8,7 +8,8 @@ namespace pullback::distributed {
 struct ShardReduction {
   /// What the sum over the ranks is divided by. By default, their number.
   std::optional<double> divisor;
-  /// While it is off, a mesh's replicas keep their sums apart, and the shards get no gradient yet.
+  /// Whether to also reduce over the mesh's replicating dims. While this is false, each replica accumulates its own
+  /// sums, and the shards get no gradient.
   bool between_replicas = true;
 };
 
@@ -25,11 +26,13 @@ class ShardReducer {
 
   /// The next reduction includes the parameters that require a gradient now, even if they are frozen by then.
   void note_trained();
-  /// Takes the gradients from the unsharded parameters. An earlier reduction must have finished.
+  /// Takes the gradients from the unsharded parameters, and starts to reduce-scatter them. An earlier reduction must
+  /// have finished.
   void start();
-  /// If one has started, waits for it, and adds the averages to the shards' `grad` with their hooks.
+  /// Waits for the running reduction, if there is one, adds the averages to the shards' `grad`, and calls the shards'
+  /// hooks.
   void finish(const ShardReduction& options);
-  /// Lets it end, and drops it with what the unsharded parameters hold.
+  /// Waits for the running reduction and discards it, along with all gradients that have not reached the shards.
   void abandon();
 
   /// Whether there are sums that have yet to be reduced between the replicas.
@@ -50,7 +53,7 @@ class ShardReducer {
   GatheredParameters& gathered_;
   std::vector<bool> was_trained_;
   std::optional<Running> running_;
-  Tensors put_off_;  ///< Gradients as in `Running`, and then the uses.
+  Tensors put_off_;  ///< The sums that `between_replicas` has held back: the `grads` of `Running`, then its `uses`.
 };
 
 }  // namespace detail

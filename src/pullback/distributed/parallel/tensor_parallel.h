@@ -9,8 +9,9 @@
 
 namespace pullback::distributed {
 
-/// A DTensor that lies as `wanted`, from a DTensor or from a local tensor that lies as `given`. The ranks exchange
-/// the sizes of their shards, unless those are of the last axis and its whole `width` is given.
+/// Returns a DTensor with the placement `wanted`. `input` is a DTensor, or a local tensor with the placement `given`.
+/// For a local tensor the ranks exchange the sizes of their shards, unless the last axis is the sharded one and its
+/// global `width` is given.
 Tensor enter_region(const Tensor& input, const Mesh& mesh, Placement given, Placement wanted,
                     std::optional<int64_t> width = {});
 
@@ -20,7 +21,7 @@ Tensor column_parallel_linear(const Tensor& input, const Tensor& weight, const T
 Tensor row_parallel_linear(const Tensor& input, const Tensor& weight, const Tensor& bias = {});
 
 /// `embedding` of plain, replicated ids in a table that is `Shard(0)`, as a partial DTensor. Neither the table nor its
-/// gradient is ever whole.
+/// gradient is ever gathered.
 Tensor row_parallel_embedding(const Tensor& ids, const Tensor& table, std::optional<int64_t> padding_index = {});
 
 }  // namespace pullback::distributed

@@ -10,8 +10,8 @@ class StageOutputs {
  public:
   explicit StageOutputs(TensorList outputs);
 
-  // `grads` has one for each output, undefined where none flows; for a loss it may be empty. Both return a gradient for
-  // each input, undefined if it has none.
+  // `grads` has a gradient for each output, undefined where none flows. For a loss it may be empty. Both functions
+  // return a gradient for each input, undefined if it has none.
 
   /// Also adds to the `grad` of every weight.
   Tensors backward(TensorList grads, TensorList inputs, bool retain_graph = false) const;
@@ -21,7 +21,7 @@ class StageOutputs {
   std::pair<std::vector<autograd::Edge>, Tensors> roots_and_seeds(TensorList grads) const;
 
   std::vector<autograd::Edge> edges_;
-  Tensors own_seeds_;  ///< A sharded loss starts from a sharded 1.
+  Tensors own_seeds_;  ///< The default seed of each output, which for a DTensor loss must be a DTensor.
 };
 
 }  // namespace pullback::pipelining

@@ -39,10 +39,11 @@ class HeldBack {
 
  private:
   std::vector<distributed::GradientSync*> all_;
-  std::vector<distributed::GradientSync*> syncs_;  ///< Those that were on.
+  std::vector<distributed::GradientSync*> syncs_;  ///< The ones whose syncing was on before.
 };
 
-/// The shortest time from a pass on one rank to the one on another that needs its result.
+/// Estimates the transfer time, as the shortest gap between the end of a pass on one rank and the start of the pass on
+/// another rank that needs its result.
 double least_transfer(const Timeline& timeline, int stages) {
   std::map<std::tuple<int, bool, int>, std::pair<const void*, double>> ends;
   for (const auto& rank : timeline) {

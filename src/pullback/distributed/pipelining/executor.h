@@ -22,12 +22,14 @@ class RankRun;
 
 struct Stage {
   int index;
-  /// Gets the outputs of the stage before it, which may have any shapes and dtypes each time. The first stage gets
-  /// none, and finds its data by the microbatch's number. In training, the last returns that microbatch's loss alone.
+  /// Computes the stage from the outputs of the stage before it, whose shapes and dtypes may differ in each call. The
+  /// first stage gets no inputs, and finds its data by the microbatch's number. In training, the last stage returns
+  /// only that microbatch's loss.
   std::function<Tensors(TensorList inputs, int microbatch)> forward;
-  /// Its data parallelism, which is held back until the end of each step.
+  /// The stage's data-parallel wrappers. Their reduction is put off until the end of each step.
   std::vector<distributed::GradientSync*> syncs = {};
-  /// A step finds the leaves that its passes reach. List only those whose `grad` other code adds to.
+  /// A step finds by itself the leaves that its backward passes reach. List here only the weights whose `grad` other
+  /// code adds to, so that those additions are scaled too.
   Tensors weights = {};
 };
 
@@ -42,20 +44,21 @@ class Executor {
 
   // Both return the last stage's results for each microbatch, detached, and nothing on the ranks without that stage.
 
-  /// Adds to each weight's `grad` the gradient of the losses' mean, or else of their sum.
+  /// Runs a training step. It adds to each weight's `grad` the gradient of the mean of the losses, or of their sum if
+  /// `mean` is false.
   std::vector<Tensors> step(bool mean = true);
   /// The forward passes alone, without gradients.
   std::vector<Tensors> evaluate();
 
   const Schedule& schedule() const { return schedule_; }
 
-  // The following communicate, and are about the latest `step`.
+  // The following use the measurements of the latest `step`. They communicate, so all ranks must call them.
 
   /// When each rank's passes ran.
   Timeline timeline() const;
   Costs measured_costs() const;
-  /// Changes to the automatic schedule for the measured costs. The limit counts the microbatches whose activations fit
-  /// on a rank. Measure with a schedule that splits the backward pass.
+  /// Switches to the `automatic_schedule` for the measured costs. `memory_limit` is the number of microbatches whose
+  /// activations fit on a rank. Measure with a schedule that splits the backward pass, so that both halves are timed.
   void tune(double memory_limit, Placement placement);
 
  private:

@@ -29,8 +29,8 @@ void GradientScaling::set_aside(const Tensor& leaf) {
 
 void GradientScaling::before_accumulation(const Tensor& leaf, const autograd::Node& accumulator,
                                           const autograd::BackwardPass& pass) {
-  // A function that runs a pass of its own, as a re-entrant checkpoint does, returns the `grad` of leaves that it has
-  // made, and the outer pass carries that on.
+  // A function that runs a nested pass, as a re-entrant checkpoint does, makes temporary leaves and returns their
+  // `grad` to the outer pass. Those must not be scaled here.
   const bool is_passed_on = pass.outer() != pass_around_step_ && accumulator.sequence() >= first_sequence_;
   const bool is_input = std::ranges::any_of(inputs_, [&](const Tensor& input) { return input.is_same(leaf); });
   if (!is_passed_on && !is_input) set_aside(leaf);
@@ -42,7 +42,8 @@ void GradientScaling::run_pass(TensorList inputs, FunctionRef<void()> pass) {
     const Scoped observing(autograd::detail::accumulation_observer, this);
     pass();
   }
-  // Such as one that a stage makes for each microbatch, whose slot would keep its elements.
+  // Forget the leaves that have been destroyed, such as one that a stage makes for each microbatch. Their slots would
+  // keep their elements alive.
   std::erase_if(entries_, [](const auto& entry) { return entry.second.slot->owner == nullptr; });
 }
 

@@ -7,11 +7,12 @@
 
 namespace pullback::pipelining::detail {
 
-/// While it lives, each leaf that a backward pass reaches sets aside what its `grad` held. The passes so run from
-/// unscaled seeds, and a gradient that a custom backward injects is scaled like any other.
+/// The first time that a backward pass reaches a leaf, this sets the leaf's `grad` aside. `finish` then scales only
+/// what the step has added. Scaling the result, and not the seeds, also scales a gradient that a custom backward
+/// injects.
 class GradientScaling final : autograd::detail::AccumulationObserver {
  public:
-  /// `weights` are set aside at once, which also serves code that adds to their `grad` by itself.
+  /// The gradients of `weights` are set aside at once, for code that adds to their `grad` without autograd.
   GradientScaling(double factor, TensorList weights);
 
   /// Runs a stage's backward pass. The gradients of its `inputs` go on to the stage before, and are left alone.
@@ -20,7 +21,7 @@ class GradientScaling final : autograd::detail::AccumulationObserver {
   void finish();
 
  private:
-  /// It keeps no leaf alive.
+  /// Holds the leaf's `GradSlot`, and so does not keep the leaf alive.
   struct Entry {
     Ref<pullback::detail::GradSlot> slot;
     Tensor earlier;
@@ -34,7 +35,8 @@ class GradientScaling final : autograd::detail::AccumulationObserver {
   uint64_t first_sequence_ = autograd::Node::next_sequence();
   const autograd::BackwardPass* pass_around_step_ = autograd::BackwardPass::current();
   TensorList inputs_;
-  /// By the age of the leaf's accumulator. Adding DTensors may communicate, so all ranks need the same order.
+  /// Keyed by the sequence number of the leaf's accumulator. Adding DTensors may communicate, so all ranks need the
+  /// same order.
   std::map<uint64_t, Entry> entries_;
 };
 

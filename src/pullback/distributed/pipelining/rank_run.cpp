@@ -6,15 +6,16 @@
 namespace pullback::pipelining::detail {
 namespace {
 
-/// The messages that may come in early. Each that is awaited costs time whenever MPI is polled.
+/// How many receives are posted ahead of their use. Each posted receive costs time whenever MPI is polled.
 constexpr size_t kReceivesAhead = 3;
 
-/// The clocks of different hosts agree only on this one.
+/// Uses the system clock, which is the only one that is comparable between hosts.
 double wall_seconds() {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
-/// The same value as no leaf, so that a stage may write to its input as it could within a whole model.
+/// Returns an alias of `leaf` that is not itself a leaf, so that a stage may write to its input as it could within an
+/// unsplit model.
 Tensor writable(const Tensor& leaf) {
   if (!leaf.defined() || !leaf.requires_grad()) return leaf;
   Tensor value = autograd::detail::without_history(leaf);

@@ -1,4 +1,4 @@
-// One rank's way through one step.
+// Runs one rank's actions for one step of a schedule.
 #pragma once
 
 #include <deque>
@@ -19,11 +19,11 @@ class RankRun {
   /// Returns when each pass ran, not counting the wait for its input.
   std::vector<TimedAction> run();
 
-  /// The last stage's, for each microbatch.
+  /// The last stage's results for each microbatch. Empty on the other ranks.
   std::vector<Tensors> results;
 
  private:
-  /// A microbatch between its passes through a stage.
+  /// What a stage keeps for a microbatch between its forward and backward passes.
   struct InFlight {
     Tensors inputs;
     std::optional<StageOutputs> outputs;
@@ -34,7 +34,7 @@ class RankRun {
   Tensors forward(const Action& action, Tensors inputs);
   Tensors backward(const Action& action, InFlight& flight, TensorList grads);
 
-  /// The number of the message that a pass takes.
+  /// The number that identifies the message which a pass takes as its input.
   int64_t number_of(int stage, Pass pass, int microbatch) const;
   bool is_remote(std::optional<int> stage) const { return stage && owners_[*stage] != group_.rank(); }
   void post_next_receives();
@@ -48,9 +48,9 @@ class RankRun {
   GradientScaling* scaling_;
   std::vector<int> owners_;
   std::map<std::pair<int, int>, InFlight> in_flight_;
-  std::map<int64_t, Tensors> handed_over_;  ///< Between this rank's own stages.
+  std::map<int64_t, Tensors> handed_over_;  ///< Messages between this rank's own stages, by number.
   std::deque<IncomingTensors> incoming_;    ///< In the order of the actions that take them.
-  size_t expected_ = 0;                     ///< The actions whose messages have been asked for.
+  size_t expected_ = 0;                     ///< How many actions have had their receives posted.
   std::vector<comm::Work> outgoing_;
 };
 

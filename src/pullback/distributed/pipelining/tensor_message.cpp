@@ -20,7 +20,8 @@ struct Item {
   bool requires_grad = false;
   DType dtype{};
   Shape local_shape = {};
-  // Of a DTensor. Ranks that make their meshes together give the groups of a dim the same handle.
+  // These are used only for a DTensor. `groups` has the handle of each mesh dim's group. Ranks that make their meshes
+  // together give those groups the same handles, so the receiver finds its own.
   Shape shape = {};
   Ints groups = {};
   distributed::Placements placements = {};

@@ -5,25 +5,27 @@
 
 namespace pullback::pipelining {
 
-/// The other rank's place in the group, and a number that tells this message from others on their way.
+/// Where a message goes or comes from: the other rank in the group, and a number that distinguishes the message from
+/// others in flight.
 struct Route {
   distributed::Group group;
   int peer;
   int64_t number;
 };
 
-/// The tensor's value, detached, in memory that nothing else can write to. A stage may reuse what it has returned.
+/// Returns the tensor's value, detached, in memory that nothing else can write to. The copy is needed because a stage
+/// may reuse the memory that it has returned.
 Tensor in_own_memory(const Tensor& tensor);
 
 /// Any of the tensors may be undefined. A DTensor's local part goes to the rank with the same place in its own mesh.
 comm::Work send_tensors(const Route& route, TensorList tensors);
 
-/// It comes in while its owner does other things.
+/// A posted receive. The tensors arrive in the background, until `take` waits for them.
 class IncomingTensors {
  public:
   explicit IncomingTensors(const Route& route);
 
-  /// Waits. The tensors are leaves, which require a gradient if those that were sent did.
+  /// Waits for the tensors. They are leaves, which require a gradient if those that were sent did.
   Tensors take() const;
 
  private:

@@ -21,7 +21,7 @@ HWY_BEFORE_NAMESPACE();
 namespace pullback::kernels::HWY_NAMESPACE {
 namespace {
 
-/// Up to here, going query by query is quicker than copying the keys and values.
+/// Up to this many queries, handling them one by one is quicker than copying the keys and values.
 constexpr int64_t kMostRowQueries = 3;
 
 template <class T>

@@ -37,7 +37,8 @@ class AttentionBackward {
   }
 
  private:
-  /// The queries of a block are the depth of the products that give the gradients of keys and values.
+  /// The number of queries in a block. It is the inner dimension of the products that give the gradients of keys and
+  /// values.
   static constexpr int64_t kBlock = 64;
   /// The causal diagonal is followed in stairs of this size, a whole number of vectors on every target.
   static constexpr int64_t kStair = 16;
@@ -75,8 +76,9 @@ class AttentionBackward {
       add_column_dots<1>(grads_.row(i), corner(results, i, 0).data, 0, p.value_width, mean_grads_ + i);
   }
 
-  /// Makes each query's shift its largest score. Its weights then lack the division by their sum, which goes to its
-  /// gradient instead: every result is linear in the product of the two.
+  /// For log-sum-exps that are too coarse: makes each query's shift its largest score. The weights are then not divided
+  /// by their sum, so the query's incoming gradient is divided instead. That is equivalent, because every result is
+  /// linear in the product of the two.
   void normalize_again(int64_t head, Positions queries) {
     const hn::ScalableTag<T> d;
     HWY_ALIGN T sums[kBlock] = {};

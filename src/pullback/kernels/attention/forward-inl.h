@@ -16,8 +16,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace pullback::kernels::HWY_NAMESPACE {
 
-/// The queries that are scored together. Few, so that little of a causal strip is masked; yet they make 16 uses of
-/// each key and value, which any cache can keep up with.
+/// The number of queries that are scored together. It is small, so that little of a causal strip is masked, but large
+/// enough that each key and value is used 16 times for each load.
 template <class T>
 inline constexpr int64_t kQueriesPerStrip = std::max<int64_t>(16, 2 * kVectorSize<T>);
 
@@ -41,7 +41,7 @@ class StripAttention {
         query_columns_(problem.key_width, kStrip),
         scores_(problem.keys, kStrip) {}
 
-  /// Does one in every `parts` strips, which shares out a causal triangle evenly.
+  /// Computes every `parts`th strip, starting at `part`, which shares out a causal triangle evenly.
   void run(int64_t head, int64_t part, int64_t parts) {
     const int64_t keys = visible_keys(problem_, {0, problem_.queries});
     keys_.assign(head_matrix(problem_, problem_.key, head), keys, problem_.key_width);
@@ -103,7 +103,7 @@ class RowAttention {
   RowAttention(const Attention<T>& problem, const Heads<T>& out, T* log_sums)
       : problem_(problem), out_(out), log_sums_(log_sums), scores_(1, problem.keys) {}
 
-  /// Does one in every `parts` queries.
+  /// Computes every `parts`th query, starting at `part`.
   void run(int64_t head, int64_t part, int64_t parts) {
     for (int64_t query = part; query < problem_.queries; query += parts) attend(head, query);
   }

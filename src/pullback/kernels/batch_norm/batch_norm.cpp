@@ -110,7 +110,8 @@ void batch_norm(const ChannelLayout& layout, T* out, const ChannelStatistics<T>&
     moments(tile, band_means.data() + offset, band_squares.data() + offset, input);
   });
 
-  // The whole's squared distances are those within the bands plus those of the bands' means.
+  // A channel's sum of squared distances from its mean is the sum of those within the bands, plus those of the bands'
+  // means.
   const auto size_of = [&](int64_t band) { return static_cast<double>(tiles.count_in(band)); };
   std::vector<double> means =
       tiles.sum_bands([&](int64_t band, int64_t c) { return band_means[band * channels + c] * size_of(band); });

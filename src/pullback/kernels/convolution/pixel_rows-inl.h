@@ -124,7 +124,7 @@ class PixelRows {
   int64_t end_;
   int64_t channels_;
   bool is_copy_;
-  Scratch<float> space_;  ///< The pixel that stands for all those outside, and then the copy.
+  Scratch<float> space_;  ///< One pixel that stands for all those outside the image, followed by the copy.
   T* pixels_;
 };
 

@@ -244,7 +244,8 @@ bool filter_gradient(int64_t batch, const Images<const float>& output, const Ima
   return finish_filters(sums.data(), parts, input.channels, output.channels, filters);
 }
 
-/// A mask zeroes a tap for a run of channels at least. A zero or two can also occur by chance.
+/// Whether the filters seem to be masked. A mask zeroes a tap for at least a run of channels, while one or two zeros
+/// can occur by chance.
 bool has_masked_taps(const Convolution& p, const float* filters) {
   std::atomic<int64_t> zeros = 0;
   const int64_t row = p.inputs * kTaps;
@@ -294,7 +295,8 @@ bool suits_winograd(const Convolution& p) {
     return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1 && axis.padding >= 0 && axis.padding <= 2;
   };
   if (p.rank != 2 || p.groups != 1 || !is_plain(p.axes[1]) || !is_plain(p.axes[2])) return false;
-  // With few channels the transforms cost more than they save, and with few tiles so does that of the filters.
+  // With few channels, the transforms of the images cost more than they save. With few tiles, so does the transform of
+  // the filters.
   constexpr int64_t kLeastChannels = 16, kLeastTilesPerThread = 48;
   const int64_t tiles = p.batch * (p.axes[1].output / 2) * (p.axes[2].output / 2);
   return std::min(p.inputs, p.outputs) >= kLeastChannels && tiles >= kLeastTilesPerThread * available_threads();

@@ -5,12 +5,13 @@
 
 namespace pullback::kernels {
 
-/// Returns false, and leaves the result unset, for other kinds of convolution, for sizes at which this is no faster,
-/// and for values that it would treat otherwise than a direct sum does.
+/// Returns false, with the result unspecified, for other kinds of convolution, for sizes at which this is no faster,
+/// and for values on which it would differ from a direct sum.
 ///
 /// The transforms only add and halve, so the error is that of a direct sum over a whole tile. Larger tiles would save
-/// more products, but lose a digit. Terms that should not count do cancel only up to that error, so it declines filters
-/// with masked taps. Infinities cancel to NaN, so it also declines once it finds that the result is not finite.
+/// more products, but lose a digit. Inputs under a zero tap cancel only up to that error, and not exactly, so filters
+/// with masked taps are declined. Infinities cancel to NaN, so the function also returns false once it finds that the
+/// result is not finite.
 bool winograd_convolve(const Convolution& problem, ConvolutionTarget target, float* result, const float* first,
                        const float* second, const float* bias = nullptr);
 

@@ -18,7 +18,8 @@ namespace pullback::kernels::HWY_NAMESPACE {
 
 /// A packed block of b takes half of a 512 KiB second-level cache; a and the result stream through the rest.
 inline constexpr int64_t kPackedBlockBytes = 256 << 10;
-/// Deep layers read and write the result less often; this one still leaves a block several panels wide.
+/// The most terms of each sum in one layer (see `product_layer`). Deeper layers read and write the result less often,
+/// and at this depth a packed block is still several panels wide.
 inline constexpr int64_t kMostLayerDepth = 768;
 /// Bounds the copy of a. For each copy, b is packed anew.
 inline constexpr int64_t kMostCopiedRows = 1024;
@@ -29,7 +30,8 @@ inline constexpr int64_t kFirstCacheBytes = 32 << 10;
 /// tiles have the time to fetch from the second-level cache.
 inline constexpr int64_t kMostTransposedBytes = kTileVectors > 2 ? 1280 << 10 : kFirstCacheBytes;
 
-// With few rows in a, packing b would be a good part of the work. These bound the two ways around it.
+// With few rows in a, packing b would be a large part of the work. Up to these numbers of rows, b is streamed in place,
+// or the product is transposed.
 inline constexpr int64_t kMostStreamingRows = 16;
 inline constexpr int64_t kMostTransposedRows = 64;
 
@@ -89,7 +91,7 @@ bool prefers_streaming(const Product<T>& p) {
   return p.m <= kMostStreamingRows && p.b.column_stride == 1 && span_bytes<T>(p.k, p.n) > kPackedBlockBytes;
 }
 
-/// Reads b in place, in layers so shallow that each of their rows is a stream from memory.
+/// Reads b in place, a few rows at a time, so that each row is one sequential stream from memory.
 template <class T>
 void multiply_streaming(const Product<T>& p) {
   constexpr int64_t kDepth = 32;

@@ -14,7 +14,7 @@ namespace {
 
 /// A few microseconds of multiply-adds, which is what it takes to start a thread and to move operands to its cache.
 constexpr double kProductWorkPerThread = 1 << 17;
-/// oneDNN's microseconds for each call, and its packing of both operands, need this much work to hide in.
+/// oneDNN takes microseconds for each call, and packs both operands. Below this much work, that overhead dominates.
 constexpr double kLeastOneDnnWork = 1 << 23;
 constexpr int64_t kLeastOneDnnSize = 16;
 
@@ -76,7 +76,8 @@ void gemm(const Product<T>& p) {
   } else if (p.k == 0) {
     plain_gemm(p, 0, p.m);
   } else if (p.n == 1 && p.out_row_stride == 1 && p.bias == nullptr) {
-    highway_gemm(transposed_product(p, p.out), threads);  // One row is a case of its own there.
+    // Transposed, this is a product with one row, which has a fast path.
+    highway_gemm(transposed_product(p, p.out), threads);
   } else {
     if constexpr (std::is_same_v<T, float>) {
       if (prefers_onednn(p) && onednn_gemm(p)) return;
@@ -102,7 +103,8 @@ void batched_gemm(const Product<T>& first, Extents batch, const BatchStrides& st
   for (const int64_t size : batch) count *= size;
   if (count == 0 || first.m == 0 || first.n == 0) return;
 
-  // Whole products share out best. Those that would leave threads idle are split instead, if they are large enough.
+  // Giving each thread whole products is most efficient. The remainder, which would leave threads idle, is split within
+  // each product if those are large enough.
   const double work = product_work(first);
   const int threads = threads_for_work(work * count);
   const int64_t whole = threads_for_work(work) == threads ? count - count % threads : count;

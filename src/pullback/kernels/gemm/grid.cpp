@@ -33,8 +33,9 @@ PricedGrid cheapest_grid(const GridProblem& p, int64_t cells) {
 }  // namespace
 
 ResultGrid choose_result_grid(const GridProblem& problem, int threads) {
-  // Several cells for each thread let a fast core make up for a slow one. That is worth 1% in repeated packing, but
-  // only for long cells: short ones gain more from finding their operands where the last kernel left them.
+  // Several cells for each thread let a fast core make up for a slow one. That is worth up to 1% of extra packing, but
+  // only for large cells: small ones gain more from finding their operands in the cache where the last kernel left
+  // them.
   constexpr int64_t kLeastSpareCellWork = 1 << 23;
   const PricedGrid coarse = cheapest_grid(problem, threads);
   for (const int64_t each : {8, 6, 4, 3}) {

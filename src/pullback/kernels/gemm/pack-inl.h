@@ -100,8 +100,8 @@ void copy_matrix(Matrix<const T> from, int64_t rows, int64_t columns, T* to, int
   }
 }
 
-/// `copy_matrix` that fills each row to a whole number of vectors with zeros. Whatever lay there could be denormal,
-/// and so slow to multiply.
+/// Like `copy_matrix`, but pads each row with zeros to a whole number of vectors. Uninitialised padding could be
+/// denormal, and so slow to multiply.
 template <class T>
 void copy_padded(Matrix<const T> from, int64_t rows, int64_t columns, T* to, int64_t to_stride) {
   if (const int64_t ragged = columns % kVectorSize<T>; ragged != 0) {

@@ -10,7 +10,8 @@
 
 namespace pullback::kernels {
 
-/// One thread's tasks. The first is its own number, so that data stays with its core when each has just one.
+/// The tasks that one thread claims. Its first task has the thread's own number, so that data stays with its core when
+/// each thread has just one.
 class TaskClaims {
  public:
   TaskClaims(int thread, int threads, int64_t count, std::atomic<int64_t>& claimed)

@@ -32,7 +32,7 @@ To convert_value(From value) {
   } else if constexpr (is_half(dtype_of<To>)) {
     return To(static_cast<float>(value));
   } else if constexpr (kind_of(dtype_of<To>) == DTypeKind::integer && std::is_floating_point_v<From>) {
-    // C++ leaves NaN and values out of range undefined. They get what x86 gives them.
+    // C++ leaves the conversion of NaN and of values out of range undefined. Here they get the result that x86 gives.
     if (std::is_same_v<To, uint64_t> && value >= From{0x1p63} && value < From{0x1p64}) return static_cast<To>(value);
     const bool fits = std::abs(value) < From{0x1p63};
     return static_cast<To>(fits ? static_cast<int64_t>(value) : std::numeric_limits<int64_t>::min());
@@ -53,7 +53,8 @@ HWY_INLINE To convert_element(const From* element) {
   }
 }
 
-/// Converts the whole vectors of what the compiler cannot vectorise itself, and returns how many elements those are.
+/// Converts whole vectors for the pairs of dtypes that the compiler cannot vectorise itself, and returns how many
+/// elements it has done.
 template <class To, class From>
 int64_t convert_vectors(int64_t count, To* to, const From* from) {
   [[maybe_unused]] const hn::ScalableTag<float> wide;
@@ -71,7 +72,8 @@ int64_t convert_vectors(int64_t count, To* to, const From* from) {
   return i;
 }
 
-/// Unlike glibc's `memcpy` on AMD processors, it does not crawl when the two addresses are nearly equal modulo a page.
+/// Replaces glibc's `memcpy`, which on AMD processors is very slow when the two addresses are nearly equal modulo a
+/// page.
 HWY_INLINE void copy_bytes(int64_t count, uint8_t* to, const uint8_t* from) {
   const hn::ScalableTag<uint8_t> d;
   constexpr int64_t kLanes = hn::MaxLanes(d);

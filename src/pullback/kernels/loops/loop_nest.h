@@ -46,11 +46,11 @@ using LoopNest = SmallVector<Loop, 6>;
 /// Takes the strides of each operand, and leaves out the axes of size 1.
 LoopNest make_nest(Extents shape, std::span<const int64_t* const> strides);
 
-/// Orders the loops as `operand` lies in memory. Those along which it repeats go outermost.
+/// Orders the loops by the strides of `operand`. Loops along which its stride is 0 go outermost.
 void sort_loops(LoopNest& nest, size_t operand);
 
-/// Joins the neighbours that every operand crosses as one loop, which keeps the order of the points. Then adds outer
-/// loops of size 1 until there are `least`.
+/// Merges neighbouring loops that every operand walks with a single stride, which keeps the order of the points. Then
+/// adds outer loops of size 1 until there are at least `least` loops.
 void merge_loops(LoopNest& nest, size_t least);
 
 int64_t count_points(const LoopNest& nest);

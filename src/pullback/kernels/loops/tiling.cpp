@@ -10,7 +10,7 @@ namespace {
 constexpr int64_t kLongRow = 128;
 constexpr int64_t kSquareSide = 32;
 
-/// If an input lies closer together along an outer loop than along the innermost, makes that loop the second.
+/// If an input has a smaller stride along an outer loop than along the innermost, makes that loop the second innermost.
 bool raise_transposed_loop(LoopNest& nest, size_t operands) {
   for (size_t input = 1; input < operands; ++input) {
     Loop* closest = nest.begin();

@@ -14,7 +14,7 @@ inline constexpr int64_t kLongTileElements = 8192;
 struct Tile {
   int64_t rows;
   int64_t columns;
-  const Offsets& offsets;  ///< Of its first element.
+  const Offsets& offsets;  ///< The offsets of the tile's first element.
 };
 
 /// Tiles follow the output's order in memory. A tile is a piece of one row if rows are long, several whole rows if they

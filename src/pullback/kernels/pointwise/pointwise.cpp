@@ -48,7 +48,7 @@ class StagedOperand {
     if (convert_ == nullptr) return source;
     const int64_t rows = repeated_ ? 1 : tile.rows;
     const int64_t columns = repeated_ ? kRepeatedCopies : tile.columns;
-    // What is broadcast may still be there from the last tile.
+    // A broadcast operand may still be in the buffer from the last tile.
     if (source != held_ || rows > held_rows_ || columns != held_columns_) {
       convert_(rows, columns, {buffer_, columns, 1}, {source, row_stride_, column_stride_});
       held_ = source;

@@ -72,7 +72,7 @@ class Reducer {
   static constexpr size_t kInput = 1;
   static constexpr int64_t kWidestStrip = 1024;
   static constexpr int64_t kStageElements = 4096;
-  static constexpr int64_t kLongestChain = 64;  ///< Of folds into one total, in a leaf of the tree.
+  static constexpr int64_t kLongestChain = 64;  ///< The most folds into one total, in a leaf of the tree.
   static constexpr int64_t kShortLine = 8;
   static constexpr int64_t kMostTasks = 128;
   static constexpr int64_t kNarrowRow = 32;

@@ -193,7 +193,8 @@ HWY_INLINE V acos(V x) {
   }
 }
 
-/// Exact. libm, which takes a step for each bit of the quotient, gets only vectors where one is huge or not finite.
+/// The result is exact. libm takes a step for each bit of the quotient, so it is used only for vectors in which a
+/// quotient is huge or not finite.
 template <class V>
 HWY_INLINE V fmod(V a, V b) {
   if constexpr (HWY_NATIVE_FMA) {

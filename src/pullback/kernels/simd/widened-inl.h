@@ -15,7 +15,7 @@ namespace pullback::kernels::HWY_NAMESPACE::math {
 template <class Function, class V, class... Rest>
 HWY_INLINE V in_doubles([[maybe_unused]] const Function& function, V first, [[maybe_unused]] Rest... rest) {
 #if HWY_TARGET == HWY_SCALAR
-  return first;  // It has no halves, and no polynomials to ask for them.
+  return first;  // A vector of one lane has no halves. Such a target has no polynomials, so this is never called.
 #else
   const hn::DFromV<V> d;
   const hn::Half<decltype(d)> half;

@@ -89,7 +89,8 @@ Tensor linspace(double start, double end, SymInt steps, TensorOptions options) {
     end = std::trunc(end);
   }
   const Tensor i = arange(steps, {DType::float64, options.device});
-  // Rounding where PyTorch does puts a value that lies on a point, such as a histogram's edge, on the same side of it.
+  // The ends and the step are rounded as in PyTorch. A value that lies exactly on a point, such as a histogram's edge,
+  // then falls on the same side of it in both.
   const auto rounded = [narrow = options.dtype.value_or(default_dtype()) == DType::float32](double x) {
     return narrow && std::abs(x) < 0x1p127 ? static_cast<float>(x) : x;
   };

@@ -23,7 +23,8 @@ namespace detail {
 /// The strides of a new tensor shaped like `prototype` in the given format.
 Shape strides_for(const Tensor& prototype, MemoryFormat format);
 
-/// One value in the dtype and on the device of the tensor that it is written to. A number must fit.
+/// Converts a single value to the dtype and device of `target`, to which it will be written. A number must fit that
+/// dtype.
 Tensor as_element_of(const Tensor& target, const Tensor& value);
 
 /// `copy(prototype, source, non_blocking)`, for passes that make copies of their own.

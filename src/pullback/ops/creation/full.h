@@ -17,7 +17,7 @@ Tensor empty_like(const Tensor& prototype, TensorOptions options = {}, MemoryFor
 Tensor full_like(const Tensor& prototype, Scalar value, TensorOptions options = {},
                  MemoryFormat format = MemoryFormat::preserve);
 Tensor zeros_like(const Tensor& prototype, TensorOptions options = {});
-/// With the dtype and device of `prototype`, and of its kind if it is a subclass.
+/// Zeros with the dtype and device of `prototype`. If that is a subclass, so is the result.
 Tensor new_zeros(const Tensor& prototype, ShapeRef shape);
 Tensor ones_like(const Tensor& prototype, TensorOptions options = {});
 

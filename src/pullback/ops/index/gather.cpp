@@ -81,7 +81,7 @@ const Op gather_op =
         .forward(Forward::linear)
         .batching(Batching::leading);
 
-/// The index as int64 with at least one axis, once it is known to fit `input`.
+/// Checks that the index fits `input`, and returns it as int64 with at least one axis.
 Tensor checked_index(const Tensor& input, int64_t axis, const Tensor& index, std::string_view op) {
   check(is_index_dtype(index.dtype()), "{}: the index must be int32 or int64, got {}", op, index.dtype());
   const Tensor positions = (index.dim() == 0 ? index.unsqueeze(0) : index).to(DType::int64);

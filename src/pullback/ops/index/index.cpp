@@ -93,7 +93,8 @@ const Op index_put_op =
         .pullback(
             4, reads(1), [](const Derivation& c) { return index(c.grad(), c.arg<TensorList>(1), c.arg<int64_t>(2)); })
         .axes([](const Tensor& input, TensorList indices, int64_t first, bool, const Tensor&, bool accumulate) {
-          // Writes that replace depend on their order, so only those that add can be shared out.
+          // The result of overwriting depends on the order of the writes, so the indices can be sharded only if the op
+          // accumulates.
           const auto [whole, part] = indexing_axes(input, indices, first, accumulate ? "..." : "~~~");
           return fmt::format("+{0},{1},{2}->{0}", whole, accumulate ? "..." : "~~~", part);
         })
@@ -118,7 +119,8 @@ Tensors checked_indices(const Tensor& input, TensorList indices, int64_t first) 
   for (const Tensor& each : indices) {
     check<IndexError>(kind_of(each.dtype()) == DTypeKind::integer, "tensors used as indices must hold integers, got {}",
                       each.dtype());
-    // A position that is too large for int64 must not wrap, and count from the end.
+    // A position that is too large for int64 is clamped. It would otherwise wrap to a negative one, which counts from
+    // the end.
     wide.push_back(
         to(each.dtype() == DType::uint64 ? clamp_max(each, INT64_MAX) : each, {DType::int64, input.device()}));
   }
@@ -247,7 +249,8 @@ Tensor detail::checked_slices(std::string_view op, const Tensor& input, int64_t 
 }
 
 Tensor detail::totals_by_position(const Tensor& positions, const Tensor& weights, SymInt count) {
-  // In pieces, because indices are int64 and terms float64, which may be many times as wide as what is given.
+  // This works in pieces to bound its memory: the indices become int64 and the terms float64, which may be many times
+  // as wide as the inputs.
   const SymInt piece = std::max<SymInt>(1 << 20, 8 * count);
   Tensor totals = expanded_zeros(count, {weights.defined() ? DType::float64 : DType::int64, positions.device()});
   for (SymInt first = 0; first < positions.shape(0); first += piece) {

@@ -23,11 +23,13 @@ Tensor nonzero(const Tensor& input);
 
 namespace detail {
 
-/// `source` with at least one axis, once it is known to hold a slice of `input` along `axis` for each position.
+/// Checks that `source` holds one slice of `input` along `axis` for each position, and returns it with at least one
+/// axis.
 Tensor checked_slices(std::string_view op, const Tensor& input, int64_t axis, const Tensor& positions,
                       const Tensor& source);
 
-/// The int64 count, or the float64 sum of `weights`, of each of `count` positions in a vector of them. -1 is the last.
+/// For each of `count` bins, how often it occurs in the vector `positions` (as int64), or the sum of the matching
+/// `weights` (as float64). A position of -1 is the last bin.
 Tensor totals_by_position(const Tensor& positions, const Tensor& weights, SymInt count);
 
 }  // namespace detail

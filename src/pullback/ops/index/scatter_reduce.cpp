@@ -21,7 +21,7 @@ namespace {
 
 using namespace detail;
 
-/// Values on their way into a tensor. `index` and `values` have one shape.
+/// The arguments of a scatter: the values that arrive in `input`. `index` and `values` have the same shape.
 struct Arrivals {
   const Tensor& input;
   int64_t axis;
@@ -34,7 +34,7 @@ struct Arrivals {
   Tensor count(const Tensor& flags) const { return total(flags.to(DType::int64).expand(index.shape())); }
 };
 
-/// Sorts the values by destination, and multiplies along each run in rounds that double its reach.
+/// Sorts the values by destination, and multiplies each run of equal destinations with a log-step scan.
 Tensor arrived_products(const Arrivals& a) {
   const auto [places, order] = sort(a.index, a.axis);
   Tensor products = gather(a.values, a.axis, order);
@@ -49,7 +49,8 @@ Tensor arrived_products(const Arrivals& a) {
   return Arrivals{a.input, a.axis, places, products}.total(where(partial, false, products));
 }
 
-/// The last write to a place stays, so writing in order of rank leaves the extreme. Ties share the gradient equally.
+/// The last write to a position wins, so scattering the values in sorted order leaves the extreme. Ties share the
+/// gradient equally.
 Tensor arrived_extremes(const Arrivals& a, const Tensor& counts_input, bool largest) {
   const Tensor values = a.values.detach(), input = a.input.detach();
   // Negating floats, instead of sorting downwards, keeps NaN last.

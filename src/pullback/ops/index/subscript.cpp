@@ -36,7 +36,7 @@ Tensor reversed_slice(const Tensor& input, int64_t axis, const Slice& range) {
   return index(input, slice(backwards, 0, mirrored(range.start), mirrored(range.end), -range.step), axis);
 }
 
-/// Only where it `may_copy` can a step be negative.
+/// Applies the subscripts that are views. A negative step needs a copy, so it is allowed only if `may_copy` is set.
 Selection apply_views(const Tensor& input, ListRef<Subscript> subscripts, bool may_copy = false) {
   int64_t unnamed = input.dim();
   for (const Subscript& subscript : subscripts) unnamed -= axes_consumed(subscript);
@@ -82,7 +82,7 @@ Selection apply_views(const Tensor& input, ListRef<Subscript> subscripts, bool m
   if (indexed_axes.back() - indexed_axes.front() + 1 == std::ssize(indexed_axes)) {
     chosen.first = indexed_axes.front();
   } else {
-    // Indices that other axes separate put their result first.
+    // As in NumPy, if the indexed axes are not adjacent, the axes of the indices come first in the result.
     Ints front;
     for (int64_t place = 0; place < std::ssize(indexed_axes); ++place) front.push_back(place);
     view = movedim(view, indexed_axes, front);
@@ -101,7 +101,8 @@ Selection apply_masks(const Tensor& input, TensorList indices) {
   return apply_views(input, std::vector<Subscript>(indices.begin(), indices.end()));
 }
 
-/// One value under one mask needs no positions, so it also works where the mask's contents cannot be read.
+/// Whether the assignment writes one value under one mask. That needs no list of positions, so it also works where the
+/// mask's contents cannot be read.
 bool fills_mask(const Tensor& input, TensorList indices, const Tensor& value) {
   return indices.size() == 1 && indices[0].dtype() == DType::boolean && indices[0].shape() == input.shape() &&
          value.dim() == 0;
@@ -109,7 +110,7 @@ bool fills_mask(const Tensor& input, TensorList indices, const Tensor& value) {
 
 constexpr std::string_view kIndexPut = "Tensor input, Tensor[] indices, Tensor values, bool accumulate=False";
 
-// By name, these take masks among their indices, as subscripts do.
+// The ops that Python calls by name. Like subscripts, they accept masks among their indices.
 const Op subscript_composites[] = {
     composite("index_put", kIndexPut,
               [](const Tensor& input, TensorList indices, const Tensor& values, bool accumulate) {

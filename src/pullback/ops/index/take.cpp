@@ -35,7 +35,7 @@ Tensor put_flat(const Tensor& input, const Tensor& positions, const Tensor& sour
   return index_put(input.flatten(), positions.flatten(), source.flatten(), accumulate).view(input.shape());
 }
 
-/// It writes only the slices, because this is how caches are updated.
+/// Writes only the indexed slices instead of copying the whole input, because key-value caches are updated this way.
 Tensor index_copy_in_place(const Tensor& input, int64_t axis, const Tensor& positions, const Tensor& source) {
   const Tensor target = input.dim() == 0 ? input.unsqueeze(0) : input;
   axis = wrap_axis(axis, input.dim());

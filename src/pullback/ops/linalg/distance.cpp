@@ -28,7 +28,8 @@ Tensor cdist(const Tensor& a, const Tensor& b, double p, std::string_view mode) 
   check<ValueError>(always || if_many || mode == "donot_use_mm_for_euclid_dist", "cdist: no compute_mode '{}'", mode);
   constexpr int64_t kFewRows = 25;
   if (p == 2 && (always || (if_many && std::max(a.shape(-2), b.shape(-2)) > kFewRows))) {
-    // This holds no difference for each pair and coordinate, but loses digits between points that are close.
+    // Expanding the square avoids a tensor of differences for every pair and coordinate, but loses digits for points
+    // that are close together.
     const Tensor squares =
         sum_of_squares(a, -1, true) + sum_of_squares(b, -1).unsqueeze(-2) - 2 * matmul(a, matrix_transpose(b));
     const Tensor touching = le(squares, 0);

@@ -116,7 +116,8 @@ const Op matmul_op =
         .pullback(0, reads(1), [](auto& c) { return matmul_op(c.grad(), matrix_transpose(c.input(1))); })
         .pullback(1, reads(0),
                   [](auto& c) {
-                    // A matrix that the whole batch shares gets its sum from the product itself.
+                    // If the whole batch shares one matrix, a single product over all the rows also sums its gradient
+                    // over the batch.
                     if (c.shape(1).size() == 2) return matmul_op(as_rows(c.input(0)).t(), as_rows(c.grad()));
                     return matmul_op(matrix_transpose(c.input(0)), c.grad());
                   })

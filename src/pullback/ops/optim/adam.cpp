@@ -23,7 +23,7 @@ using namespace detail;
   "Tensor![] largest_square_means, float lr, float beta1, float beta2, float eps, float weight_decay, " \
   "bool decoupled, bool maximize"
 
-/// Offers a function of the structs as one of the op's flat arguments.
+/// Adapts a function that takes `AdamState` and `AdamOptions` to the op's flat list of arguments.
 template <auto function>
 Tensors with_adam_arguments(TensorList weights, TensorList grads, TensorList steps, TensorList means,
                             TensorList square_means, TensorList largest, double lr, double beta1, double beta2,
@@ -106,7 +106,7 @@ const Op adam_op =
         })
         .decomposition<with_adam_arguments<adam_in_ops>>();
 
-/// It stays a tensor, so that a compiled step does not depend on it.
+/// Advances the step count and returns it as a tensor. Reading it as a number would break a compiled step's graph.
 Tensor next_step(const Tensor& count) { return count.add_(1).to(DType::float64); }
 
 #define PULLBACK_LIKE_ADAM \
@@ -174,7 +174,8 @@ void radam_update(const Tensor& weight, const Tensor& grad, TensorList state, co
   update_widely(weight, grad, state, [&](const Tensor& w, const Tensor& given, TensorList wide) {
     const Tensor g = descent_gradient("RAdam", w, given, wide, 3, options), t = next_step(wide[0]);
     const Tensor decayed = pow(options.beta2, t);
-    // `length` is that of the plain average which the mean square resembles. Below 5, its variance is not tractable.
+    // `length` is the length of the simple moving average that the mean square approximates (rho in the RAdam paper).
+    // Below 5, the variance of the adaptive rate is not tractable.
     const double limit = 2 / (1 - options.beta2) - 1;
     const Tensor length = limit - 2 * t * decayed / (1 - decayed);
     const Tensor rectifier =

@@ -5,14 +5,14 @@
 
 namespace pullback {
 
-/// The defaults are AdamW's, with its decay, whichever rule takes them.
+/// The defaults are AdamW's, including its weight decay, for every rule that takes these options.
 struct AdamOptions {
   double lr = 1e-3;
   double beta1 = 0.9;
   double beta2 = 0.999;
   double eps = 1e-8;
   double weight_decay = 1e-2;
-  bool decoupled = true;  ///< AdamW's decay; if false, Adam's, which joins the gradient.
+  bool decoupled = true;  ///< True for AdamW's decay. False for Adam's, which is added to the gradient.
   bool maximize = false;
 };
 

@@ -16,7 +16,8 @@ namespace {
 
 using namespace detail;
 
-/// In bfloat16, as the method's authors and PyTorch have it: the iteration only brings the singular values near 1.
+/// The Newton-Schulz iteration. It runs in bfloat16, as in the authors' code and in PyTorch, because it only has to
+/// bring the singular values near 1.
 Tensor orthogonalized(const Tensor& matrix, const MuonOptions& options) {
   const bool tall = matrix.shape(0) > matrix.shape(1);
   const auto [a, b, c] = options.coefficients;

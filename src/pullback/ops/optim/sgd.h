@@ -24,13 +24,14 @@ struct MuonOptions {
   double weight_decay = 0.1;
   double momentum = 0.95;
   bool nesterov = true;
-  std::array<double, 3> coefficients = {3.4445, -4.775, 2.0315};  ///< Of the Newton-Schulz polynomial.
+  std::array<double, 3> coefficients = {3.4445, -4.775, 2.0315};  ///< The Newton-Schulz polynomial.
   double eps = 1e-7;
   int64_t iterations = 5;
   bool match_adamw = false;  ///< Scales the step to AdamW's root mean square, rather than by the matrix's aspect.
 };
 
-/// `state` holds the velocity, which starts as zeros. The weight is a matrix, and moves along a nearly orthogonal one.
+/// `state` holds the velocity, which starts as zeros. The weight must be a matrix, and its update is approximately
+/// orthogonalised.
 void muon_update(const Tensor& weight, const Tensor& grad, TensorList state, const MuonOptions& options);
 
 }  // namespace pullback

@@ -12,7 +12,7 @@ namespace pullback::detail {
 void update_widely(const Tensor& weight, const Tensor& grad, TensorList state,
                    FunctionRef<void(const Tensor&, const Tensor&, TensorList)> rule);
 
-/// The gradient to descend along. A decay that is `decoupled` shrinks the weight instead of joining it.
+/// The gradient to descend along, including weight decay. A `decoupled` decay shrinks the weight in place instead.
 Tensor descent_gradient(std::string_view name, const Tensor& weight, const Tensor& grad, TensorList state, size_t slots,
                         const AdamOptions& options);
 
@@ -23,7 +23,7 @@ const Tensor& moved_towards(const Tensor& average, const Tensor& value, double k
 /// literals.
 #define PULLBACK_ONE_WEIGHT "Tensor weight, Tensor grad, Tensor[] state, float lr, "
 
-/// Offers a rule as a function of the fields of its options.
+/// Adapts a rule that takes an options struct to an op's flat list of arguments.
 template <auto rule, class... Fields>
 Tensors with_flat_options(const Tensor& weight, const Tensor& grad, TensorList state, Fields... fields) {
   rule(weight, grad, state, {fields...});

@@ -10,7 +10,8 @@ namespace {
 
 using namespace detail;
 
-/// The gradient of the operand that `loses` where the comparison holds.
+/// The gradient of operand `own` of `maximum` or `minimum`. `loses` is the comparison under which the other operand is
+/// chosen.
 template <auto loses, size_t own>
 Tensor winners_share(const Derivation& c) {
   const Tensor &mine = c.input(own), &other = c.input(1 - own);

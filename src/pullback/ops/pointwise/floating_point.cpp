@@ -16,7 +16,7 @@ using namespace detail;
 
 struct FloatFormat {
   int digits;
-  int least_exponent;  ///< Of the smallest number above 0.
+  int least_exponent;  ///< The exponent of the smallest positive number.
   double largest;
 };
 
@@ -73,7 +73,8 @@ Tensor nan_to_num(const Tensor& input, std::optional<double> nan, std::optional<
   return where(isnan(input), nan.value_or(0), where(eq(input, kInf), high.value_or(largest), bounded));
 }
 
-/// In finite steps, because the power may be out of range where the product is not. Three span all of float64.
+/// Multiplies in three steps, because the power of two may be out of range although the product is not. Three steps
+/// span all of float64.
 Tensor times_power_of_two(const Tensor& input, const Tensor& other) {
   const auto [x, given] = promote_to_floating(input, other);
   const auto bounded = [](const Tensor& power) { return clamp(power, -1022, 1023); };

@@ -20,8 +20,8 @@ bool all_numbers(Args operands) {
 
 bool has_coefficient(const Call& call) { return call.op.params().back().keyword_only; }
 
-/// Integers are computed in int64 or uint64. An operand without axes takes no part in that choice, and a value that the
-/// chosen type cannot hold would stand for another.
+/// Integers are computed in int64 or uint64, and a zero-dimensional operand has no say in which. This throws if the
+/// chosen type cannot hold that operand's value, which would otherwise wrap silently.
 void check_value_fits(const Call& call, const Tensor& operand, DType dtype) {
   if ((operand.dtype() == DType::uint64) == (dtype == DType::uint64) || operand.dim() > 0) return;
   const Tensor bits = detail::packed(operand, DType::int64);
@@ -66,7 +66,8 @@ Shape result_strides(Args operands, ShapeRef shape) {
 }  // namespace
 
 DType result_type(Args operands) {
-  // By priority: tensors with axes, those without, numbers. Bool never raises a result, so it stands for "none".
+  // The widest dtype in each class of priority: tensors with axes, zero-dimensional tensors, and numbers. Bool never
+  // promotes a result, so it also marks an empty class.
   std::array<DType, 3> widest{};
   for (const Arg& operand : operands) {
     for (const Tensor& tensor : operand.tensors()) {
@@ -113,7 +114,8 @@ TensorMetas detail::pointwise_shape(const Call& call, Promotion promotion) {
   check<NotImplementedError>(
       promotion != Promotion::integral || !is_floating(dtype), "{}: not implemented for {}", name, dtype);
   if (promotion == Promotion::real) check_floating(name, dtype);
-  // Numbers are known already, also to compiled code. The kernel checks the other operands.
+  // Plain numbers are checked here, as their values are known even in compiled code. The kernel checks the other
+  // operands.
   for (size_t i = 0; !is_floating(dtype) && i < call.args.size(); ++i) {
     if (call.input(i).impl()->is_number) check_value_fits(call, call.input(i), dtype);
   }
@@ -153,7 +155,8 @@ void detail::run_pointwise(const Call& call, const Tensor& out, Promotion promot
   std::array<kernels::Strided, kMostOperands> inputs{};
   for (size_t i = 0; i < arity; ++i) {
     if (!is_floating(dtype)) check_value_fits(call, call.input(i), dtype);
-    // Halves are computed in float32, where the half nearest to 0.1 would not equal the number 0.1.
+    // Halves are compared in float32, where the half nearest to 0.1 would not equal the number 0.1. So the other
+    // operands are first rounded to the half dtype.
     if (promotion == Promotion::predicate && is_half(dtype) && call.input(i).dtype() != dtype) {
       rounded[i] = packed_copy(call.input(i), dtype);
     }

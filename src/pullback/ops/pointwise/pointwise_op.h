@@ -18,26 +18,26 @@ namespace detail {
 
 /// How a pointwise op's result dtype follows from the `result_type` of its operands.
 enum class Promotion : uint8_t {
-  common,     ///< It is that.
-  counting,   ///< It is that, except that bool becomes int64.
-  numeric,    ///< It is that, and bool operands are refused.
-  integral,   ///< It is that, and floats are refused.
-  real,       ///< It is that, which must be floating.
+  common,     ///< The same dtype.
+  counting,   ///< The same, except that bool becomes int64.
+  numeric,    ///< The same, and bool operands are refused.
+  integral,   ///< The same, and floats are refused.
+  real,       ///< The same, which must be floating.
   floating,   ///< Integers become the default floating dtype.
-  predicate,  ///< It is bool.
+  predicate,  ///< Always bool.
 };
 
 /// A coefficient such as `alpha` takes no part in promotion, so a fraction cannot scale integers.
 void check_coefficient(DType coefficient, DType scaled, std::string_view op);
 
-/// The dtype in which the operands meet. Numbers among themselves keep their full precision.
+/// The common dtype in which the operands are combined. Plain numbers among themselves keep their full precision.
 DType operand_dtype(const Call& call, Promotion promotion);
 
 TensorMetas pointwise_shape(const Call& call, Promotion promotion);
 void run_pointwise(const Call& call, const Tensor& out, Promotion promotion, const kernels::PointwiseKernel& kernel);
 
-/// Every parameter is a tensor or an operand; a last, keyword-only one is a coefficient. Each pullback serves forward
-/// mode as well.
+/// Starts the definition of the op for a formula. Every parameter must be a `Tensor` or an `Operand`, and a last,
+/// keyword-only one is a coefficient. Each pullback is also the tangent rule.
 template <class Formula, Promotion promotion = Formula::kIntegers ? Promotion::common : Promotion::floating>
 OpBuilder pointwise(std::string_view name, std::string_view signature) {
   return OpBuilder({
@@ -60,12 +60,13 @@ OpBuilder pointwise(std::string_view name, std::string_view signature) {
 
 inline constexpr std::string_view kUnary = "Tensor input";
 inline constexpr std::string_view kBinary = "Operand input, Operand other";
-// Where Python may not give a number. The op's function may, and so may a handler that passes a call on.
+// Signatures in which Python must pass a tensor for one operand. The op's C++ function may still pass a number there,
+// as may a handler that forwards a call.
 inline constexpr std::string_view kTensorFirst = "Tensor input, Operand other";
 inline constexpr std::string_view kTensorSecond = "Operand input, Tensor other";
 inline constexpr std::string_view kTwoTensors = "Tensor input, Tensor other";
-// An activation often has a backward op that makes one pass. That op is linear in the gradient, so it is its own
-// pullback. These are the signatures of such ops.
+// Many activations have a fused backward op, which takes the gradient and either the result or the input. That op is
+// linear in the gradient, so it is its own pullback. These are its signatures.
 inline constexpr std::string_view kFromResult = "Tensor grad, Tensor result";
 inline constexpr std::string_view kFromInput = "Tensor grad, Tensor input";
 
@@ -73,7 +74,7 @@ inline constexpr std::string_view kFromInput = "Tensor grad, Tensor input";
 Tensor pass_gradient(const Derivation& c);
 Tensor zero_gradient(const Derivation& c);
 
-/// Both in the floating dtype in which they meet. Numbers become ordinary tensors.
+/// Converts both to their common floating dtype. Numbers become ordinary tensors.
 TensorPair promote_to_floating(const Tensor& a, const Tensor& b);
 
 }  // namespace detail

@@ -66,7 +66,7 @@ const Op atan_op = pointwise<scalar::Atan>("atan", kUnary).pullback(0, reads(0),
   return c.grad() / (1 + square(c.input(0)));
 });
 
-/// It is 1 at the origin, so that the gradient there is 0 instead of NaN.
+/// The sum of the squares of the two inputs, but 1 at the origin, so that the gradient there is 0 instead of NaN.
 Tensor squared_radius(const Derivation& c) {
   const Tensor sum = square(c.input(0)) + square(c.input(1));
   return where(eq(sum, 0), 1, sum);

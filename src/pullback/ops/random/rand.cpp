@@ -78,9 +78,10 @@ Tensor random_sized(ShapeRef shape, MaybeDType dtype, MaybeDevice device, Genera
   return factory(shape, {dtype, device}, generator);
 }
 
-/// The drawn values in a tensor of the prototype's kind and layout.
+/// Returns the drawn values with the prototype's strides, and as its subclass if it has one.
 Tensor held_like(const Tensor& prototype, const Tensor& drawn) {
-  // A batch of draws does not fit into one tensor like the prototype.
+  // Draws that `vmap` has batched cannot be copied into one tensor like the prototype, so they are returned as they
+  // are.
   if (complete_subclass_of(prototype) == nullptr && (prototype.is_contiguous() || drawn.impl()->wrapper)) return drawn;
   return empty_like(prototype, drawn.options()).copy_(drawn);
 }

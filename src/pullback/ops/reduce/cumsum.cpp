@@ -40,8 +40,8 @@ const Op cumsum_op =
         .forward(Forward::linear)
         .batching(Batching::leading);
 
-/// Combines each element with all those before it, in rounds that double its reach. Nothing is ever divided out, so the
-/// derivatives of a product are right at zeros.
+/// A log-step scan, which combines each element with all those before it. It never divides, so the derivatives of a
+/// product are right at zeros.
 Tensor running(const Tensor& input, int64_t axis, FunctionRef<Tensor(const Tensor&, const Tensor&)> combine) {
   return along_axis(input, axis, [&](Tensor x, int64_t along) {
     if (x.shape(along) <= 1) return x.clone();

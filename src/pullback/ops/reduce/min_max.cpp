@@ -18,7 +18,8 @@ namespace {
 
 using namespace detail;
 
-/// Each element's share of an extreme: one over the number of ties where it is attained, and otherwise 0.
+/// Each element's share of the gradient of an extreme: 1 / (number of ties) where the extreme is attained, and 0
+/// elsewhere.
 Tensor tie_shares(const Derivation& c) {
   const Tensor& input = c.input(0);
   const Tensor attained = logical_or(eq(input, with_kept_axes(c, c.result(), input.shape())), isnan(input));
@@ -89,7 +90,7 @@ const Op min_max_composites[] = {
     composite("min", "Tensor input", [](const Tensor& input) { return amin(input); }),
     composite<argmax>("argmax", "Tensor input, int? dim=None, bool keepdim=False"),
     composite<argmin>("argmin", "Tensor input, int? dim=None, bool keepdim=False"),
-    // These come first, because an integer tensor without axes would also pass for `dim`.
+    // These overloads come first, because a zero-dimensional integer tensor would also be accepted as `dim`.
     composite<maximum>("max", "Tensor input, Tensor other"),
     composite<minimum>("min", "Tensor input, Tensor other"),
     composite<max>("max", "Tensor input, int dim, bool keepdim=False").result_names(kValuesAndIndices),

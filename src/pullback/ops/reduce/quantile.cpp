@@ -81,7 +81,7 @@ Tensor median_of_all(const Tensor& input) {
   return with_derivatives_of(middle, where(tied, input, 0).sum() / tied.sum());
 }
 
-/// The least of the commonest values, at its last position.
+/// The mode: the smallest of the most frequent values, with its last position.
 ValuesAndIndices commonest(const Tensor& input, int64_t axis, bool keepdim) {
   return ranked(input, axis, keepdim, "mode", [](const Tensor& x, int64_t along) {
     const auto [sorted, order] = sort(x, along);
@@ -115,7 +115,7 @@ Tensor quantile(const Tensor& input, const Tensor& q, std::optional<int64_t> axi
   const Tensor sorted = sort(axis && input.dim() > 0 ? movedim(input, along, -1) : input.flatten()).values;
   const Tensor numbers = count_of_numbers(sorted, -1);
   const SymInt last = sorted.shape(-1) - 1;
-  // A long float32 line rounds its last rank, perhaps upwards.
+  // In float32 the last rank of a long line may round up past the end, so the ranks are clamped.
   Tensor ranks = (q.to(input.dtype()) * clamp_min(numbers - 1, 0)).to(DType::float64);
   ranks = where(logical_or(gt(ranks, last), logical_and(le(numbers, last), !skips_nan)), last, ranks);
   Shape shape = q.shape().copy();

@@ -28,7 +28,8 @@ const Op sum_of_squares_op =
                   })
         .tangent([](auto& c) { return sum_alike(c, c.grad() * c.input(0)) * 2; });
 
-/// Multiplies halves together until one element is left. Unlike result / input, its derivatives are right at zeros.
+/// Multiplies the two halves of each axis until one element is left. Unlike the formula result / input, this has the
+/// right derivatives at zeros.
 Tensor product_by_halving(const Tensor& input, IntList axes, bool keepdim, DType dtype) {
   Tensor product = to(input, {.dtype = is_half(dtype) ? DType::float32 : dtype}, MemoryFormat::preserve, true);
   for (const int64_t axis : axes) {
@@ -44,14 +45,15 @@ Tensor product_by_halving(const Tensor& input, IntList axes, bool keepdim, DType
 
 const Op prod_op = reduction<kernels::Reduction::product>("_prod").decomposition<product_by_halving>();
 
-/// The kernels count in int64 for a bool result, where 1 and -1 would cancel and 0.5 would be false.
+/// For a bool result the input is converted to bool first. The kernels would compute in int64, where 1 and -1 cancel
+/// and 0.5 is false.
 Tensor reduce_to_total(const Op& op, const Tensor& input, IntList axes, bool keepdim, std::optional<DType> dtype) {
   const Ints reduced = reduced_axes(input, axes, op.public_name());
   if (dtype == DType::boolean) return op(input.to(DType::boolean), reduced, keepdim, DType::boolean);
   return op(input, reduced, keepdim, accumulator_dtype(input, dtype));
 }
 
-/// PyTorch answers `all` and `any` of bytes in bytes.
+/// PyTorch's `all` and `any` return uint8 for a uint8 input.
 Tensor truth_for(const Tensor& input, const Tensor& truth) {
   return input.dtype() == DType::uint8 ? truth.to(DType::uint8) : truth;
 }

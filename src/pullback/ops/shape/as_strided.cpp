@@ -27,7 +27,7 @@ Shape with_leading(SymInt first, ShapeRef rest) {
   return list;
 }
 
-/// Each sample gets memory of its own, after that of the one before.
+/// The batching rule of `read_view_op` and `write_view_op`. The samples are laid out one after another.
 Tensors batch_view_op(const BatchedCall& b) {
   const Args args = b.call.args;
   const SymInt span = memory_span(b.call.input(0).shape().from(1), args[1].as<ShapeRef>());
@@ -77,7 +77,8 @@ Tensor tangent_through_memory(const Tensor& tangent, const Geometry& view, const
   return index(index_put(memory.zeros, memory.of_input, tangent.flatten()), memory.of_view).reshape(view.shape);
 }
 
-/// Applies one of those two to the geometries that a call of `_as_strided` names.
+/// Applies a derivative that works through memory, such as `gradient_through_memory`, to the geometries of an
+/// `_as_strided` call.
 template <auto derivative>
 Tensor through_strided_view(const Derivation& c, ShapeRef input_shape) {
   return derivative(c.grad(), {c.arg<ShapeRef>(1).copy(), c.arg<ShapeRef>(2).copy(), c.arg<SymInt>(3)},

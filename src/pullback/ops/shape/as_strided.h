@@ -11,8 +11,9 @@ Tensor unfold_axis(const Tensor& input, int64_t axis, SymInt size, SymInt step);
 
 namespace detail {
 
-// Both imagine `base` laid out with `base_strides`, whatever its own strides are, and name a view of that memory. A
-// gradient can so be cut like the value that it belongs to, also when it is batched or a subclass.
+// Both ops treat `base` as if it were laid out with `base_strides`, whatever its real strides are, and address a
+// strided view of that layout. So the view that was taken of a value can also be taken of its gradient, even if the
+// gradient has other strides, is batched or is a subclass.
 
 /// (base, base_strides, shape, strides, offset): a copy of the view.
 extern const Op read_view_op;

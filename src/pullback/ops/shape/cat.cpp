@@ -9,7 +9,7 @@ namespace {
 
 using namespace detail;
 
-// The lengths are an argument so that the pullback needs nothing of the tensors.
+// The lengths are an argument so that the pullback need not save the tensors.
 const Op cat_op =
     primitive("_cat", "Tensor[] tensors, Axis dim, int[] lengths, DType dtype")
         .shape([](TensorList tensors, int64_t axis, ShapeRef lengths, DType dtype) {
@@ -65,7 +65,7 @@ const Op cat_composites[] = {
 
 Tensor cat(TensorList tensors, int64_t axis) {
   check<ValueError>(!tensors.empty(), "cat: expected a non-empty list of tensors");
-  // A vector without elements goes with any shape: it is how programs start a tensor that they grow.
+  // A vector of size 0 may be joined with any shape, because programs use one to start a tensor that they grow.
   const auto is_placeholder = [](const Tensor& tensor) { return tensor.dim() == 1 && tensor.shape(0) == 0; };
   const Tensor* found = std::ranges::find_if_not(tensors, is_placeholder);
   const Tensor& first = found != tensors.end() ? *found : tensors[0];

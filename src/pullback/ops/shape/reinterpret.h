@@ -17,7 +17,8 @@ Tensor over_storage(const Tensor& tensor, DType dtype, Geometry geometry);
 /// A new leaf over the storage of `tensor` from the same offset on. The storage grows if it must.
 Tensor resized(const Tensor& tensor, ShapeRef shape, ShapeRef strides);
 
-/// Keeps a tensor's memory alive, and tells compiled code that something may use it without an op.
+/// An external reference. It keeps a tensor's memory alive, and tells compiled code that the memory may be used without
+/// an op.
 class ExternalRef {
  public:
   explicit ExternalRef(const Tensor& tensor) : storage_(tensor.impl()->storage) {

@@ -1,4 +1,5 @@
-// Checks of a tensor's values. They read nothing on the host, so they also work under `vmap` and `compile`.
+// Checks of a tensor's values. Each is an op and reads no value in the caller, so it also works under `vmap` and
+// `compile`.
 #pragma once
 
 #include <string_view>
@@ -10,7 +11,8 @@ namespace pullback::detail {
 /// Throws `Error` unless every element of the bool tensor is true.
 void require_all(const Tensor& conditions, std::string_view message);
 
-/// What layers ask of their inputs. Each has a message and a type of exception. Stored programs hold these numbers.
+/// The conditions that layers require of their inputs. Each has its own message and exception type. Exported programs
+/// store these numbers, so they must not change.
 enum class Requirement : uint8_t { probabilities, variances, offsets };
 
 void require_all(const Tensor& conditions, Requirement requirement);

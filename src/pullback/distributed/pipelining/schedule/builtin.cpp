@@ -65,9 +65,11 @@ class ListWriter {
   std::vector<Action> actions_;
 };
 
-/// What sets apart the schedules in which a rank warms up with forward passes, and then alternates.
+/// The parameters of the schedules in which a rank warms up with forward passes, and then alternates forward and
+/// backward.
 struct Rhythm {
-  /// A round of microbatches goes through all of a rank's stages before the next begins.
+  /// The microbatches are split into this many rounds. A round goes through all of a rank's stages before the next
+  /// begins.
   int rounds = 1;
   /// How many forward passes a rank is ahead of the next rank. Empty to run them all before any backward pass.
   std::optional<int> lead;
@@ -109,7 +111,7 @@ std::vector<Action> one_forward_one_backward(const Seat& seat) { return alternat
 
 std::vector<Action> interleaved(const Seat& seat) { return alternate(seat, {.rounds = most_rounds(seat), .lead = 2}); }
 
-/// Qi et al., "Zero Bubble Pipeline Parallelism", arXiv 2401.10241, have this and the next two.
+/// This and the next two are from Qi et al., "Zero Bubble Pipeline Parallelism", arXiv 2401.10241.
 std::vector<Action> zero_bubble_h1(const Seat& seat) {
   return alternate(seat, {.rounds = most_rounds(seat), .lead = 1, .lag = seat.rank});
 }

@@ -13,8 +13,8 @@ std::span<const std::string_view> schedule_names();
 
 Placement placement_of(std::string_view name);
 
-/// Any counts that `check_size` allows will do. Only the looped schedules leave a choice of `stages_per_rank`; 0 takes
-/// the schedule's usual number, which for them is 2.
+/// Accepts any counts that `check_size` allows. Only schedules with `Placement::looped` let the caller choose
+/// `stages_per_rank`. 0 means the default: 1 for `one_per_rank`, and otherwise 2.
 Schedule make_schedule(std::string_view name, int ranks, int microbatches, int stages_per_rank = 0);
 
 }  // namespace pullback::pipelining

@@ -7,7 +7,7 @@
 
 namespace pullback::pipelining {
 
-/// For one microbatch. Any units will do.
+/// The costs of one stage for one microbatch, in any units.
 struct StageCosts {
   double forward = 1;
   double input_half = 1;
@@ -21,11 +21,11 @@ struct StageCosts {
 
 struct Costs {
   std::vector<StageCosts> stages;
-  double transfer = 0;  ///< From one rank to another. It occupies neither.
+  double transfer = 0;  ///< The time for a message between ranks. Both can compute meanwhile.
 };
 
-/// Equal stages. `per_rank` is for a rank's whole share of the model, so that a model costs the same however finely it
-/// is cut.
+/// Costs for equal stages. `per_rank` is for all of a rank's stages together, so that a model costs the same however
+/// many stages it is cut into.
 Costs uniform_costs(int ranks, int stages, const StageCosts& per_rank = {}, double transfer = 0);
 
 /// The median times of each stage. A whole backward pass is split evenly if no halves were measured. A timeline does
@@ -34,7 +34,7 @@ Costs costs_from(const Timeline& measured, double transfer);
 
 namespace detail {
 
-/// A ValueError unless there are that many stages, and every number is finite and at least 0.
+/// Throws a ValueError unless there are costs for that many stages, and every number is finite and at least 0.
 void check_costs(const Costs& costs, int stages);
 
 }  // namespace detail

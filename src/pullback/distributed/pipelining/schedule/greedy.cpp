@@ -52,11 +52,11 @@ class GreedyStep {
   };
 
   struct RankState {
-    std::vector<int> stages;   ///< The last first.
+    std::vector<int> stages;   ///< The rank's stages, in descending order.
     std::deque<int> deferred;  ///< The stages of the weight halves that are due, oldest first.
     std::vector<Action> actions;
     double free_at = 0;
-    double idle = 0;  ///< Since its first pass.
+    double idle = 0;  ///< The idle time since its first pass.
     double alarm = kNever;
   };
 
@@ -74,7 +74,8 @@ class GreedyStep {
     alarms_.emplace(time, rank);
   }
 
-  /// When the input of a stage's next pass of that kind comes, if its source has started and the policy allows it.
+  /// The time at which the input of a stage's next `pass` arrives. It is `kNever` if the pass that sends it has not
+  /// started, or the policy forbids another forward pass.
   double arrival(int stage, Pass pass) const {
     const StageState& done = stages_[stage];
     if (pass == Pass::forward && done.forwards - done.input_halves >= policy_.in_flight[stage]) return kNever;
@@ -84,7 +85,8 @@ class GreedyStep {
     return next.stage == stage && next.pass == pass ? next.arrival : kNever;
   }
 
-  /// Every stage with forward passes to come keeps room for one, so the oldest microbatch can always go on.
+  /// Whether a forward pass of `stage` fits in memory. Every stage with forward passes to come reserves room for one,
+  /// so the oldest microbatch can always proceed.
   bool has_room_for_forward(const RankState& rank, int stage) const {
     double memory = 0;
     for (const int other : rank.stages) {

@@ -1,4 +1,4 @@
-// Builds a schedule by playing a step through, with each rank choosing its next pass whenever it is free.
+// Builds a schedule by simulating a step, in which each rank chooses its next pass whenever it is free.
 #pragma once
 
 #include <vector>
@@ -26,16 +26,16 @@ struct Policy {
   std::vector<int> in_flight;
   /// Which goes first if both a forward pass and an input half are ready.
   bool forward_first = false;
-  /// A weight half fills a gap of at least this share of its time, though it delays the pass that ends the gap.
+  /// A weight half fills an idle gap that is at least this fraction of its own time, even if it delays the next pass.
   double least_gap = 1;
-  /// It also fills any gap that would make its rank the one that has been idle longest.
+  /// Whether a weight half also fills any gap that would give its rank the most idle time so far.
   bool level_idle_time = false;
 };
 
 /// The least memory limit that `greedy_schedule` can keep: a microbatch on every stage, before or after its input half.
 double least_greedy_memory(const Pipeline& pipeline);
 
-/// Every backward pass is split.
+/// Builds the schedule that `policy` leads to. Every backward pass in it is split into halves.
 Schedule greedy_schedule(const Pipeline& pipeline, const Policy& policy);
 
 }  // namespace pullback::pipelining

@@ -13,7 +13,7 @@ enum class Placement : uint8_t {
 
 namespace detail {
 
-/// A ValueError unless the placement gives each rank an equal share of that many stages.
+/// Throws a ValueError unless the placement gives each rank an equal share of that many stages.
 void check_placement(Placement placement, int ranks, int stages);
 
 constexpr int rank_of(int stage, Placement placement, int ranks) {

@@ -13,18 +13,18 @@
 
 namespace pullback::pipelining {
 
-using pullback::opt_in;  // To formatting by `to_string`.
+using pullback::opt_in;  // Lets fmt format this namespace's types with `to_string`.
 
 inline constexpr int kMostRanks = 4096;
 inline constexpr int kMostStages = 1 << 16;
 inline constexpr int kMostForwardPasses = 1 << 23;  ///< Stages times microbatches.
 
-/// A ValueError unless each count is at least 1 and within the limits above.
+/// Throws a ValueError unless each count is at least 1 and within the limits above.
 void check_size(int64_t ranks, int64_t stages, int64_t microbatches);
 
 enum class Pass : uint8_t {
   forward,
-  backward,     ///< The whole of it.
+  backward,     ///< Both halves in one pass.
   input_half,   ///< The gradients of the stage's inputs, which the stage before it waits for.
   weight_half,  ///< The rest, which nothing waits for.
 };
@@ -64,7 +64,7 @@ struct TimedAction {
   double end;
 };
 
-/// For each rank.
+/// The timed actions of each rank, in order.
 using Timeline = std::vector<std::vector<TimedAction>>;
 
 }  // namespace pullback::pipelining

@@ -17,12 +17,12 @@ namespace {
 constexpr int64_t kMostTrials = 1000;
 constexpr int64_t kMostTrialWork = 1 << 21;
 
-/// The best of the schedules that it has been shown.
+/// Keeps the best of the schedules that are entered.
 class Contest {
  public:
   explicit Contest(const Pipeline& pipeline) : pipeline_(pipeline) {}
 
-  /// Enters a schedule that the winner must not be slower than, if it fits.
+  /// Enters a baseline schedule, if it fits in memory. The winner must not be slower than any baseline.
   void enter_rival(Schedule schedule) {
     const Prediction prediction = simulate(schedule, pipeline_.costs);
     if (!is_within(prediction.peak_memory, pipeline_.memory_limit)) return;
@@ -59,7 +59,7 @@ class Contest {
   }
 
   const Pipeline& pipeline_;
-  Times bar_;  ///< The least of each among the rivals.
+  Times bar_;  ///< The least step time and the least cost among the baselines.
   Times best_times_;
   Schedule best_;
 };
@@ -77,7 +77,7 @@ Schedule one_at_a_time(const Pipeline& pipeline) {
   return schedule;
 }
 
-/// The most that the stages of any one rank add up to.
+/// Sums `field` over each rank's stages, and returns the largest sum.
 double largest_rank_sum(const Pipeline& pipeline, double StageCosts::* field) {
   std::vector<double> sums(pipeline.ranks);
   for (int stage = 0; stage < pipeline.stages(); ++stage)
@@ -138,7 +138,8 @@ Policy neighbour_of(Policy policy, std::mt19937& random) {
   return policy;
 }
 
-/// Tries the starting policies, and then climbs from the best. Ties are accepted, as most changes alone do nothing.
+/// Tries the starting policies, and then hill-climbs from the best. Ties are accepted, because most single changes have
+/// no effect.
 void try_policies(const Pipeline& pipeline, Contest& contest) {
   const int64_t work = int64_t{pipeline.stages()} * pipeline.microbatches * (pipeline.stages() / pipeline.ranks);
   const int64_t trials = std::clamp<int64_t>(kMostTrialWork / work, 1, kMostTrials);

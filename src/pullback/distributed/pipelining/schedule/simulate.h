@@ -12,11 +12,11 @@ struct Prediction {
   /// The longest span of one rank, from its first pass to its last: the time of a step if steps may overlap.
   double cost = 0;
   double bubble = 0;       ///< The share of `cost` for which the busiest rank is idle.
-  double peak_memory = 0;  ///< On the rank that needs most.
+  double peak_memory = 0;  ///< The peak on the rank that needs the most.
 };
 
-/// A pass starts when its rank is free and its input has come. A schedule of only forward passes keeps no activations
-/// after each. This verifies the schedule, and takes time linear in its length.
+/// Verifies the schedule and simulates one step, in time linear in its length. A pass starts when its rank is free and
+/// its input has arrived. If the schedule has only forward passes, each frees its activations when it ends.
 Prediction simulate(const Schedule& schedule, const Costs& costs);
 
 /// Whether `value` is at most `limit`, give or take the rounding of a long sum.

@@ -71,7 +71,8 @@ class Verifier {
     }
   }
 
-  /// Every stuck rank waits for a stuck rank, so following them leads into a cycle.
+  /// Throws if the schedule deadlocks, and names the cycle. Every stuck rank waits for another stuck rank, so following
+  /// the waits finds one.
   void check_ends() const {
     const std::vector<size_t> positions = replay(schedule_, [](int, const Action&) {});
     int rank = 0;

@@ -1,4 +1,4 @@
-// Checks that a schedule does all of its work once, and ends.
+// Checks that a schedule runs every pass exactly once and cannot deadlock.
 #pragma once
 
 #include "pullback/distributed/pipelining/schedule/schedule.h"

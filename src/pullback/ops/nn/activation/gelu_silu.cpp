@@ -41,7 +41,7 @@ const Op gelu_op = pointwise<scalar::Gelu, Promotion::real>("_gelu", kUnary).pul
   return gelu_backward_op(c.grad(), c.input(0));
 });
 
-/// Of x (1 + tanh u) / 2, where u = a (x + b x³).
+/// The second derivative of x (1 + tanh u) / 2, where u = a (x + b x³).
 Tensor gelu_tanh_second_derivative(const Tensor& x) {
   constexpr double a = 2 * kInverseSqrt2Pi;
   constexpr double b = 0.044715;

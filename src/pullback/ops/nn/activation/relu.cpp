@@ -33,7 +33,7 @@ const Op leak_op =
         .pullback(0, reads(1, 2), [](auto& c) { return leak_op(c.grad(), c.input(1), c.input(2)); })
         .pullback(1, reads(), zero_gradient);
 
-// At 0, the slope is that of the exponential and the curvature that of the line.
+// At exactly 0, the first derivative is that of the exponential branch, and the second that of the linear branch.
 const Op exponential_unit_backward_op =
     pointwise<scalar::ExponentialUnitBackward>(
         "_exponential_unit_backward", "Tensor grad, Tensor input, *, Operand alpha, Operand width")

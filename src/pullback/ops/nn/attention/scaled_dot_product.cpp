@@ -38,7 +38,7 @@ Tensor attention_weights(const Tensor& scores) {
   return where(blind, 0, softmax(where(blind, 0, scores), -1));
 }
 
-/// A [batch, heads, length, width] result that lies in memory as [batch, length, heads, width].
+/// A [batch, heads, length, width] result that is laid out in memory as [batch, length, heads, width].
 TensorMeta heads_innermost(const Tensor& like, SymInt width, bool wanted = true) {
   const SymInt heads = like.shape(1), length = like.shape(2);
   return {.shape = {like.shape(0), heads, length, width},

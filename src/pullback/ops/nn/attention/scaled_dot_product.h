@@ -12,9 +12,8 @@ struct AttentionOptions {
   std::optional<double> scale;  ///< 1 / sqrt(width) by default.
 };
 
-/// The operands are [..., length, width], with any strides. Without dropout, memory is linear in the length. A
-/// [batch, heads, length, width] result lies in memory as [batch, length, heads, width], so merging its heads is a
-/// view.
+/// The operands are [..., length, width], with any strides. Without dropout, memory is linear in the length. A [batch,
+/// heads, length, width] result is laid out in memory as [batch, length, heads, width], so merging its heads is a view.
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options = {});
 

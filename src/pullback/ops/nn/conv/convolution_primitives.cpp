@@ -57,7 +57,7 @@ void run_convolution(const Tensor& result, const Tensor& a, const Tensor& b, Int
   visit_float_or_double(result.dtype(), convolve_as);
 }
 
-/// The op that gives `target`, but for its derivatives and its batching.
+/// Starts the definition of the op that computes `target`. The caller adds its derivative and batching rules.
 template <ConvolutionTarget target>
 OpBuilder convolution_to(std::string_view name, std::string_view signature) {
   return primitive(name, signature)
@@ -81,7 +81,8 @@ Tensor convolution_weight_grad(const Derivation& c) {
   return convolve_back(c, 1, convolution_weight_op, c.grad(), c.input(0));
 }
 
-/// The samples of `vmap` become more groups. The parameters name the axis along which the groups of each tensor lie.
+/// The batching rule: each sample of `vmap` becomes extra groups. The template parameters give the axis that holds the
+/// groups in each operand and in the result.
 template <int64_t First, int64_t Second, int64_t Result>
 Tensors convolve_as_groups(const BatchedCall& b) {
   const Args args = b.call.args;

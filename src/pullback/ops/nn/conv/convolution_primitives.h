@@ -1,5 +1,7 @@
-// A convolution ties an input, a weight and an output together. Each primitive gives one of them from the other two, so
-// their pullbacks are each other.
+// A convolution relates an input, a weight and an output. Each primitive computes one of them from the other two, so
+// the pullbacks of each are the other two primitives. All take (two operands, the result's shape, stride, padding,
+// dilation, groups), in float32 or float64. The padding is that at the start of each axis; the shapes imply the padding
+// at the end.
 #pragma once
 
 #include "pullback/core/op/op.h"

@@ -22,7 +22,7 @@ namespace {
 
 using namespace detail;
 
-/// The longest bag decides a shape, so its length is read on the host.
+/// The maximum of each bag. The length of the longest bag determines a shape, so this reads it from the tensor.
 Tensor maxima_of_bags(const Tensor& rows, const Tensor& counted, const Tensor& starts, const Tensor& ends) {
   const Tensor places =
       starts.unsqueeze(1) + positions_for(rows, std::max<int64_t>(amax(ends - starts).item<int64_t>(), 1));

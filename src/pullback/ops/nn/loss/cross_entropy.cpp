@@ -60,7 +60,8 @@ const Op cross_entropy_backward_op =
         .axes([] { return "...,..._,...->..._"; })
         .sharded_form([](const Tensor& grad, const Tensor& logits, const Tensor& targets, int64_t ignored,
                          const Tensor& log_sums) {
-          // The log-sum-exp of huge logits has been rounded, so these need not add up to 1.
+          // For huge logits the stored log-sum-exp is too coarse for these probabilities to add up to 1, so they are
+          // normalised again.
           const Tensor shares = exp(logits - log_sums.unsqueeze(-1));
           return (shares / shares.sum(-1, true) - target_flags(logits, targets).to(logits.dtype())) *
                  where(eq(targets, ignored), 0, grad).unsqueeze(-1);
@@ -139,7 +140,8 @@ Tensor target_weights(const Tensor& scores, const Tensor& targets, const ClassLo
   return entry_of_target(options.weight.expand(scores.shape()), targets, options.ignore_index);
 }
 
-/// The loss of each row against the same probabilities, or others, with class weights if there are any.
+/// The cross-entropy of each row with target probabilities, which may be one number for all classes. `weight` may be
+/// undefined.
 Tensor loss_against(const Tensor& logits, const Operand& probabilities, const Tensor& weight) {
   const Tensor terms = log_softmax(logits, -1) * probabilities;
   return -(weight.defined() ? terms * weight : terms).sum(-1);

@@ -102,7 +102,8 @@ Tensor ctc_loss(const Tensor& log_probabilities, const Tensor& targets, IntList 
     // An alignment is complete at the last label, or at the blank after it.
     const Tensor states = positions_for(x, labels.shape(1)), last = 2 * column(target_lengths);
     Tensor losses = -logsumexp(where(logical_or(eq(states, last), eq(states, last - 1)), alpha, kImpossible), 1);
-    // This adds nothing, and its gradient is one that a log-softmax cancels.
+    // `mass - mass.detach()` is zero. It adds the term to the gradient that PyTorch's has, which a preceding
+    // log-softmax cancels.
     const Tensor mass = where(running, exp(x), 0).sum({0, 2});
     losses = where(gt(losses, -kImpossible / 2), zero_infinity ? 0 : kInf, losses + (mass - mass.detach()));
     if (reduction == "mean") losses = losses / clamp_min(column(target_lengths), 1).squeeze(1);

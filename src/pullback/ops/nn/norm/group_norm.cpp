@@ -57,7 +57,7 @@ Tensors native_batch_norm(const Tensor& input, const Tensor& weight, const Tenso
   return with_moments(normalized, input.detach(), axes_beside_channels(input.dim()), false, eps);
 }
 
-/// As in PyTorch, a batch of one value for each group is taken for a mistake.
+/// Like PyTorch, this rejects a batch that has only one value in each group.
 Tensor checked_group_norm(const Tensor& input, int64_t groups, const Tensor& weight, const Tensor& bias, double eps) {
   check<ValueError>(input.dim() < 2 || element_count(input.shape().from(1)) != groups || input.shape(0) != 1,
                     "group_norm: Expected more than 1 value per channel when training, got shape {} for {} groups",

@@ -13,7 +13,8 @@ struct MaxPoolOptions {
   bool ceil_mode = false;  ///< Keeps a last window that overhangs the end.
 };
 
-/// An index counts positions within its channel. NaN wins, and among equals the first, which gets all the gradient.
+/// An index is the flattened position within its channel. NaN counts as the maximum. Among equal values the first is
+/// chosen, and gets all the gradient.
 ValuesAndIndices max_pool1d_with_indices(const Tensor& input, IntList kernel, const MaxPoolOptions& options = {});
 ValuesAndIndices max_pool2d_with_indices(const Tensor& input, IntList kernel, const MaxPoolOptions& options = {});
 ValuesAndIndices max_pool3d_with_indices(const Tensor& input, IntList kernel, const MaxPoolOptions& options = {});

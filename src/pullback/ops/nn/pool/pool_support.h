@@ -15,7 +15,7 @@ namespace pullback::detail {
 /// Requires [channels, positions...] with 1 to 3 `axes` of positions, or a batch of those. Only a batch may be empty.
 void check_pooled_axes(const Tensor& input, int64_t axes, std::string_view op);
 
-/// A checked input as the primitives take it. One spatial axis is a width under a height of 1.
+/// An input that has been checked and reshaped for the primitives. With one spatial axis, it gets a height of 1.
 class PoolInput {
  public:
   PoolInput(std::string_view op, int64_t axes, const Tensor& input)

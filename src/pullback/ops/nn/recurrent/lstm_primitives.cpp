@@ -15,7 +15,7 @@
 namespace pullback::detail {
 namespace {
 
-/// The four gates after their activations: write, keep, fresh and show.
+/// The input, forget, cell and output gates after their activations.
 Tensors lstm_gates(const Tensor& sums) {
   const Tensors parts = chunk(sums, 4, 1);
   return {sigmoid(parts[0]), sigmoid(parts[1]), tanh(parts[2]), sigmoid(parts[3])};
@@ -26,7 +26,8 @@ RecurrentState lstm_state_from(TensorList gates, const Tensor& cell) {
   return {gates[3] * tanh(next), next};
 }
 
-/// What the kernel records, computed by ops. The states begin with the initial ones.
+/// The gates and states that the kernel stores for backward, computed here from ops. The states begin with the initial
+/// ones.
 struct LstmRecord {
   LstmRecord(const Tensor& from_input, const Tensor& hidden, const Tensor& cell, const Tensor& weight)
       : hiddens{hidden}, cells{cell} {
@@ -42,7 +43,7 @@ struct LstmRecord {
   Tensors hiddens, cells;
 };
 
-// The decomposition runs the sequence again, so that the record is differentiated too.
+// The decomposition runs the sequence again, so that the stored gates and states are differentiated too.
 const Op lstm_sweep_backward_op =
     primitive("_lstm_sweep_backward",
               "Tensor sums, Tensor hidden, Tensor cell, Tensor weight, Tensor grad, Tensor grad_cell, Tensor gates, "

@@ -65,7 +65,7 @@ RecurrentState checked_state(Cell cell, const Tensor& input, const RecurrentStat
           cell == Cell::lstm ? checked(state.cell, recurring.shape(0) / 4) : Tensor()};
 }
 
-/// An LSTM's steps as one op. Halves recur in float32.
+/// Runs all the steps of an LSTM as one op. Half dtypes are computed in float32.
 RecurrentResult fused_sweep(const Tensor& gates, const RecurrentState& state, const Tensor& weight, bool backwards) {
   const Autocast off(std::nullopt);
   const DType wide = compute_dtype(gates.dtype()), dtype = gates.dtype();

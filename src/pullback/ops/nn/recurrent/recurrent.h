@@ -10,7 +10,7 @@ enum class Cell : uint8_t { tanh, relu, lstm, gru };
 
 constexpr int64_t gate_count(Cell cell) { return cell == Cell::lstm ? 4 : cell == Cell::gru ? 3 : 1; }
 
-/// Of one layer in one direction. The last three may be undefined.
+/// The weights of one layer in one direction. The last three may be undefined.
 struct CellWeights {
   Tensor input;   ///< [gates * width, inputs]
   Tensor hidden;  ///< [gates * width, outputs]
@@ -21,7 +21,7 @@ struct CellWeights {
 
 struct RecurrentState {
   Tensor hidden;
-  Tensor cell;  ///< Of an LSTM only.
+  Tensor cell;  ///< Used only by an LSTM.
 };
 
 /// One step on [batch, inputs]. An undefined state means zeros.

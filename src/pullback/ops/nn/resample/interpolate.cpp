@@ -112,8 +112,8 @@ const Op resample_bytes_op =
         })
         .batching(Batching::leading);
 
-/// Images are a model's input, so their pixels should be those that it was trained on. Those come from weights with as
-/// many binary places as int16 has room for, and from rounding after each axis.
+/// Filters a uint8 image along one axis in fixed point, as image libraries do, so that a model gets the pixels that it
+/// was trained on. The weights have as many fraction bits as int16 allows, and the result is rounded after each axis.
 Tensor bytes_filtered_along(const Tensor& x, int64_t axis, FilterTaps taps) {
   // Taps that read the same element at an end are rounded as one.
   for (int64_t i = 1; i < std::ssize(taps.weights); ++i) {
@@ -180,7 +180,7 @@ Tensor interpolate(const Tensor& input, IntList size, const InterpolateOptions& 
     const auto from = static_cast<double>(input.size(2 + i)), to = static_cast<double>(size[i]);
     // As in PyTorch, these filters leave alone an axis that keeps its size, whatever its scale.
     if (from == to && !nearest && (radius == 1 || options.antialias || !x.is_floating_point())) continue;
-    // It also copies or doubles the pixels of an image exactly, if that is what the sizes say.
+    // Like PyTorch, "nearest" ignores the scale if an image's axis keeps or exactly doubles its size.
     const bool by_size = options.scales.empty() || (mode == "nearest" && axes == 2 && (to == from || to == 2 * from));
     double step = by_size ? from / to : 1 / options.scales[i];
     if (options.align_corners) step = to > 1 ? (from - 1) / (to - 1) : 0;

@@ -13,7 +13,7 @@ struct InterpolateOptions {
   std::string_view mode = "nearest";
   bool align_corners = false;  ///< Whether the centres of the corner elements coincide, rather than their outer edges.
   bool antialias = false;      ///< Widens the filter when shrinking.
-  std::vector<double> scales = {};  ///< Outputs for each input along each axis, in place of the ratio of the sizes.
+  std::vector<double> scales = {};  ///< The scale factor of each axis, in place of the ratio of the sizes.
 };
 
 /// `size` has one value for each spatial axis.

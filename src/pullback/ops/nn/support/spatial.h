@@ -16,8 +16,8 @@ inline Ints owned(IntList values) { return {values.begin(), values.end()}; }
 /// Every axis but the channels'.
 Ints axes_beside_channels(int64_t rank);
 
-/// One value of `setting` for each of `axes`, from as many or from one. Each must be at least `least`, which is also
-/// what no values at all stand for.
+/// Expands `values` to one for each of `axes`: it may hold that many, or one for all. Each must be at least `least`,
+/// which is also the default for an empty list. `op` and `setting` are for error messages.
 Ints for_each_spatial_axis(IntList values, int64_t axes, int64_t least, std::string_view op, std::string_view setting);
 
 }  // namespace pullback::detail
