@@ -22,6 +22,8 @@ _PrintOptions: Any
 _register_constants: Any
 _register_disabled_torch_function: Any
 _register_tensor: Any
+_Replacement: Any
+_weights: Any
 DispatchKey: Any
 DispatchKeySet: Any
 DisableTorchFunction: Any

@@ -92,8 +92,7 @@ TEST(Replacement, WritesIntoAPipeAndLeavesItThere) {
 
 TEST(Replacement, RecognisesItsTemporaryFile) {
   const ScratchFolder folder;
-  const Replacement replacement(folder / "f.json");
-  EXPECT_EQ(Replacement::target_of(*directory_iterator(folder.path())), folder / "f.json");
+  EXPECT_EQ(Replacement::target_of(folder / "f.json.partial-0123abcd"), folder / "f.json");
   EXPECT_EQ(Replacement::target_of(folder / "f.json"), std::nullopt);
 }
 

@@ -1,8 +1,13 @@
-"""First values for weights. Each function fills its tensor in place, unseen by autograd, and returns it."""
+"""First values for weights. Each function fills its tensor in place, unseen by autograd, and returns it.
+
+Xavier's and Kaiming's formulas are those of C++'s `nn::init`. The draws are made here, as calls of `uniform_` and
+`normal_`, so that a subclass or a mode that overrides those still sees them.
+"""
 
 import math
 import sys
 
+from .._C import _weights
 from .._C import ops as _ops
 from .._dtypes import float64
 from .._tensor import Tensor
@@ -153,36 +158,28 @@ def kaiming_normal_(
     return normal_(tensor, 0, _kaiming_deviation(tensor, a, mode, nonlinearity), generator)
 
 
-def _fans(weight: Tensor) -> dict[str, int]:
-    """At least 1 each, so that an empty weight divides nothing by zero."""
-    if weight.dim() < 2:
-        raise ValueError(f"init: a weight needs two or more axes to have fans, but its shape is {list(weight.shape)}")
-    outputs, inputs, *window = weight.shape
-    return {"fan_in": max(1, inputs * math.prod(window)), "fan_out": max(1, outputs * math.prod(window))}
-
-
 def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:
-    fans = _fans(tensor)
-    return fans["fan_in"], fans["fan_out"]
+    # Unlike `shape`, `dim` raises the ValueError that PyTorch gives for a lazy parameter.
+    return _weights.fans_of([tensor.size(axis) for axis in range(tensor.dim())])
 
 
 def _calculate_correct_fan(tensor: Tensor, mode: str) -> int:
-    fan = _fans(tensor).get(mode.lower())
-    if fan is None:
+    fan_in, fan_out = _calculate_fan_in_and_fan_out(tensor)
+    if mode.lower() not in ("fan_in", "fan_out"):
         raise ValueError(f"init: mode must be 'fan_in' or 'fan_out', got {mode!r}")
-    return fan
+    return fan_in if mode.lower() == "fan_in" else fan_out
 
 
 def _xavier_deviation(weight: Tensor, gain: float) -> float:
-    return gain * math.sqrt(2 / sum(_fans(weight).values()))
+    return _weights.xavier_deviation(*_calculate_fan_in_and_fan_out(weight), float(gain))
 
 
 def _kaiming_deviation(weight: Tensor, slope: float, mode: str, nonlinearity: str) -> float:
-    return calculate_gain(nonlinearity, slope) / math.sqrt(_calculate_correct_fan(weight, mode))
+    return _weights.kaiming_deviation(_calculate_correct_fan(weight, mode), calculate_gain(nonlinearity, slope))
 
 
 def _uniform_with_deviation(weight: Tensor, deviation: float, generator: Generator | None) -> Tensor:
-    bound = math.sqrt(3) * deviation
+    bound = _weights.uniform_bound(deviation)
     return uniform_(weight, -bound, bound, generator)
 
 

@@ -5,21 +5,24 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <climits>
 #include <cmath>
 #include <random>
 #include <system_error>
-
-#include "pullback/base/error.h"
+#include <vector>
 
 namespace pullback::io {
 namespace {
 
 constexpr std::string_view kTemporaryExtension = ".partial-";
+/// Has a link to each file that this process has open, named by its descriptor.
+constexpr const char* kDescriptors = "/proc/self/fd";
 
 [[noreturn]] void fail_with_errno(std::string_view action, const std::filesystem::path& path) {
   const int code = errno;
-  fail<IoError>("cannot {} {}: {}", action, path.native(), std::generic_category().message(code));
+  throw FileError(fmt::format("cannot {} {}: {}", action, path.native(), std::generic_category().message(code)), code);
 }
 
 /// Repeats a system call for as long as signals interrupt it.
@@ -46,6 +49,32 @@ std::filesystem::path behind_links(const std::filesystem::path& path) {
   if (!std::filesystem::is_symlink(path, error)) return path;
   const std::filesystem::path target = std::filesystem::canonical(path, error);
   return error ? path : target;
+}
+
+std::filesystem::path folder_of(const std::filesystem::path& path) {
+  return path.has_parent_path() ? path.parent_path() : ".";
+}
+
+/// A new name beside `path`. It starts with as much of `path`'s own name as the limit on a name's length allows.
+std::filesystem::path temporary_beside(const std::filesystem::path& path) {
+  const std::string suffix = fmt::format("{}{:08x}", kTemporaryExtension, std::random_device()());
+  return path.parent_path() / (path.filename().native().substr(0, NAME_MAX - suffix.size()) + suffix);
+}
+
+/// Whether this process has a descriptor through which it can write to the file.
+bool is_open_for_writing(const std::filesystem::path& path) {
+  std::error_code ignored;  // Another thread may close a descriptor meanwhile.
+  return std::ranges::any_of(std::filesystem::directory_iterator(kDescriptors, ignored), [&](const auto& link) {
+    if (!std::filesystem::equivalent(link, path, ignored)) return false;
+    const int flags = ::fcntl(std::stoi(link.path().filename()), F_GETFL);
+    return flags >= 0 && (flags & O_ACCMODE) != O_RDONLY;
+  });
+}
+
+/// Whether this process has mapped the file, so that writing to it would change the tensors over that memory.
+bool is_mapped(const std::filesystem::path& path) {
+  const std::string end_of_line = fmt::format(" {}\n", std::filesystem::canonical(path).native());
+  return read_file("/proc/self/maps").find(end_of_line) != std::string::npos;
 }
 
 }  // namespace
@@ -98,28 +127,81 @@ bool File::try_lock() {
 
 Replacement::Replacement(const std::filesystem::path& path)
     : target_(behind_links(path)),
-      temporary_(is_stream(path)
-                     ? ""
-                     : fmt::format("{}{}{:08x}", target_.native(), kTemporaryExtension, std::random_device()())),
-      file_(path,
-            temporary_.empty() ? open_descriptor(path, O_WRONLY)
-                               : open_descriptor(temporary_, O_WRONLY | O_CREAT | O_EXCL),
-            "write") {
+      temporary_(is_stream(path) ? "" : temporary_beside(target_)),
+      file_(path, temporary_.empty() ? open_descriptor(path, O_WRONLY) : open_temporary(), "write") {
   // A file system without permissions refuses this, and loses nothing by it.
   if (struct stat old{}; !temporary_.empty() && ::stat(target_.c_str(), &old) == 0)
     ::fchmod(file_.descriptor_, old.st_mode);
 }
 
 Replacement::~Replacement() {
-  if (!temporary_.empty()) ::unlink(temporary_.c_str());
+  if (!temporary_.empty() && !is_nameless_) ::unlink(temporary_.c_str());
+}
+
+int Replacement::open_temporary() {
+  // A nameless file gets its name through `kDescriptors`. Some file systems, such as NFS, have no such files.
+  const int nameless =
+      ::access(kDescriptors, F_OK) == 0 ? open_descriptor(folder_of(target_), O_WRONLY | O_TMPFILE) : -1;
+  is_nameless_ = nameless >= 0;
+  return is_nameless_ ? nameless : open_descriptor(temporary_, O_WRONLY | O_CREAT | O_EXCL);
+}
+
+/// Afterwards the new contents are on the disk, under the name `temporary_`.
+void Replacement::finish_temporary() {
+  file_.sync();
+  if (!is_nameless_) return;
+  const std::string link = fmt::format("{}/{}", kDescriptors, file_.descriptor_);
+  if (::linkat(AT_FDCWD, link.c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0)
+    fail_with_errno("write", file_.name_);
+  is_nameless_ = false;
+}
+
+void Replacement::rename_over_target(const std::filesystem::path& source) {
+  if (::rename(source.c_str(), target_.c_str()) != 0) fail_with_errno("write", file_.name_);
+  // A folder that may be written to but not listed cannot be opened, and so not synchronised.
+  if (const auto folder = folder_of(target_); ::access(folder.c_str(), R_OK) == 0)
+    File(folder, File::Mode::read).sync();
+}
+
+void Replacement::copy_contents(const std::filesystem::path& source, const std::filesystem::path& destination) const {
+  File from(source, File::Mode::read), to(file_.name_, open_descriptor(destination, O_WRONLY | O_TRUNC), "write");
+  std::vector<std::byte> buffer(size_t{1} << 20);
+  while (const size_t count = from.read(buffer)) to.write(std::span(buffer).first(count));
+  to.sync();
 }
 
 void Replacement::commit() {
   if (temporary_.empty()) return;
-  file_.sync();
-  if (::rename(temporary_.c_str(), target_.c_str()) != 0) fail_with_errno("write", file_.name_);
+  finish_temporary();
+  rename_over_target(temporary_);
   temporary_.clear();
-  File(target_.has_parent_path() ? target_.parent_path() : ".", File::Mode::read).sync();
+}
+
+void Replacement::commit_into_open_file() {
+  std::error_code absent;
+  const bool is_empty = std::filesystem::file_size(target_, absent) == 0;
+  if (temporary_.empty() || absent || (!is_empty && (!is_open_for_writing(target_) || is_mapped(target_)))) {
+    commit();
+    return;
+  }
+  finish_temporary();
+  if (is_empty) {  // Another process may have it open, and it has no contents to lose.
+    copy_contents(temporary_, target_);
+    ::unlink(temporary_.c_str());
+  } else {
+    // The new file takes the name for as long as the old one is being filled, which then takes the name back.
+    const std::filesystem::path old = temporary_beside(target_);
+    if (::link(target_.c_str(), old.c_str()) != 0) fail_with_errno("write", file_.name_);
+    try {
+      rename_over_target(temporary_);
+      copy_contents(target_, old);
+      rename_over_target(old);
+    } catch (...) {
+      ::unlink(old.c_str());
+      throw;
+    }
+  }
+  temporary_.clear();
 }
 
 std::optional<std::filesystem::path> Replacement::target_of(const std::filesystem::path& path) {

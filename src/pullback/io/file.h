@@ -10,7 +10,15 @@
 #include <string>
 #include <string_view>
 
+#include "pullback/base/error.h"
+
 namespace pullback::io {
+
+/// A system call on a file has failed with the `errno` in `code`.
+struct FileError : IoError {
+  FileError(const std::string& message, int code) : IoError(message), code(code) {}
+  int code;
+};
 
 /// An open file or folder.
 class File {
@@ -48,7 +56,8 @@ class File {
 /// The next contents of a file. They go to a temporary file beside it, so that readers, and whoever looks after a
 /// crash, find the old contents or the new and never a mixture. Destroyed before `commit`, it changes nothing.
 ///
-/// The file keeps its permissions and the symbolic links to it. A device or a pipe is written to directly.
+/// Where the file system allows it, the temporary file has no name until `commit`, so a killed process leaves nothing
+/// behind. The file keeps its permissions and the symbolic links to it. A device or a pipe is written to directly.
 class Replacement {
  public:
   explicit Replacement(const std::filesystem::path& path);
@@ -56,14 +65,29 @@ class Replacement {
 
   void write(std::span<const std::byte> bytes) { file_.write(bytes); }
   void write(std::string_view text) { file_.write(text); }
+  /// For a caller that does its own writing. The descriptor is closed with this object.
+  int descriptor() const { return file_.descriptor_; }
+
+  /// Renames the new file over the old one. Whoever has the old one open goes on reading the old contents.
   void commit();
+
+  /// Like `commit`, but also serves a program that has made a temporary file, keeps it open, and passes on its name.
+  /// If the old file is empty, or this process has it open for writing and not mapped, the contents are copied into it.
+  /// An empty file is filled gradually; in every other case the name always leads to a whole file.
+  void commit_into_open_file();
 
   /// The file that `path` was to replace, if it is named like the temporary file that a killed process leaves behind.
   static std::optional<std::filesystem::path> target_of(const std::filesystem::path& path);
 
  private:
+  int open_temporary();
+  void finish_temporary();
+  void rename_over_target(const std::filesystem::path& source);
+  void copy_contents(const std::filesystem::path& source, const std::filesystem::path& destination) const;
+
   std::filesystem::path target_;
   std::filesystem::path temporary_;  ///< Empty for a stream, and after `commit`.
+  bool is_nameless_ = false;         ///< Whether the open file has yet to get the name `temporary_`.
   File file_;
 };
 

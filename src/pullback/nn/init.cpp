@@ -7,33 +7,24 @@
 #include "pullback/ops/random/rand.h"
 
 namespace pullback::nn::init {
-namespace {
+namespace detail {
 
-struct Fans {
-  double in;
-  double out;
-};
-
-/// At least 1 each, so that an empty weight divides nothing by zero.
-Fans fans_of(const Tensor& weight) {
+Fans fans_of(ShapeRef weight) {
   check<ValueError>(
-      weight.dim() >= 2, "init: a weight needs two or more axes to have fans, but its shape is {}", weight.shape());
-  const auto field = static_cast<double>(element_count(weight.shape().from(2)).value());
-  return {std::max(1.0, weight.size(1) * field), std::max(1.0, weight.size(0) * field)};
+      weight.size() >= 2, "init: a weight needs two or more axes to have fans, but its shape is {}", weight);
+  const int64_t field = element_count(weight.from(2)).value();
+  return {std::max<int64_t>(1, weight[1].value() * field), std::max<int64_t>(1, weight[0].value() * field)};
 }
 
-double xavier_deviation(const Tensor& weight, double gain) {
-  const Fans fans = fans_of(weight);
-  return gain * std::sqrt(2 / (fans.in + fans.out));
-}
+double xavier_deviation(Fans fans, double gain) { return gain * std::sqrt(2.0 / (fans.in + fans.out)); }
 
-double kaiming_deviation(const Tensor& weight, double gain) { return gain / std::sqrt(fans_of(weight).in); }
+double kaiming_deviation(int64_t fan, double gain) { return gain / std::sqrt(fan); }
 
-const Tensor& uniform_with_deviation(const Tensor& weight, double deviation) {
-  return init::uniform_(weight, -std::numbers::sqrt3 * deviation, std::numbers::sqrt3 * deviation);
-}
+double uniform_bound(double deviation) { return std::numbers::sqrt3 * deviation; }
 
-}  // namespace
+}  // namespace detail
+
+using namespace detail;
 
 const Tensor& constant_(const Tensor& target, double value) {
   const NoGrad no_grad;
@@ -51,19 +42,21 @@ const Tensor& normal_(const Tensor& target, double mean, double std) {
 }
 
 const Tensor& xavier_uniform_(const Tensor& weight, double gain) {
-  return uniform_with_deviation(weight, xavier_deviation(weight, gain));
+  const double bound = uniform_bound(xavier_deviation(fans_of(weight.shape()), gain));
+  return init::uniform_(weight, -bound, bound);
 }
 
 const Tensor& xavier_normal_(const Tensor& weight, double gain) {
-  return init::normal_(weight, 0, xavier_deviation(weight, gain));
+  return init::normal_(weight, 0, xavier_deviation(fans_of(weight.shape()), gain));
 }
 
 const Tensor& kaiming_uniform_(const Tensor& weight, double gain) {
-  return uniform_with_deviation(weight, kaiming_deviation(weight, gain));
+  const double bound = uniform_bound(kaiming_deviation(fans_of(weight.shape()).in, gain));
+  return init::uniform_(weight, -bound, bound);
 }
 
 const Tensor& kaiming_normal_(const Tensor& weight, double gain) {
-  return init::normal_(weight, 0, kaiming_deviation(weight, gain));
+  return init::normal_(weight, 0, kaiming_deviation(fans_of(weight.shape()).in, gain));
 }
 
 }  // namespace pullback::nn::init

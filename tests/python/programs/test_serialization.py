@@ -18,6 +18,7 @@ import torch
 from side_by_side import _compare, agrees, seeded, values
 
 import pullback
+from pullback.serialization._files import replacing
 
 DTYPES = ["bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64"]
 DIRECTIONS = pytest.mark.parametrize(
@@ -210,6 +211,17 @@ def test_a_tensor_must_fit_its_storage():
         pullback.load(rewritten(file, "data.pkl", lambda data: data.replace(b"K\x07\x85", b"K\x08\x85")))
 
 
+def save_past_a_size_limit(path, handler):
+    """In a child process. `handler` says whether the limit's signal kills it, or only makes the write fail."""
+    program = (
+        "import resource, signal, sys; from pullback import ones, save; import numpy\n"
+        f"signal.signal(signal.SIGXFSZ, signal.{handler})\n"
+        "resource.setrlimit(resource.RLIMIT_CORE, (0, 0)); resource.setrlimit(resource.RLIMIT_FSIZE, (9999, 9999))\n"
+        "save(ones(100_000), sys.argv[1])"
+    )
+    return subprocess.run([sys.executable, "-B", "-c", program, path], capture_output=True, text=True, check=False)
+
+
 def test_a_killed_save_leaves_only_the_earlier_file(tmp_path):
     try:
         os.close(os.open(tmp_path, os.O_TMPFILE | os.O_WRONLY))
@@ -217,26 +229,29 @@ def test_a_killed_save_leaves_only_the_earlier_file(tmp_path):
         pytest.skip("the file system has no files without names")
     path = tmp_path / "model.pt"
     pullback.save(1, path)
-    program = "import os, sys, pullback; os.fsync = lambda _: os.kill(os.getpid(), 9); pullback.save(2, sys.argv[1])"
-    assert subprocess.run([sys.executable, "-c", program, path], check=False).returncode == -signal.SIGKILL
+    assert save_past_a_size_limit(path, "SIG_DFL").returncode == -signal.SIGXFSZ
     assert list(tmp_path.iterdir()) == [path] and pullback.load(path) == 1
 
 
-@pytest.mark.parametrize("nameless", [True, False])
-def test_a_failed_save_leaves_the_earlier_file(nameless, tmp_path, monkeypatch):
-    if not nameless:
-        monkeypatch.delattr(os, "O_TMPFILE")
+def test_a_failed_save_leaves_the_earlier_file(tmp_path):
     path = tmp_path / "model.pt"
     pullback.save(1, path)
     path.chmod(0o600)
     (tmp_path / "link.pt").symlink_to(path)
     pullback.save(2, tmp_path / "link.pt")
-
-    def disk_is_full(descriptor):
-        raise OSError("no space")
-
-    monkeypatch.setattr(os, "fsync", disk_is_full)
-    with pytest.raises(OSError, match="no space"):
-        pullback.save(3, path)
+    assert "OSError: [Errno 27] File too large" in save_past_a_size_limit(path, "SIG_IGN").stderr
     assert pullback.load(path) == 2 and stat.S_IMODE(path.stat().st_mode) == 0o600
     assert sorted(os.listdir(tmp_path)) == ["link.pt", "model.pt"]  # noqa: PTH208
+
+
+def test_a_name_may_be_as_long_as_the_file_system_allows(tmp_path):
+    path = tmp_path / ("x" * 255)
+    pullback.save(1, path)
+    assert list(tmp_path.iterdir()) == [path] and pullback.load(path) == 1
+
+
+def test_a_failure_to_replace_the_file_is_raised_with_its_errno(tmp_path):
+    path = tmp_path / "model.pt"
+    with pytest.raises(IsADirectoryError, match=r"model\.pt"), replacing(path):
+        path.mkdir()
+    assert list(path.parent.iterdir()) == [path]
