@@ -18,13 +18,13 @@ void run_with_gil(FunctionRef<void()> work) {
   work();
 }
 
-void hold_python_object(void* twin, bool held) {
+void hold_python_object(void* host_object, bool held) {
   std::optional<nb::gil_scoped_acquire> acquired;
   if (PyGILState_Check() == 0) acquired.emplace();
   if (held) {
-    Py_INCREF(static_cast<PyObject*>(twin));
+    Py_INCREF(static_cast<PyObject*>(host_object));
   } else {
-    Py_DECREF(static_cast<PyObject*>(twin));
+    Py_DECREF(static_cast<PyObject*>(host_object));
   }
 }
 
@@ -101,10 +101,10 @@ NB_MODULE(_C, module) {
   module.def("_register_constants", register_constants);
   module.def("_register_tensor", register_tensor);
   for (const auto bind :
-       {bind_errors,      bind_settings,   bind_tensor,         bind_ops,     bind_data,
-        bind_sparse,      bind_sharing,    bind_profiler,       bind_engine,  bind_functions,
-        bind_subclasses,  bind_transforms, bind_compiler,       bind_sym,     bind_export,
-        bind_distributed, bind_pipelining, bind_module_members, bind_weights, bind_files}) {
+       {bind_errors,      bind_settings,   bind_tensor,         bind_ops,    bind_data,
+        bind_sparse,      bind_sharing,    bind_profiler,       bind_engine, bind_functions,
+        bind_subclasses,  bind_transforms, bind_compiler,       bind_sym,    bind_export,
+        bind_distributed, bind_pipelining, bind_module_members, bind_init,   bind_files}) {
     bind(module);
   }
 }

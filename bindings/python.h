@@ -119,7 +119,7 @@ void bind_engine(nb::module_& module);
 void bind_functions(nb::module_& module);
 void bind_subclasses(nb::module_& module);
 void bind_module_members(nb::module_& module);
-void bind_weights(nb::module_& module);
+void bind_init(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_transforms(nb::module_& module);
 void bind_compiler(nb::module_& module);

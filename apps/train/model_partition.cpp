@@ -134,8 +134,7 @@ Tensor ModelPartition::finish_gradients(double max_norm) const {
     dist::all_reduce(squares, dist::ReduceOp::sum, mesh_.group(pipeline_dim));
     norm = sqrt(squares);
   }
-  const Tensor factor = clamp_max(max_norm / (norm + 1e-6), 1);
-  for (const Tensor& grad : grads) grad *= factor;
+  scale_to_norm_(grads, max_norm, norm);
   return norm;
 }
 

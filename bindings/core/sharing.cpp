@@ -127,7 +127,7 @@ void move_storage(const Tensor& tensor, const Tensor& memory) {
 }  // namespace
 
 void bind_sharing(nb::module_& module) {
-  nb::class_<ExternalRef>(module, "_Exposure").def(nb::init<const Tensor&>());
+  nb::class_<ExternalRef>(module, "_ExternalRef").def(nb::init<const Tensor&>());
   module.def(
       "_has_memory", [](const Tensor& tensor) { return !tensor.impl()->wrapper && tensor.device() == Device::cpu; });
   module.def("_storage_bytes", [](const Tensor& tensor) {

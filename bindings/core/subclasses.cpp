@@ -117,7 +117,7 @@ void bind_subclasses(nb::module_& module) {
     // A mode would give the new tensor its Python object, of the wrong type.
     const Scoped no_mode(pullback::detail::thread_state.mode, nullptr);
     Tensor made = with_history ? alias(tensor) : tensor.detach();
-    const auto* existing = static_cast<PyObject*>(made.impl()->twin);
+    const auto* existing = static_cast<PyObject*>(made.impl()->host_object);
     check(existing == nullptr || !made.impl()->is_subclass() || Py_TYPE(existing) == tensor_subclass(type),
           "a tensor that has __torch_dispatch__ cannot be given another type");
     return wrap(std::move(made), tensor_subclass(type));

@@ -42,7 +42,7 @@ void deallocate_tensor(PyObject* self) {
   TensorObject& object = object_of(self);
   PyObject_GC_UnTrack(self);
   object.tensor.impl()->detach_twin();
-  object.tensor.impl()->twin = nullptr;
+  object.tensor.impl()->host_object = nullptr;
   if (object.weak_references != nullptr) PyObject_ClearWeakRefs(self);
   Py_CLEAR(object.dict);
   std::destroy_at(&object.tensor);
@@ -64,11 +64,11 @@ std::array<PyMemberDef, 3> tensor_members = {{
 nb::object wrap(Tensor tensor, PyTypeObject* type) {
   if (!tensor.defined()) return nb::none();
   pullback::detail::TensorImpl& impl = *tensor.impl();
-  if (impl.twin != nullptr) return nb::borrow(static_cast<PyObject*>(impl.twin));
+  if (impl.host_object != nullptr) return nb::borrow(static_cast<PyObject*>(impl.host_object));
   if (impl.wrapper && distributed::is_dtensor(tensor)) type = registered.dtensor;
   nb::object object = checked(type->tp_alloc(type, 0));
   std::construct_at(&object_of(object.ptr()).tensor, std::move(tensor));
-  impl.twin = object.ptr();
+  impl.host_object = object.ptr();
   if (impl.attach_twin()) object.inc_ref();
   return object;
 }

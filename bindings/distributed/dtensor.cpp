@@ -68,17 +68,20 @@ void bind_dtensor(nb::module_& module) {
   module.def(
       "from_local",
       [](const Tensor& t, const Mesh& mesh, const PlacementVector& placements, const std::optional<Integers>& shape,
-         const PlacementVector& hint) {
-        return from_local(t, mesh, placements, shape ? ShapeRef(*shape) : ShapeRef(), hint);
+         const PlacementVector& grad_placements) {
+        return from_local(t, mesh, placements, shape ? ShapeRef(*shape) : ShapeRef(), grad_placements);
       },
       nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
   module.def("from_uneven_local", [](const Tensor& t, const Mesh& mesh, const PlacementVector& placements) {
     return from_uneven_local(t, mesh, placements);
   });
-  module.def("to_local", [](const Tensor& t, const PlacementVector& hint) { return to_local(t, hint); });
+  module.def(
+      "to_local", [](const Tensor& t, const PlacementVector& grad_placements) { return to_local(t, grad_placements); });
   module.def("local_value", [](const Tensor& t) { return local_value(t); });
   module.def("redistribute", [](const Tensor& t, const PlacementVector& to) { return redistribute(t, to); });
-  module.def("full_tensor", [](const Tensor& t, const PlacementVector& hint) { return full_tensor(t, hint); });
+  module.def("full_tensor", [](const Tensor& t, const PlacementVector& grad_placements) {
+    return full_tensor(t, grad_placements);
+  });
   module.def("draw_sharding", draw_sharding);
   module.def("enter_region", enter_region, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
   module.def("row_parallel_embedding", row_parallel_embedding, nb::arg(), nb::arg(), nb::arg().none());

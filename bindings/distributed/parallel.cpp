@@ -35,7 +35,7 @@ void bind_parallel(nb::module_& module) {
       .def_static("of_shards", [](const Tensors& shards, const Mesh& mesh,
                                   int64_t number) { return ShardedUnit::of_shards(all_defined(shards), mesh, number); })
       .def_static("reserve_number", ShardedUnit::reserve_number)
-      .def("wholes", &ShardedUnit::unsharded)
+      .def("unsharded", &ShardedUnit::unsharded)
       .def("before_forward", &ShardedUnit::before_forward)
       .def("after_forward", [](ShardedUnit& unit, const Tensors& inputs) { unit.after_forward(all_defined(inputs)); })
       .def(

@@ -23,7 +23,7 @@ _register_constants: Any
 _register_disabled_torch_function: Any
 _register_tensor: Any
 _Replacement: Any
-_weights: Any
+_init: Any
 DispatchKey: Any
 DispatchKeySet: Any
 DisableTorchFunction: Any

@@ -84,6 +84,12 @@ TEST(DistributedCheckpoint, NeedsNoStateForAnOptimizerThatKeepsNone) {
   EXPECT_THROW(load_optimizer_checkpoint(folder.path(), with_momentum), ValueError);
 }
 
+TEST(DistributedCheckpoint, KeepsTheDTypeOfAnEmptyTensor) {
+  const ScratchFolder folder;
+  save_checkpoint(folder.path(), {{"ids", zeros({0, 2}, {.dtype = DType::int64})}});
+  EXPECT_EQ(checkpoint_tensors(folder.path()).at("ids").dtype(), DType::int64);
+}
+
 TEST(DistributedCheckpoint, NoticesAChangedValue) {
   const ScratchFolder folder;
   save_checkpoint(folder.path(), {{"x", ones({3})}});

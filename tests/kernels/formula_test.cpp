@@ -95,7 +95,7 @@ TEST(Formulas, AreAccurateOverTheirWholeDomain) {
     expect_accurate<scalar::Cosh>(std::cosh, 2);
     expect_accurate<scalar::Tanh>(std::tanh, 4);
     expect_accurate<scalar::Erf>(std::erf, 2);
-    expect_accurate<scalar::LayersBeneath>(std::floor, 0);
+    expect_accurate<scalar::Floor>(std::floor, 0);
     expect_accurate<scalar::Ceil>(std::ceil, 0);
     expect_accurate<scalar::Trunc>(std::trunc, 0);
     expect_accurate<scalar::Round>(std::nearbyint, 0);

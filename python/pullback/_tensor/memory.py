@@ -24,7 +24,7 @@ class _ArrayOver:
             "shape": tuple(tensor.shape),
             "strides": tuple(stride * dtype.itemsize for stride in tensor.stride()),
         }
-        self.exposure = _C._Exposure(tensor)
+        self.exposure = _C._ExternalRef(tensor)
 
 
 class Memory(_C.TensorBase):

@@ -1,5 +1,6 @@
 """Ranks arranged in a grid."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -61,7 +62,8 @@ class DeviceMesh:
         lines = [each._native.ranks() for each in groups]
         if mesh is not None and _lines_through(get_rank(), as_tensor(mesh, device="cpu")) != lines:
             raise ValueError(f"from_group: the mesh {mesh} does not fit the groups, whose ranks are {lines}")
-        return cls._of(_distributed.Mesh.of_groups([each._native for each in groups], mesh_dim_names or []))
+        ranks = [] if mesh is None else as_tensor(mesh, device="cpu").flatten().tolist()
+        return cls._of(_distributed.Mesh.of_groups([each._native for each in groups], mesh_dim_names or [], ranks))
 
     @property
     def ndim(self) -> int:
@@ -80,7 +82,7 @@ class DeviceMesh:
         return as_tensor(self._native.ranks(), int32, "cpu").view(self.shape)
 
     def size(self, mesh_dim: int | None = None) -> int:
-        return len(self._native.ranks()) if mesh_dim is None else self.get_group(mesh_dim).size()
+        return math.prod(self.shape) if mesh_dim is None else self.get_group(mesh_dim).size()
 
     def get_group(self, mesh_dim: int | str | None = None) -> ProcessGroup:
         if mesh_dim is None and self.ndim > 1:
@@ -130,14 +132,17 @@ class DeviceMesh:
         return isinstance(other, DeviceMesh) and self._native.equals(other._native)
 
     def __hash__(self) -> int:
-        return hash(tuple(self._native.ranks()))
+        return hash(tuple(tuple(self._native.group(dim).ranks()) for dim in range(self.ndim)))
 
     def __deepcopy__(self, memo: object) -> "DeviceMesh":
         return self
 
     def __repr__(self) -> str:
         names = f", mesh_dim_names={self.mesh_dim_names}" if self.mesh_dim_names else ""
-        return f"DeviceMesh('cpu', {self.mesh.tolist()}{names})"
+        try:
+            return f"DeviceMesh('cpu', {self.mesh.tolist()}{names})"
+        except ValueError:  # It was made of separate groups, and does not know all of its ranks.
+            return f"DeviceMesh('cpu', shape={self.shape}{names})"
 
 
 def init_device_mesh(
@@ -156,4 +161,4 @@ def _mesh_or_current(mesh: DeviceMesh | None) -> DeviceMesh:
 
 def _mesh_or_world(mesh: DeviceMesh | None) -> DeviceMesh:
     _join_world("cpu")
-    return DeviceMesh._of(_distributed.Mesh.of_groups([_distributed.Group.world()], [])) if mesh is None else mesh
+    return DeviceMesh._of(_distributed.Mesh.of_groups([_distributed.Group.world()], [], [])) if mesh is None else mesh

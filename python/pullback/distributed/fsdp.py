@@ -81,7 +81,7 @@ class _Unit:
                     )
             shards = list(dict.fromkeys(held))
             native = _distributed.ShardedUnit.of_shards(shards, self.mesh._native, self._number)
-            unsharded_of = dict(zip(shards, native.wholes(), strict=True))
+            unsharded_of = dict(zip(shards, native.unsharded(), strict=True))
             for shard, whole in unsharded_of.items():
                 clear_together(shard, whole)
             native.on_use = functools.partial(_place, self.slots, [unsharded_of[shard] for shard in held], [])

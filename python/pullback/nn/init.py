@@ -7,7 +7,7 @@ Xavier's and Kaiming's formulas are those of C++'s `nn::init`. The draws are mad
 import math
 import sys
 
-from .._C import _weights
+from .._C import _init
 from .._C import ops as _ops
 from .._dtypes import float64
 from .._tensor import Tensor
@@ -160,7 +160,7 @@ def kaiming_normal_(
 
 def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:
     # Unlike `shape`, `dim` raises the ValueError that PyTorch gives for a lazy parameter.
-    return _weights.fans_of([tensor.size(axis) for axis in range(tensor.dim())])
+    return _init.fans_of([tensor.size(axis) for axis in range(tensor.dim())])
 
 
 def _calculate_correct_fan(tensor: Tensor, mode: str) -> int:
@@ -171,15 +171,15 @@ def _calculate_correct_fan(tensor: Tensor, mode: str) -> int:
 
 
 def _xavier_deviation(weight: Tensor, gain: float) -> float:
-    return _weights.xavier_deviation(*_calculate_fan_in_and_fan_out(weight), float(gain))
+    return _init.xavier_deviation(*_calculate_fan_in_and_fan_out(weight), float(gain))
 
 
 def _kaiming_deviation(weight: Tensor, slope: float, mode: str, nonlinearity: str) -> float:
-    return _weights.kaiming_deviation(_calculate_correct_fan(weight, mode), calculate_gain(nonlinearity, slope))
+    return _init.kaiming_deviation(_calculate_correct_fan(weight, mode), calculate_gain(nonlinearity, slope))
 
 
 def _uniform_with_deviation(weight: Tensor, deviation: float, generator: Generator | None) -> Tensor:
-    bound = _weights.uniform_bound(deviation)
+    bound = _init.uniform_bound(deviation)
     return uniform_(weight, -bound, bound, generator)
 
 

@@ -10,7 +10,7 @@
 namespace pullback::autograd {
 namespace {
 
-using pullback::detail::Lifted, pullback::detail::as_lifted, pullback::detail::GradSlot;
+using pullback::detail::LevelWrapper, pullback::detail::as_lifted, pullback::detail::GradSlot;
 
 /// Returns the tensor to store as the first `grad` of `owner`. That is the gradient itself if it has the right strides
 /// and nothing else refers to it, and otherwise a copy.
@@ -49,7 +49,7 @@ GradSlot& detail::ensure_grad_slot(const Tensor& tensor) {
 }
 
 void detail::accumulate(GradSlot& slot, const Tensor& owner, const Tensor& gradient) {
-  const Lifted* lifted = as_lifted(gradient);
+  const LevelWrapper* lifted = as_lifted(gradient);
   check(lifted == nullptr || !lifted->level->is_batching(),
         "a batched gradient cannot be accumulated into .grad; inside vmap, use autograd.grad or func.grad");
   const auto lock = pullback::detail::lock_yielding(slot.grad_mutex);

@@ -12,7 +12,7 @@
 namespace pullback::autograd::detail {
 namespace {
 
-using pullback::detail::Lifted, pullback::detail::as_lifted;
+using pullback::detail::LevelWrapper, pullback::detail::as_lifted;
 
 using pullback::detail::host;
 
@@ -23,7 +23,7 @@ std::string origin_of(const Node& node) {
 }
 
 bool holds_nan(const Tensor& grad) {
-  if (const Lifted* lifted = as_lifted(grad)) return holds_nan(lifted->value);
+  if (const LevelWrapper* lifted = as_lifted(grad)) return holds_nan(lifted->value);
   if (grad.device() == Device::meta && !is_dispatching_subclass(grad)) return false;
   // A sparse tensor is tested through its sum, which is NaN if any element is.
   return any(isnan(grad.layout() == Layout::strided ? grad : grad.sum())).item<bool>();

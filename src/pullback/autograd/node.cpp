@@ -7,7 +7,7 @@
 namespace pullback::autograd {
 namespace {
 
-using pullback::detail::Lifted, pullback::detail::as_lifted;
+using pullback::detail::LevelWrapper, pullback::detail::as_lifted;
 
 constinit std::atomic<uint64_t> nodes_made = 0;
 
@@ -21,7 +21,7 @@ constinit thread_local Freeing freeing;
 }  // namespace
 
 bool detail::is_dispatching_subclass(const Tensor& tensor) {
-  if (const Lifted* lifted = as_lifted(tensor)) return detail::is_dispatching_subclass(lifted->value);
+  if (const LevelWrapper* lifted = as_lifted(tensor)) return detail::is_dispatching_subclass(lifted->value);
   return tensor.impl()->is_subclass() && tensor.layout() == Layout::strided;
 }
 

@@ -75,7 +75,7 @@ struct NodeExtras {
   std::vector<std::pair<uint32_t, Ref<pullback::detail::GradSlot>>> retained;  ///< Outputs that keep their gradient.
   /// For the accumulator of a sharded parameter: the accumulators of the unsharded leaves that the model computes with
   /// in its place. Their gradients are reduced into this one.
-  std::vector<Ref<Node>> stand_ins;
+  std::vector<Ref<Node>> unsharded_accumulators;
   std::shared_ptr<void> user_data;
   std::string forward_trace;  ///< The stack trace of the forward call, recorded in anomaly mode.
 };

@@ -6,7 +6,7 @@
 
 namespace pullback {
 
-using detail::Lifted, detail::as_lifted;
+using detail::LevelWrapper, detail::as_lifted;
 
 const Tensor& Tensor::requires_grad_(bool wanted) const {
   if (wanted == requires_grad()) return *this;
@@ -16,7 +16,7 @@ const Tensor& Tensor::requires_grad_(bool wanted) const {
   check(is_floating_point(), "only Tensors of floating point dtype can require gradients, got {}", dtype());
   check(!wanted || !is_inference() || is_inference_mode_enabled(),
         "Setting requires_grad=True on inference tensor outside InferenceMode is not allowed");
-  const Lifted* lifted = as_lifted(*this);
+  const LevelWrapper* lifted = as_lifted(*this);
   check(lifted == nullptr || !lifted->level->is_batching(),
         "requires_grad_() cannot be used on a batched tensor inside vmap; use func.grad");
   if (wanted) return autograd::detail::make_leaf(*this);

@@ -13,9 +13,9 @@ namespace pullback {
 
 /// The base of objects held by `Ref`. An object is born with one reference.
 ///
-/// An object may have a twin: an object of the host language (Python) that holds one of its references.
+/// An object may have a host object: an object of the host language (Python) that holds one of its references.
 /// `shared_beyond_twin` is then called whenever that reference becomes, or stops being, the only one. This lets the
-/// object keep its twin alive for exactly as long as C++ needs it.
+/// object keep its host object alive for exactly as long as C++ needs it.
 class RefCounted : public detail::Pooled {
  public:
   RefCounted() = default;
@@ -48,8 +48,8 @@ class RefCounted : public detail::Pooled {
     return count != 0;
   }
 
-  // For the bindings. `attach_twin` declares one existing reference to be the twin's, and returns whether there are
-  // others.
+  // For the bindings. `attach_twin` declares one existing reference to be the host object's, and returns whether there
+  // are others.
   bool attach_twin() { return count_.fetch_or(kHasTwin) > 1; }
   void detach_twin() { count_.fetch_and(~kHasTwin); }
 

@@ -15,8 +15,8 @@ struct Host {
   void (*run_unlocked)(FunctionRef<void()> work) = [](FunctionRef<void()> work) { work(); };
   /// Runs work that may call the host, with the host's lock held. It may be called from within `run_unlocked`.
   void (*run_locked)(FunctionRef<void()> work) = [](FunctionRef<void()> work) { work(); };
-  /// Takes or drops a reference to a tensor's twin, which is the host's object for that tensor.
-  void (*hold_twin)(void* twin, bool held) = nullptr;
+  /// Takes or drops a reference to a tensor's host object, which is the host's object for that tensor.
+  void (*hold_twin)(void* host_object, bool held) = nullptr;
   void (*warn)(const std::string& message) = [](const std::string& message) {
     std::fprintf(stderr, "%s\n", message.c_str());
   };

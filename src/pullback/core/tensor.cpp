@@ -8,7 +8,7 @@
 namespace pullback {
 namespace {
 
-using detail::Lifted, detail::as_lifted;
+using detail::LevelWrapper, detail::as_lifted;
 
 template <class MakeStorage>
 Tensor new_tensor(Shape&& shape, Shape&& strides, DType dtype, Device device, const MakeStorage& make_storage) {
@@ -33,12 +33,12 @@ void* Tensor::unusual_data_ptr() const {
   if (!impl_->wrapper) {
     const detail::Storage& storage = *impl_->storage;
     if (storage.is_evicted()) storage.pager().refresh_for_pointer();
-    if (detail::Recorder* recorder = detail::thread_state.recorder) recorder->settle(storage);
-    detail::settle_other_threads(storage, detail::Use::read);
+    if (detail::Recorder* recorder = detail::thread_state.recorder) recorder->flush_uses_of(storage);
+    detail::flush_other_threads(storage, detail::Use::read);
     storage.check_materialized();
     return storage.data() + geometry().offset.value() * item_size(dtype());
   }
-  const Lifted* lifted = as_lifted(*this);
+  const LevelWrapper* lifted = as_lifted(*this);
   check(lifted != nullptr, "cannot access the data pointer of a tensor subclass or sparse tensor that has no storage");
   check(!lifted->level->is_batching(), "cannot access the data of a tensor inside vmap: it stands for a whole batch");
   return lifted->value.data_ptr();

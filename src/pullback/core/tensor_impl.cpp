@@ -55,6 +55,6 @@ void TensorImpl::take_elements_of(const TensorImpl& other) {
   wrapper = other.wrapper;
 }
 
-void TensorImpl::shared_beyond_twin(bool shared) { host.hold_twin(twin, shared); }
+void TensorImpl::shared_beyond_twin(bool shared) { host.hold_twin(host_object, shared); }
 
 }  // namespace pullback::detail

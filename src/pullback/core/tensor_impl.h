@@ -83,7 +83,7 @@ struct TensorImpl final : RefCounted {
   Geometry geometry;
   SymInt numel;
   Ref<Wrapper> wrapper;
-  void* twin = nullptr;  ///< The host language's object for this tensor.
+  void* host_object = nullptr;  ///< The host language's object for this tensor.
 
   autograd::Edge history;  ///< For a leaf, the node that accumulates its gradient.
   Ref<GradSlot> grad_slot;

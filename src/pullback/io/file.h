@@ -1,5 +1,10 @@
 // Reading files, and writing them so that a crash loses nothing. Each failure is an IoError with the path and the
 // cause.
+//
+// `io/` is where bytes enter and leave the library: files, text encodings, safetensors, SVG, and tensors printed as
+// text. Whatever it reads may be damaged, so each reader checks sizes against stated limits and names the cause of an
+// error. Whatever it writes goes through `Replacement`, so a crash never leaves half of a file. It may use tensors and
+// ops.
 #pragma once
 
 #include <cstddef>

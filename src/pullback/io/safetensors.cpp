@@ -12,7 +12,6 @@
 #include "pullback/io/file.h"
 #include "pullback/io/safetensors_header.h"
 #include "pullback/ops/creation/full.h"
-#include "pullback/ops/pointwise/arithmetic.h"
 
 namespace pullback::io {
 namespace {

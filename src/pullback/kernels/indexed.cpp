@@ -22,9 +22,9 @@ constexpr size_t kJumps = 2;
 
 /// The index arrays, checked and summed into one array of offsets into the indexed operand. It spans only the axes
 /// along which some index varies, so an embedding has one for each token. A lone array serves as it is, with a scale.
-class Jumps {
+class IndexOffsets {
  public:
-  Jumps(Extents shape, const Indices& indices)
+  IndexOffsets(Extents shape, const Indices& indices)
       : shape_(varying_shape(shape, indices)), strides_(shape.size(), 0), count_(lay_out()) {
     if (indices.arrays.size() == 1 && is_within_axis(indices.arrays[0])) {
       lone_ = indices.arrays.data();
@@ -110,7 +110,7 @@ class Jumps {
   std::optional<Scratch<int64_t>> sums_;
 };
 
-LoopNest make_indexed_nest(Extents shape, const Strided& dense, const Strided& indexed, const Jumps& jumps) {
+LoopNest make_indexed_nest(Extents shape, const Strided& dense, const Strided& indexed, const IndexOffsets& jumps) {
   LoopNest nest = make_nest(shape, std::array{dense.strides, indexed.strides, jumps.strides()});
   merge_loops(nest, 1);
   return nest;
@@ -122,7 +122,7 @@ bool moves_rows(const Loop& loop) {
 }
 
 template <class T>
-void gather_elements(const LoopNest& nest, T* out, const T* source, const Jumps& jumps) {
+void gather_elements(const LoopNest& nest, T* out, const T* source, const IndexOffsets& jumps) {
   parallel_for(count_points(nest), kElementsPerThread, [&](int64_t begin, int64_t end) {
     for_each_run(nest, begin, end, [&](const Offsets& at, int64_t count) {
       const Loop inner = nest.front();
@@ -155,7 +155,7 @@ T sum_of(T a, T b) {
 /// Every thread walks all the rows, and writes only the parts that fall in its own pages of the target. Each element
 /// thus gets its writes from one thread, in order, however the rows overlap.
 template <class Land>
-void scatter_rows(const LoopNest& nest, const Jumps& jumps, const Land& land) {
+void scatter_rows(const LoopNest& nest, const IndexOffsets& jumps, const Land& land) {
   constexpr int64_t kPage = 1024;
   constexpr int64_t kShortestSharedRow = 64;
   const int64_t points = count_points(nest);
@@ -177,7 +177,7 @@ void scatter_rows(const LoopNest& nest, const Jumps& jumps, const Land& land) {
 }
 
 template <class Land>
-void scatter_in_order(const LoopNest& nest, const Offsets& origin, const Jumps& jumps, const Land& land) {
+void scatter_in_order(const LoopNest& nest, const Offsets& origin, const IndexOffsets& jumps, const Land& land) {
   for_each_run(nest, 0, count_points(nest), [&](const Offsets& at, int64_t count) {
     const Loop inner = nest.front();
     const Land local = land;
@@ -191,7 +191,7 @@ void scatter_in_order(const LoopNest& nest, const Offsets& origin, const Jumps& 
 
 /// If lines stay apart, threads share the outermost loop that moves from line to line.
 template <class Land>
-void scatter_elements(const LoopNest& nest, const Jumps& jumps, bool lines_apart, const Land& land) {
+void scatter_elements(const LoopNest& nest, const IndexOffsets& jumps, bool lines_apart, const Land& land) {
   if (moves_rows(nest.front())) return scatter_rows(nest, jumps, land);
   size_t shared = nest.size() - 1;
   while (shared > 0 && nest[shared].strides[kIndexed] == 0) --shared;
@@ -220,7 +220,7 @@ bool has_no_points(Extents shape) { return std::ranges::find(shape, 0) != shape.
 
 void gather(Extents shape, const Strided& out, const Strided& source, const Indices& indices) {
   if (has_no_points(shape)) return;
-  const Jumps jumps(shape, indices);
+  const IndexOffsets jumps(shape, indices);
   const LoopNest nest = make_indexed_nest(shape, out, source, jumps);
   visit_dtype(out.dtype, [&]<class T>(T) {
     gather_elements(nest, static_cast<T*>(out.data), static_cast<const T*>(source.data), jumps);
@@ -229,7 +229,7 @@ void gather(Extents shape, const Strided& out, const Strided& source, const Indi
 
 void scatter(Extents shape, const Strided& target, const Strided& values, const Indices& indices, bool accumulate) {
   if (has_no_points(shape)) return;
-  const Jumps jumps(shape, indices);
+  const IndexOffsets jumps(shape, indices);
   const LoopNest nest = make_indexed_nest(shape, values, target, jumps);
   visit_dtype(target.dtype, [&]<class T>(T) {
     auto* const out = static_cast<T*>(target.data);

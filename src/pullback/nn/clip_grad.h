@@ -9,11 +9,4 @@ namespace pullback::nn {
 /// norm that they had.
 Tensor clip_grad_norm_(TensorList parameters, double max_norm, double order = 2);
 
-/// `clip_grad_norm_` for the gradients themselves.
-Tensor clip_grads_(TensorList grads, double max_norm, double order = 2);
-
-/// The second half of clipping, for a caller that has found the joint norm itself, perhaps over several ranks: scales
-/// the gradients by `max_norm / total_norm` if that is below 1.
-void scale_grads_to_norm_(TensorList grads, double max_norm, const Tensor& total_norm);
-
 }  // namespace pullback::nn

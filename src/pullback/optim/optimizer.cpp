@@ -12,7 +12,7 @@ std::string state_key(size_t parameter, std::string_view slot) { return fmt::for
 
 /// Throws for an unsharded parameter of a `ShardedUnit`. Its gradient goes to its shard, so an optimizer would never
 /// update it.
-void refuse_sharded_whole(const Tensor& parameter) {
+void refuse_unsharded_parameter(const Tensor& parameter) {
   check<ValueError>(!parameter.impl()->storage->is_evicted(),
                     "optimizer: a ShardedUnit has taken over a parameter of shape {}; optimize its shards() instead",
                     parameter.shape());
@@ -25,7 +25,7 @@ void Optimizer::add_entries(TensorList parameters, size_t group) {
   for (const Entry& entry : entries_) seen.insert(entry.parameter.impl());
   for (const Tensor& parameter : parameters) {
     check<ValueError>(parameter.defined() && parameter.is_leaf(), "optimizer: only leaf tensors can be optimized");
-    refuse_sharded_whole(parameter);
+    refuse_unsharded_parameter(parameter);
     check<ValueError>(
         seen.insert(parameter.impl()).second, "optimizer: a parameter of shape {} was given twice", parameter.shape());
   }
@@ -45,7 +45,7 @@ std::vector<Tensor> Optimizer::zero_state(const Tensor& parameter) const {
 
 void Optimizer::zero_grad() {
   for (const Entry& entry : entries_) {
-    refuse_sharded_whole(entry.parameter);
+    refuse_unsharded_parameter(entry.parameter);
     entry.parameter.set_grad({});
   }
 }

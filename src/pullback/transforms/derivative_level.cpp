@@ -16,14 +16,14 @@ Tensor DerivativeLevel::wrap(const Tensor& value) const {
 }
 
 Tensor DerivativeLevel::lower(const Tensor& tensor) const {
-  const Lifted* lifted = lifted_by(*this, tensor);
+  const LevelWrapper* lifted = lifted_by(*this, tensor);
   return lifted != nullptr ? lifted->value : tensor;
 }
 
 Tensor DerivativeLevel::capture(const Tensor& tensor) const {
   if (!tensor.defined() || tensor.impl()->is_number || lifted_by(*this, tensor) != nullptr) return tensor;
   Tensor wrapped = wrap(tensor);
-  static_cast<Lifted&>(*wrapped.impl()->wrapper).captured = true;
+  static_cast<LevelWrapper&>(*wrapped.impl()->wrapper).captured = true;
   return wrapped;
 }
 
@@ -38,7 +38,7 @@ Tensors DerivativeLevel::dispatch(const Call& call) {
   if (!call.in_place) return autograd::detail::differentiate(lifted, *this);
 
   const Tensor& target = lifted.input(0);
-  const Lifted* base = as_lifted(target.impl()->base ? Tensor(target.impl()->base) : target);
+  const LevelWrapper* base = as_lifted(target.impl()->base ? Tensor(target.impl()->base) : target);
   check(base == nullptr || !base->captured ||
             !any_tensor(lifted.args, [](size_t, const Tensor& tensor) { return is_tracked(tensor); }),
         "{}_ writes a differentiated value in place to a tensor that was made outside the transform. Pass that tensor "

@@ -6,7 +6,7 @@
 namespace pullback::func::detail {
 
 using pullback::detail::as_lifted, pullback::detail::make_lifted, pullback::detail::unwrap_if_dead;
-using pullback::detail::Level, pullback::detail::Lifted;
+using pullback::detail::Level, pullback::detail::LevelWrapper;
 
 /// Makes a new level the innermost for one scope, and finishes it at the end.
 template <std::derived_from<Level> L>
@@ -36,8 +36,8 @@ struct Outside : Scoped<Level*> {
 };
 
 /// The wrapper of a tensor that belongs to `level`; null for any other tensor, or an undefined one.
-inline const Lifted* lifted_by(const Level& level, const Tensor& tensor) {
-  const Lifted* lifted = tensor.defined() ? as_lifted(tensor) : nullptr;
+inline const LevelWrapper* lifted_by(const Level& level, const Tensor& tensor) {
+  const LevelWrapper* lifted = tensor.defined() ? as_lifted(tensor) : nullptr;
   return lifted != nullptr && lifted->level.get() == &level ? lifted : nullptr;
 }
 

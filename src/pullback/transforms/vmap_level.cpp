@@ -79,7 +79,7 @@ Tensors VmapLevel::call_broadcasting(const Call& call) const {
   int64_t rank = 0;
   for (const Arg& arg : call.args) rank = std::max(rank, arg.as<Tensor>().dim());
   const MappedArgs args(call.args, [&](size_t position, const Tensor& tensor) {
-    const Lifted* lifted = lifted_by(*this, tensor);
+    const LevelWrapper* lifted = lifted_by(*this, tensor);
     if (lifted == nullptr) return tensor;
     Tensor value = lifted->value;
     // A zero-dimensional tensor has low priority in type promotion, which it would lose by gaining the batch axis. So
@@ -94,7 +94,7 @@ Tensors VmapLevel::call_broadcasting(const Call& call) const {
 
 Tensors VmapLevel::call_on_whole_batch(const Call& call) const {
   const MappedArgs args(call.args, [&](size_t, const Tensor& tensor) {
-    const Lifted* lifted = lifted_by(*this, tensor);
+    const LevelWrapper* lifted = lifted_by(*this, tensor);
     return lifted != nullptr ? lifted->value : repeat_for_batch(tensor, size_);
   });
   const Call whole = call.with(args);
@@ -129,7 +129,7 @@ autograd::BatchedTensors VmapLevel::unwrap(TensorList tensors) const {
   autograd::BatchedTensors values;
   for (const Tensor& given : tensors) {
     const Tensor tensor = given.defined() ? unwrap_if_dead(given) : given;
-    const Lifted* lifted = lifted_by(*this, tensor);
+    const LevelWrapper* lifted = lifted_by(*this, tensor);
     values.tensors.push_back(lifted != nullptr ? lifted->value : tensor);
     values.batched.push_back(lifted != nullptr);
   }

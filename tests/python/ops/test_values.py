@@ -10,7 +10,15 @@ from .rows import function_named
 from .table import CASES, each_case, has_in_place_form
 
 # PyTorch has no such functions, so these are compared with it through the optimizers that call them.
-UPDATE_RULES = {"adagrad_update", "adam_update", "clip_by_norm", "joint_norm", "sgd_update", "sparse_adam_update"}
+UPDATE_RULES = {
+    "adagrad_update",
+    "adam_update",
+    "clip_by_norm",
+    "joint_norm",
+    "scale_to_norm",
+    "sgd_update",
+    "sparse_adam_update",
+}
 UPDATE_RULES |= {f"{name}_update" for name in ("adadelta", "adamax", "muon", "nadam", "radam", "rmsprop")}
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from ..._C import _weights
 from ..._C import ops as _ops
 from ..._tensor import Tensor
 from ...autograd import no_grad
@@ -22,7 +21,7 @@ def clip_grad_norm_(
             f"clip_grad_norm_: the gradients' norm of order {order} is non-finite ({norm.item()}); "
             "pass error_if_nonfinite=False to scale by it anyway"
         )
-    return _weights.clip_grads_(grads, float(max_norm), order)
+    return _ops._clip_by_norm_(grads, float(max_norm), order)
 
 
 def get_total_norm(
@@ -43,7 +42,7 @@ def clip_grads_with_norm_(
     parameters: Tensor | Iterable[Tensor], max_norm: float, total_norm: Tensor, foreach: bool | None = None
 ) -> None:
     """`clip_grad_norm_` for a norm that is already known."""
-    _weights.scale_grads_to_norm_(_gradients(parameters), float(max_norm), total_norm)
+    _ops._scale_to_norm_(_gradients(parameters), float(max_norm), total_norm)
 
 
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float, foreach: bool | None = None) -> None:

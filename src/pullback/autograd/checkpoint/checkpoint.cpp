@@ -7,7 +7,6 @@
 #include "pullback/autograd/engine/engine.h"
 #include "pullback/autograd/history.h"
 #include "pullback/core/generator.h"
-#include "pullback/ops/creation/full.h"
 #include "pullback/ops/support/autocast.h"
 
 namespace pullback::autograd {
@@ -82,15 +81,15 @@ class Region final : public RefCounted, public SavedTensorHooks {
 
   Ref<Packed> pack(const Tensor& tensor) override {
     expected_.emplace_back(tensor);
-    return make_ref<Placeholder>(*this, expected_.size() - 1);
+    return make_ref<DroppedTensor>(*this, expected_.size() - 1);
   }
 
  private:
   using KeptTensors = std::vector<Ref<Packed>>;
   static constexpr uint64_t kOutsidePasses = UINT64_MAX;
 
-  struct Placeholder final : Packed {
-    Placeholder(Region& region, size_t number) : region(&region), number(number) {}
+  struct DroppedTensor final : Packed {
+    DroppedTensor(Region& region, size_t number) : region(&region), number(number) {}
     Tensor unpack() override { return region->take(number); }
 
     Ref<Region> region;

@@ -13,7 +13,6 @@
 #include "pullback/autograd/hooks.h"
 #include "pullback/core/thread_state.h"
 #include "pullback/ops/creation/full.h"
-#include "pullback/ops/linalg/matmul.h"
 #include "pullback/ops/pointwise/arithmetic.h"
 #include "pullback/ops/reduce/sum.h"
 #include "pullback/ops/support/autocast.h"
@@ -64,12 +63,12 @@ Tensors conform_seeds(ListRef<Edge> roots, TensorList seeds) {
   return starts;
 }
 
-/// The edges of the unsharded leaves that stand in for the targets. See `NodeExtras::stand_ins`.
+/// The edges of the unsharded leaves that stand in for the targets. See `NodeExtras::unsharded_accumulators`.
 std::vector<Edge> stand_ins_of(ListRef<Edge> targets) {
   std::vector<Edge> edges;
   for (const Edge& target : checked_edges(targets, "inputs")) {
     if (target.node->extras() == nullptr) continue;
-    for (const Ref<Node>& node : target.node->extras()->stand_ins) edges.push_back({node, 0});
+    for (const Ref<Node>& node : target.node->extras()->unsharded_accumulators) edges.push_back({node, 0});
   }
   return edges;
 }
@@ -262,7 +261,7 @@ class Engine final : public BackwardPass {
     for (size_t i = 0; i < left.size(); ++i) {
       const Edge& edge = node.edges()[i];
       if (!edge.node || destinations[i] != Traversal::kNone) continue;
-      left[i] = !is_final && (function == nullptr || may_be_placeholder(unwanted[i], detail::meta_of(edge)));
+      left[i] = !is_final && (function == nullptr || may_be_dummy(unwanted[i], detail::meta_of(edge)));
       if (left[i] || !unwanted[i].defined()) continue;
       detail::conform_gradient(node, i, unwanted[i]);
       deferred_->roots.push_back(edge);
@@ -275,7 +274,7 @@ class Engine final : public BackwardPass {
 
   /// Whether `grad` may be a dummy. A custom function that was told that a gradient is not wanted may return anything
   /// cheap in its place, such as None or zeros.
-  static bool may_be_placeholder(const Tensor& grad, const detail::ValueMeta& value) {
+  static bool may_be_dummy(const Tensor& grad, const detail::ValueMeta& value) {
     return !grad.defined() || grad.shape() != value.shape ||
            (grad.layout() == Layout::strided && !any(grad).item<bool>());
   }

@@ -64,7 +64,7 @@ class FunctionNode final : public Node {
 class Application {
  public:
   Application(Function& function, TensorList inputs, Tensors returned, const detail::LayersBeneath& beneath)
-      : function_(function), inputs_(inputs), returned_(std::move(returned)), outputs_(returned_), floor_(beneath) {
+      : function_(function), inputs_(inputs), returned_(std::move(returned)), outputs_(returned_), beneath_(beneath) {
     const NoGrad no_grad;
     context_ = function.context(inputs, returned_);
     declared_ = std::exchange(context_->declared, {});
@@ -113,9 +113,9 @@ class Application {
   void derive_tangents(Tensors tangents) {
     Tensors saved;
     for (const Tensor& tensor : declared_.for_forward)
-      saved.push_back(tensor.defined() ? floor_.lower(tensor) : tensor);
+      saved.push_back(tensor.defined() ? beneath_.lower(tensor) : tensor);
     Tensors derived;
-    floor_.below([&] {
+    beneath_.below([&] {
       for (size_t i = 0; i < tangents.size(); ++i) {
         Tensor& tangent = tangents[i];
         // The jvp rule writes to the tangent of a dirty input, so it gets a clone: other tensors may share that
@@ -135,7 +135,7 @@ class Application {
         fail("the jvp of {} returned a tangent of shape {} for output {} of shape {}", function_.name(),
              derived[i].shape(), i, outputs_[i].shape());
       }
-      detail::set_tangent(outputs_[i], derived[i], floor_, is_dirty(i));
+      detail::set_tangent(outputs_[i], derived[i], beneath_, is_dirty(i));
     }
   }
 
@@ -167,7 +167,7 @@ class Application {
   TensorList inputs_;
   Tensors returned_;
   Tensors outputs_;
-  const detail::LayersBeneath& floor_;
+  const detail::LayersBeneath& beneath_;
   Ref<FunctionContext> context_;
   FunctionContext::Declarations declared_;
 };

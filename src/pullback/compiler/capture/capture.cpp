@@ -70,7 +70,7 @@ void Capture::wait_for_other_threads(const Call& call) const {
       const uint32_t recorders = use == Use::write ? storage.capture().pending_uses : storage.capture().pending_writes;
       const bool others = recorders > (must_wait(storage, use) ? 1U : 0U);
       lock.unlock();
-      if (others) detail::settle_other_threads(storage, use);
+      if (others) detail::flush_other_threads(storage, use);
     }
   }
 }
@@ -88,7 +88,7 @@ bool Capture::passes(const detail::ValueCheck& check, Args args) {
   const auto is_pending = [&](const Tensor& tensor) { return segment_->changes(*tensor.impl()->storage); };
   if (std::ranges::any_of(args[check.position].tensors(), is_pending)) flush("an op checks values that are computed");
   const Scoped suspended(detail::thread_state.recorder, nullptr);
-  const SettledScope settled;
+  const FlushedScope settled;
   return check.passes(args);
 }
 
@@ -135,14 +135,14 @@ std::optional<Tensors> Capture::defer(const Call& call, TensorMetas& results) {
   return segment_->record(call, results, !checks_now && (call.op.checks_values || check.passes != nullptr));
 }
 
-void Capture::settle(const Storage& storage) {
+void Capture::flush_uses_of(const Storage& storage) {
   const auto lock = open_.lock();
   if (segment_->touches(storage)) break_graph("the values of a tensor are read from its memory");
 }
 
 Ref<autograd::Packed> Capture::save(const Tensor& tensor, LazySavedTensor::Holds holds) {
   if (!OpenCapture::is_alone() && tensor.impl()->storage->capture().producer != this)
-    detail::settle_other_threads(*tensor.impl()->storage, Use::read);
+    detail::flush_other_threads(*tensor.impl()->storage, Use::read);
   const auto lock = open_.lock();
   const auto saved =
       make_ref<LazySavedTensor>(tensor, has_outer() ? LazySavedTensor::Holds::packed : holds, open_.mutex());
@@ -160,7 +160,7 @@ bool Capture::takes(const Tensor& tensor, bool for_user) const {
 void Capture::run_segment(std::string_view reason, bool unwinding) {
   const auto lock = open_.lock();
   if (segment_->is_empty()) return;
-  const SettledScope settled;
+  const FlushedScope settled;
   const std::unique_ptr<Segment> segment = std::exchange(segment_, std::make_unique<Segment>(*this));
   const Scoped suspended(detail::thread_state.recorder, nullptr);
   const Scoped ordinary_memory(detail::thread_state.inference, false);

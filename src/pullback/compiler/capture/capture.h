@@ -41,7 +41,7 @@ class Capture final : public detail::Recorder, autograd::SavedTensorHooks {
   void yield(const Storage& storage, detail::Use use);
 
   std::optional<Tensors> defer(const Call& call, detail::TensorMetas& results) override;
-  void settle(const Storage& storage) override;
+  void flush_uses_of(const Storage& storage) override;
   detail::CaptureSite& site() override { return *site_; }
 
  private:

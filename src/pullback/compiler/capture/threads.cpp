@@ -49,11 +49,11 @@ bool OpenCapture::is_alone() { return open_capture_count == 1; }
 
 std::unique_lock<SegmentMutex> OpenCapture::lock() const { return detail::lock_yielding(shared_->mutex); }
 
-SettledScope::SettledScope() : Scoped(is_settled, true) {}
+FlushedScope::FlushedScope() : Scoped(is_settled, true) {}
 
 }  // namespace capture
 
-void detail::settle_other_threads(const Storage& storage, Use use) {
+void detail::flush_other_threads(const Storage& storage, Use use) {
   const CaptureState& state = storage.capture();
   if ((use == Use::write ? state.pending_uses : state.pending_writes) == 0 || capture::is_settled) return;
   for (const auto& other : capture::captures_of_other_threads()) {

@@ -35,10 +35,10 @@ class OpenCapture {
   std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
 };
 
-/// Marks a scope in which this thread holds a segment's mutex, and so must not wait for another. `settle_other_threads`
+/// Marks a scope in which this thread holds a segment's mutex, and so must not wait for another. `flush_other_threads`
 /// does nothing within it, because the segment's inputs were settled when they were recorded.
-struct SettledScope : Scoped<bool> {
-  SettledScope();
+struct FlushedScope : Scoped<bool> {
+  FlushedScope();
 };
 
 }  // namespace pullback::capture

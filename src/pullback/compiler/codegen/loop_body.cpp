@@ -64,6 +64,7 @@ std::string to_string(const LoopBody& loop_body) {
       "trunc", "round",     "add",     "subtract",   "multiply", "divide", "and",  "or",    "xor",
       "equal", "not_equal", "less",    "less_equal", "select",   "call",   "fold"};
   static_assert(kOpcodes.size() == static_cast<size_t>(Opcode::fold) + 1);
+  constexpr std::array kReductions = {"sum", "sum_of_squares", "product", "max", "min"};
   constexpr std::array kWalks = {"fixed", "unit", "strided"};
   std::string text = fmt::format("rows of {}n\n", loop_body.row_multiple);
   const auto out = std::back_inserter(text);
@@ -78,7 +79,11 @@ std::string to_string(const LoopBody& loop_body) {
       fmt::format_to(out, " {}", std::bit_cast<double>(attribute));
     } else if (opcode == Opcode::narrow) {
       fmt::format_to(out, " {}", static_cast<DType>(attribute));
-    } else if (opcode <= Opcode::constant || opcode >= Opcode::call) {
+    } else if (opcode == Opcode::load) {
+      fmt::format_to(out, " array {}", attribute);
+    } else if (opcode == Opcode::fold) {
+      fmt::format_to(out, " {}", kReductions[attribute]);
+    } else if (opcode == Opcode::constant || opcode == Opcode::call) {
       fmt::format_to(out, " {}", attribute);
     }
     for (const Register operand : operands) {

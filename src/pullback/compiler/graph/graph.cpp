@@ -5,7 +5,7 @@
 namespace pullback::graph {
 namespace {
 
-void verify_window(const Graph& graph, const View& view, std::string_view user) {
+void verify_view(const Graph& graph, const View& view, std::string_view user) {
   const Geometry &whole = graph.memory_of(view.value).layout, &part = view.geometry;
   const SymInt span = memory_span(part.shape, part.strides);
   if (span == 0 || graph.values[view.value].kind == Value::Kind::scalar) return;
@@ -60,7 +60,7 @@ void verify(const Graph& graph) {
     for (const View& input : node.inputs) {
       if (input.value == kNone) continue;
       check(readable[input.value], "invalid graph: {} reads v{}, which does not exist then", name, input.value);
-      verify_window(graph, input, name);
+      verify_view(graph, input, name);
     }
     for (const View& result : node.results) {
       if (result.value == kNone) continue;
@@ -71,7 +71,7 @@ void verify(const Graph& graph) {
         readable[value.previous] = false;
       }
       readable[result.value] = true;
-      verify_window(graph, result, name);
+      verify_view(graph, result, name);
     }
   }
   for (ValueId id = 0; id < std::ssize(graph.values); ++id) {

@@ -13,7 +13,7 @@ std::string name_of(const Graph& graph, ValueId id) {
 }
 
 /// A view that is not its whole value shows its shape, strides and offset.
-std::string window_text(const Graph& graph, const View& view) {
+std::string view_text(const Graph& graph, const View& view) {
   if (view.value == kNone) return "_";
   const Geometry &whole = graph.memory_of(view.value).layout, &part = view.geometry;
   std::string name = name_of(graph, view.value);
@@ -36,9 +36,9 @@ std::string describe(const Graph& graph, const Node& node) {
     if (result.value == kNone) continue;
     const Value& value = graph.values[result.value];
     const bool whole = value.previous == kNone && !value.in_pieces;
-    results.push_back(whole ? describe(graph, result.value) : window_text(graph, result));
+    results.push_back(whole ? describe(graph, result.value) : view_text(graph, result));
   }
-  for (const View& input : node.inputs) inputs.push_back(window_text(graph, input));
+  for (const View& input : node.inputs) inputs.push_back(view_text(graph, input));
   return fmt::format(
       "{} = {}", fmt::join(results, ", "), describe_call(*node.op, node.in_place, node.arguments, inputs));
 }
@@ -51,7 +51,7 @@ std::string to_string(const Graph& graph) {
     if (graph.values[id].escapes) escaping.push_back(name_of(graph, id));
   }
   for (const Node& node : graph.nodes) text += describe(graph, node) + "\n";
-  for (const View& view : graph.saved) saved.push_back(window_text(graph, view));
+  for (const View& view : graph.saved) saved.push_back(view_text(graph, view));
   text += fmt::format("return {}\n", fmt::join(escaping, ", "));
   return saved.empty() ? text : text + fmt::format("backward reads {}\n", fmt::join(saved, ", "));
 }

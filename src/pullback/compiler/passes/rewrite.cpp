@@ -1,7 +1,6 @@
 #include "pullback/compiler/passes/rewrite.h"
 
 #include "pullback/ops/creation/copy.h"
-#include "pullback/ops/creation/full.h"
 
 namespace pullback::graph {
 namespace {

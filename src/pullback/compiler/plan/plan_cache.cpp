@@ -66,7 +66,7 @@ PlanCache::Found PlanCache::make_plan(const Trace& trace, bool may_compile) {
   auto known = compilations_.find(structure);
   const bool is_new = known == compilations_.end();
   std::string compile_reason;
-  if (is_new && !graph.nodes.empty()) compile_reason = describe_novelty(graph, structure);
+  if (is_new && !graph.nodes.empty()) compile_reason = describe_compile_reason(graph, structure);
   if (!is_new && !graph.nodes.empty() && !known->second.any_sizes)
     compile_reason = "sizes, strides or offsets have changed";
   if ((!compile_reason.empty() && !may_compile) || (is_new && compilations_.size() >= kMostStructures)) {
@@ -90,7 +90,7 @@ PlanCache::Found PlanCache::make_plan(const Trace& trace, bool may_compile) {
   return {plan, compile_reason};
 }
 
-std::string PlanCache::describe_novelty(const graph::Graph& graph, const Structure& structure) const {
+std::string PlanCache::describe_compile_reason(const graph::Graph& graph, const Structure& structure) const {
   if (compilations_.empty()) return "it is the first trace";
   size_t shared = 0;
   for (const auto& [other, compilation] : compilations_) {

@@ -52,7 +52,7 @@ class PlanCache {
 
   /// Remembers the plan, unless it only interprets the trace.
   Found make_plan(const Trace& trace, bool may_compile);
-  std::string describe_novelty(const graph::Graph& graph, const Structure& structure) const;
+  std::string describe_compile_reason(const graph::Graph& graph, const Structure& structure) const;
   void remember(const Trace& trace, std::shared_ptr<const Plan> plan);
 
   CompileOptions options_;

@@ -3,7 +3,7 @@
 namespace pullback {
 namespace {
 
-using detail::expand_call, detail::compute_then_copy, detail::Level, detail::Lifted, detail::as_lifted,
+using detail::expand_call, detail::compute_then_copy, detail::Level, detail::LevelWrapper, detail::as_lifted,
     detail::unwrap_if_dead;
 
 bool has_wrapper(Args args, detail::Wrapper::Kind kind) {
@@ -17,7 +17,7 @@ bool is_running(const Level* level) {
 }
 
 bool has_escaped(size_t /*position*/, const Tensor& tensor) {
-  const Lifted* lifted = as_lifted(tensor);
+  const LevelWrapper* lifted = as_lifted(tensor);
   return lifted != nullptr && !is_running(lifted->level.get());
 }
 
@@ -92,7 +92,7 @@ Tensors detail::dispatch_below_autograd(const Call& call) {
 }
 
 Tensor detail::unwrap_if_dead(const Tensor& tensor) {
-  const Lifted* lifted = as_lifted(tensor);
+  const LevelWrapper* lifted = as_lifted(tensor);
   const bool dead = lifted != nullptr && lifted->level->finished && !lifted->level->is_batching();
   return dead ? unwrap_if_dead(lifted->value) : tensor;
 }
@@ -110,7 +110,7 @@ Tensor detail::make_lifted(Level& level, const Tensor& value, Geometry geometry)
   auto impl = make_ref<detail::TensorImpl>(value.impl()->storage, std::move(geometry), value.dtype(), value.device());
   impl->layout = value.layout();
   impl->wrapper_kind = detail::Wrapper::lifted;
-  impl->wrapper = make_ref<Lifted>(level, value);
+  impl->wrapper = make_ref<LevelWrapper>(level, value);
   return Tensor(std::move(impl));
 }
 

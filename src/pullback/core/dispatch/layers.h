@@ -32,17 +32,17 @@ class Level : public RefCounted {
 };
 
 /// The wrapper of a tensor that belongs to a level. `value` is what the levels outside it see.
-struct Lifted final : Wrapper {
-  Lifted(Level& level, Tensor value) : level(&level), value(std::move(value)) {}
+struct LevelWrapper final : Wrapper {
+  LevelWrapper(Level& level, Tensor value) : level(&level), value(std::move(value)) {}
 
   Ref<Level> level;
   Tensor value;
   bool captured = false;  ///< The wrapper stands for a tensor from outside the level, and lasts for one call.
 };
 
-inline const Lifted* as_lifted(const Tensor& tensor) {
+inline const LevelWrapper* as_lifted(const Tensor& tensor) {
   return tensor.impl()->wrapper_kind == Wrapper::lifted
-             ? static_cast<const Lifted*>(tensor.impl()->wrapper.get())
+             ? static_cast<const LevelWrapper*>(tensor.impl()->wrapper.get())
              : nullptr;
 }
 

@@ -25,7 +25,7 @@ class Recorder {
   virtual std::optional<Tensors> defer(const Call& call, TensorMetas& results) = 0;
 
   /// Runs what it has deferred, if any of that reads or writes this memory.
-  virtual void settle(const Storage& storage) = 0;
+  virtual void flush_uses_of(const Storage& storage) = 0;
 
   virtual CaptureSite& site() = 0;
 
@@ -36,7 +36,7 @@ class Recorder {
 enum class Use : uint8_t { read, write };
 
 /// Runs the ops that other threads have deferred, if they must come before this use of the memory.
-void settle_other_threads(const Storage& storage, Use use);
+void flush_other_threads(const Storage& storage, Use use);
 
 /// Copies the bytes that the storage's pending `Snapshot` covers, if it has one.
 void take_snapshot(const Storage& storage);
@@ -46,7 +46,7 @@ void take_snapshot(const Storage& storage);
 inline void prepare_write(const Storage& storage) {
   const CaptureState& state = storage.capture();
   if (state.pending_uses.load(std::memory_order_acquire) != 0) [[unlikely]] {
-    settle_other_threads(storage, Use::write);
+    flush_other_threads(storage, Use::write);
   }
   if (state.awaits_snapshot.load(std::memory_order_acquire)) [[unlikely]] {
     take_snapshot(storage);

@@ -12,7 +12,6 @@
 #include "pullback/io/file.h"
 #include "pullback/io/safetensors_header.h"
 #include "pullback/ops/creation/full.h"
-#include "pullback/ops/index/index.h"
 
 namespace pullback::distributed {
 namespace {
@@ -109,6 +108,8 @@ Json merge_offers(const std::vector<std::string>& offers) {
           "the ranks have different optimizer state under the name '{}', and only one could be saved; use "
           "get_optimizer_state_dict, or give each rank's optimizer a name of its own",
           name);
+      // No file holds an empty tensor, so the index keeps its dtype.
+      if (IntList(own["shape"].get<std::vector<int64_t>>()).contains(0)) entry["dtype"] = own["dtype"];
       const auto is_same = [&](const Json& part) { return part["offsets"] == own["offsets"]; };
       if (!own["empty"] && std::ranges::none_of(entry["parts"], is_same))
         entry["parts"].push_back({{"rank", rank}, {"offsets", own["offsets"]}, {"shape", own["local"]}});
@@ -238,6 +239,14 @@ void fill_from_parts(const fs::path& folder, const Json& index, const StateDict&
   }
 }
 
+/// The dtype that the index lists for an empty tensor. Version 1 lists none, and gets float32.
+DType dtype_of_empty(const Json& entry) {
+  const std::string name = entry.value("dtype", "float32");
+  const auto* found = std::ranges::find_if(kAllDTypes, [&](DType each) { return to_string(each) == name; });
+  check<IoError>(found != kAllDTypes.end(), "a checkpoint's index has the unknown dtype '{}'", name);
+  return *found;
+}
+
 /// Whether `name` starts with `prefix` followed by a parameter's position.
 bool is_optimizer_state(std::string_view name, std::string_view prefix) {
   return name.starts_with(prefix) && name.find_first_of("0123456789", prefix.size()) == prefix.size();
@@ -279,6 +288,7 @@ void save_checkpoint(const fs::path& folder, const StateDict& tensors, const io:
         is_dtensor(tensor) ? detail::part_of(tensor, mesh_of(tensor), own.placements) : tensor;
     offer["tensors"][name] = {
         {"shape", sizes_of(tensor)},
+        {"dtype", to_string(tensor.dtype())},
         {"offsets", own.offsets},
         {"local", sizes_of(local)},
         {"empty", local.numel() == 0}};
@@ -340,7 +350,7 @@ StateDict checkpoint_tensors(const fs::path& folder) {
     for (const auto& [name, entry] : index.at("tensors").items()) {
       std::vector<int64_t> shape;
       for (const Json& size : entry.at("shape")) shape.push_back(count_in(size, folder));
-      DType dtype = DType::float32;  // For an empty tensor, which no file holds.
+      DType dtype = dtype_of_empty(entry);
       if (const std::vector<SavedPart> parts = saved_parts(folder, index, name, shape); !parts.empty()) {
         auto& dtypes = dtypes_by_file[parts[0].file];
         if (dtypes.empty()) {

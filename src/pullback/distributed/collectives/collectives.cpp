@@ -76,7 +76,7 @@ Tensor host_tensor(int64_t count, DType dtype) {
 /// An all-gather of byte strings. It calls no op, so a kernel can use it.
 std::vector<std::string> exchange_bytes(std::string_view mine, Group group, std::string_view name) {
   const auto gather = [&](const Tensor& own, const Tensors& pieces) {
-    comm::detail::Operation operation = detail::plan_collective({Collective::all_gather, group, pieces, {own}});
+    comm::detail::Operation operation = detail::build_operation({Collective::all_gather, group, pieces, {own}});
     operation.name = name;
     wait(comm::Work(std::move(operation)));
   };
@@ -102,7 +102,7 @@ comm::Work begin_collective(const Collective& call) {
            call.group.ranks()[odd], calls[odd]);
     }
   }
-  return comm::Work(detail::plan_collective(call));
+  return comm::Work(detail::build_operation(call));
 }
 
 const Op collective_op =

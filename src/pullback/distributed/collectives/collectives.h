@@ -78,7 +78,7 @@ const std::map<Collective::Kind, int64_t>& collective_counts();
 namespace detail {
 
 /// Builds the transfers and arithmetic of a call that has been checked. Its tensors must not be lazy.
-comm::detail::Operation plan_collective(const Collective& collective);
+comm::detail::Operation build_operation(const Collective& collective);
 
 }  // namespace detail
 }  // namespace pullback::distributed

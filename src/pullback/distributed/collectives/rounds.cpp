@@ -61,7 +61,7 @@ class RoundBuilder {
  public:
   explicit RoundBuilder(const Collective& call) : call_(call), size_(call.group.size()), me_(call.group.rank()) {}
 
-  comm::detail::Operation plan() {
+  comm::detail::Operation build() {
     const bool is_message = call_.kind == Collective::send || call_.kind == Collective::receive;
     detail::GroupState& group = call_.group.state();
     const int64_t number = is_message ? call_.tag : 2 * group.collectives++;
@@ -244,6 +244,6 @@ class RoundBuilder {
 
 }  // namespace
 
-comm::detail::Operation plan_collective(const Collective& collective) { return RoundBuilder(collective).plan(); }
+comm::detail::Operation build_operation(const Collective& collective) { return RoundBuilder(collective).build(); }
 
 }  // namespace pullback::distributed::detail

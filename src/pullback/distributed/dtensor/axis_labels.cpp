@@ -13,11 +13,11 @@ Ints labels_from_pattern(std::string_view pattern, size_t rank) {
   Ints labels;
   for (size_t i = 0; i < pattern.size(); ++i) {
     if (pattern[i] != '.' && pattern[i] != '~') {
-      labels.push_back(pattern[i] == '_' ? kWholeAxis : static_cast<unsigned char>(pattern[i]));
+      labels.push_back(pattern[i] == '_' ? kUnshardable : static_cast<unsigned char>(pattern[i]));
       continue;
     }
     for (auto left = static_cast<int64_t>(rank - (pattern.size() - 3)); left > 0; --left)
-      labels.push_back(pattern[i] == '.' ? kFirstEllipsisLabel + left : kWholeAxis);
+      labels.push_back(pattern[i] == '.' ? kFirstEllipsisLabel + left : kUnshardable);
     i += 2;
   }
   return labels;
@@ -65,23 +65,23 @@ AxisLabels labels_around(const Call& call, ListRef<Shape> result_shapes, IntList
     for (const Tensor& tensor : call.args[i].tensors()) {
       Ints& labels = found.operands.emplace_back(AxisLabels::Operand{{}, i}).labels;
       for (int64_t axis = 0; axis < tensor.dim(); ++axis)
-        labels.push_back(is_known && (reduces || !named.contains(axis)) ? axis : kWholeAxis);
+        labels.push_back(is_known && (reduces || !named.contains(axis)) ? axis : kUnshardable);
     }
   }
   const size_t rank = found.operands[0].labels.size();
   for (const Shape& shape : result_shapes) {
     Ints& labels = found.results.emplace_back();
     for (int64_t axis = 0; is_known && axis < static_cast<int64_t>(rank); ++axis) {
-      if (!named.contains(axis) || shape.size() == rank) labels.push_back(named.contains(axis) ? kWholeAxis : axis);
+      if (!named.contains(axis) || shape.size() == rank) labels.push_back(named.contains(axis) ? kUnshardable : axis);
     }
-    labels.resize(shape.size(), kWholeAxis);
+    labels.resize(shape.size(), kUnshardable);
   }
   return found;
 }
 
 /// In a reshape, an input axis corresponds to a result axis if the sizes before each have the same product.
 AxisLabels labels_of_reshape(ShapeRef from, ShapeRef to) {
-  AxisLabels found{.operands = {{Ints(from.size(), kWholeAxis), 0}}, .results = {Ints(to.size(), kWholeAxis)}};
+  AxisLabels found{.operands = {{Ints(from.size(), kUnshardable), 0}}, .results = {Ints(to.size(), kUnshardable)}};
   for (size_t axis = 0; axis < from.size() && !from.contains(0); ++axis) {
     for (size_t other = 0; from[axis] != 1 && other < to.size(); ++other) {
       if (to[other] == 1 || element_count(to.first(other)) != element_count(from.first(axis))) continue;
@@ -106,7 +106,7 @@ void unlabel_broadcasts(const Call& call, ListRef<Shape> result_shapes, AxisLabe
   for_each_tensor(call.args, [&](size_t, const Tensor& tensor) {
     Ints& labels = (operand++)->labels;
     for (size_t axis = 0; axis < labels.size(); ++axis) {
-      if (tensor.shape()[axis] == 1 && IntList(longer).contains(labels[axis])) labels[axis] = kWholeAxis;
+      if (tensor.shape()[axis] == 1 && IntList(longer).contains(labels[axis])) labels[axis] = kUnshardable;
     }
   });
 }

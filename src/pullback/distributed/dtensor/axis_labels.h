@@ -6,7 +6,7 @@
 namespace pullback::distributed::detail {
 
 /// The label of an axis that cannot be sharded.
-inline constexpr int64_t kWholeAxis = -1;
+inline constexpr int64_t kUnshardable = -1;
 
 /// A label for each axis, as in einsum. If all axes with one label are sharded in the same way, the op can run on the
 /// local parts. A result that lacks that label is then partial: each rank has one term of a reduction.

@@ -24,11 +24,12 @@ const detail::DTensorState& checked_state(const Tensor& tensor, std::string_view
   return *state;
 }
 
-/// Checks `grad_placements` (called the hint in this file), or supplies the default. They must give the gradient the
-/// shape of the local tensor.
-Placements checked_hint(PlacementList hint, const Mesh& mesh, const Placements& placements, ShapeRef shape) {
-  if (hint.empty()) return without_partials(placements);
-  Placements checked = detail::checked_placements(hint, mesh, std::ssize(shape), "grad_placements");
+/// Checks `grad_placements`, the layout that the user states for a gradient, or supplies the default. They must give
+/// the gradient the shape of the local tensor.
+Placements checked_grad_layout(PlacementList grad_layout, const Mesh& mesh, const Placements& placements,
+                               ShapeRef shape) {
+  if (grad_layout.empty()) return without_partials(placements);
+  Placements checked = detail::checked_placements(grad_layout, mesh, std::ssize(shape), "grad_placements");
   for (int dim = 0; dim < mesh.dims(); ++dim) {
     const bool cuts = checked[dim].kind == Placement::shard || placements[dim].kind == Placement::shard;
     check<ValueError>(
@@ -57,10 +58,10 @@ Tensor plain_alias(const Tensor& tensor) { return Tensor(tensor.impl()->alias())
 /// A pullback that reads nothing but sizes may give a DTensor a plain gradient.
 Tensor as_dtensor(const Tensor& grad, const Mesh& mesh) { return is_dtensor(grad) ? grad : from_local(grad, mesh); }
 
-void verify_replicas(const Tensor& grad, const Mesh& mesh, const Placements& hint, const std::string& line) {
+void verify_replicas(const Tensor& grad, const Mesh& mesh, const Placements& grad_layout, const std::string& line) {
   const NoGrad no_grad;
   for (int dim = 0; dim < mesh.dims(); ++dim) {
-    if (hint[dim].kind != Placement::replicate) continue;
+    if (grad_layout[dim].kind != Placement::replicate) continue;
     const Tensor first = clone(grad, MemoryFormat::contiguous);
     broadcast(first, 0, mesh.group(dim));
     const Tensor agree = all(isclose(grad, first, 1e-3, 1e-6, true)).to(DType::int64);
@@ -73,11 +74,11 @@ void verify_replicas(const Tensor& grad, const Mesh& mesh, const Placements& hin
 }
 
 Tensor wrap_with_history(const Tensor& local, const Mesh& mesh, const Placements& placements, ShapeRef shape,
-                         const Placements& hint) {
+                         const Placements& grad_layout) {
   return apply_linear(
       "FromLocal", local, [&](const Tensor& x) { return wrap_local(plain_alias(x), shape, mesh, placements); },
-      [mesh, placements, hint](const Tensor& grad) {
-        Tensor own = local_value(redistribute(as_dtensor(grad, mesh), hint), placements);
+      [mesh, placements, grad_layout](const Tensor& grad) {
+        Tensor own = local_value(redistribute(as_dtensor(grad, mesh), grad_layout), placements);
         for (int dim = 0; dim < mesh.dims(); ++dim) {
           if (placements[dim].kind != Placement::partial || placements[dim].op == ReduceOp::sum) continue;
           check<NotImplementedError>(
@@ -86,10 +87,10 @@ Tensor wrap_with_history(const Tensor& local, const Mesh& mesh, const Placements
         }
         return own;
       },
-      [&](const Tensor& tangent) { return from_local(tangent, mesh, placements, shape, hint); });
+      [&](const Tensor& tangent) { return from_local(tangent, mesh, placements, shape, grad_layout); });
 }
 
-Tensor unwrap_with_history(const Tensor& dtensor, const Placements& hint) {
+Tensor unwrap_with_history(const Tensor& dtensor, const Placements& grad_layout) {
   const detail::DTensorState& state = *detail::state_of(dtensor);
   const std::optional<std::string> line =
       is_debug_enabled() ? std::optional(pullback::detail::host.source_line()) : std::nullopt;
@@ -100,13 +101,13 @@ Tensor unwrap_with_history(const Tensor& dtensor, const Placements& hint) {
   };
   return apply_linear(
       "ToLocal", dtensor, forward,
-      [mesh = state.mesh, placements = state.placements, shape = dtensor.shape().copy(), hint,
+      [mesh = state.mesh, placements = state.placements, shape = dtensor.shape().copy(), grad_layout,
        line](const Tensor& grad) {
-        if (line) verify_replicas(grad, mesh, hint, *line);
-        return from_local(grad, mesh, hint, shape, placements);
+        if (line) verify_replicas(grad, mesh, grad_layout, *line);
+        return from_local(grad, mesh, grad_layout, shape, placements);
       },
       [&](const Tensor& tangent) {
-        return local_value(redistribute(as_dtensor(tangent, state.mesh), state.placements), hint);
+        return local_value(redistribute(as_dtensor(tangent, state.mesh), state.placements), grad_layout);
       });
 }
 
@@ -114,31 +115,32 @@ Tensor unwrap_with_history(const Tensor& dtensor, const Placements& hint) {
 class LocalPartView final : public pullback::detail::Conversion {
  public:
   /// Registers `view` as a view of `source`, where they share memory, and returns it.
-  static Tensor track(Tensor view, const Tensor& source, const Placements& hint) {
+  static Tensor track(Tensor view, const Tensor& source, const Placements& grad_layout) {
     const Tensor& dtensor = is_dtensor(source) ? source : view;
     // Under `no_grad` the result is detached, as it is in PyTorch.
     if (is_grad_enabled() && is_dtensor(view) != is_dtensor(source) && pullback::detail::as_lifted(view) == nullptr &&
         !detail::state_of(dtensor)->is_copied_view())
-      autograd::detail::track_conversion(view, source, make_ref<LocalPartView>(dtensor, hint));
+      autograd::detail::track_conversion(view, source, make_ref<LocalPartView>(dtensor, grad_layout));
     return view;
   }
 
-  LocalPartView(const Tensor& dtensor, Placements hint)
+  LocalPartView(const Tensor& dtensor, Placements grad_layout)
       : mesh_(mesh_of(dtensor)),
         placements_(placements_of(dtensor)),
-        hint_(std::move(hint)),
+        grad_layout_(std::move(grad_layout)),
         shape_(dtensor.shape().copy()) {}
 
   Tensor to_view(const Tensor& source) const override {
-    return is_dtensor(source) ? unwrap_with_history(source, hint_)
-                              : wrap_with_history(source, mesh_, placements_, shape_, hint_);
+    return is_dtensor(source) ? unwrap_with_history(source, grad_layout_)
+                              : wrap_with_history(source, mesh_, placements_, shape_, grad_layout_);
   }
 
-  // With a hint other than the default, or partial terms that are not summed, the gradients of the two directions are
-  // not inverses of each other. Differentiating through such a write throws.
+  // With a gradient layout other than the default, or partial terms that are not summed, the gradients of the two
+  // directions are not inverses of each other. Differentiating through such a write throws.
   Tensor to_source(const Tensor& view) const override {
     const auto is_no_sum = [](Placement each) { return each.kind == Placement::partial && each.op != ReduceOp::sum; };
-    if (hint_ == without_partials(placements_) && std::ranges::none_of(placements_, is_no_sum)) return to_view(view);
+    if (grad_layout_ == without_partials(placements_) && std::ranges::none_of(placements_, is_no_sum))
+      return to_view(view);
     const auto refuse = [](const Tensor&) -> Tensor {
       fail<NotImplementedError>(
           "a tensor cannot be differentiated after a write to what from_local or to_local has made of it with "
@@ -150,7 +152,7 @@ class LocalPartView final : public pullback::detail::Conversion {
  private:
   Mesh mesh_;
   Placements placements_;
-  Placements hint_;
+  Placements grad_layout_;
   Shape shape_;
 };
 
@@ -193,8 +195,8 @@ Tensor from_local(const Tensor& local, const Mesh& mesh, PlacementList placement
   if (std::ssize(whole) != local.dim() || local.shape() != local_shape(mesh, checked, whole)) {
     fail<ValueError>("from_local: the local shape {} is not this rank's part of {}", local.shape(), whole);
   }
-  const Placements hint = checked_hint(grad_placements, mesh, checked, whole);
-  return LocalPartView::track(wrap_with_history(local, mesh, checked, whole, hint), local, hint);
+  const Placements grad_layout = checked_grad_layout(grad_placements, mesh, checked, whole);
+  return LocalPartView::track(wrap_with_history(local, mesh, checked, whole, grad_layout), local, grad_layout);
 }
 
 Tensor from_uneven_local(const Tensor& local, const Mesh& mesh, PlacementList placements) {
@@ -229,8 +231,8 @@ Tensor to_local(const Tensor& dtensor, PlacementList grad_placements) {
 
 Tensor local_value(const Tensor& dtensor, PlacementList grad_placements) {
   const detail::DTensorState& state = checked_state(dtensor, "to_local");
-  const Placements hint = checked_hint(grad_placements, state.mesh, state.placements, dtensor.shape());
-  return LocalPartView::track(unwrap_with_history(dtensor, hint), dtensor, hint);
+  const Placements grad_layout = checked_grad_layout(grad_placements, state.mesh, state.placements, dtensor.shape());
+  return LocalPartView::track(unwrap_with_history(dtensor, grad_layout), dtensor, grad_layout);
 }
 
 Tensor redistribute(const Tensor& dtensor, PlacementList placements) {

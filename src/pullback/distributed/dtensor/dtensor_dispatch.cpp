@@ -20,7 +20,7 @@ void check_one_mesh(const Call& call, const Mesh& mesh) {
 }
 
 /// The global geometry of each result. An omitted result gets an empty shape.
-Geometries whole_results(const Call& call) {
+Geometries global_results(const Call& call) {
   if (call.op.is_view()) {
     // A view rule may check that the view fits its storage, which holds only the local part. Meta tensors skip that
     // check.
@@ -37,7 +37,7 @@ Geometries whole_results(const Call& call) {
   return geometries;
 }
 
-Tensors run_locally(const Call& call, const Mesh& mesh, const Strategy& strategy, const Geometries& wholes,
+Tensors run_locally(const Call& call, const Mesh& mesh, const Strategy& strategy, const Geometries& globals,
                     bool in_place) {
   size_t next = 0;
   MappedArgs args(call.args, [&](size_t position, const Tensor& tensor) {
@@ -51,7 +51,7 @@ Tensors run_locally(const Call& call, const Mesh& mesh, const Strategy& strategy
   Shape shape;
   for (size_t i = 0; i < call.args.size(); ++i) {
     if (call.op.params()[i].type == ParamType::shape)
-      args[i] = shape = local_shape(mesh, strategy.results[0], wholes[0].shape);
+      args[i] = shape = local_shape(mesh, strategy.results[0], globals[0].shape);
   }
   // A view of the local part may be impossible although the global strides allow it, so this uses `reshape`.
   if (call.op.form.kind == KernelForm::reshape) return {args[0].as<Tensor>().reshape(shape)};
@@ -86,16 +86,16 @@ Strategy filling(const Tensor& prototype, ShapeRef shape) {
   return {{state_of(prototype)->placements}, {placements}};
 }
 
-void write_in_place(const Call& call, const Mesh& mesh, const Strategy& strategy, const Geometries& wholes) {
+void write_in_place(const Call& call, const Mesh& mesh, const Strategy& strategy, const Geometries& globals) {
   const Tensor& target = call.input(0);
-  check(target.shape() == wholes[0].shape, "{}_: output with shape {} doesn't match the broadcast shape {}",
-        call.op.public_name(), target.shape(), wholes[0].shape);
+  check(target.shape() == globals[0].shape, "{}_: output with shape {} doesn't match the broadcast shape {}",
+        call.op.public_name(), target.shape(), globals[0].shape);
   DTensorState* state = state_of(target);
   const Placements own = state != nullptr ? state->placements : Placements(mesh.dims());
   if (strategy.operands[0] == own && strategy.results[0] == own) {
-    run_locally(call, mesh, strategy, wholes, true);
+    run_locally(call, mesh, strategy, globals, true);
   } else {
-    const Tensor result = run_locally(call, mesh, strategy, wholes, false)[0];
+    const Tensor result = run_locally(call, mesh, strategy, globals, false)[0];
     check(can_cast(result.dtype(), target.dtype()), "{}_: result type {} can't be cast to the desired output type {}",
           call.op.public_name(), result.dtype(), target.dtype());
     part_of(target).copy_(move_local(result, target.shape(), mesh, strategy.results[0], own));
@@ -106,7 +106,7 @@ void write_in_place(const Call& call, const Mesh& mesh, const Strategy& strategy
 
 /// The commonest call needs no strategy: a pointwise op on numbers and on DTensors that all have the
 /// placements of `prototype`.
-bool lie_alike(const Call& call, const DTensorState& prototype) {
+bool have_same_placements(const Call& call, const DTensorState& prototype) {
   if (!call.op.is_pointwise || has_partial(prototype.placements)) return false;
   const Tensor* first = nullptr;
   return !any_tensor(call.args, [&](size_t, const Tensor& tensor) {
@@ -133,13 +133,13 @@ Tensors run_on_parts(const Call& call, const DTensorState& prototype) {
 }
 
 /// Whether to use the op's `sharded_form`: an operand is sharded along an axis that the op itself would have to gather.
-bool prefers_spread_form(const Call& call, const AxisLabels& labels) {
+bool prefers_sharded_form(const Call& call, const AxisLabels& labels) {
   if (call.op.sharded_form == nullptr) return false;
   const AxisLabels::Operand* operand = labels.operands.begin();
   return any_tensor(call.args, [&](size_t, const Tensor& tensor) {
     const Ints& own = (operand++)->labels;
     const auto cuts_whole_axis = [&](Placement each) {
-      return each.kind == Placement::shard && own[each.axis] == kWholeAxis;
+      return each.kind == Placement::shard && own[each.axis] == kUnshardable;
     };
     const DTensorState* state = state_of(tensor);
     return state != nullptr && std::ranges::any_of(state->placements, cuts_whole_axis);
@@ -150,28 +150,28 @@ bool prefers_spread_form(const Call& call, const AxisLabels& labels) {
 
 std::optional<Tensors> DTensorState::dispatch(const Call& call) {
   if (call.op.writes_arguments()) return update_lists(call);
-  if (lie_alike(call, *this)) return run_on_parts(call, *this);
+  if (have_same_placements(call, *this)) return run_on_parts(call, *this);
   check_one_mesh(call, mesh);
-  Geometries wholes = whole_results(call);
+  Geometries globals = global_results(call);
   SmallVector<Shape, 1> shapes;
-  for (const Geometry& whole : wholes) shapes.push_back(whole.shape);
+  for (const Geometry& whole : globals) shapes.push_back(whole.shape);
   const AxisLabels labels = label_axes(call, shapes);
-  if (prefers_spread_form(call, labels)) return call.op.sharded_form(call.args);
+  if (prefers_sharded_form(call, labels)) return call.op.sharded_form(call.args);
   const Strategy strategy =
       call.op.form.kind == KernelForm::fill
           ? filling(call.input(0), shapes[0])
           : choose_strategy(call, shapes, labels, mesh);
   if (call.in_place) {
-    write_in_place(call, mesh, strategy, wholes);
+    write_in_place(call, mesh, strategy, globals);
     return Tensors();
   }
 
   const bool is_view = call.op.is_view();
-  Tensors results = is_view && !labels.is_known ? Tensors{gather_view(call.input(0), wholes[0])}
-                                                : run_locally(call, mesh, strategy, wholes, false);
+  Tensors results = is_view && !labels.is_known ? Tensors{gather_view(call.input(0), globals[0])}
+                                                : run_locally(call, mesh, strategy, globals, false);
   for (size_t i = 0; i < results.size(); ++i) {
     if (!results[i].defined() || results[i].impl()->is_number) continue;
-    results[i] = wrap_local(std::move(results[i]), std::move(wholes[i]), mesh, strategy.results[i]);
+    results[i] = wrap_local(std::move(results[i]), std::move(globals[i]), mesh, strategy.results[i]);
     if (is_view)
       state_of(results[i])->become_view(call.input(0), !labels.is_known || strategy.operands[0] != placements);
   }

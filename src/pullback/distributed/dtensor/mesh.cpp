@@ -7,6 +7,31 @@
 #include "pullback/sym/shape_math.h"
 
 namespace pullback::distributed {
+namespace {
+
+/// The ranks that differ from this one only in their coordinates along `kept`, in row-major order. A rank outside the
+/// mesh takes the place of the first one.
+std::vector<int> ranks_along(const Mesh& mesh, IntList kept) {
+  Shape shape;
+  for (int dim = 0; dim < mesh.dims(); ++dim) shape.push_back(mesh.size(dim));
+  const Shape strides = contiguous_strides(shape);
+  std::vector<int> places{0};
+  for (int dim = 0; dim < mesh.dims() && mesh.is_member(); ++dim) {
+    if (!kept.contains(dim)) places[0] += mesh.coordinate(dim) * static_cast<int>(strides[dim].value());
+  }
+  for (const int64_t dim : kept) {
+    std::vector<int> wider;
+    for (const int place : places) {
+      for (int i = 0; i < shape[dim]; ++i) wider.push_back(place + i * static_cast<int>(strides[dim].value()));
+    }
+    places = std::move(wider);
+  }
+  const std::vector<int> all = mesh.ranks();
+  for (int& place : places) place = all[place];
+  return places;
+}
+
+}  // namespace
 
 Mesh::Mesh(State state) : state_(std::make_shared<State>(std::move(state))) {
   const std::set<std::string> distinct(names().begin(), names().end());
@@ -43,8 +68,27 @@ Mesh::State Mesh::grid(IntList shape, std::vector<std::string> names, IntList ra
 
 Mesh::Mesh(IntList shape, std::vector<std::string> names, IntList ranks) : Mesh(grid(shape, std::move(names), ranks)) {}
 
-Mesh Mesh::of_groups(std::vector<Group> groups, std::vector<std::string> names) {
-  return Mesh(State{std::move(groups), std::move(names)});
+Mesh Mesh::of_groups(std::vector<Group> groups, std::vector<std::string> names, std::vector<int> ranks) {
+  if (groups.size() == 1 && ranks.empty()) ranks = groups[0].ranks();
+  Mesh mesh(State{std::move(groups), std::move(names), std::move(ranks)});
+  const std::vector<int>& listed = mesh.state_->ranks;
+  check<ValueError>(listed.empty() || std::ssize(listed) == mesh.size(),
+                    "these groups make a mesh of {} ranks, but {} are listed", mesh.size(), listed.size());
+  return mesh;
+}
+
+Mesh Mesh::concatenate(const Mesh& outer, const Mesh& inner) {
+  const State &first = *outer.state_, &second = *inner.state_;
+  Ints root_dims = first.root_dims;
+  root_dims.append(second.root_dims.begin(), second.root_dims.end());
+  const bool are_disjoint = std::set(root_dims.begin(), root_dims.end()).size() == root_dims.size();
+  if (first.root && first.root == second.root && are_disjoint) return Mesh(first.root).sub_mesh(root_dims);
+
+  State both{first.groups, first.names};
+  both.groups.insert(both.groups.end(), second.groups.begin(), second.groups.end());
+  both.names.insert(both.names.end(), second.names.begin(), second.names.end());
+  if (both.names.size() != both.groups.size()) both.names.clear();
+  return Mesh(std::move(both));
 }
 
 int Mesh::size() const {
@@ -60,26 +104,28 @@ int Mesh::dim_named(std::string_view name) const {
 }
 
 Mesh Mesh::sub_mesh(IntList chosen) const {
-  State part;
-  for (const int64_t dim : wrap_axes(chosen, dims(), "sub_mesh")) {
+  const Ints kept = wrap_axes(chosen, dims(), "sub_mesh");
+  State part{.root = state_->root ? state_->root : state_};
+  for (const int64_t dim : kept) {
     part.groups.push_back(state_->groups[dim]);
     if (!names().empty()) part.names.push_back(names()[dim]);
+    part.root_dims.push_back(state_->root ? state_->root_dims[dim] : dim);
+  }
+  if (kept.size() == 1) {
+    part.ranks = part.groups[0].ranks();
+  } else if (!state_->ranks.empty()) {
+    part.ranks = ranks_along(*this, kept);
   }
   return Mesh(std::move(part));
 }
 
 std::vector<int> Mesh::ranks() const {
-  if (!state_->ranks.empty()) return state_->ranks;
-  const int own = is_member() ? Group::world().rank() : group(0).ranks()[0];
-  std::vector<int> all{own};
-  for (const Group& line : state_->groups) {
-    std::vector<int> wider;
-    for (const int rank : all) {
-      for (const int other : line.ranks()) wider.push_back(rank + other - own);
-    }
-    all = std::move(wider);
-  }
-  return all;
+  check<ValueError>(
+      !state_->ranks.empty(),
+      "the mesh {} was put together from separate groups, so this rank cannot list its ranks; pass them "
+      "with the groups, or cut the parts from one mesh",
+      *this);
+  return state_->ranks;
 }
 
 bool operator==(const Mesh& a, const Mesh& b) {
@@ -91,7 +137,9 @@ std::string to_string(const Mesh& mesh) {
   std::vector<std::string> dims(mesh.dims());
   for (int dim = 0; dim < mesh.dims(); ++dim)
     dims[dim] = fmt::format("{}{}", mesh.names().empty() ? "" : mesh.names()[dim] + "=", mesh.size(dim));
-  return fmt::format("({}) of ranks [{}]", fmt::join(dims, ", "), fmt::join(mesh.ranks(), ", "));
+  const std::vector<int>& ranks = mesh.state_->ranks;
+  if (ranks.empty()) return fmt::format("({})", fmt::join(dims, ", "));
+  return fmt::format("({}) of ranks [{}]", fmt::join(dims, ", "), fmt::join(ranks, ", "));
 }
 
 }  // namespace pullback::distributed

@@ -19,8 +19,11 @@ class Mesh {
   explicit Mesh(IntList shape, std::vector<std::string> names = {}, IntList ranks = {});
   /// Without this, `Mesh({4})` would be ambiguous with a copy.
   explicit Mesh(std::initializer_list<int64_t> shape) : Mesh(IntList(shape)) {}
-  /// Makes a mesh from this rank's group for each dim.
-  static Mesh of_groups(std::vector<Group> groups, std::vector<std::string> names = {});
+  /// Makes a mesh from this rank's group for each dim. With several dims, those groups do not tell where the remaining
+  /// ranks are, so `ranks` may list the whole mesh in row-major order.
+  static Mesh of_groups(std::vector<Group> groups, std::vector<std::string> names = {}, std::vector<int> ranks = {});
+  /// The dims of `outer` and then those of `inner`. The names are kept if both meshes have them.
+  static Mesh concatenate(const Mesh& outer, const Mesh& inner);
 
   int dims() const { return static_cast<int>(state_->groups.size()); }
   const std::vector<std::string>& names() const { return state_->names; }
@@ -38,8 +41,8 @@ class Mesh {
   Mesh sub_mesh(IntList dims) const;
   Mesh operator[](std::string_view name) const { return sub_mesh(dim_named(name)); }
 
-  /// The world ranks in row-major order. For a mesh made by `of_groups` they are extrapolated from this rank's groups,
-  /// which is right only if the other ranks' groups have the same spacing.
+  /// The world ranks in row-major order. Throws for a mesh of several dims that was put together from unrelated groups
+  /// without a list of its ranks.
   std::vector<int> ranks() const;
 
   /// Compares the groups and ignores the names.
@@ -49,11 +52,17 @@ class Mesh {
   struct State {
     std::vector<Group> groups;
     std::vector<std::string> names;
-    std::vector<int> ranks = {};
+    std::vector<int> ranks = {};  ///< Empty if they are not known.
+    // For a sub-mesh: the mesh from which it was first cut, and which dims of that one it has.
+    std::shared_ptr<const State> root = nullptr;
+    Ints root_dims = {};
   };
 
   static State grid(IntList shape, std::vector<std::string> names, IntList ranks);
   explicit Mesh(State state);
+  explicit Mesh(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+  friend std::string to_string(const Mesh& mesh);
 
   std::shared_ptr<const State> state_;
 };

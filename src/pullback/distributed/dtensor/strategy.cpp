@@ -102,7 +102,7 @@ class Chooser {
 
   // The choice that shards every axis with `label`, if the op allows it.
   std::optional<Choice> cutting(int64_t label, int dim) const {
-    if (label == kWholeAxis) return std::nullopt;
+    if (label == kUnshardable) return std::nullopt;
     Choice choice;
     int64_t extent = -1;
     bool fits = true;

@@ -11,8 +11,6 @@
 #include "pullback/distributed/parallel/pass_end.h"
 #include "pullback/ops/creation/copy.h"
 #include "pullback/ops/creation/full.h"
-#include "pullback/ops/pointwise/arithmetic.h"
-#include "pullback/ops/reduce/sum.h"
 
 namespace pullback::distributed {
 namespace {
@@ -43,25 +41,16 @@ Ref<autograd::Node> accumulator_of(const Tensor& leaf) {
 
 Tensor shard_parameter(const Tensor& parameter, const Mesh& mesh) {
   check<ValueError>(parameter.dim() > 0, "a parameter without axes cannot be sharded; give it the shape [1]");
-  std::vector<Group> groups;
-  std::vector<std::string> names;
-  const auto add_dims = [&](const Mesh& from) {
-    for (int dim = 0; dim < from.dims(); ++dim) groups.push_back(from.group(dim));
-    names.insert(names.end(), from.names().begin(), from.names().end());
-  };
   Placements placements = is_dtensor(parameter) ? placements_of(parameter) : Placements();
-  if (is_dtensor(parameter)) add_dims(mesh_of(parameter));
-  add_dims(mesh);
   Placements added(mesh.dims());
   added.back() = Shard(0);
   placements.append(added.begin(), added.end());
-  if (names.size() != groups.size()) names.clear();
 
   const NoGrad no_grad;
   const Tensor local =
       clone(part_of(part_of(parameter), mesh, detail::checked_placements(added, mesh, parameter.dim())),
             MemoryFormat::contiguous);
-  const Mesh all = is_dtensor(parameter) ? Mesh::of_groups(groups, names) : mesh;
+  const Mesh all = is_dtensor(parameter) ? Mesh::concatenate(mesh_of(parameter), mesh) : mesh;
   return detail::wrap_local(local, parameter.shape(), all, placements).requires_grad_(parameter.requires_grad());
 }
 
@@ -100,7 +89,7 @@ class ShardedUnit::TouchedUnits {
     }
     std::erase_if(units_, [](const auto& entry) {
       const auto unit = entry.second.lock();
-      return !unit || !(unit->backward_.has_unreduced || unit->reducer_.has_put_off());
+      return !unit || !(unit->backward_.has_unreduced || unit->reducer_.has_deferred());
     });
   }
 
@@ -161,8 +150,8 @@ class ShardedUnit::OutermostRun final : public autograd::ForwardCall {
         pass.queue_milestone(event.sequence, [unit] { unit->enter_backward(); });
         continue;
       }
-      const bool accumulates =
-          std::ranges::any_of(unit->unsharded_, [&](const Tensor& whole) { return pass.accumulates_into(whole); });
+      const bool accumulates = std::ranges::any_of(
+          unit->unsharded_, [&](const Tensor& parameter) { return pass.accumulates_into(parameter); });
       pass.queue_milestone(event.sequence, [unit, accumulates, creates_graph = pass.creates_graph()] {
         unit->leave_backward(accumulates, creates_graph);
       });
@@ -202,7 +191,7 @@ ShardedUnit::ShardedUnit(TensorList shards, Tensors unsharded, const Mesh& mesh,
     if (!accumulator) continue;
     hooks_.push_back(
         autograd::register_hook(*accumulator, {.moment = autograd::Hook::Moment::accumulated, .call = on_gradient}));
-    accumulator_of(shards_[i])->ensure_extras().stand_ins.push_back(accumulator);
+    accumulator_of(shards_[i])->ensure_extras().unsharded_accumulators.push_back(accumulator);
   }
 }
 
@@ -210,7 +199,7 @@ ShardedUnit::~ShardedUnit() {
   for (const autograd::HookHandle& hook : hooks_) hook.remove();
   for (size_t i = 0; i < unsharded_.size(); ++i) {
     if (const Ref<autograd::Node>& node = shards_[i].impl()->history.node)
-      std::erase(node->ensure_extras().stand_ins, unsharded_[i].impl()->history.node);
+      std::erase(node->ensure_extras().unsharded_accumulators, unsharded_[i].impl()->history.node);
   }
 }
 
@@ -374,7 +363,7 @@ void ShardedUnit::leave_backward(bool accumulates, bool creates_graph) {
 
 void ShardedUnit::end_pass() {
   if (!std::exchange(backward_.creates_graph, false)) release_if_idle();
-  if (syncing_ && (backward_.has_unreduced || (reducer_.has_put_off() && reduction.between_replicas)))
+  if (syncing_ && (backward_.has_unreduced || (reducer_.has_deferred() && reduction.between_replicas)))
     start_reduction();
 }
 

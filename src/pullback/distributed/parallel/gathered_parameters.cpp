@@ -65,21 +65,21 @@ std::shared_ptr<GatheredParameters::Holders> GatheredParameters::holders_of(cons
   return holders;
 }
 
-Tensors GatheredParameters::pieces_of(const Tensor& whole) const {
+Tensors GatheredParameters::pieces_of(const Tensor& parameter) const {
   Tensors pieces;
   for (int member = 0; member < group_.size(); ++member) {
-    const Range rows = shard_of({0, whole.size(0)}, group_.size(), member);
-    Geometry geometry = whole.geometry();
+    const Range rows = shard_of({0, parameter.size(0)}, group_.size(), member);
+    Geometry geometry = parameter.geometry();
     geometry.shape[0] = rows.length;
     geometry.offset += rows.length > 0 ? geometry.strides[0] * rows.first : 0;
-    pieces.push_back(pullback::detail::plain_view(whole, std::move(geometry)));
+    pieces.push_back(pullback::detail::plain_view(parameter, std::move(geometry)));
   }
   return pieces;
 }
 
 void GatheredParameters::note_agreement(Entry& entry) {
   entry.shard_writes = memory_of(entry.shard).writes();
-  entry.whole_writes = memory_of(entry.original).writes();
+  entry.unsharded_writes = memory_of(entry.original).writes();
   memory_of(entry.original).capture().has_new_external_ref = false;
 }
 
@@ -88,16 +88,16 @@ void GatheredParameters::note_writes_to_shards() {
     const uint32_t version = entry.shard.impl()->storage->version();
     if (std::exchange(entry.shard_version, version) == version) continue;
     const uint32_t before = memory_of(entry.original).writes();
-    autograd::increment_version(entry.whole);
-    entry.whole_writes += memory_of(entry.original).writes() - before;
+    autograd::increment_version(entry.unsharded);
+    entry.unsharded_writes += memory_of(entry.original).writes() - before;
   }
 }
 
 void GatheredParameters::share_requires_grad() {
   for (Entry& entry : entries_) {
-    const Tensor& changed = entry.whole.requires_grad() != entry.requires_grad ? entry.whole : entry.shard;
+    const Tensor& changed = entry.unsharded.requires_grad() != entry.requires_grad ? entry.unsharded : entry.shard;
     entry.requires_grad = changed.requires_grad();
-    entry.whole.impl()->requires_grad = entry.shard.impl()->requires_grad = entry.requires_grad;
+    entry.unsharded.impl()->requires_grad = entry.shard.impl()->requires_grad = entry.requires_grad;
   }
 }
 
@@ -149,7 +149,7 @@ void GatheredParameters::release(bool keeps_memory) {
 
 bool GatheredParameters::may_be_written(const Entry& entry) {
   const Storage& memory = memory_of(entry.original);
-  return &memory_of(entry.whole) != &memory || memory.writes() != entry.whole_writes ||
+  return &memory_of(entry.unsharded) != &memory || memory.writes() != entry.unsharded_writes ||
          memory.capture().has_new_external_ref || memory.capture().external_refs > 0;
 }
 
@@ -164,18 +164,18 @@ void GatheredParameters::keep_writes(Entry& entry) {
   const Tensor local = part_of(entry.original);
   const bool was_evicted = memory.is_evicted();
   memory.make_resident();
-  if (&memory_of(entry.whole) != &memory) {
-    const Tensor assigned = entry.whole.detach();
-    autograd::set_data(entry.whole, entry.original);
+  if (&memory_of(entry.unsharded) != &memory) {
+    const Tensor assigned = entry.unsharded.detach();
+    autograd::set_data(entry.unsharded, entry.original);
     check<NotImplementedError>(
-        assigned.shape() == entry.whole.shape() && assigned.dtype() == entry.whole.dtype(),
-        "a gathered parameter cannot change from {} of shape {} to {} of shape {}", entry.whole.dtype(),
-        entry.whole.shape(), assigned.dtype(), assigned.shape());
+        assigned.shape() == entry.unsharded.shape() && assigned.dtype() == entry.unsharded.dtype(),
+        "a gathered parameter cannot change from {} of shape {} to {} of shape {}", entry.unsharded.dtype(),
+        entry.unsharded.shape(), assigned.dtype(), assigned.shape());
     autograd::untracked_data(entry.original).copy_(assigned);
   }
   // If no op has written to it, an external reference such as a NumPy array has had its address, and may only have read
   // it.
-  const bool is_written = memory.writes() != entry.whole_writes;
+  const bool is_written = memory.writes() != entry.unsharded_writes;
   const bool is_shard_written = memory_of(entry.shard).writes() != entry.shard_writes;
   const Tensor rows = pieces_of(local)[group_.rank()];
   if (is_written) entry.digest = digest_of(local);
@@ -191,7 +191,7 @@ void GatheredParameters::keep_writes(Entry& entry) {
   check(!(differs && is_written && is_shard_written),
         "a sharded parameter of shape {} has been written to both as a whole and as a shard, and only the second write "
         "is kept. Call reshard() between the two",
-        entry.whole.shape());
+        entry.unsharded.shape());
 }
 
 void GatheredParameters::compare_writes() {

@@ -42,7 +42,7 @@ class GatheredParameters {
   static void wait(const comm::Work& work);
 
   /// Splits the local part of an unsharded parameter, or of its gradient, into each member's rows.
-  Tensors pieces_of(const Tensor& whole) const;
+  Tensors pieces_of(const Tensor& parameter) const;
 
  private:
   struct Entry;
@@ -51,7 +51,7 @@ class GatheredParameters {
 
   struct Entry {
     Tensor shard;
-    Tensor whole;
+    Tensor unsharded;
     /// An alias of the unsharded parameter's own memory. If the parameter's `data` is assigned, the new values are
     /// copied here and the parameter is pointed back at it.
     Tensor original;
@@ -59,7 +59,7 @@ class GatheredParameters {
     uint32_t shard_version = 0;
     bool requires_grad = false;  ///< The value at the last `share_requires_grad`.
     // The `writes()` of the unsharded parameter and of the shard when the two last had the same values.
-    uint32_t whole_writes = 0;
+    uint32_t unsharded_writes = 0;
     uint32_t shard_writes = 0;
     // Hashes of the unsharded parameter's elements, set once it has been written to: the present hash, and the one at
     // the unit's last collective. The ranks compare only hashes that have changed. So a write that changes nothing,

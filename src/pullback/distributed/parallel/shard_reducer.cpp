@@ -21,10 +21,10 @@ void ShardReducer::start() {
   Collective call{.kind = Collective::reduce_scatter, .group = group, .op = ReduceOp::avg};
   std::vector<float> uses(unsharded_.size());
   for (size_t i = 0; i < unsharded_.size(); ++i) {
-    const Tensor& whole = unsharded_[i];
-    if (!was_trained[i] && !(has_put_off() && put_off_[i].defined())) continue;
-    Tensor grad = whole.grad();
-    whole.set_grad({});
+    const Tensor& parameter = unsharded_[i];
+    if (!was_trained[i] && !(has_deferred() && deferred_[i].defined())) continue;
+    Tensor grad = parameter.grad();
+    parameter.set_grad({});
     if (grad.defined()) {
       uses[i] = 1;
       check<NotImplementedError>(
@@ -33,10 +33,11 @@ void ShardReducer::start() {
           !grad.requires_grad(),
           "the grad of a sharded parameter cannot be differentiated, so backward() takes no create_graph=True");
     }
-    if (is_dtensor(grad)) grad = part_of(grad, mesh_of(whole), placements_of(whole));
-    const Tensors pieces = gathered_.pieces_of(grad.defined() ? grad : zeros(part_of(whole).shape(), whole.options()));
+    if (is_dtensor(grad)) grad = part_of(grad, mesh_of(parameter), placements_of(parameter));
+    const Tensors pieces =
+        gathered_.pieces_of(grad.defined() ? grad : zeros(part_of(parameter).shape(), parameter.options()));
     call.inputs.append(pieces.begin(), pieces.end());
-    call.outputs.push_back(running.grads[i] = empty(part_of(shards_[i]).shape(), whole.options()));
+    call.outputs.push_back(running.grads[i] = empty(part_of(shards_[i]).shape(), parameter.options()));
   }
   if (call.outputs.empty()) return;
   call.inputs.resize(call.inputs.size() + group.size(), tensor(uses));
@@ -52,12 +53,12 @@ void ShardReducer::finish(const ShardReduction& options) {
   const NoGrad no_grad;
   Tensors sums = std::move(running.grads);
   sums.push_back(running.uses);
-  const Tensors earlier = std::exchange(put_off_, {});
+  const Tensors earlier = std::exchange(deferred_, {});
   for (size_t i = 0; i < earlier.size(); ++i) {
     if (earlier[i].defined()) sums[i] = sums[i].defined() ? sums[i] += earlier[i] : earlier[i];
   }
   if (!options.between_replicas && mesh_.dims() > 1) {
-    put_off_ = std::move(sums);
+    deferred_ = std::move(sums);
     return;
   }
 
@@ -85,8 +86,8 @@ void ShardReducer::add_to_shard(size_t parameter, const Tensor& local) const {
 
 // The user cannot clear what has not reached the shards, so it must not be left for the next pass.
 void ShardReducer::abandon() {
-  for (const Tensor& whole : unsharded_) whole.set_grad({});
-  put_off_.clear();
+  for (const Tensor& parameter : unsharded_) parameter.set_grad({});
+  deferred_.clear();
   if (const std::optional<Running> dropped = std::exchange(running_, std::nullopt)) wait(dropped->work);
 }
 

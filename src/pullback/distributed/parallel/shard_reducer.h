@@ -36,7 +36,7 @@ class ShardReducer {
   void abandon();
 
   /// Whether there are sums that have yet to be reduced between the replicas.
-  bool has_put_off() const { return !put_off_.empty(); }
+  bool has_deferred() const { return !deferred_.empty(); }
 
  private:
   struct Running {
@@ -53,7 +53,7 @@ class ShardReducer {
   GatheredParameters& gathered_;
   std::vector<bool> was_trained_;
   std::optional<Running> running_;
-  Tensors put_off_;  ///< The sums that `between_replicas` has held back: the `grads` of `Running`, then its `uses`.
+  Tensors deferred_;  ///< The sums that `between_replicas` has held back: the `grads` of `Running`, then its `uses`.
 };
 
 }  // namespace detail

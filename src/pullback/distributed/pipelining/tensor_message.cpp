@@ -6,7 +6,6 @@
 #include "pullback/distributed/dtensor/dtensor.h"
 #include "pullback/distributed/dtensor/dtensor_state.h"
 #include "pullback/ops/creation/copy.h"
-#include "pullback/ops/pointwise/rounding.h"
 
 namespace pullback::pipelining {
 namespace {

@@ -1,7 +1,6 @@
 // Copies of a tensor: `clone`, `contiguous`, conversions with `to`, `copy_`, `fill_`, and reading a value with `item`.
 #pragma once
 
-#include "pullback/core/op/op_builder.h"
 #include "pullback/core/tensor.h"
 
 namespace pullback {

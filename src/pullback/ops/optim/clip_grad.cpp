@@ -18,6 +18,11 @@ using namespace detail;
 
 const Op clip_grad_composites[] = {
     composite<joint_norm>("_joint_norm", "Tensor[] tensors, float order"),
+    composite("_scale_to_norm_", "Tensor[] grads, float max_norm, Tensor total_norm",
+              [](TensorList grads, double max_norm, const Tensor& total_norm) {
+                scale_to_norm_(grads, max_norm, total_norm);
+                return Tensors();
+              }),
     composite<clip_by_norm_>("_clip_by_norm_", "Tensor[] grads, float max_norm, float order"),
 };
 
@@ -37,11 +42,18 @@ Tensor joint_norm(TensorList tensors, double order) {
   return vector_norm(stack(norms), order);
 }
 
+void scale_to_norm_(TensorList grads, double max_norm, const Tensor& total_norm) {
+  constexpr double kAgainstZero = 1e-6;
+  const NoGrad no_grad;
+  const Tensor factor = clamp_max(max_norm / (total_norm + kAgainstZero), 1);
+  for (const Tensor& grad : grads) grad *= factor;
+}
+
 Tensor clip_by_norm_(TensorList grads, double max_norm, double order) {
   const NoGrad no_grad;
   Tensor total = joint_norm(grads, order);
-  const Tensor factor = clamp_max(max_norm / (total + 1e-6), 1);
-  for (const Tensor& grad : grads) grad *= factor;
+  scale_to_norm_(grads, max_norm, total);
+  // As in PyTorch, the norm of DTensors is a DTensor too.
   return !grads.empty() && complete_subclass_of(grads[0]) != nullptr ? total + new_zeros(grads[0], {}) : total;
 }
 

@@ -32,7 +32,7 @@ void check_value_fits(const Call& call, const Tensor& operand, DType dtype) {
 }
 
 /// Whether the result and the operands all have this dtype, and are one run of memory each, in the same order.
-bool all_lie_like(const Tensor& out, Args operands, DType dtype) {
+bool have_layout_of(const Tensor& out, Args operands, DType dtype) {
   const Geometry& own = out.geometry();
   if (out.dtype() != dtype || !(out.is_contiguous() || is_dense(own.shape, own.strides))) return false;
   return !any_tensor(operands, [&](size_t, const Tensor& t) {
@@ -137,14 +137,15 @@ void detail::run_pointwise(const Call& call, const Tensor& out, Promotion promot
   const DType dtype = result_tells ? out.dtype() : operand_dtype(call, promotion);
   const DType compute = compute_dtype(dtype);
 
-  if (all_lie_like(out, call.args, compute)) {
+  if (have_layout_of(out, call.args, compute)) {
     std::array<const void*, kMostOperands> inputs{};
     for (size_t i = 0; i < arity; ++i) inputs[i] = call.input(i).data_ptr();
     kernels::pointwise_contiguous(kernel, compute, out.numel(), out.data_ptr(), inputs.data());
     return;
   }
 
-  if (arity <= 2 && compute == DType::int64 && !call.op.form.divides && all_lie_like(out, call.args, DType::boolean)) {
+  if (arity <= 2 && compute == DType::int64 && !call.op.form.divides &&
+      have_layout_of(out, call.args, DType::boolean)) {
     kernels::pointwise_on_bools(
         kernel, out.numel(), out.data_ptr(), call.input(0).data_ptr(), call.input(arity - 1).data_ptr());
     return;

@@ -1,10 +1,8 @@
 // Uniform and normal random tensors, and draws of integers. A null generator means the default one.
 #pragma once
 
-#include "pullback/core/dispatch/layers.h"
 #include "pullback/core/generator.h"
 #include "pullback/core/tensor.h"
-#include "pullback/core/thread_state.h"
 
 namespace pullback {
 

@@ -6,7 +6,6 @@
 #include "pullback/core/op/kernel_support.h"
 #include "pullback/core/op/op_builder.h"
 #include "pullback/core/tensor.h"
-#include "pullback/core/thread_state.h"
 #include "pullback/kernels/reduce/reduce.h"
 
 namespace pullback::detail {

@@ -66,8 +66,8 @@ const Op cat_composites[] = {
 Tensor cat(TensorList tensors, int64_t axis) {
   check<ValueError>(!tensors.empty(), "cat: expected a non-empty list of tensors");
   // A vector of size 0 may be joined with any shape, because programs use one to start a tensor that they grow.
-  const auto is_placeholder = [](const Tensor& tensor) { return tensor.dim() == 1 && tensor.shape(0) == 0; };
-  const Tensor* found = std::ranges::find_if_not(tensors, is_placeholder);
+  const auto is_empty_vector = [](const Tensor& tensor) { return tensor.dim() == 1 && tensor.shape(0) == 0; };
+  const Tensor* found = std::ranges::find_if_not(tensors, is_empty_vector);
   const Tensor& first = found != tensors.end() ? *found : tensors[0];
   check(first.dim() > 0, "cat: a zero-dimensional tensor cannot be concatenated");
   axis = wrap_axis(axis, first.dim());
@@ -77,7 +77,7 @@ Tensor cat(TensorList tensors, int64_t axis) {
   DType dtype = first.dtype();
   for (const Tensor& tensor : tensors) {
     expected[axis] = tensor.dim() == first.dim() ? tensor.shape(axis) : 0;
-    pieces.push_back(is_placeholder(tensor) ? tensor.view(expected) : tensor);
+    pieces.push_back(is_empty_vector(tensor) ? tensor.view(expected) : tensor);
     check(pieces.back().shape() == expected, "cat: sizes of tensors must match except in dimension {}, got {} and {}",
           axis, first.shape(), tensor.shape());
     lengths.push_back(expected[axis]);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "pullback/core/tensor.h"
-#include "pullback/core/thread_state.h"
 
 namespace pullback {
 

@@ -13,7 +13,7 @@ namespace pullback::pipelining {
 namespace {
 
 /// One rank's place in a pipeline.
-struct Seat {
+struct RankPosition {
   int rank;
   int ranks;
   int stages_per_rank;
@@ -26,7 +26,7 @@ struct Seat {
 /// the last are left out, which lets a pattern that needs many serve for few: removing one cannot cause a deadlock.
 class ListWriter {
  public:
-  explicit ListWriter(const Seat& seat)
+  explicit ListWriter(const RankPosition& seat)
       : seat_(seat), forwards_(seat.stages_per_rank), backwards_(seat.stages_per_rank) {}
 
   void forward(int stage) { write({stage, Pass::forward, forwards_[stage / seat_.ranks]++}); }
@@ -58,7 +58,7 @@ class ListWriter {
     if (action.microbatch < seat_.microbatches) actions_.push_back(action);
   }
 
-  Seat seat_;
+  RankPosition seat_;
   std::vector<int> forwards_;
   std::vector<int> backwards_;
   std::queue<Action> deferred_;
@@ -67,7 +67,7 @@ class ListWriter {
 
 /// The parameters of the schedules in which a rank warms up with forward passes, and then alternates forward and
 /// backward.
-struct Rhythm {
+struct Alternation {
   /// The microbatches are split into this many rounds. A round goes through all of a rank's stages before the next
   /// begins.
   int rounds = 1;
@@ -77,7 +77,7 @@ struct Rhythm {
   std::optional<int> lag;
 };
 
-std::vector<Action> alternate(const Seat& seat, const Rhythm& rhythm) {
+std::vector<Action> alternate(const RankPosition& seat, const Alternation& rhythm) {
   const auto size_of = [&](int round) { return (seat.microbatches + rhythm.rounds - 1 - round) / rhythm.rounds; };
   std::vector<int> loops;  // For each forward pass, which of the rank's stages runs it.
   for (int round = 0; round < rhythm.rounds; ++round) {
@@ -103,22 +103,26 @@ std::vector<Action> alternate(const Seat& seat, const Rhythm& rhythm) {
 }
 
 /// A round of fewer microbatches than ranks would end before its first came back round the loop.
-int most_rounds(const Seat& seat) { return std::max(1, seat.microbatches / seat.ranks); }
+int most_rounds(const RankPosition& seat) { return std::max(1, seat.microbatches / seat.ranks); }
 
-std::vector<Action> breadth_first(const Seat& seat) { return alternate(seat, {}); }
+std::vector<Action> breadth_first(const RankPosition& seat) { return alternate(seat, {}); }
 
-std::vector<Action> one_forward_one_backward(const Seat& seat) { return alternate(seat, {.lead = 1}); }
+std::vector<Action> one_forward_one_backward(const RankPosition& seat) { return alternate(seat, {.lead = 1}); }
 
-std::vector<Action> interleaved(const Seat& seat) { return alternate(seat, {.rounds = most_rounds(seat), .lead = 2}); }
+std::vector<Action> interleaved(const RankPosition& seat) {
+  return alternate(seat, {.rounds = most_rounds(seat), .lead = 2});
+}
 
 /// This and the next two are from Qi et al., "Zero Bubble Pipeline Parallelism", arXiv 2401.10241.
-std::vector<Action> zero_bubble_h1(const Seat& seat) {
+std::vector<Action> zero_bubble_h1(const RankPosition& seat) {
   return alternate(seat, {.rounds = most_rounds(seat), .lead = 1, .lag = seat.rank});
 }
 
-std::vector<Action> zero_bubble_h2(const Seat& seat) { return alternate(seat, {.lead = 2, .lag = 2 * seat.rank}); }
+std::vector<Action> zero_bubble_h2(const RankPosition& seat) {
+  return alternate(seat, {.lead = 2, .lag = 2 * seat.rank});
+}
 
-std::vector<Action> zero_bubble_v(const Seat& seat) {
+std::vector<Action> zero_bubble_v(const RankPosition& seat) {
   const int down = seat.rank, up = 2 * seat.ranks - 1 - seat.rank;
   const int microbatches = std::max(seat.microbatches, 2 * seat.ranks - 1);
   ListWriter list(seat);
@@ -147,7 +151,7 @@ std::vector<Action> zero_bubble_v(const Seat& seat) {
 }
 
 /// DeepSeek's DualPipeV. It splits a backward pass only while the pipeline fills or drains.
-std::vector<Action> dual_pipe_v(const Seat& seat) {
+std::vector<Action> dual_pipe_v(const RankPosition& seat) {
   const int down = seat.rank, up = 2 * seat.ranks - 1 - seat.rank;
   const int microbatches = std::max(seat.microbatches, 2 * seat.ranks);
   ListWriter list(seat);
@@ -184,7 +188,7 @@ std::vector<Action> dual_pipe_v(const Seat& seat) {
 struct Builtin {
   std::string_view name;
   Placement placement;
-  std::vector<Action> (*list)(const Seat&);
+  std::vector<Action> (*list)(const RankPosition&);
 };
 
 constexpr std::array kBuiltins = {

@@ -18,12 +18,12 @@ constexpr int64_t kMostTrials = 1000;
 constexpr int64_t kMostTrialWork = 1 << 21;
 
 /// Keeps the best of the schedules that are entered.
-class Contest {
+class BestSchedule {
  public:
-  explicit Contest(const Pipeline& pipeline) : pipeline_(pipeline) {}
+  explicit BestSchedule(const Pipeline& pipeline) : pipeline_(pipeline) {}
 
   /// Enters a baseline schedule, if it fits in memory. The winner must not be slower than any baseline.
-  void enter_rival(Schedule schedule) {
+  void add_baseline(Schedule schedule) {
     const Prediction prediction = simulate(schedule, pipeline_.costs);
     if (!is_within(prediction.peak_memory, pipeline_.memory_limit)) return;
     bar_ = {std::min(bar_.step_time, prediction.step_time), std::min(bar_.cost, prediction.cost)};
@@ -140,7 +140,7 @@ Policy neighbour_of(Policy policy, std::mt19937& random) {
 
 /// Tries the starting policies, and then hill-climbs from the best. Ties are accepted, because most single changes have
 /// no effect.
-void try_policies(const Pipeline& pipeline, Contest& contest) {
+void try_policies(const Pipeline& pipeline, BestSchedule& contest) {
   const int64_t work = int64_t{pipeline.stages()} * pipeline.microbatches * (pipeline.stages() / pipeline.ranks);
   const int64_t trials = std::clamp<int64_t>(kMostTrialWork / work, 1, kMostTrials);
   const std::vector<Policy> starts = starting_policies(pipeline);
@@ -168,17 +168,17 @@ Schedule automatic_schedule(int ranks, int microbatches, const Costs& costs, dou
       is_within(least_memory, memory_limit),
       "schedule: nothing fits a memory limit of {:g}, as a single microbatch needs {:g}", memory_limit, least_memory);
 
-  Contest contest(pipeline);
+  BestSchedule contest(pipeline);
   for (const std::string_view name : schedule_names()) {
     // With one stage for each rank, looping them changes nothing.
     const bool comparable =
         pipeline.stages() == ranks ? placement_of(name) != Placement::v : placement_of(name) == placement;
-    if (comparable) contest.enter_rival(make_schedule(name, ranks, microbatches, pipeline.stages() / ranks));
+    if (comparable) contest.add_baseline(make_schedule(name, ranks, microbatches, pipeline.stages() / ranks));
   }
   if (is_within(least_greedy_memory(pipeline), memory_limit)) {
     try_policies(pipeline, contest);
   } else {
-    contest.enter_rival(one_at_a_time(pipeline));
+    contest.add_baseline(one_at_a_time(pipeline));
   }
   return std::move(contest).winner();
 }

@@ -1,6 +1,7 @@
 #include "pullback/ops/nn/embedding/embedding_bag.h"
 
 #include "pullback/core/op/op_builder.h"
+#include "pullback/core/thread_state.h"
 #include "pullback/ops/creation/arange.h"
 #include "pullback/ops/creation/full.h"
 #include "pullback/ops/index/index.h"

@@ -3,7 +3,6 @@
 
 #include <string_view>
 
-#include "pullback/core/thread_state.h"
 #include "pullback/ops/nn/pool/pool_primitives.h"
 #include "pullback/ops/nn/support/spatial.h"
 #include "pullback/ops/shape/reshape.h"

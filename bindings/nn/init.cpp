@@ -1,13 +1,12 @@
-// The formulas that initialise weights and clip their gradients.
-#include "bindings/casters.h"
-#include "pullback/nn/clip_grad.h"
+// The formulas that initialise weights.
 #include "pullback/nn/init.h"
+#include "bindings/casters.h"
 
 namespace pullback::python {
 
-void bind_weights(nb::module_& parent) {
+void bind_init(nb::module_& parent) {
   using namespace nn::init::detail;
-  nb::module_ module = parent.def_submodule("_weights");
+  nb::module_ module = parent.def_submodule("_init");
   module.def("fans_of", [](const std::vector<int64_t>& sizes) {
     const std::vector<SymInt> shape(sizes.begin(), sizes.end());
     const Fans fans = fans_of(shape);
@@ -17,12 +16,6 @@ void bind_weights(nb::module_& parent) {
       "xavier_deviation", [](int64_t in, int64_t out, double gain) { return xavier_deviation({in, out}, gain); });
   module.def("kaiming_deviation", kaiming_deviation);
   module.def("uniform_bound", uniform_bound);
-  module.def("clip_grads_", [](const Tensors& grads, double max_norm, double order) {
-    return nn::clip_grads_(all_defined(grads), max_norm, order);
-  });
-  module.def("scale_grads_to_norm_", [](const Tensors& grads, double max_norm, const Tensor& total_norm) {
-    nn::scale_grads_to_norm_(all_defined(grads), max_norm, total_norm);
-  });
 }
 
 }  // namespace pullback::python
