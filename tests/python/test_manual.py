@@ -114,6 +114,14 @@ def test_quotations_are_in_the_source(page):
         assert "".join(code.split()) in source, code
 
 
+def test_the_worked_example_prints_what_the_architecture_page_shows(tmp_path):
+    steps = re.findall(r"(?ms)^```python\n(.*?)^```\n\n```text\n(.*?)^```$", PAGES["architecture.md"])
+    assert len(steps) == len(snippets("architecture.md", "python")) > 0
+    (tmp_path / "page.py").write_text("".join(f"{code}print('\\f')\n" for code, _ in steps))
+    done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert [text.strip() for text in done.stdout.split("\f")[:-1]] == [shown.strip() for _, shown in steps]
+
+
 @pytest.mark.parametrize("page", [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")], ids=lambda path: path.name)
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\((?!https?:|#)([^)# ]+)[)#]", page.read_text()):
