@@ -9,7 +9,7 @@
 //   pointwise/  add, exp, tanh, eq, where, clamp, round, lgamma
 //   reduce/     sum, mean, var, norm, max, sort, topk, quantile, cumsum, histc
 //   index/      subscripts, index_select, gather, scatter, take, searchsorted, unique
-//   linalg/     matmul, linear, einsum, kron, cdist, cov
+//   linalg/     matmul, linear, packed_linear, einsum, kron, cdist, cov
 //   random/     rand, randn, randint, multinomial, poisson
 //   nn/         What `nn.functional` has: activation, norm, dropout, embedding, conv, pool, resample, attention,
 //               recurrent and loss.
@@ -32,6 +32,7 @@
 #include "pullback/ops/linalg/distance.h"
 #include "pullback/ops/linalg/einsum.h"
 #include "pullback/ops/linalg/matmul.h"
+#include "pullback/ops/linalg/packed_linear.h"
 #include "pullback/ops/nn/activation/gelu_silu.h"
 #include "pullback/ops/nn/activation/relu.h"
 #include "pullback/ops/nn/activation/shrink.h"
@@ -46,6 +47,7 @@
 #include "pullback/ops/nn/embedding/embedding_bag.h"
 #include "pullback/ops/nn/loss/cross_entropy.h"
 #include "pullback/ops/nn/loss/ctc_loss.h"
+#include "pullback/ops/nn/loss/linear_cross_entropy.h"
 #include "pullback/ops/nn/loss/margin_loss.h"
 #include "pullback/ops/nn/loss/pointwise_loss.h"
 #include "pullback/ops/nn/norm/batch_norm.h"
