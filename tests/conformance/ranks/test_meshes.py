@@ -2,16 +2,16 @@
 
 import pytest
 import torch
-import torch.distributed as dist
 from torch.distributed.device_mesh import DeviceMesh
+from torch.distributed.pipelining import PipelineStage, ScheduleGPipe
+from torch.distributed.tensor import DTensor, Replicate
 
 SHUFFLED = [[0, 1], [3, 2]]
+pytestmark = pytest.mark.ranks(4)
 
 
 @pytest.fixture
-def shuffled():
-    if dist.get_world_size() != 4:
-        pytest.skip("needs four ranks")
+def shuffled(world):
     return DeviceMesh("cpu", [SHUFFLED], mesh_dim_names=("outer", "rows", "columns"))
 
 
@@ -26,6 +26,35 @@ def test_a_mesh_of_groups_keeps_the_ranks_that_it_was_given(shuffled):
     assert hash(mesh) == hash(shuffled["rows", "columns"])
 
 
-def test_a_mesh_of_groups_does_not_guess_its_ranks(shuffled):
+def test_the_groups_of_one_mesh_know_their_ranks(shuffled):
+    groups = [shuffled.get_group("columns"), shuffled.get_group("rows")]
+    assert DeviceMesh.from_group(groups, "cpu").mesh.T.tolist() == SHUFFLED
+
+
+def test_a_mesh_of_unrelated_groups_does_not_guess_its_ranks(shuffled):
+    other = DeviceMesh("cpu", SHUFFLED)
     with pytest.raises(ValueError, match="cannot list its ranks"):
-        DeviceMesh.from_group([shuffled.get_group("rows"), shuffled.get_group("columns")], "cpu").mesh
+        DeviceMesh.from_group([shuffled.get_group("rows"), other.get_group(1)], "cpu").mesh.tolist()
+
+
+class Spreads(torch.nn.Module):
+    def __init__(self, mesh):
+        super().__init__()
+        self.mesh = mesh
+
+    def forward(self, x):
+        return DTensor.from_local(x, self.mesh, [Replicate(), Replicate()])
+
+
+class ListsItsRanks(torch.nn.Module):
+    def forward(self, x):
+        return x.device_mesh.mesh
+
+
+def test_a_dtensor_that_a_pipeline_stage_receives_knows_its_ranks(shuffled):
+    stage = shuffled.get_local_rank("rows")
+    module = ListsItsRanks() if stage else Spreads(shuffled["outer", "columns"])
+    schedule = ScheduleGPipe(PipelineStage(module, stage, 2, "cpu", group=shuffled.get_group("rows")), 1)
+    output = schedule.step() if stage else schedule.step(torch.ones(2))
+    if stage:
+        assert output.tolist() == [SHUFFLED[1]]

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <mutex>
 #include <set>
 
 #include "pullback/sym/shape_math.h"
@@ -30,6 +31,39 @@ std::vector<int> ranks_along(const Mesh& mesh, IntList kept) {
   for (int& place : places) place = all[place];
   return places;
 }
+
+/// Every mesh that has made its own groups. Groups last as long as the process, and so do these entries.
+class GridTable {
+ public:
+  static GridTable& instance() {
+    static GridTable table;
+    return table;
+  }
+
+  void add(const Mesh& grid) {
+    const std::scoped_lock lock(mutex_);
+    grids_.push_back(grid);
+  }
+
+  /// The ranks that `groups` span if they are different dims of one mesh, and otherwise none.
+  std::vector<int> ranks_spanned_by(const std::vector<Group>& groups) {
+    const std::scoped_lock lock(mutex_);
+    for (const Mesh& grid : grids_) {
+      Ints dims;
+      for (const Group& group : groups) {
+        for (int dim = 0; dim < grid.dims(); ++dim) {
+          if (&grid.group(dim).state() == &group.state()) dims.push_back(dim);
+        }
+      }
+      if (std::set(dims.begin(), dims.end()).size() == groups.size()) return ranks_along(grid, dims);
+    }
+    return {};
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<Mesh> grids_;
+};
 
 }  // namespace
 
@@ -66,10 +100,13 @@ Mesh::State Mesh::grid(IntList shape, std::vector<std::string> names, IntList ra
   return state;
 }
 
-Mesh::Mesh(IntList shape, std::vector<std::string> names, IntList ranks) : Mesh(grid(shape, std::move(names), ranks)) {}
+Mesh::Mesh(IntList shape, std::vector<std::string> names, IntList ranks) : Mesh(grid(shape, std::move(names), ranks)) {
+  GridTable::instance().add(*this);
+}
 
 Mesh Mesh::of_groups(std::vector<Group> groups, std::vector<std::string> names, std::vector<int> ranks) {
-  if (groups.size() == 1 && ranks.empty()) ranks = groups[0].ranks();
+  // A pipeline stage knows only the groups of a DTensor that it receives, and its mesh must still list its ranks.
+  if (ranks.empty()) ranks = groups.size() == 1 ? groups[0].ranks() : GridTable::instance().ranks_spanned_by(groups);
   Mesh mesh(State{std::move(groups), std::move(names), std::move(ranks)});
   const std::vector<int>& listed = mesh.state_->ranks;
   check<ValueError>(listed.empty() || std::ssize(listed) == mesh.size(),
