@@ -67,7 +67,9 @@ def import_graph(root: Path) -> dict[str, set[str]]:
 
 
 if __name__ == "__main__":
+    if not (imports := import_graph(Path(sys.argv[1]).resolve())):
+        sys.exit(f"{sys.argv[1]} holds no Python module, so nothing was checked")
     try:
-        graphlib.TopologicalSorter(import_graph(Path(sys.argv[1]).resolve())).prepare()
+        graphlib.TopologicalSorter(imports).prepare()
     except graphlib.CycleError as error:
         sys.exit("import cycle: " + " imports ".join(reversed(error.args[1])))

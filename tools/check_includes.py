@@ -57,6 +57,8 @@ def may_include(file: Path, header: Path) -> bool:
 
 
 def violations(sources: Path) -> Iterator[str]:
+    if not (sources / "pullback").is_dir():
+        yield f"{sources} has no folder named pullback, so nothing was checked"
     for path in sorted(sources.rglob("*")):
         relative = path.relative_to(sources)
         if path.is_dir() and relative.parent.as_posix() in ORDER and row_of(relative) is None:

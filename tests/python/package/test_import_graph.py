@@ -40,3 +40,8 @@ def test_a_cycle_is_named_however_it_is_closed(tmp_path, source):
 @pytest.mark.parametrize("source", ["from . import c", "if typing.TYPE_CHECKING:\n    from . import a"])
 def test_a_sibling_and_an_import_for_type_checkers_close_none(tmp_path, source):
     assert check(tmp_path, source).returncode == 0
+
+
+def test_a_folder_without_modules_does_not_pass(tmp_path):
+    result = subprocess.run([sys.executable, TOOL, tmp_path], capture_output=True, text=True, check=False)
+    assert result.returncode == 1 and "nothing was checked" in result.stderr
