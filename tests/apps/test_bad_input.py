@@ -44,6 +44,8 @@ def test_bad_text(tmp_path, contents, cause):
         (("--out", ""), "the path is empty"),
         (("--encoding", "klingon"), "--encoding: 'klingon' is not an encoding"),
         (("--encoding", ""), "--encoding"),
+        (("--encoding", " "), "' ' is not an encoding"),
+        (("--encoding", "シフト"), "'シフト' is not an encoding"),
         (("--epochs", 3), "--epochs"),
     ],
 )

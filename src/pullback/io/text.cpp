@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <cerrno>
 #include <cstdint>
 #include <memory>
@@ -96,8 +97,9 @@ size_t unfinished_length(std::string_view bytes) {
 }  // namespace
 
 bool is_known_encoding(const std::string& name) {
-  // To iconv, an empty name means the encoding of the locale.
-  return !name.empty() && open_converter(name.c_str(), kWideEncoding) != nullptr;
+  // iconv drops spaces and most other characters from a name, and takes an empty rest for the encoding of the locale.
+  return !name.empty() && std::isalnum(static_cast<unsigned char>(name[0])) != 0 &&
+         open_converter(name.c_str(), kWideEncoding) != nullptr;
 }
 
 std::optional<std::string_view> marked_encoding(std::string_view bytes) {
