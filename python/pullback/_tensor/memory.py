@@ -24,7 +24,7 @@ class _ArrayOver:
             "shape": tuple(tensor.shape),
             "strides": tuple(stride * dtype.itemsize for stride in tensor.stride()),
         }
-        self.exposure = _C._ExternalRef(tensor)
+        self.external_ref = _C._ExternalRef(tensor)
 
 
 class Memory(_C.TensorBase):

@@ -7,6 +7,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+from ..serialization._files import replacing
+
 
 @dataclasses.dataclass
 class FunctionEvent:
@@ -136,4 +138,5 @@ class EventList(list[FunctionEvent]):
                 level = {"name": "memory", "ts": event.end_ns / 1000, "args": {"bytes": event.live_bytes}}
                 trace.append({"ph": "C"} | level | where)
         data = json.dumps({"traceEvents": trace, "displayTimeUnit": "ms"}).encode()
-        Path(path).write_bytes(gzip.compress(data) if Path(path).suffix == ".gz" else data)
+        with replacing(Path(path)) as file:
+            file.write(gzip.compress(data) if Path(path).suffix == ".gz" else data)

@@ -43,6 +43,8 @@ def save(
         raise AttributeError(f"save: expected a path or a file with a `write` method, got {type(f).__name__}")
     data, storages = dumps(obj, pickle_module, pickle_protocol, legacy=not _use_new_zipfile_serialization)
     write = _archive.write if _use_new_zipfile_serialization else _legacy.write
+    if isinstance(f, str | os.PathLike) and not Path(f).exists() and not (folder := Path(f).resolve().parent).is_dir():
+        raise RuntimeError(f"save: Parent directory {folder} does not exist")
     with replacing(Path(f)) if isinstance(f, str | os.PathLike) else contextlib.nullcontext(f) as file:
         write(Appender(file), data, storages)
 

@@ -18,10 +18,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         with path.open("wb") as file:
             yield file
         return
-    path = path.resolve()
-    if not path.parent.is_dir():
-        raise RuntimeError(f"save: Parent directory {path.parent} does not exist")
-    with contextlib.closing(_C._Replacement(path)) as replacement:
+    with contextlib.closing(_C._Replacement(path.resolve())) as replacement:
         with os.fdopen(replacement.open(), "wb", closefd=False) as file:
             yield file
         replacement.commit()

@@ -32,6 +32,16 @@ def test_the_profiler_accounts_for_ops_labels_and_the_backward_pass(tmp_path):
     assert outer["ts"] <= inner["ts"] <= inner["ts"] + inner["dur"] <= outer["ts"] + outer["dur"]
 
 
+def test_whoever_is_reading_a_trace_keeps_it_whole_when_it_is_replaced(tmp_path):
+    path = tmp_path / "trace.json"
+    path.write_text("earlier")
+    with profiler.profile() as recorded:
+        pullback.ones(1)
+    with path.open() as reader:
+        recorded.export_chrome_trace(path)
+        assert reader.read() == "earlier" and json.loads(path.read_text())["traceEvents"]
+
+
 def test_a_schedule_picks_the_steps():
     settings = {"skip_first": 1, "wait": 1, "warmup": 1, "active": 2, "repeat": 2}
     agrees(lambda lib: [lib.profiler.schedule(**settings)(step).name for step in range(12)])

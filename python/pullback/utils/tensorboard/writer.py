@@ -13,6 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ...serialization._files import replacing
 from . import _summaries
 from ._encoding import field, float_field, message, png, record
 from ._graph import graph_of
@@ -236,10 +237,12 @@ class SummaryWriter:
         Path(self.log_dir, folder).mkdir(parents=True, exist_ok=True)
         entry = f"tensor_name: {json.dumps(f'{tag}:{step}', ensure_ascii=False)}"
         for key, (name, contents) in files.items():
-            Path(self.log_dir, folder, name).write_text(contents, encoding="utf-8")
+            with replacing(Path(self.log_dir, folder, name)) as file:
+                file.write(contents.encode())
             entry += f' {key}: "{folder / name}"'
         if label_img is not None:
-            Path(self.log_dir, folder, "sprite.png").write_bytes(png(_summaries.sprite(label_img)))
+            with replacing(Path(self.log_dir, folder, "sprite.png")) as file:
+                file.write(png(_summaries.sprite(label_img)))
             height, width = label_img.shape[-2:]
             entry += f' sprite {{ image_path: "{folder}/sprite.png" single_image_dim: [{width}, {height}] }}'
         with Path(self.log_dir, "projector_config.pbtxt").open("a", encoding="utf-8") as config:
