@@ -101,10 +101,10 @@ NB_MODULE(_C, module) {
   module.def("_register_constants", register_constants);
   module.def("_register_tensor", register_tensor);
   for (const auto bind :
-       {bind_errors,      bind_settings,   bind_tensor,         bind_ops,    bind_data,
-        bind_sparse,      bind_sharing,    bind_profiler,       bind_engine, bind_functions,
-        bind_subclasses,  bind_transforms, bind_compiler,       bind_sym,    bind_export,
-        bind_distributed, bind_pipelining, bind_module_members, bind_init,   bind_files}) {
+       {bind_errors,   bind_settings, bind_tensor, bind_ops,         bind_data,       bind_sparse,
+        bind_sharing,  bind_profiler, bind_engine, bind_functions,   bind_subclasses, bind_transforms,
+        bind_compiler, bind_sym,      bind_export, bind_distributed, bind_pipelining, bind_module_members,
+        bind_init,     bind_packed,   bind_files}) {
     bind(module);
   }
 }

@@ -21,6 +21,7 @@ ADDITIONS = {
         "ScheduleZBH2",
     },
 }
+ADDED_MODULES = {"pullback.nn.packed"}
 ADDED_MEMBERS = {"PipelineSchedule.save_timeline", "PipelineSchedule.step_times"}
 # On the instances of the class, or on a related class.
 MEMBERS_THAT_PYTORCH_HAS_ELSEWHERE = {
@@ -37,6 +38,7 @@ def module_name(path):
 
 
 MODULES = sorted(name for name in map(module_name, PACKAGE.rglob("*.py")) if "._" not in name)
+PYTORCHS_MODULES = [name for name in MODULES if name not in ADDED_MODULES]
 
 
 def offered_by(module):
@@ -63,7 +65,7 @@ def public(names):
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_modules_offer_only_pytorchs_names_and_the_listed_additions():
     additions = {}
-    for name in MODULES:
+    for name in PYTORCHS_MODULES:
         # PyTorch may keep a name in another module of the same package.
         parts = ["torch", *name.split(".")[1:]]
         theirs = [importlib.import_module(".".join(parts[: i + 1])) for i in range(len(parts))]
@@ -76,7 +78,7 @@ def test_modules_offer_only_pytorchs_names_and_the_listed_additions():
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_classes_have_only_pytorchs_members_and_the_listed_additions():
     additions = set()
-    for name in MODULES:
+    for name in PYTORCHS_MODULES:
         ours, theirs = importlib.import_module(name), importlib.import_module(name.replace("pullback", "torch", 1))
         for each in public(offered_by(ours)):
             kind, counterpart = vars(ours)[each], getattr(theirs, each, None)

@@ -66,6 +66,13 @@ alignas(64) inline constexpr std::array<Int4Table, 256> kInt4Tables = [] {
   return tables;
 }();
 
+/// The integer at a position of a quantised tile, plus 128.
+constexpr uint8_t stored_byte(WeightFormat format, const uint8_t* tile, int64_t position) {
+  if (format == WeightFormat::int8) return tile[position];
+  const int entry = position < kNibbleBytes ? tile[position] & 15 : tile[position - kNibbleBytes] >> 4;
+  return kInt4Tables[tile[kNibbleBytes + position / kPatchSize]][entry];
+}
+
 /// Where the parts of a packed weight lie, in bytes from its start. The scales are float32, and follow the tiles.
 struct PackedLayout {
   WeightFormat format;

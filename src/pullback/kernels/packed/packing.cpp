@@ -36,12 +36,6 @@ void unpack_float_row(const PackedMatrix& weight, int64_t row, float* out) {
   for (int64_t k = 0; k < weight.inputs; ++k) out[k] = first[k * kTileSide + row % kTileSide];
 }
 
-int stored_integer(WeightFormat format, const uint8_t* tile, int64_t position) {
-  if (format == WeightFormat::int8) return tile[position] - kIntegerOffset;
-  const int entry = position < kNibbleBytes ? tile[position] & 15 : tile[position - kNibbleBytes] >> 4;
-  return kInt4Tables[tile[kNibbleBytes + position / kPatchSize]][entry] - kIntegerOffset;
-}
-
 void unpack_quantised_row(const PackedMatrix& weight, int64_t row, float* out) {
   const float* const input_scales = weight.input_scales();
   for (int64_t left = 0; left < weight.inputs; left += kTileSide) {
@@ -49,7 +43,7 @@ void unpack_quantised_row(const PackedMatrix& weight, int64_t row, float* out) {
     const uint8_t* const tile = weight.tile(index);
     const float scale = weight.output_scales()[row] * weight.tile_scales()[index];
     for (int64_t k = 0; k < std::min(kTileSide, weight.inputs - left); ++k) {
-      const int integer = stored_integer(weight.format, tile, patch_position(row % kTileSide, k));
+      const int integer = stored_byte(weight.format, tile, patch_position(row % kTileSide, k)) - kIntegerOffset;
       out[left + k] = static_cast<float>(integer) * input_scales[left + k] * scale;
     }
   }

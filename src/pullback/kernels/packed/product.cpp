@@ -1,28 +1,97 @@
+// A product has two stages. The first goes over the rows: it quantises them, and projects them for a low-rank update.
+// The second goes over strips of the result, each as wide as a tile, so that every tile is read and expanded once.
 #include "pullback/kernels/packed/product.h"
 
-#include <numeric>
-#include <vector>
+#include "pullback/base/parallel.h"
+#include "pullback/kernels/simd/dispatch.h"
 
-#include "pullback/base/scratch.h"
-#include "pullback/kernels/gemm/gemm.h"
-#include "pullback/kernels/packed/packing.h"
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "pullback/kernels/packed/product.cpp"
+#include <hwy/foreach_target.h>
 
-namespace pullback::kernels {
+#include "pullback/kernels/packed/float_blocks-inl.h"
+#include "pullback/kernels/packed/input_group-inl.h"
+#include "pullback/kernels/packed/integer_blocks-inl.h"
 
-void multiply_packed(const PackedProduct& p) {
-  const int64_t inputs = p.weight.inputs;
-  std::vector<int64_t> ids(p.outputs);
-  std::iota(ids.begin(), ids.end(), p.first_output);
-  const Scratch<float> weight(p.outputs * inputs);
-  unpack_rows(p.weight, ids.data(), p.outputs, weight.data());
-  const Matrix<const float> input{p.input, p.depth(), 1};
-  const Matrix<const float> b{weight.data(), p.transposed ? inputs : 1, p.transposed ? 1 : inputs};
-  gemm<float>({p.rows, p.width(), p.depth(), input, b, p.out, p.width(), p.bias, p.accumulate});
-  const LowRankUpdate& u = p.update;
-  if (u.rank == 0) return;
-  gemm<float>({p.rows, u.rank, p.depth(), input, u.down, u.projected, u.rank});
-  for (int64_t i = 0; i < p.rows * u.rank; ++i) u.projected[i] *= u.scale;
-  gemm<float>({p.rows, p.width(), u.rank, {u.projected, u.rank, 1}, u.up, p.out, p.width(), nullptr, true});
+HWY_BEFORE_NAMESPACE();
+namespace pullback::kernels::HWY_NAMESPACE {
+namespace {
+
+/// A few microseconds of multiply-adds, which is what it takes to start a thread.
+constexpr int64_t kWorkPerThread = 1 << 17;
+
+/// Threads share out rows in bands of this many.
+constexpr int64_t kBandRows = kTileRows;
+
+/// `groups` receives the quantised rows, unless it is null.
+void prepare_rows(const PackedProduct& p, InputGroup* groups) {
+  if (groups == nullptr && p.update.rank == 0) return;
+  const DownProjection projection(p);
+  const int64_t depth = p.depth();
+  const int64_t band_work = kBandRows * std::max<int64_t>(depth, 1) * (p.update.rank + 16);
+  parallel_for(
+      count_steps(p.rows, kBandRows), count_steps(kWorkPerThread, band_work), [&](int64_t begin, int64_t end) HWY_ATTR {
+        for (int64_t first = begin * kBandRows; first < end * kBandRows; first += kBandRows) {
+          const int64_t rows = std::min(kBandRows, p.rows - first);
+          projection.project(first, rows);
+          if (groups == nullptr) continue;
+          const float* const factors =
+              p.transposed ? p.weight.output_scales() + p.first_output : p.weight.input_scales();
+          for (int64_t i = first; i < first + rows; ++i)
+            quantise_row(p.input + i * depth, factors, depth, groups + i, p.rows);
+        }
+      });
 }
 
+/// Each thread gets an equal run of the bands of all strips, so it knows which tiles to fetch next.
+template <class Blocks, class... Arguments>
+void multiply_blocks(const PackedProduct& p, const Arguments&... arguments) {
+  const int64_t groups = count_steps(p.depth(), kTileSide), layer = even_block(groups, Blocks::kMostGroups, 1);
+  const int64_t bands = count_steps(p.rows, kBandRows), strips = count_steps(p.width(), kTileSide);
+  const int64_t band_work = kBandRows * kTileSize * std::max<int64_t>(groups, 1);
+  parallel_for(strips * bands, count_steps(kWorkPerThread, band_work), [&](int64_t begin, int64_t end) HWY_ATTR {
+    const auto first_layer = [&](int64_t strip) -> PackedBlock {
+      const int64_t first = std::max<int64_t>(begin - strip * bands, 0), last = std::min(end - strip * bands, bands);
+      if (last <= 0) return {};
+      return {strip, 0, layer, first * kBandRows, std::min(last * kBandRows, p.rows) - first * kBandRows};
+    };
+    Blocks blocks(p, layer, arguments...);
+    for (PackedBlock block = first_layer(begin / bands); block.rows > 0;) {
+      PackedBlock next = block;
+      next.first_group += layer;
+      next.groups = std::min(layer, groups - next.first_group);
+      if (block.is_last_layer(p)) next = first_layer(block.strip + 1);
+      blocks.multiply(block, next);
+      block = next;
+    }
+  });
+}
+
+void multiply_on_threads(const PackedProduct& p) {
+  if (is_quantised(p.weight.format)) {
+    const Scratch<InputGroup> groups(count_steps(p.depth(), kTileSide) * p.rows);
+    prepare_rows(p, groups.data());
+    multiply_blocks<IntegerBlocks>(p, groups.data());
+    return;
+  }
+  prepare_rows(p, nullptr);
+  if (p.weight.format == WeightFormat::float32) {
+    multiply_blocks<FloatBlocks<float>>(p);
+  } else if (p.weight.format == WeightFormat::bfloat16) {
+    multiply_blocks<FloatBlocks<BFloat16>>(p);
+  } else {
+    multiply_blocks<FloatBlocks<Float16>>(p);
+  }
+}
+
+}  // namespace
+}  // namespace pullback::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace pullback::kernels {
+
+void multiply_packed(const PackedProduct& product) { PULLBACK_DISPATCH(multiply_on_threads)(product); }
+
 }  // namespace pullback::kernels
+#endif
