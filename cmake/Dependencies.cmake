@@ -48,6 +48,7 @@ pullback_find_header(MPI mpi.h libopenmpi-dev
 if(PULLBACK_APPS)
   pullback_find_package(CLI11 libcli11-dev)
   pullback_find_library(pcre2-8 pcre2.h libpcre2-dev)
+  pullback_find_library(utf8proc utf8proc.h libutf8proc-dev)
 endif()
 if(PULLBACK_PYTHON)
   find_library(PULLBACK_LLVM_LIBRARY LLVM-19 HINTS ${PULLBACK_LLVM_INCLUDE_DIR}/../lib)

@@ -14,6 +14,7 @@ class Merges {
  public:
   /// Rules rank in the order in which they are added.
   void add(Token left, Token right, Token joined) { rules_[key(left, right)] = {next_rank_++, joined}; }
+  void reserve(size_t rules) { rules_.reserve(rules); }
   bool empty() const { return rules_.empty(); }
   size_t size() const { return rules_.size(); }
 

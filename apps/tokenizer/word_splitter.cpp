@@ -1,60 +1,121 @@
 #include "apps/tokenizer/word_splitter.h"
 
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
+#include <algorithm>
+#include <array>
+#include <string>
+#include <utility>
 
-#include <memory>
-
-#include "pullback/pullback.h"
+#include "apps/tokenizer/pattern.h"
 
 namespace pullback::apps {
 namespace {
 
-using CompiledPattern = std::unique_ptr<pcre2_code, decltype(&pcre2_code_free)>;
-using MatchData = std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)>;
+constexpr std::string_view kGpt2Words = R"('(?:[stmd]|re|ve|ll)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
-PCRE2_SPTR code_units(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.data()); }
+/// What becomes of the matches at which a word is split.
+enum class Delimiters : uint8_t { isolated, removed, merged_with_previous, merged_with_next, contiguous };
 
-CompiledPattern compile_word_pattern() {
-  // Unicode's White_Space, spelled out because PCRE2's \s also takes U+180E.
-  constexpr std::string_view kSpace = R"(\t-\r\x{85}\p{Z})";
-  // `tokenizers` knows Unicode 16 and PCRE2 may know only 14, so the letters and digits added between are spelled out.
-  constexpr std::string_view kLetter =
-      R"(\p{L}\x{1C89}-\x{1C8A}\x{A7CB}-\x{A7CD}\x{A7DA}-\x{A7DC}\x{105C0}-\x{105F3}\x{10D4A}-\x{10D65})"
-      R"(\x{10D6F}-\x{10D85}\x{10EC2}-\x{10EC4}\x{1123F}-\x{11240}\x{11380}-\x{11389}\x{1138B}\x{1138E})"
-      R"(\x{11390}-\x{113B5}\x{113B7}\x{113D1}\x{113D3}\x{11BC0}-\x{11BE0}\x{11F02}\x{11F04}-\x{11F10})"
-      R"(\x{11F12}-\x{11F33}\x{1342F}\x{13441}-\x{13446}\x{13460}-\x{143FA}\x{16100}-\x{1611D})"
-      R"(\x{16D40}-\x{16D6C}\x{18CFF}\x{1B132}\x{1B155}\x{1DF25}-\x{1DF2A}\x{1E030}-\x{1E06D})"
-      R"(\x{1E4D0}-\x{1E4EB}\x{1E5D0}-\x{1E5ED}\x{1E5F0}\x{2B739}\x{2EBF0}-\x{2EE5D}\x{31350}-\x{323AF})";
-  constexpr std::string_view kDigit =
-      R"(\p{N}\x{10D40}-\x{10D49}\x{116D0}-\x{116E3}\x{11BF0}-\x{11BF9}\x{11F50}-\x{11F59}\x{16130}-\x{16139})"
-      R"(\x{16D70}-\x{16D79}\x{1CCF0}-\x{1CCF9}\x{1D2C0}-\x{1D2D3}\x{1E4F0}-\x{1E4F9}\x{1E5F1}-\x{1E5FA})";
-  const std::string source = fmt::format(
-      R"('(?:[stmd]|re|ve|ll)| ?[{1}]+| ?[{2}]+| ?[^{0}{1}{2}]+|[{0}]+(?![^{0}])|[{0}]+)", kSpace, kLetter, kDigit);
-  int error = 0;
-  size_t offset = 0;
-  CompiledPattern pattern(
-      pcre2_compile(code_units(source), source.size(), PCRE2_UTF | PCRE2_ANCHORED, &error, &offset, nullptr),
-      pcre2_code_free);
-  check(pattern != nullptr, "PCRE2 cannot compile the tokenizer's pattern (error {})", error);
-  pcre2_jit_compile(pattern.get(), PCRE2_JIT_COMPLETE);  // Where this fails, matching falls back on the interpreter.
-  return pattern;
+Delimiters parse_delimiters(const JsonView& behavior) {
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"Isolated", "Removed", "MergedWithPrevious", "MergedWithNext", "Contiguous"});
+  const auto* found = std::ranges::find(kNames, behavior.string());
+  if (found == kNames.end())
+    behavior.reject("must be Isolated, Removed, MergedWithPrevious, MergedWithNext or Contiguous");
+  return static_cast<Delimiters>(found - kNames.begin());
+}
+
+bool stay_together(Delimiters delimiters, bool left_is_delimiter, bool right_is_delimiter) {
+  switch (delimiters) {
+    case Delimiters::merged_with_previous: return !left_is_delimiter && right_is_delimiter;
+    case Delimiters::merged_with_next: return left_is_delimiter && !right_is_delimiter;
+    case Delimiters::contiguous: return left_is_delimiter == right_is_delimiter;
+    default: return false;
+  }
+}
+
+/// With `invert`, the delimiters are the stretches between the matches.
+WordSplitter::Step split_at(Pattern pattern, Delimiters delimiters, bool invert = false) {
+  return [pattern = std::move(pattern), delimiters, invert](std::string_view text, bool, WordSplitter::Visit visit) {
+    std::string_view word;
+    bool after_delimiter = false;
+    pattern.cut(text, [&](std::string_view part, bool is_match) {
+      const bool is_delimiter = is_match != invert;
+      if (!word.empty() && stay_together(delimiters, after_delimiter, is_delimiter)) {
+        word = {word.data(), word.size() + part.size()};
+      } else {
+        if (!word.empty()) visit(word);
+        word = is_delimiter && delimiters == Delimiters::removed ? std::string_view() : part;
+      }
+      after_delimiter = is_delimiter;
+    });
+    if (!word.empty()) visit(word);
+  };
+}
+
+void add_space_before(std::string_view text, bool /*starts_text*/, WordSplitter::Visit visit) {
+  visit(text.starts_with(' ') ? std::string(text) : fmt::format(" {}", text));
+}
+
+/// SentencePiece writes spaces as a visible character, and puts one before the first word too.
+WordSplitter::Step mark_spaces(const JsonView& description) {
+  const JsonView scheme = description["prepend_scheme"];
+  const std::string prepend = description["add_prefix_space"].boolean(true) ? scheme.string("always") : "never";
+  if (prepend != "always" && prepend != "first" && prepend != "never") scheme.reject("must be always, first or never");
+  return [space = Pattern::literal(" "), mark = description["replacement"].string(),
+          prepend](std::string_view text, bool starts_text, WordSplitter::Visit visit) {
+    std::string marked = space.replace(text, mark);
+    if (!marked.starts_with(mark) && (prepend == "always" || (prepend == "first" && starts_text)))
+      marked.insert(0, mark);
+    visit(marked);
+  };
 }
 
 }  // namespace
 
-void split_words(std::string_view text, FunctionRef<void(std::string_view)> visit) {
-  static const CompiledPattern pattern = compile_word_pattern();
-  const MatchData match(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
-  while (!text.empty()) {
-    // PCRE2's own check would read all the remaining text for each word.
-    const int status =
-        pcre2_match(pattern.get(), code_units(text), text.size(), 0, PCRE2_NO_UTF_CHECK, match.get(), nullptr);
-    check(status > 0, "PCRE2 cannot split the text into words (error {})", status);
-    const size_t length = pcre2_get_ovector_pointer(match.get())[1];
-    visit(text.substr(0, length));
-    text.remove_prefix(length);
+WordSplitter::WordSplitter(const JsonView& description, std::optional<bool> add_prefix_space) {
+  if (!description.is_null()) add_steps(description, add_prefix_space);
+}
+
+void WordSplitter::add_steps(const JsonView& description, std::optional<bool> add_prefix_space) {
+  const std::string type = description["type"].string();
+  if (is_byte_level_) description["type"].reject("Pullback supports no step after ByteLevel");
+  if (type == "Sequence") {
+    for (const JsonView& step : description["pretokenizers"].elements()) add_steps(step, add_prefix_space);
+  } else if (type == "Split") {
+    steps_.push_back(split_at(Pattern::parse(description["pattern"]), parse_delimiters(description["behavior"]),
+                              description["invert"].boolean(false)));
+  } else if (type == "Digits") {
+    const bool individual = description["individual_digits"].boolean(false);
+    steps_.push_back(split_at(Pattern::regex(R"(\p{N})"), individual ? Delimiters::isolated : Delimiters::contiguous));
+  } else if (type == "Metaspace") {
+    steps_.push_back(mark_spaces(description));
+    if (description["split"].boolean(true)) {
+      steps_.push_back(split_at(Pattern::literal(description["replacement"].string()), Delimiters::merged_with_next));
+    }
+  } else if (type == "ByteLevel") {
+    is_byte_level_ = true;
+    if (add_prefix_space.value_or(description["add_prefix_space"].boolean(false)))
+      steps_.emplace_back(add_space_before);
+    if (description["use_regex"].boolean(true))
+      steps_.push_back(split_at(Pattern::regex(kGpt2Words), Delimiters::isolated));
+  } else {
+    description["type"].reject("Pullback supports only ByteLevel, Digits, Metaspace, Split and Sequence");
   }
+  // Each step nests a call, so a damaged file must not list thousands.
+  if (steps_.size() > 64) description.reject("Pullback supports at most 64 steps");
+}
+
+void WordSplitter::split(std::string_view text, bool starts_text, Visit visit) const {
+  if (!text.empty()) split_from(0, text, starts_text, visit);
+}
+
+void WordSplitter::split_from(size_t step, std::string_view text, bool starts_text, Visit visit) const {
+  if (step == steps_.size()) return visit(text);
+  if (step + 1 == steps_.size()) return steps_[step](text, starts_text, visit);
+  bool is_first = starts_text;
+  steps_[step](text, starts_text, [&](std::string_view word) {
+    split_from(step + 1, word, std::exchange(is_first, false), visit);
+  });
 }
 
 }  // namespace pullback::apps

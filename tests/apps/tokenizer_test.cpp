@@ -9,11 +9,12 @@ namespace pullback::apps {
 namespace {
 
 using Tokens = std::vector<Token>;
-using Words = std::vector<std::string_view>;
+using Words = std::vector<std::string>;
 
 Words words_of(std::string_view text) {
   Words words;
-  split_words(text, [&](std::string_view word) { words.push_back(word); });
+  const Json byte_level{{"type", "ByteLevel"}};
+  WordSplitter({byte_level, ""}).split(text, true, [&](std::string_view word) { words.emplace_back(word); });
   return words;
 }
 
@@ -75,11 +76,12 @@ TEST(Tokenizer, RefusesWhatItCannotReproduce) {
   EXPECT_TRUE(refuses("vocab.json", R"({"a": 0, "b": 0})", "another token has that id"));
   EXPECT_TRUE(refuses("vocab.json", R"({"a": 0, )", "vocab.json is not valid JSON"));
   EXPECT_TRUE(refuses("tokenizer_config.json", R"({"add_bos_token": true})", "add_bos_token is true"));
-  EXPECT_TRUE(refuses("tokenizer.json", R"({"normalizer": {"type": "NFC"}})", "normalizer"));
-  EXPECT_TRUE(refuses("tokenizer.json", R"({"pre_tokenizer": {"type": "Metaspace"}})", "Metaspace"));
-  EXPECT_TRUE(refuses(
-      "tokenizer.json", R"({"pre_tokenizer": {"type": "ByteLevel"}, "model": {"vocab": {"a": 0}, "merges": []}})",
-      "no token for the text's byte 0x62"));
+  EXPECT_TRUE(refuses("tokenizer.json", R"({"normalizer": {"type": "Precompiled"}})", "normalizer.type"));
+  EXPECT_TRUE(refuses("tokenizer.json", R"({"pre_tokenizer": {"type": "Whitespace"}})", "Whitespace"));
+  EXPECT_TRUE(refuses("tokenizer.json", R"({"decoder": {"type": "WordPiece"}})", "WordPiece"));
+  EXPECT_TRUE(refuses("tokenizer.json", R"({"model": {"type": "Unigram"}})", "Unigram"));
+  EXPECT_TRUE(refuses("tokenizer.json", R"({"normalizer": {"type": "Replace", "pattern": {"Regex": "[a&&b]"}}})",
+                      "classes cannot be combined"));
 }
 
 }  // namespace
