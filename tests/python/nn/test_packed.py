@@ -43,13 +43,25 @@ def test_exact_packing_keeps_every_element_of_a_strided_weight(dtype):
     assert pullback.equal(packed.unpack(packed.pack(source)), source.float())
 
 
-@pytest.mark.parametrize(("packing", "most", "bits"), [("int8", 0.015, 8.3), ("int4", 0.085, 4.8)])
+@pytest.mark.parametrize(("packing", "most", "bits"), [("int8", 0.015, 8.5), ("int4", 0.085, 5.0)])
 def test_quantising_is_accurate_when_rows_and_columns_differ_in_size(packing, most, bits):
     sizes = pullback.tensor(np.exp(normal(256, 1)) * np.exp(normal(1, 320)))
     source = pullback.tensor(normal(256, 320))
     weight = packed.pack(source * sizes, packing)
     assert error(packed.unpack(weight) / sizes, source) < most
     assert 8 * weight.bytes.numel() < bits * source.numel()
+
+
+@pytest.mark.parametrize(("packing", "most"), [("int8", 0.03), ("int4", 0.09)])
+def test_a_direction_that_all_rows_share_costs_no_accuracy(packing, most):
+    own, common = pullback.tensor(normal(130, 2100)), pullback.tensor((20 + normal(130, 1)) * normal(1, 2100))
+    x, grad = pullback.tensor(normal(7, 2100), requires_grad=True), pullback.tensor(normal(7, 130))
+    weight = packed.pack(own + common, packing)
+    out = packed.linear(x, weight)
+    out.backward(grad)
+    assert error(packed.unpack(weight) - common, own) < most
+    assert error(out - x @ common.T, x @ own.T) < most
+    assert error(x.grad - grad @ common, grad @ own) < most
 
 
 @pytest.mark.parametrize("packing", PACKINGS)

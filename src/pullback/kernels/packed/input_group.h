@@ -19,4 +19,10 @@ struct alignas(16) InputGroup {
   std::array<uint16_t, 2> half_starts;
 };
 
+/// All the rows of a product's input.
+struct QuantisedRows {
+  InputGroup* groups;  ///< [the groups of a row, rows]
+  float* common;       ///< Each row's dot product with the weight's common part.
+};
+
 }  // namespace pullback::kernels

@@ -59,8 +59,7 @@ class IntegerBlocks {
   /// So many tiles take 128 KiB of the second-level cache.
   static constexpr int64_t kMostGroups = 32;
 
-  /// `inputs` is [the product's groups, its rows].
-  IntegerBlocks(const PackedProduct& p, int64_t groups, const InputGroup* inputs)
+  IntegerBlocks(const PackedProduct& p, int64_t groups, const QuantisedRows& inputs)
       : p_(p),
         inputs_(inputs),
         update_(p),
@@ -76,7 +75,7 @@ class IntegerBlocks {
       part.rows = std::min<int64_t>(kIntegerTileRows, end - part.first_row);
       alignas(64) float sums[kIntegerTileRows * kTileSide];
       std::fill_n(sums, part.rows * kTileSide, 0.0F);
-      const InputGroup* inputs = inputs_ + block.first_group * p_.rows + part.first_row;
+      const InputGroup* inputs = inputs_.groups + block.first_group * p_.rows + part.first_row;
       for (int64_t group = 0; group < block.groups; ++group, inputs += p_.rows) {
         const int64_t index = block.tile_index(p_, group);
         const uint8_t* tile = p_.weight.tile(index);
@@ -112,17 +111,19 @@ class IntegerBlocks {
   }
 
   HWY_FLATTEN void store(const PackedBlock& part, const float* sums) const {
-    const float* const scales =
-        (p_.transposed ? p_.weight.input_scales() : p_.weight.output_scales() + p_.first_output) + part.first_column();
+    const AxisFactors factors = p_.column_factors();
+    const float* const scales = factors.scales + part.first_column();
+    const float* const common = factors.common + part.first_column();
     const float* const bias = part.bias(p_);
     const bool accumulates = part.accumulates(p_);
     const int64_t stride = p_.width(), columns = part.columns(p_);
     float* out = part.out(p_);
     for (int64_t i = 0; i < part.rows; ++i, sums += kTileSide, out += stride) {
+      const auto share = simd::broadcast(part.first_group == 0 ? inputs_.common[part.first_row + i] : 0.0F);
       simd::for_each<float>(columns, [&](auto at) HWY_ATTR {
         hwy::Prefetch(out + kIntegerTileRows * stride + at.offset);
-        auto value =
-            hn::MulAdd(at.load(sums), at.load(scales), bias != nullptr ? at.load(bias) : simd::broadcast(0.0F));
+        auto value = hn::MulAdd(at.load(sums), at.load(scales), hn::Mul(share, at.load(common)));
+        if (bias != nullptr) value = hn::Add(value, at.load(bias));
         if (accumulates) value = hn::Add(value, at.load(out));
         at.store(value, out);
       });
@@ -130,7 +131,7 @@ class IntegerBlocks {
   }
 
   const PackedProduct& p_;
-  const InputGroup* inputs_;
+  QuantisedRows inputs_;
   const IntegerTiles& tiles_ = best_integer_tiles();
   UpProjection update_;
   Expander expand_;

@@ -4,11 +4,18 @@
 //
 // A tile of floats holds its elements as [input][output].
 //
-// A quantised weight is output_scale[n] * input_scale[k] * tile_scale * integer[n, k]. None of these scales varies
-// along a sum within a tile, except one that can be moved to the other operand, so they serve both products. The
-// integers lie in patches of 4 outputs by 4 inputs, as [input / 4][output / 4][output % 4][input % 4]: a 32-bit lane
-// holds four terms of one sum, and a shuffle within each patch gives the same for the transposed product. int8 stores
-// each integer plus 128. int4 stores a table number for each patch, and for each integer its position in that table.
+// Element [n, k] of a quantised weight is
+//
+//     output_scale[n] * input_scale[k] * tile_scale * integer[n, k] + output_common[n] * input_common[k].
+//
+// A scale that varies along a sum is moved to the other operand, so the same scales serve both products. The *common
+// part* is a direction that all rows share. It is half of the squared norm of some embedding tables, and 0 in most
+// other weights.
+//
+// The integers lie in patches of 4 outputs by 4 inputs, as [input / 4][output / 4][output % 4][input % 4]: a 32-bit
+// lane holds four terms of one sum, and a shuffle within each patch gives the same for the transposed product. int8
+// stores each integer plus 128. int4 stores a table number for each patch, and for each integer its entry in that
+// table.
 #pragma once
 
 #include <array>
@@ -43,7 +50,7 @@ constexpr int64_t patch_position(int64_t output, int64_t input) {
   return input / kPatchSide * kPatchSide * kTileSide + output * kPatchSide + input % kPatchSide;
 }
 
-/// An int4 tile starts with its positions, two to a byte: the low nibbles are the first half of the tile, and the high
+/// An int4 tile starts with its entries, two to a byte: the low nibbles are the first half of the tile, and the high
 /// nibbles the second. The table numbers follow.
 inline constexpr int64_t kNibbleBytes = kTileSize / 2;
 
@@ -73,7 +80,7 @@ constexpr uint8_t stored_byte(WeightFormat format, const uint8_t* tile, int64_t 
   return kInt4Tables[tile[kNibbleBytes + position / kPatchSize]][entry];
 }
 
-/// Where the parts of a packed weight lie, in bytes from its start. The scales are float32, and follow the tiles.
+/// Where the parts of a packed weight lie, in bytes from its start. The tiles come first, and the rest is float32.
 struct PackedLayout {
   WeightFormat format;
   int64_t outputs;
@@ -90,10 +97,18 @@ struct PackedLayout {
   }
   constexpr int64_t output_scales_at() const { return output_tiles() * input_tiles() * tile_bytes(); }
   constexpr int64_t input_scales_at() const { return output_scales_at() + output_tiles() * kTileSide * 4; }
-  constexpr int64_t tile_scales_at() const { return input_scales_at() + input_tiles() * kTileSide * 4; }
+  constexpr int64_t output_common_at() const { return input_scales_at() + input_tiles() * kTileSide * 4; }
+  constexpr int64_t input_common_at() const { return output_common_at() + output_tiles() * kTileSide * 4; }
+  constexpr int64_t tile_scales_at() const { return input_common_at() + input_tiles() * kTileSide * 4; }
   constexpr int64_t bytes() const {
     return is_quantised(format) ? tile_scales_at() + output_tiles() * input_tiles() * 4 : output_scales_at();
   }
+};
+
+/// What a quantised weight stores for each of its outputs, or for each of its inputs.
+struct AxisFactors {
+  const float* scales;
+  const float* common;
 };
 
 /// A packed weight. `data` is aligned for floats. Any bytes are safe to read as one.
@@ -101,9 +116,13 @@ struct PackedMatrix : PackedLayout {
   const uint8_t* data;
 
   const uint8_t* tile(int64_t index) const { return data + index * tile_bytes(); }
-  const float* output_scales() const { return reinterpret_cast<const float*>(data + output_scales_at()); }
-  const float* input_scales() const { return reinterpret_cast<const float*>(data + input_scales_at()); }
-  const float* tile_scales() const { return reinterpret_cast<const float*>(data + tile_scales_at()); }
+  const float* floats_at(int64_t offset) const { return reinterpret_cast<const float*>(data + offset); }
+  /// From the given output on.
+  AxisFactors output_factors(int64_t first) const {
+    return {floats_at(output_scales_at()) + first, floats_at(output_common_at()) + first};
+  }
+  AxisFactors input_factors() const { return {floats_at(input_scales_at()), floats_at(input_common_at())}; }
+  const float* tile_scales() const { return floats_at(tile_scales_at()); }
 };
 
 }  // namespace pullback::kernels

@@ -37,14 +37,15 @@ void unpack_float_row(const PackedMatrix& weight, int64_t row, float* out) {
 }
 
 void unpack_quantised_row(const PackedMatrix& weight, int64_t row, float* out) {
-  const float* const input_scales = weight.input_scales();
+  const AxisFactors output = weight.output_factors(row), inputs = weight.input_factors();
   for (int64_t left = 0; left < weight.inputs; left += kTileSide) {
     const int64_t index = weight.tile_index(row / kTileSide, left / kTileSide);
     const uint8_t* const tile = weight.tile(index);
-    const float scale = weight.output_scales()[row] * weight.tile_scales()[index];
+    const float scale = *output.scales * weight.tile_scales()[index];
     for (int64_t k = 0; k < std::min(kTileSide, weight.inputs - left); ++k) {
       const int integer = stored_byte(weight.format, tile, patch_position(row % kTileSide, k)) - kIntegerOffset;
-      out[left + k] = static_cast<float>(integer) * input_scales[left + k] * scale;
+      out[left + k] =
+          static_cast<float>(integer) * inputs.scales[left + k] * scale + *output.common * inputs.common[left + k];
     }
   }
 }

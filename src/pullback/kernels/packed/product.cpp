@@ -23,24 +23,29 @@ constexpr int64_t kWorkPerThread = 1 << 17;
 /// Threads share out rows in bands of this many.
 constexpr int64_t kBandRows = kTileRows;
 
-/// `groups` receives the quantised rows, unless it is null.
-void prepare_rows(const PackedProduct& p, InputGroup* groups) {
-  if (groups == nullptr && p.update.rank == 0) return;
+HWY_FLATTEN void quantise_rows(const PackedProduct& p, int64_t first, int64_t count, const QuantisedRows& out) {
+  const AxisFactors factors = p.term_factors();
+  for (int64_t i = first; i < first + count; ++i) {
+    const float* const row = p.input + i * p.depth();
+    quantise_row(row, factors.scales, p.depth(), out.groups + i, p.rows);
+    out.common[i] =
+        simd::sum<float>(p.depth(), [&](auto at) HWY_ATTR { return hn::Mul(at.load(row), at.load(factors.common)); });
+  }
+}
+
+/// `quantised` is null for a weight of floats.
+void prepare_rows(const PackedProduct& p, const QuantisedRows* quantised) {
+  if (quantised == nullptr && p.update.rank == 0) return;
   const DownProjection projection(p);
-  const int64_t depth = p.depth();
-  const int64_t band_work = kBandRows * std::max<int64_t>(depth, 1) * (p.update.rank + 16);
-  parallel_for(
-      count_steps(p.rows, kBandRows), count_steps(kWorkPerThread, band_work), [&](int64_t begin, int64_t end) HWY_ATTR {
-        for (int64_t first = begin * kBandRows; first < end * kBandRows; first += kBandRows) {
-          const int64_t rows = std::min(kBandRows, p.rows - first);
-          projection.project(first, rows);
-          if (groups == nullptr) continue;
-          const float* const factors =
-              p.transposed ? p.weight.output_scales() + p.first_output : p.weight.input_scales();
-          for (int64_t i = first; i < first + rows; ++i)
-            quantise_row(p.input + i * depth, factors, depth, groups + i, p.rows);
-        }
-      });
+  const int64_t band_work = kBandRows * std::max<int64_t>(p.depth(), 1) * (p.update.rank + 16);
+  const int64_t grain = count_steps(kWorkPerThread, band_work);
+  parallel_for(count_steps(p.rows, kBandRows), grain, [&](int64_t begin, int64_t end) HWY_ATTR {
+    for (int64_t first = begin * kBandRows; first < end * kBandRows; first += kBandRows) {
+      const int64_t rows = std::min(kBandRows, p.rows - first);
+      projection.project(first, rows);
+      if (quantised != nullptr) quantise_rows(p, first, rows, *quantised);
+    }
+  });
 }
 
 /// Each thread gets an equal run of the bands of all strips, so it knows which tiles to fetch next.
@@ -70,8 +75,10 @@ void multiply_blocks(const PackedProduct& p, const Arguments&... arguments) {
 void multiply_on_threads(const PackedProduct& p) {
   if (is_quantised(p.weight.format)) {
     const Scratch<InputGroup> groups(count_steps(p.depth(), kTileSide) * p.rows);
-    prepare_rows(p, groups.data());
-    multiply_blocks<IntegerBlocks>(p, groups.data());
+    const Scratch<float> common(p.rows);
+    const QuantisedRows rows{groups.data(), common.data()};
+    prepare_rows(p, &rows);
+    multiply_blocks<IntegerBlocks>(p, rows);
     return;
   }
   prepare_rows(p, nullptr);

@@ -32,6 +32,10 @@ struct PackedProduct {
 
   int64_t depth() const { return transposed ? outputs : weight.inputs; }
   int64_t width() const { return transposed ? weight.inputs : outputs; }
+  AxisFactors term_factors() const { return transposed ? weight.output_factors(first_output) : weight.input_factors(); }
+  AxisFactors column_factors() const {
+    return transposed ? weight.input_factors() : weight.output_factors(first_output);
+  }
 
   /// The index of the tile that holds a group of `kTileSide` terms for a strip of `kTileSide` columns of the result.
   int64_t tile_index(int64_t strip, int64_t group) const {

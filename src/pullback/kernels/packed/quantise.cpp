@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <numeric>
 #include <vector>
 
 #include "pullback/base/parallel.h"
@@ -56,30 +57,62 @@ float normalise_row(float* row, int64_t width) {
   return scale;
 }
 
-/// The root mean square of each column, after the rows are normalised. Each band has its own sums, so that the result
-/// does not depend on the threads.
-void find_input_scales(const PackedLayout& layout, const Strided& weight, float* scales) {
+/// Removes from a row its part along `direction`, which is a unit vector, and returns the length of that part.
+float remove_direction(float* row, const float* direction, int64_t width) {
+  float length = 0;
+#pragma omp simd reduction(+ : length)
+  for (int64_t k = 0; k < width; ++k) length += row[k] * direction[k];
+#pragma omp simd
+  for (int64_t k = 0; k < width; ++k) row[k] -= length * direction[k];
+  return length;
+}
+
+struct ColumnMoments {
+  std::vector<float> means;
+  std::vector<float> mean_squares;
+};
+
+/// The moments of the normalised rows, after `common` is removed from them unless it is null. Each band has its own
+/// sums, so that the result does not depend on the threads.
+ColumnMoments column_moments(const PackedLayout& layout, const Strided& weight, const float* common) {
   const int64_t bands = layout.output_tiles(), width = layout.input_tiles() * kTileSide;
-  std::vector<float> squares(bands * width);
+  std::vector<float> band_sums(2 * bands * width);
   parallel_for(bands, 1, [&](int64_t begin, int64_t end) {
     const Band band(layout);
     for (int64_t i = begin; i < end; ++i) {
       band.load(weight, i);
-      float* const sums = squares.data() + i * width;
+      float* const sums = band_sums.data() + 2 * i * width;
       for (int64_t n = 0; n < kTileSide; ++n) {
         float* const row = band.row(n);
+        if (common != nullptr) remove_direction(row, common, width);
         normalise_row(row, width);
 #pragma omp simd
-        for (int64_t k = 0; k < width; ++k) sums[k] += row[k] * row[k];
+        for (int64_t k = 0; k < width; ++k) {
+          sums[k] += row[k];
+          sums[width + k] += row[k] * row[k];
+        }
       }
     }
   });
-  std::fill_n(scales, width, 0.0F);
+  ColumnMoments moments{std::vector<float>(width), std::vector<float>(width)};
+  const auto rows = static_cast<float>(layout.outputs);
   for (int64_t i = 0; i < bands; ++i) {
-    for (int64_t k = 0; k < width; ++k) scales[k] += squares[i * width + k];
+    for (int64_t k = 0; k < width; ++k) {
+      moments.means[k] += band_sums[2 * i * width + k] / rows;
+      moments.mean_squares[k] += band_sums[(2 * i + 1) * width + k] / rows;
+    }
   }
-  const auto rows = static_cast<float>(std::max<int64_t>(layout.outputs, 1));
-  for (int64_t k = 0; k < width; ++k) scales[k] = std::sqrt(scales[k] / rows);
+  return moments;
+}
+
+/// Writes the direction of the mean row if that is a large part of the rows, and otherwise zeros. Returns which.
+bool find_common_direction(const std::vector<float>& means, float* direction) {
+  constexpr float kLeastShare = 0.1F;
+  const float squares = std::inner_product(means.begin(), means.end(), means.begin(), 0.0F);
+  const bool is_large = squares > kLeastShare * static_cast<float>(means.size());
+  const float factor = is_large ? 1 / std::sqrt(squares) : 0;
+  std::ranges::transform(means, direction, [factor](float mean) { return mean * factor; });
+  return is_large;
 }
 
 using TileOfFloats = std::array<float, kTileSize>;
@@ -194,12 +227,21 @@ float quantise_tile(WeightFormat format, const Band& band, int64_t left, uint8_t
 }  // namespace
 
 void quantise_matrix(const PackedLayout& layout, const Strided& weight, uint8_t* out) {
-  auto* const output_scales = reinterpret_cast<float*>(out + layout.output_scales_at());
-  auto* const input_scales = reinterpret_cast<float*>(out + layout.input_scales_at());
-  auto* const tile_scales = reinterpret_cast<float*>(out + layout.tile_scales_at());
-  find_input_scales(layout, weight, input_scales);
-  std::vector<float> inverses(layout.input_tiles() * kTileSide);
-  for (size_t k = 0; k < inverses.size(); ++k) inverses[k] = input_scales[k] > 0 ? 1 / input_scales[k] : 0;
+  const auto floats_at = [out](int64_t offset) { return reinterpret_cast<float*>(out + offset); };
+  float* const output_scales = floats_at(layout.output_scales_at());
+  float* const input_scales = floats_at(layout.input_scales_at());
+  float* const output_common = floats_at(layout.output_common_at());
+  float* const input_common = floats_at(layout.input_common_at());
+  float* const tile_scales = floats_at(layout.tile_scales_at());
+
+  ColumnMoments moments = column_moments(layout, weight, nullptr);
+  const bool has_common_part = find_common_direction(moments.means, input_common);
+  if (has_common_part) moments = column_moments(layout, weight, input_common);
+  std::vector<float> inverses(moments.mean_squares.size());
+  for (size_t k = 0; k < inverses.size(); ++k) {
+    input_scales[k] = std::sqrt(moments.mean_squares[k]);
+    inverses[k] = input_scales[k] > 0 ? 1 / input_scales[k] : 0;
+  }
 
   parallel_for(layout.output_tiles(), 1, [&](int64_t begin, int64_t end) {
     const Band band(layout);
@@ -208,6 +250,7 @@ void quantise_matrix(const PackedLayout& layout, const Strided& weight, uint8_t*
       band.load(weight, i);
       for (int64_t n = 0; n < kTileSide; ++n) {
         float* const row = band.row(n);
+        output_common[i * kTileSide + n] = has_common_part ? remove_direction(row, input_common, width) : 0;
 #pragma omp simd
         for (int64_t k = 0; k < width; ++k) row[k] *= inverses[k];
         output_scales[i * kTileSide + n] = normalise_row(row, width);
