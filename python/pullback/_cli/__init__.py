@@ -1,9 +1,13 @@
 """The `pullback` command.
 
-`train`, `generate`, `schedule` and `info` are a C++ program. `native` replaces this process with it, after `hub` has
-fetched any model that the command line names. `run` runs a Python program with `torch` resolving to Pullback: `options`
-parses its command line, and `ranks` decides whether to start several processes. If so, `job` watches over mpirun, and a
-`supervisor` stands between mpirun and each rank.
+`train`, `generate`, `schedule` and `info` are a C++ program. `native` replaces this process with it, once the command
+line's `needs` are met: `hub` fetches a model, and a file of examples goes through `data_file`, `formats` and
+`rendering`, which lays chats out with the model's `chat_template`. `chat` stays alive beside the program, to render
+each turn.
+
+`run` runs a Python program with `torch` resolving to Pullback: `options` parses its command line, and `ranks` decides
+whether to start several processes. If so, `job` watches over mpirun, and a `supervisor` stands between mpirun and each
+rank.
 
 No other module imports this package. Its slow imports are deferred, because every rank starts through it.
 """
@@ -19,7 +23,8 @@ _HELP = """\
 usage: pullback COMMAND [ARGS...]
 
 commands:
-  train      Train a byte-level GPT-2, or fine-tune a pretrained one
+  train      Train a byte-level GPT-2, or fine-tune a pretrained model
+  chat       Talk to a model or an adapter
   generate   Continue a text with a model
   schedule   Compare pipeline schedules, and draw one
   run        Run a Python program with `torch` resolving to Pullback
@@ -38,6 +43,10 @@ def main() -> int:
                 run(arguments)
             case ["train" | "generate" | "schedule" as command, *arguments]:
                 exec_native(command, arguments)
+            case ["chat", *arguments]:
+                from .chat import chat  # noqa: PLC0415 (slow to import)
+
+                return chat(arguments)
             case ["info", *arguments]:
                 if not arguments:
                     print(f"{'Python':14}{sys.version.split()[0]} at {sys.executable}", flush=True)
@@ -47,7 +56,7 @@ def main() -> int:
             case [] | ["-h" | "--help", *_]:
                 print(_HELP)
             case [unknown, *_]:
-                commands = "train, generate, schedule, run and info"
+                commands = "train, chat, generate, schedule, run and info"
                 raise CommandError(f"unknown command {unknown!r}; the commands are {commands}", status=2)
     except CommandError as error:
         print(f"pullback: error: {error}", file=sys.stderr)

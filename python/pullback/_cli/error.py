@@ -1,4 +1,4 @@
-"""The failure that the command reports as one line, with no traceback."""
+"""The failures that the command reports as one line, with no traceback."""
 
 
 class CommandError(Exception):
@@ -7,3 +7,7 @@ class CommandError(Exception):
     def __init__(self, message: str, status: int = 1) -> None:
         super().__init__(message)
         self.status = status
+
+
+class ExampleError(Exception):
+    """What is wrong with one example or chat. Whoever catches it knows which one that is."""

@@ -29,12 +29,8 @@ def as_folder(model: str) -> str:
     owner = model.partition("/")[0]
     # If `out` exists, then `out/run-9` is probably a mistyped path, and its name should not be sent to the hub.
     cache_only = os.path.lexists(owner)
-    try:
-        from huggingface_hub import snapshot_download  # noqa: PLC0415 (optional, and slow to import)
-    except ImportError:
-        raise CommandError(
-            f"{model} is not a folder, and fetching it from the hub needs `pip install huggingface_hub`"
-        ) from None
+    from huggingface_hub import snapshot_download  # noqa: PLC0415 (slow to import)
+
     try:
         return snapshot_download(model, allow_patterns=_FILES, local_files_only=cache_only)
     except Exception as error:  # noqa: BLE001 (the hub's errors and its HTTP client's share no narrower base)

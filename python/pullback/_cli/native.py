@@ -1,36 +1,57 @@
-"""`pullback train`, `generate`, `schedule` and `info`, which are a native program."""
+"""The commands that are a native program, and what is prepared for them: a fetched model and rendered examples."""
 
 import os
 import signal
-import subprocess
-from pathlib import Path
 from typing import NoReturn
 
 from . import hub
 from .error import CommandError
-
-_PROGRAM = Path(__file__).parents[1] / "bin" / "pullback"
+from .needs import PROGRAM, Needs, cannot_start, needs_of
 
 
 def exec_native(command: str, arguments: list[str]) -> NoReturn:
     """Replaces this process, so that signals and the exit status are the program's own."""
+    flags: list[str] = []
     try:
-        model = _model_named_in(command, arguments) if command in ("train", "generate") else ""
-        folder = hub.as_folder(model)
-        fetched = [] if folder == model else ["--fetched-model", folder]
-        # Python ignores these, and the program would inherit that.
-        for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
-            signal.signal(ignored, signal.SIG_DFL)
-        os.execv(_PROGRAM, ["pullback", *fetched, command, *arguments])
+        if command in ("train", "generate") and (needs := needs_of(command, arguments)):
+            folder, flags = fetch_model(needs)
+            if needs.data:
+                flags += _render_data(needs, folder)
+    except KeyboardInterrupt:
+        raise SystemExit(128 + signal.SIGINT) from None
+    replace_process([*flags, command, *arguments])
+
+
+def replace_process(arguments: list[str]) -> NoReturn:
+    # Python ignores these, and the program would inherit that.
+    for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored, signal.SIG_DFL)
+    try:
+        os.execv(PROGRAM, ["pullback", *arguments])
     except OSError as error:
-        raise CommandError(f"cannot start {_PROGRAM}: {error.strerror}") from None
+        raise cannot_start(error) from None
 
 
-def _model_named_in(command: str, arguments: list[str]) -> str:
-    """The model that the command line names. The native program is asked, because only it knows its flags.
+def fetch_model(needs: Needs) -> tuple[str, list[str]]:
+    """The model's folder, and the flags that tell the program of it."""
+    folder = hub.as_folder(needs.model)
+    return folder, [] if folder == needs.model else ["--fetched-model", folder]
 
-    The result is empty if the line names no model, is malformed, or asks for help.
-    """
-    probe = subprocess.run([_PROGRAM, "--print-model", command, *arguments], capture_output=True, check=False)
-    # A help text ends with a newline, and a model's name does not.
-    return "" if probe.returncode != 0 or probe.stdout.endswith(b"\n") else os.fsdecode(probe.stdout)
+
+def _render_data(needs: Needs, folder: str) -> list[str]:
+    """Renders each file into memory, and returns the flags that name the results."""
+    from .chat_template import read_chat_template  # noqa: PLC0415 (slow to import)
+    from .rendering import render_file  # noqa: PLC0415
+
+    template = read_chat_template(needs, folder)
+    flags = []
+    for path in needs.data:
+        # The descriptor outlives `exec`, which keeps the process id. So ranks can open this path too.
+        descriptor = os.memfd_create("examples", 0)
+        try:
+            with open(descriptor, "wb", closefd=False) as rendered:
+                rendered.writelines(render_file(path, needs.encoding, template))
+        except OSError as error:
+            raise CommandError(f"cannot hold the examples of {path} in memory: {error.strerror}") from None
+        flags += ["--rendered", f"/proc/{os.getpid()}/fd/{descriptor}"]
+    return flags

@@ -101,11 +101,6 @@ def test_a_failed_fetch_gives_one_line(command, hub):
     assert result.errors.endswith("fetching it from the hub failed: no such repository\n")
 
 
-def test_a_missing_hub_client_is_named(command, monkeypatch):
-    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
-    assert "pip install huggingface_hub" in command("train --init org/name").errors
-
-
 def test_a_hub_name_brings_every_file_that_the_program_reads(command, hub):
     header = (Path(__file__).parents[3] / "apps/tokenizer/tokenizer_files.h").read_text()
     names, patterns = re.findall(r'"(\w+\.(?:json|txt|jinja))"', header), []
