@@ -71,6 +71,7 @@ class WordBatches {
 Tokenizer::Tokenizer(TokenizerParts parts) : parts_(std::move(parts)) {
   std::string storage;
   for (const auto& [text, token] : parts_.added) {
+    if (token.special && token.id != parts_.model.unknown) special_.insert(token.id);
     if (token.normalized) {
       added_after_normalizer_.add(parts_.normalizer.apply(text, storage), token);
     } else {
@@ -100,7 +101,15 @@ std::vector<Token> Tokenizer::encode(std::string_view text) const {
 
 MarkedTokens Tokenizer::encode(const MarkedText& marked, WordEncoder& words) const {
   const auto append_stretch = [&](size_t begin, size_t end, std::vector<Token>& tokens) {
-    const auto add_word = [&](std::string_view word) { words.append(word, tokens); };
+    const auto add_word = [&](std::string_view word) {
+      const int64_t start = std::ssize(tokens);
+      words.append(word, tokens);
+      // In some vocabularies the merges lead from the text of a special token to that token.
+      const auto is_special = [&](Token token) { return special_.contains(token); };
+      if (marked.breaks.empty() || std::none_of(tokens.begin() + start, tokens.end(), is_special)) return;
+      tokens.resize(start);
+      words.append_unmerged(word, tokens);
+    };
     const auto add_token = [&](Token token) { tokens.push_back(token); };
     split_stretch(marked, begin, end, {add_word, add_token});
   };

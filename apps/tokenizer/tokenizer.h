@@ -14,6 +14,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "apps/tokenizer/added_tokens.h"
@@ -92,6 +93,7 @@ class Tokenizer {
   TokenizerParts parts_;
   AddedTokenFinder added_before_normalizer_;
   AddedTokenFinder added_after_normalizer_;
+  std::unordered_set<Token> special_;
   int64_t size_ = 0;
 };
 

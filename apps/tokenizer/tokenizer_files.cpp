@@ -5,7 +5,6 @@
 #include <charconv>
 #include <limits>
 #include <sstream>
-#include <unordered_set>
 #include <utility>
 
 #include "apps/config/config_file.h"
@@ -209,8 +208,7 @@ class TokenizerParser {
     const auto joined = find_symbol(std::string(left).append(right));
     if (!left_id || !right_id || !joined || left.empty()) return false;
     last_merged_ = std::max(last_merged_, *joined);
-    // Text that spells a special token gets this far only if it is meant to stay text.
-    if (!special_.contains(*joined)) parts_.model.merges.add(*left_id, *right_id, *joined);
+    parts_.model.merges.add(*left_id, *right_id, *joined);
     if (right.starts_with(kSpaceMark)) {
       merges_with_space_.set(static_cast<uint8_t>(left.back()));
       // A symbol such as <0x0A> does not end in the byte that it stands for.
@@ -241,7 +239,7 @@ class TokenizerParser {
       if (!model.is_byte_level && std::ssize(symbol) == std::max(1, std::countl_one(static_cast<uint8_t>(symbol[0])))) {
         model.characters.emplace(symbol, id);
       }
-      if (!ignore_merges_ || special_.contains(id)) continue;
+      if (!ignore_merges_) continue;
       if (auto word = model.is_byte_level ? unspell_bytes(symbol) : std::string(symbol)) {
         model.whole_words.emplace(std::move(*word), id);
       }
@@ -266,10 +264,7 @@ class TokenizerParser {
     add_special_tokens(document("special_tokens_map.json"));
     if (parts_.splitter.is_byte_level()) add_special_token("<|endoftext|>");
     parts_.added.erase("");
-    for (const auto& [text, token] : parts_.added) {
-      parts_.bytes[token.id] = decoder.decode_added_token(text);
-      if (token.special) special_.insert(token.id);
-    }
+    for (const auto& [text, token] : parts_.added) parts_.bytes[token.id] = decoder.decode_added_token(text);
   }
 
   void add_token(const JsonView& token, Token id) {
@@ -301,7 +296,6 @@ class TokenizerParser {
   const TokenizerFiles& files_;
   std::map<std::string, Json> documents_;
   std::unordered_map<std::string_view, Token> ids_;  ///< The keys view `documents_`.
-  std::unordered_set<Token> special_;
   std::optional<bool> add_prefix_space_;
   bool has_byte_fallback_ = false;
   bool ignore_merges_ = false;

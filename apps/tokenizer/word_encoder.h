@@ -50,10 +50,10 @@ class WordEncoder {
   explicit WordEncoder(const BytePairModel& model) : model_(&model) {}
 
   void append(std::string_view word, std::vector<Token>& tokens);
-
- private:
+  /// Appends the tokens that the merges would start from.
   void append_unmerged(std::string_view word, std::vector<Token>& tokens) const;
 
+ private:
   const BytePairModel* model_;
   StringMap<std::vector<Token>> known_words_;
 };

@@ -39,9 +39,10 @@ def read_records(path: str, encoding: str | None) -> Iterator[tuple[str, Any]]:
         return
     count = 0
     while not reader.skip("]"):
+        is_separated = not count or reader.skip(",")
         if reader.at_end():
             raise CommandError(f"{reader.place()}: the file ends before its array does")
-        if count and not reader.skip(","):
+        if not is_separated:
             raise CommandError(f"{reader.place()}: expected a comma or a ] after example {count}")
         if reader.skip("]"):
             break

@@ -21,7 +21,7 @@ from .formats import REASONING_KEYS, Chat, Message, PlainText, Preference, parse
 _BREAK = "\udb9d"
 _ESCAPED_BREAK = re.compile(r"\\udb9d(?!\\ud[c-f])")
 # The content of a message whose place in a rendered chat is sought.
-_PROBE = "\ue000\ue001"
+_PROBE = "PullbackProbe"
 # So many characters tell the header of an answer, such as "[/INST]", from the end of another turn.
 _HEADER_LENGTH = 7
 
@@ -68,7 +68,7 @@ class Renderer:
     def __init__(self, template: ChatTemplate) -> None:
         self._template = template
         self._shown: set[str] = set()  # The parts of a chat that the template has been seen to show.
-        self._turn_end: str | None = None
+        self._turn_end: str | None = None  # The first special token after an answer, once one has been rendered.
 
     def example_line(self, example: Chat | PlainText | Preference) -> bytes:
         if isinstance(example, Preference):
@@ -110,8 +110,11 @@ class Renderer:
             message = chat.messages[turn]
             if message["role"] != "assistant" or message.get("weight") == 0:
                 continue
+            if self._turn_end is None:
+                after = self._special_tokens(self._render_probe(chat, turn).rpartition(_PROBE)[2])
+                self._turn_end = after[0].group() if after else ""
             prompt, answer = self._prompt_and_answer(chat, turn)
-            text = prompt + answer
+            text = prompt + self._through_end_token(answer)
             later = next((sequence for sequence in sequences if sequence.text.startswith(text)), None)
             if later is None:
                 sequences.insert(0, _Sequence(text, [len(prompt), len(text)]))
@@ -124,14 +127,11 @@ class Renderer:
         # Templates need not accept a chat without messages, so an opening answer has no prompt to compare with.
         prompt = self._render(chat, turn, add_generation_prompt=True) if turn else ""
         if prompt and whole.startswith(prompt) and self._writes_generation_prompt(chat, turn, prompt):
-            return prompt, self._through_end_token(whole[len(prompt) :])
+            return prompt, whole[len(prompt) :]
 
         # Otherwise the answer begins where another answer would differ from it.
-        probe = chat._replace(messages=[*chat.messages[:turn], {"role": "assistant", "content": _PROBE}])
-        probed = self._render(probe, turn + 1)
-        if _PROBE not in probed:
-            raise ExampleError("the chat template leaves out the assistant's turns")
-        head = os.path.commonprefix([whole, probed])  # noqa: RUF071 (these are not paths)
+        before_probe = self._render_probe(chat, turn).rpartition(_PROBE)[0]
+        head = os.path.commonprefix([whole, before_probe])  # noqa: RUF071 (these are not paths)
         answer = whole[len(head) :]
         # If the prompt ends as that head does, the answer follows the prompt, with any space that the template puts
         # before it. The two may differ further up: some templates show the system message only in a last user's turn.
@@ -139,7 +139,15 @@ class Renderer:
         if prompt and prompt.rstrip().endswith(stem[-_HEADER_LENGTH:]):
             space = head[len(stem) :].removeprefix(prompt[len(prompt.rstrip()) :])
             head, answer = prompt, space + answer
-        return head, self._through_end_token(answer)
+        return head, answer
+
+    def _render_probe(self, chat: Chat, turn: int) -> str:
+        """The chat through `turn`, with `_PROBE` as that answer."""
+        probe = chat._replace(messages=[*chat.messages[:turn], {"role": "assistant", "content": _PROBE}])
+        text = self._render(probe, turn + 1)
+        if _PROBE not in text:
+            raise ExampleError("the chat template leaves out the assistant's turns")
+        return text
 
     def _writes_generation_prompt(self, chat: Chat, turn: int, prompt: str) -> bool:
         """Whether `prompt` is known to end with the header of the assistant's turn, which is no part of an answer."""
@@ -149,10 +157,6 @@ class Renderer:
 
     def _through_end_token(self, answer: str) -> str:
         """Drops what a template writes after the token that ends a turn, such as a newline."""
-        if self._turn_end is None:
-            messages = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": _PROBE}]
-            after = self._special_tokens(self._template.render(messages, {}).rpartition(_PROBE)[2])
-            self._turn_end = after[0].group() if after else ""
         if not self._turn_end:
             return answer
         tokens = self._special_tokens(answer)
