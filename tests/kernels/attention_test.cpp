@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "kernels/configurations.h"
+#include "pullback/base/scratch.h"
 
 namespace pullback::kernels {
 namespace {
@@ -25,13 +26,25 @@ struct AttentionCase {
   bool masked = false;
   double scale = 0.4;
   unsigned wanted = 0b111;  ///< The gradients of value, key and query.
+  int64_t group = 1;
+  int64_t window = 0;
+  int64_t first_query = 0;
+  std::vector<int64_t> documents = {};
+  double soft_cap = 0;
+  double dropout = 0;
+
+  bool sees(int64_t query, int64_t key) const {
+    const int64_t own = first_query + query;
+    if (!documents.empty() && documents[own] != documents[key]) return false;
+    return !causal || (key <= own && (window == 0 || own - key < window));
+  }
 };
 
 /// Random values stored as [batch, length, heads, width], with a gap after each row that no kernel may write.
 template <class T>
 struct HeadArray {
-  HeadArray(const AttentionCase& c, int64_t length, int64_t width, unsigned seed)
-      : heads(c.heads), length(length), stride(width + 1), values(c.batch * length * heads * stride) {
+  HeadArray(const AttentionCase& c, int64_t length, int64_t width, unsigned seed, int64_t group = 1)
+      : heads(c.heads / group), length(length), stride(width + 1), values(c.batch * length * heads * stride) {
     std::minstd_rand random(seed);
     std::uniform_real_distribution<T> uniform(-1, 1);
     for (T& value : values) value = uniform(random);
@@ -56,10 +69,12 @@ template <class T>
 struct AttentionInputs {
   AttentionCase c;
   HeadArray<T> query{c, c.queries, c.key_width, 1};
-  HeadArray<T> key{c, c.keys, c.key_width, 2};
-  HeadArray<T> value{c, c.keys, c.value_width, 3};
+  HeadArray<T> key{c, c.keys, c.key_width, 2, c.group};
+  HeadArray<T> value{c, c.keys, c.value_width, 3, c.group};
   HeadArray<T> mask{c, c.queries, c.keys, 4};
   HeadArray<T> grad{c, c.queries, c.value_width, 5};
+  std::vector<int64_t> seeds = std::vector<int64_t>(c.batch * c.heads);
+  Scratch<bool> kept{c.batch * c.heads * c.queries * c.keys};
 };
 
 template <class T>
@@ -67,8 +82,8 @@ struct AttentionOutputs {
   AttentionCase c;
   HeadArray<T> result{c, c.queries, c.value_width, 6};
   HeadArray<T> query_grad{c, c.queries, c.key_width, 7};
-  HeadArray<T> key_grad{c, c.keys, c.key_width, 8};
-  HeadArray<T> value_grad{c, c.keys, c.value_width, 9};
+  HeadArray<T> key_grad{c, c.keys, c.key_width, 8, c.group};
+  HeadArray<T> value_grad{c, c.keys, c.value_width, 9, c.group};
   std::vector<T> log_sums = std::vector<T>(c.batch * c.heads * c.queries);
 };
 
@@ -92,11 +107,18 @@ void naive_query(AttentionInputs<T>& in, int64_t head, int64_t i, AttentionOutpu
   const auto add = [](T* sums, double factor, const T* x, int64_t count) {
     for (int64_t l = 0; l < count; ++l) sums[l] += factor * x[l];
   };
-  const int64_t keys = c.causal ? std::min(c.keys, i + 1) : c.keys;
+  const int64_t keys = c.keys, shared = head / c.group;
+  const auto factor = [&](int64_t j) { return in.kept[(head * c.queries + i) * keys + j] ? 1 / (1 - c.dropout) : 0; };
   std::vector<long double> weights(keys);  // Their range makes a shift needless.
+  std::vector<double> slopes(keys, 1);
   long double total = 0;
   for (int64_t j = 0; j < keys; ++j) {
-    const long double score = c.scale * dot(in.query.row(head, i), in.key.row(head, j), c.key_width);
+    if (!c.sees(i, j)) continue;
+    long double score = c.scale * dot(in.query.row(head, i), in.key.row(shared, j), c.key_width);
+    if (c.soft_cap != 0) {
+      slopes[j] = std::pow(std::cosh(score / c.soft_cap), -2);
+      score = c.soft_cap * std::tanh(score / c.soft_cap);
+    }
     total += weights[j] = std::exp(score + (c.masked ? in.mask.row(head, i)[j] : 0));
   }
   out.log_sums[head * c.queries + i] = std::log(total);
@@ -106,15 +128,15 @@ void naive_query(AttentionInputs<T>& in, int64_t head, int64_t i, AttentionOutpu
   double mean = 0;
   for (int64_t j = 0; j < keys; ++j) {
     weights[j] /= total;
-    weight_grads[j] = dot(in.grad.row(head, i), in.value.row(head, j), c.value_width);
+    weight_grads[j] = factor(j) * dot(in.grad.row(head, i), in.value.row(shared, j), c.value_width);
     mean += weights[j] * weight_grads[j];
   }
   for (int64_t j = 0; j < keys; ++j) {
-    const double score_grad = c.scale * weights[j] * (weight_grads[j] - mean);
-    add(out.result.row(head, i), weights[j], in.value.row(head, j), c.value_width);
-    add(out.value_grad.row(head, j), weights[j], in.grad.row(head, i), c.value_width);
-    add(out.query_grad.row(head, i), score_grad, in.key.row(head, j), c.key_width);
-    add(out.key_grad.row(head, j), score_grad, in.query.row(head, i), c.key_width);
+    const double score_grad = c.scale * slopes[j] * weights[j] * (weight_grads[j] - mean);
+    add(out.result.row(head, i), factor(j) * weights[j], in.value.row(shared, j), c.value_width);
+    add(out.value_grad.row(shared, j), factor(j) * weights[j], in.grad.row(head, i), c.value_width);
+    add(out.query_grad.row(head, i), score_grad, in.key.row(shared, j), c.key_width);
+    add(out.key_grad.row(shared, j), score_grad, in.query.row(head, i), c.key_width);
   }
 }
 
@@ -133,6 +155,8 @@ void expect_naive_attention(const AttentionCase& c) {
                                   << c.value_width << ", causal " << c.causal << ", masked " << c.masked);
   AttentionInputs<T> in{c};
   hide_some_keys(in);
+  std::iota(in.seeds.begin(), in.seeds.end(), 7);
+  attention_dropout_mask(c.batch * c.heads, c.queries, c.keys, in.seeds.data(), c.dropout, in.kept.data());
   const AttentionOutputs<T> before{c};
   AttentionOutputs<T> expected = before;
   for (auto* sums : {&expected.result, &expected.query_grad, &expected.key_grad, &expected.value_grad}) sums->clear();
@@ -141,9 +165,25 @@ void expect_naive_attention(const AttentionCase& c) {
   }
 
   const Attention<T> problem = {
-      c.batch,       c.heads,  c.queries, c.keys,   c.key_width,
-      c.value_width, in.query, in.key,    in.value, c.masked ? in.mask : Heads<const T>{},
-      c.scale,       c.causal};
+      .batch = c.batch,
+      .heads = c.heads,
+      .queries = c.queries,
+      .keys = c.keys,
+      .key_width = c.key_width,
+      .value_width = c.value_width,
+      .query = in.query,
+      .key = in.key,
+      .value = in.value,
+      .mask = c.masked ? in.mask : Heads<const T>{},
+      .scale = c.scale,
+      .causal = c.causal,
+      .group = c.group,
+      .window = c.window,
+      .first_query = c.first_query,
+      .documents = c.documents.empty() ? nullptr : c.documents.data(),
+      .soft_cap = c.soft_cap,
+      .dropout = c.dropout,
+      .seeds = c.dropout != 0 ? in.seeds.data() : nullptr};
   const T tolerance = 100 * std::numeric_limits<T>::epsilon() * std::max(1.0, c.scale * c.scale / 4);
   for_each_configuration([&] {
     AttentionOutputs<T> actual = before;
@@ -179,6 +219,31 @@ TYPED_TEST(AttentionKernel, MatchesTheDefinitionWithEveryKindOfMask) {
       c.causal = (options & 1) != 0;
       c.masked = (options & 2) != 0;
       expect_naive_attention<TypeParam>(c);
+    }
+  }
+}
+
+TYPED_TEST(AttentionKernel, CombinesGroupsDocumentsWindowsCapsAndDropout) {
+  std::vector<int64_t> documents(131, 2);
+  std::fill_n(documents.begin(), 22, 1);
+  documents[0] = 0;
+  for (const int64_t queries : {2, 90, 131}) {
+    for (int options = 0; options < 8; ++options) {
+      expect_naive_attention<TypeParam>(
+          {.batch = 1,
+           .heads = 4,
+           .queries = queries,
+           .keys = 131,
+           .key_width = 5,
+           .value_width = 9,
+           .causal = options != 0,
+           .masked = options >= 6,
+           .group = 2,
+           .window = (options & 1) != 0 ? 27 : 0,
+           .first_query = 131 - queries,
+           .documents = documents,
+           .soft_cap = (options & 2) != 0 ? 0.5 : 0,
+           .dropout = (options & 4) != 0 ? 0.25 : 0});
     }
   }
 }

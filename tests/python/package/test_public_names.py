@@ -14,6 +14,7 @@ ADDITIONS = {
     "pullback": {"explain", "release_cached_memory"},
     "pullback.autograd.graph": {"to_dot"},
     "pullback.compiler": {"Explanation", "explain"},
+    "pullback.nn.functional": {"geglu", "rotary_embedding", "swiglu"},
     "pullback.distributed.pipelining.schedules": {
         "ScheduleAutomatic",
         "ScheduleFromCSV",

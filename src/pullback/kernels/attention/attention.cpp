@@ -1,4 +1,4 @@
-// Shares the heads of attention among threads, and picks the kernels of the best instruction set.
+// Shares the heads and documents of attention among threads, and picks the kernels of the best instruction set.
 #include "pullback/kernels/attention/attention.h"
 
 #include "pullback/kernels/simd/targets.h"
@@ -9,12 +9,16 @@
 #include <hwy/highway.h>
 
 #include <algorithm>
+#include <atomic>
 #include <numeric>
+#include <vector>
 
+#include "pullback/base/parallel.h"
 #include "pullback/base/thread_team.h"
 #include "pullback/kernels/attention/backward-inl.h"
 #include "pullback/kernels/attention/forward-inl.h"
 #include "pullback/kernels/gemm/tasks.h"
+#include "pullback/kernels/loops/loop_nest.h"
 #include "pullback/kernels/simd/dispatch.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -32,22 +36,24 @@ int64_t attention_threads(const Attention<T>& p) {
   return static_cast<int64_t>(std::clamp<double>(work / kWorkPerThread, 1, available_threads()));
 }
 
-/// `Kernel` can cut a head into at most `most_parts`. Each part reads all the keys and values, so heads are cut only
-/// when they are too few to keep the threads evenly busy.
+/// A task is one head of one document, which `Kernel` can cut into at most `most_parts`. Each part reads all the keys
+/// and values, so tasks are cut only when they are too few to keep the threads evenly busy.
 template <class Kernel, class T>
 void attend_heads(const Attention<T>& problem, const Heads<T>& out, T* log_sums, int64_t most_parts) {
+  const Documents documents(problem);
   const int64_t heads = problem.batch * problem.heads;
   const int64_t threads = attention_threads(problem);
   const int64_t parts = heads >= 8 * threads ? 1 : std::min(threads / std::gcd(heads, threads), most_parts);
-  share_tasks(heads * parts, threads, [&](TaskClaims& tasks) {
-    Kernel kernel(problem, out, log_sums);
-    while (const auto task = tasks.next()) kernel.run(*task / parts, *task % parts, parts);
+  share_tasks(documents.count() * heads * parts, threads, [&](TaskClaims& tasks) {
+    Kernel kernel(problem, out, log_sums, documents.most_keys());
+    while (const auto task = tasks.next())
+      kernel.run(*task / parts % heads, documents[*task / parts / heads], *task % parts, parts);
   });
 }
 
 template <class T>
 void attend(const Attention<T>& problem, const Heads<T>& out, T* log_sums) {
-  if (problem.queries > kMostRowQueries) {
+  if (problem.queries > kMostRowQueries || problem.seeds != nullptr) {
     attend_heads<StripAttention<T>>(problem, out, log_sums, count_steps(problem.queries, 4 * kQueriesPerStrip<T>));
   } else {
     attend_heads<RowAttention<T>>(problem, out, log_sums, 1);
@@ -57,10 +63,35 @@ void attend(const Attention<T>& problem, const Heads<T>& out, T* log_sums) {
 template <class T>
 void attend_backward(const Attention<T>& problem, const AttentionGrads<T>& out, const Heads<const T>& grad,
                      const Heads<const T>& result, const T* log_sums) {
-  share_tasks(problem.batch * problem.heads, attention_threads(problem), [&](TaskClaims& heads) {
-    AttentionBackward<T> kernel(problem, out, grad, result, log_sums);
-    while (const auto head = heads.next()) kernel.run(*head);
+  const Documents documents(problem);
+  const int64_t heads = problem.batch * problem.heads;
+  const BackwardResults<T> results{
+      out.query, {problem, out.key, problem.key_width}, {problem, out.value, problem.value_width}};
+  // The thread that finishes the last head of a group in a document adds up the group's terms.
+  const int64_t tasks = documents.count() * heads;
+  std::vector<std::atomic<int64_t>> finished(tasks / problem.group);
+  share_tasks(tasks, attention_threads(problem), [&](TaskClaims& claims) {
+    AttentionBackward<T> kernel(problem, results, grad, result, log_sums, documents.most_keys());
+    while (const auto task = claims.next()) {
+      const Document& document = documents[*task / heads];
+      const int64_t head = *task % heads;
+      kernel.run(head, document);
+      if (++finished[*task / problem.group] < problem.group) continue;
+      results.key.add_up(head - head % problem.group, document.keys);
+      results.value.add_up(head - head % problem.group, document.keys);
+    }
   });
+}
+
+void draw_head_mask(int64_t queries, int64_t keys, int64_t seed, double dropout, bool* kept) {
+  PaddedMatrix<float> factors(keys, kQueriesPerBlock);
+  for (int64_t first = 0; first < queries; first += kQueriesPerBlock) {
+    const Positions block = clipped({0, queries}, first, first + kQueriesPerBlock);
+    draw_dropout_factors(seed, dropout, {0, keys}, block, factors);
+    for (int64_t i = 0; i < block.count; ++i) {
+      for (int64_t j = 0; j < keys; ++j) kept[(first + i) * keys + j] = factors.row(j)[i] != 0;
+    }
+  }
 }
 
 }  // namespace
@@ -79,6 +110,15 @@ template <class T>
 void attention_backward(const Attention<T>& problem, const AttentionGrads<T>& out, const Heads<const T>& grad,
                         const Heads<const T>& result, const T* log_sums) {
   PULLBACK_DISPATCH(attend_backward<T>)(problem, out, grad, result, log_sums);
+}
+
+void attention_dropout_mask(int64_t heads, int64_t queries, int64_t keys, const int64_t* seeds, double dropout,
+                            bool* kept) {
+  const auto kernel = PULLBACK_DISPATCH(draw_head_mask);
+  parallel_for(heads, grain_for(4 * queries * keys), [&](int64_t begin, int64_t end) {
+    for (int64_t head = begin; head < end; ++head)
+      kernel(queries, keys, seeds[head], dropout, kept + head * queries * keys);
+  });
 }
 
 template void attention(const Attention<float>&, const Heads<float>&, float*);

@@ -1,4 +1,4 @@
-// The backward pass of attention for one head.
+// The backward pass of attention for one head of one document.
 #if defined(PULLBACK_KERNELS_ATTENTION_BACKWARD_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef PULLBACK_KERNELS_ATTENTION_BACKWARD_INL_H_
 #undef PULLBACK_KERNELS_ATTENTION_BACKWARD_INL_H_
@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <span>
 
+#include "pullback/kernels/attention/dropout-inl.h"
 #include "pullback/kernels/attention/scores-inl.h"
 #include "pullback/kernels/gemm/row-inl.h"
 #include "pullback/kernels/log_sum.h"
@@ -17,43 +18,99 @@
 HWY_BEFORE_NAMESPACE();
 namespace pullback::kernels::HWY_NAMESPACE {
 
+/// The gradient of keys or values, to which each head of a group adds a term. The first head writes its term to the
+/// gradient itself and the others to scratch space, so any thread can take any head, and the sum has a fixed order.
+template <class T>
+class GroupedGradient {
+ public:
+  GroupedGradient(const Attention<T>& problem, const Heads<T>& total, int64_t width)
+      : problem_(problem),
+        total_(total),
+        width_(width),
+        others_(total.data != nullptr ? problem.group - 1 : 0),
+        terms_(problem.batch * problem.heads / problem.group * others_ * problem.keys * width) {}
+
+  bool is_wanted() const { return total_.data != nullptr; }
+
+  /// Where a head of the query writes its term.
+  Matrix<T> term(int64_t head) const {
+    const int64_t member = head % problem_.group;
+    if (member == 0 || !is_wanted()) return shared_head_matrix(problem_, total_, head);
+    return {terms_.data() + (head / problem_.group * others_ + member - 1) * problem_.keys * width_, width_, 1};
+  }
+
+  /// Completes a run of keys of the group that starts at `head`, once all of its heads have written their terms.
+  void add_up(int64_t head, Positions keys) const {
+    const Matrix<T> total = term(head);
+    for (int64_t other = 1; other <= others_; ++other) {
+      const Matrix<T> part = term(head + other);
+      for (int64_t j = keys.begin; j < keys.end(); ++j)
+        add_row(corner(part, j, 0).data, width_, corner(total, j, 0).data);
+    }
+  }
+
+ private:
+  const Attention<T>& problem_;
+  Heads<T> total_;
+  int64_t width_;
+  int64_t others_;
+  Scratch<T> terms_;
+};
+
+template <class T>
+struct BackwardResults {
+  Heads<T> query;
+  GroupedGradient<T> key;
+  GroupedGradient<T> value;
+};
+
 /// Recomputes the weights tile by tile from the log-sum-exps, and adds each tile's share to the three gradients.
 template <class T>
 class AttentionBackward {
  public:
-  AttentionBackward(const Attention<T>& problem, const AttentionGrads<T>& out, const Heads<const T>& grad,
-                    const Heads<const T>& result, const T* log_sums)
-      : problem_(problem), out_(out), grad_(grad), result_(result), log_sums_(log_sums) {}
+  AttentionBackward(const Attention<T>& problem, const BackwardResults<T>& out, const Heads<const T>& grad,
+                    const Heads<const T>& result, const T* log_sums, int64_t most_keys)
+      : problem_(problem),
+        out_(out),
+        grad_(grad),
+        result_(result),
+        log_sums_(log_sums),
+        head_(problem, most_keys),
+        key_grads_(most_keys, problem.key_width),
+        value_grads_(most_keys, problem.value_width) {}
 
-  void run(int64_t head) {
+  void run(int64_t head, const Document& document) {
     const Attention<T>& p = problem_;
-    keys_.assign(head_matrix(p, p.key, head), p.keys, p.key_width);
-    values_.assign(head_matrix(p, p.value, head), p.keys, p.value_width);
-    std::fill(key_grads_.row(0), key_grads_.row(p.keys), T{0});
-    std::fill(value_grads_.row(0), value_grads_.row(p.keys), T{0});
-    for (int64_t i = 0; i < p.queries; i += kBlock) run_block(head, {i, std::min(kBlock, p.queries - i)});
-    store(key_grads_, out_.key, head, {0, p.keys}, p.key_width);
-    store(value_grads_, out_.value, head, {0, p.keys}, p.value_width);
+    const auto [queries, keys] = document_ = document;
+    head_.load(p, head, keys);
+    std::fill(key_grads_.row(0), key_grads_.row(keys.count), T{0});
+    std::fill(value_grads_.row(0), value_grads_.row(keys.count), T{0});
+    for (int64_t i = queries.begin; i < queries.end(); i += kBlock) run_block(head, clipped(queries, i, i + kBlock));
+    store(key_grads_, out_.key.term(head), keys, p.key_width);
+    store(value_grads_, out_.value.term(head), keys, p.value_width);
   }
 
  private:
-  /// The number of queries in a block. It is the inner dimension of the products that give the gradients of keys and
-  /// values.
-  static constexpr int64_t kBlock = 64;
-  /// The causal diagonal is followed in stairs of this size, a whole number of vectors on every target.
+  static constexpr int64_t kBlock = kQueriesPerBlock;
+  /// The causal diagonal and the edge of a window are followed in stairs of this size, a whole number of vectors on
+  /// every target.
   static constexpr int64_t kStair = 16;
 
-  void run_block(int64_t head, Positions queries) {
-    load_block(head, queries);
-    const int64_t keys = visible_keys(problem_, queries);
-    const int64_t seen_by_all = problem_.causal ? std::min(keys, queries.begin) : keys;
-    for (int64_t j = 0; j < seen_by_all; j += kKeysPerTile) {
-      run_tile(head, {j, std::min(kKeysPerTile, seen_by_all - j)}, queries);
+  void run_block(int64_t head, Positions block) {
+    load_block(head, block);
+    const Positions keys = visible_keys(problem_, document_, block);
+    // The keys from `plain_begin` up to `plain_end` are seen by every query of the block.
+    const int64_t plain_begin = visible_keys(problem_, document_, {block.end() - 1, 1}).begin;
+    const int64_t plain_end = problem_.causal ? problem_.first_query + block.begin : keys.end();
+    for (int64_t j = keys.begin; j < keys.end();) {
+      const bool is_plain = j >= plain_begin && j < plain_end;
+      const Positions tile = clipped(keys, j, is_plain ? std::min(j + kKeysPerTile, plain_end) : j + kStair);
+      const Positions seeing = seeing_queries(problem_, block, tile);
+      const int64_t first = (seeing.begin - block.begin) / kStair * kStair;
+      run_tile(head, tile, clipped(block, block.begin + first, seeing.end()), first);
+      j = tile.end();
     }
-    for (int64_t j = seen_by_all; j < keys; j += kStair) {
-      run_tile(head, {j, std::min(kStair, keys - j)}, {j, queries.end() - j});
-    }
-    store(query_grads_, out_.query, head, queries, problem_.key_width);
+    store(query_grads_, head_matrix(problem_, out_.query, head), block, problem_.key_width);
   }
 
   void load_block(int64_t head, Positions queries) {
@@ -83,10 +140,10 @@ class AttentionBackward {
     const hn::ScalableTag<T> d;
     HWY_ALIGN T sums[kBlock] = {};
     std::fill_n(shifts_, queries.count, std::numeric_limits<T>::lowest());
-    const int64_t keys = visible_keys(problem_, queries);
-    for (int64_t j = 0; j < keys; j += kKeysPerTile) {
-      const int64_t count = std::min(kKeysPerTile, keys - j);
-      compute_scores(problem_, head, {j, count}, queries, keys_.from(j), query_columns_.from(0), weights_);
+    const Positions keys = visible_keys(problem_, document_, queries);
+    for (int64_t j = keys.begin; j < keys.end(); j += kKeysPerTile) {
+      const int64_t count = std::min(kKeysPerTile, keys.end() - j);
+      compute_scores(problem_, head, {j, count}, queries, head_.keys_from(j), query_columns_.from(0), weights_);
       for (int64_t i = 0; i < queries.count; i += kVectorSize<T>) {
         const auto before = hn::LoadU(d, shifts_ + i);
         const auto shift = hn::Max(before, largest_scores(weights_.row(0) + i, kBlock, count));
@@ -99,27 +156,35 @@ class AttentionBackward {
       scale_row(grads_.row(i), problem_.value_width, sums[i] == 0 ? T{0} : 1 / sums[i]);
   }
 
-  void run_tile(int64_t head, Positions keys, Positions queries) {
-    const int64_t first = queries.begin % kBlock;
+  /// `first` is the place of the first of `queries` in the block.
+  void run_tile(int64_t head, Positions keys, Positions queries, int64_t first) {
     const int64_t lanes = pad_to(queries.count, kVectorSize<T>);
-    compute_scores(problem_, head, keys, queries, keys_.from(keys.begin), query_columns_.from(0, first), weights_);
+    const Matrix<const T> key_rows = head_.keys_from(keys.begin);
+    compute_scores(problem_, head, keys, queries, key_rows, query_columns_.from(0, first), weights_, &cap_slopes_);
     multiply_panels<T>(
         {.m = keys.count,
          .n = lanes,
          .k = problem_.value_width,
-         .a = values_.from(keys.begin),
+         .a = head_.values_from(keys.begin),
          .b = grad_columns_.from(0, first),
          .out = score_grads_.row(0),
          .out_row_stride = kBlock});
+    const bool drops = problem_.seeds != nullptr;
+    if (drops) {
+      draw_dropout_factors(problem_.seeds[head], problem_.dropout, keys, queries, dropout_factors_);
+      multiply_elements(score_grads_.row(0), dropout_factors_, keys.count, lanes);
+    }
     differentiate_softmax(keys.count, first, lanes);
+    if (drops) multiply_elements(weights_.row(0), dropout_factors_, keys.count, lanes);
+    if (problem_.soft_cap != 0) multiply_elements(score_grads_.row(0), cap_slopes_, keys.count, lanes);
 
-    if (out_.value.data != nullptr)
-      add_product(value_grads_, keys.begin, keys.count, queries.count, weights_.from(0), grads_.from(first));
-    if (out_.key.data != nullptr)
-      add_product(key_grads_, keys.begin, keys.count, queries.count, score_grads_.from(0), queries_.from(first));
+    const int64_t row = keys.begin - document_.keys.begin;
+    if (out_.value.is_wanted())
+      add_product(value_grads_, row, keys.count, queries.count, weights_.from(0), grads_.from(first));
+    if (out_.key.is_wanted())
+      add_product(key_grads_, row, keys.count, queries.count, score_grads_.from(0), queries_.from(first));
     if (out_.query.data != nullptr)
-      add_product(
-          query_grads_, first, queries.count, keys.count, transposed(score_grads_.from(0)), keys_.from(keys.begin));
+      add_product(query_grads_, first, queries.count, keys.count, transposed(score_grads_.from(0)), key_rows);
   }
 
   /// Turns the scores in `weights_` into weights, and the weights' gradients in `score_grads_` into those of the
@@ -154,23 +219,22 @@ class AttentionBackward {
          .accumulate = true});
   }
 
-  void store(const PaddedMatrix<T>& sums, const Heads<T>& out, int64_t head, Positions rows, int64_t width) const {
-    if (out.data == nullptr) return;
-    copy_matrix(
-        sums.from(0), rows.count, width, corner(head_matrix(problem_, out, head), rows.begin, 0).data, out.row_stride);
+  static void store(const PaddedMatrix<T>& sums, Matrix<T> out, Positions rows, int64_t width) {
+    if (out.data != nullptr)
+      copy_matrix(sums.from(0), rows.count, width, corner(out, rows.begin, 0).data, out.row_stride);
   }
 
   Attention<T> problem_;
-  AttentionGrads<T> out_;
+  const BackwardResults<T>& out_;
   Heads<const T> grad_;
   Heads<const T> result_;
   const T* log_sums_;
 
-  // The head.
-  PaddedMatrix<T> keys_{problem_.keys, problem_.key_width};
-  PaddedMatrix<T> values_{problem_.keys, problem_.value_width};
-  PaddedMatrix<T> key_grads_{problem_.keys, problem_.key_width};
-  PaddedMatrix<T> value_grads_{problem_.keys, problem_.value_width};
+  // The head of the document.
+  Document document_ = {};
+  KeysAndValues<T> head_;
+  PaddedMatrix<T> key_grads_;
+  PaddedMatrix<T> value_grads_;
 
   // The block of queries.
   PaddedMatrix<T> queries_{kBlock, problem_.key_width};
@@ -184,6 +248,8 @@ class AttentionBackward {
   // The tile.
   PaddedMatrix<T> weights_{kKeysPerTile, kBlock};
   PaddedMatrix<T> score_grads_{kKeysPerTile, kBlock};
+  PaddedMatrix<T> cap_slopes_{problem_.soft_cap != 0 ? kKeysPerTile : 0, kBlock};
+  PaddedMatrix<T> dropout_factors_{problem_.seeds != nullptr ? kKeysPerTile : 0, kBlock};
 };
 
 }  // namespace pullback::kernels::HWY_NAMESPACE

@@ -1,4 +1,4 @@
-// The forward pass of attention for one head.
+// The forward pass of attention for one head of one document.
 #if defined(PULLBACK_KERNELS_ATTENTION_FORWARD_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef PULLBACK_KERNELS_ATTENTION_FORWARD_INL_H_
 #undef PULLBACK_KERNELS_ATTENTION_FORWARD_INL_H_
@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "pullback/kernels/attention/dropout-inl.h"
 #include "pullback/kernels/attention/scores-inl.h"
 #include "pullback/kernels/gemm/row-inl.h"
 #include "pullback/kernels/simd/math-inl.h"
@@ -32,50 +33,54 @@ HWY_INLINE T normalize_query(T* out, int64_t width, T shift, T sum) {
 template <class T>
 class StripAttention {
  public:
-  StripAttention(const Attention<T>& problem, const Heads<T>& out, T* log_sums)
+  StripAttention(const Attention<T>& problem, const Heads<T>& out, T* log_sums, int64_t most_keys)
       : problem_(problem),
         out_(out),
         log_sums_(log_sums),
-        keys_(problem.keys, problem.key_width),
-        values_(problem.keys, problem.value_width),
+        head_(problem, most_keys),
         query_columns_(problem.key_width, kStrip),
-        scores_(problem.keys, kStrip) {}
+        scores_(most_keys, kStrip),
+        dropout_factors_(problem.seeds != nullptr ? kKeysPerTile : 0, kStrip) {}
 
   /// Computes every `parts`th strip, starting at `part`, which shares out a causal triangle evenly.
-  void run(int64_t head, int64_t part, int64_t parts) {
-    const int64_t keys = visible_keys(problem_, {0, problem_.queries});
-    keys_.assign(head_matrix(problem_, problem_.key, head), keys, problem_.key_width);
-    values_.assign(head_matrix(problem_, problem_.value, head), keys, problem_.value_width);
-    for (int64_t i = part * kStrip; i < problem_.queries; i += parts * kStrip) {
-      attend(head, {i, std::min(kStrip, problem_.queries - i)});
+  void run(int64_t head, const Document& document, int64_t part, int64_t parts) {
+    const Positions all = document.queries;
+    for (int64_t i = all.begin + part * kStrip; i < all.end(); i += parts * kStrip) {
+      head_.load(problem_, head, visible_keys(problem_, document, all));
+      const Positions queries = clipped(all, i, i + kStrip);
+      attend(head, queries, visible_keys(problem_, document, queries));
     }
   }
 
  private:
   static constexpr int64_t kStrip = kQueriesPerStrip<T>;
 
-  void attend(int64_t head, Positions queries) {
-    const int64_t keys = visible_keys(problem_, queries);
+  void attend(int64_t head, Positions queries, Positions keys) {
     load_query_columns(problem_, head, queries, query_columns_);
-    compute_scores(problem_, head, {0, keys}, queries, keys_.from(0), query_columns_.from(0), scores_);
+    compute_scores(problem_, head, keys, queries, head_.keys_from(keys.begin), query_columns_.from(0), scores_);
 
     const hn::ScalableTag<T> d;
     HWY_ALIGN T shifts[kStrip];
     HWY_ALIGN T sums[kStrip];
     for (int64_t i = 0; i < queries.count; i += kVectorSize<T>) {
-      const auto shift = largest_scores(scores_.row(0) + i, kStrip, keys);
+      const auto shift = largest_scores(scores_.row(0) + i, kStrip, keys.count);
       hn::Store(shift, d, shifts + i);
-      hn::Store(exponentiate_scores(scores_.row(0) + i, kStrip, keys, shift), d, sums + i);
+      hn::Store(exponentiate_scores(scores_.row(0) + i, kStrip, keys.count, shift), d, sums + i);
     }
 
     const Matrix<T> out = corner(head_matrix(problem_, out_, head), queries.begin, 0);
-    for (int64_t j = 0; j == 0 || j < keys; j += kKeysPerTile) {
+    for (int64_t j = 0; j == 0 || j < keys.count; j += kKeysPerTile) {
+      const Positions tile{keys.begin + j, std::min(kKeysPerTile, keys.count - j)};
+      if (problem_.seeds != nullptr) {
+        draw_dropout_factors(problem_.seeds[head], problem_.dropout, tile, queries, dropout_factors_);
+        multiply_elements(scores_.row(j), dropout_factors_, tile.count, queries.count);
+      }
       multiply_panels<T>(
           {.m = queries.count,
            .n = problem_.value_width,
-           .k = std::min(kKeysPerTile, keys - j),
+           .k = tile.count,
            .a = transposed(scores_.from(j)),
-           .b = values_.from(j),
+           .b = head_.values_from(tile.begin),
            .out = out.data,
            .out_row_stride = out.row_stride,
            .accumulate = j > 0});
@@ -89,39 +94,41 @@ class StripAttention {
   Attention<T> problem_;
   Heads<T> out_;
   T* log_sums_;
-  PaddedMatrix<T> keys_;
-  PaddedMatrix<T> values_;
+  KeysAndValues<T> head_;
   PaddedMatrix<T> query_columns_;
   PaddedMatrix<T> scores_;
+  PaddedMatrix<T> dropout_factors_;
 };
 
 /// Attends query by query, with a lane for each key and no copies. It is for queries too few to fill a vector, as
-/// when generating text.
+/// when generating text, and it has no dropout.
 template <class T>
 class RowAttention {
  public:
-  RowAttention(const Attention<T>& problem, const Heads<T>& out, T* log_sums)
-      : problem_(problem), out_(out), log_sums_(log_sums), scores_(1, problem.keys) {}
+  RowAttention(const Attention<T>& problem, const Heads<T>& out, T* log_sums, int64_t most_keys)
+      : problem_(problem), out_(out), log_sums_(log_sums), scores_(1, most_keys) {}
 
   /// Computes every `parts`th query, starting at `part`.
-  void run(int64_t head, int64_t part, int64_t parts) {
-    for (int64_t query = part; query < problem_.queries; query += parts) attend(head, query);
+  void run(int64_t head, const Document& document, int64_t part, int64_t parts) {
+    for (int64_t query = document.queries.begin + part; query < document.queries.end(); query += parts)
+      attend(head, query, visible_keys(problem_, document, {query, 1}));
   }
 
  private:
-  void attend(int64_t head, int64_t query) {
-    const int64_t keys = visible_keys(problem_, {query, 1});
+  void attend(int64_t head, int64_t query, Positions visible) {
+    const int64_t keys = visible.count;
     T* const scores = scores_.row(0);
     multiply_row<T>(
         {.m = 1,
          .n = keys,
          .k = problem_.key_width,
          .a = corner(head_matrix(problem_, problem_.query, head), query, 0),
-         .b = transposed(head_matrix(problem_, problem_.key, head)),
+         .b = transposed(corner(shared_head_matrix(problem_, problem_.key, head), visible.begin, 0)),
          .out = scores});
     scale_row(scores, keys, static_cast<T>(problem_.scale));
+    if (problem_.soft_cap != 0) cap_scores<T>(scores, keys, problem_.soft_cap, nullptr);
     if (problem_.mask.data != nullptr) {
-      add_row(corner(head_matrix(problem_, problem_.mask, head), query, 0).data, keys, scores);
+      add_row(corner(head_matrix(problem_, problem_.mask, head), query, visible.begin).data, keys, scores);
     }
 
     const hn::ScalableTag<T> d;
@@ -136,7 +143,7 @@ class RowAttention {
          .n = problem_.value_width,
          .k = keys,
          .a = scores_.from(0),
-         .b = head_matrix(problem_, problem_.value, head),
+         .b = corner(shared_head_matrix(problem_, problem_.value, head), visible.begin, 0),
          .out = out});
     log_sums_[head * problem_.queries + query] =
         normalize_query(out, problem_.value_width, hn::GetLane(shift), hn::GetLane(sum));

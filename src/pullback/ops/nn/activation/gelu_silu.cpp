@@ -79,6 +79,12 @@ Tensor gelu(const Tensor& input, std::string_view approximate) {
   return approximate == "none" ? gelu_op(input) : gelu_tanh_op(input);
 }
 
+Tensor detail::silu_backward(const Tensor& grad, const Tensor& input) { return silu_backward_op(grad, input); }
+
+Tensor detail::gelu_tanh_backward(const Tensor& grad, const Tensor& input) {
+  return gelu_tanh_backward_op(grad, input);
+}
+
 Tensor mish(const Tensor& input) {
   return in_full_precision("mish", input, [](const Tensor& x) { return x * tanh(softplus(x)); });
 }

@@ -15,4 +15,11 @@ Tensor hardswish(const Tensor& input);
 /// The first half along `axis`, times the sigmoid of the second.
 Tensor glu(const Tensor& input, int64_t axis = -1);
 
+namespace detail {
+
+/// `grad` times the activation's derivative at `input`.
+Tensor silu_backward(const Tensor& grad, const Tensor& input);
+Tensor gelu_tanh_backward(const Tensor& grad, const Tensor& input);
+
+}  // namespace detail
 }  // namespace pullback

@@ -2,20 +2,15 @@
 
 #include <cmath>
 
-#include "pullback/core/op/kernel_support.h"
+#include "pullback/core/dispatch/layers.h"
 #include "pullback/core/op/op_builder.h"
-#include "pullback/kernels/attention/attention.h"
 #include "pullback/ops/creation/full.h"
-#include "pullback/ops/linalg/matmul.h"
-#include "pullback/ops/nn/activation/softmax.h"
+#include "pullback/ops/nn/attention/primitives.h"
 #include "pullback/ops/nn/dropout/dropout.h"
-#include "pullback/ops/pointwise/arithmetic.h"
-#include "pullback/ops/pointwise/comparison.h"
 #include "pullback/ops/pointwise/where.h"
-#include "pullback/ops/reduce/sum.h"
-#include "pullback/ops/shape/reshape.h"
-#include "pullback/ops/shape/tril_triu.h"
+#include "pullback/ops/random/rand.h"
 #include "pullback/ops/support/autocast.h"
+#include "pullback/ops/support/dtypes.h"
 #include "pullback/sym/shape_math.h"
 
 namespace pullback {
@@ -23,113 +18,7 @@ namespace {
 
 using namespace detail;
 
-constexpr double kBlocked = -std::numeric_limits<double>::infinity();
-
-Tensor attention_scores(const Tensor& query, const Tensor& key, const Tensor& mask, bool causal, double scale) {
-  Tensor scores = matmul(query * scale, matrix_transpose(key));
-  if (mask.defined()) scores = scores + mask;
-  if (!causal) return scores;
-  return where(tril(ones(scores.shape().last(2), {DType::boolean, scores.device()})), scores, kBlocked);
-}
-
-/// Softmax, except that a query which sees no key gets zeros.
-Tensor attention_weights(const Tensor& scores) {
-  const Tensor blind = all(eq(scores, kBlocked), -1, true);
-  return where(blind, 0, softmax(where(blind, 0, scores), -1));
-}
-
-/// A [batch, heads, length, width] result that is laid out in memory as [batch, length, heads, width].
-TensorMeta heads_innermost(const Tensor& like, SymInt width, bool wanted = true) {
-  const SymInt heads = like.shape(1), length = like.shape(2);
-  return {.shape = {like.shape(0), heads, length, width},
-          .dtype = like.dtype(),
-          .strides = {length * heads * width, width, heads * width, 1},
-          .omitted = !wanted};
-}
-
-/// Hands tensors to the kernels, keeping copies of those whose last axis is not contiguous.
-template <class T>
-class HeadOperands {
- public:
-  template <class Element = const T>
-  kernels::Heads<Element> heads(const Tensor& tensor) {
-    if (!tensor.defined()) return {};
-    const bool usable = tensor.stride(3) == 1 || tensor.size(3) <= 1;
-    const Tensor& rows = usable ? tensor : copies_.emplace_back(packed(tensor));
-    return {rows.data<T>(), rows.stride(0), rows.stride(1), rows.stride(2)};
-  }
-
-  kernels::Attention<T> problem(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask,
-                                bool causal, double scale) {
-    return {query.size(0), query.size(1), query.size(2), key.size(2), key.size(3), value.size(3),
-            heads(query),  heads(key),    heads(value),  heads(mask), scale,       causal};
-  }
-
- private:
-  Tensors copies_;
-};
-
-// The operands of both ops have four axes, and the same batch and heads. The mask is added to the scores.
-const Op attention_backward_op =
-    primitive("_attention_backward",
-              "Tensor query, Tensor key, Tensor value, Tensor? mask, bool causal, float scale, Tensor grad, int[] "
-              "wanted, Tensor result, Tensor log_sums")
-        .shape([](const Tensor& query, const Tensor& key, const Tensor& value, const Tensor&, bool, double,
-                  const Tensor&, IntList wanted) {
-          return TensorMetas{heads_innermost(query, query.shape(3), wanted[0] != 0),
-                             heads_innermost(key, key.shape(3), wanted[1] != 0),
-                             heads_innermost(value, value.shape(3), wanted[2] != 0)};
-        })
-        .kernel(
-            [](TensorList out, const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask,
-               bool causal, double scale, const Tensor& grad, IntList, const Tensor& result, const Tensor& log_sums) {
-              visit_float_or_double(query.dtype(), [&]<class T>(T) {
-                HeadOperands<T> in;
-                kernels::attention_backward<T>(
-                    in.problem(query, key, value, mask, causal, scale),
-                    {in.template heads<T>(out[0]), in.template heads<T>(out[1]), in.template heads<T>(out[2])},
-                    in.heads(grad), in.heads(result), packed(log_sums).data<T>());
-              });
-            })
-        .decomposition([](const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask, bool causal,
-                          double scale, const Tensor& grad, IntList wanted) {
-          const Tensor weights = attention_weights(attention_scores(query, key, mask, causal, scale));
-          const Tensor weights_grad = matmul(grad, matrix_transpose(value));
-          const Tensor scores_grad = weights * (weights_grad - (weights_grad * weights).sum(-1, true)) * scale;
-          Tensors grads(3);
-          if (wanted[0] != 0) grads[0] = matmul(scores_grad, key);
-          if (wanted[1] != 0) grads[1] = matmul(matrix_transpose(scores_grad), query);
-          if (wanted[2] != 0) grads[2] = matmul(matrix_transpose(weights), grad);
-          return grads;
-        })
-        .axes([] { return "bh__,bh__,bh__,bh__,bh__,bh__,bh_->bh__"; });
-
-const Op attention_op =
-    primitive("_attention", "Tensor query, Tensor key, Tensor value, Tensor? mask, bool causal, float scale")
-        .shape([](const Tensor& query, const Tensor&, const Tensor& value) {
-          return TensorMetas{
-              heads_innermost(query, value.shape(3)), {ShapeRef(query.shape().first(3)).copy(), query.dtype()}};
-        })
-        .kernel([](TensorList out, const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask,
-                   bool causal, double scale) {
-          visit_float_or_double(query.dtype(), [&]<class T>(T) {
-            HeadOperands<T> in;
-            kernels::attention<T>(
-                in.problem(query, key, value, mask, causal, scale), in.template heads<T>(out[0]), out[1].data<T>());
-          });
-        })
-        .decomposition([](const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask, bool causal,
-                          double scale) {
-          const Tensor scores = attention_scores(query, key, mask, causal, scale);
-          return Tensors{matmul(attention_weights(scores), value), logsumexp(scores.detach(), -1)};
-        })
-        .axes([] { return "bh__->bh__,bh_"; })
-        .differentiable_results(1)
-        .joint_pullback({0, 1, 2}, reads(0, 1, 2, 3, result(0), result(1)), [](const Derivation& c) {
-          return attention_backward_op.results(
-              c.input(0), c.input(1), c.input(2), c.input(3), c.arg<bool>(4), c.arg<double>(5), c.grad(),
-              Ints{c.wants(0), c.wants(1), c.wants(2)}, c.result(0), c.result(1));
-        });
+constexpr std::string_view kName = "scaled_dot_product_attention";
 
 /// Broadcasts the leading axes to `batch`, and regroups them as two.
 Tensor as_four_axes(const Tensor& tensor, ShapeRef batch, SymInt rows, SymInt columns) {
@@ -139,39 +28,82 @@ Tensor as_four_axes(const Tensor& tensor, ShapeRef batch, SymInt rows, SymInt co
   return batch.size() == 2 ? whole : whole.reshape({1, element_count(batch), rows, columns});
 }
 
-/// Repeats each head of keys or values for the queries' heads that share it.
-Tensor repeat_heads(const Tensor& shared, const Tensor& query) {
+void check_grouped(const Tensor& shared, const Tensor& query) {
   check(query.dim() >= 3 && shared.dim() >= 3 && shared.shape(-3) > 0 && query.shape(-3) % shared.shape(-3) == 0,
-        "scaled_dot_product_attention: the heads of {} do not divide those of the query {}", shared.shape(),
-        query.shape());
-  Shape shape = shared.shape().copy();
-  shape.insert(shape.end() - 2, query.shape(-3) / shared.shape(-3));
-  return shared.unsqueeze(-3).expand(shape).flatten(-4, -3);
+        "{}: the heads of {} do not divide those of the query {}", kName, shared.shape(), query.shape());
 }
 
-double score_scale(const Tensor& query, const AttentionOptions& options) {
-  return options.scale ? *options.scale : 1 / std::sqrt(std::max<double>(query.size(-1), 1));
+/// Whether the kernel can share heads. A DTensor's heads are repeated, so that they can be sharded as the query's are.
+bool can_share_heads(const Tensor& query, const Tensor& key, const Tensor& value) {
+  return key.shape(-3) == value.shape(-3) && query.shape(-3) > 0 && complete_subclass_of(query) == nullptr;
 }
 
 Tensor additive_mask(const Tensor& mask, DType dtype) {
   if (!mask.defined()) return mask;
-  check(kind_of(mask.dtype()) != DTypeKind::integer,
-        "scaled_dot_product_attention: the mask must be bool or floating, got {}", mask.dtype());
-  return (mask.is_floating_point() ? mask : where(mask, 0.0, kBlocked)).to(dtype);
+  check(kind_of(mask.dtype()) != DTypeKind::integer, "{}: the mask must be bool or floating, got {}", kName,
+        mask.dtype());
+  return (mask.is_floating_point() ? mask : where(mask, 0.0, -kInf)).to(dtype);
+}
+
+/// The number of each key's document.
+Tensor document_numbers(const Tensor& query, const Tensor& key, const AttentionOptions& options) {
+  const std::vector<int64_t>& lengths = options.document_lengths;
+  if (lengths.empty()) return {};
+  const int64_t queries = query.size(-2), keys = key.size(-2);
+  check<ValueError>(queries == keys || (options.queries_are_last && queries < keys),
+                    "{}: documents need as many queries as keys, or fewer with queries_are_last, got {} and {}", kName,
+                    queries, keys);
+  std::vector<int64_t> numbers;
+  for (int64_t document = 0; document < std::ssize(lengths); ++document) {
+    const int64_t left = keys - std::ssize(numbers), length = lengths[document];
+    check<ValueError>(length >= 0 && (document + 1 < std::ssize(lengths) ? length <= left : length == left),
+                      "{}: the document lengths {} must not be negative, and must add up to the {} keys", kName,
+                      ShapeRef(IntList(lengths)), keys);
+    numbers.insert(numbers.end(), length, document);
+  }
+  return tensor(numbers).to(query.device());
+}
+
+/// Checks the options. The rules have no seeds yet.
+AttentionRules rules_for(const Tensor& query, const Tensor& key, const AttentionOptions& options) {
+  check<ValueError>(options.dropout >= 0 && options.dropout <= 1,
+                    "dropout probability has to be between 0 and 1, but got {}", options.dropout);
+  check<ValueError>(options.window.value_or(1) > 0, "{}: the window must hold at least 1 key, got {}", kName,
+                    options.window.value_or(1));
+  check<ValueError>(options.soft_cap >= 0 && std::isfinite(options.soft_cap),
+                    "{}: soft_cap must be finite and positive, or 0 for none, got {}", kName, options.soft_cap);
+  return {.mask = additive_mask(options.mask, compute_dtype(query.dtype())),
+          .causal = options.causal || options.window.has_value(),
+          .scale = options.scale ? *options.scale : 1 / std::sqrt(std::max<double>(query.size(-1), 1)),
+          .documents = document_numbers(query, key, options),
+          .window = options.window.value_or(0),
+          .queries_are_last = options.queries_are_last,
+          .soft_cap = options.soft_cap,
+          .dropout = options.dropout};
 }
 
 Tensor attention_by_name(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask,
-                         double dropout, bool causal, std::optional<double> scale, bool grouped) {
+                         double dropout, bool causal, std::optional<double> scale, bool grouped, IntList lengths,
+                         std::optional<int64_t> window, std::optional<double> soft_cap, bool queries_are_last) {
   return scaled_dot_product_attention(
-      query, grouped ? repeat_heads(key, query) : key, grouped ? repeat_heads(value, query) : value,
-      {mask, dropout, causal, scale});
+      query, key, value,
+      {mask,
+       dropout,
+       causal,
+       scale,
+       grouped,
+       {lengths.begin(), lengths.end()},
+       window,
+       soft_cap.value_or(0),
+       queries_are_last});
 }
 
 const Op attention_composite =
     composite<attention_by_name>(
-        "scaled_dot_product_attention",
+        kName,
         "Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0.0, "
-        "bool is_causal=False, *, float? scale=None, bool enable_gqa=False")
+        "bool is_causal=False, *, float? scale=None, bool enable_gqa=False, int[]? document_lengths=None, "
+        "int? window=None, float? soft_cap=None, bool queries_are_last=False")
         .layer();
 
 }  // namespace
@@ -179,7 +111,6 @@ const Op attention_composite =
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options) {
   if (is_autocasting()) return in_half(scaled_dot_product_attention, query, key, value, options);
-  constexpr std::string_view kName = "scaled_dot_product_attention";
   check(query.is_floating_point() && key.dtype() == query.dtype() && value.dtype() == query.dtype(),
         "{}: query, key and value must have one floating dtype, got {}, {} and {}", kName, query.dtype(), key.dtype(),
         value.dtype());
@@ -187,16 +118,34 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
             key.shape(-2) == value.shape(-2),
         "{}: query {}, key {} and value {} do not fit together", kName, query.shape(), key.shape(), value.shape());
   const DType compute = compute_dtype(query.dtype());
-  const Tensor q = query.to(compute), k = key.to(compute), v = value.to(compute);
-  if (options.dropout != 0) return matmul(attention_probabilities(q, k, options), v).to(query.dtype());
-  const double scale = score_scale(query, options);
-  Tensor mask = additive_mask(options.mask, compute);
+  const Tensor q = query.to(compute);
+  Tensor k = key.to(compute), v = value.to(compute);
+  AttentionRules rules = rules_for(q, k, options);
+  bool shares_heads = false;
+  if (options.grouped_heads) {
+    for (const Tensor* shared : {&k, &v}) check_grouped(*shared, q);
+    shares_heads = can_share_heads(q, k, v);
+    if (!shares_heads) {
+      for (Tensor* shared : {&k, &v}) *shared = repeat_heads(*shared, q);
+    }
+  }
 
-  Shape batch;
-  for (const Tensor* each : {&q, &k, &v}) broadcast_into(batch, each->shape().first(each->dim() - 2), kName);
-  const auto operand = [&](const Tensor& t) { return as_four_axes(t, batch, t.shape(-2), t.shape(-1)); };
-  if (mask.defined()) mask = as_four_axes(mask, batch, q.shape(-2), k.shape(-2));
-  Tensor result = attention_op(operand(q), operand(k), operand(v), mask, options.causal, scale).to(query.dtype());
+  // Shared heads count as one head while the leading axes are broadcast.
+  Shape batch = ShapeRef(q.shape().first(q.dim() - 2)).copy();
+  for (const Tensor* each : {&k, &v}) {
+    Shape leading = ShapeRef(each->shape().first(each->dim() - 2)).copy();
+    if (shares_heads) leading.back() = 1;
+    broadcast_into(batch, leading, kName);
+  }
+  Shape key_batch = batch;
+  if (shares_heads) key_batch.back() = k.shape(-3);
+  const auto operand = [](const Tensor& t, ShapeRef leading) {
+    return as_four_axes(t, leading, t.shape(-2), t.shape(-1));
+  };
+  const Tensor queries = operand(q, batch);
+  if (rules.mask.defined()) rules.mask = as_four_axes(rules.mask, batch, q.shape(-2), k.shape(-2));
+  if (rules.dropout != 0) rules.seeds = randint(0, INT64_MAX, queries.shape().first(2), {.device = q.device()});
+  Tensor result = fused_attention(queries, operand(k, key_batch), operand(v, key_batch), rules).to(query.dtype());
   if (batch.size() == 2) return result;
   for (const SymInt size : {q.shape(-2), v.shape(-1)}) batch.push_back(size);
   return result.reshape(batch).contiguous();
@@ -204,11 +153,11 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
 
 Tensor attention_probabilities(const Tensor& query, const Tensor& key, const AttentionOptions& options) {
   if (is_autocasting()) return in_half(attention_probabilities, query, key, options);
+  if (options.grouped_heads) check_grouped(key, query);
   const DType compute = compute_dtype(query.dtype());
-  const Tensor mask = additive_mask(options.mask, compute);
-  const Tensor scores =
-      attention_scores(query.to(compute), key.to(compute), mask, options.causal, score_scale(query, options));
-  return dropout(mask.defined() ? attention_weights(scores) : softmax(scores, -1), options.dropout).to(query.dtype());
+  const Tensor keys = (options.grouped_heads ? repeat_heads(key, query) : key).to(compute);
+  const Tensor weights = attention_weights(query.to(compute), keys, rules_for(query, key, options));
+  return dropout(weights, options.dropout).to(query.dtype());
 }
 
 }  // namespace pullback
