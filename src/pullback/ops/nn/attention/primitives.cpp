@@ -211,9 +211,8 @@ class AttentionOps {
 };
 
 #define PULLBACK_PLAIN "Tensor query, Tensor key, Tensor value, Tensor? mask, bool causal, float scale"
-#define PULLBACK_EXTENDED                                                                                        \
-  PULLBACK_PLAIN ", Tensor? documents, Tensor? seeds, int window, bool queries_are_last, float soft_cap, float " \
-                 "dropout"
+#define PULLBACK_EXTENDED \
+  ", Tensor? documents, Tensor? seeds, int window, bool queries_are_last, float soft_cap, float dropout"
 #define PULLBACK_BACKWARD ", Tensor grad, int[] wanted, Tensor result, Tensor log_sums"
 
 using PlainOps = AttentionOps<Tensor, bool, double>;
@@ -231,13 +230,13 @@ const Op plain_op =
 using ExtendedOps = AttentionOps<Tensor, bool, double, Tensor, Tensor, int64_t, bool, double, double>;
 
 const Op extended_backward_op =
-    ExtendedOps::backward("_extended_attention_backward", PULLBACK_EXTENDED PULLBACK_BACKWARD).axes([] {
+    ExtendedOps::backward("_extended_attention_backward", PULLBACK_PLAIN PULLBACK_EXTENDED PULLBACK_BACKWARD).axes([] {
       return "bh__,bh__,bh__,bh__,_,bh,bh__,bh__,bh_->bh__";
     });
 
 const Op extended_op =
     ExtendedOps::forward<extended_backward_op>(
-        "_extended_attention", PULLBACK_EXTENDED, reads(0, 1, 2, 3, 6, 7, result(0), result(1)))
+        "_extended_attention", PULLBACK_PLAIN PULLBACK_EXTENDED, reads(0, 1, 2, 3, 6, 7, result(0), result(1)))
         .axes([] { return "bh__,bh__,bh__,bh__,_,bh->bh__,bh_"; });
 
 }  // namespace
