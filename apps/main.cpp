@@ -68,6 +68,40 @@ CLI::Option* add_encoding_flag(CLI::App& command, std::optional<std::string>& en
   return command.add_option_function<std::string>("--encoding", read, help)->type_name("NAME");
 }
 
+template <class Target>
+CLI::Option* add_base_flag(CLI::App& command, Target& packing) {
+  const auto read = [&packing](const std::string& name) {
+    const std::optional<Packing> named = packing_named(name);
+    if (!named) throw CLI::ValidationError("--base", fmt::format("'{}' is not exact, int8 or int4", name));
+    packing = *named;
+  };
+  return command.add_option_function<std::string>("--base", read, "Keep the frozen weights exact, or as int8 or int4")
+      ->option_text("NAME [exact]");
+}
+
+/// Reads a size such as 2G, 1.5GiB or 800M. The units are powers of 1,024.
+double parse_bytes(const std::string& text) {
+  char* end = nullptr;
+  const double count = std::strtod(text.c_str(), &end);
+  const std::string unit = CLI::detail::to_lower(end);
+  const size_t power = unit.empty() ? std::string_view::npos : std::string_view("kmgt").find(unit[0]);
+  const bool has_unit =
+      power != std::string_view::npos && (unit.size() == 1 || unit.substr(1) == "b" || unit.substr(1) == "ib");
+  if (!has_unit || !std::isfinite(count) || count <= 0)
+    throw CLI::ValidationError("--memory", fmt::format("'{}' is not a size such as 2G or 800M", text));
+  return std::ldexp(count, 10 * static_cast<int>(power + 1));
+}
+
+void add_data_flags(CLI::App& command, TrainRequest& request) {
+  const auto add_file = [&](const char* flag, std::filesystem::path& path, const char* help) {
+    command.add_option(flag, path, help)->type_name("FILE")->check(not_empty());
+  };
+  add_file("--data", request.data, "Chats or other examples, as JSON Lines or a JSON array");
+  add_file("--eval-data", request.eval_data, "Examples to validate on, in place of a share of --data");
+  add_file("--template", request.template_file, "A chat template in Jinja, in place of the model's own");
+  command.add_flag("--show-data", request.show_data, "Print the examples as the model will see them, and stop");
+}
+
 void add_parallel_flags(CLI::App& command, Parallelism& parallelism) {
   const std::string group = "Several ranks (may change on --resume)";
   const auto add_count = [&](const char* flag, auto& field, const char* help) {
@@ -101,8 +135,11 @@ void add_train_flags(CLI::App& command, TrainRequest& request) {
       ->take_all()
       ->option_text("FILE ...")
       ->check(not_empty());
-  add_encoding_flag(command, request.encoding, "the text files");
-  command.add_option("--init", request.init, "Fine-tune this Hugging Face GPT-2 folder")
+  add_data_flags(command, request);
+  add_encoding_flag(command, request.encoding, "the text or data files");
+  command
+      .add_option(
+          "--init", request.init, "Fine-tune this model or adapter: a folder, or a name on the Hugging Face hub")
       ->type_name("FOLDER")
       ->check(not_empty());
   command.add_option("--out", request.out, "Where the model goes (default: the next out/run-N)")
@@ -117,27 +154,57 @@ void add_train_flags(CLI::App& command, TrainRequest& request) {
   add_switch("--compile,!--no-compile", request.compile, "Compile the forward and backward passes, which saves memory");
   add_switch("--bf16,!--no-bf16", request.bf16, "Compute products in bfloat16; the weights stay float32");
 
-  constexpr std::array kHeadings = {"Model", "Training", "May change on --resume"};
-  const SettingValues defaults = values_of(resolve_settings({}, nullptr));
+  constexpr std::array kHeadings = {"Model", "Training", "Adapter", "May change on --resume"};
+  const SettingValues defaults = values_of(resolve_settings({}, {}));
   for (const Setting& setting : all_settings()) {
     const std::string name(setting.name);
     const auto store = [&request, name](double value) { request.settings[name] = value; };
+    const char* heading = kHeadings.at(static_cast<size_t>(setting.group));
+    if (setting.is_switch()) {
+      command.add_flag_callback("--" + name, [store] { store(1); }, std::string(setting.help))->group(heading);
+      continue;
+    }
     add_number(command, "--" + name, {setting.least, setting.most, setting.is_whole()}, store, setting.help)
         ->default_str(defaults.contains(name) ? fmt::format("{}", defaults.at(name)) : "")
-        ->group(kHeadings.at(static_cast<size_t>(setting.group)));
+        ->group(heading);
   }
+  command.add_option("--lora-layers", request.lora_layers, "The layers to adapt, such as q_proj,v_proj (default: all)")
+      ->delimiter(',')
+      ->take_all()
+      ->type_name("NAMES")
+      ->group("Adapter");
+  add_base_flag(command, request.packing)->group("Adapter");
+  const auto set_memory = [&request](const std::string& text) { request.memory = parse_bytes(text); };
+  command
+      .add_option_function<std::string>(
+          "--memory", set_memory, "The most that all ranks use, such as 2G (default: what is free)")
+      ->type_name("SIZE")
+      ->group("Training");
   add_parallel_flags(command, request.parallelism);
 }
 
-void add_generate_flags(CLI::App& command, GenerateRequest& request) {
+/// The flags that `generate` and `chat` share.
+void add_sampling_flags(CLI::App& command, GenerateRequest& request) {
   const auto add_field = [&]<class T>(const char* flag, T& field, double most, const char* help) {
     const auto store = [&field](double value) { field = static_cast<T>(value); };
     return add_number(command, flag, {0, most, std::is_integral_v<T>}, store, help)
         ->default_str(fmt::format("{}", field));
   };
-  command.add_option("model,--model", request.model, "A GPT-2 folder (default: the latest out/run-N with weights)")
+  command
+      .add_option("model,--model", request.model, "A model or an adapter (default: the latest out/run-N with weights)")
       ->type_name("FOLDER")
       ->check(not_empty());
+  add_base_flag(command, request.packing);
+  add_field("--tokens", request.tokens, 1e15, "The most tokens to add");
+  add_field("--temperature", request.sampling.temperature, 1e6, "Divides the logits; 0 takes the likeliest token");
+  add_field("--top-k", request.sampling.top_k, 1e9, "Draw from this many of the likeliest tokens; 0 for all");
+  add_field("--seed", request.sampling.seed, 1e15, "Seed of the draws (default: a new one each time)")->default_str("");
+  const auto use_threads = [](double count) { set_num_threads(static_cast<int>(count)); };
+  add_number(command, "--threads", {1, 1024, true}, use_threads, "Threads (default: one for each core)");
+}
+
+void add_generate_flags(CLI::App& command, GenerateRequest& request) {
+  add_sampling_flags(command, request);
   auto* prompt = command.add_option("--prompt", request.prompt, "The text to continue");
   auto* prompt_file =
       command.add_option("--prompt-file", request.prompt_file, "A file with that text")
@@ -145,14 +212,10 @@ void add_generate_flags(CLI::App& command, GenerateRequest& request) {
           ->check(not_empty())
           ->excludes(prompt);
   add_encoding_flag(command, request.encoding, "that file")->needs(prompt_file);
-  add_field("--tokens", request.tokens, 1e15, "The most tokens to add");
-  add_field("--temperature", request.sampling.temperature, 1e6, "Divides the logits; 0 takes the likeliest token");
-  add_field("--top-k", request.sampling.top_k, 1e9, "Draw from this many of the likeliest tokens; 0 for all");
-  add_field("--seed", request.sampling.seed, 1e15, "Seed of the draws (default: a new one each time)")->default_str("");
-  const auto use_threads = [](double count) { set_num_threads(static_cast<int>(count)); };
-  add_number(command, "--threads", {1, 1024, true}, use_threads, "Threads (default: one for each core)");
   auto* json = command.add_flag("--json", request.json, "Print a line of JSON for each token, the prompt's included");
-  add_field("--logits", request.logits, 1e9, "Add this many of the largest logits to each line")->needs(json);
+  const auto set_logits = [&request](double count) { request.logits = static_cast<int64_t>(count); };
+  add_number(command, "--logits", {0, 1e9, true}, set_logits, "Add this many of the largest logits to each line")
+      ->needs(json);
 }
 
 void add_schedule_flags(CLI::App& command, ScheduleRequest& request) {
@@ -198,24 +261,27 @@ int report_error(std::string_view message, int status) {
 }
 
 int run_program(int argc, char** argv) {
-  CLI::App program("Trains GPT-2 models on a CPU, and samples from them.", "pullback");
+  CLI::App program("Trains language models on a CPU, and samples from them.", "pullback");
   program.set_version_flag("--version", "pullback " PULLBACK_VERSION);
   program.require_subcommand(0, 1);
   program.option_defaults()->take_last();
 
-  // The Python command fetches models from the hub through two hidden flags. It first asks with --print-model which
-  // model the command line names, and then passes the folder of the download as --fetched-model.
-  bool print_model = false;
-  std::filesystem::path fetched_model;
-  program.add_flag("--print-model", print_model)->group("");
-  program.add_option("--fetched-model", fetched_model)->group("");
-
+  // These three are hidden: the installed command passes them, as apps/run/needs.h describes.
+  bool print_needs = false;
   TrainRequest training;
-  auto* train = program.add_subcommand("train", "Train a byte-level GPT-2, or fine-tune a pretrained one");
+  program.add_flag("--print-needs", print_needs)->group("");
+  program.add_option("--fetched-model", training.fetched_model)->group("");
+  program.add_option("--rendered", training.rendered)->allow_extra_args(false)->expected(1, 2)->take_all()->group("");
+
+  auto* train = program.add_subcommand("train", "Train a byte-level GPT-2, or fine-tune a pretrained model");
   add_train_flags(*train, training);
   GenerateRequest generation{.sampling = {.seed = std::random_device()()}};
   auto* generate = program.add_subcommand("generate", "Continue a text with a model");
   add_generate_flags(*generate, generation);
+  auto* chat = program.add_subcommand("chat", "Talk to a model");
+  add_sampling_flags(*chat, generation);
+  std::optional<std::string> system;
+  chat->add_option("--system", system, "A system message that begins the chat");
   ScheduleRequest scheduling;
   auto* schedule = program.add_subcommand("schedule", "Compare pipeline schedules, and draw one");
   add_schedule_flags(*schedule, scheduling);
@@ -229,26 +295,33 @@ int run_program(int argc, char** argv) {
     return report_error(fmt::format("{}; see --help", error.what()), kUsageStatus);
   }
 
-  std::filesystem::path& model = train->parsed() ? training.init : generation.model;
-  if (!fetched_model.empty()) model = fetched_model;
-  if (print_model) {
-    print(model.native());
+  const bool uses_model = generate->parsed() || chat->parsed();
+  if (uses_model) {
+    if (generation.model.empty()) generation.model = latest_default_model();
+    generation.fetched_model = training.fetched_model;
+    finish_interrupted_overwrite(generation.model);
+  }
+  check<UsageError>(!system || io::is_utf8(*system), "--system is not valid UTF-8");
+  if (print_needs) {
+    Needs needs = uses_model ? needs_of_model(generation.model) : needs_of(training);
+    needs.system = system;
+    print(format_needs(needs));
     return 0;
   }
   if (train->parsed()) {
     std::signal(SIGPIPE, SIG_IGN);  // Ctrl-C also ends the reader of a pipe, and the run has yet to save.
     if (comm::is_launched()) {
       comm::end_with_launcher();
-    } else if (training.parallelism.ranks() > 1) {
+    } else if (training.parallelism.ranks() > 1 && !training.show_data) {
       return run_ranks(training.parallelism.ranks(), std::span(argv, argc).subspan(1));
     }
     const int signal = run_train(training);
     return signal == 0 ? 0 : 128 + signal;
   }
   if (generate->parsed()) {
-    if (generation.model.empty()) generation.model = latest_default_model();
-    finish_interrupted_overwrite(generation.model);
     run_generate(generation);
+  } else if (chat->parsed()) {
+    run_chat(generation);
   } else if (schedule->parsed()) {
     run_schedule(scheduling);
   } else if (info->parsed()) {

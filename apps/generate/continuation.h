@@ -7,15 +7,21 @@
 #include <vector>
 
 #include "apps/generate/sampler.h"
-#include "apps/models/gpt2/model_folder.h"
+#include "apps/models/language_model.h"
+#include "apps/models/model_folder.h"
 
 namespace pullback::apps {
 
 class Continuation {
  public:
-  /// The model must be in evaluation mode, and outlive this. With no `prompt` it reads its start token, or a newline.
-  Continuation(const Gpt2& model, const ModelDescription& description, std::vector<Token> prompt,
-               const SamplingOptions& sampling);
+  /// The model and its description must outlive this.
+  Continuation(const LanguageModel& model, const ModelDescription& description, const SamplingOptions& sampling);
+
+  /// With no tokens, the model reads its start token, or a newline. It does not read again the tokens with which the
+  /// earlier text also began.
+  void set_prompt(std::vector<Token> prompt);
+  /// The tokens of the prompt and of what has followed it, unless the window has slid.
+  int64_t length() const { return std::ssize(window_); }
 
   /// Returns the next token, or nothing if the model draws an end token.
   std::optional<Token> next();
@@ -24,7 +30,8 @@ class Continuation {
   std::span<const float> logits() const { return {logits_.data<float>(), static_cast<size_t>(vocabulary_)}; }
 
  private:
-  const Gpt2& model_;
+  const LanguageModel& model_;
+  const ModelDescription& description_;
   int64_t vocabulary_;  ///< Leaves out rows that only pad the embedding.
   std::vector<Token> end_tokens_;
   Sampler sampler_;

@@ -1,5 +1,7 @@
 #include "apps/report/progress.h"
 
+#include <sys/resource.h>
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -12,6 +14,12 @@ namespace {
 
 constexpr std::string_view kEraseLine = "\r\x1B[K";
 
+int64_t peak_resident_bytes() {
+  rusage usage{};
+  ::getrusage(RUSAGE_SELF, &usage);
+  return int64_t{usage.ru_maxrss} << 10;
+}
+
 std::string format_duration(double seconds) {
   const int64_t whole = std::llround(seconds);
   if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);
@@ -22,11 +30,12 @@ std::string format_duration(double seconds) {
 
 std::string format_progress(const ProgressStatus& status, std::optional<int> columns) {
   std::string figures = fmt::format(
-      "step {}/{}  loss {:.4f}  {} tokens/s  {} left", status.step, status.steps, status.loss,
-      with_commas(std::llround(status.tokens_per_second)), format_duration(status.seconds_left));
+      "step {}/{}  loss {:.4f}  {} tokens/s  {} MiB  {} left", status.step, status.steps, status.loss,
+      with_commas(std::llround(status.tokens_per_second)), with_commas(status.memory_bytes >> 20),
+      format_duration(status.seconds_left));
   if (!columns) return figures;
   // The bar's width depends on the terminal alone, so that it holds still. Writing to the last column would wrap.
-  constexpr int kRoomForFigures = 64;
+  constexpr int kRoomForFigures = 74;
   const int width = std::min(*columns - kRoomForFigures, 40);
   if (width < 5) return figures.substr(0, *columns - 1);
   const std::string done(width * status.step / status.steps, '=');
@@ -54,7 +63,8 @@ void Progress::update(int64_t step, const UpdateRecord& record) {
        .steps = steps_,
        .loss = pending_loss_ / pending_steps_,
        .tokens_per_second = pending_steps_ / pending_seconds_per_token_,
-       .seconds_left = seconds_per_step * (steps_ - step)},
+       .seconds_left = seconds_per_step * (steps_ - step),
+       .memory_bytes = peak_resident_bytes()},
       columns);
   if (columns) bar_ = line;
   inform(columns ? fmt::format("{}{}", kEraseLine, line) : line + '\n');

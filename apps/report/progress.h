@@ -17,6 +17,7 @@ struct ProgressStatus {
   double loss;
   double tokens_per_second;
   double seconds_left;
+  int64_t memory_bytes;  ///< The most that the process has had resident.
 };
 
 /// One line, without its ending. Given the `columns` of a terminal, it has a bar if there is room and never wraps.

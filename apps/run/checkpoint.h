@@ -1,9 +1,9 @@
 // Saving and loading checkpoints, so that a crash at any moment leaves one that is whole.
 //
-// A checkpoint is two files: model.safetensors, whose metadata names a step, and the optimizer's file for that step.
-// The optimizer's file is written first, under a name that holds the step, so it replaces nothing. Renaming the new
-// model.safetensors into place is then the single moment at which the folder moves from one checkpoint to the next.
-// The other files of the model are written before the first checkpoint, and never change.
+// A checkpoint is two files: the weights (of the model or its adapter), whose metadata names a step, and the
+// optimizer's file for that step. The optimizer's file is written first, under a name that holds the step, so it
+// replaces nothing. Renaming the new weights into place is then the single moment at which the folder moves from one
+// checkpoint to the next. The other files of the model are written before the first checkpoint, and never change.
 #pragma once
 
 #include <cstdint>

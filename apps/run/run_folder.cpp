@@ -8,7 +8,7 @@
 #include <system_error>
 #include <utility>
 
-#include "apps/models/gpt2/file_names.h"
+#include "apps/models/file_names.h"
 #include "apps/report/step_log.h"
 #include "apps/run/run_record.h"
 #include "apps/tokenizer/tokenizer_files.h"
@@ -19,14 +19,25 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kRecordFileName = "run.json";
 constexpr std::string_view kLogFileName = "log.jsonl";
 constexpr std::string_view kCurveFileName = "loss.svg";
 constexpr std::string_view kNextRunName = ".next-run";
 
+bool is_weights_file(const fs::path& name) { return name == kWeightsFileName || name == kAdapterWeightsFileName; }
+bool is_config_file(const fs::path& name) { return name == kConfigFileName || name == kAdapterConfigFileName; }
+
+/// The name of the weights that the folder has or, if it has none yet, of those that its description calls for.
+std::string_view weights_name(const fs::path& folder) {
+  std::error_code unreadable;
+  if (fs::exists(folder / kWeightsFileName, unreadable)) return kWeightsFileName;
+  const bool is_adapter = fs::exists(folder / kAdapterWeightsFileName, unreadable) ||
+                          fs::exists(folder / kAdapterConfigFileName, unreadable);
+  return is_adapter ? kAdapterWeightsFileName : kWeightsFileName;
+}
+
 bool has_weights(const fs::path& folder) {
   std::error_code unreadable;
-  return fs::exists(folder / kWeightsFileName, unreadable);
+  return fs::exists(folder / weights_name(folder), unreadable);
 }
 
 /// The N of a name that is `prefix`, N and `suffix`.
@@ -63,13 +74,13 @@ std::vector<std::string> written_tokenizer_files(const fs::path& folder) {
   return read_run_record(folder / kRecordFileName).value_or(RunRecord()).tokenizer_files;
 }
 
-/// The files that the folder's run wrote, other than run.json and model.safetensors.
+/// The files that the folder's run wrote, other than run.json and the weights.
 std::vector<fs::path> other_files_of_run(const fs::path& folder) {
   const std::vector<std::string> written = written_tokenizer_files(folder);
   std::vector<fs::path> files;
   for (const fs::path& file : fs::directory_iterator(folder)) {
     const std::string name = file.filename();
-    if (name == kRecordFileName || name == kWeightsFileName) continue;
+    if (name == kRecordFileName || is_weights_file(name)) continue;
     if (is_tokenizer_file(file) ? std::ranges::count(written, name) > 0 : is_run_file(name)) files.push_back(file);
   }
   return files;
@@ -79,7 +90,7 @@ std::vector<fs::path> other_files_of_run(const fs::path& folder) {
 std::map<fs::path, std::string> description_of_run(const fs::path& folder) {
   std::map<fs::path, std::string> contents;
   for (const fs::path& file : other_files_of_run(folder)) {
-    if (file.filename() == kConfigFileName || is_tokenizer_file(file)) contents[file.filename()] = io::read_file(file);
+    if (is_config_file(file.filename()) || is_tokenizer_file(file)) contents[file.filename()] = io::read_file(file);
   }
   return contents;
 }
@@ -92,7 +103,7 @@ void move_next_run_up(const fs::path& folder) {
   // Only the earlier run.json tells which files belong to the earlier run, so they are removed before it is replaced.
   if (fs::exists(next / kRecordFileName)) {
     // Another program must never find the earlier weights beside the description of another model.
-    if (description_of_run(folder) != description_of_run(next)) fs::remove(folder / kWeightsFileName);
+    if (description_of_run(folder) != description_of_run(next)) fs::remove(folder / weights_name(folder));
     for (const fs::path& file : other_files_of_run(folder)) {
       if (!fs::exists(next / file.filename())) fs::remove(file);
     }
@@ -100,10 +111,10 @@ void move_next_run_up(const fs::path& folder) {
     move_up(kRecordFileName);
   }
   for (const fs::path& file : std::vector<fs::path>(fs::directory_iterator(next), {})) {
-    if (file.filename() != kWeightsFileName && is_run_file(file.filename())) move_up(file.filename());
+    if (!is_weights_file(file.filename()) && is_run_file(file.filename())) move_up(file.filename());
   }
   sync();
-  move_up(kWeightsFileName);
+  move_up(weights_name(next));
   sync();
   fs::remove_all(next);
 }
@@ -148,7 +159,7 @@ std::vector<fs::path> create_folders(const fs::path& path) {
 }  // namespace
 
 bool is_run_file(const std::string& name) {
-  return name == kConfigFileName || name == kWeightsFileName || name == kRecordFileName || name == kLogFileName ||
+  return is_config_file(name) || is_weights_file(name) || name == kRecordFileName || name == kLogFileName ||
          name == kCurveFileName || is_tokenizer_file(name) || optimizer_step(name);
 }
 
@@ -194,7 +205,7 @@ RunFolder::~RunFolder() {
 fs::path RunFolder::record_file() const { return working_path_ / kRecordFileName; }
 fs::path RunFolder::log_file() const { return working_path_ / kLogFileName; }
 fs::path RunFolder::curve_file() const { return working_path_ / kCurveFileName; }
-fs::path RunFolder::weights_file() const { return working_path_ / kWeightsFileName; }
+fs::path RunFolder::weights_file() const { return working_path_ / weights_name(working_path_); }
 
 fs::path RunFolder::optimizer_file(int64_t step) const {
   return working_path_ / fmt::format("optimizer-{}.safetensors", step);
@@ -223,7 +234,7 @@ void RunFolder::check_weights_remain() const {
       has_checkpoint() || !completed_checkpoint(*this),
       "the run in {} saved a checkpoint, but its {} is missing; put that back, or start a new run with "
       "--overwrite",
-      path_.native(), kWeightsFileName);
+      path_.native(), weights_name(path_));
 }
 
 void RunFolder::check_may_write(std::span<const std::string> tokenizer_files) const {

@@ -8,14 +8,8 @@ namespace pullback::apps {
 namespace {
 
 constexpr const char* kRunVersionKey = "pullback_run";
-/// Version 2 added paths that are not UTF-8, and version 3 the encoding of the text. One reader serves all three.
+/// Version 2 added paths that are not UTF-8, and version 3 the encoding, examples and adapters. One reader serves all.
 constexpr int64_t kRunVersion = 3;
-
-/// JSON has only Unicode text, so any other path is a list of its bytes.
-Json path_to_json(const std::filesystem::path& path) {
-  const std::string& name = path.native();
-  return io::is_utf8(name) ? Json(name) : Json(std::vector<uint8_t>(name.begin(), name.end()));
-}
 
 std::filesystem::path path_from_json(const JsonView& path) {
   if (!path.raw().is_array()) return path.string();
@@ -25,6 +19,11 @@ std::filesystem::path path_from_json(const JsonView& path) {
 }
 
 }  // namespace
+
+Json path_to_json(const std::filesystem::path& path) {
+  const std::string& name = path.native();
+  return io::is_utf8(name) ? Json(name) : Json(std::vector<uint8_t>(name.begin(), name.end()));
+}
 
 std::string fingerprint(std::string_view text) {
   uint64_t hash = 0xCBF29CE484222325;
@@ -43,6 +42,16 @@ std::string format_run_record(const RunRecord& record) {
   json["tokenizer_files"] = record.tokenizer_files;
   json["compile"] = record.mode.compile;
   json["bf16"] = record.mode.bf16;
+  for (const auto& file : record.data_files) json["data"].push_back(path_to_json(std::filesystem::absolute(file)));
+  if (!record.data_files.empty()) json["date"] = record.date;
+  if (!record.template_file.empty()) json["template"] = path_to_json(std::filesystem::absolute(record.template_file));
+  if (!record.base.empty()) {
+    json["base"] = {
+        {"folder", path_to_json(std::filesystem::weakly_canonical(record.base))},
+        {"name", record.base_name},
+        {"packing", kPackingNames.at(static_cast<size_t>(record.mode.packing))},
+        {"lora_layers", record.lora_layers}};
+  }
   for (const Setting& setting : all_settings()) {
     if (const auto found = record.settings.find(setting.name); found != record.settings.end()) {
       const auto& [name, value] = *found;
@@ -68,6 +77,17 @@ std::optional<RunRecord> read_run_record(const std::filesystem::path& path) {
   for (const JsonView& file : root["text"].elements()) record.text_files.push_back(path_from_json(file));
   for (const JsonView& name : root["tokenizer_files"].elements()) record.tokenizer_files.push_back(name.string());
   record.mode = {.compile = root["compile"].boolean(false), .bf16 = root["bf16"].boolean(false)};
+  for (const JsonView& file : root["data"].elements()) record.data_files.push_back(path_from_json(file));
+  record.date = root["date"].string("");
+  if (!root["template"].is_null()) record.template_file = path_from_json(root["template"]);
+  if (const JsonView base = root["base"]; !base.is_null()) {
+    record.base = path_from_json(base["folder"]);
+    record.base_name = base["name"].string();
+    const std::optional<Packing> packing = packing_named(base["packing"].string());
+    if (!packing) base["packing"].reject("must be exact, int8 or int4");
+    record.mode.packing = *packing;
+    for (const JsonView& name : base["lora_layers"].elements()) record.lora_layers.push_back(name.string());
+  }
   for (const Setting& setting : all_settings()) {
     const JsonView value = root["settings"][setting.name];
     if (!value.is_null()) record.settings.emplace(setting.name, value.number(setting.least, setting.most));

@@ -1,7 +1,5 @@
 #include "apps/train/command.h"
 
-#include <unistd.h>
-
 #include "apps/generate/continuation.h"
 #include "apps/report/console.h"
 #include "apps/run/checkpoint.h"
@@ -10,35 +8,6 @@
 
 namespace pullback::apps {
 namespace {
-
-/// Refuses a run that certainly needs more memory than the machine has; the estimate is a lower bound. Otherwise Linux
-/// would grant the memory, and later kill the process with no message.
-void check_fits_in_memory(const Gpt2& model, const TrainSettings& settings) {
-  const Gpt2Config& config = model.config();
-  const double weights = 4.0 * model.parameter_count();  // With their gradients and AdamW's two moments.
-  const double saved_for_token = config.layers * (8.0 * config.width + 2.0 * config.hidden) + config.vocabulary;
-  const double token_ids = 4.0 * settings.accumulate;
-  const double needed = sizeof(float) * (weights + (saved_for_token + token_ids) * settings.batch * settings.context);
-  const double present = static_cast<double>(::sysconf(_SC_PHYS_PAGES)) * ::sysconf(_SC_PAGESIZE);
-  check<OutOfMemoryError>(
-      needed <= present,
-      "this run needs at least {:.1f} GB of memory, and the machine has {:.1f} GB; use a smaller "
-      "--batch (with --accumulate), --context or model",
-      needed / 1e9, present / 1e9);
-}
-
-Gpt2 starting_model(const PreparedRun& run, const RunFolder& folder) {
-  Gpt2 model(run.description.config);
-  check_fits_in_memory(model, run.settings);
-  if (run.checkpoint && is_main_rank()) check_weights_intact(folder, *run.checkpoint);
-  if (run.checkpoint || !run.record.init.empty()) {
-    load_weights(run.checkpoint ? folder.path() : run.record.init, model);
-  } else {
-    seed_step(run.settings.seed, 0);
-    model.initialise();
-  }
-  return model;
-}
 
 void write_run_description(RunFolder& folder, const PreparedRun& run) {
   if (!run.checkpoint) folder.begin_new_run();
@@ -56,32 +25,44 @@ void restore_optimizer(const RunFolder& folder, int64_t step, Trainer& trainer) 
   }
 }
 
-void announce(const PreparedRun& run, const Gpt2& model, const RunFolder& folder, int64_t ranks) {
+void announce(const PreparedRun& run, const LanguageModel& model, const RunFolder& folder, int64_t ranks) {
   const TrainSettings& settings = run.settings;
-  inform(fmt::format("model: {} layers, {} heads, width {}, {} parameters\n", settings.layers, settings.heads,
-                     settings.width, with_commas(model.parameter_count())));
-  inform(fmt::format("text: {} tokens to train on, {} held out{}\n", with_commas(run.corpus.training_tokens()),
-                     with_commas(run.corpus.held_out_tokens()),
-                     run.record.text_files.empty() ? " (Pullback's manual; name your own with --text)" : ""));
+  const bool has_examples = !run.record.data_files.empty();
   inform(fmt::format(
-      "run: {} steps of {} tokens on {}{} thread{}, into {}\n", with_commas(settings.steps),
-      with_commas(settings.accumulate * settings.batch * settings.context),
-      ranks > 1 ? fmt::format("{} ranks of ", ranks) : "", num_threads(), num_threads() == 1 ? "" : "s",
+      "model: {} layers, {} heads, width {}, {} parameters{}\n", settings.layers, settings.heads, settings.width,
+      with_commas(model.parameter_count()),
+      model.adapter() ? fmt::format(", of which {} train", with_commas(model.parameter_count(true))) : ""));
+  inform(fmt::format(
+      "{}{}\n", run.batches->describe(),
+      run.record.text_files.empty() && !has_examples ? " (Pullback's manual; name your own with --text)" : ""));
+  inform(fmt::format(
+      "run: {} steps of {} {} on {}{} thread{}{}, into {}\n", with_commas(settings.steps),
+      with_commas(settings.accumulate * settings.batch * (has_examples ? 1 : settings.context)),
+      has_examples ? "examples" : "tokens", ranks > 1 ? fmt::format("{} ranks of ", ranks) : "", num_threads(),
+      num_threads() == 1 ? "" : "s", settings.recompute == 1 ? ", recomputing activations" : "",
       io::printable(folder.path().native())));
   if (run.checkpoint) inform(fmt::format("resuming after step {}\n", *run.checkpoint));
 }
 
-void print_sample(Gpt2& model, const PreparedRun& run) {
-  if (run.settings.sample_tokens == 0) return;
-  model.eval();
-  Continuation continuation(model, run.description, {}, {.seed = static_cast<uint64_t>(run.settings.seed)});
+void print_sample(const LanguageModel& model, const PreparedRun& run) {
+  Continuation continuation(model, run.description, {.seed = static_cast<uint64_t>(run.settings.seed)});
+  continuation.set_prompt(run.sample_prompt);
   std::string bytes;
+  for (const Token token : run.sample_prompt) bytes += run.description.tokenizer.decode(token);
   for (int64_t i = 0; i < run.settings.sample_tokens; ++i) {
     const auto token = continuation.next();
     if (!token) break;
     bytes += run.description.tokenizer.decode(*token);
   }
   inform(fmt::format("\nsample:\n{}\n\n", io::printable(bytes)));
+}
+
+/// For a run in which the main rank has held only a part of the model.
+void print_sample_of_saved(const RunFolder& folder, const PreparedRun& run) {
+  const ModelDescription saved = read_description(folder.path(), run.record.base);
+  LanguageModel model(saved.config, saved.adapter);
+  load_weights(model, saved, run.record.mode.packing);
+  print_sample(model, run);
 }
 
 void draw_last_step(const pipelining::Executor& pipeline, const Parallelism& parallelism) {
@@ -106,7 +87,8 @@ int train_prepared_run(const TrainRequest& request, const PreparedRun& run, RunF
   const bool divides_cores = !is_alone && !request.settings.contains("threads");
   set_num_threads(
       static_cast<int>(divides_cores ? std::min<int64_t>(settings.threads, num_threads()) : settings.threads));
-  Gpt2 model = starting_model(run, folder);
+  if (run.checkpoint && is_main_rank()) check_weights_intact(folder, *run.checkpoint);
+  LanguageModel model(run.description.config, run.description.adapter);
   // Other ranks need run.json before they can help to build the trainer. A rank that is alone writes it later, so that
   // a damaged optimizer file is found before anything in the folder has changed.
   const auto open_folder = [&] {
@@ -114,7 +96,8 @@ int train_prepared_run(const TrainRequest& request, const PreparedRun& run, RunF
     release_other_ranks(folder);
   };
   if (!is_alone && is_main_rank()) open_folder();
-  Trainer trainer(model, run.corpus, settings, request.parallelism, run.record.mode);
+  seed_step(settings.seed, 0);
+  Trainer trainer(model, run, request.parallelism);
   if (run.checkpoint && run.checkpoint < settings.steps) restore_optimizer(folder, *run.checkpoint, trainer);
   if (is_alone) open_folder();
 
@@ -132,10 +115,13 @@ int train_prepared_run(const TrainRequest& request, const PreparedRun& run, RunF
                        io::printable(request.parallelism.flags())));
     return outcome.signal;
   }
-  if (!is_alone || request.parallelism.shard) load_weights(folder.path(), model);
-  print_sample(model, run);
-  inform(fmt::format("saved in {}: the model, log.jsonl and loss.svg\n", where));
-  inform(fmt::format("validation loss: {:.4f}\n", *outcome.validation_loss));
+  if (settings.sample_tokens > 0 && is_alone && !request.parallelism.shard) {
+    print_sample(model, run);
+  } else if (settings.sample_tokens > 0) {
+    print_sample_of_saved(folder, run);
+  }
+  inform(fmt::format("saved in {}: the {}, log.jsonl and loss.svg\n", where, model.adapter() ? "adapter" : "model"));
+  if (outcome.validation_loss) inform(fmt::format("validation loss: {:.4f}\n", *outcome.validation_loss));
   return 0;
 }
 
@@ -144,7 +130,8 @@ int train_prepared_run(const TrainRequest& request, const PreparedRun& run, RunF
 int follow_main_rank(const TrainRequest& given) {
   check<IoError>(std::freopen("/dev/null", "w", stdout) != nullptr, "cannot open /dev/null");
   RunFolder folder(distributed::broadcast_bytes({}, 0), false);
-  const TrainRequest request{.resume = true, .settings = given.settings, .parallelism = given.parallelism};
+  const TrainRequest request{
+      .resume = true, .settings = given.settings, .parallelism = given.parallelism, .rendered = given.rendered};
   try {
     return train_prepared_run(request, prepare_run(request, folder), folder);
   } catch (const Diverged&) {
@@ -154,7 +141,29 @@ int follow_main_rank(const TrainRequest& given) {
 
 }  // namespace
 
+Needs needs_of(const TrainRequest& request) {
+  const std::filesystem::path out = request.out.empty() && request.resume ? latest_default_folder() : request.out;
+  const auto started = request.resume ? read_run_record(out / kRecordFileName) : std::nullopt;
+  const RunRecord record = requested_record(request, started);
+  Needs needs = needs_of_model(request.init.empty() ? record.init : request.init);
+  if (started) {
+    // The run's folder has the tokenizer and the template, so only an adapter still needs another model.
+    if (request.init.empty())
+      needs.model = record.base.empty() ? out : is_directory(record.base) ? record.base : needs_of_model(out).model;
+    needs.overlay = out;
+    needs.date = record.date;
+  }
+  needs.data = record.data_files;
+  needs.template_file = request.template_file;
+  needs.encoding = record.encoding;
+  return needs;
+}
+
 int run_train(const TrainRequest& request) {
+  if (request.show_data) {
+    show_data(request);
+    return 0;
+  }
   const int ranks = distributed::Group::world().size();
   if (!is_main_rank()) return follow_main_rank(request);
   check<UsageError>(ranks == request.parallelism.ranks(), "the launcher has started {} ranks, but the flags ask for {}",

@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "apps/run/needs.h"
 #include "apps/train/parallelism.h"
 
 namespace pullback::apps {
@@ -20,7 +21,14 @@ namespace pullback::apps {
 struct TrainRequest {
   std::vector<std::filesystem::path> text_files;
   std::optional<std::string> encoding;
-  std::filesystem::path init;
+  std::filesystem::path data;
+  std::filesystem::path eval_data;
+  std::filesystem::path template_file;
+  bool show_data = false;
+  std::filesystem::path init;  ///< As it was typed, so perhaps a name on the hub.
+  std::vector<std::string> lora_layers;
+  std::optional<Packing> packing;
+  std::optional<double> memory;  ///< In bytes.
   std::filesystem::path out;
   bool resume = false;
   bool overwrite = false;
@@ -28,7 +36,14 @@ struct TrainRequest {
   std::optional<bool> bf16;
   SettingValues settings;
   Parallelism parallelism;
+
+  // What the installed command has prepared, as `needs_of` asked.
+  std::filesystem::path fetched_model;
+  std::vector<std::filesystem::path> rendered;  ///< One for each file of examples.
 };
+
+/// What the installed command must fetch and render before it starts the run.
+Needs needs_of(const TrainRequest& request);
 
 /// Returns 0 once the run is complete, or the signal that stopped it once its checkpoint is saved.
 int run_train(const TrainRequest& request);

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "apps/models/gpt2/model.h"
+#include "apps/models/weight_files.h"
 #include "apps/train/parallelism.h"
 
 namespace pullback::apps {
@@ -12,14 +12,16 @@ namespace pullback::apps {
 /// calls.
 class ModelPartition {
  public:
-  /// `model` must come with all its weights. The constructor frees those that only other ranks need.
-  ModelPartition(Gpt2& model, const Parallelism& parallelism, const pipelining::Schedule& schedule);
+  /// Loads the weights that this rank needs into `model`.
+  ModelPartition(LanguageModel& model, const ModelDescription& description, Packing packing,
+                 const Parallelism& parallelism, const pipelining::Schedule& schedule);
 
   /// The mesh of all ranks, whose dims are "pipeline", "data" and "tensor".
   const distributed::Mesh& mesh() const { return mesh_; }
 
-  /// Runs one stage. The first stage takes tokens and the last returns logits; between stages `x` is the hidden state.
-  Tensor forward(int stage, Tensor x) const;
+  /// Runs one stage. The first stage takes tokens, and between stages `x` is the hidden state. The last stage passes
+  /// that to `head`. With `recompute`, each block keeps only its input for the backward pass.
+  Tensor forward(int stage, Tensor x, Pass pass, bool recompute, FunctionRef<Tensor(const Tensor&)> head) const;
 
   /// The tensors that this rank's optimizer updates: either the matrices, or the vectors.
   std::vector<Tensor> parameters(bool matrices) const;
@@ -30,36 +32,34 @@ class ModelPartition {
   /// gradients, and returns the norm that they had.
   Tensor finish_gradients(double max_norm) const;
 
-  // These two gather full tensors on the main rank, under the names that they have in a run on one rank. The other
-  // ranks get an empty result.
+  // These two gather the full tensors that train on the main rank, under the names that they have in a run on one rank.
+  // The other ranks get an empty result.
   StateDict gather_weights() const;
   StateDict gather_state(const optim::Optimizer& optimizer) const;
   /// Gives `optimizer` this rank's part of a state that `gather_state` returned. Every rank passes the `whole` state.
   void scatter_state(const StateDict& whole, optim::Optimizer& optimizer) const;
 
  private:
-  struct Weight {
-    std::string name;
-    Shape shape;
-    int block;                ///< -1 outside the blocks.
+  struct Trained {
+    const Weight* weight;
     std::vector<int> owners;  ///< The pipeline ranks that hold it: two for an embedding that is tied to the head.
-    Tensor local = {};        ///< This rank's part, which is undefined unless the rank is an owner.
+    Tensor local = {};        ///< What the optimizer updates, which is undefined unless this rank is an owner.
   };
 
   int first_block(int stage) const;
-  void list_weights(const pipelining::Schedule& schedule);
+  std::vector<int> owners_of(const Weight& weight, const pipelining::Schedule& schedule) const;
+  std::optional<distributed::Mesh> tensor_ranks() const;
   void shard_weights();
-  /// Cuts a weight, or anything shaped like it, for tensor parallelism.
-  Tensor cut(const Weight& weight, const Tensor& whole) const;
-  Tensor gather(const Weight& weight, const Tensor& local) const;
+  /// Gathers a weight, or anything shaped like it. A `local` without axes is a count of steps.
+  Tensor gather(const Trained& trained, const Tensor& local, ShapeRef shape) const;
   /// Calls `part` while the weights of `block` are unsharded. Block -1 stands for the embeddings and the head.
   Tensor run_part(int block, const Tensor& x, FunctionRef<Tensor()> part) const;
 
-  Gpt2& model_;
+  LanguageModel& model_;
   distributed::Mesh mesh_;
   int stages_;
   bool shard_;
-  std::vector<Weight> weights_;  ///< In the optimizer's order: the matrices, and then the vectors.
+  std::vector<Trained> trained_;  ///< In the optimizer's order: the matrices, and then the vectors.
   std::optional<distributed::Group> tied_;
   std::unique_ptr<distributed::DataParallel> replicas_;
   std::map<int, std::shared_ptr<distributed::ShardedUnit>> units_;

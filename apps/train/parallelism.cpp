@@ -33,10 +33,10 @@ pipelining::Schedule Parallelism::first_schedule(const TrainSettings& settings) 
   return own;
 }
 
-void Parallelism::check_fits(const Gpt2Config& config, const TrainSettings& settings) const {
-  check<UsageError>(config.heads % tensor == 0 && config.hidden % tensor == 0,
-                    "--tensor-parallel is {}, but must divide the model's {} heads and {} hidden units", tensor,
-                    config.heads, config.hidden);
+void Parallelism::check_fits(const ModelConfig& config, const TrainSettings& settings) const {
+  check<UsageError>(tensor <= std::min(config.key_heads, config.hidden),
+                    "--tensor-parallel is {}, but the model has only {} heads of keys and {} hidden units to share",
+                    tensor, config.key_heads, config.hidden);
   const int64_t pieces = int64_t{data} * first_schedule(settings).microbatches;
   check<UsageError>(
       settings.batch >= pieces, "--batch is {}, but --data-parallel times --microbatches cuts it into {} pieces",

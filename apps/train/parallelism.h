@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <string>
 
-#include "apps/models/gpt2/config.h"
+#include "apps/models/model_config.h"
 #include "apps/run/settings.h"
 #include "pullback/pullback.h"
 
@@ -30,7 +30,7 @@ struct Parallelism {
   pipelining::Schedule first_schedule(const TrainSettings& settings) const;
 
   /// Throws if the model or the batch cannot be divided among the ranks in this way.
-  void check_fits(const Gpt2Config& config, const TrainSettings& settings) const;
+  void check_fits(const ModelConfig& config, const TrainSettings& settings) const;
 };
 
 /// Rank 0 is the main rank: it alone writes to the run's folder and to the terminal.

@@ -3,9 +3,16 @@
 #include <system_error>
 #include <utility>
 
+#include "apps/config/config_file.h"
 #include "apps/data/builtin_text.h"
 #include "apps/data/text_file.h"
+#include "apps/models/families/family.h"
+#include "apps/report/console.h"
 #include "apps/run/checkpoint.h"
+#include "apps/train/adapter_choice.h"
+#include "apps/train/example_batches.h"
+#include "apps/train/memory_budget.h"
+#include "apps/train/text_batches.h"
 
 namespace pullback::apps {
 namespace {
@@ -23,21 +30,18 @@ std::string read_training_text(const RunRecord& record, int64_t ranks) {
     const std::string part = read_text_file(file, record.encoding);
     check<ValueError>(part.find_first_not_of(" \t\n") != std::string::npos, "{} is empty{}", file.native(),
                       part.empty() ? "" : " but for white space");
+    check<UsageError>(
+        !looks_like_examples(part), "{} holds examples in JSON; pass it as --data, not --text", file.native());
     text += part;
   }
   return text;
 }
 
-/// Applies the flags of a --resume to the record that the run `started` with. New paths for the text are accepted,
-/// because the caller compares the text's fingerprint.
-RunRecord resumed_record(RunRecord started, const TrainRequest& request) {
-  if (!request.init.empty() && weakly_canonical(request.init) != started.init) {
-    fail<ValueError>("--init is {}, but the run started {}; leave the flag out", request.init.native(),
-                     started.init.empty() ? "without it" : "from " + started.init.native());
-  }
-  if (!request.text_files.empty()) started.text_files = request.text_files;
-  started.settings = resumed_values(std::move(started.settings), request.settings);
-  return started;
+/// The folder of --init, which the installed command has fetched if the flag is a name on the hub.
+std::filesystem::path init_folder(const TrainRequest& request) {
+  std::error_code unreadable;
+  const bool is_fetched = !request.init.empty() && !request.fetched_model.empty() && !exists(request.init, unreadable);
+  return is_fetched ? request.fetched_model : request.init;
 }
 
 /// The timeline is drawn only after the last step, which is too late to tell the user about a bad path.
@@ -56,68 +60,208 @@ void check_timeline_can_be_written(const std::filesystem::path& stem, const RunF
 ModelDescription describe_new_model(const TrainSettings& settings) {
   TokenizerFiles files = byte_tokenizer_files();
   Tokenizer tokenizer = parse_tokenizer(files);
-  Gpt2Config config{
-      .vocabulary = tokenizer.size(),
-      .context = settings.context,
-      .width = settings.width,
-      .layers = settings.layers,
-      .heads = settings.heads};
-  config.set_dropout(0);
-  return {std::move(config), std::move(files), std::move(tokenizer)};
+  std::string text =
+      new_gpt2_config(tokenizer.size(), settings.context, settings.width, settings.layers, settings.heads);
+  ModelConfig config = parse_config(text, "a new model's configuration");
+  return {std::move(text), std::move(config), std::move(files), std::move(tokenizer)};
+}
+
+/// The model that the run starts or resumes from, with the adapter that it trains. Nothing for a new model.
+std::optional<ModelDescription> describe_pretrained(const TrainRequest& request, RunRecord& record,
+                                                    const std::filesystem::path& checkpoint_folder) {
+  const std::filesystem::path& source = checkpoint_folder.empty() ? record.init : checkpoint_folder;
+  if (source.empty()) return std::nullopt;
+  ModelDescription description =
+      read_description(source, request.fetched_model.empty() ? record.base : request.fetched_model);
+  choose_adapter(description, record);
+  record.base = description.adapter ? description.base_folder : "";
+  check<UsageError>(!description.adapter || !record.mode.bf16,
+                    "--bf16 does not apply to an adapter's frozen weights; use --base int8 for faster products");
+  if (!record.template_file.empty() && checkpoint_folder.empty())
+    description.tokenizer_files.contents["chat_template.jinja"] = read_config_text(record.template_file);
+  return description;
+}
+
+std::unique_ptr<ExampleBatches> read_example_batches(
+    const TrainRequest& request, const RunRecord& record, const ModelDescription& description,
+    const TrainSettings& settings) {
+  check<UsageError>(request.rendered.size() == record.data_files.size(),
+                    "--data needs the `pullback` command that pip installs, which renders the chat template");
+  const auto read = [&](const std::filesystem::path& rendered) {
+    ExampleSet set = read_examples(rendered, description.tokenizer, settings.context);
+    for (const Example& example : set.examples) {
+      for (const Sequence& sequence : example.sequences) description.check_tokens(sequence.tokens);
+    }
+    return set;
+  };
+  auto held_out = request.rendered.size() > 1 ? std::optional(read(request.rendered[1])) : std::nullopt;
+  return std::make_unique<ExampleBatches>(read(request.rendered[0]), std::move(held_out), settings);
+}
+
+/// Adds the settings that follow from the examples.
+void add_settings_for(const ExampleBatches& batches, const ModelDescription& description, SettingValues& values) {
+  const double epochs = values.contains("epochs") ? values["epochs"] : 1;
+  values.try_emplace("steps", std::ceil(epochs * batches.steps_in_epoch()));
+  if (batches.objective() != Objective::sum_over_pairs) {
+    check<UsageError>(!values.contains("beta"), "--beta applies only to data with chosen and rejected answers");
+    return;
+  }
+  check<UsageError>(description.adapter && !description.adapter->trains_embeddings,
+                    "preferences need --lora without --train-embeddings, because DPO's reference is the model with its "
+                    "adapter off");
+  values.try_emplace("beta", 0.1);
+  values.try_emplace("dropout", 0);  // The model and its reference must differ only by the adapter.
+}
+
+/// The first example's tokens up to its first answer.
+std::vector<Token> first_prompt(const ExampleBatches& batches) {
+  const auto& [tokens, labelled] = batches.training_examples()[0].sequences[0];
+  return {tokens.begin(), tokens.begin() + (std::find(labelled.begin() + 1, labelled.end(), true) - labelled.begin())};
+}
+
+/// Every rank but the main one takes the choice from run.json, and has no need to check it.
+void choose_memory_use(const TrainRequest& request, PreparedRun& run, const ExampleBatches* examples) {
+  if (!is_main_rank()) return;
+  const Parallelism& parallelism = request.parallelism;
+  const LanguageModel model(run.description.config, run.description.adapter);
+  const int64_t pieces = int64_t{parallelism.data} * parallelism.first_schedule(run.settings).microbatches;
+  const int64_t longest_row =
+      examples != nullptr ? examples->longest_row() : (run.settings.batch + pieces - 1) / pieces * run.settings.context;
+  const Packing packing = run.record.mode.packing;
+  const std::string advice = fmt::format(
+      "use {}{}, or allow more with --memory",
+      run.record.init.empty()    ? "a smaller model, or "
+      : !run.description.adapter ? "--lora, or "
+      : packing != Packing::int4 ? "--base int4, or "
+                                 : "",
+      examples != nullptr ? "a smaller --context" : "a smaller --batch (with --accumulate) or --context");
+  // Without the flag, the ranks are taken to share this machine.
+  const double budget = request.memory.value_or(static_cast<double>(available_memory())) / parallelism.ranks();
+  fit_into_memory(run.settings, estimate_memory(model, packing, parallelism, examples == nullptr), budget, longest_row,
+                  examples != nullptr, advice);
+}
+
+void check_may_start(const TrainRequest& request, const RunFolder& folder) {
+  // A run may have been killed before it wrote anything. If --resume comes with the flags that define the run, it
+  // starts over, so that a job script can always pass --resume.
+  check<ValueError>(
+      !request.resume || !request.text_files.empty() || !request.init.empty() || defines_run(request.settings),
+      "{} holds no run to resume; leave out --resume to start one", folder.path().native());
+  folder.check_free(request.overwrite);
 }
 
 }  // namespace
 
+RunRecord requested_record(const TrainRequest& request, std::optional<RunRecord> started) {
+  const std::filesystem::path init = init_folder(request);
+  RunRecord record = started.value_or(RunRecord{.date = today(), .lora_layers = request.lora_layers, .init = init});
+  if (!started && !init.empty())
+    record.base_name = io::printable((init == request.init ? weakly_canonical(init) : request.init).native());
+  record.settings = started ? resumed_values(std::move(record.settings), request.settings) : request.settings;
+  // New paths are accepted, because the fingerprint of what they hold is compared.
+  if (!request.text_files.empty()) record.text_files = request.text_files;
+  if (!request.data.empty()) {
+    record.data_files.resize(std::max<size_t>(record.data_files.size(), 1));
+    record.data_files[0] = request.data;
+  }
+  check<UsageError>(!record.data_files.empty() || (request.eval_data.empty() && request.template_file.empty()),
+                    "--eval-data and --template need --data");
+  if (!request.eval_data.empty()) record.data_files = {record.data_files[0], request.eval_data};
+  if (!request.template_file.empty()) record.template_file = request.template_file;
+  if (request.encoding) record.encoding = request.encoding;
+  record.mode = {request.compile.value_or(record.mode.compile), request.bf16.value_or(record.mode.bf16),
+                 request.packing.value_or(record.mode.packing)};
+  check<UsageError>(record.data_files.empty() || record.text_files.empty(), "a run takes --text or --data, not both");
+  check<UsageError>(
+      record.data_files.empty() || !record.init.empty(), "--data fine-tunes a model; name one with --init");
+  check<UsageError>(request.lora_layers.empty() || request.lora_layers == record.lora_layers,
+                    "--lora-layers differs from what the run started with; leave the flag out");
+  return record;
+}
+
 PreparedRun prepare_run(const TrainRequest& request, const RunFolder& folder) {
   std::error_code no_init;
-  check<ValueError>(!equivalent(request.init, folder.path(), no_init),
+  const std::filesystem::path init = init_folder(request);
+  check<ValueError>(!equivalent(init, folder.path(), no_init),
                     "--out is the --init folder, whose model would be lost; choose another --out");
-
   const auto started = request.resume ? read_run_record(folder.record_file()) : std::nullopt;
-  if (!started) {
-    // A run may have been killed before it wrote anything. If --resume comes with the flags that define the run, it
-    // starts over, so that a job script can always pass --resume.
-    check<ValueError>(
-        !request.resume || !request.text_files.empty() || !request.init.empty() || defines_run(request.settings),
-        "{} holds no run to resume; leave out --resume to start one", folder.path().native());
-    folder.check_free(request.overwrite);
+  if (!started) check_may_start(request, folder);
+  if (started && !init.empty() && weakly_canonical(init) != started->init) {
+    fail<ValueError>("--init is {}, but the run started {}; leave the flag out", request.init.native(),
+                     started->init.empty() ? "without it" : "from " + started->init.native());
   }
-  RunRecord record =
-      started ? resumed_record(*started, request)
-              : RunRecord{.text_files = request.text_files, .init = request.init, .settings = request.settings};
-  if (request.encoding) record.encoding = request.encoding;
-  record.mode = {request.compile.value_or(record.mode.compile), request.bf16.value_or(record.mode.bf16)};
+  RunRecord record = requested_record(request, started);
   const auto checkpoint = started ? checkpoint_step(folder) : std::nullopt;
   if (started) folder.check_weights_remain();
 
-  const std::string text = read_training_text(record, request.parallelism.ranks());
-  record.text_fingerprint = fingerprint(text);
+  const bool has_examples = !record.data_files.empty();
+  const std::string text = has_examples ? "" : read_training_text(record, request.parallelism.ranks());
+  auto pretrained = describe_pretrained(request, record, checkpoint ? folder.path() : "");
+  const RunKind kind{pretrained ? &pretrained->config : nullptr, has_examples, pretrained && pretrained->adapter};
+  check<UsageError>(kind.has_adapter || (record.mode.packing == Packing::exact && record.lora_layers.empty()),
+                    "--base and --lora-layers need an adapter; add --init and --lora");
+  check<ValueError>(!kind.has_adapter || !equivalent(record.base, folder.path(), no_init),
+                    "--out is the folder of the adapter's base model, which would be lost; choose another --out");
+  std::unique_ptr<ExampleBatches> examples;
+  if (has_examples) {
+    SettingValues without_length = record.settings;
+    without_length.erase("warmup");
+    examples = read_example_batches(request, record, *pretrained, resolve_settings(without_length, kind));
+    add_settings_for(*examples, *pretrained, record.settings);
+  }
+  record.text_fingerprint = has_examples ? examples->fingerprint() : fingerprint(text);
   check<ValueError>(
       !started || started->text_fingerprint == record.text_fingerprint,
-      "the text is not the one that the run in {} started with; name that with --text and --encoding, or start a new "
-      "run from its weights with --init",
-      folder.path().native());
+      "the {0} is not the one that the run in {1} started with; name that with --{0} and --encoding, or "
+      "start a new run from its weights with --init",
+      has_examples ? "data" : "text", folder.path().native());
 
-  const std::filesystem::path& source = checkpoint ? folder.path() : record.init;
-  auto existing = source.empty() ? std::nullopt : std::optional(read_description(source));
-  const TrainSettings settings = resolve_settings(record.settings, existing ? &existing->config : nullptr);
+  const TrainSettings settings = resolve_settings(record.settings, kind);
   check<ValueError>(checkpoint <= settings.steps, "the checkpoint in {} is beyond the last step of its run.json",
                     folder.path().native());
-  const bool has_chosen_threads = record.settings.contains("threads");
-  record.settings = values_of(settings);
-  if (!has_chosen_threads) record.settings.erase("threads");  // The run may resume on another machine.
-  ModelDescription description = existing ? std::move(*existing) : describe_new_model(settings);
-  if (settings.dropout) description.config.set_dropout(*settings.dropout);
+  PreparedRun run{std::move(record), settings, pretrained ? std::move(*pretrained) : describe_new_model(settings)};
+  run.checkpoint = checkpoint;
+  ModelDescription& description = run.description;
+  description.config_text = config_for_training(description.config_text, "config.json", settings.dropout);
+  const int64_t stored_bytes = description.config.stored_bytes;
+  description.config = parse_config(description.config_text, "config.json");
+  description.config.stored_bytes = stored_bytes;
+
   request.parallelism.check_fits(description.config, settings);
   check_timeline_can_be_written(request.parallelism.timeline, folder);
+  choose_memory_use(request, run, examples.get());
+  const bool has_chosen_threads = run.record.settings.contains("threads");
+  run.record.settings = values_of(run.settings);
+  if (!has_chosen_threads) run.record.settings.erase("threads");  // The run may resume on another machine.
   if (!checkpoint) {
-    record.tokenizer_files.clear();
-    for (const auto& [name, contents] : description.tokenizer_files.contents) record.tokenizer_files.push_back(name);
-    folder.check_may_write(record.tokenizer_files);
+    std::vector<std::string>& names = run.record.tokenizer_files = {};
+    for (const auto& [name, contents] : description.tokenizer_files.contents) names.push_back(name);
+    folder.check_may_write(names);
   }
 
-  Corpus corpus(description.encode(text), settings.held_out, settings.context);
-  return {std::move(record), settings, std::move(description), std::move(corpus), checkpoint};
+  if (has_examples) {
+    examples->set_row_tokens(run.settings.row_tokens.value());
+    run.sample_prompt = first_prompt(*examples);
+    run.batches = std::move(examples);
+  } else {
+    Corpus corpus(description.encode(text), settings.held_out, settings.context);
+    run.batches = std::make_unique<TextBatches>(std::move(corpus), settings);
+  }
+  return run;
+}
+
+void show_data(const TrainRequest& request) {
+  RunRecord record = requested_record(request, {});
+  check<UsageError>(!record.data_files.empty(), "--show-data needs --data");
+  const ModelDescription description = *describe_pretrained(request, record, {});
+  record.settings["held-out"] = 0;
+  record.settings.erase("warmup");
+  const TrainSettings settings =
+      resolve_settings(record.settings, {&description.config, true, description.adapter.has_value()});
+  const auto batches = read_example_batches(request, record, description, settings);
+  for (const Example& example : batches->training_examples())
+    print(show_example(example, description.tokenizer) + '\n');
+  print(batches->describe() + '\n');
 }
 
 }  // namespace pullback::apps

@@ -4,10 +4,10 @@
 #include <cstdint>
 #include <optional>
 
-#include "apps/data/corpus.h"
-#include "apps/models/gpt2/model_folder.h"
+#include "apps/models/model_folder.h"
 #include "apps/run/run_folder.h"
 #include "apps/run/run_record.h"
+#include "apps/train/batches.h"
 #include "apps/train/command.h"
 
 namespace pullback::apps {
@@ -16,10 +16,17 @@ struct PreparedRun {
   RunRecord record;
   TrainSettings settings;
   ModelDescription description;
-  Corpus corpus;
+  std::unique_ptr<Batches> batches;
+  std::vector<Token> sample_prompt;   ///< What the sample at the end of the run continues.
   std::optional<int64_t> checkpoint;  ///< The step after which the run resumes, if it does.
 };
 
+/// The record of a new run, or that of the run which has `started` with the flags of a --resume applied.
+RunRecord requested_record(const TrainRequest& request, std::optional<RunRecord> started);
+
 PreparedRun prepare_run(const TrainRequest& request, const RunFolder& folder);
+
+/// Prints each example of --data as the model will see it.
+void show_data(const TrainRequest& request);
 
 }  // namespace pullback::apps

@@ -4,7 +4,7 @@
 #include <chrono>
 #include <cmath>
 
-#include "apps/models/gpt2/model_folder.h"
+#include "apps/models/model_folder.h"
 
 namespace pullback::apps {
 namespace {
@@ -34,18 +34,17 @@ void seed_step(int64_t seed, int64_t step, int stream) {
                                  .offset = static_cast<uint64_t>(step) << 32});
 }
 
-Trainer::Trainer(Gpt2& model, const Corpus& corpus, const TrainSettings& settings, const Parallelism& parallelism,
-                 PassMode mode)
+Trainer::Trainer(LanguageModel& model, const PreparedRun& run, const Parallelism& parallelism)
     : model_(model),
-      corpus_(corpus),
-      settings_(settings),
+      batches_(*run.batches),
+      settings_(run.settings),
       parallelism_(parallelism),
-      first_schedule_(parallelism.first_schedule(settings)),
-      partition_(model, parallelism, first_schedule_),
-      optimizer_(make_optimizer(partition_, settings.weight_decay)),
+      first_schedule_(parallelism.first_schedule(settings_)),
+      partition_(model, run.description, run.record.mode.packing, parallelism, first_schedule_),
+      optimizer_(make_optimizer(partition_, settings_.weight_decay)),
       pipeline_(first_schedule_, local_stages(), partition_.mesh()["pipeline"].group()) {
-  if (mode.bf16) autocast_ = DType::bfloat16;
-  if (mode.compile) compiler_.emplace(CompileOptions{.fullgraph = true});
+  if (run.record.mode.bf16) autocast_ = DType::bfloat16;
+  if (run.record.mode.compile) compiler_.emplace(CompileOptions{.fullgraph = true});
 }
 
 std::vector<pipelining::Stage> Trainer::local_stages() {
@@ -61,79 +60,90 @@ std::vector<pipelining::Stage> Trainer::local_stages() {
   return stages;
 }
 
-// The batch's rows are divided among all microbatches of all replicas, and each piece's loss is weighted by its share
-// of the rows. The weight is also multiplied by the number of replicas, because their gradients are averaged and not
-// summed.
+Tensor Trainer::log_likelihoods(const Tensor& features, const Piece& piece) const {
+  Tensors totals;
+  for (const Tensor& losses :
+       split_with_sizes(model_.losses(features, piece.targets, "none"), IntList(piece.document_lengths))) {
+    totals.push_back(-losses.sum());
+  }
+  return stack(totals);
+}
+
+Tensor Trainer::loss_of(const Tensor& features, const Piece& piece, int microbatch) const {
+  if (batches_.objective() == Objective::mean_over_tokens)
+    return cross_entropy(model_.logits(features).flatten(0, 1), piece.targets.flatten());
+  if (batches_.objective() == Objective::sum_over_labels) return model_.losses(features, piece.targets, "sum");
+  const Tensor gains = (log_likelihoods(features, piece) - references_[microbatch][0]).view({-1, 2});
+  return -logsigmoid(*settings_.beta * (gains.select(1, 0) - gains.select(1, 1))).sum();
+}
+
 Tensors Trainer::forward(int stage, TensorList inputs, int microbatch) const {
-  const int64_t rows = batch_.inputs.size(0), pieces = int64_t{parallelism_.data} * first_schedule_.microbatches;
-  const int64_t piece = int64_t{partition_.mesh()["data"].coordinate(0)} * first_schedule_.microbatches + microbatch;
-  const int64_t first = rows * piece / pieces, count = rows * (piece + 1) / pieces - first;
-  // The last held-out batch may leave a piece empty, which still has to take part.
-  const auto local_rows = [&](const Tensor& all) { return all.narrow(0, first, std::max<int64_t>(count, 1)); };
-  const double weight = static_cast<double>(count * parallelism_.data) /
-                        static_cast<double>(rows * (is_grad_enabled() ? settings_.accumulate : 1));
+  const Piece& piece = pieces_[microbatch];
+  Pass pass = model_.begin_pass(piece.document_lengths);
+  pass.training = purpose_ == Purpose::training;
+  pass.uses_adapter = purpose_ != Purpose::reference;
+  const auto head = [&](const Tensor& features) {
+    if (purpose_ == Purpose::reference) return log_likelihoods(features, piece);
+    // The replicas' gradients are averaged and not summed, which their number makes up for.
+    return loss_of(features, piece, microbatch) * (piece.weight * parallelism_.data);
+  };
   Tensor x;
-  const auto pass = [&] {
+  const auto run = [&] {
     const Autocast precision(autocast_);
-    x = partition_.forward(stage, stage == 0 ? local_rows(batch_.inputs) : inputs[0]);
-    if (stage == first_schedule_.stages - 1)
-      x = cross_entropy(x.flatten(0, 1), local_rows(batch_.targets).flatten()) * weight;
+    x = partition_.forward(stage, stage == 0 ? piece.tokens : inputs[0], pass, settings_.recompute == 1, head);
   };
   if (compiler_ && is_grad_enabled()) {
-    compiler_->run(pass);
+    compiler_->run(run);
   } else {
-    pass();
+    run();
   }
   return {x};
 }
 
-double Trainer::total_of(const std::vector<Tensors>& losses, std::string_view what) const {
+double Trainer::run_rounds(const Rounds& rounds, bool training) {
+  const int64_t own = first_schedule_.microbatches;
   const Tensor total = zeros({}, {DType::float64});
-  for (const Tensors& loss : losses) total += loss[0];
+  for (int64_t first = partition_.mesh()["data"].coordinate(0) * own; first < std::ssize(rounds.pieces);
+       first += round_width()) {
+    pieces_ = std::span(rounds.pieces).subspan(first, own);
+    if (batches_.objective() == Objective::sum_over_pairs) {
+      purpose_ = Purpose::reference;
+      references_ = pipeline_.evaluate();
+    }
+    purpose_ = training ? Purpose::training : Purpose::validation;
+    for (const Tensors& loss : training ? pipeline_.step(false) : pipeline_.evaluate()) total += loss[0];
+  }
   distributed::all_reduce(total);
-  return finite_value(total, what) / (parallelism_.data * parallelism_.tensor);
+  return finite_value(total, training ? "loss" : "validation loss") / (parallelism_.data * parallelism_.tensor);
 }
 
 UpdateRecord Trainer::update(int64_t step) {
   const auto started = std::chrono::steady_clock::now();
   if (updates_++ == kUpdatesBeforeTuning && parallelism_.schedule == kAutomaticSchedule)
     pipeline_.tune(parallelism_.pipeline, pipelining::Placement::one_per_rank);
-  if (!model_.is_training()) model_.train();
   seed_step(settings_.seed, step);
-  UpdateRecord record{.learning_rate = settings_.learning_rate(step)};
-
-  // One draw for all the parts, so that the data depends on --batch times --accumulate and not on how that is split.
-  const Batch all = corpus_.draw(settings_.accumulate * settings_.batch);
+  const Rounds rounds = batches_.training_batch(step, round_width());
   if (const int stream = distributed::Group::world().rank() / parallelism_.tensor; parallelism_.ranks() > 1)
     seed_step(settings_.seed, step, stream + 1);
-  for (int64_t part = 0; part < settings_.accumulate; ++part) {
-    const auto rows = [&](const Tensor& both) { return both.narrow(0, part * settings_.batch, settings_.batch); };
-    batch_ = {rows(all.inputs), rows(all.targets)};
-    record.loss += total_of(pipeline_.step(false), "loss");
-  }
+
+  UpdateRecord record{.loss = run_rounds(rounds, true), .learning_rate = settings_.learning_rates()(step)};
   record.gradient_norm =
       finite_value(partition_.finish_gradients(settings_.clip > 0 ? settings_.clip : INFINITY), "gradient");
   optimizer_.set_lr(record.learning_rate);
   optimizer_.step();
   optimizer_.zero_grad();
-
   const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - started;
-  record.tokens_per_second = all.inputs.numel() / seconds.count();
+  record.tokens_per_second = rounds.tokens / seconds.count();
   return record;
 }
 
 std::optional<double> Trainer::validate(int64_t batches, FunctionRef<bool()> cancelled) {
-  model_.eval();
-  const std::vector<int64_t> starts = corpus_.held_out_starts(batches * settings_.batch);
-  double total = 0;
-  for (std::span rest(starts); !rest.empty();) {
+  double mean = 0;
+  for (int64_t index = 0, count = batches_.held_out_batches(batches); index < count; ++index) {
     if (cancelled()) return std::nullopt;
-    const size_t count = std::min<size_t>(settings_.batch, rest.size());
-    batch_ = corpus_.held_out_batch(rest.first(count));
-    total += total_of(pipeline_.evaluate(), "validation loss") * count;
-    rest = rest.subspan(count);
+    mean += run_rounds(batches_.held_out_batch(index, batches, round_width()), false);
   }
-  return total / starts.size();
+  return mean;
 }
 
 StateDict Trainer::verified_weights() {

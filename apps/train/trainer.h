@@ -5,9 +5,9 @@
 #include <optional>
 #include <vector>
 
-#include "apps/data/corpus.h"
 #include "apps/report/step_log.h"
 #include "apps/train/model_partition.h"
+#include "apps/train/prepared_run.h"
 
 namespace pullback::apps {
 
@@ -25,8 +25,8 @@ void seed_step(int64_t seed, int64_t step, int stream = 0);
 /// pipeline of one stage.
 class Trainer {
  public:
-  Trainer(Gpt2& model, const Corpus& corpus, const TrainSettings& settings, const Parallelism& parallelism,
-          PassMode mode);
+  /// Loads this rank's part of the model, or draws it.
+  Trainer(LanguageModel& model, const PreparedRun& run, const Parallelism& parallelism);
   Trainer(const Trainer&) = delete;
   Trainer& operator=(const Trainer&) = delete;
 
@@ -35,12 +35,13 @@ class Trainer {
   /// Takes the given step, counted from 1.
   UpdateRecord update(int64_t step);
 
+  bool has_held_out() const { return batches_.held_out_batches(1) > 0; }
   /// Returns the mean loss of at most `batches` held-out batches, or nothing if `cancelled` returns true before one of
   /// them.
   std::optional<double> validate(int64_t batches, FunctionRef<bool()> cancelled);
 
   /// Gathers the weights on the main rank, for a checkpoint. Throws `Diverged` unless they are finite and also give a
-  /// finite loss; that second test catches weights that are finite but huge.
+  /// finite loss on held-out data; that second test catches weights that are finite but huge.
   StateDict verified_weights();
   StateDict optimizer_state() const { return partition_.gather_state(optimizer_); }
   void restore_optimizer(const StateDict& state) { partition_.scatter_state(state, optimizer_); }
@@ -48,11 +49,15 @@ class Trainer {
  private:
   std::vector<pipelining::Stage> local_stages();
   Tensors forward(int stage, TensorList inputs, int microbatch) const;
-  /// The sum over all ranks of the losses that `forward` has returned.
-  double total_of(const std::vector<Tensors>& losses, std::string_view what) const;
+  Tensor loss_of(const Tensor& features, const Piece& piece, int microbatch) const;
+  /// The log-probability of each document's labelled tokens.
+  Tensor log_likelihoods(const Tensor& features, const Piece& piece) const;
+  /// Returns the batch's loss over all ranks. In `training`, it also adds to the gradients.
+  double run_rounds(const Rounds& rounds, bool training);
+  int64_t round_width() const { return int64_t{parallelism_.data} * first_schedule_.microbatches; }
 
-  Gpt2& model_;
-  const Corpus& corpus_;
+  LanguageModel& model_;
+  const Batches& batches_;
   const TrainSettings& settings_;
   const Parallelism& parallelism_;
   pipelining::Schedule first_schedule_;
@@ -61,7 +66,11 @@ class Trainer {
   pipelining::Executor pipeline_;
   std::optional<DType> autocast_;
   std::optional<Compiler> compiler_;
-  Batch batch_;  ///< The whole current batch, of which each microbatch takes some rows.
+
+  /// What the forward passes are for at the moment. DPO's reference is the model with its adapter off.
+  enum class Purpose : uint8_t { training, validation, reference } purpose_ = Purpose::training;
+  std::span<const Piece> pieces_;    ///< This replica's part of the current round, one for each microbatch.
+  std::vector<Tensors> references_;  ///< For DPO: each microbatch's `log_likelihoods` under the reference.
   int64_t updates_ = 0;
 };
 

@@ -12,6 +12,8 @@
 namespace pullback::apps {
 namespace {
 
+constexpr std::chrono::minutes kLongestBetweenCheckpoints{15};
+
 class TrainingLoop {
  public:
   TrainingLoop(Trainer& trainer, const TrainSettings& settings, RunFolder& folder, const RunStart& start)
@@ -33,10 +35,10 @@ class TrainingLoop {
       progress_.update(step_, update);
       validation_loss = validate_if_due();
       if (log_) log_->append({step_, update, validation_loss});
-      if (is_multiple(settings_.save_every)) save();
+      if (is_multiple(settings_.save_every) || is_time_to_save()) save();
     }
     save();
-    const bool complete = step_ == settings_.steps && validation_loss;
+    const bool complete = step_ == settings_.steps && (validation_loss || !trainer_.has_held_out());
     return {step_, complete ? 0 : signal_, complete ? validation_loss : std::nullopt};
   }
 
@@ -55,6 +57,13 @@ class TrainingLoop {
     signal_ = static_cast<int>(signal.item<int64_t>());
     return signal_ != 0;
   }
+  /// The ranks' clocks differ, but they must save at the same step.
+  bool is_time_to_save() const {
+    const Tensor is_due = full({}, std::chrono::steady_clock::now() - saved_at_ >= kLongestBetweenCheckpoints);
+    distributed::all_reduce(is_due, distributed::ReduceOp::max);
+    return is_due.item<bool>();
+  }
+
   bool is_multiple(int64_t period) const { return period > 0 && step_ % period == 0; }
 
   /// Reads the log up to the current step. If that step's validation is due but has not finished, it runs now.
@@ -68,6 +77,7 @@ class TrainingLoop {
   }
 
   std::optional<double> validate_if_due() {
+    if (!trainer_.has_held_out()) return std::nullopt;
     const bool is_last = step_ == settings_.steps;
     if (!is_last && !(step_ == 0 ? pretrained_ : is_multiple(settings_.eval_every))) return std::nullopt;
     // Runs are compared by their first and last validations, so those two may read as many batches as there are steps.
@@ -87,6 +97,7 @@ class TrainingLoop {
         save_checkpoint(folder_, step_, weights, optimizer);
       }
       saved_ = step_;
+      saved_at_ = std::chrono::steady_clock::now();
     }
     if (log_)
       io::replace_file(
@@ -98,6 +109,7 @@ class TrainingLoop {
   RunFolder& folder_;
   bool pretrained_;
   std::optional<int64_t> saved_;
+  std::chrono::steady_clock::time_point saved_at_ = std::chrono::steady_clock::now();
   int64_t step_;
   Progress progress_;
   InterruptGuard interrupts_;

@@ -12,7 +12,7 @@ namespace pullback::apps {
 struct RunOutcome {
   int64_t step;
   int signal;                             ///< The signal that stopped the run early, or 0.
-  std::optional<double> validation_loss;  ///< Present if the run is complete.
+  std::optional<double> validation_loss;  ///< Present if the run is complete, and has held-out data.
 };
 
 struct RunStart {

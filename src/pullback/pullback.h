@@ -46,6 +46,7 @@
 #include "pullback/ops/ops.h"
 #include "pullback/optim/adamw.h"
 #include "pullback/optim/adaptive.h"
+#include "pullback/optim/learning_rate.h"
 #include "pullback/optim/sgd.h"
 #include "pullback/sparse/coo.h"
 #include "pullback/sparse/update.h"

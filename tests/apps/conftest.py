@@ -1,3 +1,4 @@
+import functools
 import shutil
 
 import pytest
@@ -23,3 +24,18 @@ def trained(tmp_path_factory, text):
 def model(trained, tmp_path):
     """A copy of that folder to damage."""
     return shutil.copytree(trained, tmp_path / "model")
+
+
+@pytest.fixture(scope="session")
+def chats(tmp_path_factory):
+    from tiny_models import CHATS, as_messages, write_lines  # noqa: PLC0415 (slow to import)
+
+    return write_lines(tmp_path_factory.mktemp("data") / "chats.jsonl", ({"messages": as_messages(c)} for c in CHATS))
+
+
+@pytest.fixture(scope="session")
+def base(tmp_path_factory):
+    """Gives the folder of a family's tiny random model, which tests must not change."""
+    from tiny_models import save_model  # noqa: PLC0415 (slow to import)
+
+    return functools.cache(lambda family: save_model(tmp_path_factory.mktemp("base"), family))

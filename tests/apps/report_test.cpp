@@ -10,10 +10,16 @@ namespace pullback::apps {
 namespace {
 
 TEST(Progress, ShowsLossSpeedAndTimeLeft) {
-  const ProgressStatus status{.step = 50, .steps = 100, .loss = 1.5, .tokens_per_second = 12005, .seconds_left = 3725};
-  const std::string figures = "step 50/100  loss 1.5000  12,005 tokens/s  1:02:05 left";
+  const ProgressStatus status{
+      .step = 50,
+      .steps = 100,
+      .loss = 1.5,
+      .tokens_per_second = 12005,
+      .seconds_left = 3725,
+      .memory_bytes = int64_t{1200} << 20};
+  const std::string figures = "step 50/100  loss 1.5000  12,005 tokens/s  1,200 MiB  1:02:05 left";
   EXPECT_EQ(format_progress(status, std::nullopt), figures);
-  EXPECT_EQ(format_progress(status, 74), "[=====     ] " + figures);
+  EXPECT_EQ(format_progress(status, 84), "[=====     ] " + figures);
   for (int columns = 1; columns < 200; ++columns) EXPECT_LT(std::ssize(format_progress(status, columns)), columns);
 }
 

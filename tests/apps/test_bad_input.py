@@ -57,7 +57,7 @@ def test_bad_training_flags(text, tmp_path, flags, cause):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (("--width", 65536, "--layers", 1000), "GB of memory"),
+        (("--width", 65536, "--layers", 1000), "MiB of memory"),
         (("--held-out", 1e-6), "validation needs"),
         (("--out", "/dev/null/model"), "cannot create the folder"),
         (("--out", "a/b/" + "c" * 300), "cannot create the folder"),
@@ -111,7 +111,7 @@ def test_bad_sampling_flags(trained, flags, status, cause):
         ({"n_positions": 8}, "transformer.wpe.weight has the shape [16, 32], but [8, 32]"),
         ({"n_head": 5}, "multiple of n_head"),
         ({"n_embd": "32"}, 'n_embd is "32"'),
-        ({"model_type": "llama"}, 'model_type is "llama"'),
+        ({"model_type": "mamba"}, 'model_type is "mamba"'),
         ({"activation_function": "mish"}, 'activation_function is "mish"'),
         ({"add_cross_attention": True}, "add_cross_attention is true"),
         ({"pruned_heads": {"0": [1]}}, "pruned_heads"),

@@ -84,7 +84,7 @@ def test_a_real_step_is_drawn(train, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "status", "cause"),
     [
-        ("--tensor-parallel 3", 2, "must divide the model's 2 heads"),
+        ("--tensor-parallel 3", 2, "has only 2 heads"),
         ("--data-parallel 2 --microbatches 6", 2, "cuts it into 12 pieces"),
         ("--pipeline-parallel 2 --schedule fast", 2, "must be a CSV file"),
         ("--data-parallel 2 --text /dev/stdin", 1, "not a stream"),

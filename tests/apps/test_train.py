@@ -20,7 +20,7 @@ def test_learns_and_ends_with_the_validation_loss(text, tmp_path):
     assert log[0]["loss"] == pytest.approx(math.log(256), abs=0.1)
     assert log[-1]["validation_loss"] < 1
     assert output.endswith(f"\nvalidation loss: {log[-1]['validation_loss']:.4f}\n")
-    assert re.search(r"^step 200/200  loss [\d.]+  [\d,]+ tokens/s  0:00 left$", output, re.MULTILINE)
+    assert re.search(r"^step 200/200  loss [\d.]+  [\d,]+ tokens/s  \d+ MiB  0:00 left$", output, re.MULTILINE)
     assert "sample:" in output
     assert "\r" not in output
     assert "\x1b" not in output

@@ -129,7 +129,7 @@ def test_config_keys_are_honoured_and_handed_on(trained, text, tmp_path, changes
     source = save(small_model(**changes), tmp_path / "source", trained)
     assert_same_logits(source, "Hello", tolerance=3e-5)
     succeed("train", "--init", source, "--text", text, "--steps", 1, "--out", tmp_path / "tuned")
-    assert load(tmp_path / "tuned").config.to_dict().items() >= (changes | {"reorder_and_upcast_attn": False}).items()
+    assert load(tmp_path / "tuned").config.to_dict().items() >= changes.items()
     assert_same_logits(tmp_path / "tuned", "Hello", tolerance=3e-5)
 
 

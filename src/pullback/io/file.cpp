@@ -120,6 +120,10 @@ void File::sync() {
   if (uninterrupted([&] { return ::fsync(descriptor_); }) != 0 && errno != EINVAL) fail_with_errno("write", name_);
 }
 
+void File::seek(uint64_t position) {
+  if (::lseek(descriptor_, static_cast<off_t>(position), SEEK_SET) < 0) fail_with_errno("read", name_);
+}
+
 bool File::try_lock() {
   // A file system without locks reports another error, and is then used without one.
   return ::flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;

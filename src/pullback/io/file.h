@@ -40,6 +40,8 @@ class File {
 
   /// Fills `buffer` from the current position. Returns the bytes read, which are fewer only at the end of the file.
   size_t read(std::span<std::byte> buffer);
+  /// Sets the position of the next `read`.
+  void seek(uint64_t position);
 
   void write(std::span<const std::byte> bytes);
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }

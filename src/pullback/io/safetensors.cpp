@@ -29,6 +29,17 @@ void read_exactly(File& file, std::span<std::byte> buffer, const std::string& pa
   check<IoError>(file.read(buffer) == buffer.size(), "{} is truncated: it has only {} bytes", path, file.size());
 }
 
+Tensor read_tensor(File& file, ShapeRef shape, DType dtype, const std::string& path) {
+  Tensor tensor = empty(shape, {dtype, Device::cpu});
+  const auto bytes = bytes_of(tensor);
+  read_exactly(file, bytes, path);
+  if (dtype == DType::boolean) {
+    // Kernels rely on a bool being 0 or 1.
+    for (std::byte& byte : bytes) byte = std::min(byte, std::byte{1});
+  }
+  return tensor;
+}
+
 /// Leaves the file at the start of its data, and checks that the data has the size that the header promises.
 detail::SafetensorsHeader read_header(File& file, const std::string& path) {
   uint64_t length = 0;
@@ -99,15 +110,8 @@ Safetensors load_safetensors(const std::filesystem::path& path) {
   File file(path, File::Mode::read);
   auto header = read_header(file, path);
   Safetensors loaded{.metadata = std::move(header.metadata)};
-  for (const auto& entry : header.entries) {
-    const Tensor& tensor = loaded.tensors[entry.name] = empty(entry.shape, {entry.dtype, Device::cpu});
-    const auto bytes = bytes_of(tensor);
-    read_exactly(file, bytes, path);
-    if (entry.dtype == DType::boolean) {
-      // Kernels rely on a bool being 0 or 1.
-      for (std::byte& byte : bytes) byte = std::min(byte, std::byte{1});
-    }
-  }
+  for (const auto& entry : header.entries)
+    loaded.tensors[entry.name] = read_tensor(file, entry.shape, entry.dtype, path);
   return loaded;
 }
 
@@ -120,23 +124,50 @@ Metadata load_safetensors_metadata(const std::filesystem::path& path) {
   return detail::load_safetensors_header(path).metadata;
 }
 
-StateDict load_safetensors_shards(const std::filesystem::path& index_path) {
+SafetensorsReader::SafetensorsReader(const std::filesystem::path& path) {
+  const auto file = std::make_shared<File>(path, File::Mode::read);
+  const detail::SafetensorsHeader header = read_header(*file, path);
+  const uint64_t data_start = file->size() - header.data_size();
+  for (const auto& entry : header.entries) {
+    contents_[entry.name] = empty(entry.shape, {entry.dtype, Device::meta});
+    locations_[entry.name] = {path, file, data_start + entry.begin};
+  }
+}
+
+SafetensorsReader SafetensorsReader::of_shards(const std::filesystem::path& index_path) {
   const auto file_of = detail::parse_shard_index(read_file(index_path, kMostDescriptionBytes), index_path);
   std::set<std::string> files;
   for (const auto& [name, file] : file_of) files.insert(file);
 
-  StateDict tensors;
+  SafetensorsReader all;
   for (const std::string& file : files) {
-    for (auto& [name, tensor] : load_safetensors(index_path.parent_path() / file).tensors) {
+    SafetensorsReader shard(index_path.parent_path() / file);
+    for (const auto& [name, tensor] : shard.contents_) {
       check<IoError>(file_of.contains(name) && file_of.at(name) == file,
                      "{} does not list the tensor {} under {}, which holds it", index_path.native(), name, file);
-      tensors[name] = std::move(tensor);
     }
+    all.contents_.merge(shard.contents_);
+    all.locations_.merge(shard.locations_);
   }
   for (const auto& [name, file] : file_of) {
-    check<IoError>(
-        tensors.contains(name), "{} lists the tensor {} under {}, which lacks it", index_path.native(), name, file);
+    check<IoError>(all.contents_.contains(name), "{} lists the tensor {} under {}, which lacks it", index_path.native(),
+                   name, file);
   }
+  return all;
+}
+
+Tensor SafetensorsReader::read(const std::string& name) {
+  const auto found = locations_.find(name);
+  check<ValueError>(found != locations_.end(), "SafetensorsReader: there is no tensor {}", name);
+  const auto& [path, file, position] = found->second;
+  file->seek(position);
+  return read_tensor(*file, contents_.at(name).shape(), contents_.at(name).dtype(), path);
+}
+
+StateDict load_safetensors_shards(const std::filesystem::path& index_path) {
+  SafetensorsReader reader = SafetensorsReader::of_shards(index_path);
+  StateDict tensors;
+  for (const auto& [name, tensor] : reader.contents()) tensors[name] = reader.read(name);
   return tensors;
 }
 

@@ -10,6 +10,8 @@
 
 namespace pullback::io {
 
+class File;
+
 using Metadata = std::map<std::string, std::string, std::less<>>;
 
 struct Safetensors {
@@ -26,6 +28,31 @@ Metadata load_safetensors_metadata(const std::filesystem::path& path);
 
 /// Loads the files that an index such as model.safetensors.index.json names, which must hold just what it lists.
 StateDict load_safetensors_shards(const std::filesystem::path& index_path);
+
+/// Reads the tensors of a file, or of a model's shards, one at a time, so that only one need be in memory. It keeps the
+/// files open, and so goes on reading the old contents if one is replaced.
+class SafetensorsReader {
+ public:
+  explicit SafetensorsReader(const std::filesystem::path& path);
+  /// Opens the files that an index names, as `load_safetensors_shards` does.
+  static SafetensorsReader of_shards(const std::filesystem::path& index_path);
+
+  /// Each tensor's shape and dtype, as a tensor on the meta device.
+  const StateDict& contents() const { return contents_; }
+  Tensor read(const std::string& name);
+
+ private:
+  struct Location {
+    std::filesystem::path path;
+    std::shared_ptr<File> file;
+    uint64_t position;
+  };
+
+  SafetensorsReader() = default;
+
+  StateDict contents_;
+  std::map<std::string, Location> locations_;
+};
 
 /// Replaces the file atomically. The tensors may have any strides; the same values always give the same bytes.
 void save_safetensors(const std::filesystem::path& path, const StateDict& tensors,

@@ -21,6 +21,12 @@ Tensor enter_region(const Tensor& input, const Mesh& mesh, Placement given, Plac
   return redistribute(from_local(input, mesh, given, whole), wanted);
 }
 
+Tensor replicate_in_region(const Tensor& value, const Mesh& mesh) {
+  return to_local(from_local(value, mesh, Replicate()), Partial());
+}
+
+Tensor sum_over_region(const Tensor& term, const Mesh& mesh) { return full_tensor(from_local(term, mesh, Partial())); }
+
 Tensor column_parallel_linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
   return local_value(
       redistribute(linear(enter_region(input, mesh_of(weight), Replicate(), Replicate()), weight, bias), Shard(-1)));

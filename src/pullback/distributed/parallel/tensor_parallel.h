@@ -15,6 +15,15 @@ namespace pullback::distributed {
 Tensor enter_region(const Tensor& input, const Mesh& mesh, Placement given, Placement wanted,
                     std::optional<int64_t> width = {});
 
+// The same borders for a region whose weights are plain tensors, which the ranks may share unevenly.
+
+/// The identity, for a value that all ranks have and that each applies to its own part of the weights. The backward
+/// pass sums the ranks' gradients.
+Tensor replicate_in_region(const Tensor& value, const Mesh& mesh);
+
+/// The sum of each rank's `term`. The backward pass gives each rank the gradient of the sum.
+Tensor sum_over_region(const Tensor& term, const Mesh& mesh);
+
 /// `linear` with a weight that is `Shard(0)`: from a replicated input to this rank's columns of the result.
 Tensor column_parallel_linear(const Tensor& input, const Tensor& weight, const Tensor& bias = {});
 /// `linear` with a weight that is `Shard(1)`: from this rank's columns of the input to the replicated result.

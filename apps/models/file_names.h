@@ -9,4 +9,8 @@ inline constexpr std::string_view kConfigFileName = "config.json";
 inline constexpr std::string_view kWeightsFileName = "model.safetensors";
 inline constexpr std::string_view kShardIndexFileName = "model.safetensors.index.json";
 
+// An adapter folder, as PEFT writes it, has these two in their place.
+inline constexpr std::string_view kAdapterConfigFileName = "adapter_config.json";
+inline constexpr std::string_view kAdapterWeightsFileName = "adapter_model.safetensors";
+
 }  // namespace pullback::apps

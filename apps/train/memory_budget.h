@@ -1,0 +1,37 @@
+// Estimates the memory of a run, and chooses how its steps are split so that they fit.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "apps/models/language_model.h"
+#include "apps/run/settings.h"
+#include "apps/train/parallelism.h"
+
+namespace pullback::apps {
+
+/// The memory that is free for this process, within the limits of its control groups.
+int64_t available_memory();
+
+/// The bytes that one rank needs.
+struct MemoryEstimate {
+  double fixed;  ///< The program, the weights, their gradients and the optimizer's state.
+  double while_loading;
+  double for_token;  ///< For each token of a row.
+  double for_token_recomputed;
+
+  double peak(int64_t tokens, bool recompute) const {
+    return std::max(while_loading, fixed + tokens * (recompute ? for_token_recomputed : for_token));
+  }
+};
+
+/// With `all_logits`, a pass holds the logits of all its tokens at once.
+MemoryEstimate estimate_memory(const LanguageModel& model, Packing packing, const Parallelism& parallelism,
+                               bool all_logits);
+
+/// Fills in `row_tokens`, for a run on examples, and `recompute`, unless they are given. A pass has at least
+/// `longest_row` tokens. Throws an OutOfMemoryError that names the flags that would help if no choice fits in `budget`.
+void fit_into_memory(TrainSettings& settings, const MemoryEstimate& estimate, double budget, int64_t longest_row,
+                     bool has_examples, std::string_view advice);
+
+}  // namespace pullback::apps
