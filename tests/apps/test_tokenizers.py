@@ -10,10 +10,10 @@ from cli_support import refuse, tokens_of
 
 tokenizers = pytest.importorskip("tokenizers")
 transformers = pytest.importorskip("transformers")
+huggingface_hub = pytest.importorskip("huggingface_hub")
 
 from tokenizers import AddedToken, Regex, decoders, normalizers, pre_tokenizers, processors  # noqa: E402
 
-VOCABULARY = 2000
 LANGUAGES = (
     "I'M sure it's   fine, THEY'LL've 'done' 1234567 x² ½ ٣ camelCaseWord\n\n\n1. tabs\t\tand \u00a0 odd\u2003\u3000"
     "spaces\u2028\x85\u180e\u200b\x0b\x0c\x1c Привет, мир! 你好、世界。こんにちは 한국어 \u1112\u1161\u11ab مرحبا שלום "
@@ -74,7 +74,7 @@ def train(
     tokenizer.normalizer = normalizer
     tokenizer.pre_tokenizer = splitter if is_byte_level or not cut else pre_tokenizers.Metaspace()
     trainer = tokenizers.trainers.BpeTrainer(
-        vocab_size=VOCABULARY - 300,
+        vocab_size=1700,
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet() if is_byte_level else [],
         show_progress=False,
     )
@@ -109,7 +109,7 @@ def train(
 @pytest.fixture(scope="module")
 def weights(tmp_path_factory):
     folder = tmp_path_factory.mktemp("weights")
-    sizes = {"vocab_size": VOCABULARY, "n_positions": 8, "n_embd": 8, "n_layer": 1, "n_head": 1}
+    sizes = {"vocab_size": 49152, "n_positions": 8, "n_embd": 8, "n_layer": 1, "n_head": 1}
     config = transformers.GPT2Config(**sizes, bos_token_id=None, eos_token_id=None)
     transformers.GPT2LMHeadModel(config).save_pretrained(folder)
     return folder
@@ -138,6 +138,20 @@ def test_tokens_and_their_text_are_those_of_tokenizers(weights, tmp_path, style)
         # `tokenizers` decodes a normalized added token with the space that the normalizer put before it.
         if not STYLES[style].get("normalized"):
             assert "".join(token["text"] for token in tokens) == tokenizer.decode(ids, skip_special_tokens=False)
+
+
+def test_a_published_tokenizer(weights, tmp_path):
+    folder = shutil.copytree(weights, tmp_path / "model")
+    try:
+        for name in ("tokenizer.json", "tokenizer_config.json"):
+            shutil.copy(huggingface_hub.hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", name), folder)
+    except OSError as error:
+        pytest.skip(f"SmolLM2 is not available: {error}")
+    # Its vocabulary has no token for the last byte.
+    text = random_text(0) + "<|im_start|>user\n\n1<|im_end|>\x04"
+    (tmp_path / "prompt").write_text(text, encoding="utf-8")
+    ids = [token["id"] for token in tokens_of(folder, "--prompt-file", tmp_path / "prompt", "--tokens", 0)]
+    assert ids == tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).encode(text).ids
 
 
 @pytest.mark.parametrize(

@@ -260,3 +260,15 @@ def test_an_adapters_template_wins_and_a_missing_one_names_the_flag(render, mode
     assert render({"text": "needs none"}) == ["⟦needs none⟧"]
     with pytest.raises(CommandError, match="--template"):
         render(CHAT)
+
+
+@pytest.mark.parametrize(
+    "template", [TURNS + ASK, FORGETFUL, TOOLS, "  {% if true %}\n{{ documents }}\n  {% endif %}\n" + TURNS]
+)
+def test_the_text_is_that_of_transformers(render, template):
+    templates = pytest.importorskip("transformers.utils.chat_template_utils")
+    chat = turns("<b> & é", " a\n", "q", "b")
+    tools = [{"name": "<é>", "about": "'"}] if template is TOOLS else None
+    (theirs,), _ = templates.render_jinja_template([chat], tools=tools, chat_template=template)
+    ours = render({"messages": chat, "tools": tools}, template)[-1]
+    assert ours.replace("⟦", "").replace("⟧", "") == theirs.removesuffix("\n")
