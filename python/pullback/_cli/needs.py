@@ -29,10 +29,6 @@ def needs_of(command: str, arguments: list[str]) -> Needs | None:
         probe = subprocess.run([PROGRAM, "--print-needs", command, *arguments], capture_output=True, check=False)
     except OSError as error:
         raise cannot_start(error) from None
-    if probe.returncode != 0:  # Until the program has --print-needs.
-        older = subprocess.run([PROGRAM, "--print-model", command, *arguments], capture_output=True, check=False)
-        if older.returncode == 0 and not older.stdout.endswith(b"\n"):
-            return Needs(os.fsdecode(older.stdout), "", [], "", "", None, None)
     if probe.returncode != 0 or not probe.stdout.startswith(b"{"):
         return None
     needs = json.loads(probe.stdout)
@@ -43,7 +39,7 @@ def needs_of(command: str, arguments: list[str]) -> Needs | None:
         template=_path(needs["template"]),
         date=needs["date"],
         encoding=needs["encoding"],
-        system=needs.get("system"),
+        system=needs["system"],
     )
 
 
