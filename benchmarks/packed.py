@@ -10,7 +10,7 @@ from harness import timed
 from pullback.nn import functional, packed
 
 SHAPES = [(576, 576), (192, 576), (1536, 576), (576, 1536), (2048, 2048), (8192, 2048), (2048, 8192)]
-HEAD, RANK, ELEMENTS, ROUNDS = (49152, 576), 16, 40_000_000, 5
+HEAD, RANK, ELEMENTS, ROUNDS = (49152, 576), 16, 30_000_000, 3
 PACKINGS = ("exact", "int8", "int4")
 
 

@@ -99,7 +99,7 @@ TEST(PackedProduct, MatchesTheUnpackedWeightWithEveryOptionalTerm) {
     int64_t rows, outputs, inputs, rank;
   };
   for (const auto [rows, outputs, inputs, rank] :
-       {Sizes{1, 70, 131, 3}, Sizes{29, 129, 65, 17}, Sizes{8, 9, 2120, 8}, Sizes{2, 2120, 9, 70}, Sizes{3, 5, 0, 2},
+       {Sizes{1, 70, 131, 3}, Sizes{53, 129, 65, 17}, Sizes{8, 9, 2120, 8}, Sizes{2, 2120, 9, 70}, Sizes{3, 5, 0, 2},
         Sizes{0, 5, 5, 2}}) {
     for (const WeightFormat format : kFormats) {
       const TestWeight weight({format, outputs, inputs}, normal_floats(outputs * inputs));
@@ -157,10 +157,11 @@ TEST(PackedProduct, ARowHasTheSameBitsAloneAndBesideRowsThatAreNotFinite) {
 // The sums are largest when the input is a row or a column of the weight.
 TEST(PackedProduct, IntegerSumsDoNotOverflowAtAnyMagnitude) {
   constexpr int64_t kSide = 128;
-  Floats signs = normal_floats(kSide * kSide), pairs(kSide * kSide);
+  Floats signs = normal_floats(kSide * kSide), pairs(kSide * kSide), alternating(kSide * kSide);
+  for (int64_t i = 0; i < kSide * kSide; ++i) alternating[i] = i / kSide % 2 == 0 ? 1 : -1;
   for (float& value : signs) value = std::copysign(1.0F, value);
   for (int64_t i = 0; i < kSide * kSide; ++i) pairs[i] = i / kSide / 2 == i % kSide / 2 ? 1 : 0;
-  for (const Floats& values : {Floats(kSide * kSide, 1), signs, pairs, normal_floats(kSide * kSide)}) {
+  for (const Floats& values : {alternating, signs, pairs, normal_floats(kSide * kSide)}) {
     for (const WeightFormat format : {WeightFormat::int8, WeightFormat::int4}) {
       const TestWeight weight({format, kSide, kSide}, values);
       EXPECT_LT(relative_error(weight.values(), values), format == WeightFormat::int8 ? 0.02 : 0.15);
@@ -198,9 +199,10 @@ TEST(PackedProduct, HeadLossMatchesASoftmaxOverAllLogits) {
   }
   const Floats slopes = head.expected(errors, kRows, true);
   for_each_configuration([&] {
-    Floats actual_losses(kRows, NAN), log_sums(kRows), actual_slopes(kRows * kWidth, NAN);
+    Floats actual_losses(kRows, NAN), actual_slopes(kRows * kWidth, NAN);
+    double log_sums[kRows];
     head_loss({kRows, kWidth, kClasses, features.data(), head.matrix(), targets, -1, kCap}, actual_losses.data(),
-              log_sums.data(), actual_slopes.data());
+              log_sums, actual_slopes.data());
     EXPECT_LT(relative_error(actual_losses, losses), 1e-5);
     EXPECT_LT(relative_error(actual_slopes, slopes), 1e-5);
   });

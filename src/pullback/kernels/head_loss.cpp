@@ -172,7 +172,7 @@ struct RunningSoftmax {
   double others = 0;  ///< The sum of exp(logit - largest).
 };
 
-void block_loss(const HeadLoss& p, std::span<const int64_t> rows, float* losses, float* log_sums, float* slopes) {
+void block_loss(const HeadLoss& p, std::span<const int64_t> rows, float* losses, double* log_sums, float* slopes) {
   const auto cap = PULLBACK_DISPATCH(cap_logits);
   const auto exponentiate = PULLBACK_DISPATCH(exponentiate_logits);
   const int64_t width = slopes != nullptr ? p.width : 0;
@@ -201,7 +201,7 @@ void block_loss(const HeadLoss& p, std::span<const int64_t> rows, float* losses,
       const double gap = static_cast<double>(softmax.largest) - softmax.target;
       const double total = softmax.others + std::exp(-gap);
       losses[rows[i]] = static_cast<float>(gap + std::log(total));
-      log_sums[rows[i]] = static_cast<float>(softmax.largest + std::log(total));
+      log_sums[rows[i]] = softmax.largest + std::log(total);
       if (slopes == nullptr) continue;
       float* const slope = slopes + rows[i] * width;
       read_class(p, p.targets[rows[i]], slope);
@@ -214,16 +214,17 @@ void block_loss(const HeadLoss& p, std::span<const int64_t> rows, float* losses,
 
 }  // namespace
 
-void head_loss(const HeadLoss& p, float* losses, float* log_sums, float* slopes) {
+void head_loss(const HeadLoss& p, float* losses, double* log_sums, float* slopes) {
   for (int64_t row = 0; row < p.rows; ++row) {
     if (p.targets[row] != p.ignored) continue;
-    losses[row] = log_sums[row] = 0;
+    losses[row] = 0;
+    log_sums[row] = 0;
     if (slopes != nullptr) std::fill_n(slopes + row * p.width, p.width, 0.0F);
   }
   for_each_labelled_block(p, [&](std::span<const int64_t> rows) { block_loss(p, rows, losses, log_sums, slopes); });
 }
 
-void head_gradient(const HeadLoss& p, const float* grad, const float* log_sums, float* head_grad) {
+void head_gradient(const HeadLoss& p, const float* grad, const double* log_sums, float* head_grad) {
   const auto cap = PULLBACK_DISPATCH(cap_logits);
   const auto exponentiate = PULLBACK_DISPATCH(exponentiate_logits);
   parallel_for(p.classes * p.width, grain_for(1), [&](int64_t begin, int64_t end) {
@@ -234,7 +235,9 @@ void head_gradient(const HeadLoss& p, const float* grad, const float* log_sums, 
       block.for_each_row([&](int64_t i, float* logits, float* target) {
         cap(block.classes(), logits, p.soft_cap);
         const float one_hot = target != nullptr ? grad[rows[i]] * cap_derivative(*target, p.soft_cap) : 0;
-        exponentiate(block.classes(), logits, p.soft_cap, log_sums[rows[i]], grad[rows[i]]);
+        const auto shift = static_cast<float>(log_sums[rows[i]]);
+        const auto factor = static_cast<float>(grad[rows[i]] * std::exp(shift - log_sums[rows[i]]));
+        exponentiate(block.classes(), logits, p.soft_cap, shift, factor);
         if (target != nullptr) *target -= one_hot;
       });
       block.add_weighted_features(head_grad);

@@ -20,10 +20,11 @@ struct HeadLoss {
 };
 
 /// Writes each row's loss and log-sum-exp and, unless `slopes` is null, the gradient of that loss with respect to the
-/// row's features. All three are 0 in ignored rows. Each logit is computed once.
-void head_loss(const HeadLoss& problem, float* losses, float* log_sums, float* slopes);
+/// row's features. All three are 0 in ignored rows. Each logit is computed once. A log-sum-exp is a double, because a
+/// float beside large logits would be too coarse for the probabilities to add up to 1.
+void head_loss(const HeadLoss& problem, float* losses, double* log_sums, float* slopes);
 
 /// Writes the contiguous gradient of the head, given that of each row's loss and what `head_loss` wrote.
-void head_gradient(const HeadLoss& problem, const float* grad, const float* log_sums, float* head_grad);
+void head_gradient(const HeadLoss& problem, const float* grad, const double* log_sums, float* head_grad);
 
 }  // namespace pullback::kernels

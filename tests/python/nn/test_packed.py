@@ -172,6 +172,22 @@ def test_the_head_shows_bad_features_in_labelled_rows_only(packing):
     assert losses.isfinite().tolist() == [False, False, True, True]
 
 
+def test_the_gradient_of_a_head_is_right_for_huge_logits():
+    x, head = leaves(pullback, [[1e4]], [[1e3], [1e3], [1e3], [-1e3]])
+    packed.linear_cross_entropy(x, head, pullback.tensor([3])).backward()
+    assert head.grad.flatten().tolist() == pytest.approx([1e4 / 3] * 3 + [-1e4])
+
+
+@pytest.mark.parametrize("packing", PACKINGS)
+@pytest.mark.parametrize(("rows", "outputs", "inputs"), [(0, 3, 4), (2, 0, 4), (2, 3, 0)])
+def test_any_size_may_be_zero(packing, rows, outputs, inputs):
+    weight, x = packed.pack(pullback.ones(outputs, inputs), packing), pullback.ones(rows, inputs, requires_grad=True)
+    out = packed.linear(x, weight, pullback.ones(outputs))
+    out.sum().backward()
+    assert pullback.equal(out, pullback.ones(rows, outputs))
+    assert pullback.equal(x.grad, pullback.zeros(rows, inputs))
+
+
 def test_a_mean_over_no_labels_is_nan_with_a_gradient_of_zero():
     x, head = leaves(pullback, normal(2, 6), normal(20, 6))
     loss = packed.linear_cross_entropy(x, head, pullback.tensor([-100, -100]))

@@ -72,9 +72,12 @@ HWY_INLINE void round_group(const float* terms, float scale, InputGroup& group) 
     return;
   }
   const hn::Rebind<int8_t, simd::Tag<float>> narrow;
-  const auto inverse = simd::broadcast(1 / scale);
+  const simd::Tag<int32_t> whole;
+  // Floats near `rounder` are 1 apart, so adding it rounds, and leaves the integer in the low bits.
+  const auto inverse = simd::broadcast(1 / scale), rounder = simd::broadcast(0x1.8p23F);
   const auto sums = half_sums<int32_t>([&](int64_t i) HWY_ATTR {
-    const auto integers = hn::NearestInt(hn::Mul(hn::Load(simd::Tag<float>(), terms + i * kFloatLanes), inverse));
+    const auto rounded = hn::MulAdd(hn::Load(simd::Tag<float>(), terms + i * kFloatLanes), inverse, rounder);
+    const auto integers = hn::Sub(hn::BitCast(whole, rounded), hn::BitCast(whole, rounder));
     hn::StoreU(hn::DemoteTo(narrow, integers), narrow, group.integers.data() + i * kFloatLanes);
     return integers;
   });

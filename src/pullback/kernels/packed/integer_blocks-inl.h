@@ -15,7 +15,7 @@ namespace pullback::kernels::HWY_NAMESPACE {
 
 /// Writes a tile as int8 would store it or, if `Transposed`, would store its transpose.
 template <WeightFormat Format, bool Transposed>
-void expand_tile(const uint8_t* HWY_RESTRICT tile, uint8_t* HWY_RESTRICT out) {
+HWY_FLATTEN void expand_tile(const uint8_t* HWY_RESTRICT tile, uint8_t* HWY_RESTRICT out) {
   alignas(16) static constexpr uint8_t kTransposition[] = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
   const auto destination = [out](int64_t line, int64_t place) {
     return out + (Transposed ? place * kPatchesPerSide + line : line * kPatchesPerSide + place) * kPatchSize;
@@ -28,19 +28,31 @@ void expand_tile(const uint8_t* HWY_RESTRICT tile, uint8_t* HWY_RESTRICT out) {
     }
   }
 #else
-  const hn::Full128<uint8_t> d;
-  const auto transposition = hn::Load(d, kTransposition);
+  // Unless they are transposed, neighbouring patches stay together, and a vector can take two.
+  const hn::CappedTag<uint8_t, (Transposed ? 1 : 2) * kPatchSize> d;
+  constexpr int64_t kPatches = hn::MaxLanes(d) / kPatchSize;
+  const auto transposition = hn::LoadDup128(d, kTransposition);
   const auto store = [&](auto bytes, int64_t line, int64_t place) HWY_ATTR {
     hn::Store(Transposed ? hn::TableLookupBytes(bytes, transposition) : bytes, d, destination(line, place));
   };
-  const auto table = [&](int64_t patch) HWY_ATTR {
-    return hn::Load(d, kInt4Tables[tile[kNibbleBytes + patch]].data());
+  const auto table = [&](auto patch) HWY_ATTR {
+    const auto load = [&](int64_t i) HWY_ATTR {
+      return hn::Load(hn::Full128<uint8_t>(), kInt4Tables[tile[kNibbleBytes + i]].data());
+    };
+    if constexpr (kPatches == 2) {
+      return hn::Combine(d, load(patch + 1), load(patch));
+    } else {
+      return load(patch);
+    }
   };
   constexpr int64_t kLines = Format == WeightFormat::int8 ? kPatchesPerSide : kPatchesPerSide / 2;
+  constexpr int64_t kTileBytes = PackedLayout{Format, 0, 0}.tile_bytes();
   for (int64_t line = 0; line < kLines; ++line) {
+    if (!Transposed) hwy::Prefetch(tile + 2 * kTileBytes + kNibbleBytes + line % 4 * kCacheLineBytes);
 #pragma GCC unroll 16
-    for (int64_t place = 0; place < kPatchesPerSide; ++place) {
+    for (int64_t place = 0; place < kPatchesPerSide; place += kPatches) {
       const int64_t patch = line * kPatchesPerSide + place;
+      if (!Transposed && place % 4 == 0) hwy::Prefetch(tile + patch * kPatchSize + 2 * kTileBytes);
       const auto bytes = hn::LoadU(d, tile + patch * kPatchSize);
       if constexpr (Format == WeightFormat::int8) {
         store(bytes, line, place);
@@ -67,34 +79,39 @@ class IntegerBlocks {
         expanded_(expand_ != nullptr ? groups * kTileSize : 0) {}
 
   void multiply(const PackedBlock& block, const PackedBlock& next) {
-    const int64_t passes = count_steps(block.rows, kIntegerTileRows), end = block.first_row + block.rows;
+    const int64_t height = even_block(block.rows, kMostPassRows, kIntegerTileRows), end = block.first_row + block.rows;
+    const bool has_one_pass = block.rows <= height;
     const float* const tile_scales = p_.weight.tile_scales();
-    Lookahead lookahead = next.lookahead(p_, passes * block.groups);
-    PackedBlock part = block;
-    for (; part.first_row < end; part.first_row += part.rows) {
-      part.rows = std::min<int64_t>(kIntegerTileRows, end - part.first_row);
-      alignas(64) float sums[kIntegerTileRows * kTileSide];
-      std::fill_n(sums, part.rows * kTileSide, 0.0F);
-      const InputGroup* inputs = inputs_.groups + block.first_group * p_.rows + part.first_row;
+    Lookahead lookahead = next.lookahead(p_, count_steps(block.rows, kIntegerTileRows) * block.groups);
+    for (PackedBlock pass = block; pass.first_row < end; pass.first_row += height) {
+      pass.rows = std::min(height, end - pass.first_row);
+      alignas(64) float sums[kMostPassRows * kTileSide];
+      std::fill_n(sums, pass.rows * kTileSide, 0.0F);
+      const InputGroup* inputs = inputs_.groups + block.first_group * p_.rows + pass.first_row;
       for (int64_t group = 0; group < block.groups; ++group, inputs += p_.rows) {
         const int64_t index = block.tile_index(p_, group);
         const uint8_t* tile = p_.weight.tile(index);
         if (expand_ != nullptr) {
           // The first pass expands the tiles, and keeps them if other passes follow.
-          uint8_t* const expanded = expanded_.data() + (passes > 1 ? group * kTileSize : 0);
-          if (part.first_row == block.first_row) expand_(tile, expanded);
+          uint8_t* const expanded = expanded_.data() + (has_one_pass ? 0 : group * kTileSize);
+          if (pass.first_row == block.first_row) expand_(tile, expanded);
           tile = expanded;
         }
-        lookahead.advance();
-        prefetch_groups(inputs + kIntegerTileRows);
-        tiles_[part.rows - 1](inputs, tile, tile_scales[index], sums);
+        for (int64_t i = 0; i < pass.rows; i += kIntegerTileRows) {
+          if (block.rows > kIntegerTileRows) lookahead.advance();
+          tiles_[std::min<int64_t>(kIntegerTileRows, pass.rows - i) - 1](
+              inputs + i, tile, tile_scales[index], sums + i * kTileSide);
+        }
       }
-      store(part, sums);
-      update_.add_to(part);
+      store(pass, sums);
+      update_.add_to(pass);
     }
   }
 
  private:
+  /// A pass takes some rows through all the tiles of a block. Its sums and one tile stay in the first-level cache.
+  static constexpr int64_t kMostPassRows = 8 * kIntegerTileRows;
+
   using Expander = void (*)(const uint8_t*, uint8_t*);
 
   /// Null if the tiles are read in place.
@@ -103,23 +120,16 @@ class IntegerBlocks {
     return p.transposed ? expand_tile<WeightFormat::int4, true> : expand_tile<WeightFormat::int4, false>;
   }
 
-  static HWY_INLINE void prefetch_groups(const InputGroup* groups) {
-#pragma GCC unroll 8
-    for (size_t at = 0; at < kIntegerTileRows * sizeof(InputGroup); at += kCacheLineBytes) {
-      __builtin_prefetch(reinterpret_cast<const char*>(groups) + at, /*write=*/0, /*locality=*/2);
-    }
-  }
-
-  HWY_FLATTEN void store(const PackedBlock& part, const float* sums) const {
+  HWY_FLATTEN void store(const PackedBlock& pass, const float* sums) const {
     const AxisFactors factors = p_.column_factors();
-    const float* const scales = factors.scales + part.first_column();
-    const float* const common = factors.common + part.first_column();
-    const float* const bias = part.bias(p_);
-    const bool accumulates = part.accumulates(p_);
-    const int64_t stride = p_.width(), columns = part.columns(p_);
-    float* out = part.out(p_);
-    for (int64_t i = 0; i < part.rows; ++i, sums += kTileSide, out += stride) {
-      const auto share = simd::broadcast(part.first_group == 0 ? inputs_.common[part.first_row + i] : 0.0F);
+    const float* const scales = factors.scales + pass.first_column();
+    const float* const common = factors.common + pass.first_column();
+    const float* const bias = pass.bias(p_);
+    const bool accumulates = pass.accumulates(p_);
+    const int64_t stride = p_.width(), columns = pass.columns(p_);
+    float* out = pass.out(p_);
+    for (int64_t i = 0; i < pass.rows; ++i, sums += kTileSide, out += stride) {
+      const auto share = simd::broadcast(pass.first_group == 0 ? inputs_.common[pass.first_row + i] : 0.0F);
       simd::for_each<float>(columns, [&](auto at) HWY_ATTR {
         hwy::Prefetch(out + kIntegerTileRows * stride + at.offset);
         auto value = hn::MulAdd(at.load(sums), at.load(scales), hn::Mul(share, at.load(common)));

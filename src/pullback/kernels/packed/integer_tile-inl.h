@@ -101,6 +101,12 @@ HWY_NOINLINE void add_tile_products(const InputGroup* groups, const uint8_t* til
     }
 #pragma GCC unroll 16
     for (int64_t k = 0; k < kTileSide; k += kPatchSide) {
+      if constexpr (Rows <= 2) {
+        // So few rows would wait for memory, so they fetch the tile that follows, in order.
+        const uint8_t* const ahead = tile + kTileSize + column * kTileSide + k * kVectors * kLanes;
+#pragma GCC unroll 4
+        for (int at = 0; at < kVectors * kLanes * kPatchSide; at += 64) __builtin_prefetch(ahead + at);
+      }
       Words weights[kVectors];
 #pragma GCC unroll 4
       for (int j = 0; j < kVectors; ++j) weights[j] = read_as<Words>(tile + patch_position(column + j * kLanes, k));

@@ -42,9 +42,9 @@ Tensors unfused_results(const Tensor& features, const Tensor& head, const Tensor
                         bool with_slopes) {
   const Autocast off(std::nullopt);
   const Tensor logits = linear(features, head), scores = capped(logits, cap);
-  return {
-      cross_entropy(scores, targets, {.ignore_index = ignored, .reduction = "none"}), logsumexp(scores.detach(), -1),
-      with_slopes ? matmul(logit_slopes(logits, targets, ignored, cap), head) : Tensor()};
+  return {cross_entropy(scores, targets, {.ignore_index = ignored, .reduction = "none"}),
+          logsumexp(scores.detach().to(DType::float64), -1),
+          with_slopes ? matmul(logit_slopes(logits, targets, ignored, cap), head) : Tensor()};
 }
 
 void check_targets(const Tensor& features, const Tensor& targets) {
@@ -57,7 +57,7 @@ void check_targets(const Tensor& features, const Tensor& targets) {
 TensorMetas result_metas(const Tensor& features, const Tensor& targets, const SymInt& width, bool with_slopes) {
   check_float_rows(kName, features, width);
   check_targets(features, targets);
-  TensorMetas metas(2, {targets.shape().copy(), DType::float32});
+  TensorMetas metas{{targets.shape().copy(), DType::float32}, {targets.shape().copy(), DType::float64}};
   metas.push_back({.shape = features.shape().copy(), .dtype = DType::float32, .omitted = !with_slopes});
   return metas;
 }
@@ -82,7 +82,7 @@ void run_on_head(const Tensor& features, const decltype(kernels::HeadLoss::head)
 
 auto writing_results(TensorList out) {
   return [out](const kernels::HeadLoss& problem) {
-    kernels::head_loss(problem, out[0].data<float>(), out[1].data<float>(), data_or_null<float>(out[2]));
+    kernels::head_loss(problem, out[0].data<float>(), out[1].data<double>(), data_or_null<float>(out[2]));
   };
 }
 
@@ -149,7 +149,7 @@ const Op head_gradient_op =
           run_on_head(
               features, as_matrix(head), head.size(0), targets, ignored, cap, [&](const kernels::HeadLoss& problem) {
                 kernels::head_gradient(
-                    problem, packed(grad).data<float>(), packed(log_sums).data<float>(), out.data<float>());
+                    problem, packed(grad).data<float>(), packed(log_sums).data<double>(), out.data<float>());
               });
         })
         .decomposition([](const Tensor& features, const Tensor& targets, int64_t ignored, double cap,
