@@ -4,14 +4,21 @@ Each round goes through enough weights to leave the caches, as a model does. A r
 """
 
 import sys
+import time
 
 import pullback
-from harness import timed
 from pullback.nn import functional, packed
 
 SHAPES = [(576, 576), (192, 576), (1536, 576), (576, 1536), (2048, 2048), (8192, 2048), (2048, 8192)]
 HEAD, RANK, ELEMENTS, ROUNDS = (49152, 576), 16, 30_000_000, 3
 PACKINGS = ("exact", "int8", "int4")
+
+
+def timed(function):
+    """The calling thread's CPU time, which leaves out other programs. That thread spins while it waits for the others."""
+    start = time.thread_time()
+    result = function()
+    return time.thread_time() - start, result
 
 
 def rate(step, weights, products):

@@ -72,7 +72,7 @@ void multiply_blocks(const PackedProduct& p, const Arguments&... arguments) {
   });
 }
 
-void multiply_on_threads(const PackedProduct& p) {
+void multiply_in_stages(const PackedProduct& p) {
   if (is_quantised(p.weight.format)) {
     const Scratch<InputGroup> groups(count_steps(p.depth(), kTileSide) * p.rows);
     const Scratch<float> common(p.rows);
@@ -98,7 +98,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace pullback::kernels {
 
-void multiply_packed(const PackedProduct& product) { PULLBACK_DISPATCH(multiply_on_threads)(product); }
+void multiply_packed(const PackedProduct& product) { PULLBACK_DISPATCH(multiply_in_stages)(product); }
 
 }  // namespace pullback::kernels
 #endif

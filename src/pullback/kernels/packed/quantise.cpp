@@ -142,6 +142,14 @@ float largest_half_norm(const TileOfFloats& tile) {
   return std::sqrt(largest);
 }
 
+float largest_magnitude(const TileOfFloats& tile) {
+  std::array<float, kPatchSize> largest{};
+  for (int64_t patch = 0; patch < kTileSize; patch += kPatchSize) {
+    for (int64_t i = 0; i < kPatchSize; ++i) largest[i] = std::max(largest[i], std::abs(tile[patch + i]));
+  }
+  return std::ranges::max(largest);
+}
+
 void round_to_bytes(const TileOfFloats& tile, float scale, uint8_t* bytes) {
   const float inverse = scale > 0 ? 1 / scale : 0;
 #pragma omp simd
@@ -201,9 +209,7 @@ float quantise_tile(WeightFormat format, const Band& band, int64_t left, uint8_t
       std::memcpy(&tile[patch_position(n, k)], band.row(n) + left + k, kPatchSide * sizeof(float));
     }
   }
-  float largest = 0;
-#pragma omp simd reduction(max : largest)
-  for (int64_t i = 0; i < kTileSize; ++i) largest = largest > std::abs(tile[i]) ? largest : std::abs(tile[i]);
+  const float largest = largest_magnitude(tile);
   // Below this, squares underflow. The elements of a normalised row are about 1, so such a tile counts for nothing.
   constexpr float kNegligible = 1e-15F;
   // Rounding the 32 elements of a half adds less than 3 to its norm.
