@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 
 from .error import CommandError
 
@@ -29,6 +30,8 @@ def as_folder(model: str) -> str:
     owner = model.partition("/")[0]
     # If `out` exists, then `out/run-9` is probably a mistyped path, and its name should not be sent to the hub.
     cache_only = os.path.lexists(owner)
+    if not sys.stderr.isatty():  # The client draws bars even for a model in its cache, and they would clutter a log.
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     from huggingface_hub import snapshot_download  # noqa: PLC0415 (slow to import)
 
     try:
