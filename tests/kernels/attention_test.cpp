@@ -251,6 +251,7 @@ TYPED_TEST(AttentionKernel, CombinesGroupsDocumentsWindowsCapsAndDropout) {
 TYPED_TEST(AttentionKernel, SharesHeadsAmongThreads) {
   expect_naive_attention<TypeParam>({5, 2, 48, 48, 16, 16, true});
   expect_naive_attention<TypeParam>({1, 5, 1, 700, 32, 32});
+  expect_naive_attention<TypeParam>({1, 12, 1, 300, 33, 255, false, false, 0.4, 0b111, 6});
 }
 
 TYPED_TEST(AttentionKernel, SurvivesScoresWhoseExponentialsOverflow) {

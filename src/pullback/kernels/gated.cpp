@@ -30,14 +30,25 @@ HWY_FLATTEN void gate_run(GateActivation activation, int64_t count, T* out, cons
   }
 }
 
-template <class Activation, class Backward, class T>
+/// The activation is x times this. Each backward formula has the same expression, so the two share an exponential.
+template <class T>
+HWY_INLINE number::Real<T> opening(scalar::SiluBackward /*formula*/, const number::Real<T>& x) {
+  return scalar::Sigmoid::apply(x);
+}
+
+template <class T>
+HWY_INLINE number::Real<T> opening(scalar::GeluTanhBackward /*formula*/, const number::Real<T>& x) {
+  using V = number::Real<T>;
+  return scalar::Sigmoid::apply(x * (V(scalar::GeluTanh::kLinear) + V(scalar::GeluTanh::kCubic) * (x * x)));
+}
+
+template <class Backward, class T>
 HWY_INLINE void differentiate_gate(int64_t count, T* gate_grad, T* up_grad, const T* grad, const T* gate, const T* up) {
   simd::for_each<T>(count, [&](auto at) HWY_ATTR {
     const number::Real<T> x(at.load(gate));
     const auto incoming = at.load(grad);
-    // Both are computed before either is tested for, so that the compiler can share their exponential.
     const auto for_gate = Backward::apply(number::Real<T>(hn::Mul(incoming, at.load(up))), x).lanes;
-    const auto for_up = hn::Mul(incoming, Activation::apply(x).lanes);
+    const auto for_up = hn::Mul(incoming, (x * opening(Backward(), x)).lanes);
     if (gate_grad != nullptr) at.store(for_gate, gate_grad);
     if (up_grad != nullptr) at.store(for_up, up_grad);
   });
@@ -47,9 +58,9 @@ template <class T>
 HWY_FLATTEN void gate_backward_run(GateActivation activation, int64_t count, T* gate_grad, T* up_grad, const T* grad,
                                    const T* gate, const T* up) {
   if (activation == GateActivation::silu) {
-    differentiate_gate<scalar::Silu, scalar::SiluBackward>(count, gate_grad, up_grad, grad, gate, up);
+    differentiate_gate<scalar::SiluBackward>(count, gate_grad, up_grad, grad, gate, up);
   } else {
-    differentiate_gate<scalar::GeluTanh, scalar::GeluTanhBackward>(count, gate_grad, up_grad, grad, gate, up);
+    differentiate_gate<scalar::GeluTanhBackward>(count, gate_grad, up_grad, grad, gate, up);
   }
 }
 

@@ -254,6 +254,21 @@ def test_documents_and_dropout_survive(wrap, tmp_path):
         assert outcomes[0] == outcomes[1]
 
 
+def test_an_exported_window_with_dropout_serves_every_length():
+    class Cached(pullback.nn.Module):
+        def forward(self, query, key, value):
+            return attention(query, key, value, None, 0.3, enable_gqa=True, window=9, queries_are_last=True)
+
+    sizes = {"query": {2: pullback.export.Dim("queries")}, "key": None, "value": None}
+    exported = pullback.export.export(Cached(), tuple(grouped_operands(20)), dynamic_shapes=sizes).module()
+    for queries in (1, 70):
+        outcomes = []
+        for module in (Cached(), exported):
+            pullback.manual_seed(0)
+            outcomes.append(module(*grouped_operands(queries)).tolist())
+        assert outcomes[0] == outcomes[1]
+
+
 def test_vmap_draws_the_same_or_different_dropout_masks():
     operands = [each.detach() for each in grouped_operands(210)]
     twice = [each.expand(2, *each.shape) for each in operands]

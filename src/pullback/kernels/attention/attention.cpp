@@ -36,27 +36,43 @@ int64_t attention_threads(const Attention<T>& p) {
   return static_cast<int64_t>(std::clamp<double>(work / kWorkPerThread, 1, available_threads()));
 }
 
-/// A task is one head of one document, which `Kernel` can cut into at most `most_parts`. Each part reads all the keys
-/// and values, so tasks are cut only when they are too few to keep the threads evenly busy.
-template <class Kernel, class T>
-void attend_heads(const Attention<T>& problem, const Heads<T>& out, T* log_sums, int64_t most_parts) {
-  const Documents documents(problem);
+/// A task is one head of one document, or a part of its strips. Each part reads all the keys and values, so heads are
+/// cut only when they are too few to keep the threads evenly busy.
+template <class T>
+void attend_by_strips(const Attention<T>& problem, const Documents& documents, const Heads<T>& out, T* log_sums) {
   const int64_t heads = problem.batch * problem.heads;
   const int64_t threads = attention_threads(problem);
+  const int64_t most_parts = count_steps(problem.queries, 4 * kQueriesPerStrip<T>);
   const int64_t parts = heads >= 8 * threads ? 1 : std::min(threads / std::gcd(heads, threads), most_parts);
   share_tasks(documents.count() * heads * parts, threads, [&](TaskClaims& tasks) {
-    Kernel kernel(problem, out, log_sums, documents.most_keys());
+    StripAttention<T> kernel(problem, out, log_sums, documents.most_keys());
     while (const auto task = tasks.next())
       kernel.run(*task / parts % heads, documents[*task / parts / heads], *task % parts, parts);
   });
 }
 
+/// A task is as many heads of a group as leave a task for each thread.
+template <class T>
+void attend_by_rows(const Attention<T>& problem, const Documents& documents, const Heads<T>& out, T* log_sums) {
+  const int64_t heads = problem.batch * problem.heads;
+  const int64_t threads = attention_threads(problem);
+  int64_t together = problem.group;
+  while (together > 1 && (problem.group % together != 0 || heads / together < threads)) --together;
+  share_tasks(heads / together, threads, [&](TaskClaims& tasks) {
+    RowAttention<T> kernel(problem, out, log_sums, documents.most_keys(), together);
+    while (const auto task = tasks.next()) {
+      for (int64_t i = 0; i < documents.count(); ++i) kernel.run(*task * together, documents[i]);
+    }
+  });
+}
+
 template <class T>
 void attend(const Attention<T>& problem, const Heads<T>& out, T* log_sums) {
+  const Documents documents(problem);
   if (problem.queries > kMostRowQueries || problem.seeds != nullptr) {
-    attend_heads<StripAttention<T>>(problem, out, log_sums, count_steps(problem.queries, 4 * kQueriesPerStrip<T>));
+    attend_by_strips(problem, documents, out, log_sums);
   } else {
-    attend_heads<RowAttention<T>>(problem, out, log_sums, 1);
+    attend_by_rows(problem, documents, out, log_sums);
   }
 }
 

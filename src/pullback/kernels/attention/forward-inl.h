@@ -10,6 +10,7 @@
 #include <cmath>
 
 #include "pullback/kernels/attention/dropout-inl.h"
+#include "pullback/kernels/attention/one_query-inl.h"
 #include "pullback/kernels/attention/scores-inl.h"
 #include "pullback/kernels/gemm/row-inl.h"
 #include "pullback/kernels/simd/math-inl.h"
@@ -101,58 +102,83 @@ class StripAttention {
 };
 
 /// Attends query by query, with a lane for each key and no copies. It is for queries too few to fill a vector, as
-/// when generating text, and it has no dropout.
+/// when generating text, and it has no dropout. It takes several heads of a group at once, so that it reads their keys
+/// and values from memory once.
 template <class T>
 class RowAttention {
  public:
-  RowAttention(const Attention<T>& problem, const Heads<T>& out, T* log_sums, int64_t most_keys)
-      : problem_(problem), out_(out), log_sums_(log_sums), scores_(1, most_keys) {}
+  /// `heads` divides the size of a group.
+  RowAttention(const Attention<T>& problem, const Heads<T>& out, T* log_sums, int64_t most_keys, int64_t heads)
+      : problem_(problem), out_(out), log_sums_(log_sums), heads_(heads), scores_(heads, most_keys), sums_(heads) {}
 
-  /// Computes every `parts`th query, starting at `part`.
-  void run(int64_t head, const Document& document, int64_t part, int64_t parts) {
-    for (int64_t query = document.queries.begin + part; query < document.queries.end(); query += parts)
-      attend(head, query, visible_keys(problem_, document, {query, 1}));
+  void run(int64_t first_head, const Document& document) {
+    for (int64_t query = document.queries.begin; query < document.queries.end(); ++query) {
+      const Positions keys = visible_keys(problem_, document, {query, 1});
+      score(first_head, query, keys);
+      for (int64_t i = 0; i < heads_; ++i) sums_[i] = exponentiate(first_head + i, query, keys, scores_.row(i));
+      mix(first_head, query, keys);
+    }
   }
 
  private:
-  void attend(int64_t head, int64_t query, Positions visible) {
-    const int64_t keys = visible.count;
-    T* const scores = scores_.row(0);
-    multiply_row<T>(
-        {.m = 1,
-         .n = keys,
-         .k = problem_.key_width,
-         .a = corner(head_matrix(problem_, problem_.query, head), query, 0),
-         .b = transposed(corner(shared_head_matrix(problem_, problem_.key, head), visible.begin, 0)),
-         .out = scores});
-    scale_row(scores, keys, static_cast<T>(problem_.scale));
-    if (problem_.soft_cap != 0) cap_scores<T>(scores, keys, problem_.soft_cap, nullptr);
-    if (problem_.mask.data != nullptr) {
-      add_row(corner(head_matrix(problem_, problem_.mask, head), query, visible.begin).data, keys, scores);
+  /// So many values stay in the first-level cache while each head reads them.
+  static constexpr int64_t kTile = 16;
+  /// The heads share the prefetching of the rows this far ahead, so that it overlaps with their arithmetic.
+  static constexpr int64_t kAhead = 16;
+
+  void score(int64_t first_head, int64_t query, Positions keys) {
+    const Attention<T>& p = problem_;
+    const Matrix<const T> rows = corner(shared_head_matrix(p, p.key, first_head), keys.begin, 0);
+    const T* const first_query = corner(head_matrix(p, p.query, first_head), query, 0).data;
+    for (int64_t j = 0; j < keys.count; j += kVectorSize<T>) {
+      for (int64_t i = 0; i < heads_; ++i) {
+        prefetch_rows(rows, j + kAhead + i, j + kAhead + kVectorSize<T>, heads_, p.key_width);
+        const auto dots =
+            dots_with_rows<kVectorSize<T>>(first_query + i * p.query.head_stride, rows, j, keys.count - 1, p.key_width);
+        hn::Store(hn::Mul(dots, simd::broadcast(static_cast<T>(p.scale))), simd::Tag<T>(), scores_.row(i) + j);
+      }
     }
+  }
+
+  /// Turns a head's scores into weights, and returns their sum. The log-sum-exp gets its shift for now.
+  T exponentiate(int64_t head, int64_t query, Positions keys, T* scores) {
+    const Attention<T>& p = problem_;
+    if (p.soft_cap != 0) cap_scores<T>(scores, keys.count, p.soft_cap, nullptr);
+    if (p.mask.data != nullptr)
+      add_row(corner(head_matrix(p, p.mask, head), query, keys.begin).data, keys.count, scores);
 
     const hn::ScalableTag<T> d;
-    const int64_t vectors = count_steps(keys, kVectorSize<T>);
-    std::fill(scores + keys, scores + vectors * kVectorSize<T>, kMaskedScore<T>);
+    const int64_t vectors = count_steps(keys.count, kVectorSize<T>);
+    std::fill(scores + keys.count, scores + vectors * kVectorSize<T>, kMaskedScore<T>);
     const auto shift = hn::MaxOfLanes(d, largest_scores(scores, kVectorSize<T>, vectors));
-    const auto sum = hn::SumOfLanes(d, exponentiate_scores(scores, kVectorSize<T>, vectors, shift));
+    log_sums_[head * p.queries + query] = hn::GetLane(shift);
+    return hn::GetLane(hn::SumOfLanes(d, exponentiate_scores(scores, kVectorSize<T>, vectors, shift)));
+  }
 
-    T* const out = corner(head_matrix(problem_, out_, head), query, 0).data;
-    multiply_row<T>(
-        {.m = 1,
-         .n = problem_.value_width,
-         .k = keys,
-         .a = scores_.from(0),
-         .b = corner(shared_head_matrix(problem_, problem_.value, head), visible.begin, 0),
-         .out = out});
-    log_sums_[head * problem_.queries + query] =
-        normalize_query(out, problem_.value_width, hn::GetLane(shift), hn::GetLane(sum));
+  void mix(int64_t first_head, int64_t query, Positions keys) {
+    const Attention<T>& p = problem_;
+    const Matrix<const T> rows = corner(shared_head_matrix(p, p.value, first_head), keys.begin, 0);
+    T* const first_out = corner(head_matrix(p, out_, first_head), query, 0).data;
+    for (int64_t i = 0; i < heads_; ++i) std::fill_n(first_out + i * out_.head_stride, p.value_width, T{0});
+    for (int64_t j = 0; j < keys.count; j += kTile) {
+      for (int64_t i = 0; i < heads_; ++i) {
+        prefetch_rows(rows, j + kAhead + i, j + kAhead + kTile, heads_, p.value_width);
+        add_weighted_rows(scores_.row(i) + j, corner(rows, j, 0), std::min(kTile, keys.count - j), p.value_width,
+                          first_out + i * out_.head_stride);
+      }
+    }
+    for (int64_t i = 0; i < heads_; ++i) {
+      T& log_sum = log_sums_[(first_head + i) * p.queries + query];
+      log_sum = normalize_query(first_out + i * out_.head_stride, p.value_width, log_sum, sums_[i]);
+    }
   }
 
   Attention<T> problem_;
   Heads<T> out_;
   T* log_sums_;
+  int64_t heads_;
   PaddedMatrix<T> scores_;
+  Scratch<T> sums_;
 };
 
 }  // namespace pullback::kernels::HWY_NAMESPACE
