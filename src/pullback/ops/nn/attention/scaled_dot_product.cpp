@@ -18,7 +18,7 @@ namespace {
 
 using namespace detail;
 
-constexpr std::string_view kName = "scaled_dot_product_attention";
+constexpr std::string_view kAttentionName = "scaled_dot_product_attention";
 
 /// Broadcasts the leading axes to `batch`, and regroups them as two.
 Tensor as_four_axes(const Tensor& tensor, ShapeRef batch, SymInt rows, SymInt columns) {
@@ -30,7 +30,7 @@ Tensor as_four_axes(const Tensor& tensor, ShapeRef batch, SymInt rows, SymInt co
 
 void check_grouped(const Tensor& shared, const Tensor& query) {
   check(query.dim() >= 3 && shared.dim() >= 3 && shared.shape(-3) > 0 && query.shape(-3) % shared.shape(-3) == 0,
-        "{}: the heads of {} do not divide those of the query {}", kName, shared.shape(), query.shape());
+        "{}: the heads of {} do not divide those of the query {}", kAttentionName, shared.shape(), query.shape());
 }
 
 /// Whether the kernel can share heads. A DTensor's heads are repeated, so that they can be sharded as the query's are.
@@ -40,7 +40,7 @@ bool can_share_heads(const Tensor& query, const Tensor& key, const Tensor& value
 
 Tensor additive_mask(const Tensor& mask, DType dtype) {
   if (!mask.defined()) return mask;
-  check(kind_of(mask.dtype()) != DTypeKind::integer, "{}: the mask must be bool or floating, got {}", kName,
+  check(kind_of(mask.dtype()) != DTypeKind::integer, "{}: the mask must be bool or floating, got {}", kAttentionName,
         mask.dtype());
   return (mask.is_floating_point() ? mask : where(mask, 0.0, -kInf)).to(dtype);
 }
@@ -51,14 +51,14 @@ Tensor document_numbers(const Tensor& query, const Tensor& key, const AttentionO
   if (lengths.empty()) return {};
   const int64_t queries = query.size(-2), keys = key.size(-2);
   check<ValueError>(queries == keys || (options.queries_are_last && queries < keys),
-                    "{}: documents need as many queries as keys, or fewer with queries_are_last, got {} and {}", kName,
-                    queries, keys);
+                    "{}: documents need as many queries as keys, or fewer with queries_are_last, got {} and {}",
+                    kAttentionName, queries, keys);
   std::vector<int64_t> numbers;
   for (int64_t document = 0; document < std::ssize(lengths); ++document) {
     const int64_t left = keys - std::ssize(numbers), length = lengths[document];
     check<ValueError>(length >= 0 && (document + 1 < std::ssize(lengths) ? length <= left : length == left),
-                      "{}: the document lengths {} must not be negative, and must add up to the {} keys", kName,
-                      ShapeRef(IntList(lengths)), keys);
+                      "{}: the document lengths {} must not be negative, and must add up to the {} keys",
+                      kAttentionName, ShapeRef(IntList(lengths)), keys);
     numbers.insert(numbers.end(), length, document);
   }
   return tensor(numbers).to(query.device());
@@ -68,10 +68,11 @@ Tensor document_numbers(const Tensor& query, const Tensor& key, const AttentionO
 AttentionRules rules_for(const Tensor& query, const Tensor& key, const AttentionOptions& options) {
   check<ValueError>(options.dropout >= 0 && options.dropout <= 1,
                     "dropout probability has to be between 0 and 1, but got {}", options.dropout);
-  check<ValueError>(options.window.value_or(1) > 0, "{}: the window must hold at least 1 key, got {}", kName,
+  check<ValueError>(options.window.value_or(1) > 0, "{}: the window must hold at least 1 key, got {}", kAttentionName,
                     options.window.value_or(1));
-  check<ValueError>(options.soft_cap >= 0 && std::isfinite(options.soft_cap),
-                    "{}: soft_cap must be finite and positive, or 0 for none, got {}", kName, options.soft_cap);
+  check<ValueError>(
+      options.soft_cap >= 0 && std::isfinite(options.soft_cap),
+      "{}: soft_cap must be finite and positive, or 0 for none, got {}", kAttentionName, options.soft_cap);
   return {.mask = additive_mask(options.mask, compute_dtype(query.dtype())),
           .causal = options.causal || options.window.has_value(),
           .scale = options.scale ? *options.scale : 1 / std::sqrt(std::max<double>(query.size(-1), 1)),
@@ -100,7 +101,7 @@ Tensor attention_by_name(const Tensor& query, const Tensor& key, const Tensor& v
 
 const Op attention_composite =
     composite<attention_by_name>(
-        kName,
+        kAttentionName,
         "Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0.0, "
         "bool is_causal=False, *, float? scale=None, bool enable_gqa=False, int[]? document_lengths=None, "
         "int? window=None, float? soft_cap=None, bool queries_are_last=False")
@@ -112,11 +113,12 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
                                     const AttentionOptions& options) {
   if (is_autocasting()) return in_half(scaled_dot_product_attention, query, key, value, options);
   check(query.is_floating_point() && key.dtype() == query.dtype() && value.dtype() == query.dtype(),
-        "{}: query, key and value must have one floating dtype, got {}, {} and {}", kName, query.dtype(), key.dtype(),
-        value.dtype());
+        "{}: query, key and value must have one floating dtype, got {}, {} and {}", kAttentionName, query.dtype(),
+        key.dtype(), value.dtype());
   check(std::min({query.dim(), key.dim(), value.dim()}) >= 2 && query.shape(-1) == key.shape(-1) &&
             key.shape(-2) == value.shape(-2),
-        "{}: query {}, key {} and value {} do not fit together", kName, query.shape(), key.shape(), value.shape());
+        "{}: query {}, key {} and value {} do not fit together", kAttentionName, query.shape(), key.shape(),
+        value.shape());
   const DType compute = compute_dtype(query.dtype());
   const Tensor q = query.to(compute);
   Tensor k = key.to(compute), v = value.to(compute);
@@ -135,7 +137,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   for (const Tensor* each : {&k, &v}) {
     Shape leading = ShapeRef(each->shape().first(each->dim() - 2)).copy();
     if (shares_heads) leading.back() = 1;
-    broadcast_into(batch, leading, kName);
+    broadcast_into(batch, leading, kAttentionName);
   }
   Shape key_batch = batch;
   if (shares_heads) key_batch.back() = k.shape(-3);
