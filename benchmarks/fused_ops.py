@@ -1,6 +1,5 @@
 """Times the fused ops of a Llama-style block beside the compositions that they replace, at SmolLM2-135M's sizes."""
 
-import argparse
 import time
 from collections.abc import Callable
 
@@ -27,15 +26,15 @@ def saved_bytes(function: Function, inputs: list[Tensor]) -> int:
 
 
 def measure(function: Function, inputs: list[Tensor]) -> str:
-    """The best times of the forward and the backward pass, and what is saved between them."""
+    """The best CPU times of the forward and the backward pass, and what is saved between them."""
     forward, backward = [], []
     grad = pullback.randn_like(function(*inputs))
     for _ in range(100):
-        start = time.perf_counter()
+        start = time.thread_time()
         result = function(*inputs)
-        middle = time.perf_counter()
+        middle = time.thread_time()
         pullback.autograd.grad(result, inputs, grad)
-        backward.append(time.perf_counter() - middle)
+        backward.append(time.thread_time() - middle)
         forward.append(middle - start)
     return f"{min(forward) * 1e3:.2f} + {min(backward) * 1e3:.2f} ms, {saved_bytes(function, inputs) / 1024:,.0f} KiB"
 
@@ -82,9 +81,7 @@ def cases() -> list[tuple[str, list[tuple[int, ...]], Function, Function]]:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--threads", type=int, default=1)
-    pullback.set_num_threads(parser.parse_args().threads)
+    pullback.set_num_threads(1)
     for name, shapes, composed, fused in cases():
         inputs = [pullback.randn(shape, requires_grad=True) for shape in shapes]
         print(f"| {name} | {measure(composed, inputs)} | {measure(fused, inputs)} |")
