@@ -7,7 +7,7 @@ add_custom_command(
   VERBATIM)
 
 file(GLOB sources CONFIGURE_DEPENDS
-  config/*.cpp data/*.cpp generate/*.cpp models/*.cpp models/*/*.cpp report/*.cpp run/*.cpp schedule/*.cpp tokenizer/*.cpp train/*.cpp)
+  config/*.cpp data/*.cpp export/*.cpp generate/*.cpp models/*.cpp models/*/*.cpp report/*.cpp run/*.cpp schedule/*.cpp tokenizer/*.cpp train/*.cpp)
 add_library(pullback_apps STATIC ${sources} builtin_text.cpp)
 target_include_directories(pullback_apps PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(pullback_apps PUBLIC pullback PRIVATE nlohmann_json::nlohmann_json pullback::pcre2-8 pullback::utf8proc)

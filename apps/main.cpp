@@ -1,6 +1,6 @@
 // The `pullback` program. This file declares its flags, and turns errors into messages and exit statuses.
 //
-// Each command has a folder: train, generate and schedule. They are built from these, each of which includes only
+// Each command has a folder: train, generate, export and schedule. They are built from these, each of which includes only
 // folders before it: config, tokenizer, data, models, report and run. Of the library, the program includes only
 // pullback.h, so whatever it does a user's program can do too.
 #include <CLI/CLI.hpp>
@@ -11,6 +11,7 @@
 #include <functional>
 #include <random>
 
+#include "apps/export/command.h"
 #include "apps/generate/command.h"
 #include "apps/report/console.h"
 #include "apps/run/run_folder.h"
@@ -282,6 +283,12 @@ int run_program(int argc, char** argv) {
   add_sampling_flags(*chat, generation);
   std::optional<std::string> system;
   chat->add_option("--system", system, "A system message that begins the chat");
+  std::filesystem::path out_folder;
+  auto* merge = program.add_subcommand("export", "Merge an adapter into its model, as a Hugging Face folder");
+  merge->add_option("model", generation.model, "An adapter or a model (default: the latest out/run-N with weights)")
+      ->type_name("FOLDER")
+      ->check(not_empty());
+  merge->add_option("--out", out_folder, "The new folder")->type_name("FOLDER")->required()->check(not_empty());
   ScheduleRequest scheduling;
   auto* schedule = program.add_subcommand("schedule", "Compare pipeline schedules, and draw one");
   add_schedule_flags(*schedule, scheduling);
@@ -295,7 +302,7 @@ int run_program(int argc, char** argv) {
     return report_error(fmt::format("{}; see --help", error.what()), kUsageStatus);
   }
 
-  const bool uses_model = generate->parsed() || chat->parsed();
+  const bool uses_model = generate->parsed() || chat->parsed() || merge->parsed();
   if (uses_model) {
     if (generation.model.empty()) generation.model = latest_default_model();
     generation.fetched_model = training.fetched_model;
@@ -322,6 +329,8 @@ int run_program(int argc, char** argv) {
     run_generate(generation);
   } else if (chat->parsed()) {
     run_chat(generation);
+  } else if (merge->parsed()) {
+    run_export({generation.model, training.fetched_model, out_folder});
   } else if (schedule->parsed()) {
     run_schedule(scheduling);
   } else if (info->parsed()) {

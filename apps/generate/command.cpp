@@ -44,12 +44,6 @@ void print_json(const GenerateRequest& request, std::span<const Token> prompt, c
   }
 }
 
-ModelDescription describe(const GenerateRequest& request) {
-  std::error_code unreadable;
-  const bool is_fetched = !request.fetched_model.empty() && !exists(request.model, unreadable);
-  return read_description(is_fetched ? request.fetched_model : request.model, request.fetched_model);
-}
-
 void send(const Json& message) { print(message.dump() + '\n'); }
 
 /// An answer never slides the window, because the model would lose the start of the conversation.
@@ -68,7 +62,7 @@ void answer(Continuation& continuation, const ModelDescription& description, int
 }  // namespace
 
 void run_chat(const GenerateRequest& request) {
-  const ModelDescription description = describe(request);
+  const ModelDescription description = read_named_description(request.model, request.fetched_model);
   LanguageModel model(description.config, description.adapter);
   load_weights(model, description, request.packing);
   Continuation continuation(model, description, request.sampling);
@@ -90,7 +84,7 @@ void run_generate(const GenerateRequest& request) {
   const std::string prompt =
       request.prompt_file.empty() ? request.prompt : read_text_file(request.prompt_file, request.encoding);
   check<ValueError>(io::is_utf8(prompt), "--prompt is not valid UTF-8");
-  const ModelDescription description = describe(request);
+  const ModelDescription description = read_named_description(request.model, request.fetched_model);
   LanguageModel model(description.config, description.adapter);
   load_weights(model, description, request.packing);
   const std::vector<Token> tokens = description.encode(prompt);

@@ -76,6 +76,11 @@ ModelDescription read_description(const std::filesystem::path& folder, const std
   return description;
 }
 
+ModelDescription read_named_description(const std::filesystem::path& model, const std::filesystem::path& fetched) {
+  std::error_code unreadable;
+  return read_description(!fetched.empty() && !exists(model, unreadable) ? fetched : model, fetched);
+}
+
 void write_description(const std::filesystem::path& folder, const ModelDescription& description) {
   const ModelConfig& config = description.config;
   if (description.adapter) {

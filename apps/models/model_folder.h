@@ -41,6 +41,10 @@ std::optional<AdapterConfig> read_adapter_config(const std::filesystem::path& fo
 /// If `folder` holds an adapter, its base model is in `base_folder` or, if that is empty, where the adapter says.
 ModelDescription read_description(const std::filesystem::path& folder, const std::filesystem::path& base_folder = {});
 
+/// The same for a `model` as the user has named it. If that is no path, or is an adapter for a model on the hub, the
+/// installed command has downloaded the model into `fetched`.
+ModelDescription read_named_description(const std::filesystem::path& model, const std::filesystem::path& fetched);
+
 /// Writes the description of a model, or that of an adapter, which leaves config.json to its base model.
 void write_description(const std::filesystem::path& folder, const ModelDescription& description);
 

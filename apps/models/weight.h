@@ -50,13 +50,14 @@ struct Weight {
   bool is_transposed = false;  ///< A matrix that is stored as [inputs, outputs].
   bool trains = true;
   std::string base_name = {};  ///< For an adapter's copy of a table: its name in the base model.
+  const Weight* adapted = nullptr;  ///< For a part of an adapter: the matrix that it changes.
 
   // This rank's part. A frozen matrix or table is `packed`, and everything else is a float32 `value`. Both are
   // undefined until the weight is loaded, and stay so on a rank that does not use it.
   Tensor value = {};
   PackedWeight packed = {};
 
-  bool is_adapter() const { return role >= Role::lora_down || !base_name.empty(); }
+  bool is_adapter() const { return adapted != nullptr || !base_name.empty(); }
   int64_t element_count() const;
 };
 

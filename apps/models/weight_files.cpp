@@ -151,6 +151,29 @@ void load_weights(LanguageModel& model, const ModelDescription& description, Pac
   }
 }
 
+void for_each_merged_weight(const LanguageModel& model, const ModelDescription& description,
+                            FunctionRef<void(const std::string& name, const Tensor& weight)> take) {
+  const NoGrad no_grad;
+  std::optional<StoredWeights> base = open_base(model, description.base_folder);
+  std::optional<StoredWeights> adapter = open_adapter(model, description.adapter_folder);
+  std::map<const Weight*, std::map<Weight::Role, std::string>> updates;
+  for (const Weight& weight : model.weights()) {
+    if (weight.adapted != nullptr) updates[weight.adapted][weight.role] = weight.name;
+  }
+  for (const Weight& weight : model.weights()) {
+    const std::optional<std::string> name = name_in_base(weight);
+    if (!name) continue;
+    const Tensor value = (weight.is_adapter() ? adapter->read(weight.name) : base->read(*name)).to(DType::float32);
+    if (const auto update = updates.find(&weight); update != updates.end()) {
+      const auto part = [&](Weight::Role role) { return adapter->read(update->second.at(role)).to(DType::float32); };
+      const Tensor matrix = weight.is_transposed ? value.t() : value;
+      matrix.add_(matmul(part(Weight::Role::lora_up), part(Weight::Role::lora_down)), model.adapter()->scale());
+      if (model.adapter()->dora) matrix *= (part(Weight::Role::dora_magnitude) / vector_norm(matrix, 2, 1)).unsqueeze(1);
+    }
+    take(*name, value);
+  }
+}
+
 void add_tied_copies(const LanguageModel& model, StateDict& trained) {
   const Weight& tokens = model.weights()[0];
   if (model.config().tied_head && tokens.is_adapter() && trained.contains(tokens.name))
