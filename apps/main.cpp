@@ -1,7 +1,7 @@
 // The `pullback` program. This file declares its flags, and turns errors into messages and exit statuses.
 //
-// Each command has a folder: train, generate, export and schedule. They are built from these, each of which includes only
-// folders before it: config, tokenizer, data, models, report and run. Of the library, the program includes only
+// Each command has a folder: train, generate, export and schedule. They are built from these, each of which includes
+// only folders before it: config, tokenizer, data, models, report and run. Of the library, the program includes only
 // pullback.h, so whatever it does a user's program can do too.
 #include <CLI/CLI.hpp>
 #include <algorithm>
@@ -283,12 +283,13 @@ int run_program(int argc, char** argv) {
   add_sampling_flags(*chat, generation);
   std::optional<std::string> system;
   chat->add_option("--system", system, "A system message that begins the chat");
-  std::filesystem::path out_folder;
+  ExportRequest exporting;
   auto* merge = program.add_subcommand("export", "Merge an adapter into its model, as a Hugging Face folder");
   merge->add_option("model", generation.model, "An adapter or a model (default: the latest out/run-N with weights)")
       ->type_name("FOLDER")
       ->check(not_empty());
-  merge->add_option("--out", out_folder, "The new folder")->type_name("FOLDER")->required()->check(not_empty());
+  merge->add_option("--out", exporting.out, "The new folder")->type_name("FOLDER")->required()->check(not_empty());
+  merge->add_flag("--print-config", exporting.prints_config)->group("");
   ScheduleRequest scheduling;
   auto* schedule = program.add_subcommand("schedule", "Compare pipeline schedules, and draw one");
   add_schedule_flags(*schedule, scheduling);
@@ -330,7 +331,9 @@ int run_program(int argc, char** argv) {
   } else if (chat->parsed()) {
     run_chat(generation);
   } else if (merge->parsed()) {
-    run_export({generation.model, training.fetched_model, out_folder});
+    exporting.model = generation.model;
+    exporting.fetched_model = training.fetched_model;
+    run_export(exporting);
   } else if (schedule->parsed()) {
     run_schedule(scheduling);
   } else if (info->parsed()) {

@@ -1,11 +1,13 @@
 #include "apps/export/command.h"
 
+#include <array>
 #include <random>
 
 #include "apps/config/json.h"
 #include "apps/models/families/family.h"
 #include "apps/models/file_names.h"
 #include "apps/models/weight_files.h"
+#include "apps/report/console.h"
 
 namespace pullback::apps {
 namespace {
@@ -40,6 +42,41 @@ void write_merged_weights(const std::filesystem::path& folder, const ModelDescri
   io::replace_file(folder / kShardIndexFileName, index.dump(2) + '\n');
 }
 
+Json resolved_config(const ModelDescription& description) {
+  constexpr std::array kActivations = {"gelu_tanh", "gelu_erf", "relu", "silu"};
+  const ModelConfig& config = description.config;
+  Json json{
+      {"model_type", config.model_type},
+      {"vocabulary", config.vocabulary},
+      {"context", config.context},
+      {"width", config.width},
+      {"hidden", config.hidden},
+      {"heads", config.heads},
+      {"key_heads", config.key_heads},
+      {"head_width", config.head_width},
+      {"activation", kActivations.at(static_cast<size_t>(config.activation))},
+      {"norm_eps", config.norm_eps},
+      {"score_cap", config.score_cap},
+      {"logit_cap", config.logit_cap},
+      {"end_tokens", description.end_tokens()},
+      {"start_token", config.start_token ? Json(*config.start_token) : Json()},
+      {"prefix", std::vector(description.tokenizer.prefix().begin(), description.tokenizer.prefix().end())},
+      {"rotaries", Json::array()}};
+  for (const BlockConfig& block : config.blocks)
+    json["blocks"].push_back({{"score_scale", block.score_scale}, {"window", block.window.value_or(0)}});
+  for (const Rotary& rotary : config.rotaries) {
+    json["rotaries"].push_back(
+        {{"theta", rotary.theta},
+         {"scaling", rotary.scaling},
+         {"factor", rotary.factor},
+         {"original_context", rotary.original_context},
+         {"frequencies", rotary.frequencies},
+         {"long_frequencies", rotary.long_frequencies},
+         {"magnitude", rotary.magnitude}});
+  }
+  return json;
+}
+
 }  // namespace
 
 void run_export(const ExportRequest& request) {
@@ -63,6 +100,7 @@ void run_export(const ExportRequest& request) {
     remove_all(staged, error);
     throw;
   }
+  if (request.prints_config) print(resolved_config(description).dump() + '\n');
 }
 
 }  // namespace pullback::apps

@@ -62,11 +62,12 @@ LinearLayer::LinearLayer(const WeightScope& scope, std::string_view name, int64_
   adapter_ = scope.adapter;
   const WeightScope trained{
       scope.weights, scope.config, nullptr, std::string(kAdapterPrefix) + scope.prefix, scope.place, scope.block};
-  const auto declare = [&](std::string_view part, Shape shape, Weight::Role role, const std::optional<TensorCut>& own_cut) {
-    Weight& declared = trained.declare(named(part), std::move(shape), role, own_cut);
-    declared.adapted = weight_;
-    return &declared;
-  };
+  const auto declare =
+      [&](std::string_view part, Shape shape, Weight::Role role, const std::optional<TensorCut>& own_cut) {
+        Weight& declared = trained.declare(named(part), std::move(shape), role, own_cut);
+        declared.adapted = weight_;
+        return &declared;
+      };
   down_ = declare("lora_A.weight", {adapter_->rank, inputs}, lora_down, cut_of_inputs);
   up_ = declare("lora_B.weight", {outputs, adapter_->rank}, lora_up, cut_of_outputs);
   if (adapter_->dora) magnitude_ = declare("lora_magnitude_vector", {outputs}, dora_magnitude, cut_of_outputs);

@@ -1,5 +1,7 @@
 #include "apps/models/rotary.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <numbers>
@@ -38,6 +40,9 @@ void scale_as_llama3(Rotary& rotary, const RotaryBasis& basis) {
 /// YaRN blends in the same way, but along the pairs' numbers, and also sharpens the attention.
 void scale_as_yarn(Rotary& rotary, const RotaryBasis& basis) {
   const double factor = basis.factor_or_growth();
+  for (const char* key : {"beta_fast", "beta_slow", "truncate", "attention_factor"}) {
+    if (!basis.parameters[key].is_null()) rotary.scaling = fmt::format("yarn with its own {}", key);
+  }
   const auto pairs = static_cast<double>(rotary.frequencies.size());
   const auto pair_that_turns = [&](double times) {
     return pairs * std::log(basis.original_context / (times * kFullTurn)) / std::log(basis.theta);
@@ -88,13 +93,13 @@ Rotary read_rotary(const JsonView& parameters, const RotaryDefaults& defaults) {
   if (turned == 0 || turned % 2 != 0)
     parameters["partial_rotary_factor"].reject("an even number of each head's features must turn");
 
-  Rotary rotary;
+  const JsonView type = parameters["rope_type"].is_null() ? parameters["type"] : parameters["rope_type"];
+  const std::string name = type.string("default");
+  Rotary rotary{basis.theta, name, basis.factor_or_growth(), basis.original_context};
   for (int64_t feature = 0; feature < turned; feature += 2) {
     // In float32, because the models were trained with frequencies that are rounded in this way.
     rotary.frequencies.push_back(1 / std::pow(static_cast<float>(basis.theta), static_cast<float>(feature) / turned));
   }
-  const JsonView type = parameters["rope_type"].is_null() ? parameters["type"] : parameters["rope_type"];
-  const std::string name = type.string("default");
   if (name == "linear") {
     for (float& frequency : rotary.frequencies) frequency /= static_cast<float>(basis.number("factor"));
   } else if (name == "llama3") {

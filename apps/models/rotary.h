@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "apps/config/json.h"
@@ -9,6 +10,12 @@
 namespace pullback::apps {
 
 struct Rotary {
+  // What config.json has said, for a format that stores that in place of the frequencies.
+  double theta = 0;
+  std::string scaling;
+  double factor = 1;
+  int64_t original_context = 0;
+
   std::vector<float> frequencies;  ///< In radians for each position. Features beyond these pairs do not turn.
   float magnitude = 1;             ///< Multiplies the cosines and sines.
   // LongRoPE has other frequencies for a sequence that is longer than those that the model first learned.

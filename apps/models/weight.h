@@ -49,7 +49,7 @@ struct Weight {
   std::optional<TensorCut> cut = {};
   bool is_transposed = false;  ///< A matrix that is stored as [inputs, outputs].
   bool trains = true;
-  std::string base_name = {};  ///< For an adapter's copy of a table: its name in the base model.
+  std::string base_name = {};       ///< For an adapter's copy of a table: its name in the base model.
   const Weight* adapted = nullptr;  ///< For a part of an adapter: the matrix that it changes.
 
   // This rank's part. A frozen matrix or table is `packed`, and everything else is a float32 `value`. Both are

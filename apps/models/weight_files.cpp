@@ -168,7 +168,8 @@ void for_each_merged_weight(const LanguageModel& model, const ModelDescription& 
       const auto part = [&](Weight::Role role) { return adapter->read(update->second.at(role)).to(DType::float32); };
       const Tensor matrix = weight.is_transposed ? value.t() : value;
       matrix.add_(matmul(part(Weight::Role::lora_up), part(Weight::Role::lora_down)), model.adapter()->scale());
-      if (model.adapter()->dora) matrix *= (part(Weight::Role::dora_magnitude) / vector_norm(matrix, 2, 1)).unsqueeze(1);
+      if (model.adapter()->dora)
+        matrix *= (part(Weight::Role::dora_magnitude) / vector_norm(matrix, 2, 1)).unsqueeze(1);
     }
     take(*name, value);
   }

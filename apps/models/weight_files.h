@@ -23,8 +23,8 @@ struct ModelShard {
 void load_weights(LanguageModel& model, const ModelDescription& description, Packing packing,
                   const ModelShard& shard = {});
 
-/// Reads each weight of the base model, and passes it to `take` as float32 with the adapter's update added, if there is an
-/// adapter. In float32 no part of the update is rounded away.
+/// Reads each weight of the base model, and passes it to `take` as float32 with the adapter's update added, if there is
+/// an adapter. In float32 no part of the update is rounded away.
 void for_each_merged_weight(const LanguageModel& model, const ModelDescription& description,
                             FunctionRef<void(const std::string& name, const Tensor& weight)> take);
 

@@ -8,7 +8,8 @@ from tiny_models import load_model
 
 
 @pytest.mark.parametrize(
-    ("family", "flags"), [("llama", ("--train-embeddings",)), ("gpt2", ("--dora",)), ("phi3", ()), ("qwen2", ("--dora",))]
+    ("family", "flags"),
+    [("llama", ("--train-embeddings",)), ("gpt2", ("--dora",)), ("phi3", ()), ("qwen2", ("--dora",))],
 )
 def test_the_merged_model_has_the_logits_that_peft_gives_the_adapter(base, chats, family, flags, tmp_path):
     adapter, merged = tmp_path / "adapter", tmp_path / "merged"

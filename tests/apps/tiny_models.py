@@ -82,7 +82,7 @@ def write_lines(path, records):
     return path
 
 
-def save_model(folder, family, dtype=torch.float32):
+def save_model(folder, family, dtype=torch.float32, **changes):
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
     tokenizer = Tokenizer(models.BPE({letter: i for i, letter in enumerate(alphabet)}, []))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
@@ -93,7 +93,7 @@ def save_model(folder, family, dtype=torch.float32):
     wrapped.save_pretrained(folder)
 
     torch.manual_seed(0)
-    config = transformers.AutoConfig.for_model(**json.loads(json.dumps(SIZES | FAMILIES[family])))
+    config = transformers.AutoConfig.for_model(**json.loads(json.dumps(SIZES | FAMILIES[family] | changes)))
     model = transformers.AutoModelForCausalLM.from_config(config)
     with torch.no_grad():
         for parameter in model.parameters():

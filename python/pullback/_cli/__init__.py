@@ -3,7 +3,7 @@
 `train`, `generate`, `schedule` and `info` are a C++ program. `native` replaces this process with it, once the command
 line's `needs` are met: `hub` fetches a model, and a file of examples goes through `data_file`, `formats` and
 `rendering`, which lays chats out with the model's `chat_template`. `chat` stays alive beside the program, to render
-each turn.
+each turn. `export` has the program merge an adapter, and `gguf_model` and `gguf_tokenizer` convert the result.
 
 `run` runs a Python program with `torch` resolving to Pullback: `options` parses its command line, and `ranks` decides
 whether to start several processes. If so, `job` watches over mpirun, and a `supervisor` stands between mpirun and each
@@ -26,6 +26,7 @@ commands:
   train      Train a byte-level GPT-2, or fine-tune a pretrained model
   chat       Talk to a model or an adapter
   generate   Continue a text with a model
+  export     Merge an adapter into its model, as a Hugging Face folder or as GGUF
   schedule   Compare pipeline schedules, and draw one
   run        Run a Python program with `torch` resolving to Pullback
   info       Show the processor, threads and libraries, for a bug report
@@ -47,6 +48,10 @@ def main() -> int:
                 from .chat import chat  # noqa: PLC0415 (slow to import)
 
                 return chat(arguments)
+            case ["export", *arguments]:
+                from .export import export  # noqa: PLC0415 (slow to import)
+
+                return export(arguments)
             case ["info", *arguments]:
                 if not arguments:
                     print(f"{'Python':14}{sys.version.split()[0]} at {sys.executable}", flush=True)
@@ -56,7 +61,7 @@ def main() -> int:
             case [] | ["-h" | "--help", *_]:
                 print(_HELP)
             case [unknown, *_]:
-                commands = "train, chat, generate, schedule, run and info"
+                commands = "train, chat, generate, export, schedule, run and info"
                 raise CommandError(f"unknown command {unknown!r}; the commands are {commands}", status=2)
     except CommandError as error:
         print(f"pullback: error: {error}", file=sys.stderr)
