@@ -81,7 +81,8 @@ Json resolved_config(const ModelDescription& description) {
 
 void run_export(const ExportRequest& request) {
   namespace fs = std::filesystem;
-  const fs::path out = fs::weakly_canonical(fs::absolute(request.out) / "").parent_path();
+  fs::path out = fs::weakly_canonical(fs::absolute(request.out));
+  if (!out.has_filename()) out = out.parent_path();  // It was given with a slash at its end.
   check<ValueError>(!exists(out) || (is_directory(out) && fs::is_empty(out)),
                     "{} exists already, and would be lost; choose another --out", request.out.native());
   ModelDescription description = read_named_description(request.model, request.fetched_model);
