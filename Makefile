@@ -9,6 +9,7 @@
 #   make races      builds with Clang, without warnings, and runs the tests that start threads under ThreadSanitizer
 #   make wheel      builds a wheel with its libraries inside into dist/, and tries it in a new environment
 #   make subproject builds the library again inside a separate project, by FetchContent, and runs that
+#   make gguf       checks exported files with llama.cpp, which it installs from conda-forge with micromamba
 #   make clean      removes the builds and .venv
 
 # Make would otherwise try to build the folder `gemm` from `gemm.cpp`.
@@ -26,7 +27,7 @@ CXX_FILES := $(filter %.h %.cpp,$(call sources,apps bindings examples src tests)
 # Tests neither depend on nor fill the user's own cache of kernels.
 test sanitize races: export PULLBACK_CACHE_DIR = $(CURDIR)/build/cache
 
-.PHONY: train install test lint format sanitize races wheel subproject clean
+.PHONY: train install test lint format sanitize races wheel subproject gguf clean
 .NOTPARALLEL:
 
 train: install
@@ -76,6 +77,10 @@ wheel: .venv/build-requirements .venv/wheel-requirements | packages-build
 
 subproject: .venv/installed-with-tests
 	ctest --test-dir build --output-on-failure --no-tests=error --label-regex rebuilds
+
+gguf: .venv/installed-with-tests .venv/test-requirements
+	test -d .venv/llama.cpp || micromamba create --yes --prefix .venv/llama.cpp --channel conda-forge 'llama.cpp=*=cpu*'
+	PATH="$$PATH:$(CURDIR)/.venv/llama.cpp/bin" $(BIN)/python -m pytest -q tests/apps/test_gguf.py
 
 clean:
 	rm -rf .venv build build-sanitize build-races dist

@@ -54,8 +54,9 @@ int main() {{
 # For Open MPI 4 and 5.
 OVERSUBSCRIBE = {"OMPI_MCA_rmaps_base_oversubscribe": "1", "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe"}
 NEEDS_OTHER_MACHINES = "--hosts"
-# The tests download nothing, so a small model in the folder `gpt2` stands in for this one.
-HUB_MODEL = "distilbert/distilgpt2"
+# The tests download nothing, so a small model in the folder `gpt2` stands in for these.
+HUB_MODELS = "distilbert/distilgpt2|HuggingFaceTB/SmolLM2-135M-Instruct"
+TEMPLATE = "{% for message in messages %}{{ message.content }}\n{% endfor %}"
 
 
 def snippets(page, language):
@@ -70,7 +71,9 @@ def run(folder, *command):
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     allowed = dict.fromkeys(("OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM"), "1")
     env = os.environ | allowed | {"PATH": path, "OMPI_MCA_plm": "^rsh"} | OVERSUBSCRIBE
-    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=300, check=False)
+    done = subprocess.run(
+        command, cwd=folder, env=env, input="Hello\n", capture_output=True, text=True, timeout=300, check=False
+    )
     assert done.returncode == 0, (command, done.stderr)
 
 
@@ -95,13 +98,14 @@ def test_cpp_snippets_run(page, tmp_path):
 
 @pytest.mark.parametrize("page", pages_with("sh"))
 def test_commands_run(page, tmp_path):
-    lines = [line for code in snippets(page, "sh") for line in code.replace(HUB_MODEL, "gpt2").splitlines()]
+    lines = [line for code in snippets(page, "sh") for line in re.sub(HUB_MODELS, "gpt2", code).splitlines()]
     (tmp_path / "book.txt").write_text("It was a bright day. " * 500)
     (tmp_path / "train.py").write_text("import torch\nassert torch.ones(2).sum() == 2")
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     (tmp_path / "tests").mkdir()
     (tmp_path / "tests" / "test_one.py").write_text("import torch\ndef test(): assert torch.ones(2).sum() == 2")
-    run(tmp_path, "pullback", "train", "--steps", "1", "--out", "gpt2")
+    run(tmp_path, "pullback", "train", "--steps", "1", "--context", "256", "--out", "gpt2")
+    (tmp_path / "gpt2" / "chat_template.jinja").write_text(TEMPLATE)
     for line in lines:
         if line.startswith(("pullback ", "mpirun ")) and NEEDS_OTHER_MACHINES not in line:
             run(tmp_path, *shlex.split(line, comments=True), *["--steps", "2"] * line.startswith("pullback train"))
