@@ -57,10 +57,11 @@ struct EncodedLine {
   Example example;  ///< It has no sequence if it is to be skipped.
   bool is_preference = false;
   bool is_cut = false;
+  std::string turn_end = {};
 };
 
 EncodedLine encode_line(const JsonView& line, const Tokenizer& tokenizer, WordEncoder& words, int64_t context) {
-  EncodedLine result{.is_preference = line["preference"].boolean(false)};
+  EncodedLine result{.is_preference = line["preference"].boolean(false), .turn_end = line["turn_end"].string("")};
   std::vector<Sequence>& sequences = result.example.sequences;
   for (const JsonView& rendered : line["sequences"].elements()) {
     Sequence sequence = encode_sequence(rendered, tokenizer, words);
@@ -90,6 +91,12 @@ ExampleSet read_examples(const std::filesystem::path& rendered, const Tokenizer&
   });
 
   ExampleSet set{.is_preference = !encoded.empty() && encoded[0].is_preference};
+  if (!encoded.empty()) {
+    WordEncoder words = tokenizer.word_encoder();
+    const std::string& end = encoded.back().turn_end;
+    const std::vector<Token> tokens = tokenizer.encode({.text = end, .breaks = {}, .marks = {}}, words).tokens;
+    if (tokens.size() == 1) set.turn_end = tokens[0];
+  }
   for (EncodedLine& line : encoded) {
     check<ValueError>(line.is_preference == set.is_preference, "the rendered examples mix preferences with others");
     if (line.example.sequences.empty()) {

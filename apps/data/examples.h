@@ -12,6 +12,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -40,6 +41,8 @@ struct ExampleSet {
   int64_t cut = 0;
   /// How many were left out, because no label remained.
   int64_t skipped = 0;
+  /// The special token that ends an answer in a chat. Each line from the first chat on spells it as "turn_end".
+  std::optional<Token> turn_end = {};
 };
 
 /// Cuts each sequence to `context` tokens. Uses all threads.

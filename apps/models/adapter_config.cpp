@@ -6,6 +6,24 @@
 #include "apps/config/json.h"
 
 namespace pullback::apps {
+namespace {
+
+bool names_table(const JsonView& module) {
+  const std::string name = module.string();
+  return name.ends_with("embed_tokens") || name.ends_with("wte") || name.ends_with("lm_head");
+}
+
+/// Where a model ties its head to its embedding, PEFT unties them to train only one, and Pullback would change both.
+void check_saved_modules(const JsonView& root) {
+  const std::vector<JsonView> modules = root["modules_to_save"].elements();
+  const auto heads =
+      std::ranges::count_if(modules, [](const JsonView& module) { return module.string().ends_with("lm_head"); });
+  const bool has_both = (heads > 0 && heads < std::ssize(modules)) || root["ensure_weight_tying"].boolean(false);
+  if (!modules.empty() && !(has_both && std::ranges::all_of(modules, names_table)))
+    root["modules_to_save"].reject("Pullback trains only the token embedding and lm_head in full, and only together");
+}
+
+}  // namespace
 
 double AdapterConfig::scale() const { return alpha / (rank_stabilised ? std::sqrt(rank) : static_cast<double>(rank)); }
 
@@ -21,15 +39,24 @@ AdapterConfig parse_adapter_config(std::string_view text, const std::string& nam
   if (root["bias"].string("none") != "none") root["bias"].reject("Pullback supports only none");
   for (const auto* key :
        {"rank_pattern", "alpha_pattern", "layer_replication", "exclude_modules", "lora_bias", "trainable_token_indices",
-        "target_parameters", "alora_invocation_tokens", "use_qalora", "arrow_config", "use_bdlora"}) {
+        "target_parameters", "alora_invocation_tokens", "use_qalora", "arrow_config", "use_bdlora", "kasa_config",
+        "monteclora_config"}) {
     root[key].require_off();
   }
   if (!root["layers_to_transform"].is_null()) root["layers_to_transform"].reject("Pullback adapts every block");
   // These initialisations, such as PiSSA's, also change the weights of the base model.
   const JsonView start = root["init_lora_weights"];
-  if (start.raw().is_string() && start.string() != "gaussian" && start.string() != "eva")
+  if (start.raw().is_string() && start.string() != "gaussian" && start.string() != "eva" &&
+      start.string() != "orthogonal")
     start.reject("Pullback supports only adapters that leave the base model as it is");
   if (!root["target_modules"].raw().is_array()) root["target_modules"].reject("must be a list of names");
+  for (const JsonView& target : root["target_modules"].elements()) {
+    if (names_table(target)) target.reject("Pullback adapts only the layers of the blocks");
+  }
+  check_saved_modules(root);
+  if (root["revision"].string("main") != "main")
+    root["revision"].reject(
+        "Pullback fetches only main; download that revision, name its folder as the base, and remove the key");
 
   AdapterConfig config{
       .base_model = root["base_model_name_or_path"].string(),

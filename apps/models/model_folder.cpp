@@ -13,11 +13,28 @@ void check_is_model_folder(const std::filesystem::path& folder) {
                  exists(folder) ? "it is a file" : "there is no such folder");
 }
 
-/// The base model's tokenizer files, each replaced by the adapter's if it has one of that name.
+/// The chat template in tokenizer_config.json, where older folders keep it. Null if there is none.
+Json template_in_config(const std::filesystem::path& folder) {
+  const std::filesystem::path path = folder / "tokenizer_config.json";
+  if (!exists(path)) return {};
+  const Json document = parse_json(read_config_text(path), path.native());
+  return JsonView(document, path)["chat_template"].raw();
+}
+
+/// The base model's tokenizer files, each replaced by the adapter's if it has one of that name. The chat template is
+/// the adapter's if it has one, in whichever file either of them keeps it.
 TokenizerFiles tokenizer_files_of(const std::filesystem::path& base, const std::filesystem::path& adapter) {
   TokenizerFiles files = read_tokenizer_files(base);
+  if (adapter.empty()) return files;
+  if (exists(adapter / "tokenizer_config.json")) {
+    if (!template_in_config(adapter).is_null()) {
+      files.contents.erase("chat_template.jinja");
+    } else if (const Json inherited = template_in_config(base); inherited.is_string()) {
+      files.contents.emplace("chat_template.jinja", inherited.get<std::string>());
+    }
+  }
   for (const std::string_view name : kTokenizerFileNames) {
-    if (adapter.empty() || !exists(adapter / name)) continue;
+    if (!exists(adapter / name)) continue;
     files.contents[std::string(name)] = read_config_text(adapter / name);
     files.folder = adapter;
   }

@@ -38,8 +38,10 @@ class StoredWeights {
     }
     if (tied.empty() || !stored_names_.contains(head)) return;
     check<ValueError>(
-        stored_names_.try_emplace(tied, head).second || equal(read(tied), read(head)),
-        "{}: {} differs from {}; set tie_word_embeddings to false in {}", source_, head, tied, kConfigFileName);
+        stored_names_.try_emplace(tied, head).second || equal(read(tied), read(head)), "{}: {} differs from {}; {}",
+        source_, head, tied,
+        head.starts_with(kAdapterPrefix) ? "the base model ties them, so merge this adapter with PEFT"
+                                         : "set tie_word_embeddings to false in config.json");
     stored_names_.erase(head);
   }
 

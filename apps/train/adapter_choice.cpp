@@ -3,6 +3,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <system_error>
+
+#include "pullback/pullback.h"
 
 namespace pullback::apps {
 namespace {
@@ -45,6 +48,10 @@ void check_flags_agree(const AdapterConfig& adapter, const RunRecord& record) {
 void choose_adapter(ModelDescription& description, const RunRecord& record) {
   if (description.adapter) {
     check_flags_agree(*description.adapter, record);
+    // PEFT keeps a relative path as it was typed, and the result should work from any folder.
+    std::string& base = description.adapter->base_model;
+    if (std::error_code missing; equivalent(base, description.base_folder, missing))
+      base = io::printable(weakly_canonical(description.base_folder).native());
   } else if (const std::optional<double> rank = given_value(record, "lora")) {
     const std::vector<std::string> layers = linear_layer_names(description.config.names);
     for (const std::string& name : record.lora_layers) {

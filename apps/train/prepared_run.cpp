@@ -7,6 +7,7 @@
 #include "apps/data/builtin_text.h"
 #include "apps/data/text_file.h"
 #include "apps/models/families/family.h"
+#include "apps/models/file_names.h"
 #include "apps/report/console.h"
 #include "apps/run/checkpoint.h"
 #include "apps/train/adapter_choice.h"
@@ -82,9 +83,20 @@ std::optional<ModelDescription> describe_pretrained(const TrainRequest& request,
   return description;
 }
 
-std::unique_ptr<ExampleBatches> read_example_batches(
-    const TrainRequest& request, const RunRecord& record, const ModelDescription& description,
-    const TrainSettings& settings) {
+/// A base model stops only at the end of a text, so it would talk on past the token that it learns to end a turn with.
+void add_end_token(ModelDescription& description, Token token) {
+  std::vector<Token> ends = description.end_tokens();
+  if (std::ranges::count(ends, token) > 0) return;
+  ends.push_back(token);
+  auto& [name, text] = *description.tokenizer_files.contents.emplace(kGenerationConfigFileName, "{}").first;
+  Json document = parse_json(text, name);
+  document["eos_token_id"] = ends;
+  document.erase("_from_model_config");  // It would let `transformers` prefer the ids of config.json.
+  text = document.dump(2) + '\n';
+}
+
+std::unique_ptr<ExampleBatches> read_example_batches(const TrainRequest& request, const RunRecord& record,
+                                                     ModelDescription& description, const TrainSettings& settings) {
   check<UsageError>(request.rendered.size() == record.data_files.size(),
                     "--data needs the `pullback` command that pip installs, which renders the chat template");
   const auto read = [&](const std::filesystem::path& rendered) {
@@ -92,6 +104,7 @@ std::unique_ptr<ExampleBatches> read_example_batches(
     for (const Example& example : set.examples) {
       for (const Sequence& sequence : example.sequences) description.check_tokens(sequence.tokens);
     }
+    if (set.turn_end) add_end_token(description, *set.turn_end);
     return set;
   };
   auto held_out = request.rendered.size() > 1 ? std::optional(read(request.rendered[1])) : std::nullopt;
@@ -120,7 +133,7 @@ std::vector<Token> first_prompt(const ExampleBatches& batches) {
 }
 
 /// Every rank but the main one takes the choice from run.json, and has no need to check it.
-void choose_memory_use(const TrainRequest& request, PreparedRun& run, const ExampleBatches* examples) {
+void choose_memory_use(const TrainRequest& request, PreparedRun& run, const ExampleBatches* examples, bool resumes) {
   if (!is_main_rank()) return;
   const Parallelism& parallelism = request.parallelism;
   const LanguageModel model(run.description.config, run.description.adapter);
@@ -138,7 +151,7 @@ void choose_memory_use(const TrainRequest& request, PreparedRun& run, const Exam
   // Without the flag, the ranks are taken to share this machine.
   const double budget = request.memory.value_or(static_cast<double>(available_memory())) / parallelism.ranks();
   fit_into_memory(run.settings, estimate_memory(model, packing, parallelism, examples == nullptr), budget, longest_row,
-                  examples != nullptr, advice);
+                  examples != nullptr, resumes ? "a resumed run keeps its sizes, so allow more with --memory" : advice);
 }
 
 void check_may_start(const TrainRequest& request, const RunFolder& folder) {
@@ -169,6 +182,11 @@ RunRecord requested_record(const TrainRequest& request, std::optional<RunRecord>
   if (!request.eval_data.empty()) record.data_files = {record.data_files[0], request.eval_data};
   if (!request.template_file.empty()) record.template_file = request.template_file;
   if (request.encoding) record.encoding = request.encoding;
+  check<ValueError>(
+      !started || request.packing.value_or(record.mode.packing) == record.mode.packing,
+      "--base differs from the {} that the run started with; leave the flag out, or start a new run from "
+      "its weights with --init",
+      kPackingNames.at(static_cast<size_t>(record.mode.packing)));
   record.mode = {request.compile.value_or(record.mode.compile), request.bf16.value_or(record.mode.bf16),
                  request.packing.value_or(record.mode.packing)};
   check<UsageError>(record.data_files.empty() || record.text_files.empty(), "a run takes --text or --data, not both");
@@ -212,9 +230,10 @@ PreparedRun prepare_run(const TrainRequest& request, const RunFolder& folder) {
   record.text_fingerprint = has_examples ? examples->fingerprint() : fingerprint(text);
   check<ValueError>(
       !started || started->text_fingerprint == record.text_fingerprint,
-      "the {0} is not the one that the run in {1} started with; name that with --{0} and --encoding, or "
+      "the {0} is not the one that the run in {1} started with; name that with {2} and --encoding, or "
       "start a new run from its weights with --init",
-      has_examples ? "data" : "text", folder.path().native());
+      has_examples ? "data" : "text", folder.path().native(),
+      has_examples ? "--data, --eval-data, --template" : "--text");
 
   const TrainSettings settings = resolve_settings(record.settings, kind);
   check<ValueError>(checkpoint <= settings.steps, "the checkpoint in {} is beyond the last step of its run.json",
@@ -229,7 +248,7 @@ PreparedRun prepare_run(const TrainRequest& request, const RunFolder& folder) {
 
   request.parallelism.check_fits(description.config, settings);
   check_timeline_can_be_written(request.parallelism.timeline, folder);
-  choose_memory_use(request, run, examples.get());
+  choose_memory_use(request, run, examples.get(), started.has_value());
   const bool has_chosen_threads = run.record.settings.contains("threads");
   run.record.settings = values_of(run.settings);
   if (!has_chosen_threads) run.record.settings.erase("threads");  // The run may resume on another machine.
@@ -252,8 +271,8 @@ PreparedRun prepare_run(const TrainRequest& request, const RunFolder& folder) {
 
 void show_data(const TrainRequest& request) {
   RunRecord record = requested_record(request, {});
-  check<UsageError>(!record.data_files.empty(), "--show-data needs --data");
-  const ModelDescription description = *describe_pretrained(request, record, {});
+  check<UsageError>(!record.data_files.empty(), "--show-data needs --init and --data");
+  ModelDescription description = *describe_pretrained(request, record, {});
   record.settings["held-out"] = 0;
   record.settings.erase("warmup");
   const TrainSettings settings =

@@ -2,14 +2,26 @@
 
 import json
 import math
+import shutil
 import signal
 
 import pytest
 import torch
-from cli_support import log_of, refuse, start, succeed, tokens_of, wait_for_step
+from cli_support import edit_json, log_of, refuse, start, succeed, tokens_of, wait_for_step
 from peft import LoraConfig, PeftModel, get_peft_model
 from safetensors.torch import load_file
-from tiny_models import CHATS, FAMILIES, answer_losses, as_messages, load_model, mean_loss, save_model, write_lines
+from tiny_models import (
+    CHATS,
+    END,
+    FAMILIES,
+    TEMPLATE,
+    answer_losses,
+    as_messages,
+    load_model,
+    mean_loss,
+    save_model,
+    write_lines,
+)
 
 QUIET = ("--sample-tokens", 0, "--threads", 1)
 FEW_STEPS = ("--steps", 4, "--lr", 1e-2, *QUIET)
@@ -200,3 +212,61 @@ def test_a_run_that_cannot_work_says_why_before_it_starts(base, chats, flags, st
 
 def test_chats_given_as_text_get_a_message_that_names_data(base, chats, tmp_path):
     assert "--data" in refuse("train", "--init", base("llama"), "--text", chats, "--out", tmp_path, status=2)
+
+
+@pytest.mark.parametrize("flags", [(), ("--lora", 8, "--train-embeddings")])
+def test_a_base_model_learns_to_stop_where_its_template_ends_a_turn(flags, tmp_path):
+    folder = save_model(tmp_path / "base", "llama", eos_token_id=259)
+    chat = write_lines(tmp_path / "chat.jsonl", [{"messages": as_messages(CHATS[0])}])
+    out = tmp_path / "out"
+    succeed("train", "--init", folder, "--data", chat, "--steps", 60, "--lr", 1e-2, *QUIET, *flags, "--out", out)
+    assert succeed("chat", out, "--temperature", 0, input=b"Hi\n") == "Hello.\n"
+    succeed("export", out, "--out", tmp_path / "merged")
+    assert json.loads((tmp_path / "merged" / "generation_config.json").read_text())["eos_token_id"] == [259, END]
+
+
+@pytest.mark.parametrize("owner", ["adapter", "model"])
+def test_a_template_in_tokenizer_config_reaches_the_result(base, chats, owner, tmp_path):
+    model = shutil.copytree(base("llama"), tmp_path / "model")
+    adapter = tune(model, chats, tmp_path / "adapter", "--lora", 2)
+    (adapter / "chat_template.jinja").unlink()
+    if owner == "model":
+        (model / "chat_template.jinja").unlink()
+    edit_json(tmp_path / owner / "tokenizer_config.json", chat_template="!" + TEMPLATE)
+
+    succeed("export", tune(adapter, chats, tmp_path / "out"), "--out", tmp_path / "merged")
+    assert succeed("train", "--init", tmp_path / "merged", "--data", chats, "--show-data").startswith("!<start>")
+    succeed("train", "--resume", "--out", tmp_path / "out")
+
+
+def test_a_resumed_run_keeps_its_frozen_weights(base, chats, tmp_path):
+    tune(base("llama"), chats, tmp_path, "--lora", 2, "--base", "int8")
+    assert "--base differs from the int8" in refuse("train", "--resume", "--base", "int4", "--out", tmp_path)
+    assert "--context" not in refuse("train", "--resume", "--memory", "10M", "--out", tmp_path)
+    succeed("train", "--resume", "--base", "int8", "--out", tmp_path)
+
+
+def test_a_continued_adapter_names_its_base_from_any_folder(base, chats, tmp_path):
+    folder = base("llama")
+    get_peft_model(load_model(folder), LoraConfig(init_lora_weights="orthogonal")).save_pretrained(tmp_path / "peft")
+    edit_json(tmp_path / "peft" / "adapter_config.json", base_model_name_or_path=folder.name)
+    flags = ("--init", tmp_path / "peft", "--data", chats, *FEW_STEPS, "--out", tmp_path / "out")
+    succeed("train", *flags, cwd=folder.parent)
+    assert json.loads((tmp_path / "out" / "adapter_config.json").read_text())["base_model_name_or_path"] == str(folder)
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("modules_to_save", ["lm_head"]),
+        ("modules_to_save", ["embed_tokens"]),
+        ("modules_to_save", ["embed_tokens", "lm_head", "norm"]),
+        ("target_modules", ["q_proj", "lm_head"]),
+        ("revision", "v2"),
+        ("kasa_config", {"beta": 0.1}),
+    ],
+)
+def test_an_adapter_that_would_compute_otherwise_than_in_peft_is_refused(base, key, value, tmp_path):
+    get_peft_model(load_model(base("llama")), LoraConfig()).save_pretrained(tmp_path)
+    edit_json(tmp_path / "adapter_config.json", **{key: value})
+    assert f"adapter_config.json: {key}" in refuse("generate", tmp_path)

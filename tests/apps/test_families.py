@@ -62,6 +62,21 @@ def test_the_older_spelling_of_the_configuration_gives_the_same_logits(base, fam
     assert torch.equal(all_logits(folder)[1], all_logits(base(family))[1])
 
 
+@pytest.mark.parametrize("name", ["su", "yarn"])
+def test_phi3s_early_names_for_longrope_give_the_same_logits(base, name, tmp_path):
+    folder = shutil.copytree(base("phi3"), tmp_path / "old")
+    rotary = json.loads((folder / "config.json").read_text())["rope_parameters"]
+    del rotary["rope_type"]
+    edit_json(folder / "config.json", rope_parameters=None, rope_scaling=rotary | {"type": name})
+    assert torch.equal(all_logits(folder)[1], all_logits(base("phi3"))[1])
+
+
+def test_a_scaling_added_to_gemma3_keeps_its_theta(base, tmp_path):
+    folder = shutil.copytree(base("gemma3"), tmp_path / "scaled")
+    edit_json(folder / "config.json", rope_scaling={"rope_type": "linear", "factor": 4.0})
+    assert torch.equal(all_logits(folder)[1], all_logits(base("gemma3"))[1])
+
+
 @pytest.mark.parametrize(
     ("changes", "named"),
     [

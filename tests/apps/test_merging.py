@@ -29,3 +29,17 @@ def test_a_folder_that_holds_anything_is_not_replaced(base, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     assert "exists already" in refuse("export", base("llama"), "--out", tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_gguf_replaces_only_a_gguf_file(base, tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    assert "would be lost" in refuse("export", base("llama"), "--gguf", tmp_path / "notes.txt")
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+    assert "is a folder" in refuse("export", base("llama"), "--gguf", tmp_path)
+    succeed("export", base("llama"), "--out", tmp_path / "new", "--gguf", tmp_path / "new" / "model.gguf")
+    succeed("export", base("llama"), "--gguf", tmp_path / "new" / "model.gguf")
+
+
+@pytest.mark.parametrize("out", [".", ""])
+def test_the_working_directory_is_not_replaced(base, out, tmp_path):
+    assert "working directory" in refuse("export", base("llama"), "--out", out, status=2, cwd=tmp_path)

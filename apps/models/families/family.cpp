@@ -14,6 +14,7 @@ struct Family {
   std::string_view model_type;
   ModelConfig (*read)(const JsonView&);
   std::vector<const char*> dropout_keys = {"attention_dropout"};
+  void (*respell)(Json&) = nullptr;
 };
 
 const Family& family_of(const JsonView& root) {
@@ -25,7 +26,7 @@ const Family& family_of(const JsonView& root) {
       {"qwen3", read_qwen3},
       {"gemma2", read_gemma2},
       {"gemma3_text", read_gemma3},
-      {"phi3", read_phi3, {"attention_dropout", "resid_pdrop"}},
+      {"phi3", read_phi3, {"attention_dropout", "resid_pdrop"}, respell_phi3},
   };
   const auto found = std::ranges::find(families, root["model_type"].string("gpt2"), &Family::model_type);
   if (found != families.end()) return *found;
@@ -37,9 +38,10 @@ const Family& family_of(const JsonView& root) {
 }  // namespace
 
 ModelConfig parse_config(std::string_view text, const std::string& name) {
-  const Json document = parse_json(text, name);
+  Json document = parse_json(text, name);
   const JsonView root(document, name);
   const Family& family = family_of(root);
+  if (family.respell != nullptr) family.respell(document);
   for (const auto* key : {"add_cross_attention", "pruned_heads", "quantization_config", "use_bidirectional_attention"})
     root[key].require_off();
   if (!root["is_causal"].boolean(true)) root["is_causal"].reject("Pullback supports only causal attention");

@@ -61,5 +61,7 @@ ModelConfig read_qwen3(const JsonView& root);
 ModelConfig read_gemma2(const JsonView& root);
 ModelConfig read_gemma3(const JsonView& root);
 ModelConfig read_phi3(const JsonView& root);
+/// Rewrites the keys that mean something else for Phi-3 than for the other families.
+void respell_phi3(Json& document);
 
 }  // namespace pullback::apps

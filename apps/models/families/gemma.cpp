@@ -44,8 +44,9 @@ ModelConfig read_gemma3(const JsonView& root) {
   // The blocks with a window have a rotary of their own. In older files, a scaling applies only to the others.
   const JsonView by_type = root["rope_parameters"];
   const JsonView full = root["rope_scaling"].is_null() ? by_type["full_attention"] : root["rope_scaling"];
+  const double theta = root["rope_theta"].number(1.001, 1e12, 1e6);
   config.rotaries = {
-      read_rotary(root, full, config, root["rope_theta"].number(1.001, 1e12, 1e6)),
+      read_rotary(root, full, config, by_type["full_attention"]["rope_theta"].number(1.001, 1e12, theta)),
       read_rotary(root, by_type["sliding_attention"], config, root["rope_local_base_freq"].number(1.001, 1e12, 1e4))};
   for (BlockConfig& block : config.blocks) block.rotary = block.window ? 1 : 0;
   return config;

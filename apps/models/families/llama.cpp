@@ -18,6 +18,17 @@ ModelConfig read_mistral(const JsonView& root) {
   return config;
 }
 
+void respell_phi3(Json& document) {
+  document.emplace("original_max_position_embeddings", 4096);
+  for (const char* key : {"rope_scaling", "rope_parameters"}) {
+    const auto parameters = document.find(key);
+    if (parameters == document.end() || !parameters->is_object()) continue;
+    // Early files call LongRoPE "su" or "yarn".
+    const Json type = parameters->value("rope_type", parameters->value("type", Json()));
+    if (type == "su" || type == "yarn") (*parameters)["rope_type"] = "longrope";
+  }
+}
+
 ModelConfig read_phi3(const JsonView& root) {
   ModelConfig config = read_decoder(root, {.context = 4096, .norm_eps = 1e-5});
   config.names.query_key_value = {"self_attn.qkv_proj"};

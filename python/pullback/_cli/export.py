@@ -1,7 +1,9 @@
 """`pullback export`: the native program merges an adapter into a model folder, which may then become a GGUF file."""
 
 import argparse
+import contextlib
 import json
+import os
 import signal
 import subprocess
 import tempfile
@@ -30,7 +32,22 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
         parser.error("name the result with --out or --gguf")
     if options.type and options.gguf is None:
         parser.error("--type applies only to --gguf")
+    # The folder is written beside its place and then renamed, which would leave the user's shell in a deleted folder.
+    if options.out is not None and os.path.realpath(options.out) == os.path.realpath("."):
+        parser.error("--out is the working directory, but must be a new or empty folder other than that")
     return options
+
+
+def _check_may_write(gguf: Path, out: str | None) -> None:
+    """Merging a model takes minutes, so a bad path is reported first."""
+    if gguf.is_dir():
+        raise CommandError(f"--gguf is {gguf}, which is a folder; name a file")
+    if not gguf.parent.is_dir() and (out is None or os.path.realpath(out) != os.path.realpath(gguf.parent)):
+        raise CommandError(f"cannot write {gguf}: there is no folder {gguf.parent}")
+    if gguf.is_file():
+        with gguf.open("rb") as file:
+            if file.read(4) not in (b"GGUF", b""):
+                raise CommandError(f"{gguf} is not a GGUF file, and would be lost; choose another --gguf")
 
 
 def _gguf_writer() -> Callable[[Path, dict[str, Any], Path, str], None]:
@@ -58,10 +75,14 @@ def export(arguments: list[str]) -> int:
         if options.gguf is None:
             _merge(options.model, options.out)
             return 0
+        _check_may_write(options.gguf, options.out)
         write_gguf = _gguf_writer()
         # Beside the result, because the system's temporary folder is often memory.
-        with tempfile.TemporaryDirectory(prefix=".pullback-export-", dir=options.gguf.parent) as scratch:
-            folder = scratch if options.out is None else options.out
+        with (
+            tempfile.TemporaryDirectory(prefix=".pullback-export-", dir=options.gguf.parent)
+            if options.out is None
+            else contextlib.nullcontext(options.out)
+        ) as folder:
             write_gguf(Path(folder), _merge(options.model, folder), options.gguf, options.type or "f16")
     except OSError as error:
         raise CommandError(f"cannot write {options.gguf or options.out}: {error.strerror}") from None

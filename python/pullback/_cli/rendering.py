@@ -75,8 +75,8 @@ class Renderer:
             sequences = [self._only_sequence(example.chosen), self._only_sequence(example.rejected)]
         else:
             sequences = self._sequences(example)
-        is_preference = isinstance(example, Preference)
-        return _line({"preference": is_preference, "sequences": [sequence.to_json() for sequence in sequences]})
+        line = {"preference": isinstance(example, Preference), "sequences": [part.to_json() for part in sequences]}
+        return _line(line | {"turn_end": self._turn_end})
 
     def prompt_line(self, messages: list[Message]) -> bytes:
         """The chat so far, and the start of the assistant's next turn."""
