@@ -74,7 +74,8 @@ CLI::Option* add_base_flag(CLI::App& command, Target& packing) {
   const auto read = [&packing](const std::string& name) {
     const std::optional<Packing> named = packing_named(name);
     if (!named) throw CLI::ValidationError("--base", fmt::format("'{}' is not exact, int8 or int4", name));
-    packing = *named;
+    const Packing chosen = *named;  // `Target` is a `Packing` or an optional one.
+    packing = chosen;
   };
   return command.add_option_function<std::string>("--base", read, "Keep the frozen weights exact, or as int8 or int4")
       ->option_text("NAME [exact]");

@@ -165,7 +165,7 @@ void check_may_start(const TrainRequest& request, const RunFolder& folder) {
 
 }  // namespace
 
-RunRecord requested_record(const TrainRequest& request, std::optional<RunRecord> started) {
+RunRecord requested_record(const TrainRequest& request, const std::optional<RunRecord>& started) {
   const std::filesystem::path init = init_folder(request);
   RunRecord record = started.value_or(RunRecord{.date = today(), .lora_layers = request.lora_layers, .init = init});
   if (!started && !init.empty())

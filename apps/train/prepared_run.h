@@ -22,7 +22,7 @@ struct PreparedRun {
 };
 
 /// The record of a new run, or that of the run which has `started` with the flags of a --resume applied.
-RunRecord requested_record(const TrainRequest& request, std::optional<RunRecord> started);
+RunRecord requested_record(const TrainRequest& request, const std::optional<RunRecord>& started);
 
 PreparedRun prepare_run(const TrainRequest& request, const RunFolder& folder);
 
