@@ -93,9 +93,13 @@ ModelDescription read_description(const std::filesystem::path& folder, const std
   return description;
 }
 
-ModelDescription read_named_description(const std::filesystem::path& model, const std::filesystem::path& fetched) {
+std::filesystem::path named_folder(const std::filesystem::path& model, const std::filesystem::path& fetched) {
   std::error_code unreadable;
-  return read_description(!fetched.empty() && !exists(model, unreadable) ? fetched : model, fetched);
+  return !model.empty() && !fetched.empty() && !exists(model, unreadable) ? fetched : model;
+}
+
+ModelDescription read_named_description(const std::filesystem::path& model, const std::filesystem::path& fetched) {
+  return read_description(named_folder(model, fetched), fetched);
 }
 
 void write_description(const std::filesystem::path& folder, const ModelDescription& description) {

@@ -41,8 +41,11 @@ std::optional<AdapterConfig> read_adapter_config(const std::filesystem::path& fo
 /// If `folder` holds an adapter, its base model is in `base_folder` or, if that is empty, where the adapter says.
 ModelDescription read_description(const std::filesystem::path& folder, const std::filesystem::path& base_folder = {});
 
-/// The same for a `model` as the user has named it. If that is no path, or is an adapter for a model on the hub, the
-/// installed command has downloaded the model into `fetched`.
+/// The folder of a `model` as the user has named it. If that is no path, the installed command has downloaded the model
+/// into `fetched`.
+std::filesystem::path named_folder(const std::filesystem::path& model, const std::filesystem::path& fetched);
+
+/// Reads the description in that folder. For an adapter, `fetched` is its base model, if that is on the hub.
 ModelDescription read_named_description(const std::filesystem::path& model, const std::filesystem::path& fetched);
 
 /// Writes the description of a model, or that of an adapter, which leaves config.json to its base model.

@@ -1,7 +1,5 @@
 #include "apps/train/memory_budget.h"
 
-#include <fstream>
-
 namespace pullback::apps {
 namespace {
 
@@ -10,15 +8,6 @@ constexpr double kMebibyte = 1 << 20;
 constexpr double kProgramBytes = 128 * kMebibyte;
 /// Products are no faster on longer rows, which only take more memory.
 constexpr int64_t kFastRowTokens = 384;
-
-/// The number after `key` in a file of keys and numbers, or the file's first number if `key` is empty.
-std::optional<int64_t> number_in_file(const std::filesystem::path& path, std::string_view key = {}) {
-  std::ifstream file(path);
-  for (std::string word; !key.empty() && file >> word && word != key;) {
-  }
-  int64_t number = 0;
-  return file >> number ? std::optional(number) : std::nullopt;
-}
 
 double bytes_for_element(const Weight& weight, Packing packing, double stored_bytes) {
   if (weight.shape.size() == 1) return sizeof(float);
@@ -35,26 +24,6 @@ double floats_saved_in_block(const ModelConfig& config, double tensor_ranks) {
 }
 
 }  // namespace
-
-int64_t available_memory() {
-  int64_t available = number_in_file("/proc/meminfo", "MemAvailable:").value_or(INT64_MAX >> 10) << 10;
-  std::ifstream membership("/proc/self/cgroup");
-  for (std::string line; std::getline(membership, line);) {
-    // A line is "ID:CONTROLLERS:PATH". Version 2 of control groups has no list of controllers.
-    const size_t first = line.find(':'), second = line.find(':', first + 1);
-    const bool is_unified = second == first + 1;
-    if (!is_unified && line.substr(first, second - first).find("memory") == std::string::npos) continue;
-    const std::filesystem::path mount = is_unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/memory";
-    for (auto group = std::filesystem::path(line.substr(second + 1)).relative_path();; group = group.parent_path()) {
-      const auto limit = number_in_file(mount / group / (is_unified ? "memory.max" : "memory.limit_in_bytes"));
-      // Cached files are given up when memory is needed, so only anonymous memory counts as used.
-      const auto used = number_in_file(mount / group / "memory.stat", is_unified ? "anon" : "total_rss");
-      if (limit) available = std::min(available, *limit - used.value_or(0));
-      if (group.empty()) break;
-    }
-  }
-  return available;
-}
 
 MemoryEstimate estimate_memory(const LanguageModel& model, Packing packing, const Parallelism& parallelism,
                                bool all_logits) {

@@ -10,9 +10,6 @@
 
 namespace pullback::apps {
 
-/// The memory that is free for this process, within the limits of its control groups.
-int64_t available_memory();
-
 /// The bytes that one rank needs.
 struct MemoryEstimate {
   double fixed;  ///< The program, the weights, their gradients and the optimizer's state.

@@ -38,13 +38,6 @@ std::string read_training_text(const RunRecord& record, int64_t ranks) {
   return text;
 }
 
-/// The folder of --init, which the installed command has fetched if the flag is a name on the hub.
-std::filesystem::path init_folder(const TrainRequest& request) {
-  std::error_code unreadable;
-  const bool is_fetched = !request.init.empty() && !request.fetched_model.empty() && !exists(request.init, unreadable);
-  return is_fetched ? request.fetched_model : request.init;
-}
-
 /// The timeline is drawn only after the last step, which is too late to tell the user about a bad path.
 void check_timeline_can_be_written(const std::filesystem::path& stem, const RunFolder& folder) {
   if (stem.empty() || !is_main_rank()) return;
@@ -166,7 +159,7 @@ void check_may_start(const TrainRequest& request, const RunFolder& folder) {
 }  // namespace
 
 RunRecord requested_record(const TrainRequest& request, const std::optional<RunRecord>& started) {
-  const std::filesystem::path init = init_folder(request);
+  const std::filesystem::path init = named_folder(request.init, request.fetched_model);
   RunRecord record = started.value_or(RunRecord{.date = today(), .lora_layers = request.lora_layers, .init = init});
   if (!started && !init.empty())
     record.base_name = io::printable((init == request.init ? weakly_canonical(init) : request.init).native());
@@ -199,7 +192,7 @@ RunRecord requested_record(const TrainRequest& request, const std::optional<RunR
 
 PreparedRun prepare_run(const TrainRequest& request, const RunFolder& folder) {
   std::error_code no_init;
-  const std::filesystem::path init = init_folder(request);
+  const std::filesystem::path init = named_folder(request.init, request.fetched_model);
   check<ValueError>(!equivalent(init, folder.path(), no_init),
                     "--out is the --init folder, whose model would be lost; choose another --out");
   const auto started = request.resume ? read_run_record(folder.record_file()) : std::nullopt;

@@ -11,6 +11,7 @@
 #include "pullback/autograd/history.h"
 #include "pullback/autograd/hooks.h"
 #include "pullback/base/parallel.h"
+#include "pullback/base/platform/available_memory.h"
 #include "pullback/comm/launch.h"
 #include "pullback/comm/transport.h"
 #include "pullback/compiler/compile.h"

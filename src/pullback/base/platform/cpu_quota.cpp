@@ -27,17 +27,8 @@ std::optional<int> quota_of_group(const std::filesystem::path& group) {
 }  // namespace
 
 std::optional<int> cpu_quota(const std::filesystem::path& mount, const std::filesystem::path& membership) {
-  // A container sees its own control group at the root of the mount, whatever that group's path is on the host.
-  std::optional<int> least = lower_limit(quota_of_group(mount), quota_of_group(mount / "cpu"));
-  std::ifstream lines(membership);
-  // Each line is "number:controllers:path". Version 2 names no controllers.
-  for (std::string number, controllers, path;
-       std::getline(lines, number, ':') && std::getline(lines, controllers, ':') && std::getline(lines, path);) {
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
-    std::filesystem::path group = controllers.empty() ? mount : mount / "cpu";
-    for (const auto& part : std::filesystem::path(path).relative_path())
-      least = lower_limit(least, quota_of_group(group /= part));
-  }
+  std::optional<int> least;
+  for (const auto& group : control_groups("cpu", mount, membership)) least = lower_limit(least, quota_of_group(group));
   return least;
 }
 
