@@ -26,7 +26,7 @@ struct Registered {
   nb::handle device;
   std::array<nb::handle, kAllDTypes.size()> dtypes;
   std::array<nb::handle, 2> devices;
-  std::array<nb::handle, 2> layouts;
+  std::array<nb::handle, 3> layouts;
   std::array<nb::handle, 4> formats;
   nb::handle overrides;  ///< The module that dispatches `__torch_function__`.
   nb::handle dispatch;   ///< The module that dispatches `__torch_dispatch__`.

@@ -21,6 +21,10 @@ nb::object to_python(Scalar value) {
     case DType::boolean: return nb::bool_(value.to<bool>());
     case DType::int64: return nb::int_(value.to<int64_t>());
     case DType::uint64: return nb::int_(value.to<uint64_t>());
+    case DType::complex128: {
+      const auto number = value.to<std::complex<double>>();
+      return checked(PyComplex_FromDoubles(number.real(), number.imag()));
+    }
     default: return nb::float_(value.to<double>());
   }
 }
@@ -59,7 +63,12 @@ std::optional<Scalar> as_number(nb::handle object) {
   if (PyBool_Check(object.ptr()) || is_numpy(object, "numpy.bool")) return PyObject_IsTrue(object.ptr()) != 0;
   if (is_numpy(object, "numpy.float")) return PyFloat_AsDouble(object.ptr());
   if (is_tensor(object)) return tensor_in(object).dim() == 0 ? std::optional(tensor_in(object).item()) : std::nullopt;
-  if (!is_integer(object)) return std::nullopt;
+  if (!is_integer(object)) {
+    if (!PyComplex_Check(object.ptr()) && !is_numpy(object, "numpy.complex")) return std::nullopt;
+    const Py_complex number = PyComplex_AsCComplex(object.ptr());
+    if (PyErr_Occurred() != nullptr) throw nb::python_error();
+    return std::complex(number.real, number.imag);
+  }
   int overflow = 0;
   const int64_t value = PyLong_AsLongLongAndOverflow(object.ptr(), &overflow);
   if (value == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();

@@ -4,7 +4,8 @@ add_library(pullback_kernels OBJECT ${kernel_sources})
 target_include_directories(pullback_kernels PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(pullback_kernels PUBLIC fmt::fmt PRIVATE OpenMP::OpenMP_CXX pullback::dnnl pullback::hwy)
 # Generated loops round each product before they add it, and a value must have the same bits wherever it is computed.
-set_source_files_properties(pullback/kernels/pointwise/kernel.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+set_source_files_properties(pullback/kernels/pointwise/kernel.cpp pullback/kernels/pointwise/complex.cpp
+  PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS pullback/*.cpp)
 list(REMOVE_ITEM sources ${kernel_sources})
@@ -19,5 +20,5 @@ target_link_libraries(pullback
   PRIVATE OpenMP::OpenMP_CXX pullback::dnnl pullback::hwy nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 # The files are small, so parsing these headers again for each would take much of the build.
 target_precompile_headers(pullback PRIVATE
-  <algorithm> <array> <atomic> <cmath> <functional> <memory> <optional> <string> <vector> <fmt/format.h>)
+  <algorithm> <array> <atomic> <cmath> <complex> <functional> <memory> <optional> <string> <vector> <fmt/format.h>)
 target_link_options(pullback PRIVATE LINKER:-Bsymbolic-functions)

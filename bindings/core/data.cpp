@@ -1,4 +1,6 @@
 // Tensors from and to Python's own data: nested lists and buffers.
+#include <nanobind/stl/complex.h>
+
 #include "bindings/casters.h"
 #include "bindings/core/tensor_type.h"
 #include "bindings/ops/arguments.h"
@@ -11,9 +13,10 @@ namespace {
 
 DType dtype_of_buffer(const Py_buffer& buffer) {
   std::string_view format = buffer.format;
-  if (format.size() == 2 && std::string_view("@=<").find(format[0]) != std::string_view::npos) format.remove_prefix(1);
+  if (format.size() >= 2 && std::string_view("@=<").find(format[0]) != std::string_view::npos) format.remove_prefix(1);
   // The codes of Python's `struct`. A buffer cannot hold bfloat16.
   const auto fits = [&](DType dtype) {
+    if (is_complex(dtype)) return format == (dtype == DType::complex64 ? "Zf" : "Zd");
     std::string_view codes = is_signed(dtype) ? "bhilqn" : "BHILQN";
     if (is_floating(dtype)) codes = dtype == DType::bfloat16 ? "" : "efd";
     if (dtype == DType::boolean) codes = "?";
@@ -22,8 +25,8 @@ DType dtype_of_buffer(const Py_buffer& buffer) {
   const auto* found = std::ranges::find_if(kAllDTypes, fits);
   check<TypeError>(
       found != kAllDTypes.end(),
-      "can't convert an array of format '{}'. The supported types are float64, float32, float16, signed "
-      "and unsigned integers and bool, in native byte order",
+      "can't convert an array of format '{}'. The supported types are float64, float32, float16, complex64, "
+      "complex128, signed and unsigned integers and bool, in native byte order",
       buffer.format);
   return *found;
 }
@@ -60,10 +63,12 @@ class NestedData {
 
   Tensor to_tensor(std::optional<DType> wanted) const {
     const DType dtype = wanted.value_or(found_.value_or(default_dtype()));
-    const DType wide = is_floating(dtype) || dtype == DType::boolean ? DType::float64 : DType::int64;
+    const DType wide = kind_of(dtype) == DTypeKind::integer ? DType::int64 : promote_types(dtype, DType::float64);
     const Tensor values = pullback::detail::allocate_tensor(shape_, {}, wide, Device::cpu);
     for (size_t i = 0; i < numbers_.size(); ++i) {
-      if (wide == DType::float64) {
+      if (wide == DType::complex128) {
+        values.data<std::complex<double>>()[i] = numbers_[i].to<std::complex<double>>();
+      } else if (wide == DType::float64) {
         values.data<double>()[i] = numbers_[i].to<double>();
       } else {
         pullback::detail::check_fits(numbers_[i], dtype);
@@ -137,6 +142,7 @@ nb::object to_list(const Tensor& tensor) {
   const bool is_plain = !tensor.impl()->wrapper && tensor.device() == Device::cpu && tensor.data_ptr() != nullptr;
   pullback::detail::Recorder*& recorder = pullback::detail::thread_state.recorder;
   const Scoped unrecorded(recorder, is_plain ? nullptr : recorder);
+  if (tensor.is_complex()) return to_nested_list<std::complex<double>>(tensor);
   if (tensor.is_floating_point()) return to_nested_list<double>(tensor);
   if (tensor.dtype() == DType::uint64) return to_nested_list<uint64_t>(tensor);
   return tensor.dtype() == DType::boolean ? to_nested_list<bool>(tensor) : to_nested_list<int64_t>(tensor);

@@ -44,9 +44,10 @@ struct Versioned {
 constexpr int32_t kCpuDevice = 1;
 
 ElementType element_type(DType dtype) {
-  constexpr uint8_t kInt = 0, kUInt = 1, kFloat = 2, kBfloat = 4, kBool = 6;
+  constexpr uint8_t kInt = 0, kUInt = 1, kFloat = 2, kBfloat = 4, kComplex = 5, kBool = 6;
   uint8_t code = is_signed(dtype) ? kInt : kUInt;
   if (is_floating(dtype)) code = dtype == DType::bfloat16 ? kBfloat : kFloat;
+  if (is_complex(dtype)) code = kComplex;
   if (dtype == DType::boolean) code = kBool;
   return {code, static_cast<uint8_t>(8 * item_size(dtype)), 1};
 }

@@ -98,6 +98,7 @@ void add_methods(nb::handle type) {
   add_method(type, "dim", [](const Tensor& t) { return t.dim(); });
   add_method(type, "numel", [](const Tensor& t) { return size_to_python(t.sym_numel()); });
   add_method(type, "storage_offset", [](const Tensor& t) { return t.geometry().offset.value(); });
+  add_method(type, "is_complex", [](const Tensor& t) { return t.is_complex(); });
   add_method(type, "is_floating_point", [](const Tensor& t) { return t.is_floating_point(); });
   add_method(type, "is_inference", [](const Tensor& t) { return t.is_inference(); });
   add_method(

@@ -43,6 +43,7 @@ constinit thread_local Device default_device = Device::cpu;
 std::optional<DType> as_dtype(nb::handle object) {
   if (const auto known = as_constant<DType>(object, registered.dtypes)) return known;
   if (object.is(&PyFloat_Type)) return DType::float64;
+  if (object.is(&PyComplex_Type)) return DType::complex128;
   if (object.is(&PyLong_Type)) return DType::int64;
   return object.is(&PyBool_Type) ? std::optional(DType::boolean) : std::nullopt;
 }
@@ -129,7 +130,7 @@ bool ParsedArgs::convert(const Param& param, nb::handle value, Arg& arg) {
     case ParamType::tensors:
     case ParamType::written: return convert_tensors(value, arg);
     case ParamType::scalar:
-    case ParamType::real: return store(as_number(value), arg);
+    case ParamType::real: return convert_scalar(param, value, arg);
     case ParamType::integer: return store(as_symbolic_size(value), arg) || store(as_integer(value), arg);
     case ParamType::axis: return store(as_integer(value), arg);
     case ParamType::integers:
@@ -164,6 +165,13 @@ bool ParsedArgs::convert_tensor(const Param& param, nb::handle value, Arg& arg) 
   const std::optional<Scalar> number = as_number(value);
   if (number) arg = keep_number(*number);
   return number.has_value();
+}
+
+bool ParsedArgs::convert_scalar(const Param& param, nb::handle value, Arg& arg) {
+  const std::optional<Scalar> number = as_number(value);
+  if (!number || !is_complex(number->dtype())) return store(number, arg);
+  arg = complex_numbers_.emplace_front(*number);
+  return param.type == ParamType::scalar;
 }
 
 bool ParsedArgs::convert_tensors(nb::handle value, Arg& arg) {

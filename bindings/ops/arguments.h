@@ -1,6 +1,7 @@
 // Matches a Python call against an op's signature.
 #pragma once
 
+#include <forward_list>
 #include <vector>
 
 #include "bindings/python.h"
@@ -35,6 +36,7 @@ class ParsedArgs {
   bool take_special_keyword(const Op& op, std::string_view name, nb::handle value);
   bool convert(const pullback::detail::Param& param, nb::handle value, Arg& arg);
   bool convert_tensor(const pullback::detail::Param& param, nb::handle value, Arg& arg);
+  bool convert_scalar(const pullback::detail::Param& param, nb::handle value, Arg& arg);
   bool convert_tensors(nb::handle value, Arg& arg);
   bool convert_integers(ListRef<PyObject*> items, Arg& arg);
   Arg keep_number(const Operand& number);
@@ -45,12 +47,13 @@ class ParsedArgs {
   SmallVector<Tensor, 8> numbers_;
   SmallVector<Shape, 8> integer_lists_;
   SmallVector<Tensors, 8> tensor_lists_;
+  std::forward_list<Scalar> complex_numbers_;
 };
 
 /// What factories use on this thread if they are given no device.
 extern constinit thread_local Device default_device;
 
-/// Also takes Python's `float`, `int` and `bool`.
+/// Also takes Python's `complex`, `float`, `int` and `bool`.
 std::optional<DType> as_dtype(nb::handle object);
 
 /// As in PyTorch, a plain tensor of several elements does not mix with a DTensor, though the library would take it as

@@ -90,6 +90,8 @@ from ._dtypes import (
     bool,
     channels_last,
     channels_last_3d,
+    complex64,
+    complex128,
     contiguous_format,
     device,
     dtype,
@@ -144,6 +146,8 @@ if _typing.TYPE_CHECKING:
 
 short, int, long = int16, int32, int64
 half, float, double = float16, float32, float64
+cfloat, cdouble = complex64, complex128
+real, imag = _C.ops._real, _C.ops._imag
 e, inf, nan, pi = _math.e, _math.inf, _math.nan, _math.pi
 spmm = dsmm = sparse.mm
 

@@ -28,23 +28,31 @@ class dtype(_Constant):
     """The type of a tensor's elements."""
 
     __module__ = "pullback"
-    is_complex = False
 
     def __init__(self, name: str, itemsize: int) -> None:
         super().__init__(name)
         self.itemsize = itemsize
         self.is_floating_point = "float" in name
         self.is_signed = name != "bool" and "uint" not in name
+        self.is_complex = name.startswith("complex")
+
+    def to_real(self) -> "dtype":
+        """The dtype of a complex dtype's parts. Any other dtype stays as it is."""
+        return {"complex32": float16, "complex64": float32, "complex128": float64}.get(self._name, self)
+
+    def to_complex(self) -> "dtype":
+        """The complex dtype whose parts have this dtype."""
+        if not (self.is_floating_point or self.is_complex):
+            raise RuntimeError(f"{self} has no complex counterpart")
+        if self.to_real() is float16:
+            return UNSUPPORTED["complex32"]
+        return complex128 if self.to_real() is float64 else complex64
 
 
 class unsupported_dtype(dtype):
     """A dtype that libraries name in their tables, and that no tensor can have."""
 
     __module__ = "pullback"
-
-    def __init__(self, name: str, itemsize: int) -> None:
-        super().__init__(name, itemsize)
-        self.is_complex = name.startswith("complex")
 
 
 class layout(_Constant):
@@ -166,6 +174,8 @@ float16 = dtype("float16", 2)
 bfloat16 = dtype("bfloat16", 2)
 float32 = dtype("float32", 4)
 float64 = dtype("float64", 8)
+complex64 = dtype("complex64", 8)
+complex128 = dtype("complex128", 16)
 
 # The word for each dtype in class names such as `FloatTensor` and `FloatStorage`. Newer dtypes have no such classes.
 TYPE_NAMES: dict[dtype, str] = {
@@ -179,6 +189,8 @@ TYPE_NAMES: dict[dtype, str] = {
     bfloat16: "BFloat16",
     float32: "Float",
     float64: "Double",
+    complex64: "ComplexFloat",
+    complex128: "ComplexDouble",
 }
 
 UNSUPPORTED = {name: unsupported_dtype(name, size) for name, size in unsupported.DTYPES.items()}
@@ -198,16 +210,19 @@ _DEVICES = {name: device(name) for name in ("cpu", "meta")}
 # Each tuple is in the order of the matching C++ enum.
 _C._register_constants(
     Size,
-    (bool, uint8, int8, int16, int32, int64, float16, bfloat16, float32, float64, uint16, uint32, uint64),
+    (
+        *(bool, uint8, int8, int16, int32, int64, float16, bfloat16, float32, float64),
+        *(uint16, uint32, uint64, complex64, complex128),
+    ),
     tuple(_DEVICES.values()),
-    (strided, sparse_coo),
+    (strided, sparse_coo, sparse_csr),
     (preserve_format, contiguous_format, channels_last, channels_last_3d),
 )
 
 
 def _dtype_of(kind: Any) -> dtype:
     """Python's number types stand for the widest dtypes."""
-    return {builtins.bool: bool, int: int64, float: float64}.get(kind, kind)
+    return {builtins.bool: bool, int: int64, float: float64, complex: complex128}.get(kind, kind)
 
 
 class _Limits:
@@ -224,7 +239,7 @@ class finfo(_Limits):
     """The limits of a floating-point dtype."""
 
     def __init__(self, type: dtype | builtins.type[float] | None = None) -> None:
-        kind = _dtype_of(type or _C.get_default_dtype())
+        kind = _dtype_of(type or _C.get_default_dtype()).to_real()
         if not kind.is_floating_point:
             raise TypeError(f"finfo requires a floating point dtype, got {kind}; use iinfo")
         fractions = {"float8_e5m2": 2, "float8_e4m3fn": 3, "float16": 10, "bfloat16": 7, "float32": 23, "float64": 52}
@@ -250,7 +265,7 @@ class iinfo(_Limits):
 
     def __init__(self, type: dtype | builtins.type[int]) -> None:
         kind = _dtype_of(type)
-        if kind.is_floating_point or kind is bool:
+        if kind.is_floating_point or kind.is_complex or kind is bool:
             raise TypeError(f"iinfo requires an integer dtype, got {kind}")
         self.dtype = kind._name
         self.bits = 8 * kind.itemsize

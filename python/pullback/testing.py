@@ -8,12 +8,14 @@ from . import _C, _dtypes
 from ._functions.creation import as_tensor
 from ._tensor import Tensor
 
-# (rtol, atol) for each floating dtype. Other dtypes must be equal.
+# (rtol, atol) for each inexact dtype. Other dtypes must be equal.
 _TOLERANCES = {
     _dtypes.float16: (1e-3, 1e-5),
     _dtypes.bfloat16: (1.6e-2, 1e-5),
     _dtypes.float32: (1.3e-6, 1e-5),
     _dtypes.float64: (1e-7, 1e-7),
+    _dtypes.complex64: (1.3e-6, 1e-5),
+    _dtypes.complex128: (1e-7, 1e-7),
 }
 
 
@@ -39,6 +41,8 @@ def _as_tensors(actual: Any, expected: Any) -> tuple[Tensor, Tensor]:
         whole = isinstance(actual, numbers.Integral) and isinstance(expected, numbers.Integral)
         dtype = _dtypes.int64 if whole else _dtypes.float64
         return as_tensor(actual, dtype), as_tensor(expected, dtype)
+    if isinstance(actual, numbers.Complex) and isinstance(expected, numbers.Complex):
+        return as_tensor(actual, _dtypes.complex128), as_tensor(expected, _dtypes.complex128)
     related = isinstance(actual, type(expected)) or isinstance(expected, type(actual))
     if not related or not hasattr(actual, "shape"):
         raise TypeError(f"No comparison pair was able to handle inputs of type {type(actual)} and {type(expected)}")
@@ -48,13 +52,14 @@ def _as_tensors(actual: Any, expected: Any) -> tuple[Tensor, Tensor]:
 def _value_mismatch(actual: Tensor, expected: Tensor, rtol: float, atol: float, equal_nan: bool) -> str | None:
     dtype = _C.promote_types(actual.dtype, expected.dtype)
     actual, expected = (tensor.detach().to_dense().to(dtype) for tensor in (actual, expected))
-    exact = rtol == atol == 0 and not dtype.is_floating_point
+    exact = rtol == atol == 0 and dtype not in _TOLERANCES
     wrong = actual.ne(expected) if exact else ~actual.isclose(expected, rtol, atol, equal_nan)
     if not wrong.any():
         return None
-    errors = (actual.double() - expected.double()).abs()[wrong]
+    wide = _C.promote_types(dtype, _dtypes.float64)
+    errors = (actual.to(wide) - expected.to(wide)).abs()[wrong]
     worst = int(errors.argmax())
-    relative = (errors / expected.double().abs()[wrong]).max().item()
+    relative = (errors / expected.to(wide).abs()[wrong]).max().item()
     if actual.dim() == 0:
         return (
             f"Scalars are not close!\n\nExpected {expected.item()} but got {actual.item()}.\n"

@@ -48,7 +48,11 @@ class TestArray {
   double get(int64_t offset) const {
     return visit_dtype(dtype_, [&]<class T>(T value) {
       std::memcpy(&value, &bytes_[offset * sizeof(T)], sizeof(T));
-      return static_cast<double>(value);
+      if constexpr (is_complex(dtype_of<T>)) {
+        return static_cast<double>(value.real());
+      } else {
+        return static_cast<double>(value);
+      }
     });
   }
 

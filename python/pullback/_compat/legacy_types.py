@@ -43,6 +43,7 @@ TYPES = {
         f"{name}Tensor", (), {"dtype": dtype, "__module__": "pullback", "__doc__": f"Tensors of {dtype}."}
     )
     for dtype, name in _dtypes.TYPE_NAMES.items()
+    if not dtype.is_complex
 }
 
 

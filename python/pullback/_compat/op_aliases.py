@@ -41,16 +41,17 @@ _ALIASES = {
 _COPIED_VIEWS = """as_strided detach diagonal expand narrow permute select split split_with_sizes squeeze t transpose
     unbind unfold unsqueeze view"""
 # The in-place ops that PyTorch offers as functions, and not only as methods.
-_IN_PLACE_FUNCTIONS = """abs_ ceil_ clamp_ clamp_max_ clamp_min_ cos_ erf_ exp_ fill_ floor_ index_put_ log_ nan_to_num_
-    neg_ reciprocal_ relu_ round_ rsqrt_ sigmoid_ sin_ sqrt_ square_ tanh_ trunc_ zero_"""
-_METHODS_AS_FUNCTIONS = """adjoint allclose conj equal is_complex is_conj is_floating_point is_inference is_nonzero
+_IN_PLACE_FUNCTIONS = """abs_ ceil_ clamp_ clamp_max_ clamp_min_ conj_physical_ cos_ erf_ exp_ fill_ floor_
+    index_put_ log_ nan_to_num_ neg_ reciprocal_ relu_ round_ rsqrt_ sigmoid_ sin_ sqrt_ square_ tanh_ trunc_
+    zero_"""
+_METHODS_AS_FUNCTIONS = """allclose equal is_complex is_conj is_floating_point is_inference is_neg is_nonzero
     is_signed nonzero numel resolve_conj resolve_neg"""
 _FUNCTIONS_AS_METHODS = "histogram unique unique_consecutive"
 # The extension makes both a function and a method of each of these, and PyTorch has only one of the two, or neither.
 _NO_FUNCTION = """contiguous copy expand expand_as new_empty new_empty_strided new_full new_ones new_zeros repeat
     reshape_as sum_to_size type_as unfold view view_as"""
 _NO_METHOD = """bucketize combinations constant_pad_nd copy empty_like fill full_like maximum_ minimum_ ones_like
-    poisson rand_like randint_like randn_like rsub std_mean var_mean zeros_like"""
+    poisson rand_like randint_like randn_like rsub std_mean var_mean view_as_complex view_as_real zeros_like"""
 
 
 def _copying(view: Callable[..., Any]) -> Callable[..., Any]:

@@ -90,8 +90,6 @@ DTYPES: dict[str, int] = {
     **dict.fromkeys(["float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu"], 1),
     **dict.fromkeys(["float4_e2m1fn_x2", "qint8", "quint8"], 1),
     "complex32": 4,
-    "complex64": 8,
-    "complex128": 16,
 }
 
 

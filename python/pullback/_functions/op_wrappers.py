@@ -12,7 +12,7 @@ from .creation import as_tensor
 
 __all__ = [
     "atleast_1d", "atleast_2d", "atleast_3d", "block_diag", "broadcast_shapes", "broadcast_tensors", "cartesian_prod",
-    "einsum", "gradient", "histogram", "histogramdd", "meshgrid", "real", "result_type", "tensordot", "unique",
+    "einsum", "gradient", "histogram", "histogramdd", "meshgrid", "result_type", "tensordot", "unique",
     "unique_consecutive",
 ]  # fmt: skip
 
@@ -139,11 +139,6 @@ def unique_consecutive(
 ) -> Any:
     """One element, or slice along `dim`, from each run of equal ones."""
     return _wanted(_ops._unique(input, dim, True, bool(return_inverse)), return_inverse, return_counts)
-
-
-def real(input: Tensor) -> Tensor:
-    """The tensor itself, as no dtype is complex."""
-    return input
 
 
 def result_type(tensor: Any, other: Any) -> Any:

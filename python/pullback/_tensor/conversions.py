@@ -95,13 +95,24 @@ class Conversions(Memory):
         return self.copy_(_C._from_data([function(x) for x in self.flatten().tolist()], self.dtype).view(self.shape))
 
     def __float__(self) -> float:
-        return float(self.item())
+        return float(self._real_item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
 
     def __int__(self) -> int:
-        return int(self.item())
+        return int(self._real_item())
+
+    def _real_item(self) -> Any:
+        number = self.item()
+        if not isinstance(number, complex):
+            return number
+        if number.imag != 0:
+            raise RuntimeError(f"value {number} cannot be converted to a real type without overflow")
+        return number.real
 
     def __index__(self) -> int:
-        if self.is_floating_point() or self.numel() != 1:
+        if self.is_floating_point() or self.is_complex() or self.numel() != 1:
             raise TypeError("only integer tensors of a single element can be converted to an index")
         return int(self.item())
 
@@ -172,3 +183,5 @@ class Conversions(Memory):
     bfloat16 = _cast_to(_dtypes.bfloat16)
     float = _cast_to(_dtypes.float32)
     double = _cast_to(_dtypes.float64)
+    cfloat = _cast_to(_dtypes.complex64)
+    cdouble = _cast_to(_dtypes.complex128)

@@ -20,7 +20,7 @@ class _ArrayOver:
         self.__array_interface__ = {
             "version": 3,
             "data": (tensor.data_ptr(), False),
-            "typestr": f"={kind}{dtype.itemsize}",
+            "typestr": f"={'c' if dtype.is_complex else kind}{dtype.itemsize}",
             "shape": tuple(tensor.shape),
             "strides": tuple(stride * dtype.itemsize for stride in tensor.stride()),
         }

@@ -54,7 +54,7 @@ def describe(tensor: Any, name: str, contents: str | None = None) -> str:
         body = _elements(tensor, indent)
         if tensor.numel() == 0 and tensor.dim() != 1:
             notes.append(f"size={tuple(tensor.shape)}")
-    implied = (_dtypes.int64, _dtypes.bool) if body not in ("[]", "...") else ()
+    implied = (_dtypes.int64, _dtypes.bool, _C.get_default_dtype().to_complex()) if body not in ("[]", "...") else ()
     if tensor.dtype not in (_C.get_default_dtype(), *implied):
         notes.append(f"dtype={tensor.dtype}")
     if tensor.requires_grad:

@@ -186,24 +186,40 @@ class Tensor(Conversions):
     def H(self) -> "Tensor":
         if self.dim() not in (0, 2):
             raise RuntimeError(f"tensor.H is only supported on matrices, got shape {list(self.shape)}")
-        return self.T
+        return self.adjoint()
 
-    def adjoint(self) -> "Tensor":
-        """A view with the last two axes swapped."""
-        return self.mT
+    @property
+    def mH(self) -> "Tensor":
+        return self.adjoint()
 
-    mH = mT  # noqa: N815
+    @property
+    def real(self) -> "Tensor":
+        """A view of the real parts."""
+        return _C.ops._real(self)
 
-    def conj(self) -> Self:
-        """The tensor itself, as no dtype is complex."""
+    @real.setter
+    def real(self, value: Any) -> None:
+        self.real.copy_(value)
+
+    @property
+    def imag(self) -> "Tensor":
+        """A view of the imaginary parts."""
+        return _C.ops._imag(self)
+
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        self.imag.copy_(value)
+
+    def resolve_conj(self) -> Self:
+        """The tensor itself, because no conjugation or negation is ever left pending."""
         return self
 
-    resolve_conj = resolve_neg = conj
-    real = property(conj)
-
     def is_conj(self) -> bool:
-        """False, as no dtype is complex."""
+        """False, because no conjugation or negation is ever left pending."""
         return False
+
+    resolve_neg = resolve_conj
+    is_neg = is_conj
 
     def is_signed(self) -> bool:
         """Whether the dtype can hold negative numbers."""
@@ -231,10 +247,6 @@ class Tensor(Conversions):
 
     def element_size(self) -> int:
         return self.dtype.itemsize
-
-    def is_complex(self) -> bool:
-        """False, as no dtype is complex."""
-        return False
 
     def _is_view(self) -> bool:
         return self._base is not None

@@ -1,4 +1,8 @@
-"""Checks of derivatives against finite differences. Use float64 inputs: the default tolerances assume them."""
+"""Checks of derivatives against finite differences. The default tolerances assume float64 or complex128 inputs.
+
+A complex tensor counts as its real and imaginary parts. PyTorch's convention makes the parts of a complex gradient the
+gradients of those parts, so the same checks serve.
+"""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -21,12 +25,27 @@ def _values(result: Any) -> tuple[Any, ...]:
     return tuple(result) if isinstance(result, tuple | list) else (result,)
 
 
-def _is_real_tensor(value: Any) -> bool:
-    return isinstance(value, _C.TensorBase) and value.is_floating_point()
+def _is_inexact_tensor(value: Any) -> bool:
+    return isinstance(value, _C.TensorBase) and value.dtype.to_real().is_floating_point
+
+
+def _parts(tensor: Any) -> Any:
+    return _ops.view_as_real(tensor) if tensor.is_complex() else tensor
 
 
 def _flat(tensor: Any) -> Any:
-    return tensor.detach().to_dense().reshape(-1).double()
+    return _parts(tensor.detach().to_dense()).reshape(-1).double()
+
+
+def _count(tensor: Any) -> int:
+    """How many real numbers `_flat` gives."""
+    return int(tensor.numel()) * (2 if tensor.is_complex() else 1)
+
+
+def _shaped_like(tensor: Any, flat: Any) -> Any:
+    """The inverse of `_flat`, along the last axis."""
+    shape = (*flat.shape[:-1], *tensor.shape)
+    return _ops.view_as_complex(flat.reshape(*shape, 2).clone()) if tensor.is_complex() else flat.view(shape)
 
 
 class _NoGradient(Function):
@@ -46,10 +65,10 @@ class _Checker:
 
     def __init__(self, func: Callable[..., Any], inputs: Any, eps: float, atol: float, rtol: float, fast: bool) -> None:
         self.func, self.inputs, self.eps, self.atol, self.rtol, self.fast = func, _values(inputs), eps, atol, rtol, fast
-        self.varied = [i for i, x in enumerate(self.inputs) if _is_real_tensor(x) and x.requires_grad]
+        self.varied = [i for i, x in enumerate(self.inputs) if _is_inexact_tensor(x) and x.requires_grad]
         if not self.varied:
             raise ValueError("gradcheck expects at least one input tensor to require gradient")
-        if any(self.inputs[i].dtype is not _dtypes.float64 for i in self.varied):
+        if any(self.inputs[i].dtype.to_real() is not _dtypes.float64 for i in self.varied):
             warnings.warn("an input that requires gradient is not float64, so gradcheck will likely fail", stacklevel=4)
         self.generator = _C._Generator(0)
         self.outputs = self.evaluate(self.inputs)
@@ -58,12 +77,12 @@ class _Checker:
         self.numerical = {i: self.project([self.difference(i, v) for v in self.v[i]]) for i in self.varied}
 
     def evaluate(self, inputs: Sequence[Any]) -> list[Any]:
-        return [output for output in _values(self.func(*inputs)) if _is_real_tensor(output)]
+        return [output for output in _values(self.func(*inputs)) if _is_inexact_tensor(output)]
 
     def directions(self, tensor: Any) -> Any:
         if not self.fast or tensor.numel() == 0:
-            return _ops.eye(tensor.numel(), dtype=_dtypes.float64)
-        direction = _ops.rand(1, tensor.numel(), dtype=_dtypes.float64, generator=self.generator) + 0.5
+            return _ops.eye(_count(tensor), dtype=_dtypes.float64)
+        direction = _ops.rand(1, _count(tensor), dtype=_dtypes.float64, generator=self.generator) + 0.5
         return direction / direction.norm()
 
     def project(self, columns: list[list[Any]]) -> list[Any]:
@@ -80,7 +99,7 @@ class _Checker:
         try:
             sides = []
             for step in (self.eps, -self.eps):
-                elements.copy_(original + step * direction.view(original.shape))
+                elements.copy_(original + step * _shaped_like(original, direction))
                 outputs = self.evaluate(self.inputs)
                 self.check_alike(i, outputs)
                 sides.append([_flat(output).clone() for output in outputs])
@@ -109,7 +128,7 @@ class _Checker:
         batch = seed.shape[:-1]
         grads = (None,) * len(inputs)
         if output.requires_grad:
-            seed = seed.view((*batch, *output.shape)).to(output.dtype)
+            seed = _shaped_like(output, seed).to(output.dtype)
             grads = grad(output, inputs, seed, retain_graph=True, allow_unused=True, is_grads_batched=batched)
         return [_flat(x.new_zeros((*batch, *x.shape)) if g is None else g) for g, x in zip(grads, inputs, strict=True)]
 
@@ -130,7 +149,7 @@ class _Checker:
     def check_zero_seeds(self) -> None:
         """Checks that zero gradients give zeros. Random directions would miss a backward that ignores its gradient."""
         for output in self.outputs:
-            if any(g.abs().gt(0).any() for g in self.pull(output, _ops.zeros(output.numel()))):
+            if any(g.abs().gt(0).any() for g in self.pull(output, _ops.zeros(_count(output)))):
                 raise GradcheckError("backward not multiplied by grad_output")
 
     def check_undefined_seeds(self) -> None:
@@ -138,7 +157,7 @@ class _Checker:
         inputs = [self.inputs[i] for i in self.varied]
         for output in live:
             try:
-                grads = grad(_NoGradient.apply(output).sum(), inputs, retain_graph=True, allow_unused=True)
+                grads = grad(_NoGradient.apply(output).sum().real, inputs, retain_graph=True, allow_unused=True)
             except (RuntimeError, TypeError, AttributeError) as error:
                 raise GradcheckError("Expected backward function to handle undefined output grads") from error
             if any(g is not None and _flat(g).abs().gt(0).any() for g in grads):
@@ -147,7 +166,7 @@ class _Checker:
     def push(self, i: int, direction: Any) -> list[Any]:
         with forward_ad.dual_level():
             inputs = list(self.inputs)
-            inputs[i] = forward_ad.make_dual(inputs[i], direction.view(inputs[i].shape))
+            inputs[i] = forward_ad.make_dual(inputs[i], _shaped_like(inputs[i], direction))
             duals = [forward_ad.unpack_dual(output) for output in self.evaluate(inputs)]
             return [_flat(_ops.zeros_like(primal) if tangent is None else tangent) for primal, tangent in duals]
 
@@ -159,11 +178,14 @@ class _Checker:
                 self.check_batched_forward(i)
 
     def check_batched_forward(self, i: int) -> None:
+        varied = self.inputs[i]
+
         def of_one_input(x: tuple[Any]) -> Any:
-            return self.evaluate((*self.inputs[:i], x[0], *self.inputs[i + 1 :])), ()
+            moved = _ops.view_as_complex(x[0]) if varied.is_complex() else x[0]
+            return [_parts(y) for y in self.evaluate((*self.inputs[:i], moved, *self.inputs[i + 1 :]))], ()
 
         with _internal_transform():
-            blocks = _C._functorch.jacfwd(of_one_input, (self.inputs[i],), _C._functorch.Randomness.same)[0]
+            blocks = _C._functorch.jacfwd(of_one_input, (_parts(varied),), _C._functorch.Randomness.same)[0]
         for o, (block, u) in enumerate(zip(blocks, self.u, strict=True)):
             self.compare(
                 " in batched forward mode", o, i, u @ _flat(block).view(u.shape[1], self.v[i].shape[1]) @ self.v[i].t()
@@ -226,11 +248,11 @@ def gradgradcheck(
     inputs = _values(inputs)
 
     def differentiable_outputs(args: Sequence[Any]) -> list[Any]:
-        return [output for output in _values(func(*args)) if _is_real_tensor(output) and output.requires_grad]
+        return [output for output in _values(func(*args)) if _is_inexact_tensor(output) and output.requires_grad]
 
     def gradients(*args: Any) -> tuple[Any, ...]:
         primals, seeds = args[: len(inputs)], args[len(inputs) :]
-        varied = [x for x in primals if _is_real_tensor(x) and x.requires_grad]
+        varied = [x for x in primals if _is_inexact_tensor(x) and x.requires_grad]
         return grad(differentiable_outputs(primals), varied, seeds, create_graph=True, materialize_grads=True)
 
     if grad_outputs is None:

@@ -16,8 +16,17 @@ def number(value: float) -> Tensor:
 
 
 def moment(weight: Tensor, value: float = 0) -> Tensor:
-    """State of the weight's shape. It is at least float32, because a running average in 16 bits stops changing."""
-    return _ops.full_like(weight, value, dtype=promote_types(weight.dtype, float32))
+    """State of the weight's shape. It is at least float32, because a running average in 16 bits stops changing.
+
+    Each part of a complex weight is a weight of its own, so both parts of its state start at `value`.
+    """
+    start = complex(value, value) if weight.is_complex() else value
+    return _ops.full_like(weight, start, dtype=promote_types(weight.dtype, float32))
+
+
+def real_parts(tensor: Tensor) -> Tensor:
+    """A complex tensor as a view of its parts, and any other tensor as it is."""
+    return _ops.view_as_real(tensor) if tensor.is_complex() else tensor
 
 
 class Counting(Optimizer):

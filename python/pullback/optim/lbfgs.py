@@ -7,6 +7,7 @@ from .._C import ops as _ops
 from .._tensor import Tensor
 from ..autograd import enable_grad, no_grad
 from ._line_search import Point, strong_wolfe
+from ._per_weight import real_parts
 from ._settings import checked
 from .optimizer import Optimizer, ParamsT
 
@@ -51,13 +52,12 @@ class LBFGS(Optimizer):
         return first
 
     def _gradient(self) -> Tensor:
-        return _ops.cat(
-            [(_ops.zeros_like(p) if p.grad is None else p.grad.to_dense()).flatten() for p in self._all_parameters()]
-        )
+        grads = (_ops.zeros_like(p) if p.grad is None else p.grad.to_dense() for p in self._all_parameters())
+        return _ops.cat([real_parts(grad).flatten() for grad in grads])
 
     def _minimize(self, closure: Callable[[], Any], loss: float) -> None:
-        group, parameters = self.param_groups[0], self._all_parameters()
-        state, tolerance = self.state[parameters[0]], group["tolerance_change"]
+        group, parameters = self.param_groups[0], [real_parts(each) for each in self._all_parameters()]
+        state, tolerance = self.state[group["params"][0]], group["tolerance_change"]
         state["func_evals"] = state.get("func_evals", 0) + 1
         last_evaluation = state["func_evals"] - 1 + group["max_eval"]
         gradient, origins = self._gradient(), parameters

@@ -156,8 +156,8 @@ def _copied_for(parameter: Tensor, state: dict[str, Any], is_built_in: bool) -> 
         if not isinstance(value, Tensor):
             return copy.deepcopy(value)
         dtype = float32 if is_built_in and value.is_floating_point() else value.dtype
-        if value.is_floating_point():
-            dtype = promote_types(dtype, parameter.dtype)
+        if value.is_floating_point() or value.is_complex():
+            dtype = promote_types(dtype, parameter.dtype.to_real())
         return value.detach().to(parameter.device, dtype, copy=True)
 
     return {

@@ -4,7 +4,7 @@ from typing import Any
 
 from .._C import ops as _ops
 from ..autograd import no_grad
-from ._per_weight import PerWeight, moment
+from ._per_weight import PerWeight, moment, real_parts
 from ._settings import checked
 from .optimizer import ParamsT
 
@@ -40,13 +40,14 @@ class Rprop(PerWeight):
     @no_grad()
     def _update_group(self, group: dict[str, Any]) -> None:
         shrink, grow = group["etas"]
-        for weight, grad, state in self._dense_work(group, ["step", "prev"]):
+        for weight, gradient, state in self._dense_work(group, ["step", "prev"]):
             if "step_size" not in state:
                 state["step_size"] = moment(weight, float(group["lr"]))
-            agreement, size = grad * state["prev"], state["step_size"]
+            grad, previous, size = map(real_parts, (gradient, state["prev"], state["step_size"]))
+            agreement = grad * previous
             factor = _ops.ones_like(size).masked_fill(agreement > 0, grow).masked_fill(agreement < 0, shrink)
             size.mul_(factor).clamp_(*group["step_sizes"])
             # An element whose gradient has changed its sign is not updated in this step.
-            state["prev"].copy_(grad.masked_fill(agreement < 0, 0))
-            weight.sub_(state["prev"].sign() * size)
+            previous.copy_(grad.masked_fill(agreement < 0, 0))
+            real_parts(weight).sub_(previous.sign() * size)
             state["step"].add_(1)

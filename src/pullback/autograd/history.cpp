@@ -1,23 +1,14 @@
 #include "pullback/autograd/history.h"
 
 #include "pullback/autograd/accumulator.h"
-#include "pullback/autograd/op_node.h"
+#include "pullback/autograd/view_place.h"
 #include "pullback/core/conversion.h"
 #include "pullback/core/dispatch/layers.h"
-#include "pullback/ops/shape/as_strided.h"
-#include "pullback/sym/shape_math.h"
 
 namespace pullback::autograd {
 namespace {
 
 using pullback::detail::as_lifted, pullback::detail::TensorImpl;
-
-/// Records `read_view_op` or `write_view_op` as the maker of `result` without running it.
-void record_view_op(const Op& op, Args args, const Tensor& result) {
-  auto node = make_ref<detail::OpNode>(Call{op, args});
-  node->outputs.emplace_back(result);
-  detail::set_history(result, {std::move(node), 0});
-}
 
 Tensor parent_of(const Tensor& view) { return Tensor(view.impl()->parent ? view.impl()->parent : view.impl()->base); }
 
@@ -52,7 +43,7 @@ Tensor as_own_base(const Tensor& view) {
   } else if (impl.conversion) {
     take_history(view, [&] { return impl.conversion->to_view(as_own_base(parent)); });
   } else if (parent.requires_grad()) {
-    record_view_op(pullback::detail::read_view_op, detail::ViewArguments(view, parent).read(parent), view);
+    detail::ViewPlace(view, parent).record_read();
   } else {
     detail::set_history(view, {});
   }
@@ -93,8 +84,8 @@ void set_data(const Tensor& tensor, const Tensor& elements) {
   check(impl.wrapper_kind == elements.impl()->wrapper_kind && impl.layout == elements.layout() &&
             as_lifted(elements) == nullptr,
         "Attempted to call `variable.set_data(tensor)`, but `variable` and `tensor` have incompatible tensor type");
-  check(!tensor.requires_grad() || elements.is_floating_point(),
-        "data set to a tensor that requires gradients must be floating point");
+  check(!tensor.requires_grad() || elements.is_inexact(),
+        "data set to a tensor that requires gradients must be floating point or complex");
   gradient_edge(tensor);
   const uint32_t version = impl.storage->version();
   impl.take_elements_of(*elements.impl());
@@ -204,23 +195,13 @@ void rebase_history(const Tensor& target, Edge edge) {
       take_history(parent, [&] { return view.impl()->conversion->to_source(as_own_base(view)); });
       converted.push_back(view);
     } else {
-      record_view_op(pullback::detail::write_view_op, ViewArguments(view, parent).write(parent, view), parent);
+      ViewPlace(view, parent).record_write();
     }
   }
   ++base.history_epoch;
   // The converted views already have the new value's history. Marking them current saves converting it to the base and
   // back.
   for (const Tensor& view : converted) view.impl()->history_epoch = base.history_epoch;
-}
-
-ViewArguments::ViewArguments(const Tensor& view, const Tensor& base)
-    : view_(view.geometry()), base_strides_(base.geometry().strides), offset_(view_.offset - base.geometry().offset) {
-  const ShapeRef base_shape = base.geometry().shape;
-  check(!may_overlap(base_shape, base_strides_) &&
-            (view.sym_numel() == 0 || (offset_ >= 0 && offset_ + memory_span(view_.shape, view_.strides) <=
-                                                           memory_span(base_shape, base_strides_))),
-        "autograd cannot follow an in-place write through a view that leaves its base, or whose base overlaps itself; "
-        "clone() the base first");
 }
 
 }  // namespace detail

@@ -49,24 +49,5 @@ void check_writable(const Tensor& target, bool recorded);
 /// that of the other views when they are next used.
 void rebase_history(const Tensor& target, Edge edge);
 
-/// The arguments with which `read_view_op` and `write_view_op` find a view in its base, or in any tensor shaped like
-/// the base.
-class ViewArguments {
- public:
-  ViewArguments(const Tensor& view, const Tensor& base);
-
-  std::array<Arg, 5> read(const Tensor& base) const {
-    return {base, base_strides_, view_.shape, view_.strides, offset_};
-  }
-  std::array<Arg, 6> write(const Tensor& base, const Tensor& values) const {
-    return {base, base_strides_, view_.shape, view_.strides, offset_, values};
-  }
-
- private:
-  const Geometry& view_;
-  const Shape& base_strides_;
-  SymInt offset_;
-};
-
 }  // namespace detail
 }  // namespace pullback::autograd

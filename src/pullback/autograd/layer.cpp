@@ -86,7 +86,7 @@ Tensors write_in_place(const Call& call, const LayersBeneath& beneath, const Dem
     if (beneath.is_lowest()) increment_version(target);
     if (demand.tangents) derive_tangents(call, target, beneath);
   };
-  if (!demand.history || !target.is_floating_point()) {
+  if (!demand.history || !target.is_inexact()) {
     write();
     return {target};
   }
@@ -114,7 +114,7 @@ Tensors differentiate(const Call& call, const LayersBeneath& beneath) {
   if (demand.lacks_rule) return expand_call(call);
   Tensors results = beneath.call(call);
   note_aliasing(call, results, beneath);
-  if (!(demand.history || demand.tangents) || !results[0].is_floating_point()) return results;
+  if (!(demand.history || demand.tangents) || !results[0].is_inexact()) return results;
 
   const TensorList differentiable = TensorList(results).first(std::min(results.size(), call.op.differentiable_results));
   Ref<OpNode> node;

@@ -6,11 +6,12 @@
 #include "pullback/autograd/history.h"
 #include "pullback/core/thread_state.h"
 #include "pullback/ops/creation/full.h"
+#include "pullback/ops/pointwise/complex.h"
 
 namespace pullback::autograd::detail {
 namespace {
 
-using pullback::detail::Reads, pullback::detail::Derivation, pullback::detail::Pullback;
+using pullback::detail::Reads, pullback::detail::Derivation, pullback::detail::Pullback, pullback::detail::Complex;
 
 size_t edge_count(const Arg& arg) { return std::max<size_t>(arg.tensors().size(), 1); }
 bool serves(const Pullback& pullback, size_t position) { return (pullback.arguments >> position & 1U) != 0; }
@@ -111,6 +112,13 @@ Tensors OpNode::run(TensorList grads, EdgeMask wanted) {
   // Only what this pass reads is unpacked, and so checked for writes.
   const Reads reads = reads_for(op_, positions);
   const bool with_history = is_grad_enabled();
+  const auto unpack = [&](size_t slot) {
+    Tensor saved = unpack_saved(slot, with_history);
+    if (saved.defined() && saved.is_complex() && op_.complex == Complex::holomorphic) [[unlikely]] {
+      return conj(saved);
+    }
+    return saved;
+  };
   SmallVector<Arg, 8> args(args_.begin(), args_.end());
   SmallVector<Tensor, 4> inputs;
   size_t tensor_count = 0;
@@ -121,13 +129,13 @@ Tensors OpNode::run(TensorList grads, EdgeMask wanted) {
     const size_t count = args[i].tensors().size();
     if (count > 0) args[i] = args[i].with_tensors(inputs.end());
     for (size_t each = 0; each < count; ++each) {
-      inputs.push_back(reads.argument(i) ? unpack_saved(slot, with_history) : Tensor());
+      inputs.push_back(reads.argument(i) ? unpack(slot) : Tensor());
       slot += saved_reads_.argument(i) ? 1 : 0;
     }
   }
   Tensors results;
   for (size_t i = 0; (saved_reads_.bits >> Reads::kFirstResult >> i) != 0; ++i) {
-    results.push_back(reads.result(i) ? unpack_saved(slot, with_history) : Tensor());
+    results.push_back(reads.result(i) ? unpack(slot) : Tensor());
     slot += saved_reads_.result(i) ? 1 : 0;
   }
 

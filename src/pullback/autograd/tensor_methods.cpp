@@ -13,7 +13,7 @@ const Tensor& Tensor::requires_grad_(bool wanted) const {
   check(is_leaf(),
         "you can only change requires_grad flags of leaf variables. To stop gradients at a computed tensor, use "
         "detach()");
-  check(is_floating_point(), "only Tensors of floating point dtype can require gradients, got {}", dtype());
+  check(is_inexact(), "only Tensors of floating point and complex dtype can require gradients, got {}", dtype());
   check(!wanted || !is_inference() || is_inference_mode_enabled(),
         "Setting requires_grad=True on inference tensor outside InferenceMode is not allowed");
   const LevelWrapper* lifted = as_lifted(*this);

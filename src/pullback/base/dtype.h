@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <complex>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -25,11 +26,13 @@ enum class DType : uint8_t {
   float64,
   uint16,
   uint32,
-  uint64
+  uint64,
+  complex64,
+  complex128
 };
 
 /// Ordered so that a value of one kind can stand for a value of any later kind.
-enum class DTypeKind : uint8_t { boolean, integer, floating };
+enum class DTypeKind : uint8_t { boolean, integer, floating, complex };
 
 namespace detail {
 
@@ -60,6 +63,8 @@ inline constexpr auto kDTypeTraits = std::to_array<DTypeTraits>({
     {DType::uint16,   "uint16",   DTypeKind::integer,  2,    false,  16,     16,       DType::int64},
     {DType::uint32,   "uint32",   DTypeKind::integer,  4,    false,  32,     32,       DType::int64},
     {DType::uint64,   "uint64",   DTypeKind::integer,  8,    false,  64,     64,       DType::uint64},
+    {DType::complex64,  "complex64",  DTypeKind::complex, 8,  true,  24,     128,      DType::complex64},
+    {DType::complex128, "complex128", DTypeKind::complex, 16, true,  53,     1024,     DType::complex128},
 });
 // clang-format on
 
@@ -89,6 +94,8 @@ constexpr decltype(auto) visit_dtype(DType dtype, Visitor&& visitor) {
     case DType::float16: return visitor(Float16{});
     case DType::bfloat16: return visitor(BFloat16{});
     case DType::float32: return visitor(float{});
+    case DType::complex64: return visitor(std::complex<float>{});
+    case DType::complex128: return visitor(std::complex<double>{});
     case DType::float64: break;
   }
   return visitor(double{});
@@ -109,10 +116,25 @@ constexpr std::string_view to_string(DType dtype) { return detail::traits_of(dty
 
 constexpr DTypeKind kind_of(DType dtype) { return detail::traits_of(dtype).kind; }
 constexpr bool is_floating(DType dtype) { return kind_of(dtype) == DTypeKind::floating; }
+constexpr bool is_complex(DType dtype) { return dtype == DType::complex64 || dtype == DType::complex128; }
+/// Floating or complex. Only these dtypes have gradients.
+constexpr bool is_inexact(DType dtype) { return kind_of(dtype) >= DTypeKind::floating; }
 constexpr bool is_half(DType dtype) { return dtype == DType::float16 || dtype == DType::bfloat16; }
 constexpr bool is_signed(DType dtype) { return detail::traits_of(dtype).is_signed; }
 
-/// The dtype in which kernels compute values of `dtype`: float32, float64 or int64. Only uint64 is computed as uint64.
+/// The dtype of the real and imaginary parts of a complex dtype. Any other dtype stays as it is.
+constexpr DType real_dtype(DType dtype) {
+  if (dtype == DType::complex64) return DType::float32;
+  return dtype == DType::complex128 ? DType::float64 : dtype;
+}
+
+/// The smallest complex dtype that holds the values of an inexact one.
+constexpr DType complex_dtype(DType dtype) {
+  return real_dtype(dtype) == DType::float64 ? DType::complex128 : DType::complex64;
+}
+
+/// The dtype in which kernels compute values of `dtype`: float32, float64 or int64. Only uint64 and the complex dtypes
+/// are computed as themselves.
 constexpr DType compute_dtype(DType dtype) { return detail::traits_of(dtype).compute; }
 
 /// Whether a result of dtype `from` may be written to a tensor of dtype `to`.
@@ -133,9 +155,11 @@ DType smallest_holding_both(DType a, DType b);
 }  // namespace detail
 
 /// The dtype of the higher kind or, for two of one kind, the smallest that holds the values of both. It throws for
-/// uint64 and a signed integer, which have none.
+/// uint64 and a signed integer, which have none. A complex dtype widens to hold a floating one.
 constexpr DType promote_types(DType a, DType b) {
-  if (a == b || kind_of(a) > kind_of(b)) return a;
+  if (a == b) return a;
+  if ((is_complex(a) || is_complex(b)) && (a == DType::float64 || b == DType::float64)) return DType::complex128;
+  if (kind_of(a) > kind_of(b)) return a;
   return kind_of(b) > kind_of(a) ? b : detail::smallest_holding_both(a, b);
 }
 

@@ -8,10 +8,13 @@ namespace pullback {
 
 /// A `meta` tensor has a shape and a dtype, but no elements.
 enum class Device : uint8_t { cpu, meta };
-enum class Layout : uint8_t { strided, sparse_coo };
+enum class Layout : uint8_t { strided, sparse_coo, sparse_csr };
 enum class MemoryFormat : uint8_t { preserve, contiguous, channels_last, channels_last_3d };
 
 constexpr std::string_view to_string(Device device) { return device == Device::cpu ? "cpu" : "meta"; }
-constexpr std::string_view to_string(Layout layout) { return layout == Layout::strided ? "strided" : "sparse_coo"; }
+constexpr std::string_view to_string(Layout layout) {
+  if (layout == Layout::strided) return "strided";
+  return layout == Layout::sparse_coo ? "sparse_coo" : "sparse_csr";
+}
 
 }  // namespace pullback

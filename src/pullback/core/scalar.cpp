@@ -11,6 +11,10 @@ constinit std::atomic<DType> default_floating_dtype = DType::float32;
 
 }  // namespace
 
+void Scalar::refuse_imaginary_part() const {
+  fail("value ({}{:+}j) cannot be converted to a real type without overflow", real_, imag_);
+}
+
 DType default_dtype() { return default_floating_dtype.load(std::memory_order_relaxed); }
 
 void set_default_dtype(DType dtype) {

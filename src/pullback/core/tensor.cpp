@@ -51,6 +51,7 @@ Operand::Operand(Scalar number)
     case DType::boolean: *number_.data<bool>() = number.to<bool>(); break;
     case DType::int64: *number_.data<int64_t>() = number.to<int64_t>(); break;
     case DType::uint64: *number_.data<uint64_t>() = number.to<uint64_t>(); break;
+    case DType::complex128: *number_.data<std::complex<double>>() = number.to<std::complex<double>>(); break;
     default: *number_.data<double>() = number.to<double>();
   }
 }
@@ -65,7 +66,7 @@ Tensor from_memory(void* data, DType dtype, ShapeRef shape, ShapeRef strides, st
         "negative sizes and strides are not supported, got {} and {}; copy the array first", shape, strides);
   }
   check<ValueError>(
-      reinterpret_cast<uintptr_t>(data) % item_size(dtype) == 0, "the memory is not aligned for {}", dtype);
+      reinterpret_cast<uintptr_t>(data) % item_size(real_dtype(dtype)) == 0, "the memory is not aligned for {}", dtype);
   if (owner == nullptr) owner = std::make_shared<char>();
   const SymInt bytes = memory_span(shape, geometry.strides) * item_size(dtype);
   auto storage = make_ref<detail::Storage>(data, bytes.value(), std::move(owner));
@@ -89,6 +90,7 @@ std::optional<Scalar> number_in(const Tensor& tensor) {
     case DType::boolean: return *tensor.data<bool>();
     case DType::int64: return *tensor.data<int64_t>();
     case DType::uint64: return *tensor.data<uint64_t>();
+    case DType::complex128: return *tensor.data<std::complex<double>>();
     default: return *tensor.data<double>();
   }
 }

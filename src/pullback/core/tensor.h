@@ -47,6 +47,8 @@ class Tensor {
   Layout layout() const { return impl()->layout; }
   TensorOptions options() const { return {dtype(), device()}; }
   bool is_floating_point() const { return is_floating(dtype()); }
+  bool is_complex() const { return pullback::is_complex(dtype()); }
+  bool is_inexact() const { return pullback::is_inexact(dtype()); }
   bool is_contiguous() const { return impl()->contiguous; }
   bool is_inference() const { return impl()->storage->is_inference(); }
   int64_t dim() const { return static_cast<int64_t>(shape().size()); }
@@ -170,6 +172,8 @@ class Operand {
   template <class T>
     requires std::is_arithmetic_v<T>
   Operand(T number) : Operand(Scalar(number)) {}
+  template <class T>
+  Operand(std::complex<T> number) : Operand(Scalar(number)) {}
   Operand(const Operand&) = delete;
   Operand& operator=(const Operand&) = delete;
 

@@ -57,4 +57,20 @@ void TensorImpl::take_elements_of(const TensorImpl& other) {
 
 void TensorImpl::shared_beyond_twin(bool shared) { host.hold_twin(host_object, shared); }
 
+Geometry geometry_of_parts(Geometry whole) {
+  for (SymInt& stride : whole.strides) stride *= 2;
+  whole.offset *= 2;
+  whole.shape.push_back(2);
+  whole.strides.push_back(1);
+  return whole;
+}
+
+Geometry geometry_of_pairs(Geometry parts) {
+  parts.shape.pop_back();
+  parts.strides.pop_back();
+  for (SymInt& stride : parts.strides) stride = stride / 2;
+  parts.offset = parts.offset / 2;
+  return parts;
+}
+
 }  // namespace pullback::detail

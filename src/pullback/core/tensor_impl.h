@@ -33,6 +33,11 @@ namespace detail {
 class Conversion;
 struct TensorImpl;
 
+/// Where the real and imaginary parts of complex elements lie, counted in parts. They are a new last axis.
+Geometry geometry_of_parts(Geometry whole);
+/// The inverse. The last axis must hold the two parts, and the offset and the other strides must be even.
+Geometry geometry_of_pairs(Geometry parts);
+
 /// Stands in for the elements of a tensor that has none of its own. See core/dispatch/layers.h.
 struct Wrapper : RefCounted {
   enum Kind : uint8_t { none = 0, lifted = 1, subclass = 2 };

@@ -19,6 +19,7 @@ constexpr std::array<std::string_view, 13> kKindNames = {
 constexpr std::array<std::string_view, 2> kDeviceNames = {"cpu", "meta"};
 constexpr std::array<std::string_view, 4> kFormatNames = {
     "preserve", "contiguous", "channels_last", "channels_last_3d"};
+constexpr std::string_view kComplexName = "complex";
 constexpr int kDeepestSize = 200;
 
 template <class Enum>
@@ -86,6 +87,13 @@ Json argument_json(const Argument& argument) {
   return Json::array({kKindNames.at(static_cast<size_t>(argument.kind)), value()});
 }
 
+/// A complex number is no argument of a primitive, and occurs only as an operand.
+Json number_json(const Scalar& number) {
+  if (!is_complex(number.dtype())) return argument_json(Argument(number));
+  const auto both = number.to<std::complex<double>>();
+  return Json::array({kComplexName, Json::array({fmt::format("{}", both.real()), fmt::format("{}", both.imag())})});
+}
+
 class ProgramReader {
  public:
   Program read(const Json& json) {
@@ -103,7 +111,7 @@ class ProgramReader {
     }
     for (const Json& value : json.at("stored")) program_.stored.push_back(define(value));
     for (const Json& number : json.at("numbers"))
-      program_.numbers.emplace_back(define(number.at(0)), read_argument(number.at(1)).plain.as<Scalar>());
+      program_.numbers.emplace_back(define(number.at(0)), read_number(number.at(1)));
     for (const Json& instruction : json.at("instructions")) read_instruction(instruction);
     for (const Json& value : json.at("outputs")) program_.outputs.push_back(use(value));
     return std::move(program_);
@@ -156,6 +164,12 @@ class ProgramReader {
     check<ValueError>(std::from_chars(text.data(), text.data() + text.size(), real).ec == std::errc(),
                       "the program has '{}' for a number", text);
     return real;
+  }
+
+  Scalar read_number(const Json& json) const {
+    if (json.at(0) != kComplexName) return read_argument(json).plain.as<Scalar>();
+    const Json& parts = json.at(1);
+    return std::complex(read_real(parts.at(0).get<std::string>()), read_real(parts.at(1).get<std::string>()));
   }
 
   Argument read_argument(const Json& json) const {
@@ -219,7 +233,7 @@ std::string to_json(const Program& program) {
         Json::array({kOperatorNames[static_cast<size_t>(op)], size_json(left), size_json(right), holds}));
   }
   for (const auto& [value, number] : program.numbers)
-    json["numbers"].push_back(Json::array({value, argument_json(Argument(number))}));
+    json["numbers"].push_back(Json::array({value, number_json(number)}));
   for (const Instruction& instruction : program.instructions) {
     check<NotImplementedError>(
         !instruction.op->is_bound_to_process, "cannot save a program that holds a {}, which only this process can run",

@@ -66,7 +66,7 @@ class ExportTracer final : public Mode {
         shape[wrap_axis(each.axis, example.dim())] = size_for(each, example.size(each.axis));
     }
     Tensor input = without_values(shape, {}, example.dtype());
-    if (input.is_floating_point()) {
+    if (input.is_inexact()) {
       const Scoped unrecorded(recording_, false);
       input = input.requires_grad_().clone();
     }

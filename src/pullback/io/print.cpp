@@ -69,7 +69,9 @@ class ElementPrinter {
     }
     const size_t inner_axes = shown_.size() - axis - 1;
     const size_t per_line =
-        inner_axes > 0 ? 1 : std::max<int64_t>((line_width_ - indent) / static_cast<int64_t>(width_ + 2), 1);
+        inner_axes > 0
+            ? 1
+            : std::max<int64_t>((line_width_ - indent) / static_cast<int64_t>(std::max(width_, line_share_) + 2), 1);
     const std::string line_break = std::string(std::max<size_t>(inner_axes, 1), '\n') + std::string(indent + 1, ' ');
     text += '[';
     for (size_t i = 0; i < shown_[axis].size(); ++i) {
@@ -86,7 +88,21 @@ class ElementPrinter {
  private:
   template <class T>
   void read(const T* data, const std::vector<int64_t>& offsets, const PrintOptions& options) {
-    if constexpr (is_floating(dtype_of<T>)) {
+    if constexpr (is_complex(dtype_of<T>)) {
+      std::vector<double> reals, imags;
+      for (const int64_t offset : offsets) {
+        reals.push_back(data[offset].real());
+        imags.push_back(data[offset].imag());
+      }
+      // Each part has its own notation, and only the real one is padded.
+      const Notation of_real(reals, options), of_imag(imags, options);
+      for (size_t i = 0; i < reals.size(); ++i) {
+        const std::string imag = of_imag.text(imags[i]);
+        items_.push_back(
+            fmt::format("{:>{}}{}{}j", of_real.text(reals[i]), of_real.width(), imag[0] == '-' ? "" : "+", imag));
+      }
+      line_share_ = of_real.width() + of_imag.width() + 1;
+    } else if constexpr (is_floating(dtype_of<T>)) {
       std::vector<double> numbers(offsets.size());
       std::ranges::transform(
           offsets, numbers.begin(), [&](int64_t offset) { return static_cast<double>(data[offset]); });
@@ -110,6 +126,7 @@ class ElementPrinter {
   std::vector<std::string> items_;           ///< In row-major order.
   size_t next_item_ = 0;
   size_t width_ = 1;
+  size_t line_share_ = 0;  ///< The room that an item counts for in a line, if that is more than `width_`.
 };
 
 }  // namespace

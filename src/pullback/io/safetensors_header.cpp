@@ -19,6 +19,7 @@ constexpr std::string_view kMetadataKey = "__metadata__";
 std::string dtype_code(DType dtype) {
   if (dtype == DType::boolean) return "BOOL";
   if (dtype == DType::bfloat16) return "BF16";
+  if (is_complex(dtype)) return fmt::format("C{}", 8 * item_size(dtype));
   return fmt::format("{}{}", is_floating(dtype) ? 'F' : is_signed(dtype) ? 'I' : 'U', 8 * item_size(dtype));
 }
 

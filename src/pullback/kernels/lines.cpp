@@ -230,8 +230,8 @@ void cumulative_product(Extents shape, int64_t axis, const Strided& out, const S
 void arg_select(Extents shape, int64_t axis, const Strided& ranks, const Strided& input) {
   const int64_t length = shape[axis];
   visit_dtype(input.dtype, [&]<class Element>(Element) {
-    // Integers stay as narrow as they are.
-    using T = std::conditional_t<is_half(dtype_of<Element>), float, Element>;
+    // Integers stay as narrow as they are. Complex numbers have no order, and never arrive here.
+    using T = std::conditional_t<std::is_class_v<Element>, float, Element>;
     using Key = std::conditional_t<std::is_integral_v<T>, T, int64_t>;
     const auto key_of = [](T value) -> Key {
       if constexpr (std::is_integral_v<T>) {

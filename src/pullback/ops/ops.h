@@ -71,6 +71,7 @@
 #include "pullback/ops/pointwise/bitwise.h"
 #include "pullback/ops/pointwise/clamp.h"
 #include "pullback/ops/pointwise/comparison.h"
+#include "pullback/ops/pointwise/complex.h"
 #include "pullback/ops/pointwise/rounding.h"
 #include "pullback/ops/pointwise/special.h"
 #include "pullback/ops/pointwise/transcendental.h"
@@ -93,4 +94,5 @@
 #include "pullback/ops/shape/slice.h"
 #include "pullback/ops/shape/split.h"
 #include "pullback/ops/shape/tril_triu.h"
+#include "pullback/ops/shape/view_as_real.h"
 #include "pullback/ops/support/autocast.h"

@@ -14,8 +14,9 @@ using DerivativeScope = detail::LevelScope<detail::DerivativeLevel>;
 Tensors wrap_primals(const DerivativeScope& level, TensorList primals) {
   Tensors wrapped;
   for (const Tensor& primal : primals) {
-    check(primal.is_floating_point(), "only tensors of floating point dtype can be differentiated, but input {} is {}",
-          wrapped.size(), primal.dtype());
+    check(primal.is_inexact(),
+          "only tensors of floating point or complex dtype can be differentiated, but input {} is {}", wrapped.size(),
+          primal.dtype());
     wrapped.push_back(level->wrap(pullback::detail::admit(primal)));
   }
   return wrapped;

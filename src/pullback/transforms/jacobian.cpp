@@ -16,6 +16,12 @@ Shape element_counts(TensorList tensors) {
   return counts;
 }
 
+/// One complex number cannot hold the derivatives of a function that is not holomorphic.
+void refuse_complex(TensorList inputs, TensorList outputs) {
+  check(std::ranges::none_of(inputs, &Tensor::is_complex) && std::ranges::none_of(outputs, &Tensor::is_complex),
+        "a Jacobian needs real inputs and outputs, but one is complex; use view_as_real and view_as_complex");
+}
+
 SymInt total_of(ShapeRef counts) {
   SymInt total = 0;
   for (const SymInt count : counts) total += count;
@@ -48,6 +54,7 @@ Derivatives jacrev(Differentiated function, TensorList primals, std::optional<in
       chunk_size.value_or(1) > 0, "jacrev: chunk_size must be greater than 0, got {}", chunk_size.value_or(1));
   Vjp pullback(function, primals);
   const Tensors& values = pullback.outputs.values;
+  refuse_complex(primals, values);
   const Shape counts = element_counts(values);
   const SymInt total = total_of(counts);
   std::vector<Tensors> chunks(primals.size());
@@ -90,6 +97,7 @@ Derivatives jacfwd(Differentiated function, TensorList primals, Randomness rando
     Tensors& list = i < 2 * value_count ? jacobian.outputs.values : jacobian.outputs.aux;
     list.push_back(batched[i] ? results[i][0] : results[i]);
   }
+  refuse_complex(primals, jacobian.outputs.values);
   for (size_t output = 0; output < value_count; ++output) {
     const ShapeRef shape = jacobian.outputs.values[output].shape();
     const Tensor columns =

@@ -42,6 +42,8 @@ Tensor conform_seed(const ValueMeta& value, size_t index, const Tensor& seed) {
   if (!seed.defined()) {
     check(element_count(value.shape) == 1,
           "grad can be implicitly created only for scalar outputs, but output {} has shape {}", index, value.shape);
+    check(!is_complex(value.dtype), "grad can be implicitly created only for real scalar outputs, but output {} is {}",
+          index, value.dtype);
     return ones(value.shape, {value.dtype, value.device});
   }
   const auto refuse = [&](std::string_view property, const auto& expected, const auto& actual) {
@@ -49,6 +51,7 @@ Tensor conform_seed(const ValueMeta& value, size_t index, const Tensor& seed) {
         "Mismatch in {0}: grad_output[{1}] has {0} {3} and output[{1}] has {0} {2}", property, index, expected, actual);
   };
   if (seed.shape() != value.shape) refuse("shape", value.shape, seed.shape());
+  if (seed.is_complex() != is_complex(value.dtype)) refuse("dtype", value.dtype, seed.dtype());
   Tensor grad = seed;
   conform(value, grad, refuse);
   return grad;

@@ -38,7 +38,7 @@ Tensor make_dual(const Tensor& primal, const Tensor& tangent) {
         "Trying to create a dual Tensor for forward AD but no level exists: enter a dual_level first");
   check<NotImplementedError>(
       thread_state.level == nullptr, "dual tensors cannot be made inside a transform; use func.jvp");
-  check<ValueError>(primal.is_floating_point() && tangent.is_floating_point(),
+  check<ValueError>(primal.is_inexact() && tangent.is_inexact(),
                     "make_dual: expected floating point tensors, got {} and {}", primal.dtype(), tangent.dtype());
   check(primal.shape() == tangent.shape(), "make_dual: the primal has size {}, but the tangent {}", primal.shape(),
         tangent.shape());

@@ -1,9 +1,9 @@
 #include "pullback/autograd/forward_mode/tangent.h"
 
 #include "pullback/autograd/history.h"
+#include "pullback/autograd/view_place.h"
 #include "pullback/ops/creation/full.h"
 #include "pullback/ops/pointwise/arithmetic.h"
-#include "pullback/ops/shape/as_strided.h"
 
 namespace pullback::autograd::detail {
 namespace {
@@ -35,6 +35,11 @@ Tensors apply_tangent_rule(const Op& op, Args primals, Args tangents, TensorList
     return dispatch({op, args});
   }
   if (op.forward == Forward::custom) return {op.tangent({primals, results, tangents[0].tensors(), {}})};
+  if (op.forward == Forward::joint) {
+    Tensors incoming;
+    for (const Arg& tangent : tangents) incoming.push_back(tangent.as<Tensor>());
+    return op.tangents({primals, results, incoming, {}});
+  }
 
   Tensor sum;
   for (const Pullback& pullback : op.pullbacks) {
@@ -61,10 +66,7 @@ Tensor tangent_of(const Tensor& tensor, const LayersBeneath& beneath) {
   const pullback::detail::TensorImpl& impl = *tensor.impl();
   if (impl.tangent_base && impl.tangent_epoch != impl.tangent_base->tangent_epoch) {
     Tensor part;
-    beneath.below([&] {
-      part = dispatch({pullback::detail::read_view_op,
-                       ViewArguments(tensor, Tensor(impl.tangent_base)).read(impl.tangent_base->tangent->value)})[0];
-    });
+    beneath.below([&] { part = ViewPlace(tensor, Tensor(impl.tangent_base)).read(impl.tangent_base->tangent->value); });
     store_tangent(tensor, std::move(part), beneath);
   }
   return impl.tangent->value;
@@ -77,17 +79,14 @@ void set_tangent(const Tensor& tensor, const Tensor& tangent, const LayersBeneat
   beneath.below([&] {
     value = tangent.to(tensor.dtype());
     if (value.shape() != tensor.shape()) value = value.expand(tensor.shape());
-    if (!holder.is_same(tensor)) {
-      value = dispatch(
-          {pullback::detail::write_view_op, ViewArguments(tensor, holder).write(or_zeros(before, holder), value)})[0];
-    }
+    if (!holder.is_same(tensor)) value = ViewPlace(tensor, holder).write(or_zeros(before, holder), value);
   });
   store_tangent(holder, std::move(value), beneath);
   if (overwritten) ++holder.impl()->tangent_epoch;
 }
 
 void derive_tangents(const Call& call, TensorList results, const LayersBeneath& beneath) {
-  if (!results[0].is_floating_point()) return;
+  if (!results[0].is_inexact()) return;
   const MappedArgs tangents(call.args, [&](size_t, const Tensor& tensor) { return tangent_of(tensor, beneath); });
   const MappedArgs primals(call.args, [&](size_t, const Tensor& tensor) { return beneath.lower(tensor); });
   Tensors lowered;

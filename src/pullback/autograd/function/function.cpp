@@ -154,7 +154,7 @@ class Application {
 
   bool is_differentiable(size_t output) const {
     const Tensor& tensor = returned_[output];
-    return tensor.defined() && tensor.is_floating_point() && !position_in(declared_.non_differentiable, tensor);
+    return tensor.defined() && tensor.is_inexact() && !position_in(declared_.non_differentiable, tensor);
   }
 
   bool aliases_input(const Tensor& output) const {

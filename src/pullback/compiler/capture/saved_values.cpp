@@ -88,7 +88,7 @@ void SavedValues::recompute(const graph::Node& node) {
   for (size_t i = 0; i < results.size(); ++i) {
     const ValueId value = node.results[i].value;
     if (value == graph::kNone || entries_[value].readers == 0 || entries_[value].is_present()) continue;
-    check(results[i].dtype() == graph.values[value].dtype,
+    check(real_dtype(results[i].dtype()) == graph.values[value].dtype,
           "{} cannot be recomputed for backward, because the default dtype has changed", node.op->public_name());
     hold(value, {results[i].impl()->storage});
   }
@@ -115,7 +115,7 @@ Tensor SavedValues::read(size_t index) {
     });
     if (wanted.size() == before) recompute(node);
   }
-  return checked_memory(view.value).tensor(view.geometry, graph.values[view.value].dtype);
+  return checked_memory(view.value).tensor(view, graph.values[view.value].dtype);
 }
 
 /// Takes one reader from each value, and frees those that have none left. A value that was never recomputed also stops

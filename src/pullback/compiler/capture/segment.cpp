@@ -21,6 +21,11 @@ int64_t spanned_bytes(const Tensor& tensor) {
   return memory_span(tensor.shape(), tensor.geometry().strides).value() * item_size(tensor.dtype());
 }
 
+/// An offset as a trace counts it, in which each part of a complex number is an element.
+int64_t traced_offset(const Geometry& geometry, DType dtype) {
+  return geometry.offset.value() * (is_complex(dtype) ? 2 : 1);
+}
+
 /// Whether an argument is passed to each run instead of being part of the trace, as a learning rate, a fill value or a
 /// random seed is.
 bool varies(const Op& op, size_t position, const Arg& arg) {
@@ -108,7 +113,8 @@ int32_t Segment::track(Storage& storage, DType dtype, int64_t offset) {
 int32_t Segment::track_operand(const Tensor& tensor) {
   Storage& storage = *tensor.impl()->storage;
   const int64_t offset = tensor.geometry().offset.value();
-  if (storage.capture().external_refs == 0) return track(storage, tensor.dtype(), offset);
+  if (storage.capture().external_refs == 0)
+    return track(storage, tensor.dtype(), traced_offset(tensor.geometry(), tensor.dtype()));
   const auto copy = make_ref<Storage>(spanned_bytes(tensor));
   if (copy->bytes() > 0) std::memcpy(copy->data(), storage.data() + offset * item_size(tensor.dtype()), copy->bytes());
   sizes_vary_ |= storage.capture().sizes_vary;
@@ -173,11 +179,12 @@ void Segment::record_arguments(const Call& call, const Operands& operands) {
       if (place == kNumber) {
         trace_.add_number(*detail::number_in(tensor));
       } else if (place == kPrototype) {
-        trace_.add_operand(graph::kNone, geometry, geometry.offset.value());
+        trace_.add_operand(graph::kNone, real_dtype(tensor.dtype()), geometry, geometry.offset.value());
       } else {
         // `track_operand` has copied memory that has external references, and the copy starts at the tensor's offset.
         const bool is_copy = tensor.impl()->storage->capture().external_refs > 0;
-        trace_.add_operand(tracked_[place].value, geometry, is_copy ? geometry.offset.value() : tracked_[place].origin);
+        const int64_t origin = is_copy ? traced_offset(geometry, tensor.dtype()) : tracked_[place].origin;
+        trace_.add_operand(tracked_[place].value, tensor.dtype(), geometry, origin);
       }
     }
   }
@@ -228,8 +235,9 @@ void Segment::seal() {
   for (const Ref<LazySavedTensor>& saved : saved_) {
     // A stale saved tensor keeps its storage for the error that it will raise.
     if (saved->is_stale()) continue;
-    const Tracked& memory = tracked_[track(saved->storage(), saved->dtype(), saved->geometry().offset.value())];
-    trace_.add_saved(memory.value, saved->geometry(), memory.origin);
+    const int64_t offset = traced_offset(saved->geometry(), saved->dtype());
+    const Tracked& memory = tracked_[track(saved->storage(), saved->dtype(), offset)];
+    trace_.add_saved(memory.value, saved->dtype(), saved->geometry(), memory.origin);
   }
   std::erase_if(saved_, [](const Ref<LazySavedTensor>& saved) { return saved->is_stale(); });
   for (const Ref<LazySavedTensor>& saved : saved_) saved->forget();

@@ -15,20 +15,20 @@ bool has_no_zero_divisor(Args args) {
 }  // namespace
 
 detail::ValueCheck value_check_of(const Call& call, const detail::TensorMetas& results) {
-  if (call.op.form.divides && !is_floating(results[0].dtype)) return {1, has_no_zero_divisor};
+  if (call.op.form.divides && !is_inexact(results[0].dtype)) return {1, has_no_zero_divisor};
   return call.op.value_check;
 }
 
 bool is_index_arithmetic(const Call& call, const detail::TensorMetas& results) {
   const auto could_be_indices = [](const detail::TensorMeta& meta) {
-    return !is_floating(meta.dtype) && element_count(meta.shape) <= kMostIndices;
+    return !is_inexact(meta.dtype) && element_count(meta.shape) <= kMostIndices;
   };
   if (results.empty() || !std::ranges::all_of(results, could_be_indices)) return false;
   // A dropout mask is no index, and under a memory budget it is drawn again instead of being kept.
   if (call.op.is_random && results[0].dtype == DType::boolean) return false;
   return !any_tensor(call.args, [&](size_t position, const Tensor& tensor) {
     if (position == 0 && call.op.first_is_prototype) return false;
-    return tensor.is_floating_point() || tensor.numel() > kMostIndices;
+    return tensor.is_inexact() || tensor.numel() > kMostIndices;
   });
 }
 

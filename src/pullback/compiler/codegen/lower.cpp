@@ -35,7 +35,7 @@ class Lowering {
       const bool squares = reduction == kernels::Reduction::sum_of_squares;
       result = loop_body().fold(squares ? kernels::Reduction::sum : reduction, term_of(member, dtype));
     } else {
-      result = node.op->form.kind == KernelForm::formula ? apply_formula(member) : read(member.reads[0]);
+      result = node.form.kind == KernelForm::formula ? apply_formula(member) : read(member.reads[0]);
     }
     result = made_[member.write.value] = loop_body().cast(result, dtype);
     if (member.stored) loop_body().stores.push_back({add_array({member.write}, dtype), result, false});
@@ -45,7 +45,7 @@ class Lowering {
 
  private:
   static kernels::Reduction reduction_of(const graph::Node& node) {
-    return static_cast<kernels::Reduction>(node.op->form.variant);
+    return static_cast<kernels::Reduction>(node.form.variant);
   }
 
   LoopBody& loop_body() { return lowered_.loop_body; }
@@ -77,10 +77,10 @@ class Lowering {
     const DType meeting = node.operand_dtype;
     std::vector<Register> operands;
     for (const Access& access : member.reads) {
-      const bool rounds = node.op->form.compares && is_half(meeting) && graph_.values[access.value].dtype != meeting;
+      const bool rounds = node.form.compares && is_half(meeting) && graph_.values[access.value].dtype != meeting;
       operands.push_back(loop_body().cast(read(access), rounds ? meeting : compute_dtype(meeting)));
     }
-    return loop_body().formula(node.op->form.variant, operands);
+    return loop_body().formula(node.form.variant, operands);
   }
 
   const graph::Graph& graph_;

@@ -10,6 +10,19 @@ Tensor Memory::tensor(const Geometry& view, DType dtype) const {
   return Tensor(make_ref<detail::TensorImpl>(storage, std::move(placed), dtype, Device::cpu));
 }
 
+Tensor Memory::tensor(const View& view, DType dtype) const {
+  if (!view.is_complex) return tensor(view.geometry, dtype);
+  Geometry parts{view.geometry.shape, view.geometry.strides, view.geometry.offset + offset};
+  Ref<Storage> holder = storage;
+  // A copy that was taken for a backward pass may start with an imaginary part.
+  if (parts.offset % 2 != 0) {
+    const int64_t skipped = item_size(dtype);
+    holder = make_ref<Storage>(
+        storage->data() + skipped, storage->bytes() - skipped, std::make_shared<Ref<Storage>>(storage));
+  }
+  return Memory{holder}.tensor(detail::geometry_of_pairs(std::move(parts)), complex_dtype(dtype));
+}
+
 SmallVector<Tensor, 6> operands_of(const Graph& graph, const Node& node, std::span<const Scalar> scalars,
                                    FunctionRef<const Memory&(ValueId)> memory_of) {
   SmallVector<Tensor, 6> operands;
@@ -20,7 +33,7 @@ SmallVector<Tensor, 6> operands_of(const Graph& graph, const Node& node, std::sp
     }
     const Value& value = graph.values[input.value];
     if (value.kind != Value::Kind::scalar) {
-      operands.push_back(memory_of(input.value).tensor(input.geometry, value.dtype));
+      operands.push_back(memory_of(input.value).tensor(input, value.dtype));
     } else if (const Operand number(scalars[value.source]); value.is_number) {
       operands.push_back(*number);
     } else {
@@ -53,7 +66,7 @@ void Frame::run(const Node& node) {
     } else if (const Value& value = graph_.values[result.value]; value.previous == kNone) {
       Memory& place = memory(result.value);
       if (!place.storage) place.storage = make_ref<Storage>(graph_.bytes(result.value));
-      results.push_back(place.tensor(result.geometry, value.dtype));
+      results.push_back(place.tensor(result, value.dtype));
     }
   }
   node.op->kernel(call, results);

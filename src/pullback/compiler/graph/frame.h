@@ -13,6 +13,8 @@ struct Memory {
   int64_t offset = 0;
 
   Tensor tensor(const Geometry& view, DType dtype) const;
+  /// `dtype` is that of the value, so for a complex view it is that of the parts.
+  Tensor tensor(const View& view, DType dtype) const;
 };
 
 /// A node's inputs as tensors. `memory_of(value)` is asked for those that are neither scalars nor prototypes.

@@ -42,10 +42,14 @@ struct Value {
 struct View {
   ValueId value;  ///< `kNone` for a prototype, whose elements are not read, and for an omitted result.
   Geometry geometry;
+  /// The op sees the last axis as the two parts of complex numbers. Values in memory are never complex, so a complex
+  /// tensor and its real views are views of one value.
+  bool is_complex = false;
 };
 
 struct Node {
   const Op* op;
+  KernelForm form;  ///< That of the op, or opaque if the call has complex operands or results.
   std::vector<Argument> arguments;
   std::vector<View> inputs;   ///< One for each tensor among the arguments.
   std::vector<View> results;  ///< An op that writes to its arguments makes a new value for each.

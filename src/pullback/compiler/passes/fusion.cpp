@@ -130,7 +130,7 @@ class Fuser {
         if (loop.makes(read.value) || std::ranges::find(loaded, read.value) != loaded.end()) continue;
         loaded.push_back(read.value);
         const NodeId producer = producers_[read.value];
-        products += producer != kNone && graph_.nodes[producer].op->form.kind == KernelForm::product ? 1 : 0;
+        products += producer != kNone && graph_.nodes[producer].form.kind == KernelForm::product ? 1 : 0;
       }
     }
     return loaded.size() > kMostLoaded || products > kMostProductsLoaded;

@@ -71,7 +71,7 @@ Access folded_access(const Node& node) {
 /// Classifies a reduction by the `strides` of its result, in which 0 marks a reduced axis. Returns nothing if generated
 /// code cannot run it.
 std::optional<Role> role_of_fold(const Node& node, const Ints& strides, DType dtype) {
-  const auto reduction = static_cast<kernels::Reduction>(node.op->form.variant);
+  const auto reduction = static_cast<kernels::Reduction>(node.form.variant);
   const bool adds = reduction == kernels::Reduction::sum || reduction == kernels::Reduction::sum_of_squares;
   if (strides.empty() || reduction == kernels::Reduction::product || !(adds || is_floating(dtype))) return std::nullopt;
   const auto reduced = static_cast<size_t>(std::ranges::count(strides, 0));
@@ -90,11 +90,11 @@ bool transposes(const Access& access) {
 }
 
 bool is_fusable(const Graph& graph, const Node& node) {
-  const KernelForm::Kind kind = node.op->form.kind;
+  const KernelForm::Kind kind = node.form.kind;
   if (node.can_fail() || (kind != KernelForm::formula && kind != KernelForm::convert && kind != KernelForm::reduce)) {
     return false;
   }
-  if (node.op->form.divides && !is_floating(node.operand_dtype)) return false;
+  if (node.form.divides && !is_floating(node.operand_dtype)) return false;
   if (kind == KernelForm::reduce && graph.values[node.results[0].value].dtype == DType::boolean &&
       graph.values[node.inputs.back().value].dtype != DType::boolean) {
     return false;
@@ -224,7 +224,7 @@ bool Loop::makes(ValueId value) const {
 std::optional<Loop> loop_of(const Graph& graph, NodeId id) {
   const Node& node = graph.nodes[id];
   if (!is_fusable(graph, node)) return std::nullopt;
-  const bool folds = node.op->form.kind == KernelForm::reduce;
+  const bool folds = node.form.kind == KernelForm::reduce;
   const IntList shape = ShapeRef((folds ? node.inputs[0] : node.results[0]).geometry.shape).numbers();
   if (shape.contains(0)) return std::nullopt;
 

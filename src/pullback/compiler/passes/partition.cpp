@@ -11,15 +11,15 @@ namespace {
 constexpr int64_t kUnlimited = FlowNetwork::kUnlimited;
 
 bool is_cheap(const Node& node) {
-  const KernelForm::Kind kind = node.op->form.kind;
+  const KernelForm::Kind kind = node.form.kind;
   return kind == KernelForm::formula || kind == KernelForm::convert || kind == KernelForm::fill ||
          kind == KernelForm::join;
 }
 
 /// A sum's order of terms, and so its last bits, depend on the loop that it is fused into.
 bool is_reproducible(const Graph& graph, const Node& node) {
-  if (node.op->form.kind != KernelForm::reduce) return true;
-  const auto reduction = static_cast<kernels::Reduction>(node.op->form.variant);
+  if (node.form.kind != KernelForm::reduce) return true;
+  const auto reduction = static_cast<kernels::Reduction>(node.form.variant);
   const bool adds = reduction == kernels::Reduction::sum || reduction == kernels::Reduction::sum_of_squares;
   return !adds || !is_floating(graph.values[node.results[0].value].dtype);
 }
@@ -31,7 +31,7 @@ double estimated_time(const Node& node) {
   for (const auto* views : {&node.inputs, &node.results}) {
     for (const View& view : *views) elements += static_cast<double>(element_count(view.geometry.shape).value());
   }
-  if (node.op->form.kind != KernelForm::product) return kPerElementMoved * elements;
+  if (node.form.kind != KernelForm::product) return kPerElementMoved * elements;
   const SymInt terms = node.inputs[0].geometry.shape.back();
   return elements + static_cast<double>((element_count(node.results[0].geometry.shape) * terms).value());
 }

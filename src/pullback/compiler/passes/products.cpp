@@ -10,7 +10,7 @@ Access matrix_access(const View& view, SymInt row_stride, SymInt column_stride) 
 }
 
 std::optional<MatrixProduct> product_of(const Graph& graph, const Node& node) {
-  if (node.op->form.kind != KernelForm::product) return std::nullopt;
+  if (node.form.kind != KernelForm::product) return std::nullopt;
   const Geometry &left = node.inputs[0].geometry, &right = node.inputs[1].geometry;
   const ValueId result = node.results[0].value;
   if (graph.values[result].dtype != DType::float32 || right.shape.size() != 2) return std::nullopt;

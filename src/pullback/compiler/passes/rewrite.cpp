@@ -8,6 +8,7 @@ namespace {
 Node copy_node(View source, const View& target) {
   const Argument tensor(Arg::Kind::tensor, 1);
   return {.op = &detail::copy_primitive(),
+          .form = detail::copy_primitive().form,
           .arguments = {tensor, tensor, Argument(Arg(false))},
           .inputs = {{kNone, target.geometry}, std::move(source)},
           .results = {target}};
@@ -37,9 +38,9 @@ void decompose(Graph& graph) {
   std::vector<Node> nodes;
   for (Node& node : graph.nodes) {
     const auto filler = std::ranges::find_if(node.arguments, [](const Argument& each) { return each.scalar != kNone; });
-    if (node.op->form.kind == KernelForm::join) {
+    if (node.form.kind == KernelForm::join) {
       split_join(graph, node, nodes);
-    } else if (node.op->form.kind == KernelForm::fill && filler != node.arguments.end()) {
+    } else if (node.form.kind == KernelForm::fill && filler != node.arguments.end()) {
       const View& result = node.results[0];
       const ValueId scalar = add_scalar(graph, filler->scalar, graph.values[result.value].dtype);
       nodes.push_back(copy_node(repeated(scalar, result.geometry.shape), result));
@@ -53,7 +54,7 @@ void decompose(Graph& graph) {
 void forward_scalars(Graph& graph) {
   std::vector<ValueId> filler(graph.values.size(), kNone);
   for (Node& node : graph.nodes) {
-    const KernelForm::Kind kind = node.op->form.kind;
+    const KernelForm::Kind kind = node.form.kind;
     if (kind != KernelForm::formula && kind != KernelForm::convert) continue;
     for (size_t i = node.in_place ? 1 : 0; i < node.inputs.size(); ++i) {
       View& input = node.inputs[i];

@@ -30,7 +30,7 @@ std::byte* origin_of(Frame& frame, graph::ValueId value, DType dtype) {
 /// Narrow integers wrap, and halves are rounded from float32, as in the eager kernels.
 void store_scalar(const Scalar& scalar, DType dtype, std::byte* address) {
   visit_dtype(dtype, [&]<class T>(T) {
-    constexpr bool kIsHalf = std::is_class_v<T>, kIsInteger = std::is_integral_v<T> && !std::is_same_v<T, bool>;
+    constexpr bool kIsHalf = is_half(dtype_of<T>), kIsInteger = std::is_integral_v<T> && !std::is_same_v<T, bool>;
     using Wide = std::conditional_t<kIsHalf, float, std::conditional_t<kIsInteger, int64_t, T>>;
     const auto element = static_cast<T>(scalar.to<Wide>());
     std::memcpy(address, &element, sizeof(T));

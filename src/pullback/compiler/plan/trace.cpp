@@ -26,14 +26,22 @@ void put(std::vector<int64_t>& words, Values... values) {
   (words.push_back(static_cast<int64_t>(values)), ...);
 }
 
-void put_view(std::vector<int64_t>& words, ValueId value, const Geometry& geometry, int64_t origin) {
+/// Added to the rank of a complex view.
+constexpr int64_t kComplexMark = 1 << 16;
+
+void put_real_view(std::vector<int64_t>& words, ValueId value, const Geometry& geometry, int64_t origin, int64_t mark) {
   const size_t rank = geometry.shape.size();
   int64_t* word = extend(words, 3 + 2 * rank);
   *word++ = value;
-  *word++ = static_cast<int64_t>(rank);
+  *word++ = static_cast<int64_t>(rank) + mark;
   for (const SymInt size : geometry.shape) *word++ = size.identity();
   for (const SymInt stride : geometry.strides) *word++ = stride.identity();
   *word = geometry.offset.identity() - origin;
+}
+
+void put_view(std::vector<int64_t>& words, ValueId value, DType dtype, const Geometry& geometry, int64_t origin) {
+  if (is_complex(dtype)) return put_real_view(words, value, detail::geometry_of_parts(geometry), origin, kComplexMark);
+  put_real_view(words, value, geometry, origin, 0);
 }
 
 /// The view itself if it has no gaps and no repeats, and otherwise the run of memory that it spans.
@@ -84,8 +92,8 @@ class TraceReader {
 
   View take_view() {
     const auto value = take<ValueId>();
-    const auto rank = take<size_t>();
-    return {value, {take_list(rank), take_list(rank), take()}};
+    const auto marked_rank = take<size_t>(), rank = marked_rank % kComplexMark;
+    return {value, {take_list(rank), take_list(rank), take()}, marked_rank != rank};
   }
 
   View read_view() {
@@ -150,12 +158,17 @@ class TraceReader {
   }
 
   void read_call() {
-    graph::Node node{
-        .op = reinterpret_cast<const Op*>(take()), .in_place = take<bool>(), .operand_dtype = take<DType>()};
+    const auto* op = reinterpret_cast<const Op*>(take());
+    graph::Node node{.op = op, .form = op->form, .in_place = take<bool>(), .operand_dtype = take<DType>()};
     if (take<bool>()) node.line = lines_++;
     const auto results = take<size_t>();
     for (auto left = node.op->params().size(); left > 0; --left) node.arguments.push_back(read_argument(node));
     while (node.results.size() < results) node.results.push_back(read_result());
+    const auto holds_complex = [&](const View& view) {
+      return view.is_complex || (view.value != kNone && is_complex(graph_.values[view.value].dtype));
+    };
+    if (std::ranges::any_of(node.inputs, holds_complex) || std::ranges::any_of(node.results, holds_complex))
+      node.form = {};
     graph_.nodes.push_back(std::move(node));
   }
 
@@ -171,7 +184,7 @@ class TraceReader {
 }  // namespace
 
 ValueId Trace::add_input(DType dtype) {
-  put(words_, input_tag, dtype);
+  put(words_, input_tag, real_dtype(dtype));
   return values_++;
 }
 
@@ -203,8 +216,8 @@ void Trace::add_argument(const Arg& arg, bool varies) {
   }
 }
 
-void Trace::add_operand(ValueId value, const Geometry& geometry, int64_t origin) {
-  put_view(words_, value, geometry, origin);
+void Trace::add_operand(ValueId value, DType dtype, const Geometry& geometry, int64_t origin) {
+  put_view(words_, value, dtype, geometry, origin);
 }
 
 void Trace::add_number(Scalar number) {
@@ -214,16 +227,16 @@ void Trace::add_number(Scalar number) {
 }
 
 ValueId Trace::add_result(ValueId overwritten, DType dtype, const Geometry& geometry, int64_t origin) {
-  put_view(words_, overwritten, geometry, origin);
-  put(words_, dtype);
+  put_view(words_, overwritten, dtype, geometry, origin);
+  put(words_, real_dtype(dtype));
   return values_++;
 }
 
 void Trace::omit_result() { put(words_, kOmittedWord); }
 
-void Trace::add_saved(ValueId value, const Geometry& geometry, int64_t origin) {
+void Trace::add_saved(ValueId value, DType dtype, const Geometry& geometry, int64_t origin) {
   put(words_, saved_tag);
-  put_view(words_, value, geometry, origin);
+  put_view(words_, value, dtype, geometry, origin);
 }
 
 void Trace::add_escape(ValueId value) { put(words_, escape_tag, value); }

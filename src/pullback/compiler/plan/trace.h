@@ -9,7 +9,7 @@ using graph::ValueId;
 
 /// The calls of a segment, encoded as a list of integers (`words`). Two runs with equal words differ only in their
 /// inputs' elements and in their scalars, so one plan serves both. Values are numbered in the order in which they
-/// appear.
+/// appear. A complex tensor is recorded as its real and imaginary parts, in which an `origin` is counted too.
 class Trace {
  public:
   const std::vector<int64_t>& words() const { return words_; }
@@ -22,12 +22,12 @@ class Trace {
   void begin_call(const Op& op, bool in_place, DType operand_dtype, bool can_fail, size_t results);
   void add_argument(const Arg& arg, bool varies);
   /// The offset is recorded relative to `origin`.
-  void add_operand(ValueId value, const Geometry& geometry, int64_t origin);
+  void add_operand(ValueId value, DType dtype, const Geometry& geometry, int64_t origin);
   void add_number(Scalar number);
   ValueId add_result(ValueId overwritten, DType dtype, const Geometry& geometry, int64_t origin);
   void omit_result();
 
-  void add_saved(ValueId value, const Geometry& geometry, int64_t origin);
+  void add_saved(ValueId value, DType dtype, const Geometry& geometry, int64_t origin);
   void add_escape(ValueId value);
 
   graph::Graph to_graph() const;

@@ -28,6 +28,13 @@ bool has_escaped(size_t /*position*/, const Tensor& tensor) {
   return results;
 }
 
+/// Serves a call that has complex operands, of an op whose kernel does not take them.
+[[gnu::noinline]] Tensors expand_complex_call(const Call& call) {
+  const auto form = call.op.complex_form != nullptr ? call.op.complex_form : call.op.decomposition;
+  check<NotImplementedError>(form != nullptr, "{}: not implemented for complex tensors", call.op.public_name());
+  return call.in_place ? compute_then_copy(call, form) : form(call.args);
+}
+
 [[gnu::noinline]] Tensors dispatch_to_mode_or_subclass(const Call& call) {
   detail::ThreadState& state = detail::thread_state;
   const Scoped below(state.below_autograd, true);
@@ -54,8 +61,11 @@ constinit thread_local detail::ThreadState detail::thread_state;
 Tensors dispatch(const Call& call) {
   const Op& op = call.op;
   if (op.is_composite() || (op.kernel_applies != nullptr && !op.kernel_applies(call.args))) return expand_call(call);
-  if (any_tensor(call.args, has_escaped)) [[unlikely]] {
-    return dispatch_admitted(call);
+  const auto is_unusual = [&](size_t position, const Tensor& tensor) {
+    return has_escaped(position, tensor) || (tensor.is_complex() && op.complex == detail::Complex::refused);
+  };
+  if (any_tensor(call.args, is_unusual)) [[unlikely]] {
+    return any_tensor(call.args, has_escaped) ? dispatch_admitted(call) : expand_complex_call(call);
   }
   const detail::ThreadState& state = detail::thread_state;
   if (state.level != nullptr) return state.level->dispatch(call);

@@ -39,6 +39,7 @@ Tensors evaluate_view(const Call& call) {
   for (Geometry& geometry : call.op.view_rule(call.args)) {
     views.push_back(plain_view(call.input(0), std::move(geometry)));
   }
+  if (call.op.view_dtype != nullptr) views[0].impl()->dtype = call.op.view_dtype(views[0].dtype());
   return views;
 }
 

@@ -27,7 +27,8 @@ class Arg {
     device,
     format,
     large_integer,  ///< An integer that is too large for int64.
-    generator
+    generator,
+    complex  ///< Borrows its `Scalar`. Only composites take it, so it is never stored.
   };
 
   Arg() : pointer_(nullptr) {}
@@ -39,7 +40,7 @@ class Arg {
   Arg(int value) : Arg(Kind::integer, value) {}
   Arg(int64_t value) : Arg(Kind::integer, value) {}
   Arg(double value) : kind_(Kind::real), real_(value) {}
-  Arg(Scalar value);
+  Arg(const Scalar& value);
   Arg(SymInt value) : kind_(Kind::size), size_(value) {}
   Arg(ShapeRef values) : Arg(Kind::sizes, values.data(), values.size()) {}
   Arg(const Shape& values) : Arg(ShapeRef(values)) {}
@@ -85,9 +86,11 @@ class Arg {
     } else if constexpr (std::is_same_v<T, SymInt>) {
       return kind_ == Kind::size ? SymInt(size_) : SymInt(integer_);
     } else if constexpr (std::is_same_v<T, Scalar>) {
+      if (kind_ == Kind::complex) return Scalar(*static_cast<const Scalar*>(pointer_));
       if (kind_ == Kind::large_integer) return Scalar(static_cast<uint64_t>(integer_));
       return kind_ == Kind::real ? Scalar(real_) : kind_ == Kind::boolean ? Scalar(integer() != 0) : Scalar(integer());
     } else if constexpr (std::is_same_v<T, double>) {
+      if (kind_ == Kind::complex) return static_cast<const Scalar*>(pointer_)->to<double>();
       if (kind_ == Kind::large_integer) return static_cast<double>(static_cast<uint64_t>(integer_));
       return kind_ == Kind::real ? double{real_} : static_cast<double>(integer());
     } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {

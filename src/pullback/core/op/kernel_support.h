@@ -65,4 +65,16 @@ void visit_float_or_double(DType dtype, const Visitor& visitor) {
   }
 }
 
+/// Calls `visitor(T{})` with float, double or the `std::complex` of either.
+template <class Visitor>
+void visit_inexact(DType dtype, const Visitor& visitor) {
+  visit_float_or_double(real_dtype(dtype), [&]<class T>(T real) {
+    if (is_complex(dtype)) {
+      visitor(std::complex<T>{});
+    } else {
+      visitor(real);
+    }
+  });
+}
+
 }  // namespace pullback::detail

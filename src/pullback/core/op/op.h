@@ -28,6 +28,7 @@ struct OpDefinition {
   TensorMetas (*shape_rule)(const Call&) = nullptr;
   void (*kernel)(const Call&, TensorList results) = nullptr;
   Geometries (*view_rule)(Args) = nullptr;
+  DType (*view_dtype)(DType) = nullptr;  ///< Null means that a view has the dtype of its source.
   Tensors (*decomposition)(Args) = nullptr;
   bool (*kernel_applies)(Args) = nullptr;  ///< Null means always.
 
@@ -37,6 +38,10 @@ struct OpDefinition {
   bool detaches = false;                     ///< Its views share memory with their source, but no history.
   Forward forward = Forward::none;
   Tensor (*tangent)(const Derivation&) = nullptr;
+  Tensors (*tangents)(const Derivation&) = nullptr;
+
+  Complex complex = Complex::refused;
+  Tensors (*complex_form)(Args) = nullptr;  ///< A decomposition for complex operands.
 
   Batching batching = Batching::none;
   Tensors (*batching_rule)(const BatchedCall&) = nullptr;

@@ -94,8 +94,9 @@ class OpBuilder {
   template <class Rule>
   OpBuilder& view(Rule /*rule*/) {
     op_.view_rule = [](Args args) { return as_list<Geometries>(call_unboxed(+Rule{}, args)); };
-    return forward(Forward::linear).batching(Batching::leading);
+    return forward(Forward::linear).batching(Batching::leading).takes_complex();
   }
+  OpBuilder& view_dtype(DType (*rule)(DType)) { return set(op_.view_dtype, rule); }
 
   /// Sets the decomposition, `(arguments...) -> Tensor(s)`, which computes the op from other ops.
   template <auto function>
@@ -133,11 +134,22 @@ class OpBuilder {
   OpBuilder& detaches() { return set(op_.detaches, true); }
   OpBuilder& forward(Forward kind) { return set(op_.forward, kind); }
   OpBuilder& tangent(Tensor (*rule)(const Derivation&)) { return set(op_.tangent, rule).forward(Forward::custom); }
+  OpBuilder& tangents(Tensors (*rule)(const Derivation&)) { return set(op_.tangents, rule).forward(Forward::joint); }
   OpBuilder& batching(Batching kind) { return set(op_.batching, kind); }
   OpBuilder& batching(Tensors (*rule)(const BatchedCall&)) {
     return set(op_.batching_rule, rule).batching(Batching::custom);
   }
   OpBuilder& random() { return set(op_.is_random, true).batching(Batching::leading); }
+
+  /// The kernel takes complex operands. `Complex` says what the two kinds mean for the pullbacks.
+  OpBuilder& takes_complex() { return set(op_.complex, Complex::holomorphic); }
+  OpBuilder& non_holomorphic() { return set(op_.complex, Complex::non_holomorphic); }
+  /// Sets the rule, `(arguments...) -> Tensor(s)`, which computes the op for complex operands from other ops.
+  template <class Rule>
+  OpBuilder& complex_form(Rule /*rule*/) {
+    op_.complex_form = [](Args args) { return as_list<Tensors>(call_unboxed(+Rule{}, args)); };
+    return *this;
+  }
 
   /// Sets the rule, `(arguments...) -> text`, that gives the string described at `OpDefinition::axes`.
   template <class Rule>

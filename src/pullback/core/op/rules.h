@@ -86,6 +86,17 @@ enum class Forward : uint8_t {
   linear,       ///< The op is linear in its differentiable arguments together.
   multilinear,  ///< The op is linear in each of them on its own.
   custom,       ///< `tangent` gives the result's tangent from the first argument's.
+  joint,        ///< `tangents` gives those of all results. `grads()` has one tangent, or none, for each argument.
+};
+
+/// Whether a primitive takes complex operands, and how its pullbacks then work.
+///
+/// PyTorch's gradient of a holomorphic function is the incoming one times the conjugate of the derivative. That is the
+/// derivative at the conjugated arguments. So autograd conjugates the saved tensors, and the real rule serves as it is.
+enum class Complex : uint8_t {
+  refused,  ///< `complex_form` or the decomposition runs instead. Without either, the call is an error.
+  holomorphic,
+  non_holomorphic,  ///< The pullbacks see the saved tensors unchanged, and conjugate what they must.
 };
 
 /// How `vmap` batches an op.

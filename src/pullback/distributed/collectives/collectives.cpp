@@ -43,6 +43,8 @@ void check_collective(const Collective& call) {
       check<TypeError>(tensor.defined() && !tensor.impl()->wrapper, "{}: expected plain dense tensors", call.kind);
       check<TypeError>(call.op < ReduceOp::bit_and || !tensor.is_floating_point(),
                        "{}: bitwise reductions need integers, got {}", call.kind, tensor.dtype());
+      check<TypeError>(!tensor.is_complex() || call.op == ReduceOp::sum || call.op == ReduceOp::avg,
+                       "{}: complex tensors can only be summed or averaged", call.kind);
     }
   }
   if (call.kind == Collective::all_gather || (call.kind == Collective::gather && me == call.root))
@@ -107,6 +109,7 @@ comm::Work begin_collective(const Collective& call) {
 
 const Op collective_op =
     primitive("_collective", "Tensor![] outputs, Tensor[] inputs, int kind, int group, int root, int op, int tag")
+        .takes_complex()
         .shape([] { return TensorMetas(); })
         .kernel([](TensorList, TensorList outputs, TensorList inputs, Kind kind, int64_t group, int root, ReduceOp op,
                    int64_t tag) {

@@ -30,12 +30,14 @@ const kernels::PointwiseKernel& combining_kernel(ReduceOp op) {
 /// which kernels compute, and on the calling thread alone.
 void combine_terms(const Tensor& out, const Tensors& terms, ReduceOp op) {
   constexpr int64_t kBlock = kernels::kElementsPerThread / 8, kUnit = 1, kRepeat = 0;
-  const DType dtype = out.dtype(), compute = compute_dtype(dtype);
+  // Complex numbers are only summed or averaged, which works part by part.
+  const DType dtype = real_dtype(out.dtype()), compute = compute_dtype(dtype);
+  const int64_t elements = out.numel() * (out.is_complex() ? 2 : 1);
   const Scratch<double> memory(kBlock);
   const kernels::Strided running{memory.data(), compute, &kUnit};
   auto count = static_cast<double>(terms.size());
-  for (int64_t first = 0; first < out.numel(); first += kBlock) {
-    const int64_t length = std::min(kBlock, out.numel() - first);
+  for (int64_t first = 0; first < elements; first += kBlock) {
+    const int64_t length = std::min(kBlock, elements - first);
     const auto block = [&](const Tensor& t) {
       return kernels::Strided{static_cast<std::byte*>(t.data_ptr()) + first * item_size(dtype), dtype, &kUnit};
     };

@@ -154,11 +154,10 @@ class Chooser {
       if (!is_term || call_.op.is_view()) continue;
       const bool may_convert = states_[i] == nullptr || labels_.operands[i].is_added || into_terms ||
                                (i == 0 && call_.op.first_is_prototype);
-      if (!tensors_[i]->is_floating_point() || tensors_[i]->impl()->is_number ||
-          (placement(i, dim) != terms && !may_convert))
+      if (!tensors_[i]->is_inexact() || tensors_[i]->impl()->is_number || (placement(i, dim) != terms && !may_convert))
         return std::nullopt;
     }
-    const auto rounds = [](const Arg& arg) { return arg.kind() == Arg::Kind::dtype && !is_floating(arg.as<DType>()); };
+    const auto rounds = [](const Arg& arg) { return arg.kind() == Arg::Kind::dtype && !is_inexact(arg.as<DType>()); };
     return std::ranges::any_of(call_.args, rounds) ? std::nullopt : std::optional(choice);
   }
 
@@ -174,7 +173,7 @@ class Chooser {
           call_.op.has_pullback(labels_.operands[i].position) && call_.op.forward != Forward::linear;
       if (const std::optional<Scalar> number = pullback::detail::number_in(*tensors_[i])) {
         if (std::isinf(is_divisor ? 1 / number->to<double>() : number->to<double>())) return false;
-      } else if (is_divisor || tensors_[i]->is_floating_point()) {
+      } else if (is_divisor || tensors_[i]->is_inexact()) {
         const bool is_shared = states_[i] == nullptr || states_[i]->placements == Placements(mesh_.dims());
         if (!is_shared || pullback::detail::thread_state.recorder != nullptr) return false;
         const Tensor values = part_of(*tensors_[i]);

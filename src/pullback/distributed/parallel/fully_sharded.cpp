@@ -30,7 +30,7 @@ Tensor unsharded_for(const Tensor& shard, const Mesh& mesh) {
 
 /// The node at which a leaf's gradient ends, also while the leaf is frozen. Null if it can have no gradient.
 Ref<autograd::Node> accumulator_of(const Tensor& leaf) {
-  if (!leaf.is_floating_point()) return nullptr;
+  if (!leaf.is_inexact()) return nullptr;
   const bool is_trained = leaf.requires_grad();
   Ref<autograd::Node> node = autograd::gradient_edge(autograd::detail::make_leaf(leaf)).node;
   leaf.impl()->requires_grad = is_trained;

@@ -27,6 +27,12 @@ template <class To, class From>
 To convert_value(From value) {
   if constexpr (std::is_same_v<To, From>) {
     return value;
+  } else if constexpr (is_complex(dtype_of<To>) && is_complex(dtype_of<From>)) {
+    return To(value);
+  } else if constexpr (is_complex(dtype_of<To>)) {
+    return To(convert_value<typename To::value_type>(value));
+  } else if constexpr (is_complex(dtype_of<From>)) {
+    return std::is_same_v<To, bool> ? convert_value<To>(value != From()) : convert_value<To>(value.real());
   } else if constexpr (is_half(dtype_of<From>)) {
     return convert_value<To>(static_cast<float>(value));
   } else if constexpr (is_half(dtype_of<To>)) {

@@ -24,6 +24,8 @@ struct PointwiseKernel {
   PointwiseLoop float64 = nullptr;
   PointwiseLoop int64 = nullptr;
   PointwiseLoop uint64 = nullptr;
+  PointwiseLoop complex64 = nullptr;
+  PointwiseLoop complex128 = nullptr;
   int arity;
   int64_t grain;  ///< The fewest elements that are worth a thread.
 };

@@ -22,6 +22,8 @@ PointwiseLoop loop_for(const PointwiseKernel& kernel, DType compute) {
   if (compute == DType::float64) loop = kernel.float64;
   if (compute == DType::int64) loop = kernel.int64;
   if (compute == DType::uint64) loop = kernel.uint64;
+  if (compute == DType::complex64) loop = kernel.complex64;
+  if (compute == DType::complex128) loop = kernel.complex128;
   check<NotImplementedError>(loop != nullptr, "pointwise: the formula is not defined for {}", to_string(compute));
   return loop;
 }
@@ -69,7 +71,7 @@ class StagedOperand {
  private:
   void* address(const Tile& tile) const { return element_at(*operand_, tile.offsets[number_]); }
 
-  alignas(detail::kAlignment) std::byte buffer_[kTileElements * sizeof(double)];
+  alignas(detail::kAlignment) std::byte buffer_[kTileElements * item_size(DType::complex128)];
   const Strided* operand_;
   size_t number_;
   int64_t row_stride_;

@@ -21,6 +21,7 @@ void check_has_data(const Tensor& source, Device destination) {
 
 const Op to_copy_op =
     primitive("_to_copy", "Tensor input, DType dtype, Device device, MemoryFormat memory_format")
+        .takes_complex()
         .shape([](const Tensor& input, DType dtype, Device device, MemoryFormat format) {
           check_has_data(input, device);
           return TensorMeta{input.shape().copy(), dtype, strides_for(input, format), device};
@@ -39,6 +40,7 @@ const Op to_copy_op =
 
 const Op copy_op =
     primitive("copy", "Tensor input, Operand src, bool non_blocking=False")
+        .takes_complex()
         .shape([](const Tensor& input, const Tensor& source) {
           check(broadcasts_to(source.shape(), input.shape()),
                 "copy_: a source of shape {} does not broadcast to the size {}", source.shape(), input.shape());
@@ -63,10 +65,12 @@ const Op copy_op =
 // Reading a value is an op so that modes and subclasses can answer it. Its result is a number.
 const Op item_op =
     primitive("_local_scalar_dense", "Tensor input")
+        .takes_complex()
         .shape([](const Tensor& input) {
           check(input.sym_numel() == 1, "a Tensor with {} elements cannot be converted to Scalar", input.sym_numel());
           check(input.device() == Device::cpu, "item() cannot be called on meta tensors");
-          DType widest = input.is_floating_point() ? DType::float64 : compute_dtype(input.dtype());
+          DType widest =
+              input.is_inexact() ? promote_types(input.dtype(), DType::float64) : compute_dtype(input.dtype());
           if (input.dtype() == DType::boolean) widest = DType::boolean;
           return TensorMeta{.dtype = widest, .is_number = true};
         })

@@ -19,6 +19,7 @@ using namespace detail;
 // The prototype is an argument so that a batched or subclass prototype gives a result of its own kind.
 const Op full_op =
     primitive("_full", "Tensor? prototype, Shape size, Scalar? value, DType dtype, Device device, MemoryFormat format")
+        .takes_complex()
         .shape([](const Tensor& prototype, ShapeRef shape, std::optional<Scalar>, DType dtype, Device device,
                   MemoryFormat format) {
           const bool alike = prototype.defined() && prototype.shape() == shape;
@@ -50,8 +51,10 @@ Tensor filled(const Tensor& prototype, ShapeRef shape, std::optional<Scalar> val
               MemoryFormat format = MemoryFormat::contiguous) {
   const DType dtype = options.dtype.value_or(prototype.defined() ? prototype.dtype() : default_dtype());
   if (value) check_fits(*value, dtype);
-  return full_op(prototype, shape, value, dtype,
-                 options.device.value_or(prototype.defined() ? prototype.device() : Device::cpu), format);
+  const Device device = options.device.value_or(prototype.defined() ? prototype.device() : Device::cpu);
+  // A primitive takes a complex number only as a tensor.
+  if (value && is_complex(value->dtype())) return copy(full_op(prototype, shape, Arg(), dtype, device, format), *value);
+  return full_op(prototype, shape, value, dtype, device, format);
 }
 
 template <int value>

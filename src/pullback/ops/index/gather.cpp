@@ -43,6 +43,7 @@ extern const Op gather_op;
 // The source has the shape of the index.
 const Op scatter_op =
     primitive("_scatter", "Tensor input, Axis dim, Tensor index, Tensor src, bool accumulate")
+        .takes_complex()
         .shape([](const Tensor& input) { return TensorMeta{input.shape().copy(), input.dtype()}; })
         .kernel([](const Tensor& out, const Tensor& input, int64_t axis, const Tensor& index, const Tensor& source,
                    bool accumulate) {
@@ -63,6 +64,7 @@ const Op scatter_op =
 
 const Op gather_op =
     primitive("_gather", "Tensor input, Axis dim, Tensor index")
+        .takes_complex()
         .shape([](const Tensor& input, int64_t, const Tensor& index) {
           return TensorMeta{index.shape().copy(), input.dtype()};
         })

@@ -76,6 +76,7 @@ std::pair<std::string, std::string> indexing_axes(const Tensor& input, TensorLis
 // `values` has the indexed shape.
 const Op index_put_op =
     primitive("_index_put", "Tensor input, Tensor[] indices, int first, bool from_end, Tensor values, bool accumulate")
+        .takes_complex()
         .shape([](const Tensor& input) { return TensorMeta{input.shape().copy(), input.dtype()}; })
         .kernel([](const Tensor& out, const Tensor& input, TensorList indices, int64_t first, bool from_end,
                    const Tensor& values, bool accumulate) {
@@ -177,6 +178,7 @@ Tensors detail::batch_indexed(const BatchedCall& b) {
 
 OpBuilder detail::index_reader(std::string_view name, std::string_view signature) {
   return primitive(name, signature)
+      .takes_complex()
       .shape([](const Tensor& input, TensorList indices, int64_t first) {
         return TensorMeta{indexed_shape(input.shape(), indices, first), input.dtype()};
       })

@@ -5,10 +5,12 @@
 #include "pullback/ops/pointwise/arithmetic.h"
 #include "pullback/ops/pointwise/clamp.h"
 #include "pullback/ops/pointwise/comparison.h"
+#include "pullback/ops/pointwise/complex.h"
 #include "pullback/ops/pointwise/transcendental.h"
 #include "pullback/ops/pointwise/where.h"
 #include "pullback/ops/shape/diagonal.h"
 #include "pullback/ops/shape/reshape.h"
+#include "pullback/ops/shape/view_as_real.h"
 #include "pullback/ops/support/dtypes.h"
 #include "pullback/ops/support/require.h"
 
@@ -31,20 +33,22 @@ Tensor cov(const Tensor& input, int64_t correction, const Tensor& frequencies, c
   const Tensor x = as_floating(input.dim() < 2 ? input.reshape({1, input.sym_numel()}) : input);
   check_observation_weights(frequencies, DTypeKind::integer, x.shape(1));
   check_observation_weights(importances, DTypeKind::floating, x.shape(1));
-  const Tensor importance = importances.defined() ? importances.flatten() : ones(x.shape(1), x.options());
+  const Tensor importance =
+      importances.defined() ? importances.flatten() : ones(x.shape(1), {real_dtype(x.dtype()), x.device()});
   const Tensor weights = frequencies.defined() ? frequencies * importance : importance;
   const Tensor total = weights.sum();
   const Tensor centred = x - (x * weights).sum(1, true) / total;
   const Tensor freedom = total - correction * ((weights * importance).sum() / where(eq(total, 0), 1, total));
-  const Tensor products = mm(centred, (centred * weights).t());
+  const Tensor products = mm(centred, adjoint(centred * weights));
   return squeeze(products / where(gt(freedom, 0), freedom, 0));
 }
 
 Tensor corrcoef(const Tensor& input) {
   const Tensor covariances = cov(input, 1, {}, {});
   if (covariances.dim() == 0) return covariances / covariances;
-  const Tensor deviations = sqrt(diagonal(covariances));
-  return clamp(covariances / deviations.unsqueeze(1) / deviations, -1, 1);
+  const Tensor deviations = sqrt(real(diagonal(covariances)));
+  const Tensor correlations = covariances / deviations.unsqueeze(1) / deviations;
+  return input.is_complex() ? as_complex(clamp(view_as_real(correlations), -1, 1)) : clamp(correlations, -1, 1);
 }
 
 const Op covariance_composites[] = {

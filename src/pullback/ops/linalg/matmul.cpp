@@ -3,7 +3,9 @@
 #include "pullback/core/op/kernel_support.h"
 #include "pullback/core/op/op_builder.h"
 #include "pullback/kernels/gemm/gemm.h"
+#include "pullback/ops/linalg/complex_product.h"
 #include "pullback/ops/pointwise/arithmetic.h"
+#include "pullback/ops/pointwise/complex.h"
 #include "pullback/ops/pointwise/pointwise_op.h"
 #include "pullback/ops/pointwise/surrogate_gradient.h"
 #include "pullback/ops/reduce/sum.h"
@@ -68,7 +70,7 @@ bool multiply_rows_in_bfloat16(const Tensor& out, const Tensor& a, const Tensor&
               data_or_null<BFloat16>(packed(bias))});
 }
 
-/// out = a b + bias, in any dtype. Only a `b` that is one matrix can be `transposed`, or have a bias.
+/// out = a b + bias, in any real dtype. Only a `b` that is one matrix can be `transposed`, or have a bias.
 void multiply(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias, bool transposed) {
   const bool one_matrix = element_count(leading_axes(b, 2)) == 1;
   if (out.dtype() == DType::bfloat16 && one_matrix && multiply_rows_in_bfloat16(out, a, b, bias, transposed)) return;
@@ -93,6 +95,11 @@ void multiply(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor&
   }
 }
 
+void multiply_matrices(const Tensor& out, const Tensor& a, const Tensor& b) {
+  if (out.is_complex()) return multiply_complex(out, a, b, multiply_matrices);
+  multiply(out, a, b, {}, false);
+}
+
 void check_same_dtype(std::string_view op, const Tensor& a, const Tensor& b) {
   check(a.dtype() == b.dtype(), "{}: all operands must have the same dtype, got {} and {}", op, a.dtype(), b.dtype());
 }
@@ -100,6 +107,7 @@ void check_same_dtype(std::string_view op, const Tensor& a, const Tensor& b) {
 // Both operands have at least two axes.
 const Op matmul_op =
     primitive("_matmul", "Tensor input, Tensor other")
+        .takes_complex()
         .shape([](const Tensor& a, const Tensor& b) {
           check_same_dtype("matmul", a, b);
           check<NotImplementedError>(a.dtype() != DType::boolean, "matmul: not implemented for bool");
@@ -111,7 +119,7 @@ const Op matmul_op =
           shape.push_back(b.shape(-1));
           return TensorMeta{std::move(shape), a.dtype()};
         })
-        .kernel([](const Tensor& out, const Tensor& a, const Tensor& b) { multiply(out, a, b, {}, false); })
+        .kernel([](const Tensor& out, const Tensor& a, const Tensor& b) { multiply_matrices(out, a, b); })
         .form(KernelForm::product)
         .pullback(0, reads(1), [](auto& c) { return matmul_op(c.grad(), matrix_transpose(c.input(1))); })
         .pullback(1, reads(0),
@@ -186,8 +194,10 @@ Tensor mv(const Tensor& matrix, const Tensor& vector) {
   return vector_product(matrix, vector);
 }
 
+bool has_value(Scalar factor, double value) { return factor.to<std::complex<double>>() == value; }
+
 Tensor scaled_term(const Tensor& term, Scalar factor) {
-  return factor.to<double>() == 1 ? term : (term * factor).to(term.dtype());
+  return has_value(factor, 1) ? term : (term * factor).to(term.dtype());
 }
 
 /// beta * input + alpha * product. With beta = 0 the input is ignored, even if it holds NaN. For integers, PyTorch
@@ -195,13 +205,14 @@ Tensor scaled_term(const Tensor& term, Scalar factor) {
 Tensor add_product(std::string_view op, const Tensor& input, const Tensor& product, Scalar beta, Scalar alpha) {
   check(broadcasts_to(input.shape(), product.shape()),
         "{}: an input of shape {} does not broadcast to the product's {}", op, input.shape(), product.shape());
-  if (!product.is_floating_point()) {
+  if (!product.is_inexact()) {
     for (Scalar* factor : {&beta, &alpha}) {
       check_fits(*factor, DType::int64);
       *factor = factor->to<int64_t>();
     }
   }
-  if (beta.to<double>() == 0) return with_zero_gradient(scaled_term(product, alpha), input);
+  check_coefficient(promote_types(beta.dtype(), alpha.dtype()), product.dtype(), op);
+  if (has_value(beta, 0)) return with_zero_gradient(scaled_term(product, alpha), input);
   return add(scaled_term(input, beta), product, alpha);
 }
 
@@ -263,7 +274,7 @@ const Op product_composites[] = {
                 return add_product("addr", input.to(dtype), outer(a.to(dtype), b), beta, alpha);
               })
         .in_place(),
-    composite<dot>("vdot", "Tensor input, Tensor other"),
+    composite("vdot", "Tensor input, Tensor other", [](const Tensor& a, const Tensor& b) { return dot(conj(a), b); }),
     composite<multi_dot>("_linalg_multi_dot", "Tensor[] tensors"),
 };
 
@@ -314,7 +325,7 @@ Tensor addmm(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta,
         "addmm: an input of shape {} does not broadcast to the product of {} and {}", input.shape(), a.shape(),
         b.shape());
   check_coefficient(promote_types(beta.dtype(), alpha.dtype()), a.dtype(), "addmm");
-  if (beta.to<double>() == 1 && alpha.to<double>() == 1) return affine(a, b, input);
+  if (has_value(beta, 1) && has_value(alpha, 1)) return affine(a, b, input);
   check_same_dtype("addmm", input, a);
   return add_product("addmm", input, mm(a, b), beta, alpha);
 }

@@ -151,7 +151,7 @@ void adam_update(TensorList weights, TensorList grads, const AdamState& state, c
         some, their_grads, own.steps, own.means, own.square_means, own.largest_square_means, options.lr, options.beta1,
         options.beta2, options.eps, options.weight_decay, options.decoupled, options.maximize);
   };
-  if (std::ranges::none_of(weights, is_half, &Tensor::dtype)) return update(weights, grads, state);
+  if (std::ranges::all_of(weights, is_float_or_double, &Tensor::dtype)) return update(weights, grads, state);
   for (size_t i = 0; i < weights.size(); ++i) {
     Tensors moments{state.means[i], state.square_means[i]};
     if (!largest.empty()) moments.push_back(largest[i]);

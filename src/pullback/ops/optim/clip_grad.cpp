@@ -34,10 +34,10 @@ Tensor joint_norm(TensorList tensors, double order) {
   for (const Tensor& tensor : tensors) {
     // Sharded tensors may be on different meshes. Each is reduced once, before anything that is not linear.
     const bool squares = order == 2 && complete_subclass_of(tensor) != nullptr;
-    Tensor norm =
-        squares ? sum_of_squares(tensor, {}, false, compute_dtype(tensor.dtype())) : vector_norm(tensor, order);
+    const DType real = real_dtype(tensor.dtype());
+    Tensor norm = squares ? sum_of_squares(tensor, {}, false, compute_dtype(real)) : vector_norm(tensor, order);
     if (const Subclass* subclass = complete_subclass_of(norm)) norm = subclass->to_plain(norm);
-    norms.push_back(squares ? sqrt(norm).to(tensor.dtype()) : norm);
+    norms.push_back(squares ? sqrt(norm).to(real) : norm);
   }
   return vector_norm(stack(norms), order);
 }

@@ -71,6 +71,7 @@ Tensor sgd_update(const Tensor& weight, const Tensor& grad, const Tensor& veloci
 void muon_update(const Tensor& weight, const Tensor& grad, TensorList state, const MuonOptions& options) {
   const NoGrad no_grad;
   check<ValueError>(weight.dim() == 2, "Muon only supports 2D parameters, got shape {}", weight.shape());
+  check(!weight.is_complex(), "Muon does not support complex parameters");
   const Tensor g =
       descent_gradient("Muon", weight, grad, state, 1, {.lr = options.lr, .weight_decay = options.weight_decay});
   const Tensor& velocity = moved_towards(state[0], g, options.momentum);

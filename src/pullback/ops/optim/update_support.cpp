@@ -3,12 +3,18 @@
 #include "pullback/core/thread_state.h"
 #include "pullback/ops/optim/adam.h"
 #include "pullback/ops/pointwise/arithmetic.h"
+#include "pullback/ops/shape/view_as_real.h"
 
 namespace pullback::detail {
 
 void update_widely(const Tensor& weight, const Tensor& grad, TensorList state,
                    FunctionRef<void(const Tensor&, const Tensor&, TensorList)> rule) {
   const NoGrad no_grad;
+  if (weight.is_complex()) {
+    Tensors parts;
+    for (const Tensor& each : state) parts.push_back(each.is_complex() ? view_as_real(each) : each);
+    return rule(view_as_real(weight), view_as_real(grad), parts);
+  }
   if (!is_half(weight.dtype())) return rule(weight, grad, state);
   const auto wide = [](const Tensor& tensor) { return is_half(tensor.dtype()) ? tensor.to(DType::float32) : tensor; };
   const Tensor wide_weight = wide(weight);

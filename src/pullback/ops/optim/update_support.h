@@ -9,6 +9,7 @@ namespace pullback::detail {
 
 /// Calls `rule(weight, grad, state)` without grad mode. Halves go to it as float32 copies, and the weight and the state
 /// are then rounded once. In float16 an `eps` of 1e-8 would be 0, and so would the square of a small gradient.
+/// Complex tensors go to it as views of their parts, each of which is thus a weight of its own.
 void update_widely(const Tensor& weight, const Tensor& grad, TensorList state,
                    FunctionRef<void(const Tensor&, const Tensor&, TensorList)> rule);
 

@@ -3,9 +3,11 @@
 #include "pullback/ops/creation/copy.h"
 #include "pullback/ops/creation/full.h"
 #include "pullback/ops/pointwise/comparison.h"
+#include "pullback/ops/pointwise/complex.h"
 #include "pullback/ops/pointwise/pointwise_op.h"
 #include "pullback/ops/pointwise/transcendental.h"
 #include "pullback/ops/pointwise/where.h"
+#include "pullback/ops/shape/view_as_real.h"
 
 namespace pullback {
 namespace {
@@ -13,36 +15,42 @@ namespace {
 using namespace detail;
 
 const Op neg_op =
-    pointwise<scalar::Neg, Promotion::numeric>("neg", kUnary).linear_in(0).pullback(0, reads(), [](auto& c) {
-      return -c.grad();
-    });
+    pointwise<scalar::Neg, Promotion::numeric>("neg", kUnary)
+        .takes_complex()
+        .linear_in(0)
+        .pullback(0, reads(), [](auto& c) { return -c.grad(); });
 
 const Op abs_op =
-    pointwise<scalar::Abs>("abs", kUnary).pullback(0, reads(0), [](auto& c) { return c.grad() * sign(c.input(0)); });
+    pointwise<scalar::Abs>("abs", kUnary)
+        .complex_form([](const Tensor& input) { return modulus(input); })
+        .pullback(0, reads(0), [](auto& c) { return c.grad() * sign(c.input(0)); });
 
 const Op sign_op = pointwise<scalar::Sign>("sign", kUnary).pullback(0, reads(), zero_gradient);
 
 const Op square_op =
-    pointwise<scalar::Square, Promotion::counting>("square", kUnary).pullback(0, reads(0), [](auto& c) {
+    pointwise<scalar::Square, Promotion::counting>("square", kUnary).takes_complex().pullback(0, reads(0), [](auto& c) {
       return c.grad() * c.input(0) * 2;
     });
 
-const Op cube_op = pointwise<scalar::Cube>("_cube", kUnary).pullback(0, reads(0), [](auto& c) {
+const Op cube_op = pointwise<scalar::Cube>("_cube", kUnary).takes_complex().pullback(0, reads(0), [](auto& c) {
   return c.grad() * square(c.input(0)) * 3;
 });
 
-const Op reciprocal_op = pointwise<scalar::Reciprocal>("reciprocal", kUnary).pullback(0, reads(result()), [](auto& c) {
-  return -c.grad() * square(c.result());
-});
+const Op reciprocal_op =
+    pointwise<scalar::Reciprocal>("reciprocal", kUnary).takes_complex().pullback(0, reads(result()), [](auto& c) {
+      return -c.grad() * square(c.result());
+    });
 
 const Op add_op =
     pointwise<scalar::Add>("add", kBinary)
+        .takes_complex()
         .linear_in(0, 1)
         .pullback(0, reads(), pass_gradient)
         .pullback(1, reads(), pass_gradient);
 
 const Op add_scaled_op =
     pointwise<scalar::AddScaled>("add", "Operand input, Operand other, *, Operand alpha")
+        .takes_complex()
         .linear_in(0, 1)
         .pullback(0, reads(), pass_gradient)
         .pullback(1, reads(2), [](auto& c) { return c.grad() * c.input(2); })
@@ -50,12 +58,14 @@ const Op add_scaled_op =
 
 const Op sub_op =
     pointwise<scalar::Sub, Promotion::numeric>("sub", kBinary)
+        .takes_complex()
         .linear_in(0, 1)
         .pullback(0, reads(), pass_gradient)
         .pullback(1, reads(), [](auto& c) { return -c.grad(); });
 
 const Op mul_op =
     pointwise<scalar::Mul>("mul", kBinary)
+        .takes_complex()
         .linear_in(0)
         .linear_in(1)
         .pullback(0, reads(1), [](auto& c) { return c.grad() * c.input(1); })
@@ -63,6 +73,7 @@ const Op mul_op =
 
 const Op div_op =
     pointwise<scalar::Div>("div", kBinary)
+        .takes_complex()
         .linear_in(0)
         .pullback(0, reads(1), [](auto& c) { return c.grad() / c.input(1); })
         .pullback(1, reads(0, 1), [](auto& c) { return -c.grad() * (c.input(0) / c.input(1) / c.input(1)); });
@@ -70,6 +81,7 @@ const Op div_op =
 // x^0 is constant in x, and 0^y constant in y >= 0. The formulas would give NaN there, so they get harmless operands.
 const Op pow_op =
     pointwise<scalar::Pow>("_pow", kBinary)
+        .takes_complex()
         .pullback(0, reads(0, 1),
                   [](auto& c) {
                     const Tensor &base = c.input(0), &exponent = c.input(1);
@@ -78,12 +90,13 @@ const Op pow_op =
                     return c.grad() * (exponent * pow(base, where(flat, 0, add(exponent, -1.0))));
                   })
         .pullback(1, reads(0, 1, result()), [](auto& c) {
-          const Tensor flat = logical_and(eq(c.input(0), 0), ge(c.input(1), 0));
+          const Tensor flat = logical_and(eq(c.input(0), 0), ge(real(c.input(1)), 0));
           return c.grad() * c.result() * log(where(flat, ones_like(c.result()), c.input(0)));
         });
 
 const Op addcmul_op =
     pointwise<scalar::Addcmul>("addcmul", "Tensor input, Tensor tensor1, Tensor tensor2, *, Operand value=1")
+        .takes_complex()
         .pullback(0, reads(), pass_gradient)
         .pullback(1, reads(2, 3), [](auto& c) { return c.grad() * c.input(2) * c.input(3); })
         .pullback(2, reads(1, 3), [](auto& c) { return c.grad() * c.input(1) * c.input(3); })
@@ -91,6 +104,7 @@ const Op addcmul_op =
 
 const Op addcdiv_op =
     pointwise<scalar::Addcdiv>("addcdiv", "Tensor input, Tensor tensor1, Tensor tensor2, *, Operand value=1")
+        .takes_complex()
         .pullback(0, reads(), pass_gradient)
         .pullback(1, reads(2, 3), [](auto& c) { return c.grad() / c.input(2) * c.input(3); })
         .pullback(
@@ -99,12 +113,14 @@ const Op addcdiv_op =
 
 const Op lerp_op =
     pointwise<scalar::Lerp>("lerp", "Tensor input, Tensor end, Operand weight")
+        .takes_complex()
         .pullback(0, reads(2), [](auto& c) { return c.grad() * (1 - c.input(2)); })
         .pullback(1, reads(2), [](auto& c) { return c.grad() * c.input(2); })
         .pullback(2, reads(0, 1), [](auto& c) { return c.grad() * (c.input(1) - c.input(0)); });
 
 Tensor float_power(const Tensor& input, const Tensor& exponent) {
-  return pow(to(input, {.dtype = DType::float64}, MemoryFormat::preserve, true), exponent.to(DType::float64));
+  const DType widest = input.is_complex() || exponent.is_complex() ? DType::complex128 : DType::float64;
+  return pow(to(input, {.dtype = widest}, MemoryFormat::preserve, true), exponent.to(widest));
 }
 
 Tensor unary_plus(const Tensor& input) {
@@ -137,10 +153,9 @@ const Op arithmetic_composites[] = {
     composite<factor_first<addcmul_op>>("addcmul", kFactorFirst).in_place(),
     composite<factor_first<addcdiv_op>>("addcdiv", kFactorFirst).in_place(),
     composite<unary_plus>("positive", kUnary),
-    composite<sign>("sgn", kUnary).in_place(),
 };
 
-bool is_one(Scalar number) { return number.to<double>() == 1; }
+bool is_one(Scalar number) { return number.to<std::complex<double>>() == 1.0; }
 
 }  // namespace
 
@@ -162,9 +177,9 @@ Tensor sub(const Operand& input, const Operand& other, Scalar alpha) {
 }
 
 Tensor pow(const Operand& input, const Operand& exponent) {
-  if (const std::optional<Scalar> number = number_in(*exponent)) {
+  if (const std::optional<Scalar> number = number_in(*exponent); number && !exponent->is_complex()) {
     const auto power = number->to<double>();
-    if (input->is_floating_point()) {
+    if (input->is_inexact()) {
       if (power == 2) return square(*input);
       if (power == 3) return cube_op(*input);
       if (power == 0.5) return sqrt(*input);
@@ -174,6 +189,10 @@ Tensor pow(const Operand& input, const Operand& exponent) {
       check(power >= 0 || is_floating(number->dtype()), "pow: integers to negative integer powers are not allowed");
     }
   }
+  // The pullback takes the logarithm of the conjugated base. A negative real base is its own conjugate, and would leave
+  // that on the wrong side of the branch cut.
+  if (exponent->is_complex() && !input->is_complex())
+    return pow_op(input->to(result_type({input, exponent})), exponent);
   return pow_op(input, exponent);
 }
 

@@ -1,10 +1,9 @@
 #include "pullback/ops/pointwise/comparison.h"
 
-#include <limits>
-
 #include "pullback/ops/pointwise/arithmetic.h"
 #include "pullback/ops/pointwise/pointwise_op.h"
 #include "pullback/ops/reduce/sum.h"
+#include "pullback/ops/shape/view_as_real.h"
 
 namespace pullback {
 namespace {
@@ -16,16 +15,16 @@ OpBuilder predicate(std::string_view name, std::string_view signature = kTensorF
   return pointwise<Formula, Promotion::predicate>(name, signature);
 }
 
-const Op eq_op = predicate<scalar::Equal>("eq");
-const Op ne_op = predicate<scalar::NotEqual>("ne");
+const Op eq_op = predicate<scalar::Equal>("eq").takes_complex();
+const Op ne_op = predicate<scalar::NotEqual>("ne").takes_complex();
 const Op lt_op = predicate<scalar::Less>("lt");
 const Op le_op = predicate<scalar::LessEqual>("le");
 const Op gt_op = predicate<scalar::Greater>("gt");
 const Op ge_op = predicate<scalar::GreaterEqual>("ge");
-const Op logical_and_op = predicate<scalar::LogicalAnd>("logical_and", kTwoTensors);
-const Op logical_or_op = predicate<scalar::LogicalOr>("logical_or", kTwoTensors);
-const Op logical_xor_op = predicate<scalar::LogicalXor>("logical_xor", kTwoTensors);
-const Op logical_not_op = predicate<scalar::LogicalNot>("logical_not", kUnary);
+const Op logical_and_op = predicate<scalar::LogicalAnd>("logical_and", kTwoTensors).takes_complex();
+const Op logical_or_op = predicate<scalar::LogicalOr>("logical_or", kTwoTensors).takes_complex();
+const Op logical_xor_op = predicate<scalar::LogicalXor>("logical_xor", kTwoTensors).takes_complex();
+const Op logical_not_op = predicate<scalar::LogicalNot>("logical_not", kUnary).takes_complex();
 
 const Op comparison_composites[] = {
     composite<isnan>("isnan", kUnary),
@@ -49,13 +48,21 @@ Tensor logical_xor(const Operand& input, const Operand& other) { return logical_
 Tensor logical_not(const Tensor& input) { return logical_not_op(input); }
 
 Tensor isnan(const Tensor& input) { return ne(input, input); }
-Tensor isinf(const Tensor& input) { return eq(abs(input.detach()), std::numeric_limits<double>::infinity()); }
-Tensor isfinite(const Tensor& input) { return lt(abs(input.detach()), std::numeric_limits<double>::infinity()); }
+
+Tensor isinf(const Tensor& input) {
+  if (input.is_complex()) return logical_or(isinf(real(input)), isinf(imag(input)));
+  return eq(abs(input.detach()), kInf);
+}
+
+Tensor isfinite(const Tensor& input) {
+  if (input.is_complex()) return logical_and(isfinite(real(input)), isfinite(imag(input)));
+  return lt(abs(input.detach()), kInf);
+}
 
 Tensor isclose(const Tensor& input, const Tensor& other, double rtol, double atol, bool equal_nan) {
   check(input.dtype() == other.dtype(), "isclose: {} did not match {}", input.dtype(), other.dtype());
   check(rtol >= 0 && atol >= 0, "isclose: rtol and atol must not be negative, got {} and {}", rtol, atol);
-  const DType dtype = input.is_floating_point() ? compute_dtype(input.dtype()) : DType::float64;
+  const DType dtype = input.is_inexact() ? compute_dtype(input.dtype()) : DType::float64;
   const Tensor reference = other.detach().to(dtype);
   const Tensor error = abs(input.detach().to(dtype) - reference);
   const Tensor close =

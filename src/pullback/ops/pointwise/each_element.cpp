@@ -16,7 +16,12 @@ void map_elements(const Call& call, const Tensor& out, DType compute, kernels::P
     inputs[i] = strided(call.input(i), strides[i]);
   }
   const kernels::PointwiseKernel kernel{
-      .float64 = loop, .int64 = loop, .uint64 = loop, .arity = static_cast<int>(arity), .grain = kCallsPerThread};
+      .float64 = loop,
+      .int64 = loop,
+      .uint64 = loop,
+      .complex128 = loop,
+      .arity = static_cast<int>(arity),
+      .grain = kCallsPerThread};
   kernels::pointwise(kernel, compute, extents(out), strided(out), {inputs.data(), arity});
 }
 

@@ -54,6 +54,16 @@ OpBuilder each_element(std::string_view name, std::string_view signature = kUnar
       name, signature, [](const Call& call, TensorList out) { map_elements<function>(call, out[0]); });
 }
 
+/// `function` takes a double or a `std::complex<double>`, and is holomorphic.
+template <auto function>
+OpBuilder each_real_or_complex(std::string_view name) {
+  const auto kernel = [](const Call& call, TensorList out) {
+    if (!out[0].is_complex()) return map_elements<function>(call, out[0]);
+    map_elements(call, out[0], DType::complex128, element_loop<std::complex<double>, function>);
+  };
+  return mapping(name, kUnary, kernel).takes_complex();
+}
+
 /// `function` takes int64_t and uint64_t.
 template <auto function>
 OpBuilder each_integer(std::string_view name, std::string_view signature) {

@@ -7,6 +7,7 @@
 #include "pullback/ops/pointwise/each_element.h"
 #include "pullback/ops/pointwise/pointwise_op.h"
 #include "pullback/ops/pointwise/where.h"
+#include "pullback/ops/shape/view_as_real.h"
 #include "pullback/ops/support/dtypes.h"
 
 namespace pullback {
@@ -67,6 +68,7 @@ const Op mantissa_op = each_element<binary_mantissa>("_mantissa").pullback(0, re
 
 Tensor nan_to_num(const Tensor& input, std::optional<double> nan, std::optional<double> high,
                   std::optional<double> low) {
+  if (input.is_complex()) return as_complex(nan_to_num(view_as_real(input), nan, high, low));
   if (!input.is_floating_point()) return input.clone();
   const double largest = float_format(input.dtype()).largest;
   const Tensor bounded = where(eq(input, -kInf), low.value_or(-largest), input);
@@ -77,6 +79,7 @@ Tensor nan_to_num(const Tensor& input, std::optional<double> nan, std::optional<
 /// span all of float64.
 Tensor times_power_of_two(const Tensor& input, const Tensor& other) {
   const auto [x, given] = promote_to_floating(input, other);
+  if (x.is_complex()) return x * pow(2, given);
   const auto bounded = [](const Tensor& power) { return clamp(power, -1022, 1023); };
   const Tensor exponent = given.to(DType::float64), first = bounded(exponent.detach());
   const Tensor second = bounded(exponent.detach() - first), last = bounded(exponent - first - second);
@@ -85,8 +88,8 @@ Tensor times_power_of_two(const Tensor& input, const Tensor& other) {
 
 const Op floating_point_composites[] = {
     composite("signbit", kUnary, [](const Tensor& x) { return lt(copysign_op(Operand(1), x.detach()), 0); }),
-    composite("isposinf", kUnary, [](const Tensor& x) { return eq(x, kInf); }),
-    composite("isneginf", kUnary, [](const Tensor& x) { return eq(x, -kInf); }),
+    composite("isposinf", kUnary, [](const Tensor& x) { return ge(x, kInf); }),
+    composite("isneginf", kUnary, [](const Tensor& x) { return le(x, -kInf); }),
     composite<nan_to_num>("nan_to_num", "Tensor input, float? nan=None, float? posinf=None, float? neginf=None")
         .in_place(),
     composite("frexp", kUnary,

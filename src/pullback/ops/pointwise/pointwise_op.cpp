@@ -1,6 +1,7 @@
 #include "pullback/ops/pointwise/pointwise_op.h"
 
 #include "pullback/core/op/kernel_support.h"
+#include "pullback/kernels/pointwise/complex.h"
 #include "pullback/kernels/pointwise/truth_table.h"
 #include "pullback/ops/creation/copy.h"
 #include "pullback/ops/creation/full.h"
@@ -78,22 +79,23 @@ DType result_type(Args operands) {
   }
   DType result = widest[0];
   for (const DType lower : {widest[1], widest[2]}) {
-    if (kind_of(lower) > kind_of(result)) result = lower;
+    if (kind_of(lower) > kind_of(result)) result = is_floating(result) ? complex_dtype(result) : lower;
   }
   return result;
 }
 
 void detail::check_coefficient(DType coefficient, DType scaled, std::string_view op) {
-  check(is_floating(scaled) || !is_floating(coefficient), "{}: {} tensors cannot be scaled by a floating point number",
-        op, scaled);
+  check(kind_of(coefficient) <= std::max(kind_of(scaled), DTypeKind::integer),
+        "{}: {} tensors cannot be scaled by a {} number", op, scaled,
+        is_complex(coefficient) ? "complex" : "floating point");
 }
 
 DType detail::operand_dtype(const Call& call, Promotion promotion) {
   const Args operands = call.args.first(call.args.size() - (has_coefficient(call) ? 1 : 0));
   const DType common = result_type(operands);
   if (promotion == Promotion::counting && common == DType::boolean) return DType::int64;
-  const DType dtype = promotion == Promotion::floating && !is_floating(common) ? default_dtype() : common;
-  return is_floating(dtype) && all_numbers(operands) ? DType::float64 : dtype;
+  const DType dtype = promotion == Promotion::floating && !is_inexact(common) ? default_dtype() : common;
+  return is_inexact(dtype) && all_numbers(operands) ? promote_types(dtype, DType::float64) : dtype;
 }
 
 TensorMetas detail::pointwise_shape(const Call& call, Promotion promotion) {
@@ -116,7 +118,7 @@ TensorMetas detail::pointwise_shape(const Call& call, Promotion promotion) {
   if (promotion == Promotion::real) check_floating(name, dtype);
   // Plain numbers are checked here, as their values are known even in compiled code. The kernel checks the other
   // operands.
-  for (size_t i = 0; !is_floating(dtype) && i < call.args.size(); ++i) {
+  for (size_t i = 0; !is_inexact(dtype) && i < call.args.size(); ++i) {
     if (call.input(i).impl()->is_number) check_value_fits(call, call.input(i), dtype);
   }
 
@@ -125,17 +127,21 @@ TensorMetas detail::pointwise_shape(const Call& call, Promotion promotion) {
     if (!shape.empty() && shape != meta.shape) broadcast_into(meta.shape, shape, name);
   }
   meta.dtype = promotion == Promotion::predicate ? DType::boolean : dtype;
+  if (promotion == Promotion::modulus) meta.dtype = real_dtype(dtype);
   meta.strides = result_strides(call.args, meta.shape);
   meta.is_number = meta.shape.empty() && all_numbers(call.args);
   return metas;
 }
 
 void detail::run_pointwise(const Call& call, const Tensor& out, Promotion promotion,
-                           const kernels::PointwiseKernel& kernel) {
+                           const kernels::PointwiseKernel& own_kernel) {
   const size_t arity = call.args.size();
-  const bool result_tells = promotion != Promotion::predicate && !call.in_place;
+  const bool result_tells = promotion != Promotion::predicate && promotion != Promotion::modulus && !call.in_place;
   const DType dtype = result_tells ? out.dtype() : operand_dtype(call, promotion);
   const DType compute = compute_dtype(dtype);
+  const bool is_complex_formula = is_complex(compute) && call.op.form.kind == KernelForm::formula;
+  const kernels::PointwiseKernel& kernel =
+      is_complex_formula ? kernels::complex_kernel(call.op.form.variant) : own_kernel;
 
   if (have_layout_of(out, call.args, compute)) {
     std::array<const void*, kMostOperands> inputs{};
@@ -155,7 +161,7 @@ void detail::run_pointwise(const Call& call, const Tensor& out, Promotion promot
   std::array<Ints, kMostOperands> strides;
   std::array<kernels::Strided, kMostOperands> inputs{};
   for (size_t i = 0; i < arity; ++i) {
-    if (!is_floating(dtype)) check_value_fits(call, call.input(i), dtype);
+    if (!is_inexact(dtype)) check_value_fits(call, call.input(i), dtype);
     // Halves are compared in float32, where the half nearest to 0.1 would not equal the number 0.1. So the other
     // operands are first rounded to the half dtype.
     if (promotion == Promotion::predicate && is_half(dtype) && call.input(i).dtype() != dtype) {
@@ -173,7 +179,7 @@ Tensor detail::zero_gradient(const Derivation& c) { return zeros_like(c.grad());
 
 TensorPair detail::promote_to_floating(const Tensor& a, const Tensor& b) {
   const DType common = result_type({a, b});
-  const TensorOptions options{.dtype = is_floating(common) ? common : default_dtype()};
+  const TensorOptions options{.dtype = is_inexact(common) ? common : default_dtype()};
   return {to(a, options, MemoryFormat::preserve, a.impl()->is_number),
           to(b, options, MemoryFormat::preserve, b.impl()->is_number)};
 }

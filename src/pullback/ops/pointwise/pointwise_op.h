@@ -25,6 +25,7 @@ enum class Promotion : uint8_t {
   real,       ///< The same, which must be floating.
   floating,   ///< Integers become the default floating dtype.
   predicate,  ///< Always bool.
+  modulus,    ///< The real dtype of a complex one.
 };
 
 /// A coefficient such as `alpha` takes no part in promotion, so a fraction cannot scale integers.
@@ -36,8 +37,9 @@ DType operand_dtype(const Call& call, Promotion promotion);
 TensorMetas pointwise_shape(const Call& call, Promotion promotion);
 void run_pointwise(const Call& call, const Tensor& out, Promotion promotion, const kernels::PointwiseKernel& kernel);
 
-/// Starts the definition of the op for a formula. Every parameter must be a `Tensor` or an `Operand`, and a last,
-/// keyword-only one is a coefficient. Each pullback is also the tangent rule.
+/// Starts the definition of the op for a formula. It may declare `takes_complex` if scalar/complex.h extends the
+/// formula. Every parameter must be a `Tensor` or an `Operand`, and a last, keyword-only one is a coefficient. Each
+/// pullback is also the tangent rule.
 template <class Formula, Promotion promotion = Formula::kIntegers ? Promotion::common : Promotion::floating>
 OpBuilder pointwise(std::string_view name, std::string_view signature) {
   return OpBuilder({
@@ -74,7 +76,7 @@ inline constexpr std::string_view kFromInput = "Tensor grad, Tensor input";
 Tensor pass_gradient(const Derivation& c);
 Tensor zero_gradient(const Derivation& c);
 
-/// Converts both to their common floating dtype. Numbers become ordinary tensors.
+/// Converts both to their common floating or complex dtype. Numbers become ordinary tensors.
 TensorPair promote_to_floating(const Tensor& a, const Tensor& b);
 
 }  // namespace detail

@@ -12,6 +12,7 @@
 #include "pullback/ops/pointwise/pointwise_op.h"
 #include "pullback/ops/pointwise/transcendental.h"
 #include "pullback/ops/pointwise/where.h"
+#include "pullback/ops/shape/view_as_real.h"
 #include "pullback/ops/support/dtypes.h"
 
 namespace pullback {
@@ -21,13 +22,13 @@ using namespace detail;
 using std::numbers::inv_sqrtpi;
 using std::numbers::sqrt2;
 
-const Op asinh_op = each_element<[](double x) { return std::asinh(x); }>("asinh").pullback(
+const Op asinh_op = each_real_or_complex<[](auto x) { return std::asinh(x); }>("asinh").pullback(
     0, reads(0), [](auto& c) { return c.grad() * rsqrt(square(c.input(0)) + 1); });
 
-const Op acosh_op = each_element<[](double x) { return std::acosh(x); }>("acosh").pullback(
-    0, reads(0), [](auto& c) { return c.grad() * rsqrt(square(c.input(0)) - 1); });
+const Op acosh_op = each_real_or_complex<[](auto x) { return std::acosh(x); }>("acosh").pullback(
+    0, reads(0), [](auto& c) { return c.grad() * (rsqrt(c.input(0) - 1) * rsqrt(c.input(0) + 1)); });
 
-const Op atanh_op = each_element<[](double x) { return std::atanh(x); }>("atanh").pullback(
+const Op atanh_op = each_real_or_complex<[](auto x) { return std::atanh(x); }>("atanh").pullback(
     0, reads(0), [](auto& c) { return c.grad() / (1 - square(c.input(0))); });
 
 const Op erfc_op = each_element<[](double x) { return std::erfc(x); }>("erfc").pullback(
@@ -100,8 +101,8 @@ Tensor xlog1py(const Tensor& input, const Tensor& other) { return times_logarith
 /// The logarithm of a sum of two powers of e^`scale`. Choosing the larger by `where` keeps every derivative right at
 /// a tie.
 Tensor log_of_sum(std::string_view op, const Tensor& a, const Tensor& b, double scale) {
-  check_floating(op, result_type({a, b}));
-  const Tensor first = gt(a, b);
+  check_floating(op, real_dtype(result_type({a, b})));
+  const Tensor first = gt(real(a), real(b));
   const Tensor larger = where(first, a, b);
   const Tensor gap = where(logical_and(eq(a, b), isinf(a)), 0, where(first, b, a) - larger);
   return larger + (scale == 1 ? log1p(exp(gap)) : log1p(exp(gap * scale)) / scale);

@@ -16,7 +16,7 @@ Tensor with_derivatives_of(const Tensor& value, const Tensor& surrogate) {
 }
 
 Tensor with_zero_gradient(const Tensor& value, const Tensor& input) {
-  return input.is_floating_point() ? where(*Operand(true), value, input.to(value.dtype())) : value;
+  return input.is_inexact() ? where(*Operand(true), value, input.to(value.dtype())) : value;
 }
 
 }  // namespace pullback::detail

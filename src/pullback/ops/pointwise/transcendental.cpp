@@ -13,56 +13,60 @@ namespace {
 
 using namespace detail;
 
-const Op sqrt_op = pointwise<scalar::Sqrt>("sqrt", kUnary).pullback(0, reads(result()), [](auto& c) {
+const Op sqrt_op = pointwise<scalar::Sqrt>("sqrt", kUnary).takes_complex().pullback(0, reads(result()), [](auto& c) {
   return c.grad() / (2 * c.result());
 });
 
-const Op rsqrt_op = pointwise<scalar::Rsqrt>("rsqrt", kUnary).pullback(0, reads(result()), [](auto& c) {
+const Op rsqrt_op = pointwise<scalar::Rsqrt>("rsqrt", kUnary).takes_complex().pullback(0, reads(result()), [](auto& c) {
   return c.grad() * (-0.5 * pow(c.result(), 3));
 });
 
-const Op exp_op =
-    pointwise<scalar::Exp>("exp", kUnary).pullback(0, reads(result()), [](auto& c) { return c.grad() * c.result(); });
+const Op exp_op = pointwise<scalar::Exp>("exp", kUnary).takes_complex().pullback(0, reads(result()), [](auto& c) {
+  return c.grad() * c.result();
+});
 
-const Op expm1_op = pointwise<scalar::Expm1>("expm1", kUnary).pullback(0, reads(result()), [](auto& c) {
+const Op expm1_op = pointwise<scalar::Expm1>("expm1", kUnary).takes_complex().pullback(0, reads(result()), [](auto& c) {
   return c.grad() * (c.result() + 1);
 });
 
-const Op log_op =
-    pointwise<scalar::Log>("log", kUnary).pullback(0, reads(0), [](auto& c) { return c.grad() / c.input(0); });
+const Op log_op = pointwise<scalar::Log>("log", kUnary).takes_complex().pullback(0, reads(0), [](auto& c) {
+  return c.grad() / c.input(0);
+});
 
 // Not log(x) / log(base), which would miss the whole number at a power of the base.
-const Op log2_op = pointwise<scalar::Log2>("log2", kUnary).pullback(0, reads(0), [](auto& c) {
+const Op log2_op = pointwise<scalar::Log2>("log2", kUnary).takes_complex().pullback(0, reads(0), [](auto& c) {
   return c.grad() / (c.input(0) * std::numbers::ln2);
 });
 
-const Op log10_op = pointwise<scalar::Log10>("log10", kUnary).pullback(0, reads(0), [](auto& c) {
+const Op log10_op = pointwise<scalar::Log10>("log10", kUnary).takes_complex().pullback(0, reads(0), [](auto& c) {
   return c.grad() / (c.input(0) * std::numbers::ln10);
 });
 
-const Op log1p_op = pointwise<scalar::Log1p>("log1p", kUnary).pullback(0, reads(0), [](auto& c) {
+const Op log1p_op = pointwise<scalar::Log1p>("log1p", kUnary).takes_complex().pullback(0, reads(0), [](auto& c) {
   return c.grad() / (c.input(0) + 1);
 });
 
-const Op sin_op =
-    pointwise<scalar::Sin>("sin", kUnary).pullback(0, reads(0), [](auto& c) { return c.grad() * cos(c.input(0)); });
+const Op sin_op = pointwise<scalar::Sin>("sin", kUnary).takes_complex().pullback(0, reads(0), [](auto& c) {
+  return c.grad() * cos(c.input(0));
+});
 
-const Op cos_op =
-    pointwise<scalar::Cos>("cos", kUnary).pullback(0, reads(0), [](auto& c) { return c.grad() * -sin(c.input(0)); });
+const Op cos_op = pointwise<scalar::Cos>("cos", kUnary).takes_complex().pullback(0, reads(0), [](auto& c) {
+  return c.grad() * -sin(c.input(0));
+});
 
-const Op tan_op = pointwise<scalar::Tan>("tan", kUnary).pullback(0, reads(result()), [](auto& c) {
+const Op tan_op = pointwise<scalar::Tan>("tan", kUnary).takes_complex().pullback(0, reads(result()), [](auto& c) {
   return c.grad() * (1 + square(c.result()));
 });
 
-const Op asin_op = pointwise<scalar::Asin>("asin", kUnary).pullback(0, reads(0), [](auto& c) {
+const Op asin_op = pointwise<scalar::Asin>("asin", kUnary).takes_complex().pullback(0, reads(0), [](auto& c) {
   return c.grad() * rsqrt(1 - square(c.input(0)));
 });
 
-const Op acos_op = pointwise<scalar::Acos>("acos", kUnary).pullback(0, reads(0), [](auto& c) {
+const Op acos_op = pointwise<scalar::Acos>("acos", kUnary).takes_complex().pullback(0, reads(0), [](auto& c) {
   return c.grad() * -rsqrt(1 - square(c.input(0)));
 });
 
-const Op atan_op = pointwise<scalar::Atan>("atan", kUnary).pullback(0, reads(0), [](auto& c) {
+const Op atan_op = pointwise<scalar::Atan>("atan", kUnary).takes_complex().pullback(0, reads(0), [](auto& c) {
   return c.grad() / (1 + square(c.input(0)));
 });
 
@@ -77,11 +81,13 @@ const Op atan2_op =
         .pullback(0, reads(0, 1), [](auto& c) { return c.grad() * c.input(1) / squared_radius(c); })
         .pullback(1, reads(0, 1), [](auto& c) { return -c.grad() * c.input(0) / squared_radius(c); });
 
-const Op sinh_op =
-    pointwise<scalar::Sinh>("sinh", kUnary).pullback(0, reads(0), [](auto& c) { return c.grad() * cosh(c.input(0)); });
+const Op sinh_op = pointwise<scalar::Sinh>("sinh", kUnary).takes_complex().pullback(0, reads(0), [](auto& c) {
+  return c.grad() * cosh(c.input(0));
+});
 
-const Op cosh_op =
-    pointwise<scalar::Cosh>("cosh", kUnary).pullback(0, reads(0), [](auto& c) { return c.grad() * sinh(c.input(0)); });
+const Op cosh_op = pointwise<scalar::Cosh>("cosh", kUnary).takes_complex().pullback(0, reads(0), [](auto& c) {
+  return c.grad() * sinh(c.input(0));
+});
 
 const Op erf_op = pointwise<scalar::Erf>("erf", kUnary).pullback(0, reads(0), [](auto& c) {
   return c.grad() * (2 * std::numbers::inv_sqrtpi * exp(-square(c.input(0))));
@@ -94,10 +100,11 @@ const Op hypot_op =
 
 const Op tanh_backward_op =
     pointwise<scalar::TanhBackward>("_tanh_backward", kFromResult)
+        .takes_complex()
         .pullback(0, reads(1), [](auto& c) { return tanh_backward_op(c.grad(), c.input(1)); })
         .pullback(1, reads(0, 1), [](auto& c) { return c.grad() * c.input(0) * (-2 * c.input(1)); });
 
-const Op tanh_op = pointwise<scalar::Tanh>("tanh", kUnary).pullback(0, reads(result()), [](auto& c) {
+const Op tanh_op = pointwise<scalar::Tanh>("tanh", kUnary).takes_complex().pullback(0, reads(result()), [](auto& c) {
   return tanh_backward_op(c.grad(), c.result());
 });
 

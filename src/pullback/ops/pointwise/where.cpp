@@ -10,6 +10,7 @@ using namespace detail;
 
 const Op where_op =
     pointwise<scalar::Where>("_where", "Tensor condition, Operand input, Operand other")
+        .takes_complex()
         .pullback(1, reads(0), [](auto& c) { return where(c.input(0), c.grad(), 0); })
         .pullback(2, reads(0), [](auto& c) { return where(c.input(0), 0, c.grad()); });
 

@@ -18,6 +18,7 @@
 #include "pullback/ops/reduce/min_max.h"
 #include "pullback/ops/reduce/sort.h"
 #include "pullback/ops/shape/slice.h"
+#include "pullback/ops/shape/view_as_real.h"
 #include "pullback/ops/support/dtypes.h"
 #include "pullback/ops/support/require.h"
 
@@ -67,8 +68,15 @@ Tensor draw(const Op& op, ShapeRef shape, DType dtype, MaybeDevice device, Gener
             static_cast<int64_t>(key.offset), extra...);
 }
 
-Tensor draw_reals(const Op& op, ShapeRef shape, TensorOptions options, Generator* generator) {
+Tensor draw_inexact(const Op& op, ShapeRef shape, TensorOptions options, Generator* generator) {
   const DType dtype = options.dtype.value_or(default_dtype());
+  if (is_complex(dtype)) {
+    Shape pairs = shape.copy();
+    pairs.push_back(2);
+    const Tensor parts = draw(op, pairs, real_dtype(dtype), options.device, generator);
+    // The two parts of a normal draw share its variance of 1. The clone is no view, and so can become a leaf.
+    return view_as_complex(&op == &randn_op ? parts * std::sqrt(0.5) : parts).clone();
+  }
   check_floating(op.public_name(), dtype);
   return draw(op, shape, dtype, options.device, generator);
 }
@@ -149,16 +157,17 @@ Tensor detail::bernoulli_mask(const Tensor& prototype, double probability, Gener
 }
 
 Tensor rand(ShapeRef shape, TensorOptions options, Generator* generator) {
-  return draw_reals(rand_op, shape, options, generator);
+  return draw_inexact(rand_op, shape, options, generator);
 }
 
 Tensor randn(ShapeRef shape, TensorOptions options, Generator* generator) {
-  return draw_reals(randn_op, shape, options, generator);
+  return draw_inexact(randn_op, shape, options, generator);
 }
 
 Tensor randint(int64_t low, int64_t high, ShapeRef shape, TensorOptions options, Generator* generator) {
   check(low < high, "randint: low must be less than high, got {} and {}", low, high);
   const DType dtype = options.dtype.value_or(DType::int64);
+  check<NotImplementedError>(!is_complex(dtype), "randint: not implemented for {}", dtype);
   for (const int64_t bound : {low, high - 1}) check_fits(bound, dtype);
   return draw(randint_op, shape, dtype, options.device, generator, low, high);
 }
@@ -203,6 +212,10 @@ Tensor multinomial(const Tensor& weights, int64_t samples, bool replacement, Gen
 const Tensor& uniform_(const Tensor& target, double low, double high, Generator* generator) {
   check(low <= high && std::isfinite(high - low), "uniform_: expected a finite range with from <= to, got {} and {}",
         low, high);
+  if (target.is_complex()) {
+    uniform_(view_as_real(target), low, high, generator);
+    return target;
+  }
   for (const double number : {low, high, high - low}) check_fits(number, target.dtype());
   const Tensor values = rand(target.shape(), target.options(), generator).mul_(high - low).add_(low);
   // Rounding can carry a draw up to the bound that is excluded.
@@ -211,7 +224,9 @@ const Tensor& uniform_(const Tensor& target, double low, double high, Generator*
 
 const Tensor& normal_(const Tensor& target, double mean, double std, Generator* generator) {
   check(std >= 0, "normal_: expected std >= 0, got {}", std);
-  return target.copy_(randn(target.shape(), target.options(), generator)).mul_(std).add_(mean);
+  return target.copy_(randn(target.shape(), target.options(), generator))
+      .mul_(std)
+      .add_(target.is_complex() ? Scalar(std::complex(mean, mean)) : Scalar(mean));
 }
 
 }  // namespace pullback

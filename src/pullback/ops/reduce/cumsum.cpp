@@ -16,6 +16,7 @@
 #include "pullback/ops/shape/cat.h"
 #include "pullback/ops/shape/flip.h"
 #include "pullback/ops/shape/slice.h"
+#include "pullback/ops/shape/view_as_real.h"
 #include "pullback/ops/support/axes.h"
 #include "pullback/ops/support/dtypes.h"
 #include "pullback/ops/support/values_and_indices.h"
@@ -31,6 +32,9 @@ const Op cumsum_op =
         .shape([](const Tensor& input) { return TensorMeta{input.shape().copy(), input.dtype()}; })
         .kernel([](const Tensor& out, const Tensor& input, int64_t axis) {
           kernels::cumulative_sum(extents(input), axis, strided(out), strided(input));
+        })
+        .complex_form([](const Tensor& input, int64_t axis) {
+          return as_complex(cumsum_op(view_as_real(input), axis));
         })
         .pullback(0, reads(),
                   [](const Derivation& c) {
@@ -145,7 +149,7 @@ ValuesAndIndices cummax(const Tensor& input, int64_t axis) { return running_extr
 ValuesAndIndices cummin(const Tensor& input, int64_t axis) { return running_extreme(input, axis, minimum); }
 
 Tensor logcumsumexp(const Tensor& input, int64_t axis) {
-  check_floating("logcumsumexp", input.dtype());
+  check_floating("logcumsumexp", real_dtype(input.dtype()));
   const auto combine = [](const Tensor& a, const Tensor& b) { return logaddexp(a, b); };
   return running(input.to(compute_dtype(input.dtype())), axis, combine).to(input.dtype());
 }

@@ -76,16 +76,16 @@ const Op mean_var_composites[] = {
 
 Tensor mean(const Tensor& input, IntList axes, bool keepdim, std::optional<DType> dtype) {
   const DType result = dtype.value_or(input.dtype());
-  check(is_floating(result), "mean: the input must have a floating point dtype, got {}", result);
+  check(is_inexact(result), "mean: the input must have a floating point or complex dtype, got {}", result);
   return (sum(input, axes, keepdim, compute_dtype(result)) / reduced_count(input, axes, "mean")).to(result);
 }
 
 Tensor var(const Tensor& input, IntList axes, double correction, bool keepdim) {
-  return wide_variance(input, axes, correction, keepdim, "var").to(input.dtype());
+  return wide_variance(input, axes, correction, keepdim, "var").to(real_dtype(input.dtype()));
 }
 
 Tensor stddev(const Tensor& input, IntList axes, double correction, bool keepdim) {
-  return flat_at_zero_pow(wide_variance(input, axes, correction, keepdim, "std"), 0.5).to(input.dtype());
+  return flat_at_zero_pow(wide_variance(input, axes, correction, keepdim, "std"), 0.5).to(real_dtype(input.dtype()));
 }
 
 Tensor Tensor::mean(IntList axes, bool keepdim) const { return pullback::mean(*this, axes, keepdim); }

@@ -34,12 +34,14 @@ const Op norm_composites[] = {
 }  // namespace
 
 Tensor vector_norm(const Tensor& input, double order, IntList axes, bool keepdim, std::optional<DType> dtype) {
-  const DType result = dtype.value_or(input.dtype());
-  const Tensor wide = in_compute_dtype(input.to(result), "vector_norm");
+  const DType given = dtype.value_or(input.dtype()), result = real_dtype(given);
+  check(is_complex(given) == input.is_complex(), "vector_norm: a tensor of {} cannot have its norm taken in {}",
+        input.dtype(), given);
+  const Tensor wide = in_compute_dtype(input.to(given), "vector_norm");
   // The squares of float32 can overflow or vanish where their root would not.
   if (order == 2) return flat_at_zero_pow(sum_of_squares(wide, axes, keepdim, DType::float64), 0.5).to(result);
   if (order == 1) return sum(abs(wide), axes, keepdim, result);
-  if (order == 0) return sum(abs(sign(where(isnan(wide), 1, wide))), axes, keepdim, result);
+  if (order == 0) return sum(sign(abs(where(isnan(wide), 1, wide))), axes, keepdim, result);
   if (std::isinf(order)) return (order > 0 ? amax : amin)(abs(wide), axes, keepdim).to(result);
   return flat_at_zero_pow(sum(flat_at_zero_pow(abs(wide), order), axes, keepdim), 1 / order).to(result);
 }

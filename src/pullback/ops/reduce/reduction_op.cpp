@@ -49,7 +49,7 @@ Ints reduced_axes(const Tensor& input, IntList axes, std::string_view op) {
 }
 
 Tensor in_compute_dtype(const Tensor& input, std::string_view op) {
-  check(input.is_floating_point(), "{}: the input must have a floating point dtype, got {}", op, input.dtype());
+  check(input.is_inexact(), "{}: the input must have a floating point or complex dtype, got {}", op, input.dtype());
   return input.to(compute_dtype(input.dtype()));
 }
 
@@ -67,7 +67,7 @@ TensorMeta positions_along(const Tensor& input, int64_t axis, SymInt count) {
 DType accumulator_dtype(const Tensor& input, std::optional<DType> wanted) {
   if (!wanted && input.dtype() == DType::uint64)
     require_all(le(input, INT64_MAX), "a uint64 value is too large for an int64 sum or product; pass dtype=uint64");
-  return wanted.value_or(input.is_floating_point() ? input.dtype() : DType::int64);
+  return wanted.value_or(input.is_inexact() ? input.dtype() : DType::int64);
 }
 
 }  // namespace pullback::detail

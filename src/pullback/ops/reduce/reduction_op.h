@@ -45,7 +45,7 @@ inline constexpr std::string_view kAccumulating =
     "Tensor input, int[]? dim=None, bool keepdim=False, *, DType? dtype=None";
 inline constexpr std::string_view kOverAxes = "Tensor input, int[]? dim=None, bool keepdim=False";
 
-/// The input in float32 or float64, in which means, variances and norms are computed.
+/// The input in float32, float64 or a complex dtype, in which means, variances and norms are computed.
 Tensor in_compute_dtype(const Tensor& input, std::string_view op);
 
 /// base^power with a gradient of 0, not infinity, where the base is 0.

@@ -11,6 +11,7 @@
 #include "pullback/ops/reduce/reduction_op.h"
 #include "pullback/ops/shape/cat.h"
 #include "pullback/ops/shape/slice.h"
+#include "pullback/ops/shape/view_as_real.h"
 #include "pullback/ops/support/autocast.h"
 #include "pullback/sym/shape_math.h"
 
@@ -50,7 +51,8 @@ const Op prod_op = reduction<kernels::Reduction::product>("_prod").decomposition
 Tensor reduce_to_total(const Op& op, const Tensor& input, IntList axes, bool keepdim, std::optional<DType> dtype) {
   const Ints reduced = reduced_axes(input, axes, op.public_name());
   if (dtype == DType::boolean) return op(input.to(DType::boolean), reduced, keepdim, DType::boolean);
-  return op(input, reduced, keepdim, accumulator_dtype(input, dtype));
+  const DType total = accumulator_dtype(input, dtype);
+  return op(input.is_complex() || is_complex(total) ? input.to(total) : input, reduced, keepdim, total);
 }
 
 /// PyTorch's `all` and `any` return uint8 for a uint8 input.
@@ -82,6 +84,10 @@ const Op sum_composites[] = {
 }  // namespace
 
 Tensor sum(const Tensor& input, IntList axes, bool keepdim, std::optional<DType> dtype) {
+  if (const DType total = dtype.value_or(input.dtype()); is_complex(total)) {
+    const Ints reduced = reduced_axes(input, axes, "sum");
+    return as_complex(sum_op(view_as_real(input.to(total)), reduced, keepdim, real_dtype(total)));
+  }
   return reduce_to_total(sum_op, input, axes, keepdim, dtype);
 }
 
@@ -107,6 +113,10 @@ Tensor sum_to_size(const Tensor& input, ShapeRef shape) {
 }
 
 Tensor sum_of_squares(const Tensor& input, IntList axes, bool keepdim, std::optional<DType> dtype) {
+  if (input.is_complex()) {
+    const Ints reduced = reduced_axes(input, axes, "sum_of_squares");
+    return sum_of_squares_op(view_as_real(input), reduced, keepdim, dtype.value_or(real_dtype(input.dtype()))).sum(-1);
+  }
   return reduce_to_total(sum_of_squares_op, input, axes, keepdim, dtype);
 }
 
@@ -121,10 +131,10 @@ Tensor any(const Tensor& input, IntList axes, bool keepdim) {
 Tensor Tensor::sum(IntList axes, bool keepdim) const { return pullback::sum(*this, axes, keepdim); }
 
 Tensor logsumexp(const Tensor& input, IntList axes, bool keepdim) {
-  const DType result = input.is_floating_point() ? input.dtype() : default_dtype();
+  const DType result = input.is_inexact() ? input.dtype() : default_dtype();
   const Tensor wide = input.to(compute_dtype(result));
   if (wide.sym_numel() == 0) return log(sum(wide, axes, keepdim)).to(result);
-  const Tensor largest = amax(wide.detach(), axes, true);
+  const Tensor largest = amax(real(wide.detach()), axes, true);
   const Tensor shift = where(isinf(largest), 0, largest);
   const Tensor logs = log(sum(exp(wide - shift), axes, keepdim));
   return (logs + shift.reshape(logs.shape())).to(result);

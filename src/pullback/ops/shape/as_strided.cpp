@@ -162,6 +162,7 @@ Tensor with_same_view(const Op& op, const Derivation& c, const Values&... values
 // Exported programs hold the names of these two primitives, so they cannot change.
 const Op detail::read_view_op =
     primitive("_read_window", "Tensor base, int[] base_stride, int[] size, int[] stride, int offset")
+        .takes_complex()
         .shape([](const Tensor& base, ShapeRef, ShapeRef shape) { return TensorMeta{shape.copy(), base.dtype()}; })
         .kernel([](const Tensor& out, const Tensor& base, ShapeRef base_strides, ShapeRef shape, ShapeRef strides,
                    SymInt offset) {
@@ -174,6 +175,7 @@ const Op detail::read_view_op =
 
 const Op detail::write_view_op =
     primitive("_write_window", "Tensor base, int[] base_stride, int[] size, int[] stride, int offset, Tensor values")
+        .takes_complex()
         .shape([](const Tensor& base, ShapeRef strides) {
           return TensorMeta{base.shape().copy(), base.dtype(), strides.copy()};
         })

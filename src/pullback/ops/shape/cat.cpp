@@ -12,6 +12,7 @@ using namespace detail;
 // The lengths are an argument so that the pullback need not save the tensors.
 const Op cat_op =
     primitive("_cat", "Tensor[] tensors, Axis dim, int[] lengths, DType dtype")
+        .takes_complex()
         .shape([](TensorList tensors, int64_t axis, ShapeRef lengths, DType dtype) {
           Shape shape = tensors[0].shape().copy();
           for (const SymInt length : lengths.from(1)) shape[axis] += length;

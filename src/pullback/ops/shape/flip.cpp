@@ -28,6 +28,7 @@ Tensor flip_named_axis(const Tensor& input) {
 
 const Op flip_op =
     primitive("_flip", "Tensor input, Axis[] dims")
+        .takes_complex()
         .shape([](const Tensor& input) {
           return TensorMeta{
               input.shape().copy(), input.dtype(), dense_strides_like(input.shape(), input.geometry().strides)};

@@ -49,7 +49,7 @@ Tensor detail::over_storage(const Tensor& tensor, DType dtype, Geometry geometry
     check_within_storage(geometry, dtype, storage->bytes());
     if (dtype != tensor.dtype()) {
       tensor.data_ptr();  // Runs what is deferred.
-      check<ValueError>(reinterpret_cast<uintptr_t>(storage->data()) % item_size(dtype) == 0,
+      check<ValueError>(reinterpret_cast<uintptr_t>(storage->data()) % item_size(real_dtype(dtype)) == 0,
                         "the memory is not aligned for {}", dtype);
       prepare_write(*storage);
       storage = storage->for_another_dtype();
@@ -71,7 +71,7 @@ Tensor reinterpret(const Tensor& input, DType dtype) {
   if (dtype == input.dtype()) return input.detach();
   // Files may put elements at any address, and kernels need them aligned.
   const bool aligned = input.device() == Device::meta ||
-                       reinterpret_cast<uintptr_t>(input.impl()->storage->data()) % item_size(dtype) == 0;
+                       reinterpret_cast<uintptr_t>(input.impl()->storage->data()) % item_size(real_dtype(dtype)) == 0;
   const Tensor source = aligned ? input : input.detach().clone();
   Geometry geometry = source.geometry();
   if (item_size(dtype) != item_size(input.dtype())) rescale(geometry, item_size(input.dtype()), item_size(dtype));

@@ -28,6 +28,7 @@ extern const Op slice_op;
 
 const Op slice_scatter_op =
     primitive("_write_slice", "Tensor input, Tensor src, Axis dim, int start, int length, int step")
+        .takes_complex()
         .shape([](const Tensor& input) { return TensorMeta{input.shape().copy(), input.dtype()}; })
         .kernel([](const Tensor& out, const Tensor& input, const Tensor& source, int64_t axis, SymInt start,
                    SymInt length, SymInt step) {

@@ -22,6 +22,7 @@ using namespace detail;
 
 const Op triangle_op =
     primitive("_triangle", "Tensor input, int diagonal, bool upper")
+        .takes_complex()
         .shape([](const Tensor& input) { return TensorMeta{input.shape().copy(), input.dtype()}; })
         .kernel([](const Tensor& out, const Tensor& input, int64_t diagonal, bool upper) {
           if (out.numel() == 0) return;

@@ -5,9 +5,15 @@
 namespace pullback::detail {
 
 void check_fits(Scalar value, DType dtype) {
+  if (dtype == DType::boolean) return;
+  if (is_complex(dtype)) {
+    const auto both = value.to<std::complex<double>>();
+    for (const double part : {both.real(), both.imag()}) check_fits(part, real_dtype(dtype));
+    return;
+  }
   const auto number = value.to<double>();
   const bool fits = visit_dtype(dtype, [&]<class T>(T) {
-    if constexpr (std::is_same_v<T, bool>) {
+    if constexpr (std::is_same_v<T, bool> || is_complex(dtype_of<T>)) {
       return true;
     } else if constexpr (std::is_integral_v<T>) {
       if (value.dtype() == DType::uint64) return std::is_same_v<T, uint64_t>;

@@ -35,6 +35,6 @@ Tensor in_full_precision(std::string_view op, const Tensor& input, const Functio
 void check_fits(Scalar value, DType dtype);
 
 /// Integers become the default floating dtype.
-inline Tensor as_floating(const Tensor& input) { return input.is_floating_point() ? input : input.to(default_dtype()); }
+inline Tensor as_floating(const Tensor& input) { return input.is_inexact() ? input : input.to(default_dtype()); }
 
 }  // namespace pullback::detail

@@ -17,16 +17,16 @@ class Conversion(Tree):
     """The part of `Module` that converts parameters, their gradients and buffers. Each method returns the module."""
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
-        """Takes the arguments of `Tensor.to`. A dtype must be floating, and applies to floating tensors only."""
+        """Takes the arguments of `Tensor.to`. A dtype must be floating or complex, and applies to such tensors only."""
         for argument in (*args, *kwargs.values()):
             wanted = argument.dtype if isinstance(argument, Tensor) else argument
-            if isinstance(wanted, dtype) and not wanted.is_floating_point:
-                raise TypeError(f"Module.to: the dtype must be floating, got {wanted}")
+            if isinstance(wanted, dtype) and not wanted.to_real().is_floating_point:
+                raise TypeError(f"Module.to: the dtype must be floating or complex, got {wanted}")
 
         def convert(tensor: Tensor) -> Tensor:
             # A memory format applies only to the weights of convolutions.
             options = {key: value for key, value in kwargs.items() if key != "memory_format" or tensor.dim() in (4, 5)}
-            if tensor.is_floating_point():
+            if tensor.is_floating_point() or tensor.is_complex():
                 return tensor.to(*args, **options)
             # Only the device applies here, and converting an empty tensor shows which one the arguments name.
             probe = tensor.new_empty((0,) * max(tensor.dim(), 1)).to(*args, **options)

@@ -15,12 +15,14 @@ using namespace detail;
 
 const Op sigmoid_backward_op =
     pointwise<scalar::SigmoidBackward>("_sigmoid_backward", kFromResult)
+        .takes_complex()
         .pullback(0, reads(1), [](auto& c) { return sigmoid_backward_op(c.grad(), c.input(1)); })
         .pullback(1, reads(0, 1), [](auto& c) { return c.grad() * c.input(0) * (1 - 2 * c.input(1)); });
 
-const Op sigmoid_op = pointwise<scalar::Sigmoid>("sigmoid", kUnary).pullback(0, reads(result()), [](auto& c) {
-  return sigmoid_backward_op(c.grad(), c.result());
-});
+const Op sigmoid_op =
+    pointwise<scalar::Sigmoid>("sigmoid", kUnary).takes_complex().pullback(0, reads(result()), [](auto& c) {
+      return sigmoid_backward_op(c.grad(), c.result());
+    });
 
 const Op softplus_op =
     pointwise<scalar::Softplus>("_softplus", "Tensor input, *, Operand beta, Operand threshold")

@@ -4,6 +4,7 @@
 #include "pullback/ops/nn/conv/convolution_primitives.h"
 #include "pullback/ops/nn/support/spatial.h"
 #include "pullback/ops/pointwise/arithmetic.h"
+#include "pullback/ops/pointwise/complex.h"
 #include "pullback/ops/support/autocast.h"
 
 namespace pullback {
@@ -36,7 +37,7 @@ class ConvOperands {
               other->dtype());
     }
     check<NotImplementedError>(dtype_ != DType::boolean, "{}: not implemented for {}", op, dtype_);
-    const DType compute = is_floating(dtype_) ? compute_dtype(dtype_) : DType::int64;
+    const DType compute = is_inexact(dtype_) ? compute_dtype(dtype_) : DType::int64;
     input = (batched_ ? x : x.unsqueeze(0)).to(compute);
     weight = w.to(compute);
     if (b.defined()) bias = b.to(compute);
@@ -44,6 +45,14 @@ class ConvOperands {
 
   /// A primitive's result in the caller's dtype and rank.
   Tensor restored(const Tensor& result) const { return (batched_ ? result : result.squeeze(0)).to(dtype_); }
+
+  /// The result for complex operands, from four calls of a primitive without a bias.
+  template <class... Settings>
+  Tensor complex_result(const Op& op, const Settings&... settings) const {
+    const Tensor result =
+        bilinear_by_parts(input, weight, [&](const Tensor& x, const Tensor& w) { return op(x, w, settings...); });
+    return restored(bias.defined() ? result + along_channels(bias, result.dim()) : result);
+  }
 
   Tensor input;
   Tensor weight;
@@ -77,6 +86,7 @@ Tensor convolve(const Tensor& input, const Tensor& weight, const Tensor& bias, c
       shape.push_back((padded - span) / stride[i] + 1);
     }
   }
+  if (input.is_complex()) return in.complex_result(convolution_op, shape, stride, padding, dilation, options.groups);
   return in.restored(
       bias.defined()
           ? biased_convolution_op(in.input, in.weight, shape, stride, padding, dilation, options.groups, in.bias)
@@ -102,6 +112,8 @@ Tensor convolve_transposed(const Tensor& input, const Tensor& weight, const Tens
     shape.push_back(reach + extra[i] - SymInt(padding[i]) * 2);
     check(shape.back() > 0, "{}: a padding of {} leaves no output for the input {}", kName, padding[i], input.shape());
   }
+  if (input.is_complex())
+    return in.complex_result(convolution_input_op, shape, stride, padding, dilation, options.groups);
   const Tensor result = convolution_input_op(in.input, in.weight, shape, stride, padding, dilation, options.groups);
   return in.restored(bias.defined() ? result + along_channels(in.bias, Axes + 2) : result);
 }

@@ -1,0 +1,72 @@
+#include "pullback/kernels/pointwise/complex.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "pullback/kernels/loops/loop_nest.h"
+#include "pullback/kernels/pointwise/kernel.h"
+#include "pullback/kernels/simd/dispatch.h"
+#include "pullback/scalar/complex.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "pullback/kernels/pointwise/complex.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace pullback::kernels::HWY_NAMESPACE {
+namespace {
+
+/// The loop reads the parts one by one, in which form the compiler vectorises it. A repeated input has only
+/// `kRepeatedCopies` elements, so the loop then goes in runs of that length.
+template <class F, class T, size_t... Input>
+HWY_FLATTEN void complex_loop(int64_t count, void* out, const void* const* inputs, unsigned repeated) {
+  const int64_t run = repeated != 0 ? kRepeatedCopies : count;
+  for (int64_t first = 0; first < count; first += run) {
+    const std::array from = {static_cast<const T*>(inputs[Input]) + 2 * first * input_step(repeated, Input)...};
+    T* const to = static_cast<T*>(out) + 2 * first;
+    const int64_t length = std::min(run, count - first);
+#pragma GCC ivdep
+    for (int64_t i = 0; i < length; ++i) {
+      const std::complex<T> value = complex_value(F(), std::complex<T>(from[Input][2 * i], from[Input][2 * i + 1])...);
+      to[2 * i] = value.real();
+      to[2 * i + 1] = value.imag();
+    }
+  }
+}
+
+template <class F, size_t... Input>
+constexpr PointwiseKernel compile_complex(std::index_sequence<Input...> /*inputs*/) {
+  PointwiseKernel kernel{.arity = F::kArity, .grain = kElementsPerThread / (F::kCost == scalar::Cost::cheap ? 2 : 32)};
+  if constexpr (requires { complex_value(F(), std::complex<float>(Input)...); }) {
+    kernel.complex64 = complex_loop<F, float, Input...>;
+    kernel.complex128 = complex_loop<F, double, Input...>;
+  }
+  return kernel;
+}
+
+template <class... F>
+constexpr auto compile_all_complex(scalar::FormulaList<F...> /*formulas*/) {
+  return std::array{compile_complex<F>(std::make_index_sequence<F::kArity>())...,
+                    compile_complex<scalar::Conjugate>(std::make_index_sequence<1>())};
+}
+
+/// The conjugate follows the listed formulas.
+const PointwiseKernel& complex_kernel_at(size_t index) {
+  static constexpr auto kKernels = compile_all_complex(scalar::Formulas());
+  return kKernels[index];
+}
+
+}  // namespace
+}  // namespace pullback::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace pullback::kernels {
+
+const PointwiseKernel& complex_kernel(size_t index) { return PULLBACK_DISPATCH(complex_kernel_at)(index); }
+const PointwiseKernel& conjugate_kernel() { return complex_kernel(scalar::Formulas::kSize); }
+
+}  // namespace pullback::kernels
+#endif
