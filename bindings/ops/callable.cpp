@@ -41,7 +41,7 @@ const Overloads& overloads_of(nb::handle callable) {
 /// Refuses the destinations that PyTorch's kernels could not write to, so that a program means the same on both.
 void check_destination(const Op& op, Args args, const Tensor& target, const Tensor& result) {
   const auto is_among = [&](ListRef<std::string_view> names) { return names.contains(op.name); };
-  const bool exact = is_among({"amax", "amin", "aminmax", "gather", "index_select", "multinomial"});
+  const bool exact = is_among({"amax", "amin", "aminmax", "complex", "gather", "index_select", "multinomial", "polar"});
   check(exact ? result.dtype() == target.dtype() : can_cast(result.dtype(), target.dtype()),
         "{}: result type {} can't be cast to the desired output type {}", op.name, result.dtype(), target.dtype());
   for (int64_t axis = 0; target.sym_numel() > 0 && axis < target.dim(); ++axis) {

@@ -58,4 +58,4 @@ def _description(tensor):
 
 
 def _numbers(tensor):
-    return tensor.detach().to_dense().numpy()
+    return tensor.detach().to_dense().resolve_conj().resolve_neg().numpy()

@@ -40,7 +40,10 @@ def _rebuild_tensor_v3(
     if isinstance(dtype, _dtypes.unsupported_dtype):
         raise NotImplementedError(f"cannot load a tensor of {dtype}: Pullback does not support that dtype")
     tensor = _C._over_storage(storage._tensor, dtype, size, stride, offset)
-    return (-tensor if metadata and metadata.get("neg") else tensor).requires_grad_(requires_grad)
+    # PyTorch stores a pending conjugation or negation as a flag.
+    flags = metadata or {}
+    tensor = tensor.conj() if flags.get("conj") else tensor
+    return (-tensor if flags.get("neg") else tensor).requires_grad_(requires_grad)
 
 
 def _rebuild_meta_tensor_no_storage(

@@ -24,7 +24,7 @@ def as_function(case, lib, tensors, op=None):
     def function(*varied):
         replaced = dict(zip(positions, varied, strict=True))
         results = case.run(lib, [replaced.get(i, tensor) for i, tensor in enumerate(tensors)], op)
-        return tuple(result for result in results if result.is_floating_point())
+        return tuple(result for result in results if result.is_floating_point() or result.is_complex())
 
     return function, [tensors[i] for i in positions]
 
@@ -33,4 +33,4 @@ def weighted_sum(lib, results):
     """A number that depends on each element of the results in a different way."""
     rng = np.random.default_rng(1)
     terms = (result * lib.tensor(np.asarray(rng.uniform(0.5, 1.5, tuple(result.shape)))) for result in results)
-    return sum(term.sum() for term in terms)
+    return sum(((term * (0.8 - 0.6j)).real if term.is_complex() else term).sum() for term in terms)

@@ -5,6 +5,7 @@ import torch
 
 # Relative and absolute: a few roundings of numbers near 1, as the two libraries order their sums differently.
 TOLERANCES = {"float64": 1e-12, "float32": 4e-6, "float16": 4e-3, "bfloat16": 3e-2}
+TOLERANCES |= {"complex128": 1e-12, "complex64": 1e-5}
 REFUSALS = (RuntimeError, TypeError, ValueError, IndexError)
 
 
@@ -17,7 +18,7 @@ def describe(tensors):
 
 
 def elements(tensor):
-    return (tensor.double() if tensor.is_floating_point() else tensor).detach().numpy()
+    return (tensor.double() if tensor.is_floating_point() else tensor).detach().resolve_conj().resolve_neg().numpy()
 
 
 def assert_same(actual, expected, note=""):

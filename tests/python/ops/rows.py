@@ -7,12 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 FLOATS = ("float64", "float32", "float16", "bfloat16")
+COMPLEX = ("complex128", "complex64")
 INTEGERS = ("int64", "int32", "int16", "int8", "uint8")
 DTYPES = (*FLOATS, *INTEGERS, "bool")
 
 
 @functools.cache
 def drawn(shape, low, high, dtype, seed):
+    if dtype in COMPLEX:
+        return drawn(shape, low, high, "float64", seed) + 1j * drawn(shape, -1, 1, "float64", (*seed, 1))
     rng = np.random.default_rng(seed)
     if dtype in FLOATS:
         # One element in each of equal cells, so that there are no ties for finite differences to straddle.

@@ -8,6 +8,7 @@
 #include "pullback/ops/creation/factory_options.h"
 #include "pullback/ops/pointwise/arithmetic.h"
 #include "pullback/ops/pointwise/comparison.h"
+#include "pullback/ops/pointwise/complex.h"
 #include "pullback/ops/pointwise/where.h"
 #include "pullback/ops/support/axes.h"
 
@@ -27,18 +28,46 @@ const Op iota_op =
           });
         });
 
+void check_ordered(TensorOptions options) {
+  check<NotImplementedError>(!options.dtype || !is_complex(*options.dtype), "arange: not implemented for complex dtypes");
+}
+
 /// `arange` between sizes, which may be symbolic.
 Tensor counted(SymInt start, SymInt end, TensorOptions options) {
   check(start <= end, "arange: cannot go from {} to {} in steps of 1", start, end);
+  check_ordered(options);
   const Tensor numbers = arange(end - start, {.device = options.device});
   return (start.identity() == 0 ? numbers : numbers + start).to(options.dtype.value_or(DType::int64));
 }
 
-Tensor logspace(double start, double end, SymInt steps, double base, MaybeDType dtype, MaybeDevice device) {
-  const bool whole = dtype && !is_floating(*dtype);
-  const Tensor exponents =
-      linspace(whole ? std::trunc(start) : start, whole ? std::trunc(end) : end, steps, {DType::float64, device});
-  return pow(base, exponents).to(dtype.value_or(default_dtype()));
+/// Without a dtype, complex ends give a complex result.
+DType dtype_between(Scalar start, Scalar end, MaybeDType wanted) {
+  const DType natural = dtype_for_number(promote_types(promote_types(start.dtype(), end.dtype()), DType::float64));
+  check(!is_complex(natural) || is_complex(wanted.value_or(natural)), "complex ends need a complex dtype, got {}",
+        wanted.value_or(natural));
+  return wanted.value_or(natural);
+}
+
+/// Between whole numbers, the ends are truncated.
+Scalar end_in(DType dtype, Scalar end) { return is_inexact(dtype) ? end : std::trunc(end.to<double>()); }
+
+Tensor logspace(Scalar start, Scalar end, SymInt steps, double base, MaybeDType wanted, MaybeDevice device) {
+  const DType dtype = dtype_between(start, end, wanted), wide = promote_types(dtype, DType::float64);
+  return pow(base, linspace(end_in(dtype, start), end_in(dtype, end), steps, {wide, device})).to(dtype);
+}
+
+Tensor real_linspace(double start, double end, SymInt steps, DType dtype, MaybeDevice device) {
+  const Tensor i = arange(steps, {DType::float64, device});
+  // The ends and the step are rounded as in PyTorch. A value that lies exactly on a point, such as a histogram's edge,
+  // then falls on the same side of it in both.
+  const auto rounded = [&](double x) {
+    return dtype == DType::float32 && std::abs(x) < 0x1p127 ? static_cast<float>(x) : x;
+  };
+  start = rounded(start);
+  end = rounded(end);
+  const double step = steps > 1 ? rounded(rounded(end - start) / static_cast<double>(steps.value() - 1)) : 0;
+  // Each half is counted from its own end, so both ends are exact.
+  return where(lt(i, (steps + 1) / 2), start + i * step, end - (steps - 1 - i) * step).to(dtype);
 }
 
 const Op arange_composites[] = {
@@ -52,21 +81,23 @@ const Op arange_composites[] = {
               [](Scalar start, Scalar end, Scalar step, MaybeDType t, MaybeDevice d) {
                 return arange(start, end, step, {t, d});
               }),
-    composite("linspace", "float start, float end, int steps, " PULLBACK_OPTIONS,
-              [](double start, double end, SymInt steps, MaybeDType t, MaybeDevice d) {
+    composite("linspace", "Scalar start, Scalar end, int steps, " PULLBACK_OPTIONS,
+              [](Scalar start, Scalar end, SymInt steps, MaybeDType t, MaybeDevice d) {
                 return linspace(start, end, steps, {t, d});
               }),
-    composite<logspace>("logspace", "float start, float end, int steps, float base=10.0, " PULLBACK_OPTIONS),
+    composite<logspace>("logspace", "Scalar start, Scalar end, int steps, float base=10.0, " PULLBACK_OPTIONS),
 };
 
 }  // namespace
 
 Tensor arange(SymInt count, TensorOptions options) {
+  check_ordered(options);
   return iota_op(count, options.device.value_or(Device::cpu)).to(options.dtype.value_or(DType::int64));
 }
 
 Tensor arange(Scalar start, Scalar end, Scalar step, TensorOptions options) {
-  const bool real = is_floating(promote_types(start.dtype(), promote_types(end.dtype(), step.dtype())));
+  check_ordered(options);
+  const bool real = is_inexact(promote_types(start.dtype(), promote_types(end.dtype(), step.dtype())));
   const auto is_in_range = [](Scalar bound) { return std::abs(bound.to<double>()) < 0x1p63; };
   if (real && options.dtype == DType::int64 && is_in_range(start) && is_in_range(end) && is_in_range(step))
     return arange(start.to<int64_t>(), end.to<int64_t>(), step.to<int64_t>(), options);
@@ -82,24 +113,13 @@ Tensor arange(Scalar start, Scalar end, Scalar step, TensorOptions options) {
   return values.to(options.dtype.value_or(real ? default_dtype() : DType::int64));
 }
 
-Tensor linspace(double start, double end, SymInt steps, TensorOptions options) {
+Tensor linspace(Scalar start, Scalar end, SymInt steps, TensorOptions options) {
   check(steps >= 0, "linspace: the number of steps must not be negative, got {}", steps);
-  if (options.dtype && !is_floating(*options.dtype)) {
-    start = std::trunc(start);
-    end = std::trunc(end);
-  }
-  const Tensor i = arange(steps, {DType::float64, options.device});
-  // The ends and the step are rounded as in PyTorch. A value that lies exactly on a point, such as a histogram's edge,
-  // then falls on the same side of it in both.
-  const auto rounded = [narrow = options.dtype.value_or(default_dtype()) == DType::float32](double x) {
-    return narrow && std::abs(x) < 0x1p127 ? static_cast<float>(x) : x;
-  };
-  start = rounded(start);
-  end = rounded(end);
-  const double step = steps > 1 ? rounded(rounded(end - start) / static_cast<double>(steps.value() - 1)) : 0;
-  // Each half is counted from its own end, so both ends are exact.
-  const Tensor values = where(lt(i, (steps + 1) / 2), start + i * step, end - (steps - 1 - i) * step);
-  return values.to(options.dtype.value_or(default_dtype()));
+  const DType dtype = dtype_between(start, end, options.dtype);
+  const auto from = end_in(dtype, start).to<std::complex<double>>(), to = end_in(dtype, end).to<std::complex<double>>();
+  const Tensor reals = real_linspace(from.real(), to.real(), steps, real_dtype(dtype), options.device);
+  if (!is_complex(dtype)) return reals;
+  return complex(reals, real_linspace(from.imag(), to.imag(), steps, real_dtype(dtype), options.device));
 }
 
 Tensor detail::positions_for(const Tensor& prototype, SymInt count) {

@@ -9,7 +9,7 @@ namespace pullback {
 Tensor arange(SymInt count, TensorOptions options = {});
 Tensor arange(Scalar start, Scalar end, Scalar step = 1, TensorOptions options = {});
 Tensor arange(std::floating_point auto end, TensorOptions options = {}) { return arange(0.0, end, 1, options); }
-Tensor linspace(double start, double end, SymInt steps, TensorOptions options = {});
+Tensor linspace(Scalar start, Scalar end, SymInt steps, TensorOptions options = {});
 
 namespace detail {
 

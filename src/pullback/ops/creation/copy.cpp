@@ -120,6 +120,8 @@ const Op& detail::copy_primitive() { return copy_op; }
 
 Tensor detail::as_element_of(const Tensor& target, const Tensor& value) {
   if (const std::optional<Scalar> number = number_in(value)) check_fits(*number, target.dtype());
+  check(!value.is_complex() || target.is_complex() || value.impl()->is_number,
+        "a value of {} cannot be converted to type {} without overflow", value.dtype(), target.dtype());
   return to(value, target.options());
 }
 

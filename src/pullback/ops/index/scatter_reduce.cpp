@@ -73,7 +73,7 @@ Tensor reduce_arrivals(const Arrivals& a, std::string_view reduce, bool include_
   Tensor sums = scatter_add(where(counts_input, a.input, false), a.axis, a.index, a.values);
   if (reduce == "sum") return sums;
   check(reduce == "mean", "scatter_reduce: reduce must be 'sum', 'prod', 'mean', 'amax' or 'amin', got '{}'", reduce);
-  return (sums.is_floating_point() ? div : floor_divide)(sums, counts + counts_input).to(sums.dtype());
+  return (sums.is_inexact() ? div : floor_divide)(sums, counts + counts_input).to(sums.dtype());
 }
 
 Tensor index_reduce(const Tensor& input, int64_t axis, const Tensor& positions, const Tensor& source,

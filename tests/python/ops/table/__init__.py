@@ -7,6 +7,7 @@ import pullback
 from ..rows import Input
 from . import (
     arranging,
+    complex_numbers,
     composed_layers,
     creation,
     fused_blocks,
@@ -24,6 +25,7 @@ from . import (
 
 FAMILIES = (
     arranging,
+    complex_numbers,
     composed_layers,
     creation,
     fused_blocks,

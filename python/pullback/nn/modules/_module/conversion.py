@@ -61,17 +61,21 @@ class Conversion(Tree):
             raise RuntimeError("share_memory: a lazy layer has no memory yet; call the module once first")
         return self._apply(lambda tensor: tensor.share_memory_())
 
+    def _floats_to(self, wanted: dtype) -> Self:
+        """Unlike `to`, this leaves complex tensors alone."""
+        return self._apply(lambda tensor: tensor.to(wanted) if tensor.is_floating_point() else tensor)
+
     def float(self) -> Self:
-        return self.to(float32)
+        return self._floats_to(float32)
 
     def double(self) -> Self:
-        return self.to(float64)
+        return self._floats_to(float64)
 
     def half(self) -> Self:
-        return self.to(float16)
+        return self._floats_to(float16)
 
     def bfloat16(self) -> Self:
-        return self.to(bfloat16)
+        return self._floats_to(bfloat16)
 
     def _apply(self, fn: _Convert, recurse: bool = True) -> Self:
         # Subclasses override this method, so only `fn` can carry to the children what has been converted.

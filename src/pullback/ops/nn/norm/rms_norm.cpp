@@ -81,13 +81,14 @@ Tensor rms_norm(const Tensor& input, ShapeRef normalized_shape, const Tensor& we
   if (weight.defined())
     check(weight.shape() == normalized_shape, "rms_norm: the weight must have shape {}, got {}", normalized_shape,
           weight.shape());
-  return in_full_precision("rms_norm", input, [&](const Tensor& x) {
-    const double least =
-        x.dtype() == DType::float64 ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon();
+  const auto normalize = [&](const Tensor& x) {
+    const bool is_double = real_dtype(x.dtype()) == DType::float64;
+    const double least = is_double ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon();
     const Tensor factors = weight.defined() ? weight.flatten().to(x.dtype()) : weight;
     const Tensor result = rms_norm_op(x.flatten(-count), factors, eps.value_or(least));
     return count == 1 ? result : result.view(x.shape());
-  });
+  };
+  return input.is_complex() ? normalize(input) : in_full_precision("rms_norm", input, normalize);
 }
 
 }  // namespace pullback

@@ -70,7 +70,7 @@ RecurrentResult fused_sweep(const Tensor& gates, const RecurrentState& state, co
   const Autocast off(std::nullopt);
   const DType wide = compute_dtype(gates.dtype()), dtype = gates.dtype();
   for (const Tensor* each : {&state.hidden, &state.cell, &weight}) {
-    check(is_floating(dtype) && compute_dtype(each->dtype()) == wide,
+    check(is_inexact(dtype) && compute_dtype(each->dtype()) == wide,
           "LSTM: the input is {}, but a state or weight is {}", dtype, each->dtype());
   }
   const Tensors results = lstm_sweep_op.results(
