@@ -10,7 +10,11 @@ import sys
 import time
 
 SIZES = {"small": (8, 16), "medium": (128, 256), "large": (1024, 1024)}
+MATRICES = {"matrix": (512, 512), "batch": (4096, 8, 8)}
 LIMIT, ROUNDS = 1.2, 2
+
+# a holds general matrices, p positive-definite ones, and b as many right-hand sides as there are rows.
+FACTORISATIONS = "cholesky(p); solve(a, b); eigh(p); svd(a); qr(a)"
 
 # x and y are float32 matrices, m a mask, k whole numbers, i positions along a row, and r row numbers.
 ANY_LAYOUT = """
@@ -37,9 +41,28 @@ def cases():
     for size in SIZES:
         yield from ((size, layout, code) for layout in ("contiguous", "transposed") for code in split(ANY_LAYOUT))
         yield from ((size, "contiguous", code) for code in split(ONE_LAYOUT))
+    for size in MATRICES:
+        yield from ((size, "forward", f"linalg.{code}") for code in split(FACTORISATIONS))
+        yield from ((size, "both ways", f"backward(linalg.{code})") for code in split(FACTORISATIONS))
+
+
+def matrices(torch, shape, requires_grad):
+    a, b, grad = (torch.randn(shape) for _ in range(3))
+    named = dict(a=a, b=b, p=a @ a.mT / shape[-1] + torch.eye(shape[-1]))
+    grads = {grad.dim(): grad, grad.dim() - 1: grad[..., 0].clone()}
+
+    def backward(results):
+        results = results if isinstance(results, tuple) else (results,)
+        torch.autograd.grad(results, list(named.values()), [grads[each.dim()] for each in results], allow_unused=True)
+
+    for each in named.values():
+        each.requires_grad_(requires_grad)
+    return named | dict(linalg=torch.linalg, backward=backward)
 
 
 def operands(torch, size, layout):
+    if size in MATRICES:
+        return matrices(torch, MATRICES[size], layout == "both ways")
     rows, columns = SIZES[size]
     laid = (lambda t: t.t().contiguous().t()) if layout == "transposed" else (lambda t: t)
     x, y = (laid(torch.randn(rows, columns)) for _ in range(2))

@@ -1,12 +1,14 @@
 // Gives each of Pullback's exceptions the Python type that PyTorch raises in its place.
 #include "bindings/python.h"
 #include "pullback/autograd/checkpoint/checkpoint.h"
+#include "pullback/ops/linalg/factor/error.h"
 
 namespace pullback::python {
 namespace {
 
 PyObject* out_of_memory_type = nullptr;
 PyObject* checkpoint_error_type = nullptr;
+PyObject* linalg_error_type = nullptr;
 
 PyObject* add_runtime_error(nb::module_& module, const std::string& name) {
   PyObject* type =
@@ -22,6 +24,7 @@ PyObject* python_type_of(const Error& error) {
   if (dynamic_cast<const NotImplementedError*>(&error) != nullptr) return PyExc_NotImplementedError;
   if (dynamic_cast<const IoError*>(&error) != nullptr) return PyExc_OSError;
   if (dynamic_cast<const autograd::CheckpointError*>(&error) != nullptr) return checkpoint_error_type;
+  if (dynamic_cast<const LinAlgError*>(&error) != nullptr) return linalg_error_type;
   return dynamic_cast<const OutOfMemoryError*>(&error) != nullptr ? out_of_memory_type : PyExc_RuntimeError;
 }
 
@@ -44,6 +47,7 @@ void set_python_error() noexcept {
 void bind_errors(nb::module_& module) {
   out_of_memory_type = add_runtime_error(module, "OutOfMemoryError");
   checkpoint_error_type = add_runtime_error(module, "CheckpointError");
+  linalg_error_type = add_runtime_error(module, "_LinAlgError");
   nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
     try {
       std::rethrow_exception(thrown);

@@ -45,6 +45,12 @@ pullback_find_header(LLVM llvm-c/LLJIT.h llvm-19-dev HINTS /usr/lib/llvm-19/incl
 pullback_find_header(MPI mpi.h libopenmpi-dev
   PATH_SUFFIXES openmpi HINTS /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/openmpi/include)
 
+# This is loaded when it is first used too. Debian has three builds of it, and only this one shares OpenMP's threads.
+find_library(PULLBACK_OPENBLAS_LIBRARY libopenblas.so.0 HINTS /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/openblas-openmp)
+if(NOT PULLBACK_OPENBLAS_LIBRARY)
+  list(APPEND missing_packages libopenblas0-openmp)
+endif()
+
 if(PULLBACK_APPS)
   pullback_find_package(CLI11 libcli11-dev)
   pullback_find_library(pcre2-8 pcre2.h libpcre2-dev)

@@ -25,9 +25,16 @@ if(PULLBACK_PYTHON)
   add_library(pullback_llvm MODULE ${PROJECT_BINARY_DIR}/empty.cpp)
   target_link_options(pullback_llvm PRIVATE LINKER:--no-as-needed)
   target_link_libraries(pullback_llvm PRIVATE ${PULLBACK_LLVM_LIBRARY})
+  # The same for OpenBLAS, which the library opens when it first factorises a matrix.
+  add_library(pullback_openblas MODULE ${PROJECT_BINARY_DIR}/empty.cpp)
+  target_link_options(pullback_openblas PRIVATE LINKER:--no-as-needed)
+  target_link_libraries(pullback_openblas PRIVATE ${PULLBACK_OPENBLAS_LIBRARY})
+  set_target_properties(pullback_openblas PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  add_dependencies(_C pullback_openblas)
 
   set_target_properties(_C PROPERTIES INSTALL_RPATH $ORIGIN)
-  install(TARGETS _C pullback pullback_llvm LIBRARY DESTINATION pullback COMPONENT python EXCLUDE_FROM_ALL)
+  install(TARGETS _C pullback pullback_llvm pullback_openblas
+    LIBRARY DESTINATION pullback COMPONENT python EXCLUDE_FROM_ALL)
   if(PULLBACK_APPS)
     install(TARGETS pullback_cli RUNTIME DESTINATION pullback/bin COMPONENT python EXCLUDE_FROM_ALL)
   endif()

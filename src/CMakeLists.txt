@@ -6,6 +6,8 @@ target_link_libraries(pullback_kernels PUBLIC fmt::fmt PRIVATE OpenMP::OpenMP_CX
 # Generated loops round each product before they add it, and a value must have the same bits wherever it is computed.
 set_source_files_properties(pullback/kernels/pointwise/kernel.cpp pullback/kernels/pointwise/complex.cpp
   PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+set_source_files_properties(pullback/kernels/lapack/openblas.cpp PROPERTIES
+  COMPILE_DEFINITIONS PULLBACK_OPENBLAS_LIBRARY="${PULLBACK_OPENBLAS_LIBRARY}")
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS pullback/*.cpp)
 list(REMOVE_ITEM sources ${kernel_sources})

@@ -11,7 +11,7 @@ endfunction()
 
 pullback_add_tests(kernel_tests pullback_kernels base kernels)
 pullback_add_tests(library_tests pullback
-  sym core autograd transforms sparse compiler io nn optim export distributed)
+  sym core linalg autograd transforms sparse compiler io nn optim export distributed)
 set_target_properties(library_tests PROPERTIES UNITY_BUILD ON)
 target_compile_definitions(library_tests PRIVATE PULLBACK_STORED_FILES="${CMAKE_CURRENT_SOURCE_DIR}/formats")
 if(PULLBACK_APPS)

@@ -148,10 +148,10 @@ def _result_type(op: str, fields: str) -> Any:
 
     def describe(self: Any) -> str:
         lines = ",\n".join(f"{name}={value!r}" for name, value in self._asdict().items())
-        return f"torch.return_types.{op}(\n{lines})"
+        return f"torch.return_types.{op.lstrip('_')}(\n{lines})"
 
     members = {"__slots__": (), "__reduce__": reduce, "__repr__": describe}
-    return type(op, (collections.namedtuple(op, fields),), members)
+    return type(op.lstrip("_"), (collections.namedtuple(op, fields),), members)
 
 
 def _named_result(op: str, fields: str, values: tuple[Any, ...]) -> Any:

@@ -15,7 +15,7 @@ WHERE = f"this is Pullback {_C.__version__}, and docs/coverage.md in its reposit
 
 # The unsupported names of each module, by its path below `torch`.
 NAMES = {
-    "": "PyTorchFileReader ScriptFunction ScriptModule Stream SymBool SymFloat svd_lowrank",
+    "": "PyTorchFileReader ScriptFunction ScriptModule Stream SymBool SymFloat",
     "_custom_ops": "",
     "_dynamo.utils": "is_compile_supported",
     "_dynamo._trace_wrapped_higher_order_op": "TransformGetItemToIndex",
@@ -42,7 +42,6 @@ NAMES = {
     "fx.proxy": "Proxy",
     "hub": "list load",
     "jit": "ScriptFunction load save",
-    "linalg": "inv_ex qr",
     "nn.attention.flex_attention": "AuxRequest BlockMask _DEFAULT_SPARSE_BLOCK_SIZE create_block_mask flex_attention",
     "onnx": "export",
     "onnx.symbolic_opset11": "",

@@ -91,20 +91,10 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
     rows, columns = tensor.shape[0], math.prod(tensor.shape[1:])
     with no_grad():
         basis = normal_(tensor.new_empty(sorted((rows, columns)), dtype=float64), generator=generator)
-        _orthonormalize_(basis)
-        return tensor.copy_(gain * (basis if rows <= columns else basis.t()).reshape(tensor.shape))
-
-
-def _orthonormalize_(rows: Tensor) -> None:
-    """Gram-Schmidt by halves, so that matrix products do the work. A second projection removes the first's error."""
-    if len(rows) <= 1:
-        rows.div_(rows.norm())
-        return
-    done, rest = rows[: len(rows) // 2], rows[len(rows) // 2 :]
-    _orthonormalize_(done)
-    for _ in range(2):
-        rest.sub_(rest @ done.t() @ done)
-    _orthonormalize_(rest)
+        q, r = _ops._linalg_qr(basis.t())
+        # With a positive diagonal in R, every Q is equally likely.
+        tall = q * r.diagonal().sign()
+        return tensor.copy_(gain * (tall.t() if rows <= columns else tall).reshape(tensor.shape))
 
 
 def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:

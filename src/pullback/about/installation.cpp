@@ -10,6 +10,7 @@
 #include "pullback/comm/transport.h"
 #include "pullback/compiler/codegen/disk_cache.h"
 #include "pullback/compiler/codegen/llvm.h"
+#include "pullback/kernels/lapack/openblas.h"
 #include "pullback/kernels/libraries.h"
 
 namespace pullback {
@@ -57,6 +58,7 @@ std::string describe_installation() {
       {"Threads", std::to_string(num_threads())},
       {"oneDNN", kernels::onednn_version()},
       {"Highway", kernels::highway_version()},
+      {"OpenBLAS", or_why_not(kernels::lapack::openblas_version)},
       {"LLVM", or_why_not(codegen::llvm_version)},
       {"MPI", or_why_not(comm::detail::mpi_version)},
       {"Kernel cache", cache.empty() ? "none" : cache},

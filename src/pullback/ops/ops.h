@@ -9,7 +9,7 @@
 //   pointwise/  add, exp, tanh, eq, where, clamp, round, lgamma
 //   reduce/     sum, mean, var, norm, max, sort, topk, quantile, cumsum, histc
 //   index/      subscripts, index_select, gather, scatter, take, searchsorted, unique
-//   linalg/     matmul, linear, packed_linear, einsum, kron, cdist, cov
+//   linalg/     matmul, linear, packed_linear, einsum, kron, cdist, cov, and in factor/: cholesky, solve, qr, eigh, svd
 //   random/     rand, randn, randint, multinomial, poisson
 //   nn/         What `nn.functional` has: activation, norm, dropout, embedding, conv, pool, resample, attention,
 //               recurrent and loss.
@@ -31,7 +31,19 @@
 #include "pullback/ops/index/take.h"
 #include "pullback/ops/linalg/distance.h"
 #include "pullback/ops/linalg/einsum.h"
+#include "pullback/ops/linalg/factor/cholesky.h"
+#include "pullback/ops/linalg/factor/eigen.h"
+#include "pullback/ops/linalg/factor/error.h"
+#include "pullback/ops/linalg/factor/ldl.h"
+#include "pullback/ops/linalg/factor/least_squares.h"
+#include "pullback/ops/linalg/factor/lu.h"
+#include "pullback/ops/linalg/factor/matrix_exp.h"
+#include "pullback/ops/linalg/factor/qr.h"
+#include "pullback/ops/linalg/factor/solve.h"
+#include "pullback/ops/linalg/factor/svd.h"
+#include "pullback/ops/linalg/factor/triangular.h"
 #include "pullback/ops/linalg/matmul.h"
+#include "pullback/ops/linalg/matrix_norm.h"
 #include "pullback/ops/linalg/packed_linear.h"
 #include "pullback/ops/nn/activation/gated.h"
 #include "pullback/ops/nn/activation/gelu_silu.h"

@@ -1,8 +1,10 @@
-// `kron`, `cross`, `trace`, `block_diag`, `diagflat` and `matrix_power`.
+// `kron`, `cross`, `vecdot`, `trace`, `block_diag`, `diagflat` and `matrix_power`.
 #include "pullback/core/op/op_builder.h"
 #include "pullback/ops/creation/full.h"
+#include "pullback/ops/linalg/factor/solve.h"
 #include "pullback/ops/linalg/matmul.h"
 #include "pullback/ops/pointwise/arithmetic.h"
+#include "pullback/ops/pointwise/complex.h"
 #include "pullback/ops/pointwise/surrogate_gradient.h"
 #include "pullback/ops/shape/cat.h"
 #include "pullback/ops/shape/diagonal.h"
@@ -55,12 +57,21 @@ Tensor cross(const Tensor& a, const Tensor& b, std::optional<int64_t> named) {
 Tensor matrix_power(const Tensor& input, int64_t exponent) {
   check(input.dim() >= 2 && input.shape(-1) == input.shape(-2), "matrix_power: expected square matrices, got shape {}",
         input.shape());
-  check<NotImplementedError>(exponent >= 0, "matrix_power: a negative power needs an inverse, which is not supported");
+  if (exponent < 0) {
+    const Tensor inverse = linalg::inv(input);
+    return exponent == -1 ? inverse : matmul(matrix_power(inverse, -(exponent + 1)), inverse);
+  }
   if (exponent == 0)
     return with_zero_gradient(eye(input.shape(-1), {}, input.options()).expand(input.shape()).clone(), input);
   if (exponent == 1) return input.clone();
   const Tensor even = matrix_power(matmul(input, input), exponent / 2);
   return exponent % 2 == 0 ? even : matmul(even, input);
+}
+
+Tensor vecdot(const Tensor& x, const Tensor& y, int64_t axis) {
+  check(x.is_inexact() && x.dtype() == y.dtype(),
+        "linalg.vecdot: expected one floating point or complex dtype, got {} and {}", x.dtype(), y.dtype());
+  return (conj(x) * y).sum(axis);
 }
 
 const Op matrices_composites[] = {
@@ -76,6 +87,8 @@ const Op matrices_composites[] = {
     composite<kron>("kron", "Tensor input, Tensor other"),
     composite<cross>("cross", "Tensor input, Tensor other, int? dim=None"),
     composite<cross>("_linalg_cross", "Tensor input, Tensor other, *, int dim=-1"),
+    composite<vecdot>("_linalg_vecdot", "Tensor x, Tensor y, *, int dim=-1"),
+    composite<diagonal>("_linalg_diagonal", "Tensor A, *, int offset=0, int dim1=-2, int dim2=-1"),
 };
 
 }  // namespace

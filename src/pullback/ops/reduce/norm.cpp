@@ -19,16 +19,10 @@ Tensor norm(const Tensor& input, std::optional<double> order, IntList axes, bool
   return vector_norm(input, order.value_or(2), axes, keepdim, dtype);
 }
 
-Tensor named_norm(const Tensor& input, std::string_view name, IntList axes, bool keepdim, std::optional<DType> dtype) {
-  check<NotImplementedError>(name == "fro", "norm: p must be a number or 'fro', got '{}'", name);
-  return vector_norm(input, 2, axes, keepdim, dtype);
-}
-
 const Op norm_composites[] = {
     composite<vector_norm>(
         "_vector_norm", "Tensor x, float ord=2, int[]? dim=None, bool keepdim=False, *, DType? dtype=None"),
     composite<norm>("norm", "Tensor input, float? p=None, int[]? dim=None, bool keepdim=False, *, DType? dtype=None"),
-    composite<named_norm>("norm", "Tensor input, str p, int[]? dim=None, bool keepdim=False, *, DType? dtype=None"),
 };
 
 }  // namespace
