@@ -3,6 +3,7 @@
 Each library runs in its own process, in alternating rounds, and a case's best time counts.
 """
 
+import functools
 import json
 import math
 import subprocess
@@ -33,11 +34,20 @@ x @ y.t(); x.t() @ y; x @ y[0]; F.mse_loss(x, y); F.dropout(x, 0.1)
 ONE_LAYOUT = """
 x + y[0]; x * y[:, :1]; x[0] + y[:, :1]; x + y.t().contiguous().t(); torch.zeros_like(x); torch.rand_like(x); torch.randn_like(x)
 torch.arange(x.numel()); torch.eye(len(x)); h.float(); h + h; b.float(); b * b; b.sum(1); d + d; d.exp(); d.sum(1); d @ d.t()
+d.abs().log(); d.sin(); d.cos(); d.abs().pow(d); d.erf()
+"""
+# Powers of two and primes, alone and in batches. s makes real signals of a shape, and z complex ones.
+FOURIER = """
+rfft(s(1024)); rfft(s(2**20)); rfft(s(4096, 64)); rfft(s(256, 1024)); rfft(s(16, 65536)); rfft(s(256, 1024, dtype=torch.float64))
+rfft(s(1009)); rfft(s(1000003)); rfft(s(4096, 61)); rfft(s(256, 1009)); rfft(s(8, 65537))
+fft2(z(64, 64)); fft2(z(1024, 1024)); fft2(z(256, 32, 32)); fft2(z(16, 256, 256)); fft2(s(512, 512))
+fft2(z(61, 61)); fft2(z(1021, 1021)); fft2(z(256, 31, 31)); fft2(z(16, 257, 257)); fft2(s(509, 509))
 """
 
 
 def cases():
     split = lambda text: [each.strip() for line in text.splitlines() for each in line.split(";") if each.strip()]
+    yield from (("fft", "contiguous", f"torch.fft.{code}") for code in split(FOURIER))
     for size in SIZES:
         yield from ((size, layout, code) for layout in ("contiguous", "transposed") for code in split(ANY_LAYOUT))
         yield from ((size, "contiguous", code) for code in split(ONE_LAYOUT))
@@ -63,6 +73,9 @@ def matrices(torch, shape, requires_grad):
 def operands(torch, size, layout):
     if size in MATRICES:
         return matrices(torch, MATRICES[size], layout == "both ways")
+    if size == "fft":
+        signal = functools.cache(torch.randn)
+        return dict(torch=torch, s=signal, z=functools.partial(signal, dtype=torch.complex64))
     rows, columns = SIZES[size]
     laid = (lambda t: t.t().contiguous().t()) if layout == "transposed" else (lambda t: t)
     x, y = (laid(torch.randn(rows, columns)) for _ in range(2))

@@ -24,7 +24,7 @@ ORDER = {
         "export",
         "distributed about",
     ],
-    "pullback/ops": ["support", "creation shape pointwise reduce index", "linalg random", "nn", "optim"],
+    "pullback/ops": ["support", "creation shape pointwise reduce index", "fft linalg random", "nn", "optim"],
     "pullback/ops/nn": ["support", "activation dropout embedding conv pool", "norm resample attention recurrent loss"],
     "pullback/compiler": ["graph", "passes", "codegen", "plan", "capture"],
     "pullback/distributed": ["collectives", "dtensor", "parallel", "checkpoint", "pipelining"],

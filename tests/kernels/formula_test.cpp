@@ -14,6 +14,8 @@
 namespace pullback::kernels {
 namespace {
 
+constexpr int kDenseSweep = 5000;
+
 template <class F, class T>
 std::vector<T> evaluate_all(const std::vector<T>& values) {
   std::vector<T> results(values.size());
@@ -102,6 +104,86 @@ TEST(Formulas, AreAccurateOverTheirWholeDomain) {
   });
 }
 
+template <class F>
+void expect_accurate_doubles(long double (*exact)(long double), double ulp, double low, double high) {
+  const std::vector<double> values = uniform_values<double>(kDenseSweep, low, high);
+  const std::vector<double> results = evaluate_all<F>(values);
+  for (size_t i = 0; i < values.size(); ++i) {
+    ASSERT_LE(error_in_ulp(results[i], exact(values[i])), ulp) << __PRETTY_FUNCTION__ << " at " << values[i];
+  }
+}
+
+TEST(Formulas, OfDoublesAreAccurateWhereTheirReductionsCancel) {
+  for_each_configuration([] {
+    if (num_threads() > 1) return;
+    for (const double reach : {1e-9, 0.01, 0.9}) {
+      expect_accurate_doubles<scalar::Log>(std::log, 1.5, 1 - reach, 1 + reach);
+      expect_accurate_doubles<scalar::Log2>(std::log2, 1, 1 - reach, 1 + reach);
+      expect_accurate_doubles<scalar::Log10>(std::log10, 2, 1 - reach, 1 + reach);
+      expect_accurate_doubles<scalar::Log1p>(std::log1p, 2, -reach, reach);
+    }
+    for (const double end : {7.0, 1e5, 2e9}) {
+      expect_accurate_doubles<scalar::Sin>(std::sin, 1.5, -end, end);
+      expect_accurate_doubles<scalar::Cos>(std::cos, 1.5, -end, end);
+    }
+    expect_accurate_doubles<scalar::Expm1>(std::expm1, 2.5, -2, 2);
+    expect_accurate_doubles<scalar::Expm1>(std::expm1, 2.5, 709, 711);
+    expect_accurate_doubles<scalar::Tanh>(std::tanh, 2.5, -3, 3);
+    expect_accurate_doubles<scalar::Atan>(std::atan, 2, -3, 3);
+    expect_accurate_doubles<scalar::Asin>(std::asin, 2.5, -1, 1);
+    expect_accurate_doubles<scalar::Acos>(std::acos, 2, -1, 1);
+    expect_accurate_doubles<scalar::Erf>(std::erf, 2, 0, 3);
+    // These doubles lie unusually near a multiple of pi / 2.
+    for (const double x : {0x1.6c6cbc45dc8dep+5, 0x1.39c6fd67805a7p+18, 0x1.b951f1572eba5p+23, 411557987.0}) {
+      EXPECT_LE(error_in_ulp(evaluate<scalar::Sin>(x), std::sin(static_cast<long double>(x))), 1) << x;
+      EXPECT_LE(error_in_ulp(evaluate<scalar::Cos>(x), std::cos(static_cast<long double>(x))), 1) << x;
+    }
+  });
+}
+
+TEST(Formulas, PowersOfDoublesAreAccurateUpToOverflowAndUnderflow) {
+  const auto expect_power = [](double a, double b, double ulp) {
+    ASSERT_LE(error_in_ulp(evaluate<scalar::Pow>(a, b), std::pow(static_cast<long double>(a), b)), ulp)
+        << a << " ^ " << b;
+  };
+  const std::vector<double> edges = {
+      0,         -0.0,   1,      -1,    2,      3,    4,          -5,       0.5,       -1.7,
+      1 + 1e-15, 5e-324, 1e-310, 1e308, -1e308, 5001, 0x1p53 - 1, INFINITY, -INFINITY, NAN};
+  const std::vector<double> logarithms = uniform_values<double>(kDenseSweep, -750, 715);
+  for_each_configuration([&] {
+    if (num_threads() > 1) return;
+    for (const double a : edges) {
+      for (const double b : edges) expect_power(a, b, 1.5);
+    }
+    for (const double end : {1.5, 1e4}) {
+      const std::vector<double> bases = uniform_values<double>(kDenseSweep, 0.6, end);
+      for (int i = 0; i < kDenseSweep; ++i)
+        expect_power(bases[i], logarithms[i * 7 % kDenseSweep] / std::log(bases[i]), 1.5);
+    }
+  });
+}
+
+TEST(Formulas, AnglesOfDoublesAreAccurateInEveryQuadrant) {
+  const std::array values = {0.0, -0.0, 1.0, -1.0, 0.3, -1.7, 77.0, 5e-324, -1e308, HUGE_VAL, -HUGE_VAL, std::nan("")};
+  for_each_configuration([&] {
+    for (const double y : values) {
+      for (const double x : values) {
+        const long double exact = std::atan2(static_cast<long double>(y), x);
+        EXPECT_LE(error_in_ulp(evaluate<scalar::Atan2>(y, x), exact), 2.5) << y << ", " << x;
+      }
+    }
+  });
+}
+
+TEST(Formulas, GeluOfDoublesKeepsItsDigitsInTheTail) {
+  for_each_configuration([] {
+    for (const double x : uniform_values<double>(500, -37, 9)) {
+      const long double exact = x * std::erfc(-x / std::sqrt(2.0L)) / 2;
+      ASSERT_LE(error_in_ulp(evaluate<scalar::Gelu>(x), exact), 8 + 2 * x * x) << x;
+    }
+  });
+}
+
 /// Checks the activation against its definition, and its gradient against finite differences of that.
 template <class Forward, class Backward>
 void expect_activation(double (*exact)(double)) {
@@ -144,6 +226,14 @@ TEST(Formulas, PowersAndLogarithmsOfRoundNumbersAreExact) {
       EXPECT_EQ(evaluate<scalar::Log10>(std::pow(10.0F, static_cast<float>(n))), n);
       EXPECT_EQ(evaluate<scalar::Log2>(std::ldexp(1.0F, -13 * n)), -13 * n);
       EXPECT_EQ(evaluate<scalar::Pow>(9.0F, n), static_cast<float>(power));
+    }
+    double power = 1;
+    for (int n = 0; n <= 22; ++n, power *= 10) {
+      EXPECT_EQ(evaluate<scalar::Log10>(power), n);
+      EXPECT_EQ(evaluate<scalar::Log2>(std::ldexp(1.0, -48 * n)), -48 * n);
+      EXPECT_EQ(evaluate<scalar::Pow>(10.0, n), power);
+      EXPECT_EQ(evaluate<scalar::Pow>(0.5, 48 * n), std::ldexp(1.0, -48 * n));
+      EXPECT_EQ(evaluate<scalar::Pow>(n * n * 1.0, 0.5), n);
     }
   });
 }

@@ -55,11 +55,14 @@ def test_a_mistyped_setting_is_refused(config, name, monkeypatch):
         setattr(config, name[:-1], 1)
 
 
-def test_a_norm_is_one_loop_and_an_activation_an_epilogue():
+@pytest.mark.parametrize("dtype", [pullback.float32, pullback.float64], ids=str)
+def test_a_norm_is_one_loop_and_an_activation_an_epilogue(dtype):
     def function(x, w):
         return ((x * (x.square().mean(-1, keepdim=True) + 1).rsqrt()) @ w).relu()
 
-    (graph,) = pullback.explain(function)(pullback.randn(6, 8), pullback.randn(8, 4)).graphs
+    x, w = pullback.randn(6, 8, dtype=dtype), pullback.randn(8, 4, dtype=dtype)
+    pullback.testing.assert_close(pullback.compile(function)(x, w), function(x, w))
+    (graph,) = pullback.explain(function)(x, w).graphs
     steps = [line for line in dict(graph.stages)["fuse"].splitlines() if " over " in line]
     assert steps == ["loop over [6, 8]", "epilogue over [6, 4]"]
 

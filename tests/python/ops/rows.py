@@ -140,7 +140,7 @@ def no_bool(sample):
 
 
 def function_named(lib, name):
-    if name.startswith(("linalg_", "special_")):
+    if name.startswith(("fft_", "linalg_", "special_")):
         module, _, function = name.partition("_")
         return getattr(getattr(lib, module), function)
     for owner in (lib.nn.functional if name in _LAYERS_FIRST else lib, lib, lib.nn.functional, lib.Tensor):

@@ -13,7 +13,8 @@ std::optional<MatrixProduct> product_of(const Graph& graph, const Node& node) {
   if (node.form.kind != KernelForm::product) return std::nullopt;
   const Geometry &left = node.inputs[0].geometry, &right = node.inputs[1].geometry;
   const ValueId result = node.results[0].value;
-  if (graph.values[result].dtype != DType::float32 || right.shape.size() != 2) return std::nullopt;
+  const DType dtype = graph.values[result].dtype;
+  if ((dtype != DType::float32 && dtype != DType::float64) || right.shape.size() != 2) return std::nullopt;
   const SymInt m = element_count(ShapeRef(left.shape).first(left.shape.size() - 1)), k = left.shape.back();
   const SymInt n = node.results[0].geometry.shape.back();
   if (m == 0 || n == 0 || k == 0) return std::nullopt;

@@ -10,7 +10,7 @@
 
 namespace pullback::graph {
 
-/// A float32 product of two matrices, whose result is contiguous.
+/// A float32 or float64 product of two matrices, whose result is contiguous.
 struct MatrixProduct {
   int64_t m;
   int64_t n;

@@ -3,6 +3,7 @@
 
 #include "pullback/compiler/plan/plan.h"
 #include "pullback/core/host.h"
+#include "pullback/core/op/kernel_support.h"
 
 namespace pullback::capture {
 namespace {
@@ -59,17 +60,27 @@ class Origins {
   SmallVector<std::byte*, 24> addresses_;
 };
 
-kernels::Product<float> bind_product(Frame& frame, const graph::MatrixProduct& product) {
-  const auto floats = [&](graph::ValueId value) {
-    return reinterpret_cast<float*>(origin_of(frame, value, DType::float32));
-  };
+template <class T>
+kernels::Product<T> bind_product(Frame& frame, const graph::MatrixProduct& product) {
+  const auto floats = [&](graph::ValueId value) { return reinterpret_cast<T*>(origin_of(frame, value, dtype_of<T>)); };
   const auto matrix = [&](const graph::Access& access) {
-    return kernels::Matrix<const float>{floats(access.value) + access.offset, access.strides[0], access.strides[1]};
+    return kernels::Matrix<const T>{floats(access.value) + access.offset, access.strides[0], access.strides[1]};
   };
   return {product.m,         product.n,
           product.k,         matrix(product.a),
           matrix(product.b), floats(product.result),
           product.n,         product.bias ? matrix(*product.bias).data : nullptr};
+}
+
+void run_product(const Graph& graph, Frame& frame, const graph::MatrixProduct& product,
+                 const std::optional<codegen::CompiledLoop>& epilogue) {
+  detail::visit_float_or_double(graph.values[product.result].dtype, [&]<class T>(T) {
+    if (!epilogue) return kernels::gemm(bind_product<T>(frame, product));
+    const Origins origins(graph, frame, *epilogue);
+    kernels::gemm_then(bind_product<T>(frame, product), [&](const kernels::ResultBlock& block) {
+      epilogue->run_block(origins, block);
+    });
+  });
 }
 
 /// A deferred op throws long after its call has returned, so this adds the op's name and source line to the error.
@@ -91,15 +102,10 @@ void Plan::run_steps(Frame& frame, std::span<const std::string> lines) const {
     const graph::Step& step = steps_[i];
     const std::optional<codegen::CompiledLoop>& loop = loops_[i];
     for (const graph::Allocation& allocation : step.allocations) provide_memory(frame, allocation);
-    if (loop && step.product) {
-      const Origins origins(graph_, frame, *loop);
-      kernels::gemm_then(bind_product(frame, *step.product), [&](const kernels::ResultBlock& block) {
-        loop->run_block(origins, block);
-      });
+    if (step.product) {
+      run_product(graph_, frame, *step.product, loop);
     } else if (loop) {
       loop->run(Origins(graph_, frame, *loop));
-    } else if (step.product) {
-      kernels::gemm(bind_product(frame, *step.product));
     } else if (const graph::Node& node = graph_.nodes[step.node]; node.can_fail()) {
       run_checked(frame, node, lines[node.line]);
     } else {

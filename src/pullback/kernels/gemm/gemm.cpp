@@ -86,15 +86,18 @@ void gemm(const Product<T>& p) {
   }
 }
 
-void gemm_then(const Product<float>& p, FunctionRef<void(const ResultBlock&)> epilogue) {
+template <std::floating_point T>
+void gemm_then(const Product<T>& p, FunctionRef<void(const ResultBlock&)> epilogue) {
   const int threads = threads_for_work(product_work(p));
-  if (!prefers_onednn(p) || !onednn_gemm(p)) {
-    highway_gemm(p, threads, &epilogue);
-    return;
+  if constexpr (std::is_same_v<T, float>) {
+    if (prefers_onednn(p) && onednn_gemm(p)) {
+      parallel_for(p.m, std::max<int64_t>(p.m / threads, 1), [&](int64_t begin, int64_t end) {
+        epilogue({begin, end - begin, 0, p.n});
+      });
+      return;
+    }
   }
-  parallel_for(p.m, std::max<int64_t>(p.m / threads, 1), [&](int64_t begin, int64_t end) {
-    epilogue({begin, end - begin, 0, p.n});
-  });
+  highway_gemm(p, threads, &epilogue);
 }
 
 template <class T>
@@ -118,6 +121,8 @@ void batched_gemm(const Product<T>& first, Extents batch, const BatchStrides& st
 template void gemm(const Product<float>&);
 template void gemm(const Product<double>&);
 template void gemm(const Product<int64_t>&);
+template void gemm_then(const Product<float>&, FunctionRef<void(const ResultBlock&)>);
+template void gemm_then(const Product<double>&, FunctionRef<void(const ResultBlock&)>);
 template void batched_gemm(const Product<float>&, Extents, const BatchStrides&);
 template void batched_gemm(const Product<double>&, Extents, const BatchStrides&);
 template void batched_gemm(const Product<int64_t>&, Extents, const BatchStrides&);

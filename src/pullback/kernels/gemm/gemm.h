@@ -1,6 +1,8 @@
 // Matrix products. `T` is float, double or int64_t.
 #pragma once
 
+#include <concepts>
+
 #include "pullback/base/function_ref.h"
 #include "pullback/kernels/strided.h"
 
@@ -37,8 +39,9 @@ struct ResultBlock {
 };
 
 /// `gemm`, which hands each block of the result to `epilogue` on the thread that has just finished it, while it is in
-/// that core's cache. The blocks cover the result once.  No size may be 0.
-void gemm_then(const Product<float>& product, FunctionRef<void(const ResultBlock&)> epilogue);
+/// that core's cache. The blocks cover the result once. No size may be 0.
+template <std::floating_point T>
+void gemm_then(const Product<T>& product, FunctionRef<void(const ResultBlock&)> epilogue);
 
 /// The strides of each operand over the axes of a batch of products.
 struct BatchStrides {

@@ -9,15 +9,15 @@
 #include <cmath>
 #include <cstdint>
 
-#include "pullback/kernels/simd/math-inl.h"
+#include "pullback/kernels/simd/doubles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pullback::kernels::HWY_NAMESPACE::math {
 
-/// Whether `V` gets the polynomials, which are fitted for float and count on a fused multiply-add. If not, it gets
-/// libm.
+/// Whether `V` gets the polynomials that are fitted for float. They count on a fused multiply-add, as do those that the
+/// commonest functions have for double. Everything else gets libm.
 template <class V>
-inline constexpr bool kHasPolynomials = kIsFloat<V> && HWY_NATIVE_FMA;
+inline constexpr bool kHasFloatPolynomials = kIsFloat<V> && HWY_NATIVE_FMA;
 
 /// Applies a function of libm lane by lane.
 template <class V>
@@ -50,7 +50,7 @@ HWY_INLINE V with_log_edges(V logarithm, V x) {
 
 template <class V>
 HWY_INLINE V log(V x) {
-  if constexpr (kHasPolynomials<V>) {
+  if constexpr (kHasFloatPolynomials<V>) {
     const hn::DFromV<V> d;
     const hn::RebindToSigned<decltype(d)> di;
     const auto subnormal = hn::Lt(x, splat<V>(0x1p-126));
@@ -62,6 +62,8 @@ HWY_INLINE V log(V x) {
     const V curve = polynomial(f, -0.49999988F, 0.33333322F, -0.25001606F, 0.20002216F, -0.1660875F, 0.14176878F,
                                -0.13240395F, 0.12934303F, -0.07664686F);
     return with_log_edges(hn::MulAdd(n, splat<V>(std::numbers::ln2), hn::MulAdd(hn::Mul(f, f), curve, f)), x);
+  } else if constexpr (HWY_NATIVE_FMA) {
+    return with_log_edges(doubles::log(x), x);
   } else {
     return each_lane(std::log, x);
   }
@@ -69,7 +71,7 @@ HWY_INLINE V log(V x) {
 
 template <class V>
 HWY_INLINE V log1p(V x) {
-  if constexpr (kHasPolynomials<V>) {
+  if constexpr (HWY_NATIVE_FMA) {
     // To first order, what the sum lost to rounding adds lost / sum to its logarithm.
     const V sum = hn::Add(x, splat<V>(1));
     const V correction = hn::Div(hn::Sub(x, hn::Sub(sum, splat<V>(1))), sum);
@@ -102,17 +104,19 @@ HWY_INLINE V shifted_sine(V x, double phase) {
 
 /// Replaces the lanes of `result` whose angle `x` was too large for `shifted_sine`.
 template <class V>
-HWY_INLINE V mend_large_angles(V result, float (*function)(float), V x) {
-  const auto large = hn::Gt(hn::Abs(x), splat<V>(kLargestReducedAngle));
+HWY_INLINE V mend_large_angles(V result, Lane<V> (*function)(Lane<V>), V x) {
+  const auto large = hn::Gt(hn::Abs(x), splat<V>(kIsFloat<V> ? kLargestReducedAngle : doubles::kLargestReducedAngle));
   if (HWY_LIKELY(hn::AllFalse(hn::DFromV<V>(), large))) return result;
   return hn::IfThenElse(large, each_lane(function, x), result);
 }
 
 template <class V>
 HWY_INLINE V sin(V x) {
-  if constexpr (kHasPolynomials<V>) {
-    const V sign = hn::And(x, hn::SignBit(hn::DFromV<V>()));
+  [[maybe_unused]] const V sign = hn::And(x, hn::SignBit(hn::DFromV<V>()));
+  if constexpr (kHasFloatPolynomials<V>) {
     return mend_large_angles(hn::Xor(shifted_sine(hn::Abs(x), 0), sign), std::sin, x);
+  } else if constexpr (HWY_NATIVE_FMA) {
+    return mend_large_angles(hn::Xor(doubles::shifted_sine(hn::Abs(x), 0), sign), std::sin, x);
   } else {
     return each_lane(std::sin, x);
   }
@@ -120,22 +124,39 @@ HWY_INLINE V sin(V x) {
 
 template <class V>
 HWY_INLINE V cos(V x) {
-  if constexpr (kHasPolynomials<V>) {
+  if constexpr (kHasFloatPolynomials<V>) {
     return mend_large_angles(shifted_sine(hn::Abs(x), 0.5), std::cos, x);
+  } else if constexpr (HWY_NATIVE_FMA) {
+    return mend_large_angles(doubles::shifted_sine(hn::Abs(x), 1), std::cos, x);
   } else {
     return each_lane(std::cos, x);
   }
 }
 
+/// (atan(r) - r) / r^3 for |r| <= 1, from the square of r.
+template <class V>
+HWY_INLINE V arctangent_curve(V square) {
+  if constexpr (kIsFloat<V>) {
+    return polynomial(square, -0.333331525F, 0.199937731F, -0.142110556F, 0.106660038F, -0.0755221173F, 0.0432118252F,
+                      -0.0163679048F, 0.00292068603F);
+  } else {
+    return polynomial(
+        square, -0.3333333333333333, 0.19999999999999554, -0.14285714285648404, 0.11111111107234799,
+        -0.09090908969557403, 0.07692305354678655, -0.06666636435777692, 0.05882074956371294, -0.05261265735709454,
+        0.04752086773576656, -0.04308119655330471, 0.03872640214042632, -0.033750132001619734, 0.027567942297344678,
+        -0.020238706986393514, 0.012756172907694298, -0.006575683344151699, 0.002622977891906089,
+        -0.0007518472526973822, 0.0001368724853148122, -1.1832505417555692e-05);
+  }
+}
+
 template <class V>
 HWY_INLINE V atan(V x) {
-  if constexpr (kHasPolynomials<V>) {
+  if constexpr (HWY_NATIVE_FMA) {
     // Above 1, it is pi / 2 less the angle of the reciprocal.
     const auto is_steep = hn::Gt(hn::Abs(x), splat<V>(1));
     const V r = hn::IfThenElse(is_steep, hn::Div(splat<V>(1), hn::Abs(x)), hn::Abs(x));
     const V square = hn::Mul(r, r);
-    const V curve = polynomial(square, -0.333331525F, 0.199937731F, -0.142110556F, 0.106660038F, -0.0755221173F,
-                               0.0432118252F, -0.0163679048F, 0.00292068603F);
+    const V curve = arctangent_curve(square);
     const V angle = hn::MulAdd(hn::Mul(r, square), curve, r);
     return hn::CopySign(hn::IfThenElse(is_steep, hn::Sub(splat<V>(std::numbers::pi / 2), angle), angle), x);
   } else {
@@ -145,7 +166,7 @@ HWY_INLINE V atan(V x) {
 
 template <class V>
 HWY_INLINE V atan2(V y, V x) {
-  if constexpr (kHasPolynomials<V>) {
+  if constexpr (HWY_NATIVE_FMA) {
     const hn::DFromV<V> d;
     const V slope = hn::Div(y, x);
     const auto is_left = hn::Lt(hn::CopySign(splat<V>(1), x), hn::Zero(d));
@@ -158,19 +179,31 @@ HWY_INLINE V atan2(V y, V x) {
   }
 }
 
+/// (asin(r) - r) / r^3 for |r| <= 1/2, from the square of r.
+template <class V>
+HWY_INLINE V arcsine_curve(V square) {
+  if constexpr (kIsFloat<V>) {
+    return polynomial(square, 0.166666597F, 0.0750052184F, 0.0445133522F, 0.0318395235F, 0.0143121732F, 0.0377021208F);
+  } else {
+    return polynomial(
+        square, 0.16666666666666669, 0.07499999999998433, 0.04464285714635543, 0.030381944138531247,
+        0.02237217294214989, 0.017352392720869973, 0.013971212973552933, 0.011479177415184906, 0.01032281435018578,
+        0.005457506718640358, 0.01740087944269402, -0.014851887071247204, 0.028757851367421566);
+  }
+}
+
 /// asin |x| up to 1/2, and above that, where `is_steep` is set, half of acos |x|.
 template <class V, class Mask>
 HWY_INLINE V reduced_arcsine(V x, Mask is_steep) {
   const V square = hn::IfThenElse(is_steep, hn::NegMulAdd(hn::Abs(x), splat<V>(0.5), splat<V>(0.5)), hn::Mul(x, x));
   const V r = hn::IfThenElse(is_steep, hn::Sqrt(square), hn::Abs(x));
-  const V curve =
-      polynomial(square, 0.166666597F, 0.0750052184F, 0.0445133522F, 0.0318395235F, 0.0143121732F, 0.0377021208F);
+  const V curve = arcsine_curve(square);
   return hn::MulAdd(hn::Mul(r, square), curve, r);
 }
 
 template <class V>
 HWY_INLINE V asin(V x) {
-  if constexpr (kHasPolynomials<V>) {
+  if constexpr (HWY_NATIVE_FMA) {
     const auto is_steep = hn::Gt(hn::Abs(x), splat<V>(0.5));
     const V angle = reduced_arcsine(x, is_steep);
     const V steep = hn::NegMulAdd(angle, splat<V>(2), splat<V>(std::numbers::pi / 2));
@@ -182,7 +215,7 @@ HWY_INLINE V asin(V x) {
 
 template <class V>
 HWY_INLINE V acos(V x) {
-  if constexpr (kHasPolynomials<V>) {
+  if constexpr (HWY_NATIVE_FMA) {
     const auto is_steep = hn::Gt(hn::Abs(x), splat<V>(0.5));
     const V angle = hn::CopySign(reduced_arcsine(x, is_steep), x);
     const V start = hn::IfThenElseZero(hn::Lt(x, splat<V>(0)), splat<V>(std::numbers::pi));

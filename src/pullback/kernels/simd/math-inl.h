@@ -19,7 +19,8 @@ namespace pullback::kernels::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// Every polynomial here is a minimax fit, with its coefficients rounded one at a time and the rest refitted.
+// The polynomials here are minimax fits, with their coefficients rounded one at a time and the rest refitted. That of
+// `exp_curve` interpolates at Chebyshev nodes.
 namespace math {
 
 template <class V>
@@ -53,15 +54,20 @@ inline constexpr int kExponentBias = std::numeric_limits<Lane<V>>::max_exponent 
 template <class V>
 inline constexpr double kRounder = kIsFloat<V> ? 0x1.8p23 : 0x1.8p52;
 
+/// The first digits of ln 2, so few that their product with any exponent is exact, and the others.
+template <class V>
+inline constexpr double kShortLn2 = kIsFloat<V> ? 0x1.62e4p-1 : 0x1.62e42fefp-1;
+template <class V>
+inline constexpr double kShortLn2Rest = kIsFloat<V> ? 1.4286068203094173e-06 : 0x1.473de6af278edp-34;
+
 /// Returns r = x - n ln 2 for the nearest integer n, and leaves n + `bias` in the low bits of `exponent`.
 template <class V>
 HWY_INLINE V reduce_by_ln2(V x, int bias, V& exponent) {
   const V rounder = splat<V>(kRounder<V> + bias);
   exponent = hn::MulAdd(x, splat<V>(std::numbers::log2e), rounder);
   const V n = hn::Sub(exponent, rounder);
-  // The first part of ln 2 is short, so that its product with n is exact even without a fused multiply-add.
-  const V rough = hn::NegMulAdd(n, splat<V>(kIsFloat<V> ? 0x1.62e4p-1 : 0x1.62e42fefp-1), x);
-  return hn::NegMulAdd(n, splat<V>(kIsFloat<V> ? 1.4286068203094173e-06 : 0x1.473de6af278edp-34), rough);
+  const V rough = hn::NegMulAdd(n, splat<V>(kShortLn2<V>), x);
+  return hn::NegMulAdd(n, splat<V>(kShortLn2Rest<V>), rough);
 }
 
 /// (e^r - 1) / r for |r| <= ln(2) / 2.
@@ -74,6 +80,14 @@ HWY_INLINE V exp_slope(V r) {
                       0.0013888888943786822, 0.00019841269541253008, 2.4801493060256498e-05, 2.7557562209168928e-06,
                       2.7630240032813853e-07, 2.500622692178021e-08);
   }
+}
+
+/// (e^r - 1 - r) / r^2 for doubles in the same range, with digits to spare.
+template <class V>
+HWY_INLINE V exp_curve(V r) {
+  return polynomial(r, 0.5, 0.1666666666666667, 0.04166666666666667, 0.00833333333332612, 0.0013888888888883737,
+                    0.00019841269874873975, 2.480158732558584e-05, 2.755725533255441e-06, 2.7557273594799413e-07,
+                    2.510524515390137e-08, 2.0914707069612355e-09);
 }
 
 template <class V>
@@ -125,8 +139,22 @@ HWY_INLINE V exp_bounded(V x) {
 
 template <class V>
 HWY_INLINE V expm1(V x) {
-  const auto small = hn::Lt(hn::Abs(x), splat<V>(std::numbers::ln2 / 2));
-  return hn::IfThenElse(small, hn::Mul(x, exp_slope(x)), hn::Sub(exp(x), splat<V>(1)));
+  if constexpr (kIsFloat<V>) {
+    const auto small = hn::Lt(hn::Abs(x), splat<V>(std::numbers::ln2 / 2));
+    return hn::IfThenElse(small, hn::Mul(x, exp_slope(x)), hn::Sub(exp(x), splat<V>(1)));
+  } else {
+    const hn::DFromV<V> d;
+    const hn::RebindToUnsigned<decltype(d)> du;
+    const V least = splat<V>(-40), most = splat<V>(710);
+    V exponent;
+    const V bounded = hn::IfThenElse(hn::Lt(x, least), least, hn::IfThenElse(hn::Gt(x, most), most, x));
+    const V r = reduce_by_ln2(bounded, kExponentBias<V> - 1, exponent);
+    // Half of the result is computed, since 2^n itself may overflow where the result does not.
+    const V scale = hn::BitCast(d, hn::ShiftLeft<kFractionBits<V>>(hn::BitCast(du, exponent)));
+    const V line = hn::MulAdd(scale, r, hn::Sub(scale, splat<V>(0.5)));
+    const V half = hn::MulAdd(hn::Mul(scale, hn::Mul(r, r)), exp_curve(r), line);
+    return hn::IfThenElse(hn::Lt(hn::Abs(x), splat<V>(0x1p-60)), x, hn::Add(half, half));
+  }
 }
 
 }  // namespace math

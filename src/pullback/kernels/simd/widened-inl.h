@@ -1,4 +1,5 @@
 // Vector functions of floats that are computed in doubles, so that rounding their results is nearly the only error.
+// Their versions for doubles themselves are chosen here too.
 #if defined(PULLBACK_KERNELS_SIMD_WIDENED_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef PULLBACK_KERNELS_SIMD_WIDENED_INL_H_
 #undef PULLBACK_KERNELS_SIMD_WIDENED_INL_H_
@@ -42,10 +43,13 @@ HWY_INLINE V widened_log(V x) {
   return with_log_edges(hn::MulAdd(n, splat<V>(std::numbers::ln2), hn::Mul(s, series)), x);
 }
 
+/// The logarithm times `scale` + `scale_rest`.
 template <class V>
-HWY_INLINE V scaled_log(V x, double scale, Lane<V> (*from_libm)(Lane<V>)) {
-  if constexpr (kHasPolynomials<V>) {
+HWY_INLINE V scaled_log(V x, double scale, [[maybe_unused]] double scale_rest, Lane<V> (*from_libm)(Lane<V>)) {
+  if constexpr (kHasFloatPolynomials<V>) {
     return in_doubles([scale]<class W>(W w) HWY_ATTR { return hn::Mul(widened_log(w), splat<W>(scale)); }, x);
+  } else if constexpr (HWY_NATIVE_FMA) {
+    return with_log_edges(doubles::scaled_log(x, scale, scale_rest), x);
   } else {
     return each_lane(from_libm, x);
   }
@@ -69,7 +73,7 @@ HWY_INLINE V widened_tan(V x) {
 
 template <class V>
 HWY_INLINE V tan(V x) {
-  if constexpr (kHasPolynomials<V>) {
+  if constexpr (kHasFloatPolynomials<V>) {
     return mend_large_angles(in_doubles([](auto w) HWY_ATTR { return widened_tan(w); }, x), std::tan, x);
   } else {
     return each_lane(std::tan, x);
@@ -78,7 +82,7 @@ HWY_INLINE V tan(V x) {
 
 template <class V>
 HWY_INLINE V sinh(V x) {
-  if constexpr (kHasPolynomials<V>) {
+  if constexpr (kHasFloatPolynomials<V>) {
     const auto of_magnitude = []<class W>(W w) HWY_ATTR {
       const W grown = expm1(w);
       return hn::Mul(hn::Add(grown, hn::Div(grown, hn::Add(grown, splat<W>(1)))), splat<W>(0.5));
@@ -93,7 +97,7 @@ HWY_INLINE V sinh(V x) {
 
 template <class V>
 HWY_INLINE V cosh(V x) {
-  if constexpr (kHasPolynomials<V>) {
+  if constexpr (kHasFloatPolynomials<V>) {
     const auto of_magnitude = []<class W>(W w) HWY_ATTR {
       const W grown = exp(w);
       return hn::MulAdd(grown, splat<W>(0.5), hn::Div(splat<W>(0.5), grown));
@@ -104,13 +108,21 @@ HWY_INLINE V cosh(V x) {
   }
 }
 
+template <class V>
+HWY_INLINE V power_of_magnitude(V base, V exponent) {
+  if constexpr (kIsFloat<V>) {
+    return in_doubles([](auto x, auto y) HWY_ATTR { return exp(hn::Mul(y, widened_log(x))); }, base, exponent);
+  } else {
+    return doubles::pow(base, exponent);
+  }
+}
+
 /// `pow` for a nonzero exponent.
 template <class V>
 HWY_INLINE V general_pow(V base, V exponent) {
-  if constexpr (kHasPolynomials<V>) {
+  if constexpr (HWY_NATIVE_FMA) {
     const hn::DFromV<V> d;
-    const auto of_magnitude = [](auto x, auto y) HWY_ATTR { return exp(hn::Mul(y, widened_log(x))); };
-    const V magnitude = in_doubles(of_magnitude, hn::Abs(base), exponent);
+    const V magnitude = power_of_magnitude(hn::Abs(base), exponent);
     const V half = hn::Mul(exponent, splat<V>(0.5));
     const auto is_whole = hn::Eq(exponent, hn::Floor(exponent));
     const auto is_odd = hn::AndNot(hn::Eq(half, hn::Floor(half)), is_whole);

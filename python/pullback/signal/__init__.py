@@ -1,0 +1,5 @@
+"""Signal processing: the window functions."""
+
+from . import windows
+
+__all__ = ["windows"]
