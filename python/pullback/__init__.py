@@ -119,7 +119,7 @@ from ._dtypes import (
     uint32,
     uint64,
 )
-from ._functions.creation import as_tensor, from_numpy, is_tensor, sparse_coo_tensor, tensor, where
+from ._functions.creation import as_tensor, from_numpy, is_tensor, sparse_coo_tensor, sparse_csr_tensor, tensor, where
 from ._functions.interchange import asarray, from_dlpack, frombuffer, to_dlpack
 from ._functions.lowrank import lobpcg, pca_lowrank, svd_lowrank
 from ._functions.windows import bartlett_window, blackman_window, hamming_window, hann_window, kaiser_window
@@ -140,7 +140,7 @@ from .storage import TypedStorage, UntypedStorage
 from .utils import checkpoint as _checkpoint
 
 if _typing.TYPE_CHECKING:
-    from . import backends, cuda, distributed, distributions, multiprocessing, profiler, special
+    from . import backends, cuda, distributed, distributions, multiprocessing, profiler, quasirandom, special
     from ._functions.op_wrappers import *  # noqa: F403
     from ._op_stubs import *  # noqa: F403
     from .serialization import load, save

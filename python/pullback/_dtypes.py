@@ -197,8 +197,9 @@ UNSUPPORTED = {name: unsupported_dtype(name, size) for name, size in unsupported
 
 strided = layout("strided")
 sparse_coo = layout("sparse_coo")
+sparse_csr = layout("sparse_csr")
 # No tensor has these. Libraries compare a tensor's layout with them.
-sparse_csr, sparse_csc, sparse_bsr, sparse_bsc = (layout(f"sparse_{kind}") for kind in ("csr", "csc", "bsr", "bsc"))
+sparse_csc, sparse_bsr, sparse_bsc = (layout(f"sparse_{kind}") for kind in ("csc", "bsr", "bsc"))
 
 preserve_format = memory_format("preserve_format")
 contiguous_format = memory_format("contiguous_format")

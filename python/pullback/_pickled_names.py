@@ -29,6 +29,7 @@ MOVED = {
     "pullback._tensor_data": "pullback._tensor.conversions",
     "pullback._tensor_memory": "pullback._tensor.memory",
     "pullback._windows": "pullback",
+    "pullback.distributions._composed": "pullback.distributions",
     "pullback.nn.modules._conversion": "pullback.nn.modules._module.conversion",
     "pullback.nn.modules._dicts": "pullback.nn.modules.container",
     "pullback.nn.modules._hooks": "pullback.nn.modules._module.hooks",

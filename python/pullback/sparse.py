@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from . import _dtypes
+from . import _C, _dtypes
 from ._C import ops as _ops
 from ._functions.creation import sparse_coo_tensor
 from ._tensor import Tensor
@@ -15,26 +15,16 @@ def _entries(tensor: Tensor) -> tuple[Tensor, Tensor]:
     return merged.indices(), merged.values()
 
 
-def _transposed(matrix: Tensor) -> Tensor:
-    indices, values = _entries(matrix)
-    return sparse_coo_tensor(indices.flip(0), values, matrix.shape[::-1])
-
-
 def mm(sparse: Tensor, dense: Tensor) -> Tensor:
-    """A sparse matrix times a dense one, or the reverse. Each entry needs memory for a line of the dense one."""
-    if not sparse.is_sparse and not dense.is_sparse:
-        return _ops.mm(sparse, dense)
-    if sparse.is_sparse == dense.is_sparse or (sparse if sparse.is_sparse else dense).dense_dim():
-        raise NotImplementedError("sparse.mm: expected one dense matrix, and one that is sparse in both dimensions")
-    if sparse.dim() != 2 or dense.dim() != 2 or sparse.shape[1] != dense.shape[0]:
-        raise RuntimeError(f"sparse.mm: cannot multiply {list(sparse.shape)} by {list(dense.shape)}")
-    if sparse.dtype is not dense.dtype:
-        raise RuntimeError(f"sparse.mm: expected one dtype, got {sparse.dtype} and {dense.dtype}")
-    if dense.is_sparse:
-        return mm(_transposed(dense), sparse.t()).t()
-    (rows, columns), values = _entries(sparse)
-    terms = values.unsqueeze(1) * dense.index_select(0, columns)
-    return dense.new_zeros(sparse.shape[0], dense.shape[1]).index_add(0, rows, terms)
+    """A COO or CSR matrix times a dense one, or the reverse. Unlike `@`, it gives the sparse one a sparse gradient."""
+    product: Tensor = _C._sparse.mm(sparse, dense)
+    return product
+
+
+def sampled_addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    """`beta * input + alpha * mat1 @ mat2`, computed only at the entries of the CSR matrix `input`."""
+    product: Tensor = _C._sparse.sampled_mm(input, mat1, mat2) * alpha
+    return product.add(input, alpha=beta) if beta else product
 
 
 def addmm(mat: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:

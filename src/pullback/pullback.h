@@ -50,6 +50,8 @@
 #include "pullback/optim/learning_rate.h"
 #include "pullback/optim/sgd.h"
 #include "pullback/sparse/coo.h"
+#include "pullback/sparse/csr.h"
+#include "pullback/sparse/product.h"
 #include "pullback/sparse/update.h"
 #include "pullback/transforms/jacobian.h"
 

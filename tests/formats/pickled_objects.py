@@ -63,3 +63,18 @@ def objects():
         ],
         "partial": functools.partial(nn.functional.softmax, dim=0),
     }
+
+
+def derived_distributions():
+    """Those whose attributes have changed since they were first stored, and some constraints."""
+    d, halves = distributions, pullback.tensor([0.25, 0.75])
+    squash = [d.ComposeTransform([d.ExpTransform(cache_size=1), d.AffineTransform(0.0, 2.0, 1)]).inv, d.TanhTransform()]
+    made = [
+        *(kind(0.2, 2.0) for kind in (d.Gumbel, d.InverseGamma, d.Pareto, d.Weibull, d.Beta)),
+        *(kind(2.0) for kind in (d.HalfNormal, d.HalfCauchy)),
+        *(kind(pullback.tensor(0.5), halves) for kind in (d.RelaxedBernoulli, d.RelaxedOneHotCategorical)),
+        d.MultivariateNormal(halves, halves.diag()),
+        d.MixtureSameFamily(d.Categorical(halves), d.Normal(halves, 1.0)),
+        d.TransformedDistribution(d.Exponential(halves), squash),
+    ]
+    return made, [d.constraints.real_vector, d.constraints.positive, d.constraints.less_than(1), d.constraints.simplex]

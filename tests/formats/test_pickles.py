@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from pickled_objects import objects
+from pickled_objects import derived_distributions, objects
 
 import pullback
 from pullback import _pickled_names, nn
@@ -139,3 +139,14 @@ def test_pytorchs_plain_pickles_open_under_pullback_run(tmp_path):
 
 def test_a_dtype_that_no_tensor_can_have_is_pickled_by_name():
     assert pickle.loads(pickle.dumps(pullback.complex64)) is pullback.complex64
+
+
+def test_stored_distributions_and_constraints_work_as_new_ones_do():
+    (stored, constraints), (new, _) = pickle.loads((STORED / "distributions.pkl").read_bytes()), derived_distributions()
+    value = pullback.tensor([0.25, 0.75])
+    for old, expected in zip(stored, new, strict=True):
+        wider = old.expand((3, *old.batch_shape))
+        pullback.testing.assert_close(old.log_prob(value), expected.log_prob(value))
+        assert type(old) is type(expected) and wider.log_prob(wider.sample()).shape == wider.batch_shape
+    for each in constraints:
+        assert each.check(pullback.distributions.transform_to(each)(value - 0.5)).all()

@@ -15,7 +15,7 @@ from . import unsupported
 from .unsupported import WHERE
 
 
-def _look_up(module: ModuleType, own: Callable[[str], Any] | None, name: str) -> Any:
+def _look_up(path: str, module: ModuleType, own: Callable[[str], Any] | None, name: str) -> Any:
     """The `__getattr__` of a module.
 
     It tries the module's `own` function, a submodule, a stand-in for an unsupported name, and a name that has moved. If
@@ -26,8 +26,8 @@ def _look_up(module: ModuleType, own: Callable[[str], Any] | None, name: str) ->
             found = own(name)
             cover_loaded_modules()
             return found
-    full = f"{module.__name__}.{name}"
-    if name == "__path__" and unsupported.has_modules_below(module.__name__):
+    full = f"{path}.{name}"
+    if name == "__path__" and unsupported.has_modules_below(path):
         return []  # Only a package can have modules imported from it.
     if name.isidentifier() and not name.startswith("__"):
         if getattr(module, "__path__", None) and importlib.util.find_spec(full):
@@ -39,12 +39,12 @@ def _look_up(module: ModuleType, own: Callable[[str], Any] | None, name: str) ->
             cover_loaded_modules()
             return stand_in
         with contextlib.suppress(AttributeError):
-            return _pickled_names.find_moved(module.__name__, name)
-    message = f"module {module.__name__!r} has no attribute {name!r}: {WHERE}"
+            return _pickled_names.find_moved(path, name)
+    message = f"module {path!r} has no attribute {name!r}: {WHERE}"
     # `from module import name` replaces an AttributeError's message with its own, but lets an ImportError through.
     caller = sys._getframe(1)
     if caller.f_code.co_code[caller.f_lasti] == opcode.opmap["IMPORT_FROM"]:
-        raise ImportError(message, name=module.__name__)
+        raise ImportError(message, name=path)
     raise AttributeError(message, name=name, obj=module)
 
 
@@ -54,7 +54,9 @@ def cover_loaded_modules() -> None:
         if name.partition(".")[0] == "pullback" and not name.startswith("pullback._C."):
             own = vars(module).get("__getattr__")
             if not isinstance(own, functools.partial):
-                vars(module)["__getattr__"] = functools.partial(_look_up, module, own)
+                # Under `pullback run`, the package's `__name__` is "torch".
+                real = name if name == "pullback" else module.__name__
+                vars(module)["__getattr__"] = functools.partial(_look_up, real, module, own)
 
 
 def annotate(error: BaseException) -> None:

@@ -16,7 +16,8 @@ from . import missing, unsupported
 
 def install() -> None:
     """Aliases the package in this interpreter, and in those that `multiprocessing` starts from it."""
-    vars(sys.modules["pullback"])["__version__"] = torch_version.__version__
+    # Libraries such as Pyro check the name. The package's spec keeps the real one.
+    vars(sys.modules["pullback"]).update(__name__="torch", __version__=torch_version.__version__)
     _alias_loaded_modules()
     sys.meta_path.insert(0, _Importer())
     _extend_to_children()

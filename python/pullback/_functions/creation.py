@@ -77,6 +77,31 @@ def sparse_coo_tensor(
     return made.requires_grad_() if requires_grad else made
 
 
+def sparse_csr_tensor(
+    crow_indices: Any,
+    col_indices: Any,
+    values: Any,
+    size: Sequence[int] | None = None,
+    *,
+    dtype: _dtypes.dtype | None = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    check_invariants: bool | None = None,
+) -> Tensor:
+    """A sparse matrix whose row `i` has the entries from `crow_indices[i]` up to `crow_indices[i + 1]`.
+
+    The indices are always checked. `check_invariants` also demands that the columns of each row ascend.
+    """
+    starts = as_tensor(crow_indices, device=device)
+    columns = as_tensor(col_indices, None if len(col_indices) else starts.dtype, device)
+    if size is None:
+        size = [starts.numel() - 1, int(columns.max()) + 1 if columns.numel() else 0]
+    made: Tensor = _C._sparse.csr_tensor(starts, columns, as_tensor(values, dtype, device), size)
+    if check_invariants and not made.detach().to_sparse().indices()[1].equal(columns.long()):
+        raise RuntimeError("sparse_csr_tensor: check_invariants demands that col_indices ascend within each row")
+    return made.requires_grad_() if requires_grad else made
+
+
 def is_tensor(value: Any, /) -> bool:
     """Whether this is a `Tensor`, of any subclass."""
     return isinstance(value, Tensor)

@@ -36,7 +36,7 @@ _C._nn = SimpleNamespace(_parse_to=_parse_to)  # Where subclasses that override 
 
 class Conversions(Memory):
     __slots__ = ()
-    is_xpu = is_mps = is_xla = is_quantized = is_nested = is_mkldnn = is_sparse_csr = False
+    is_xpu = is_mps = is_xla = is_quantized = is_nested = is_mkldnn = False
 
     @_overridable
     def to(
@@ -135,8 +135,32 @@ class Conversions(Memory):
     def is_sparse(self) -> bool:
         return self.layout is _dtypes.sparse_coo
 
-    def to_sparse(self, sparse_dim: int | None = None) -> "Tensor":
+    @property
+    def is_sparse_csr(self) -> bool:
+        return self.layout is _dtypes.sparse_csr
+
+    def to_sparse(self, sparse_dim: int | None = None, *, layout: _dtypes.layout | None = None) -> "Tensor":
+        if layout is _dtypes.sparse_csr:
+            return self.to_sparse_csr()
+        if layout not in (None, _dtypes.sparse_coo):
+            raise NotImplementedError(f"to_sparse: the layout {layout} is not supported; use sparse_coo or sparse_csr")
         return _C._sparse.to_sparse(self, sparse_dim)
+
+    def to_sparse_coo(self) -> "Tensor":
+        return self.to_sparse()
+
+    def to_sparse_csr(self, dense_dim: int | None = None) -> "Tensor":
+        if dense_dim:
+            raise NotImplementedError("to_sparse_csr: batch and dense dimensions are not supported")
+        return _C._sparse.to_csr(self)
+
+    def crow_indices(self) -> "Tensor":
+        """A copy of where each row of a CSR matrix starts, and where the last one ends."""
+        return _C._sparse.row_starts(self)
+
+    def col_indices(self) -> "Tensor":
+        """A copy of the column of each entry of a CSR matrix."""
+        return _C._sparse.columns(self)
 
     def to_dense(self) -> "Tensor":
         return _C._sparse.to_dense(self)
@@ -162,13 +186,13 @@ class Conversions(Memory):
         return _C._sparse.entries(self)[0].detach()
 
     def _values(self) -> "Tensor":
-        return _C._sparse.entries(self)[1].detach()
+        return self.detach().values() if self.is_sparse_csr else _C._sparse.entries(self)[1].detach()
 
     def _nnz(self) -> int:
         return len(self._values())
 
     def sparse_dim(self) -> int:
-        return len(self._indices()) if self.is_sparse else 0
+        return len(self._indices()) if self.is_sparse else 2 if self.is_sparse_csr else 0
 
     def dense_dim(self) -> int:
         return self.dim() - self.sparse_dim()

@@ -89,7 +89,7 @@ class Memory(_C.TensorBase):
 
         if self.requires_grad and _C.is_grad_enabled() and not force:
             raise RuntimeError("Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead.")
-        if self.dtype is _dtypes.bfloat16 or self.device.type != "cpu" or self.is_sparse:
+        if self.dtype is _dtypes.bfloat16 or self.device.type != "cpu" or self.layout is not _dtypes.strided:
             raise TypeError(
                 f"NumPy cannot hold a {self.layout} tensor of {self.dtype} on {self.device}; convert it first"
             )
@@ -113,7 +113,7 @@ class Memory(_C.TensorBase):
             raise BufferError("Can't export tensors that require gradient, use tensor.detach()")
         if stream not in (None, -1):
             raise AssertionError(f"DLPack: the CPU has no streams, so stream must be None, got {stream}")
-        if self.is_sparse or not self.is_cpu or tuple(dl_device or _DLPACK_CPU) != _DLPACK_CPU:
+        if self.layout is not _dtypes.strided or not self.is_cpu or tuple(dl_device or _DLPACK_CPU) != _DLPACK_CPU:
             raise BufferError("DLPack can only export a dense tensor from the CPU to the CPU")
         return _C._to_dlpack(self.clone() if copy else self, max_version is not None and max_version[0] >= 1)
 

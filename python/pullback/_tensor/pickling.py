@@ -53,8 +53,10 @@ def _rebuild_meta_tensor_no_storage(
 
 
 def _rebuild_sparse_tensor(layout: _dtypes.layout, data: tuple[Any, ...]) -> Any:
+    if layout is _dtypes.sparse_csr:
+        return _C._sparse.csr_tensor(*data)
     if layout is not _dtypes.sparse_coo:
-        raise NotImplementedError(f"cannot load a sparse tensor of the layout {layout}: Pullback has only sparse_coo")
+        raise NotImplementedError(f"cannot load a sparse tensor of the layout {layout}: Pullback has COO and CSR")
     indices, values, size, *coalesced = data
     tensor = _C._sparse.coo_tensor(indices, values, size)
     return tensor.coalesce() if any(coalesced) else tensor
@@ -85,6 +87,9 @@ def _reduce_elements(tensor: Any, whole_storage: bool) -> Reduced:
     size, tracked = tuple(tensor.shape), tensor.requires_grad
     if tensor.is_sparse:
         parts = (tensor._indices(), tensor._values(), tensor.shape, tensor.is_coalesced())
+        return _rebuild_sparse_tensor, (tensor.layout, parts)
+    if tensor.is_sparse_csr:
+        parts = (tensor.crow_indices(), tensor.col_indices(), tensor._values(), tensor.shape)
         return _rebuild_sparse_tensor, (tensor.layout, parts)
     if hasattr(tensor, "__torch_dispatch__"):
         options = {"dtype": tensor.dtype, "device": tensor.device, "requires_grad": tracked}

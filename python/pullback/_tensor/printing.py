@@ -47,6 +47,11 @@ def describe(tensor: Any, name: str, contents: str | None = None) -> str:
         body = f"indices=tensor({indices}),\n{' ' * indent}values=tensor({values}),\n{' ' * indent}"
         body += f"size={tuple(tensor.shape)}"
         notes += [f"nnz={tensor._nnz()}", "layout=torch.sparse_coo"]
+    elif tensor.is_sparse_csr:
+        parts = {"crow_indices": tensor.crow_indices(), "col_indices": tensor.col_indices(), "values": tensor._values()}
+        lines = (f"{key}=tensor({_elements(part, indent + len(key) + 8)})" for key, part in parts.items())
+        body = f",\n{' ' * indent}".join(lines)
+        notes += [f"size={tuple(tensor.shape)}", f"nnz={tensor._nnz()}"]
     elif tensor.is_meta or hasattr(tensor, "__torch_dispatch__"):
         body = "..."
         notes += [f"device='{tensor.device}'", f"size={tuple(tensor.shape)}"]
@@ -57,6 +62,8 @@ def describe(tensor: Any, name: str, contents: str | None = None) -> str:
     implied = (_dtypes.int64, _dtypes.bool, _C.get_default_dtype().to_complex()) if body not in ("[]", "...") else ()
     if tensor.dtype not in (_C.get_default_dtype(), *implied):
         notes.append(f"dtype={tensor.dtype}")
+    if tensor.is_sparse_csr:
+        notes.append("layout=torch.sparse_csr")
     if tensor.requires_grad:
         notes.append("requires_grad=True" if tensor.is_leaf else f"grad_fn=<{type(tensor.grad_fn).__name__}>")
     return _with_notes(f"{name}({body}", notes, indent)

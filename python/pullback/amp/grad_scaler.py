@@ -52,7 +52,7 @@ class GradScaler:
                 "Attempting to unscale FP16 gradients. They would vanish again: keep the parameters in float32, and "
                 "compute in float16 with autocast"
             )
-        values = [grad._values() if grad.is_sparse else grad for grad in grads]
+        values = [grad._values() if grad.is_sparse or grad.is_sparse_csr else grad for grad in grads]
         with no_grad():
             for value in values:
                 value.mul_(1 / self._state["scale"])

@@ -10,6 +10,7 @@ from ..nn import functional as F
 from . import constraints
 from ._gamma import Beta, _standard_gamma
 from .distribution import Distribution, _Shape
+from .exp_family import ExponentialFamily
 from .utils import _positive, broadcast_all, lazy_property, logits_to_probs, probs_to_logits
 
 
@@ -19,16 +20,20 @@ def _one_of(probs: Any, logits: Any) -> dict[str, Any]:
     return {"logits": logits} if probs is None else {"probs": probs}
 
 
-class _Trials(Distribution):
-    arg_constraints = {"probs": constraints.unit_interval, "logits": constraints.real}
+class _WithChances(Distribution):
+    """Takes `probs` or `logits`, and computes the other when it is first needed."""
 
-    def __init__(
-        self,
-        probs: Tensor | float | None = None,
-        logits: Tensor | float | None = None,
-        validate_args: bool | None = None,
-    ) -> None:
-        self._init_with(validate_args, **_one_of(probs, logits))
+    @lazy_property
+    def _param(self) -> Tensor:
+        given: Tensor = next(value for name, value in vars(self).items() if name in ("probs", "logits"))
+        return given
+
+    def _new(self, *args: Any, **kwargs: Any) -> Tensor:
+        return self._param.new(*args, **kwargs)
+
+
+class _Trials(_WithChances):
+    arg_constraints = {"probs": constraints.unit_interval, "logits": constraints.real}
 
     @lazy_property
     def probs(self) -> Tensor:
@@ -47,11 +52,20 @@ class _Trials(Distribution):
         return successes * F.logsigmoid(logits) + failures * F.logsigmoid(-logits)
 
 
-class Bernoulli(_Trials):
+class Bernoulli(_Trials, ExponentialFamily):
     """1 with the chance that `probs` or `logits` gives, and otherwise 0."""
 
     support = constraints.boolean
     has_enumerate_support = True
+    _mean_carrier_measure = 0
+
+    def __init__(
+        self,
+        probs: Tensor | float | None = None,
+        logits: Tensor | float | None = None,
+        validate_args: bool | None = None,
+    ) -> None:
+        self._init_with(validate_args, **_one_of(probs, logits))
 
     @property
     def mean(self) -> Tensor:
@@ -77,11 +91,32 @@ class Bernoulli(_Trials):
     def enumerate_support(self, expand: bool = True) -> Tensor:
         return self._enumerated(_ops.arange(2).to(self.probs), expand)
 
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return (self.logits,)
+
+    def _log_normalizer(self, x: Tensor) -> Tensor:
+        return -F.logsigmoid(-x)
+
 
 class Geometric(_Trials):
     """The number of failures before the first success."""
 
     support = constraints.nonnegative_integer
+
+    def __init__(
+        self,
+        probs: Tensor | float | None = None,
+        logits: Tensor | float | None = None,
+        validate_args: bool | None = None,
+    ) -> None:
+        self._init_with(validate_args, **_one_of(probs, logits))
+        if self._validate_args and probs is not None:
+            self._require(constraints.positive, self.probs, "parameter probs")
+
+    @property
+    def mode(self) -> Tensor:
+        return _ops.zeros_like(self._param)
 
     @property
     def mean(self) -> Tensor:
@@ -104,6 +139,8 @@ class Geometric(_Trials):
 class Binomial(_Trials):
     """The number of successes in `total_count` independent trials."""
 
+    arg_constraints = {"total_count": constraints.nonnegative_integer, **_Trials.arg_constraints}
+    has_enumerate_support = True
     total_count: Tensor
 
     def __init__(
@@ -114,11 +151,23 @@ class Binomial(_Trials):
         validate_args: bool | None = None,
     ) -> None:
         self._init_with(validate_args, **_one_of(probs, logits), total_count=total_count)
-        self.total_count = self.total_count.to(next(iter(self._given().values())).dtype)
-        if self._validate_args:
-            self._require(constraints.nonnegative_integer, self.total_count, "parameter total_count")
+        self.total_count = self.total_count.to(self._param.dtype)
 
     @property
+    def mode(self) -> Tensor:
+        return ((self.total_count + 1) * self.probs).floor().minimum(self.total_count)
+
+    def enumerate_support(self, expand: bool = True) -> Tensor:
+        most = self.total_count.max()
+        if self.total_count.ne(most).any():
+            raise NotImplementedError("Binomial can enumerate its support only if total_count is the same throughout")
+        return self._enumerated(_ops.arange(int(most) + 1).to(self._param), expand)
+
+    def entropy(self) -> Tensor:
+        log_chances = self._log_prob(self.enumerate_support(False))
+        return -(log_chances.exp() * log_chances).sum(0)
+
+    @constraints.dependent_property(is_discrete=True, event_dim=0)
     def support(self) -> constraints.Constraint:
         return constraints.integer_interval(0, self.total_count)
 
@@ -167,7 +216,7 @@ class NegativeBinomial(_Trials):
         validate_args: bool | None = None,
     ) -> None:
         self._init_with(validate_args, **_one_of(probs, logits), total_count=total_count)
-        self.total_count = self.total_count.to((self.logits if probs is None else self.probs).dtype)
+        self.total_count = self.total_count.to(self._param.dtype)
 
     @property
     def mean(self) -> Tensor:
@@ -192,7 +241,7 @@ class NegativeBinomial(_Trials):
         return ways.masked_fill(trials == 0, 0) + self._log_outcomes(value, self.total_count)
 
 
-class Poisson(Distribution):
+class Poisson(ExponentialFamily):
     """The number of independent events that occur, `rate` on average."""
 
     arg_constraints = {"rate": constraints.nonnegative}
@@ -220,8 +269,15 @@ class Poisson(Distribution):
     def _log_prob(self, value: Tensor) -> Tensor:
         return value.xlogy(self.rate) - self.rate - (value + 1).lgamma()
 
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return (self.rate.log(),)
 
-class Categorical(Distribution):
+    def _log_normalizer(self, x: Tensor) -> Tensor:
+        return x.exp()
+
+
+class Categorical(_WithChances):
     """A class number. `probs` or `logits` has the classes along its last axis, and need not be normalized."""
 
     arg_constraints = {"probs": constraints.simplex, "logits": constraints.real_vector}
@@ -249,9 +305,16 @@ class Categorical(Distribution):
     def param_shape(self) -> Size:
         return Size((*self.batch_shape, self._num_events))
 
-    @property
+    @constraints.dependent_property(is_discrete=True, event_dim=0)
     def support(self) -> constraints.Constraint:
         return constraints.integer_interval(0, self._num_events - 1)
+
+    @property
+    def mean(self) -> Tensor:
+        """Classes are not quantities, so this is NaN, and so is the variance."""
+        return self._param.new_full(self.batch_shape, math.nan)
+
+    variance = mean
 
     @property
     def mode(self) -> Tensor:
@@ -273,11 +336,22 @@ class Categorical(Distribution):
 
 
 class _ClassCounts(Distribution):
-    def __init__(
-        self, probs: Tensor | None = None, logits: Tensor | None = None, validate_args: bool | None = None
-    ) -> None:
-        self._categorical = classes = Categorical(probs, logits, validate_args)
-        super().__init__(classes.batch_shape, [classes._num_events], validate_args)
+    arg_constraints = Categorical.arg_constraints
+
+    def _count(self, classes: Categorical) -> None:
+        self._categorical = classes
+        self._init_unchecked(classes.batch_shape, [classes._num_events], classes._validate_args)
+
+    @property
+    def _param(self) -> Tensor:
+        return self._categorical._param
+
+    @property
+    def param_shape(self) -> Size:
+        return self._categorical.param_shape
+
+    def _new(self, *args: Any, **kwargs: Any) -> Tensor:
+        return self._categorical._new(*args, **kwargs)
 
     @property
     def probs(self) -> Tensor:
@@ -297,9 +371,10 @@ class OneHotCategorical(_ClassCounts):
     support = constraints.one_hot
     has_enumerate_support = True
 
-    @property
-    def param_shape(self) -> Size:
-        return self._categorical.param_shape
+    def __init__(
+        self, probs: Tensor | None = None, logits: Tensor | None = None, validate_args: bool | None = None
+    ) -> None:
+        self._count(Categorical(probs, logits, validate_args))
 
     @property
     def mean(self) -> Tensor:
@@ -317,7 +392,7 @@ class OneHotCategorical(_ClassCounts):
         return self._one_hot(self._categorical.sample(sample_shape))
 
     def _log_prob(self, value: Tensor) -> Tensor:
-        return self._categorical.log_prob(value.argmax(-1))
+        return self._categorical._log_prob(value.argmax(-1))
 
     def entropy(self) -> Tensor:
         return self._categorical.entropy()
@@ -345,10 +420,18 @@ class Multinomial(_ClassCounts):
         logits: Tensor | None = None,
         validate_args: bool | None = None,
     ) -> None:
+        if not isinstance(total_count, int):
+            raise NotImplementedError(f"Multinomial: total_count must be one int, got {type(total_count).__name__}")
         self.total_count = total_count
-        super().__init__(probs, logits, validate_args)
+        self._count(Categorical(probs, logits, validate_args))
 
-    @property
+    def entropy(self) -> Tensor:
+        each_class = Binomial(self.total_count, self.probs, validate_args=False)
+        counts = each_class.enumerate_support(False)
+        mean_log_factorials = (each_class.log_prob(counts).exp() * (counts + 1).lgamma()).sum((0, -1))
+        return self.total_count * self._categorical.entropy() - math.lgamma(self.total_count + 1) + mean_log_factorials
+
+    @constraints.dependent_property(is_discrete=True, event_dim=1)
     def support(self) -> constraints.Constraint:
         return constraints.multinomial(self.total_count)
 

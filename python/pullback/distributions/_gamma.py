@@ -7,7 +7,10 @@ from .._C import ops as _ops
 from .._dtypes import finfo, float64
 from .._tensor import Tensor
 from . import constraints
+from ._transformed import _Derived
 from .distribution import Distribution, _Shape
+from .exp_family import ExponentialFamily
+from .transforms import PowerTransform, Transform
 from .utils import _positive
 
 
@@ -29,12 +32,13 @@ def _log_beta(concentration: Tensor) -> Tensor:
     return concentration.lgamma().sum(-1) - concentration.sum(-1).lgamma()
 
 
-class Exponential(Distribution):
+class Exponential(ExponentialFamily):
     """The wait for the next event, at `rate` events in unit time."""
 
     arg_constraints = {"rate": constraints.positive}
     support = constraints.nonnegative
     has_rsample = True
+    _mean_carrier_measure = 0
     rate: Tensor
 
     def __init__(self, rate: Tensor | float, validate_args: bool | None = None) -> None:
@@ -67,13 +71,21 @@ class Exponential(Distribution):
     def entropy(self) -> Tensor:
         return 1 - self.rate.log()
 
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return (-self.rate,)
 
-class Gamma(Distribution):
+    def _log_normalizer(self, x: Tensor) -> Tensor:
+        return -(-x).log()
+
+
+class Gamma(ExponentialFamily):
     """A positive number with the shape `concentration` and the mean `concentration / rate`."""
 
     arg_constraints = {"concentration": constraints.positive, "rate": constraints.positive}
     support = constraints.nonnegative
     has_rsample = True
+    _mean_carrier_measure = 0
     concentration: Tensor
     rate: Tensor
 
@@ -93,7 +105,7 @@ class Gamma(Distribution):
         return self.mean / self.rate
 
     def rsample(self, sample_shape: _Shape = ()) -> Tensor:
-        return _standard_gamma(self.concentration.expand(self._extended_shape(sample_shape))) / self.rate
+        return _positive(_standard_gamma(self.concentration.expand(self._extended_shape(sample_shape))) / self.rate)
 
     def _log_prob(self, value: Tensor) -> Tensor:
         a = self.concentration
@@ -106,9 +118,18 @@ class Gamma(Distribution):
         a = self.concentration
         return a - self.rate.log() + a.lgamma() + (1 - a) * a.digamma()
 
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return self.concentration - 1, -self.rate
+
+    def _log_normalizer(self, x: Tensor, y: Tensor) -> Tensor:
+        return (x + 1).lgamma() - (x + 1) * (-y).log()
+
 
 class Chi2(Gamma):
     """The sum of `df` squared standard normal variables."""
+
+    arg_constraints = {"df": constraints.positive}
 
     def __init__(self, df: Tensor | float, validate_args: bool | None = None) -> None:
         super().__init__(df / 2, 0.5, validate_args)
@@ -118,18 +139,28 @@ class Chi2(Gamma):
         return 2 * self.concentration
 
 
-class InverseGamma(Distribution):
+class InverseGamma(_Derived):
     """The reciprocal of a gamma variable."""
 
     arg_constraints = Gamma.arg_constraints
     support = constraints.positive
-    has_rsample = True
-    concentration: Tensor
-    rate: Tensor
+    base_dist: Gamma
 
     def __init__(self, concentration: Tensor | float, rate: Tensor | float, validate_args: bool | None = None) -> None:
-        self._init_with(validate_args, concentration=concentration, rate=rate)
-        self.base_dist = Gamma(self.concentration, self.rate, False)
+        self.base_dist = Gamma(concentration, rate, validate_args)
+        self._init_unchecked(self.base_dist.batch_shape, (), self.base_dist._validate_args)
+
+    @property
+    def transforms(self) -> list[Transform]:
+        return [PowerTransform(self.rate.new_full((), -1))]
+
+    @property
+    def concentration(self) -> Tensor:
+        return self.base_dist.concentration
+
+    @property
+    def rate(self) -> Tensor:
+        return self.base_dist.rate
 
     @property
     def mean(self) -> Tensor:
@@ -147,7 +178,7 @@ class InverseGamma(Distribution):
         return self.base_dist.rsample(sample_shape).reciprocal()
 
     def _log_prob(self, value: Tensor) -> Tensor:
-        return self.base_dist.log_prob(value.reciprocal()) - 2 * value.log()
+        return self.base_dist._log_prob(value.reciprocal()) - 2 * value.log()
 
     def _cdf(self, value: Tensor) -> Tensor:
         return self.concentration.igammac(self.rate / value)
@@ -156,7 +187,7 @@ class InverseGamma(Distribution):
         return self.base_dist.entropy() + 2 * (self.rate.log() - self.concentration.digamma())
 
 
-class Dirichlet(Distribution):
+class Dirichlet(ExponentialFamily):
     """Positive vectors that sum to 1, with a mean in proportion to `concentration`."""
 
     arg_constraints = {"concentration": constraints.independent(constraints.positive, 1)}
@@ -198,8 +229,15 @@ class Dirichlet(Distribution):
     def entropy(self) -> Tensor:
         return _log_beta(self.concentration) - ((self.concentration - 1) * self._mean_logs()).sum(-1)
 
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return (self.concentration,)
 
-class Beta(Distribution):
+    def _log_normalizer(self, x: Tensor) -> Tensor:
+        return _log_beta(x)
+
+
+class Beta(ExponentialFamily):
     """A number in (0, 1), which `concentration1` pulls up and `concentration0` down."""
 
     arg_constraints = {"concentration1": constraints.positive, "concentration0": constraints.positive}
@@ -234,6 +272,13 @@ class Beta(Distribution):
 
     def entropy(self) -> Tensor:
         return self._dirichlet.entropy()
+
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return self.concentration1, self.concentration0
+
+    def _log_normalizer(self, x: Tensor, y: Tensor) -> Tensor:
+        return x.lgamma() + y.lgamma() - (x + y).lgamma()
 
 
 class StudentT(Distribution):
@@ -282,3 +327,37 @@ class StudentT(Distribution):
     def entropy(self) -> Tensor:
         half = (self.df + 1) / 2
         return half * (half.digamma() - (self.df / 2).digamma()) + self._log_normalizer()
+
+
+class FisherSnedecor(Distribution):
+    """The F distribution: the ratio of two chi-squared variables, each divided by its degrees of freedom."""
+
+    arg_constraints = {"df1": constraints.positive, "df2": constraints.positive}
+    support = constraints.positive
+    has_rsample = True
+    df1: Tensor
+    df2: Tensor
+
+    def __init__(self, df1: Tensor | float, df2: Tensor | float, validate_args: bool | None = None) -> None:
+        self._init_with(validate_args, df1=df1, df2=df2)
+
+    @property
+    def mean(self) -> Tensor:
+        return self.df2 / (self.df2 - 2).masked_fill(self.df2 <= 2, math.nan)
+
+    @property
+    def mode(self) -> Tensor:
+        return ((1 - 2 / self.df1) * self.df2 / (self.df2 + 2)).masked_fill(self.df1 <= 2, math.nan)
+
+    @property
+    def variance(self) -> Tensor:
+        excess = (self.df2 - 4).masked_fill(self.df2 <= 4, math.nan)
+        return 2 * self.mean.square() * (self.df1 + self.df2 - 2) / (self.df1 * excess)
+
+    def rsample(self, sample_shape: _Shape = ()) -> Tensor:
+        above, below = (Gamma(df / 2, df, False).rsample(sample_shape) for df in (self.df1, self.df2))
+        return _positive(above / below)
+
+    def _log_prob(self, value: Tensor) -> Tensor:
+        a, b, odds = self.df1 / 2, self.df2 / 2, value * self.df1 / self.df2
+        return a * odds.log() - (a + b) * odds.log1p() - value.log() - _log_beta(_ops.stack([a, b], -1))

@@ -5,10 +5,11 @@ import math
 from .._C import ops as _ops
 from .._tensor import Tensor
 from . import constraints
+from ._transformed import _Derived
 from .distribution import Distribution, _Shape
-from .utils import clamp_probs
-
-_EULER = 0.5772156649015329
+from .exp_family import ExponentialFamily
+from .transforms import AffineTransform, ExpTransform, Transform
+from .utils import clamp_probs, euler_constant
 
 
 class _LocationScale(Distribution):
@@ -17,9 +18,6 @@ class _LocationScale(Distribution):
     has_rsample = True
     loc: Tensor
     scale: Tensor
-
-    def __init__(self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None) -> None:
-        self._init_with(validate_args, loc=loc, scale=scale)
 
     def _standardized(self, value: Tensor) -> Tensor:
         return (value - self.loc) / self.scale
@@ -36,8 +34,13 @@ class _LocationScale(Distribution):
         return self.loc
 
 
-class Normal(_LocationScale):
+class Normal(_LocationScale, ExponentialFamily):
     """The Gaussian with the mean `loc` and the standard deviation `scale`."""
+
+    _mean_carrier_measure = 0
+
+    def __init__(self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None) -> None:
+        self._init_with(validate_args, loc=loc, scale=scale)
 
     @property
     def variance(self) -> Tensor:
@@ -62,9 +65,19 @@ class Normal(_LocationScale):
     def entropy(self) -> Tensor:
         return self.scale.log() + 0.5 * math.log(2 * math.pi * math.e)
 
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return self.loc / self.variance, -0.5 / self.variance
+
+    def _log_normalizer(self, x: Tensor, y: Tensor) -> Tensor:
+        return (-math.pi / y).log() / 2 - x.square() / (4 * y)
+
 
 class Laplace(_LocationScale):
     """A density that falls exponentially on both sides of `loc`."""
+
+    def __init__(self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None) -> None:
+        self._init_with(validate_args, loc=loc, scale=scale)
 
     @property
     def variance(self) -> Tensor:
@@ -87,6 +100,9 @@ class Laplace(_LocationScale):
 class Cauchy(_LocationScale):
     """A bell with the median `loc`, quartiles `scale` away from it, and no mean."""
 
+    def __init__(self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None) -> None:
+        self._init_with(validate_args, loc=loc, scale=scale)
+
     @property
     def mean(self) -> Tensor:
         return _ops.full_like(self.loc, math.nan)
@@ -108,12 +124,23 @@ class Cauchy(_LocationScale):
         return (4 * math.pi * self.scale).log()
 
 
-class Gumbel(_LocationScale):
+class Gumbel(_LocationScale, _Derived):
     """The limit of the maximum of many light-tailed draws, with the mode `loc`."""
+
+    def __init__(self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None) -> None:
+        self._init_with(validate_args, loc=loc, scale=scale)
+
+    @property
+    def base_dist(self) -> Distribution:
+        return Uniform(_ops.zeros_like(self.loc), 1, False)
+
+    @property
+    def transforms(self) -> list[Transform]:
+        return [ExpTransform().inv, AffineTransform(0, -1), ExpTransform().inv, AffineTransform(self.loc, -self.scale)]
 
     @property
     def mean(self) -> Tensor:
-        return self.loc + _EULER * self.scale
+        return self.loc + euler_constant * self.scale
 
     @property
     def variance(self) -> Tensor:
@@ -130,23 +157,28 @@ class Gumbel(_LocationScale):
         return self.loc - self.scale * (-value.log()).log()
 
     def entropy(self) -> Tensor:
-        return self.scale.log() + 1 + _EULER
+        return self.scale.log() + 1 + euler_constant
 
 
 class Uniform(Distribution):
     """Equal density on [low, high)."""
 
-    arg_constraints = {"low": constraints.real, "high": constraints.real}
     has_rsample = True
     low: Tensor
     high: Tensor
 
     def __init__(self, low: Tensor | float, high: Tensor | float, validate_args: bool | None = None) -> None:
         self._init_with(validate_args, low=low, high=high)
-        if self._validate_args:
-            self._require(constraints.greater_than(self.low), self.high, "parameter high")
 
     @property
+    def arg_constraints(self) -> dict[str, constraints.Constraint]:  # type: ignore[override]
+        return {"low": constraints.less_than(self.high), "high": constraints.greater_than(self.low)}
+
+    @property
+    def mode(self) -> Tensor:
+        return _ops.full_like(self.low, math.nan)
+
+    @constraints.dependent_property(is_discrete=False, event_dim=0)
     def support(self) -> constraints.Constraint:
         return constraints.interval(self.low, self.high)
 

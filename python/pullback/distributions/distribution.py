@@ -7,19 +7,24 @@ from .._C import ops as _ops
 from .._dtypes import Size
 from .._tensor import Tensor
 from ..autograd import no_grad
-from .constraints import Constraint
-from .utils import broadcast_all
+from .constraints import Constraint, is_dependent
+from .utils import broadcast_all, lazy_property
 
 _Shape = Sequence[int]
+
+
+def _no_support(distribution: "Distribution") -> Constraint:
+    raise distribution._lacks("support")
 
 
 class Distribution:
     """A batch of distributions. A sample has the shape `sample_shape + batch_shape + event_shape`."""
 
-    has_rsample = False
-    has_enumerate_support = False
+    has_rsample: Any = False
+    has_enumerate_support: Any = False
     arg_constraints: dict[str, Constraint] = {}
-    support: Any = None
+    # Unlike a property, this lets a subclass give an instance a support of its own.
+    support: Any = lazy_property(_no_support)
     _validate_args = __debug__
 
     def __init__(self, batch_shape: _Shape = (), event_shape: _Shape = (), validate_args: bool | None = None) -> None:
@@ -27,9 +32,16 @@ class Distribution:
         self._event_shape = Size(event_shape)
         if validate_args is not None:
             self._validate_args = validate_args
-        if self._validate_args:
-            for name, value in self._given().items():
-                self._require(self.arg_constraints[name], value, f"parameter {name}")
+        for name, constraint in self.arg_constraints.items() if self._validate_args else ():
+            is_uncomputed = name not in vars(self) and isinstance(getattr(type(self), name, None), lazy_property)
+            if not is_dependent(constraint) and not is_uncomputed and (value := getattr(self, name, None)) is not None:
+                self._require(constraint, value, f"parameter {name}")
+        super().__init__()
+
+    def _init_unchecked(self, batch_shape: _Shape, event_shape: _Shape, validate_args: bool) -> None:
+        """For a distribution whose parameters are those of an inner one, which has checked them."""
+        Distribution.__init__(self, batch_shape, event_shape, False)
+        self._validate_args = validate_args
 
     def _init_with(self, validate_args: bool | None, **parameters: Tensor | float) -> None:
         """For distributions of numbers, whose parameters broadcast to the batch."""
@@ -39,29 +51,34 @@ class Distribution:
 
     @staticmethod
     def set_default_validate_args(value: bool) -> None:
+        if value not in (True, False):
+            raise ValueError(f"set_default_validate_args: expected True or False, got {value!r}")
         Distribution._validate_args = value
 
     def _given(self) -> dict[str, Tensor]:
         return {name: vars(self)[name] for name in self.arg_constraints if name in vars(self)}
 
     def _require(self, constraint: Constraint, value: Tensor, what: str) -> None:
-        if not constraint.check(value).all():
+        holds = constraint.check(value)
+        if not (holds.is_meta or holds.all() if isinstance(holds, Tensor) else holds):
             raise ValueError(
                 f"Expected {what} of {type(self).__name__} to satisfy the constraint {constraint}, "
                 f"but found invalid values:\n{value}"
             )
 
     def _validate_sample(self, value: Tensor) -> None:
-        if not self._validate_args:
-            return
         if not isinstance(value, Tensor):
             raise ValueError(f"the value must be a Tensor, got {type(value).__name__}")
-        shape, events = self._extended_shape(), len(self.event_shape)
+        shape, events = (*self.batch_shape, *self.event_shape), len(self.event_shape)
         broadcasts = all(a == b or 1 in (a, b) for a, b in zip(value.shape[::-1], shape[::-1], strict=False))
         if not broadcasts or value.shape[value.dim() - events :] != self.event_shape:
             raise ValueError(f"a value of shape {list(value.shape)} does not fit samples of shape {list(shape)}")
-        if self.support is not None:
-            self._require(self.support, value, "the value")
+        try:
+            support = self.support
+        except NotImplementedError:
+            return
+        if support is not None:
+            self._require(support, value, "the value")
 
     @property
     def batch_shape(self) -> Size:
@@ -90,18 +107,23 @@ class Distribution:
         return wider
 
     def _get_checked_instance(self, cls: type, _instance: Self | None = None) -> Self:
+        """The object that `cls.expand` fills in."""
+        if _instance is None and type(self).__init__ is not cls.__init__:  # type: ignore[misc]
+            raise NotImplementedError(
+                f"{type(self).__name__} has an __init__ of its own, so it must also define expand"
+            )
         return object.__new__(type(self)) if _instance is None else _instance
 
     def _wider(self, name: str, value: object, batch_shape: _Shape) -> object:
         """Expands an attribute to a larger batch.
 
-        Each tensor or distribution that this one holds starts with its batch axes.
+        That applies to the tensors and distributions that start with this one's batch axes, unless the name says that
+        they are not broadcast.
         """
-        if isinstance(value, Tensor):
-            return value.expand((*batch_shape, *value.shape[len(self._batch_shape) :]))
-        if isinstance(value, Distribution):
-            return value.expand((*batch_shape, *value.batch_shape[len(self._batch_shape) :]))
-        return value
+        if not isinstance(value, Tensor | Distribution) or name.startswith("_unbroadcasted"):
+            return value
+        shape, axes = value.shape if isinstance(value, Tensor) else value.batch_shape, len(self._batch_shape)
+        return value.expand(Size((*batch_shape, *shape[axes:]))) if shape[:axes] == self._batch_shape else value
 
     def sample_n(self, n: int) -> Tensor:
         return self.sample((n,))
@@ -115,14 +137,16 @@ class Distribution:
         raise self._lacks("rsample")
 
     def log_prob(self, value: Tensor) -> Tensor:
-        self._validate_sample(value)
+        if self._validate_args:
+            self._validate_sample(value)
         return self._log_prob(value)
 
     def _log_prob(self, value: Tensor) -> Tensor:
         raise self._lacks("log_prob")
 
     def cdf(self, value: Tensor) -> Tensor:
-        self._validate_sample(value)
+        if self._validate_args:
+            self._validate_sample(value)
         return self._cdf(value)
 
     def _cdf(self, value: Tensor) -> Tensor:
@@ -164,5 +188,8 @@ class Distribution:
         return NotImplementedError(f"{type(self).__name__} does not implement {name}")
 
     def __repr__(self) -> str:
-        shown = (f"{name}: {value if value.numel() == 1 else value.shape}" for name, value in self._given().items())
+        shown = (
+            f"{name}: {value.shape if isinstance(value, Tensor) and value.numel() != 1 else value}"
+            for name, value in self._given().items()
+        )
         return f"{type(self).__name__}({', '.join(shown)})"

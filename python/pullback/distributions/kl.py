@@ -5,25 +5,34 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from .._tensor import Tensor
-from ._composed import Independent, TransformedDistribution
+from . import _mixed_divergences
+from ._bounded import ContinuousBernoulli
 from ._discrete import Bernoulli, Binomial, Categorical, Geometric, OneHotCategorical, Poisson
-from ._gamma import Beta, Dirichlet, Exponential, Gamma, InverseGamma, _log_beta
+from ._gamma import Beta, Dirichlet, Exponential, Gamma, _log_beta
 from ._location_scale import Cauchy, Gumbel, Laplace, Normal, Uniform
-from ._multivariate_normal import MultivariateNormal, _inverse_of_lower
-from ._positive import HalfCauchy, HalfNormal, Pareto, Weibull
+from ._multivariate_normal import LowRankMultivariateNormal, MultivariateNormal
+from ._multivariate_normal import _batch_trace_XXT as _batch_trace_XXT  # noqa: PLC0414 - libraries import it from here
+from ._positive import Pareto, Weibull
+from ._transform import _same
+from ._transformed import Independent, TransformedDistribution
 from .distribution import Distribution
-from .transforms import _same
+from .exp_family import ExponentialFamily
 from .utils import _sum_rightmost
 
+__all__ = ["kl_divergence", "register_kl"]
+
 _Rule = TypeVar("_Rule", bound=Callable[[Any, Any], Tensor])
-_rules: dict[tuple[type, type], Callable[[Any, Any], Tensor]] = {}
+_KL_REGISTRY: dict[tuple[type, type], Callable[[Any, Any], Tensor]] = dict(_mixed_divergences.RULES)
 
 
 def register_kl(type_p: type, type_q: type) -> Callable[[_Rule], _Rule]:
     """A decorator that gives `kl_divergence` its formula for a pair of classes."""
+    for kind in (type_p, type_q):
+        if not isinstance(kind, type):
+            raise TypeError(f"register_kl: expected a class of distributions, got {kind}")
 
     def register(rule: _Rule) -> _Rule:
-        _rules[type_p, type_q] = rule
+        _KL_REGISTRY[type_p, type_q] = rule
         return rule
 
     return register
@@ -33,9 +42,13 @@ def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
     """The mean of log p - log q under p, by the rule for the nearest base classes."""
     for first in type(p).__mro__:
         for second in type(q).__mro__:
-            if (first, second) in _rules:
-                return _rules[first, second](p, q)
-    raise NotImplementedError(
+            if (first, second) in _KL_REGISTRY:
+                return _KL_REGISTRY[first, second](p, q)
+    raise _no_rule(p, q)
+
+
+def _no_rule(p: Distribution, q: Distribution) -> NotImplementedError:
+    return NotImplementedError(
         f"No KL(p || q) is implemented for p type {type(p).__name__} and q type {type(q).__name__}"
     )
 
@@ -48,16 +61,22 @@ def _normal(p: Normal, q: Normal) -> Tensor:
 
 @register_kl(TransformedDistribution, TransformedDistribution)
 def _transformed(p: TransformedDistribution, q: TransformedDistribution) -> Tensor:
-    if not _same(p._whole, q._whole) or p.event_shape != q.event_shape:
+    if not _same(p.transforms, q.transforms) or p.event_shape != q.event_shape:
         raise NotImplementedError("kl_divergence: both must have the same transforms and event shape")
     return kl_divergence(p.base_dist, q.base_dist)
 
 
-@register_kl(HalfNormal, HalfNormal)
-@register_kl(HalfCauchy, HalfCauchy)
-@register_kl(InverseGamma, InverseGamma)
-def _of_bases(p: Any, q: Any) -> Tensor:
-    return kl_divergence(p.base_dist, q.base_dist)
+@register_kl(ExponentialFamily, ExponentialFamily)
+def _bregman(p: ExponentialFamily, q: ExponentialFamily) -> Tensor:
+    """Within an exponential family, it is how far the log-normalizer at q lies above its tangent plane at p."""
+    if getattr(type(p), "_log_normalizer", p) is not getattr(type(q), "_log_normalizer", q):
+        raise _no_rule(p, q)
+    return q._log_normalizer(*q._natural_params) - p._tangent_plane(q._natural_params)
+
+
+@register_kl(ContinuousBernoulli, ContinuousBernoulli)
+def _continuous_bernoulli(p: ContinuousBernoulli, q: ContinuousBernoulli) -> Tensor:
+    return p._log_prob(p.mean) - q._log_prob(p.mean)
 
 
 @register_kl(Cauchy, Cauchy)
@@ -154,10 +173,25 @@ def _one_hot(p: OneHotCategorical, q: OneHotCategorical) -> Tensor:
     return _categorical(p._categorical, q._categorical)
 
 
+_Gaussian = MultivariateNormal | LowRankMultivariateNormal
+
+
+def _trace_of_ratio(p: _Gaussian, q: _Gaussian) -> Tensor:
+    """The trace of q's precision times p's covariance. A low-rank matrix is never formed."""
+    if isinstance(p, MultivariateNormal):
+        return q._squared_size(p._unbroadcasted_scale_tril)
+    return q._squared_size(p._unbroadcasted_cov_factor) + (q._precision_diagonal() * p._unbroadcasted_cov_diag).sum(-1)
+
+
 @register_kl(MultivariateNormal, MultivariateNormal)
-def _multivariate_normal(p: MultivariateNormal, q: MultivariateNormal) -> Tensor:
-    spread = (_inverse_of_lower(q._root) @ p._root).square().sum((-2, -1))
-    return spread / 2 - q._log_prob(p.loc) - p.entropy()
+@register_kl(MultivariateNormal, LowRankMultivariateNormal)
+@register_kl(LowRankMultivariateNormal, MultivariateNormal)
+@register_kl(LowRankMultivariateNormal, LowRankMultivariateNormal)
+def _multivariate_normal(p: _Gaussian, q: _Gaussian) -> Tensor:
+    if p.event_shape != q.event_shape:
+        raise ValueError(f"kl_divergence: the event shapes {list(p.event_shape)} and {list(q.event_shape)} differ")
+    spread = _trace_of_ratio(p, q) + q._squared_distance(p.loc - q.loc) - p.event_shape[0]
+    return spread / 2 + q._log_volume() - p._log_volume()
 
 
 @register_kl(Independent, Independent)

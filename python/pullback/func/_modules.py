@@ -1,6 +1,7 @@
 """Modules as functions of their weights."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 from .. import _C, nn
@@ -60,6 +61,22 @@ def _check_names(module: nn.Module, given: dict[str, Tensor]) -> None:
         )
 
 
+def _plan(
+    module: nn.Module, given: dict[str, Tensor], tie_weights: bool, strict: bool
+) -> tuple[dict[str, Tensor], dict[str, _Slot]]:
+    """The tensor for each path that is to be replaced, and its slot."""
+    slots = _tensor_slots(module)
+    if tie_weights:
+        given = _with_ties(given, slots)
+    if strict:
+        _check_names(module, given)
+    return given, {path: slots.get(path) or _vacant_slot(module, path) for path in given}
+
+
+def _applied(given: dict[str, Tensor], slots: dict[str, _Slot]) -> AbstractContextManager[Any]:
+    return substitutes.applied([(table, name, given[path]) for path, (table, name, _) in slots.items()])
+
+
 def functional_call(
     module: nn.Module,
     parameter_and_buffer_dicts: Mapping[str, Tensor] | Sequence[Mapping[str, Tensor]],
@@ -80,15 +97,10 @@ def functional_call(
     given = {name: tensor for table in tables for name, tensor in table.items()}
     if len(given) < sum(len(table) for table in tables):
         raise ValueError("functional_call: a name appears in more than one of the dictionaries")
-    slots = _tensor_slots(module)
-    if tie_weights:
-        given = _with_ties(given, slots)
-    if strict:
-        _check_names(module, given)
-    replaced = {path: slots.get(path) or _vacant_slot(module, path) for path in given}
+    given, replaced = _plan(module, given, tie_weights, strict)
     if not isinstance(args, tuple):
         args = () if args is None else (args,)
-    with substitutes.applied([(table, name, given[path]) for path, (table, name, _) in replaced.items()]):
+    with _applied(given, replaced):
         try:
             return module(*args, **(kwargs or {}))
         finally:

@@ -7,6 +7,7 @@ package builds on `Tensor` and `autograd`, and only `swa_utils` needs `nn`.
 
 from .. import _pickled_names
 from . import lr_scheduler
+from ._adafactor import Adafactor
 from ._muon import Muon
 from .adadelta import Adadelta
 from .adagrad import Adagrad
@@ -27,6 +28,7 @@ __all__ = [
     "LBFGS",
     "SGD",
     "Adadelta",
+    "Adafactor",
     "Adagrad",
     "Adam",
     "AdamW",

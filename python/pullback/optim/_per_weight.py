@@ -49,7 +49,7 @@ class PerWeight(Counting):
         for weight in group["params"]:
             if (grad := weight.grad) is None:
                 continue
-            if grad.is_sparse:
+            if grad.is_sparse or grad.is_sparse_csr:
                 raise RuntimeError(f"{type(self).__name__} does not support sparse gradients")
             yield weight, -grad if group["maximize"] else grad, self._state_of(weight, slots)
 

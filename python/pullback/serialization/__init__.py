@@ -26,6 +26,7 @@ __all__ = ["add_safe_globals", "clear_safe_globals", "get_safe_globals", "load",
 
 DEFAULT_PROTOCOL = 2
 FileLike = str | os.PathLike[str] | IO[bytes]
+MAP_LOCATION = Any  # Libraries annotate their `map_location` with it.
 
 
 def save(

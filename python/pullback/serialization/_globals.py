@@ -30,7 +30,7 @@ def name_in_files(value: Any) -> tuple[str, str] | None:
 
 
 def _get_layout(name: str) -> _dtypes.layout:
-    for layout in (_dtypes.strided, _dtypes.sparse_coo):
+    for layout in (_dtypes.strided, _dtypes.sparse_coo, _dtypes.sparse_csr):
         if name == str(layout):
             return layout
     raise NotImplementedError(f"Pullback does not support the layout {name}")

@@ -11,6 +11,7 @@
 #include "pullback/ops/reduce/sum.h"
 #include "pullback/ops/shape/cat.h"
 #include "pullback/ops/shape/slice.h"
+#include "pullback/sparse/csr_state.h"
 
 namespace pullback {
 namespace sparse {
@@ -18,17 +19,14 @@ namespace {
 
 using autograd::Context;
 using autograd::CustomFunction;
+using detail::convert;
 
-/// Applies a conversion between layouts as a custom function, with `backward` as its pullback.
-Tensor convert(std::string name, const Tensor& input, FunctionRef<Tensor()> forward,
-               std::function<Tensor(const Tensor&)> backward) {
-  const CustomFunction function(
-      std::move(name), [&](Context&, TensorList) { return Tensors{forward()}; },
-      [backward = std::move(backward)](Context&, TensorList grad) { return Tensors{backward(grad[0])}; });
-  return function(input)[0];
+Tensor read_at(const Tensor& tensor, const Tensor& indices) {
+  // The gradient of a matrix's values has its coordinates, and may be far too large to be made dense.
+  if (tensor.layout() == Layout::sparse_coo && entries(tensor).coalesced && equal(entries(tensor).indices, indices))
+    return values(tensor);
+  return index(to_dense(tensor), unbind(indices));
 }
-
-Tensor read_at(const Tensor& tensor, const Tensor& indices) { return index(to_dense(tensor), unbind(indices)); }
 
 Tensor with_entries_of(const Entries& pattern, const Tensor& values, ShapeRef shape) {
   return convert(
@@ -38,6 +36,14 @@ Tensor with_entries_of(const Entries& pattern, const Tensor& values, ShapeRef sh
 }
 
 }  // namespace
+
+Tensor detail::convert(std::string name, const Tensor& input, FunctionRef<Tensor()> forward,
+                       std::function<Tensor(const Tensor&)> backward) {
+  const CustomFunction function(
+      std::move(name), [&](Context&, TensorList) { return Tensors{forward()}; },
+      [backward = std::move(backward)](Context&, TensorList grad) { return Tensors{backward(grad[0])}; });
+  return function(input)[0];
+}
 
 Tensor coo_tensor(const Tensor& indices, const Tensor& values, ShapeRef shape) {
   const bool fits =
@@ -56,6 +62,7 @@ Tensor coo_tensor(const Tensor& indices, const Tensor& values, ShapeRef shape) {
 
 Tensor to_sparse(const Tensor& dense, std::optional<int64_t> sparse_axes) {
   if (dense.layout() == Layout::sparse_coo) return dense;
+  if (detail::is_csr(dense)) return coalesce(detail::csr_to_coo(dense));
   const int64_t axes = sparse_axes.value_or(dense.dim());
   check(axes >= 1 && axes <= dense.dim(), "to_sparse: cannot make {} sparse dimensions from shape {}", axes,
         dense.shape());
@@ -67,6 +74,7 @@ Tensor to_sparse(const Tensor& dense, std::optional<int64_t> sparse_axes) {
 
 Tensor to_dense(const Tensor& tensor) {
   if (tensor.layout() == Layout::strided) return tensor;
+  if (detail::is_csr(tensor)) return to_dense(detail::csr_to_coo(tensor));
   return convert(
       "ToDense", tensor, [&] { return detail::add_entries_(zeros(tensor.shape(), tensor.options()), entries(tensor)); },
       [pattern = tensor.detach()](const Tensor& grad) { return sparse_mask(grad, coalesce(pattern)); });
@@ -83,10 +91,15 @@ Tensor coalesce(const Tensor& tensor) {
 Tensor sparse_mask(const Tensor& dense, const Tensor& mask) {
   check(dense.shape() == mask.shape(), "sparse_mask: the tensor has size {}, but the mask {}", dense.shape(),
         mask.shape());
+  if (detail::is_csr(mask)) {
+    const detail::CsrIndices& indices = detail::csr_state(mask).indices;
+    return detail::csr_with_values(indices, detail::read_at(dense, indices));
+  }
   return with_entries_of(entries(mask), read_at(dense, entries(mask).indices), mask.shape());
 }
 
 Tensor values(const Tensor& tensor) {
+  if (detail::is_csr(tensor)) return detail::csr_values(tensor);
   const Entries stored = entries(tensor);
   check(stored.coalesced, "Cannot get values on an uncoalesced tensor, please call .coalesce() first");
   return convert(

@@ -8,6 +8,7 @@
 #include "pullback/ops/shape/flip.h"
 #include "pullback/ops/shape/slice.h"
 #include "pullback/sparse/coo.h"
+#include "pullback/sparse/csr_state.h"
 
 namespace pullback::sparse {
 namespace {
@@ -72,14 +73,6 @@ bool transposes(const Call& call) {
   return view.shape == Shape{own.shape[1], own.shape[0]} && view.strides == Shape{own.strides[1], own.strides[0]};
 }
 
-/// Each entry adds a multiple of a row of `dense` to a row of the result. `from` is the axis that is summed.
-Tensor multiply_entries(const Tensor& matrix, int64_t from, const Tensor& dense) {
-  const Entries& stored = entries(matrix);
-  const Tensor terms = stored.values.unsqueeze(1) * index_select(dense, 0, stored.indices[from]);
-  return index_add(
-      zeros({matrix.shape(1 - from), dense.shape(1)}, dense.options()), 0, stored.indices[1 - from], terms);
-}
-
 Entries no_entries(const Entries& stored, DType dtype) {
   return {stored.indices.narrow(1, 0, 0), stored.values.narrow(0, 0, 0).to(dtype), true};
 }
@@ -90,6 +83,8 @@ std::optional<Tensors> Coo::dispatch(const Call& call) {
   const auto is_any_of = [&](ListRef<std::string_view> names) { return names.contains(op); };
   const auto is_zero = [](std::optional<Scalar> number) { return number && number->to<double>() == 0; };
 
+  // A CSR matrix beside this tensor converts itself, and calls the op again.
+  if (is_any_of({"add", "sub", "mul", "div", "copy"}) && detail::is_csr(call.input(1))) return {};
   if (call.in_place && call.op.is_pointwise) {
     const DType result = call.op.shape_rule(call)[0].dtype;
     check(can_cast(result, first.dtype()), "{}_: result type {} can't be cast to the desired output type {}", op,
@@ -99,13 +94,7 @@ std::optional<Tensors> Coo::dispatch(const Call& call) {
   if (is_any_of({"add", "sub"})) return add_sparse(call, op == "add" ? 1 : -1);
   if (transposes(call))
     return sparse_result(call, {flip(entries.indices, 0), entries.values, false}, {first.shape(1), first.shape(0)});
-  if (op == "matmul" && first.dim() == 2 && call.input(1).dim() == 2) {
-    const Tensor& second = call.input(1);
-    call.op.shape_rule(call);
-    if (is_sparse_matrix(first) && !is_sparse(second)) return Tensors{multiply_entries(first, 1, second)};
-    if (is_sparse_matrix(second) && !is_sparse(first))
-      return Tensors{multiply_entries(second, 0, first.t()).t().contiguous()};
-  }
+  if (auto product = detail::dispatch_product(call)) return product;
   if (op == "mul" && first.dim() == 0 && !call.in_place) return on_values(call, call.input(1), entries);
   if (is_any_of({"to_copy", "neg"}) || (is_any_of({"mul", "div"}) && call.input(1).dim() == 0))
     return on_values(call, first, entries);
@@ -140,7 +129,7 @@ Tensor detail::from_entries(Entries entries, ShapeRef shape) {
 
 const Entries& entries(const Tensor& tensor) {
   const Coo* state = subclass_of<Coo>(tensor);
-  check(state != nullptr, "expected a sparse tensor, got a {} one", tensor.layout());
+  check(state != nullptr, "expected a sparse_coo tensor, got a {} one", tensor.layout());
   return state->entries;
 }
 

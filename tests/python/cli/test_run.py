@@ -66,7 +66,7 @@ def test_child_interpreters_inherit_the_alias(run_source):
         import multiprocessing, torch
 
         def report(*methods):
-            print(torch.__name__, flush=True)
+            print(torch.__spec__.name, torch.__name__, flush=True)
             if methods:
                 child = multiprocessing.get_context(methods[0]).Process(target=report, args=methods[1:])
                 child.start()
@@ -75,7 +75,7 @@ def test_child_interpreters_inherit_the_alias(run_source):
         if __name__ == "__main__":
             report("spawn", "forkserver")
     """)
-    assert result == (0, "pullback\n" * 3, "")
+    assert result == (0, "pullback torch\n" * 3, "")
 
 
 def test_importing_pullback_aliases_nothing(python):

@@ -7,9 +7,30 @@ from ..._tensor import Tensor
 from ...autograd import no_grad
 from .. import functional as F
 from ..modules.module import Module
+from ._orthogonal import MAPS, _Orthogonal
 from .parametrize import register_parametrization
 
 _M = TypeVar("_M", bound=Module)
+
+
+def orthogonal(
+    module: _M, name: str = "weight", orthogonal_map: str | None = None, *, use_trivialization: bool = True
+) -> _M:
+    """Keeps the columns of a matrix, or of each in a batch, orthonormal. For a wide matrix, it keeps the rows so.
+
+    The map is "matrix_exp", "cayley" or "householder". The default is the first for a square or complex weight, and
+    otherwise the last.
+    """
+    weight = getattr(module, name, None)
+    if not isinstance(weight, Tensor) or weight.dim() < 2:
+        raise ValueError(f"orthogonal: {type(module).__name__} has no matrix, or batch of matrices, named {name!r}")
+    if orthogonal_map is None:
+        orthogonal_map = "matrix_exp" if weight.shape[-2] == weight.shape[-1] or weight.is_complex() else "householder"
+    if orthogonal_map not in MAPS:
+        raise ValueError(f"orthogonal: orthogonal_map must be one of {MAPS}, got {orthogonal_map!r}")
+    if orthogonal_map == "householder" and weight.is_complex():
+        raise ValueError("orthogonal: the householder map does not support complex weights; use matrix_exp or cayley")
+    return register_parametrization(module, name, _Orthogonal(weight, orthogonal_map, use_trivialization), unsafe=True)
 
 
 class _WeightNorm(Module):

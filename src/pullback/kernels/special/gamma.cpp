@@ -36,7 +36,7 @@ double digamma(double x) {
   return sum + std::log(x) - 0.5 / x;
 }
 
-/// The sum of (q + k)^-s over k >= 0, for a whole s > 1, by Euler and Maclaurin's formula.
+/// The sum of (q + k)^-s over k >= 0, for s > 1, by Euler and Maclaurin's formula. For a negative q, s is whole.
 double hurwitz_zeta(double s, double q) {
   if (q <= 0) {
     const double fraction = q - std::floor(q);
@@ -100,6 +100,12 @@ double log_gamma(double x) {
 double polygamma(double order, double x) {
   if (order == 0) return digamma(x);
   return std::pow(-1, order + 1) * std::tgamma(order + 1) * hurwitz_zeta(order + 1, x);
+}
+
+double zeta(double s, double q) {
+  if (s == 1) return kPole;
+  if (s < 1 || (q < 0 && q != std::floor(q) && s != std::floor(s))) return kUndefined;
+  return q <= 0 && q == std::floor(q) ? kPole : hurwitz_zeta(s, q);
 }
 
 double lower_gamma(double a, double x) { return incomplete_gamma(a, x, false); }
