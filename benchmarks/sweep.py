@@ -43,11 +43,19 @@ rfft(s(1009)); rfft(s(1000003)); rfft(s(4096, 61)); rfft(s(256, 1009)); rfft(s(8
 fft2(z(64, 64)); fft2(z(1024, 1024)); fft2(z(256, 32, 32)); fft2(z(16, 256, 256)); fft2(s(512, 512))
 fft2(z(61, 61)); fft2(z(1021, 1021)); fft2(z(256, 31, 31)); fft2(z(16, 257, 257)); fft2(s(509, 509))
 """
+COMPLEX = """
+z(256, 256) @ z(256, 256); z(1024, 1024) @ z(1024, 1024); z(64, 32, 32) @ z(64, 32, 32); z(1024, 1024) @ z(1024); z(512, 512).mH @ z(512, 512)
+z(512, 512, dtype=torch.complex128) @ z(512, 512, dtype=torch.complex128); z(4096, 4, 4) @ z(4096, 4, 4)
+torch.einsum("bixy,ioxy->boxy", z(16, 32, 12, 12), z(32, 32, 12, 12))
+z(128, 256) * z(128, 256); z(1024, 1024) * z(1024, 1024); z(1024, 1024) * s(1024); z(1024, 1024) / z(1024, 1024); z(1024, 1024).conj() * z(1024, 1024)
+z(1024, 1024).abs(); z(1024, 1024).exp(); z(1024, 1024).sum(1); torch.polar(s(1024, 1024), s(1024, 1024))
+"""
 
 
 def cases():
     split = lambda text: [each.strip() for line in text.splitlines() for each in line.split(";") if each.strip()]
     yield from (("fft", "contiguous", f"torch.fft.{code}") for code in split(FOURIER))
+    yield from (("complex", "contiguous", code) for code in split(COMPLEX))
     for size in SIZES:
         yield from ((size, layout, code) for layout in ("contiguous", "transposed") for code in split(ANY_LAYOUT))
         yield from ((size, "contiguous", code) for code in split(ONE_LAYOUT))
@@ -73,7 +81,7 @@ def matrices(torch, shape, requires_grad):
 def operands(torch, size, layout):
     if size in MATRICES:
         return matrices(torch, MATRICES[size], layout == "both ways")
-    if size == "fft":
+    if size in ("fft", "complex"):
         signal = functools.cache(torch.randn)
         return dict(torch=torch, s=signal, z=functools.partial(signal, dtype=torch.complex64))
     rows, columns = SIZES[size]
@@ -96,7 +104,7 @@ def best_time(call):
 def measure(library, word):
     torch, made, times = __import__(library), {}, {}
     for size, layout, code in cases():
-        if word in (name := f"{size:7}{layout:11}{code}"):
+        if word in (name := f"{size:8}{layout:11}{code}"):
             if (size, layout) not in made:
                 made[size, layout] = operands(torch, size, layout)
             times[name] = best_time(eval(f"lambda: {code}", made[size, layout]))
@@ -111,7 +119,7 @@ def compare(word):
                 times[name] = min(taken, times.get(name, math.inf))
     ratios = {name: best["pullback"][name] / theirs for name, theirs in best["torch"].items()}
     slow = sorted((name for name in ratios if ratios[name] > LIMIT), key=ratios.get, reverse=True)
-    for name in slow:
+    for name in ratios if word else slow:
         print(f"{ratios[name]:5.1f}  {1e6 * best['pullback'][name]:8.1f} us  {name}")
     mean = math.exp(sum(map(math.log, ratios.values())) / len(ratios))
     print(f"{len(slow)} of {len(ratios)} cases take over {LIMIT} times PyTorch's time; the geometric mean is {mean:.2f}")

@@ -186,6 +186,11 @@ void add_overloads(OverloadTable& table, std::string_view name, const Op& op, bo
   }
 }
 
+/// A leading underscore hides a primitive, except as part of the prefix of a function of `special`.
+bool checks_its_arguments(const Op& op) {
+  return op.is_composite() || !op.name.starts_with('_') || op.name.starts_with("_special_");
+}
+
 bool is_method(const Overloads& overloads) {
   const Op& op = *overloads.list[0].op;
   const Param& first = op.params()[0];
@@ -220,8 +225,8 @@ void bind_ops(nb::module_& module) {
   static OverloadTable ops, aten;
   for (const bool checked_forms : {true, false}) {
     for (const Op* op : Op::all()) {
-      if (checked_forms != (op->is_composite() || !op->name.starts_with('_'))) continue;
-      if (checked_forms) add_overloads(ops, op->name, *op, op->has_in_place_form, false);
+      if (checked_forms != checks_its_arguments(*op)) continue;
+      if (checked_forms) add_overloads(ops, op->name, *op, op->has_in_place_form && !op->name.starts_with('_'), false);
       add_overloads(aten, op->public_name(), *op, op->has_in_place_form, true);
     }
   }

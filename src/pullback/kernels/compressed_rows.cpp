@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "pullback/base/parallel.h"
+#include "pullback/kernels/loops/loop_nest.h"
 #include "pullback/kernels/simd/dispatch.h"
 #include "pullback/kernels/strided.h"
 

@@ -46,7 +46,7 @@ std::optional<Tensors> Csr::dispatch(const Call& call) {
     const Tensor result = run_with(call, call.in_place, [](const Tensor& matrix) { return csr_state(matrix).values; });
     return Tensors{call.in_place ? first : new_csr(indices, result)};
   }
-  const Tensor result = run_with(call, call.in_place, csr_to_coo);
+  const Tensor result = run_with(call, call.in_place, &csr_to_coo);
   if (call.in_place && !is_csr(first)) return Tensors{first};
   if (result.layout() == Layout::strided) return Tensors{result};
   const Tensor compressed = to_csr(result);

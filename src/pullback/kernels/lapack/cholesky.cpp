@@ -1,10 +1,12 @@
 // The factorisations of symmetric and Hermitian matrices: Cholesky's, and L D Lᴴ for those that are not positive.
 #include "pullback/kernels/lapack/lapack.h"
 #include "pullback/kernels/lapack/routine.h"
+#include "pullback/kernels/small_matrices/small_matrices.h"
 
 namespace pullback::kernels::lapack {
 
 void cholesky(const MatrixBatch& a, const MatrixBatch& lower, int32_t* info) {
+  if (small_matrices::cholesky(a, lower, info)) return;
   const int64_t n = a.rows;
   visit_elements(a, [&]<class T>(T) {
     over_batch(a.count, work_of(a) / 3, [&](int64_t begin, int64_t end) {

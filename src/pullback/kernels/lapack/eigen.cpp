@@ -1,6 +1,7 @@
 // Eigenvalues and eigenvectors.
 #include "pullback/kernels/lapack/lapack.h"
 #include "pullback/kernels/lapack/routine.h"
+#include "pullback/kernels/small_matrices/small_matrices.h"
 
 namespace pullback::kernels::lapack {
 namespace {
@@ -23,6 +24,7 @@ void store_conjugate_pairs(const Matrix<Real>& parts, const Real* imaginary_valu
 }  // namespace
 
 void eigh(const MatrixBatch& a, bool upper, void* values, const MatrixBatch& vectors, int32_t* info) {
+  if (small_matrices::eigh(a, upper, values, vectors, info)) return;
   const int64_t n = a.rows;
   const char job = vectors.columns > 0 ? 'V' : 'N', part = upper ? 'U' : 'L';
   const int64_t real_length = lapack_integer(1 + 6 * n + 2 * n * vectors.columns), integer_length = 3 + 5 * n;

@@ -4,7 +4,8 @@
 // vectors, such as pivots and eigenvalues, are contiguous, one after another. `info` gets one number for each matrix,
 // which is 0 on success. Pivots are LAPACK's: at step i, row i was exchanged with row `pivots[i] - 1`.
 //
-// `openblas.h` loads the library and lends it threads, and `routine.h` calls it.
+// `openblas.h` loads the library and lends it threads, and `routine.h` calls it. Large batches of small matrices go to
+// `small_matrices/` instead.
 #pragma once
 
 #include "pullback/kernels/matrix_batch.h"

@@ -2,6 +2,7 @@
 #include "pullback/base/parallel.h"
 #include "pullback/kernels/lapack/lapack.h"
 #include "pullback/kernels/lapack/routine.h"
+#include "pullback/kernels/small_matrices/small_matrices.h"
 #include "pullback/kernels/loops/loop_nest.h"
 
 namespace pullback::kernels::lapack {
@@ -76,6 +77,7 @@ void triangular_cofactors(const Matrix<T>& u, int64_t n, T scale, const Matrix<T
 }  // namespace
 
 void solve_triangular(const MatrixBatch& a, Triangle triangle, const MatrixBatch& b, const MatrixBatch& x) {
+  if (small_matrices::solve_triangular(a, triangle, b, x)) return;
   visit_elements(a, [&]<class T>(T) {
     over_batch(a.count, work_of_solving(b) / 2, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
@@ -87,6 +89,7 @@ void solve_triangular(const MatrixBatch& a, Triangle triangle, const MatrixBatch
 }
 
 void lu_factor(const MatrixBatch& a, const MatrixBatch& lu, int32_t* pivots, int32_t* info) {
+  if (small_matrices::lu_factor(a, lu, pivots, info)) return;
   const int64_t steps = std::min(a.rows, a.columns);
   visit_elements(a, [&]<class T>(T) {
     over_batch(a.count, work_of(a) / 3, [&](int64_t begin, int64_t end) {
@@ -107,6 +110,7 @@ void lu_factor(const MatrixBatch& a, const MatrixBatch& lu, int32_t* pivots, int
 
 void lu_solve(const MatrixBatch& lu, const int32_t* pivots, bool transposed, const MatrixBatch& b,
               const MatrixBatch& x) {
+  if (small_matrices::lu_solve(lu, pivots, transposed, b, x)) return;
   const int64_t n = b.rows, columns = b.columns;
   const MatrixBatch factors = transposed ? lu.transposed() : lu;
   visit_elements(lu, [&]<class T>(T) {

@@ -1,10 +1,12 @@
 // The QR factorisation, by Householder reflections.
 #include "pullback/kernels/lapack/lapack.h"
 #include "pullback/kernels/lapack/routine.h"
+#include "pullback/kernels/small_matrices/small_matrices.h"
 
 namespace pullback::kernels::lapack {
 
 void qr(const MatrixBatch& a, const MatrixBatch& q, const MatrixBatch& r) {
+  if (small_matrices::qr(a, q, r)) return;
   const int64_t m = a.rows, n = a.columns, steps = std::min(m, n), applied = std::min(steps, q.columns);
   visit_elements(a, [&]<class T>(T) {
     over_batch(a.count, 2 * work_of(a), [&](int64_t begin, int64_t end) {

@@ -1,6 +1,7 @@
 // The singular value decomposition, by divide and conquer.
 #include "pullback/kernels/lapack/lapack.h"
 #include "pullback/kernels/lapack/routine.h"
+#include "pullback/kernels/small_matrices/small_matrices.h"
 
 namespace pullback::kernels::lapack {
 namespace {
@@ -17,6 +18,7 @@ void fill_with_identities(const MatrixBatch& batch) {
 }  // namespace
 
 void svd(const MatrixBatch& a, const MatrixBatch& u, void* values, const MatrixBatch& vh, int32_t* info) {
+  if (small_matrices::svd(a, u, values, vh, info)) return;
   const int64_t m = a.rows, n = a.columns, k = std::min(m, n), longer = std::max(m, n);
   const char job = u.columns == 0 ? 'N' : u.columns == k && vh.rows == k ? 'S' : 'A';
   // LAPACK would overflow while it computes how much memory it needs.
