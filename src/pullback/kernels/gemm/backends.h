@@ -1,4 +1,4 @@
-// The two implementations that `gemm` chooses between. Both require that no size is 0.
+// The implementations that `gemm` chooses between. All require that no size is 0.
 #pragma once
 
 #include "pullback/kernels/gemm/gemm.h"
@@ -10,6 +10,12 @@ namespace pullback::kernels {
 template <class T>
 void highway_gemm(const Product<T>& product, int threads,
                   const FunctionRef<void(const ResultBlock&)>* epilogue = nullptr);
+
+inline constexpr int64_t kTinySide = 8;
+
+/// For a floating-point product with no size above `kTinySide`, which has no bias and does not accumulate.
+template <class T>
+void tiny_gemm(const Product<T>& product);
 
 /// Whether the kernels run with AVX2 or AVX-512.
 bool runs_avx2_or_avx512();

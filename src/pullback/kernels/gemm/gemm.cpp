@@ -35,6 +35,11 @@ bool prefers_onednn(const Product<float>& p) {
   return product_work(p) >= kLeastOneDnnWork && std::min({p.m, p.n, p.k}) >= kLeastOneDnnSize && !runs_avx2_or_avx512();
 }
 
+template <class T>
+bool is_tiny(const Product<T>& p) {
+  return std::max({p.m, p.n, p.k}) <= kTinySide && p.bias == nullptr && !p.accumulate;
+}
+
 /// Integers wrap around on overflow.
 template <class T>
 void plain_gemm(const Product<T>& p, int64_t first_row, int64_t end_row) {
@@ -69,6 +74,9 @@ Product<T> product_in_batch(Product<T> product, int64_t index, Extents batch, co
 template <class T>
 void gemm(const Product<T>& p) {
   if (p.m == 0 || p.n == 0) return;
+  if constexpr (std::is_floating_point_v<T>) {
+    if (is_tiny(p)) return tiny_gemm(p);
+  }
   const int threads = threads_for_work(product_work(p));
   if constexpr (std::is_integral_v<T>) {
     parallel_for(
@@ -96,6 +104,10 @@ void gemm_then(const Product<T>& p, FunctionRef<void(const ResultBlock&)> epilog
       });
       return;
     }
+  }
+  if (is_tiny(p)) {
+    tiny_gemm(p);
+    return epilogue({0, p.m, 0, p.n});
   }
   highway_gemm(p, threads, &epilogue);
 }
