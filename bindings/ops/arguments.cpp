@@ -1,6 +1,7 @@
 #include "bindings/ops/arguments.h"
 
 #include "bindings/casters.h"
+#include "pullback/core/generator.h"
 
 namespace pullback::python {
 namespace {

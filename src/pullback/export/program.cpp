@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "pullback/core/generator.h"
 #include "pullback/core/thread_state.h"
 
 namespace pullback::detail::exported {

@@ -5,10 +5,11 @@
 #include <string_view>
 #include <type_traits>
 
-#include "pullback/core/generator.h"
 #include "pullback/core/tensor.h"
 
 namespace pullback {
+
+class Generator;
 
 /// One borrowed argument: two words, trivially copyable. An undefined tensor and an empty optional become `none`.
 class Arg {
