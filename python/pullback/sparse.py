@@ -15,9 +15,16 @@ def _entries(tensor: Tensor) -> tuple[Tensor, Tensor]:
     return merged.indices(), merged.values()
 
 
-def mm(sparse: Tensor, dense: Tensor) -> Tensor:
-    """A COO or CSR matrix times a dense one, or the reverse. Unlike `@`, it gives the sparse one a sparse gradient."""
+def mm(sparse: Tensor, dense: Tensor, reduce: str = "sum") -> Tensor:
+    """A COO or CSR matrix times a dense one, or the reverse. Unlike `@`, it gives the sparse one a sparse gradient.
+
+    With a CSR matrix first, `reduce="mean"` divides each row of the product by the number of entries in that row.
+    """
+    if reduce not in ("sum", "mean"):
+        raise NotImplementedError(f"sparse.mm: reduce must be 'sum' or 'mean', got {reduce!r}")
     product: Tensor = _C._sparse.mm(sparse, dense)
+    if reduce == "mean":
+        return product / _C._sparse.row_starts(sparse).diff().clamp(min=1).unsqueeze(1)
     return product
 
 

@@ -13,10 +13,6 @@ else:
     from .._C import ops as _ops
 
 
-def _adjoint(matrix: Tensor) -> Tensor:
-    return matrix.mH if matrix.is_complex() else matrix.transpose(-2, -1)
-
-
 def svd_lowrank(
     A: Tensor, q: int | None = 6, niter: int | None = 2, M: Tensor | None = None
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -32,7 +28,7 @@ def svd_lowrank(
         return A @ x if shift is None else A @ x - shift @ x
 
     def adjoint_times(x: Tensor) -> Tensor:
-        return _adjoint(A) @ x if shift is None else _adjoint(A) @ x - shift.mH @ x
+        return A.mH @ x if shift is None else A.mH @ x - shift.mH @ x
 
     is_wide = A.shape[-2] < A.shape[-1]
     to_long, to_short = (adjoint_times, times) if is_wide else (times, adjoint_times)
@@ -55,7 +51,7 @@ def pca_lowrank(A: Tensor, q: int | None = None, center: bool = True, niter: int
         return svd_lowrank(A, q, niter)
     if A.layout != strided:
         weights = _ops.full((A.shape[-2], 1), 1 / A.shape[-2], dtype=A.dtype, device=A.device)
-        return svd_lowrank(A, q, niter, (A.transpose(-2, -1) @ weights).mT)
+        return svd_lowrank(A, q, niter, (A.mT @ weights).mT)
     return svd_lowrank(A - A.mean(-2, keepdim=True), q, niter)
 
 

@@ -1,8 +1,8 @@
 // Sparse tensors in coordinate form (COO). csr.h has the other layout, and product.h the products of both.
 //
 // Besides the functions here they support: cloning and conversion; adding to sparse or dense tensors; multiplying by a
-// tensor of the same shape; multiplying and dividing by one number; `neg`, `abs`, `sqrt` and `square`; `zero_`; and
-// sums and norms of everything.
+// tensor of the same shape; multiplying and dividing by one number; `neg`, `conj`, `abs`, `sqrt` and `square`;
+// `permute`; `zero_`; and sums and norms of everything.
 //
 // A sparse tensor is a `Subclass` that holds two dense tensors, its indices and its values. `coo_dispatch.cpp` answers
 // each op with ops on those two, and only products have kernels of their own.

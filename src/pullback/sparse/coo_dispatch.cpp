@@ -5,7 +5,6 @@
 #include "pullback/ops/index/index.h"
 #include "pullback/ops/pointwise/arithmetic.h"
 #include "pullback/ops/shape/cat.h"
-#include "pullback/ops/shape/flip.h"
 #include "pullback/ops/shape/slice.h"
 #include "pullback/sparse/coo.h"
 #include "pullback/sparse/csr_state.h"
@@ -63,14 +62,25 @@ Tensors add_sparse(const Call& call, Scalar sign) {
   return {detail::add_entries_(sum, entries(is_sparse(a) ? a : scaled))};
 }
 
-bool is_sparse_matrix(const Tensor& tensor) {
-  return is_sparse(tensor) && tensor.dim() == 2 && entries(tensor).indices.shape(0) == 2;
-}
-
-bool transposes(const Call& call) {
-  if (!call.op.is_view() || !is_sparse_matrix(call.input(0))) return false;
-  const Geometry &own = call.input(0).geometry(), view = call.op.view_rule(call.args)[0];
-  return view.shape == Shape{own.shape[1], own.shape[0]} && view.strides == Shape{own.strides[1], own.strides[0]};
+Tensors permuted(const Call& call, const Entries& stored) {
+  const auto order = call.args[1].as<IntList>();
+  const int64_t sparse_axes = stored.indices.size(0);
+  Tensors coordinates;
+  std::vector<int64_t> order_of_values{0};
+  Shape shape;
+  for (const int64_t axis : order) {
+    const bool is_sparse_axis = axis < sparse_axes;
+    check(is_sparse_axis == (std::ssize(shape) < sparse_axes),
+          "permute: a sparse dimension cannot change places with a dense one");
+    shape.push_back(call.input(0).shape(axis));
+    if (is_sparse_axis) {
+      coordinates.push_back(stored.indices[axis]);
+    } else {
+      order_of_values.push_back(axis - sparse_axes + 1);
+    }
+  }
+  const bool stays_sorted = stored.coalesced && std::is_sorted(order.begin(), order.begin() + sparse_axes);
+  return sparse_result(call, {stack(coordinates), stored.values.permute(order_of_values), stays_sorted}, shape);
 }
 
 Entries no_entries(const Entries& stored, DType dtype) {
@@ -81,7 +91,7 @@ std::optional<Tensors> Coo::dispatch(const Call& call) {
   const std::string_view op = call.op.public_name();
   const Tensor& first = call.input(0);
   const auto is_any_of = [&](ListRef<std::string_view> names) { return names.contains(op); };
-  const auto is_zero = [](std::optional<Scalar> number) { return number && number->to<double>() == 0; };
+  const auto is_zero = [](std::optional<Scalar> number) { return number && !number->to<bool>(); };
 
   // A CSR matrix beside this tensor converts itself, and calls the op again.
   if (is_any_of({"add", "sub", "mul", "div", "copy"}) && detail::is_csr(call.input(1))) return {};
@@ -92,17 +102,17 @@ std::optional<Tensors> Coo::dispatch(const Call& call) {
   }
   if (is_any_of({"detach", "alias"})) return Tensors{make_sparse(Ref(this), first.shape())};
   if (is_any_of({"add", "sub"})) return add_sparse(call, op == "add" ? 1 : -1);
-  if (transposes(call))
-    return sparse_result(call, {flip(entries.indices, 0), entries.values, false}, {first.shape(1), first.shape(0)});
+  if (op == "permute") return permuted(call, entries);
   if (auto product = detail::dispatch_product(call)) return product;
   if (op == "mul" && first.dim() == 0 && !call.in_place) return on_values(call, call.input(1), entries);
-  if (is_any_of({"to_copy", "neg"}) || (is_any_of({"mul", "div"}) && call.input(1).dim() == 0))
+  if (is_any_of({"to_copy", "neg", "conj"}) || (is_any_of({"mul", "div"}) && call.input(1).dim() == 0))
     return on_values(call, first, entries);
   if (op == "mul" && first.shape() == call.input(1).shape() && (is_sparse(first) || !call.in_place)) {
     const Tensor factors = index(to_dense(call.input(is_sparse(first) ? 1 : 0)), unbind(entries.indices));
     return sparse_result(call, {entries.indices.clone(), entries.values * factors, entries.coalesced}, first.shape());
   }
-  if (is_any_of({"abs", "sqrt", "square"})) return on_values(call, first, detail::coalesced(entries, first.shape()));
+  if (is_any_of({"abs", "modulus", "sqrt", "square"}))
+    return on_values(call, first, detail::coalesced(entries, first.shape()));
   if (op == "copy" && is_sparse(first) && is_zero(pullback::detail::number_in(call.input(1)))) {
     return sparse_result(call, no_entries(entries, first.dtype()), first.shape());
   }

@@ -46,6 +46,18 @@ CsrIndices checked_indices(const Tensor& row_starts, const Tensor& columns, int6
   return {pattern, row_starts.dtype(), sorted};
 }
 
+/// The CSR form of a coalesced COO matrix. Autograd does not record this.
+Tensor compressed(const Tensor& matrix) {
+  const Entries& stored = entries(matrix);
+  check<NotImplementedError>(
+      matrix.dim() == 2 && stored.indices.size(0) == 2, "to_sparse_csr: batch and dense dimensions are not supported");
+  const auto pattern = [&] {
+    const InferenceMode ordinary(false);
+    return detail::compress(stored.indices[0], stored.indices[1], matrix.size(0), matrix.size(1)).pattern;
+  }();
+  return detail::make_csr(make_ref<detail::Csr>(CsrIndices{pattern}, stored.values.clone()));
+}
+
 }  // namespace
 
 Tensor csr_tensor(const Tensor& row_starts, const Tensor& columns, const Tensor& values, ShapeRef shape) {
@@ -66,15 +78,11 @@ Tensor csr_tensor(const Tensor& row_starts, const Tensor& columns, const Tensor&
 Tensor to_csr(const Tensor& matrix) {
   if (detail::is_csr(matrix)) return matrix;
   check(matrix.dim() >= 2, "to_sparse_csr: expected a matrix, got shape {}", matrix.shape());
-  const Tensor merged = coalesce(to_sparse(matrix));
-  const Tensor& coordinates = entries(merged).indices;
-  check<NotImplementedError>(
-      matrix.dim() == 2 && coordinates.size(0) == 2, "to_sparse_csr: batch and dense dimensions are not supported");
-  const auto pattern = [&] {
-    const InferenceMode ordinary(false);
-    return detail::compress(coordinates[0], coordinates[1], matrix.size(0), matrix.size(1)).pattern;
-  }();
-  return detail::csr_with_values({pattern}, values(merged));
+  return detail::convert(
+      "ToSparseCsr", matrix, [&] { return compressed(coalesce(to_sparse(matrix))); },
+      [was_dense = matrix.layout() == Layout::strided](const Tensor& grad) {
+        return was_dense ? to_dense(grad) : to_sparse(grad);
+      });
 }
 
 Tensor row_starts(const Tensor& matrix) {

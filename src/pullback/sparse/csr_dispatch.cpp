@@ -14,7 +14,7 @@ bool keeps_pattern(const Call& call) {
   const std::string_view op = call.op.public_name();
   if (!is_csr(call.input(0))) return false;
   if (op == "to_copy") return call.args[2].as<Device>() == Device::cpu;
-  if (ListRef<std::string_view>{"neg", "abs", "sqrt", "square"}.contains(op)) return true;
+  if (ListRef<std::string_view>{"neg", "conj", "abs", "modulus", "sqrt", "square"}.contains(op)) return true;
   if ((op == "mul" || op == "div") && call.input(1).dim() == 0) return true;
   return ListRef<std::string_view>{"add", "sub", "mul", "copy"}.contains(op) && is_csr(call.input(1)) &&
          csr_state(call.input(0)).indices.pattern == csr_state(call.input(1)).indices.pattern;

@@ -221,3 +221,37 @@ def test_a_compiled_function_may_multiply_by_a_sparse_matrix():
     matrix, x = holes(pullback).to_sparse_csr(), values(pullback, 4, 3).requires_grad_()
     results = [pullback.compile(lambda x, a=a: (a @ x.sin()).square().sum())(x) for a in (matrix, matrix.to_dense())]
     pullback.testing.assert_close(*(pullback.autograd.grad(each, x)[0] for each in results))
+
+
+def test_a_dense_source_gets_the_whole_gradient_of_a_product():
+    def scenario(lib):
+        dense = holes(lib).requires_grad_()
+        (dense.to_sparse_csr() @ values(lib, 4, 2, seed=1)).square().sum().backward()
+        return dense.grad
+
+    agrees(scenario)
+
+
+@pytest.mark.parametrize("layout", ["sparse_coo", "sparse_csr"])
+def test_a_complex_matrix_conjugates_and_passes_gradients(layout):
+    def scenario(lib):
+        matrix = (holes(lib) * (1 + 2j)).to_sparse(layout=getattr(lib, layout))
+        x = (values(lib, 4, 2) * (3 - 1j)).requires_grad_()
+        (matrix @ x).abs().sum().backward()
+        return x.grad, matrix.mH.to_dense(), matrix.abs().to_dense()
+
+    agrees(scenario)
+
+
+def test_a_product_may_average_over_the_entries_of_each_row():
+    agrees(lambda lib: lib.sparse.mm(holes(lib).to_sparse_csr(), values(lib, 4, 2), "mean"))
+    with pytest.raises(NotImplementedError, match="'sum' or 'mean'"):
+        pullback.sparse.mm(holes(pullback).to_sparse_csr(), values(pullback, 4, 2), "amax")
+
+
+def test_a_product_notices_a_write_to_the_values():
+    matrix = holes(pullback).to_sparse_csr()
+    product = pullback.sparse.mm(matrix, values(pullback, 4, 2).requires_grad_())
+    matrix.values().mul_(2)
+    with pytest.raises(RuntimeError, match="modified"):
+        product.sum().backward()

@@ -40,3 +40,18 @@ def test_either_operand_of_a_product_may_be_the_sparse_one():
 
 def test_a_product_of_unfit_sizes_is_refused():
     fails_alike(lambda lib: lib.sparse.mm(matrix(lib)[1], values(lib, 5, 2)), r"cannot multiply \[3, 4\] by \[5, 2\]")
+
+
+@pytest.mark.parametrize(("order", "sparse_dim"), [((2, 0, 1), 3), ((0, 1, 2), 3), ((1, 0, 2), 2), ((0, 2, 1), 1)])
+def test_permuting_moves_the_entries_and_their_gradients(order, sparse_dim):
+    def scenario(lib):
+        dense = values(lib, 2, 3, 4).relu().requires_grad_()
+        moved = dense.to_sparse(sparse_dim).permute(order)
+        moved.to_dense().mul(values(lib, *moved.shape, seed=1)).sum().backward()
+        return moved, moved.coalesce().indices(), dense.grad
+
+    agrees(scenario)
+
+
+def test_sparse_and_dense_dimensions_do_not_change_places():
+    fails_alike(lambda lib: lib.ones(2, 3).to_sparse(1).permute(1, 0), "cannot change places")
