@@ -119,7 +119,11 @@ std::string to_string(const Program& program) {
     text += fmt::format("input v{}: {}{}\n", input.value, input.dtype, input.shape);
   for (const ShapeGuard& guard : program.guards) text += fmt::format("assume {}\n", guard);
   if (!program.stored.empty()) text += fmt::format("stored v{}\n", fmt::join(program.stored, ", v"));
-  for (const auto& [value, number] : program.numbers) text += fmt::format("v{} = {}\n", value, number.to<double>());
+  for (const auto& [value, number] : program.numbers) {
+    const auto parts = number.to<std::complex<double>>();
+    text += is_complex(number.dtype()) ? fmt::format("v{} = {}{:+}j\n", value, parts.real(), parts.imag())
+                                       : fmt::format("v{} = {}\n", value, parts.real());
+  }
   for (const Instruction& instruction : program.instructions) {
     std::vector<std::string> names;
     names.reserve(instruction.operands.size());

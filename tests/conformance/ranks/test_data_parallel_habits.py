@@ -12,7 +12,7 @@ from torch import nn
 from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
 from torch.distributed.checkpoint.state_dict import get_optimizer_state_dict, set_optimizer_state_dict
 from torch.distributed.fsdp import fully_shard
-from torch.distributed.tensor import DTensor
+from torch.distributed.tensor import DTensor, Partial
 from torch.distributed.tensor.parallel import RowwiseParallel, parallelize_module
 from torch.nn.parallel import DistributedDataParallel
 
@@ -119,3 +119,20 @@ def test_differentiable_collectives_sum_the_ranks_losses(rank, collective, as_on
     (collective(mine) * (rank + 1)).sin().sum().backward()
     sum((as_one_process(xs, r) * (r + 1)).sin().sum() for r in range(2)).backward()
     close(mine.grad, xs.grad[rank])
+
+
+@pytest.mark.parametrize("wrap", [DistributedDataParallel, fully_shard])
+def test_complex_weights_are_averaged_and_clipped_by_a_real_norm(mesh, rank, wrap):
+    model, reference = twins(nn.Linear(4, 3, dtype=torch.complex64))
+    parallel, x = wrap(model), torch.randn(2, 3, 4, dtype=torch.complex64)
+    parallel(x[rank]).abs().sum().backward()
+    (reference(x).abs().sum() / 2).backward()
+    norm, expected = (nn.utils.clip_grad_norm_(each.parameters(), 0.5) for each in (model, reference))
+    assert norm.dtype == torch.float32
+    close(norm, expected)
+    same_grads(model, reference)
+
+
+def test_a_partial_sum_takes_a_complex_factor(mesh, rank):
+    terms = DTensor.from_local(torch.full((2,), rank + 1j), mesh, [Partial()])
+    close((terms * 2j).full_tensor(), torch.full((2,), (1 + 2j) * 2j))

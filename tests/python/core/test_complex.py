@@ -12,6 +12,7 @@ from side_by_side import agrees, fails_alike, values
 
 import pullback
 from pullback.autograd import gradcheck
+from pullback.utils.checkpoint import CheckpointError, checkpoint
 
 
 def numbers(lib, *shape, seed=0):
@@ -206,3 +207,29 @@ def test_random_parts_share_the_variance():
     assert parts.var(0).tolist() == pytest.approx([0.5, 0.5], abs=0.02)
     uniform = pullback.view_as_real(pullback.empty(20_000, dtype=pullback.cdouble).uniform_(1, 3))
     assert uniform.mean(0).tolist() == pytest.approx([2, 2], abs=0.02)
+
+
+def test_a_checkpoint_compares_both_parts_of_its_numbers():
+    z, factor = numbers(pullback, 3).requires_grad_(), 2j
+
+    def loss():
+        return checkpoint(lambda x: (x * factor).square().real.sum(), z, use_reentrant=False)
+
+    loss().backward()
+    pullback.testing.assert_close(z.grad, -8 * z.detach().conj())
+    stale = loss()
+    factor = 3j
+    with pytest.raises(CheckpointError, match="other values"):
+        stale.backward()
+
+
+def test_index_add_takes_a_complex_factor():
+    agrees(lambda lib: numbers(lib, 3).index_add(0, lib.tensor([1, 1]), numbers(lib, 2, seed=1), alpha=2j))
+
+
+def test_an_exported_program_prints_its_complex_numbers():
+    class Model(pullback.nn.Module):
+        def forward(self, z):
+            return z * (1 - 2j)
+
+    assert "1-2j" in str(pullback.export.export(Model(), (numbers(pullback, 3),)))

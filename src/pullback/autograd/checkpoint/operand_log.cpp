@@ -14,11 +14,14 @@ namespace {
 /// Leaves out integer arguments, which include seeds and sizes.
 uint64_t hash_of_numbers(Args args) {
   uint64_t hash = 0;
-  const auto mix = [&](double number) { hash = std::rotl(hash, 7) ^ std::bit_cast<uint64_t>(number); };
+  const auto mix = [&](Scalar number) {
+    const auto parts = number.to<std::complex<double>>();
+    for (const double part : {parts.real(), parts.imag()}) hash = std::rotl(hash, 7) ^ std::bit_cast<uint64_t>(part);
+  };
   for (const Arg& arg : args) {
     if (arg.kind() == Arg::Kind::real) mix(arg.as<double>());
     for (const Tensor& tensor : arg.tensors()) {
-      if (const auto number = pullback::detail::number_in(tensor)) mix(number->to<double>());
+      if (const auto number = pullback::detail::number_in(tensor)) mix(*number);
     }
   }
   return hash;

@@ -172,7 +172,8 @@ class Chooser {
           call_.op.is_pointwise && std::ranges::none_of(sets, [&](uint32_t set) { return includes(set, i); }) &&
           call_.op.has_pullback(labels_.operands[i].position) && call_.op.forward != Forward::linear;
       if (const std::optional<Scalar> number = pullback::detail::number_in(*tensors_[i])) {
-        if (std::isinf(is_divisor ? 1 / number->to<double>() : number->to<double>())) return false;
+        const double magnitude = std::abs(number->to<std::complex<double>>());
+        if (std::isinf(is_divisor ? 1 / magnitude : magnitude)) return false;
       } else if (is_divisor || tensors_[i]->is_inexact()) {
         const bool is_shared = states_[i] == nullptr || states_[i]->placements == Placements(mesh_.dims());
         if (!is_shared || pullback::detail::thread_state.recorder != nullptr) return false;

@@ -229,8 +229,8 @@ Tensor index_add(const Tensor& input, int64_t axis, const Tensor& positions, con
     const Tensor list = as_position_list(positions, "index_add");
     const Tensor slices = checked_slices("index_add", x, along, list, source);
     check_coefficient(alpha.dtype(), source.dtype(), "index_add");
-    return put(
-        x, list, alpha.to<double>() == 1 ? slices : (slices * alpha).to(source.dtype()), true, along, false, false);
+    const bool is_scaled = alpha.to<std::complex<double>>() != 1.0;
+    return put(x, list, is_scaled ? (slices * alpha).to(source.dtype()) : slices, true, along, false, false);
   });
 }
 

@@ -53,8 +53,9 @@ Tensor clip_by_norm_(TensorList grads, double max_norm, double order) {
   const NoGrad no_grad;
   Tensor total = joint_norm(grads, order);
   scale_to_norm_(grads, max_norm, total);
+  if (grads.empty() || complete_subclass_of(grads[0]) == nullptr) return total;
   // As in PyTorch, the norm of DTensors is a DTensor too.
-  return !grads.empty() && complete_subclass_of(grads[0]) != nullptr ? total + new_zeros(grads[0], {}) : total;
+  return total + new_zeros(grads[0], {}).to(total.dtype());
 }
 
 }  // namespace pullback
