@@ -340,7 +340,7 @@ class _ClassCounts(Distribution):
 
     def _count(self, classes: Categorical) -> None:
         self._categorical = classes
-        self._init_unchecked(classes.batch_shape, [classes._num_events], classes._validate_args)
+        self._init_unchecked(classes.batch_shape, [classes._num_events], classes)
 
     @property
     def _param(self) -> Tensor:

@@ -148,7 +148,7 @@ class InverseGamma(_Derived):
 
     def __init__(self, concentration: Tensor | float, rate: Tensor | float, validate_args: bool | None = None) -> None:
         self.base_dist = Gamma(concentration, rate, validate_args)
-        self._init_unchecked(self.base_dist.batch_shape, (), self.base_dist._validate_args)
+        self._init_unchecked(self.base_dist.batch_shape, (), self.base_dist)
 
     @property
     def transforms(self) -> list[Transform]:

@@ -13,7 +13,7 @@ from ._multivariate_normal import _half_log_det, _solve_lower, _WithCovariance
 from ._transforms_of_arrays import _factor_from_partial_correlations
 from .distribution import Distribution, _Shape
 from .exp_family import ExponentialFamily
-from .utils import broadcast_all
+from .utils import _all_in_every_sample, broadcast_all
 
 
 def _falling_by_halves(first: Tensor, count: int) -> Tensor:
@@ -38,7 +38,7 @@ class Wishart(_WithCovariance, ExponentialFamily):
     ) -> None:
         name, matrix = self._only_matrix(covariance_matrix, precision_matrix, scale_tril)
         degrees = as_tensor(df, matrix.dtype, matrix.device)
-        if (degrees <= matrix.shape[-1] - 1).any():
+        if not _all_in_every_sample(degrees > matrix.shape[-1] - 1):
             raise ValueError(f"Wishart: df must be above {matrix.shape[-1] - 1} for these matrices, got {df}")
         self.df = degrees.expand(broadcast_shapes(degrees.shape, matrix.shape[:-2]))
         super().__init__(self.df.shape, matrix.shape[-2:], validate_args)

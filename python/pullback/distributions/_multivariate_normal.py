@@ -119,11 +119,13 @@ class _VectorNormal(Distribution):
         return self.loc
 
     def _log_prob(self, value: Tensor) -> Tensor:
-        constant = self.event_shape[0] * math.log(2 * math.pi)
+        constant = self._event_shape[0] * math.log(2 * math.pi)
         return -(self._squared_distance(value - self.loc) + constant) / 2 - self._log_volume()
 
     def entropy(self) -> Tensor:
-        return (self._log_volume() + self.event_shape[0] / 2 * math.log(2 * math.pi * math.e)).expand(self.batch_shape)
+        # A subclass may present the vector under another `event_shape`, so the length comes from `_event_shape`.
+        constant = self._event_shape[0] / 2 * math.log(2 * math.pi * math.e)
+        return (self._log_volume() + constant).expand(self._batch_shape)
 
 
 class MultivariateNormal(_VectorNormal, _WithCovariance):

@@ -21,7 +21,7 @@ class _Folded(_Derived):
 
     def _fold(self, symmetric: Normal | Cauchy) -> None:
         self.base_dist = symmetric
-        self._init_unchecked(symmetric.batch_shape, (), symmetric._validate_args)
+        self._init_unchecked(symmetric.batch_shape, (), symmetric)
 
     @property
     def transforms(self) -> list[Transform]:

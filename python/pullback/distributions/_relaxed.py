@@ -20,7 +20,7 @@ class _Relaxed(Distribution):
 
     def _relax(self, hard: Bernoulli | Categorical, temperature: Tensor | float) -> None:
         self._temperature, self._hard = temperature, hard
-        self._init_unchecked(hard.batch_shape, hard.param_shape[len(hard.batch_shape) :], hard._validate_args)
+        self._init_unchecked(hard.batch_shape, hard.param_shape[len(hard.batch_shape) :], hard)
 
     @property
     def temperature(self) -> Tensor:

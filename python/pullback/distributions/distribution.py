@@ -8,7 +8,7 @@ from .._dtypes import Size
 from .._tensor import Tensor
 from ..autograd import no_grad
 from .constraints import Constraint, is_dependent
-from .utils import broadcast_all, lazy_property
+from .utils import _all_in_every_sample, broadcast_all, lazy_property
 
 _Shape = Sequence[int]
 
@@ -38,10 +38,12 @@ class Distribution:
                 self._require(constraint, value, f"parameter {name}")
         super().__init__()
 
-    def _init_unchecked(self, batch_shape: _Shape, event_shape: _Shape, validate_args: bool) -> None:
+    def _init_unchecked(self, batch_shape: _Shape, event_shape: _Shape, inner: "Distribution") -> None:
         """For a distribution whose parameters are those of an inner one, which has checked them."""
         Distribution.__init__(self, batch_shape, event_shape, False)
-        self._validate_args = validate_args
+        del self._validate_args
+        if "_validate_args" in vars(inner):
+            self._validate_args = inner._validate_args
 
     def _init_with(self, validate_args: bool | None, **parameters: Tensor | float) -> None:
         """For distributions of numbers, whose parameters broadcast to the batch."""
@@ -60,7 +62,7 @@ class Distribution:
 
     def _require(self, constraint: Constraint, value: Tensor, what: str) -> None:
         holds = constraint.check(value)
-        if not (holds.is_meta or holds.all() if isinstance(holds, Tensor) else holds):
+        if not (holds.is_meta or _all_in_every_sample(holds) if isinstance(holds, Tensor) else holds):
             raise ValueError(
                 f"Expected {what} of {type(self).__name__} to satisfy the constraint {constraint}, "
                 f"but found invalid values:\n{value}"

@@ -190,7 +190,7 @@ def _trace_of_ratio(p: _Gaussian, q: _Gaussian) -> Tensor:
 def _multivariate_normal(p: _Gaussian, q: _Gaussian) -> Tensor:
     if p.event_shape != q.event_shape:
         raise ValueError(f"kl_divergence: the event shapes {list(p.event_shape)} and {list(q.event_shape)} differ")
-    spread = _trace_of_ratio(p, q) + q._squared_distance(p.loc - q.loc) - p.event_shape[0]
+    spread = _trace_of_ratio(p, q) + q._squared_distance(p.loc - q.loc) - p._event_shape[0]
     return spread / 2 + q._log_volume() - p._log_volume()
 
 

@@ -6,7 +6,7 @@ import numbers
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
-from .._C import get_default_dtype
+from .._C import _functorch, get_default_dtype
 from .._C import ops as _ops
 from .._dtypes import finfo
 from .._functions.creation import as_tensor
@@ -17,6 +17,13 @@ from ..autograd import enable_grad
 euler_constant = 0.5772156649015329
 
 _Value = TypeVar("_Value")
+
+
+def _all_in_every_sample(conditions: Tensor) -> bool:
+    """Whether all elements are true. Under `vmap`, where a tensor has no single value, that is for the whole batch."""
+    while _functorch.is_functorch_wrapped_tensor(conditions):
+        conditions = _functorch.get_unwrapped(conditions)
+    return bool(conditions.all())
 
 
 class lazy_property(Generic[_Value]):

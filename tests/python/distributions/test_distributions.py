@@ -119,3 +119,33 @@ def test_invalid_parameters_and_values_are_refused():
     fails_alike(lambda lib: lib.distributions.Categorical(logits=lib.tensor([np.nan, 0])), "parameter logits")
     fails_alike(lambda lib: lib.distributions.Bernoulli(0.5).log_prob(lib.tensor(0.5)), "the value")
     fails_alike(lambda lib: lib.distributions.MultivariateNormal(lib.zeros(2), -lib.eye(2)), "PositiveDefinite")
+
+
+def test_arguments_are_validated_for_the_whole_batch_under_vmap():
+    def per_sample_gradients(lib, scales):
+        def log_density(scale):
+            return lib.distributions.Normal(0.0, scale).log_prob(scale + 1).sum()
+
+        return lib.vmap(lib.func.grad(log_density))(scales)
+
+    agrees(lambda lib: per_sample_gradients(lib, values(lib, 4, 3).exp()))
+    fails_alike(lambda lib: per_sample_gradients(lib, lib.tensor([[1.0], [-1.0]])), "parameter scale")
+
+
+def test_a_wrapping_family_follows_the_default_for_validation(monkeypatch):
+    d = pullback.distributions
+    by_default, always = d.HalfNormal(1.0), d.HalfNormal(1.0, validate_args=True)
+    monkeypatch.setattr(d.Distribution, "_validate_args", False)
+    assert by_default.log_prob(pullback.tensor(-1.0)).isneginf()
+    with pytest.raises(ValueError, match="the value"):
+        always.log_prob(pullback.tensor(-1.0))
+
+
+def test_entropy_counts_every_element_of_a_normal_that_presents_another_event_shape():
+    def scenario(lib):
+        class OfMatrices(lib.distributions.MultivariateNormal):
+            event_shape = lib.Size((3, 2))
+
+        return OfMatrices(values(lib, 6), values(lib, 6).exp().diag()).entropy()
+
+    agrees(scenario)
