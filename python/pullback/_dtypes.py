@@ -3,6 +3,7 @@
 import builtins
 import math
 import threading
+from collections.abc import Iterable
 from typing import Any, SupportsIndex, overload
 
 from . import _C
@@ -133,6 +134,10 @@ class Size(tuple[int, ...]):
     __module__ = "pullback"
     __slots__ = ()
 
+    def __new__(cls, sizes: Iterable[Any] = (), /) -> "Size":
+        """A tensor among the sizes is read as an integer."""
+        return tuple.__new__(cls, [each.__index__() if isinstance(each, _C.TensorBase) else each for each in sizes])
+
     def numel(self) -> int:
         return math.prod(self)
 
@@ -141,7 +146,8 @@ class Size(tuple[int, ...]):
     @overload
     def __getitem__(self, key: slice) -> "Size": ...
     def __getitem__(self, key: SupportsIndex | slice) -> "int | Size":
-        return Size(tuple.__getitem__(self, key)) if isinstance(key, slice) else tuple.__getitem__(self, key)
+        item = tuple.__getitem__(self, key)
+        return tuple.__new__(Size, item) if isinstance(item, tuple) else item
 
     def __add__(self, other: Any) -> "Size":
         return Size(tuple.__add__(self, other))

@@ -39,6 +39,11 @@ class Memory(_C.TensorBase):
     def nbytes(self) -> int:
         return self.numel() * self.dtype.itemsize
 
+    @property
+    def _cdata(self) -> int:
+        """A number that no other living tensor has."""
+        return id(self)
+
     def untyped_storage(self) -> UntypedStorage:
         return UntypedStorage._of(self)
 

@@ -117,3 +117,15 @@ def test_finfo_matches_pytorch(name):
     ours, theirs = (lib.finfo(getattr(lib, name)) for lib in (pullback, torch))
     for field in ("bits", "eps", "max", "min", "tiny", "resolution"):
         assert getattr(ours, field) == pytest.approx(getattr(theirs, field), rel=1e-12, abs=0)
+
+
+def test_a_size_reads_tensors_as_integers():
+    size = pullback.Size((2, pullback.ones(3).count_nonzero()))
+    assert [type(each) for each in size] == [int, int]
+    assert hash(size) == hash((2, 3))
+
+
+def test_cdata_tells_tensors_apart():
+    x = pullback.ones(2)
+    assert x._cdata == x.contiguous()._cdata
+    assert x._cdata != x.detach()._cdata

@@ -123,3 +123,22 @@ def test_the_keys_of_pytorchs_compiled_modules_load(wrap):
 def test_a_child_that_is_named_like_a_compiled_one_keeps_its_keys():
     model = pullback.nn.Sequential(pullback.nn.ModuleDict({"_orig_mod": pullback.nn.Linear(1, 1)}))
     assert model.load_state_dict(model.state_dict()) == ([], [])
+
+
+@pytest.mark.parametrize("assign", [False, True])
+def test_a_vector_of_one_element_loads_into_a_scalar(assign):
+    def scenario(lib):
+        net = model(lib)
+        net.load_state_dict({**net.state_dict(), "count": lib.tensor([7])}, assign=assign)
+        return net.count
+
+    agrees(scenario)
+
+
+def test_an_overridden_to_may_call_cpu():
+    class OnlyOnCpu(nn.Linear):
+        def to(self, device):
+            return self.cpu()
+
+    layer = OnlyOnCpu(2, 2)
+    assert layer.to("cpu") is layer

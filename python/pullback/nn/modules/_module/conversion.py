@@ -51,10 +51,10 @@ class Conversion(Tree):
         return self._apply(lambda tensor: tensor.type(dst_type))
 
     def cpu(self) -> Self:
-        return self.to("cpu")
+        return self._apply(lambda tensor: tensor.cpu())
 
     def cuda(self, device: Any = None) -> Self:
-        return self.to("cuda")
+        return self._apply(lambda tensor: tensor.to("cuda"))
 
     def share_memory(self) -> Self:
         if any(map(is_lazy, (*self.parameters(), *self.buffers()))):

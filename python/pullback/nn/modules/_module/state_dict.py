@@ -183,12 +183,12 @@ class State(Members):
                 self.set_extra_state(state_dict[key])
             elif is_lazy(own[name]) and _is_unsized(state_dict[key]):
                 continue
-            elif problem := _misfit(key, state_dict[key], own[name]):
+            elif problem := _misfit(key, value := _as_scalar_for(own[name], state_dict[key]), own[name]):
                 error_msgs.append(problem)
             elif local_metadata.get("assign_to_params_buffers"):
-                setattr(self, name, _in_role_of(own[name], state_dict[key]))
+                setattr(self, name, _in_role_of(own[name], value))
             else:
-                _copy_into(own[name], state_dict[key])
+                _copy_into(own[name], value)
         if strict:
             known = {prefix + name for name in names}
             children = tuple(f"{prefix}{name}." for name, child in self._modules.items() if child is not None)
@@ -215,6 +215,12 @@ def _copy_into(current: Tensor, value: Tensor) -> None:
         current.materialize(value.shape)
     with no_grad():
         current.copy_(value)
+
+
+def _as_scalar_for(current: Tensor, value: Any) -> Any:
+    """A vector of one element may stand for a tensor without axes."""
+    wants_scalar = not is_lazy(current) and current.dim() == 0
+    return value[0] if wants_scalar and isinstance(value, Tensor) and value.shape == (1,) else value
 
 
 def _misfit(key: str, value: object, current: Tensor) -> str | None:
