@@ -45,7 +45,7 @@ def test_data_gives_pytorchs_shape_dtype_and_values(data):
 
 
 @pytest.mark.parametrize(
-    "data", [[[1], [2, 3]], [1, [2]], [[1], 2], ["a"], None, [2**70], np.ones(2, dtype=np.complex64)], ids=str
+    "data", [[[1], [2, 3]], [1, [2]], [[1], 2], ["a"], None, [2**70], np.ones(2, dtype=np.clongdouble)], ids=str
 )
 def test_malformed_data_is_refused(data):
     with pytest.raises((TypeError, ValueError, OverflowError)):
