@@ -38,6 +38,12 @@ if(PULLBACK_PYTHON)
   if(PULLBACK_APPS)
     install(TARGETS pullback_cli RUNTIME DESTINATION pullback/bin COMPONENT python EXCLUDE_FROM_ALL)
   endif()
+  if(SKBUILD)
+    # Python reads a .pth file only at the top of site-packages.
+    set(startup ${PROJECT_SOURCE_DIR}/python/pullback/_compat/startup)
+    install(FILES ${startup}/pullback.pth ${startup}/_pullback_as_torch.py
+      DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
+  endif()
 else()
   # Programs keep compiling against later releases, but must be built again. A wheel cannot hold these names' links.
   set_target_properties(pullback PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION})

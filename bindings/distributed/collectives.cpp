@@ -37,6 +37,7 @@ void bind_launch(nb::module_& module) {
     return comm::launch_command({ranks, hosts, host_file}, program);
   });
   module.def("is_launched", comm::is_launched);
+  module.def("join_job", comm::detail::join_job);
   module.def("end_with_launcher", comm::end_with_launcher);
 }
 

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import multiprocessing.connection
+import os
 import signal
 import sys
 import traceback
@@ -10,6 +11,7 @@ from multiprocessing import *  # noqa: F403
 from typing import Any
 
 from ._C import _distributed
+from .distributed import _siblings
 
 _GRACE_SECONDS = 5
 
@@ -40,8 +42,9 @@ class ProcessExitedException(_ProcessError):  # noqa: N818
         return type(self), (self.msg, self.error_index, self.error_pid, self.exit_code, self.signal_name)
 
 
-def _run(function: Callable[..., object], index: int, args: Sequence[Any], errors: Any) -> None:
+def _run(function: Callable[..., object], index: int, args: Sequence[Any], errors: Any, job: tuple[int, str]) -> None:
     _distributed.end_with_launcher()
+    _siblings.spawned_with = job
     try:
         function(index, *args)
     except KeyboardInterrupt:
@@ -105,10 +108,10 @@ def start_processes(
 ) -> ProcessContext | None:
     """Calls `fn(i, *args)` in each of `nprocs` new processes, which can then make a process group."""
     context: Any = multiprocessing.get_context(start_method)
-    processes, errors = [], []
+    processes, errors, job = [], [], (nprocs, os.urandom(16).hex())
     for index in range(nprocs):
         reader, writer = context.Pipe(duplex=False)
-        processes.append(context.Process(target=_run, args=(fn, index, args, writer), daemon=daemon))
+        processes.append(context.Process(target=_run, args=(fn, index, args, writer, job), daemon=daemon))
         processes[-1].start()
         writer.close()
         errors.append(reader)
@@ -121,6 +124,8 @@ def start_processes(
 
 
 spawn = start_processes
+# In PyTorch, `spawn` also names the module that these are imported from.
+sys.modules[f"{__name__}.spawn"] = sys.modules[__name__]
 
 
 def set_sharing_strategy(new_strategy: str) -> None:

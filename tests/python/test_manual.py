@@ -54,6 +54,7 @@ int main() {{
 # For Open MPI 4 and 5.
 OVERSUBSCRIBE = {"OMPI_MCA_rmaps_base_oversubscribe": "1", "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe"}
 NEEDS_OTHER_MACHINES = "--hosts"
+CHANGES_THE_ENVIRONMENT = "activate"
 # The tests download nothing, so a small model in the folder `gpt2` stands in for these.
 HUB_MODELS = "distilbert/distilgpt2|HuggingFaceTB/SmolLM2-135M-Instruct"
 TEMPLATE = "{% for message in messages %}{{ message.content }}\n{% endfor %}"
@@ -107,7 +108,8 @@ def test_commands_run(page, tmp_path):
     run(tmp_path, "pullback", "train", "--steps", "1", "--context", "256", "--out", "gpt2")
     (tmp_path / "gpt2" / "chat_template.jinja").write_text(TEMPLATE)
     for line in lines:
-        if line.startswith(("pullback ", "mpirun ")) and NEEDS_OTHER_MACHINES not in line:
+        can_run = NEEDS_OTHER_MACHINES not in line and CHANGES_THE_ENVIRONMENT not in line
+        if line.startswith(("pullback ", "mpirun ")) and can_run:
             run(tmp_path, *shlex.split(line, comments=True), *["--steps", "2"] * line.startswith("pullback train"))
 
 

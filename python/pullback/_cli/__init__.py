@@ -7,9 +7,9 @@ each turn. `export` has the program merge an adapter, and `gguf_model` and `gguf
 
 `run` runs a Python program with `torch` resolving to Pullback: `options` parses its command line, and `ranks` decides
 whether to start several processes. If so, `job` watches over mpirun, and a `supervisor` stands between mpirun and each
-rank.
+rank. `activation` makes `torch` resolve to Pullback without `run`.
 
-No other module imports this package. Its slow imports are deferred, because every rank starts through it.
+Only `distributed.run` imports from this package. Its slow imports are deferred, because every rank starts through it.
 """
 
 import sys
@@ -23,13 +23,15 @@ _HELP = """\
 usage: pullback COMMAND [ARGS...]
 
 commands:
-  train      Train a byte-level GPT-2, or fine-tune a pretrained model
-  chat       Talk to a model or an adapter
-  generate   Continue a text with a model
-  export     Merge an adapter into its model, as a Hugging Face folder or as GGUF
-  schedule   Compare pipeline schedules, and draw one
-  run        Run a Python program with `torch` resolving to Pullback
-  info       Show the processor, threads and libraries, for a bug report
+  train       Train a byte-level GPT-2, or fine-tune a pretrained model
+  chat        Talk to a model or an adapter
+  generate    Continue a text with a model
+  export      Merge an adapter into its model, as a Hugging Face folder or as GGUF
+  schedule    Compare pipeline schedules, and draw one
+  run         Run a program with `torch` resolving to Pullback
+  activate    Make `torch` resolve to Pullback in this whole virtual environment
+  deactivate  Undo that
+  info        Show the processor, threads and libraries, for a bug report
 
 options:
   -h, --help  Show this text; after a command, show that command's
@@ -42,6 +44,10 @@ def main() -> int:
         match sys.argv[1:]:
             case ["run", *arguments]:
                 run(arguments)
+            case ["activate" | "deactivate" as command, *arguments]:
+                from . import activation  # noqa: PLC0415 (slow to import)
+
+                getattr(activation, command)(arguments)
             case ["train" | "generate" | "schedule" as command, *arguments]:
                 exec_native(command, arguments)
             case ["chat", *arguments]:
@@ -61,7 +67,7 @@ def main() -> int:
             case [] | ["-h" | "--help", *_]:
                 print(_HELP)
             case [unknown, *_]:
-                commands = "train, chat, generate, export, schedule, run and info"
+                commands = "train, chat, generate, export, schedule, run, activate, deactivate and info"
                 raise CommandError(f"unknown command {unknown!r}; the commands are {commands}", status=2)
     except CommandError as error:
         print(f"pullback: error: {error}", file=sys.stderr)

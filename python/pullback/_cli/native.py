@@ -22,10 +22,14 @@ def exec_native(command: str, arguments: list[str]) -> NoReturn:
     replace_process([*flags, command, *arguments])
 
 
-def replace_process(arguments: list[str]) -> NoReturn:
-    # Python ignores these, and the program would inherit that.
+def restore_default_signals() -> None:
+    """Python ignores these, and a program that replaces it would inherit that."""
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored, signal.SIG_DFL)
+
+
+def replace_process(arguments: list[str]) -> NoReturn:
+    restore_default_signals()
     try:
         os.execv(PROGRAM, ["pullback", *arguments])
     except OSError as error:

@@ -32,20 +32,19 @@ _LOG_OPTIONS = (
     "--duplicate-stdout-filters",
     "--duplicate-stderr-filters",
 )
-_REFUSED_FLAGS = {
-    "--no-python": "only a Python program that it runs itself gets Pullback as `torch`. Name the script or -m MODULE",
-    "--virtual-local-rank": "it gives each rank a GPU of its own, and Pullback runs on CPUs. Leave it out",
-}
 
 
-class _Parser(argparse.ArgumentParser):
+class Parser(argparse.ArgumentParser):
+    """Reports a malformed command line in one line."""
+
     def error(self, message: str) -> NoReturn:
         raise CommandError(message, status=2)
 
 
 class _NoteLogOption(argparse.Action):
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
-        namespace.log_options.append(self.option_strings[-1].replace("_", "-"))
+        setattr(namespace, self.dest, values)
+        namespace.log_options += (self.option_strings[-1].replace("_", "-"),)
 
 
 class _Refuse(argparse.Action):
@@ -57,7 +56,7 @@ def _ranks_per_host(text: str) -> int:
     if text in ("auto", "cpu"):
         return len(os.sched_getaffinity(0))
     if not text.isdecimal() or len(text) > 9 or int(text) == 0:
-        raise CommandError(f"--nproc-per-node must be a positive number, auto or cpu, got {text!r}", status=2)
+        raise argparse.ArgumentTypeError(f"must be a positive number, auto or cpu, got {text!r}")
     return int(text)
 
 
@@ -69,16 +68,26 @@ def _add(group: Any, names: str, **settings: Any) -> None:
         group.add_argument(f"--{name.replace('-', '_')}", **settings | {"help": argparse.SUPPRESS})
 
 
-def _parser() -> _Parser:
-    parser = _Parser(
+def _parser() -> Parser:
+    forms = ("[--] SCRIPT [ARGS...]", "-m MODULE [ARGS...]", "-c CODE [ARGS...]", "COMMAND [ARGS...]")
+    parser = Parser(
         prog="pullback run",
-        usage="%(prog)s [OPTIONS] [--] SCRIPT [ARGS...]\n       %(prog)s [OPTIONS] -m MODULE [ARGS...]",
-        description="Runs a Python program with `torch` and every `torch.*` import resolving to Pullback.",
+        usage="\n       ".join(f"%(prog)s [OPTIONS] {form}" for form in forms),
+        description="Runs a program with `torch` and every `torch.*` import resolving to Pullback, also in the "
+        "processes that it starts. With no program, it starts Python's prompt.",
         epilog="As in torchrun, an option may be written with underscores in place of its hyphens.",
         allow_abbrev=False,
     )
     parser.add_argument("program", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    parser.add_argument("-c", dest="code", action="store_true", help="run the code that follows, as `python -c` does")
+    add_options_of_torchrun(parser)
+    return parser
+
+
+def add_options_of_torchrun(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(log_options=())
     _add(parser, "-m --module", action="store_true", help="run a module, as `python -m` does")
+    _add(parser, "--no-python", action="store_true", help="run the program as a command, even if it is a script")
     ranks = "start N ranks on each host; `auto` or `cpu` starts one for each core"
     _add(parser, "--nproc-per-node", metavar="N", type=_ranks_per_host, help=ranks)
     hosts = "the hosts, which mpirun reaches by ssh (default: this one)"
@@ -99,18 +108,20 @@ def _parser() -> _Parser:
     for names in _LOG_OPTIONS:
         _add(logs, names, metavar="VALUE", action=_NoteLogOption)
     refused = parser.add_argument_group("torchrun's options that are refused")
-    for names, reason in _REFUSED_FLAGS.items():
-        _add(refused, names, nargs=0, action=_Refuse, const=reason)
-    return parser
+    reason = "it gives each rank a GPU of its own, and Pullback runs on CPUs. Leave it out"
+    _add(refused, "--virtual-local-rank", nargs=0, action=_Refuse, const=reason)
 
 
 def parse(arguments: list[str]) -> argparse.Namespace:
-    """`program` gets the script or module with its own arguments, and `log_options` the names of those given."""
-    options, unknown = _parser().parse_known_args(arguments, argparse.Namespace(log_options=[]))
+    """`program` gets what is to run, with its own arguments, and `log_options` the names of those given."""
+    options, unknown = _parser().parse_known_args(arguments)
     if unknown:
         raise CommandError(f"run has no option {unknown[0]}; a program's own options go after its name", status=2)
     if options.program[:1] == ["--"]:
         del options.program[0]
-    if not options.program:
-        raise CommandError("run needs a script, or -m and a module", status=2)
+    kinds = options.module + options.code + options.no_python
+    if kinds > 1:
+        raise CommandError("-m, -c and --no-python exclude each other", status=2)
+    if kinds and not options.program:
+        raise CommandError("run needs a module after -m, code after -c, and a command after --no-python", status=2)
     return options

@@ -21,7 +21,10 @@ def start(options: argparse.Namespace) -> None:
     if options.nnodes not in ("1", "1:1") and not (hosts or options.hostfile):
         raise CommandError("to span machines, run this once with --hosts or --hostfile instead of --nnodes", status=2)
     if count > 1 or hosts or options.hostfile:
-        program = [*(["-m"] if options.module else []), "--", *options.program]
+        if not options.program:
+            raise CommandError("several ranks need a program to run", status=2)
+        flags = {"-m": options.module, "-c": options.code, "--no-python": options.no_python}
+        program = [*filter(flags.get, flags), "--", *options.program]
         _launch(count, hosts, options.hostfile, program, _grace_seconds(options.shutdown_timeout))
     elif _distributed.is_launched() or options.nproc_per_node:
         _become_rank()
@@ -34,7 +37,7 @@ def _become_rank() -> None:
         _distributed.end_with_launcher()
         _rank_variables.export()
     else:
-        _rank_variables.export_for_one_rank()
+        _rank_variables.export_for_one_machine(0, 1)
 
 
 def _grace_seconds(given: str | None) -> float:

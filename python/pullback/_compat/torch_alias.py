@@ -2,12 +2,11 @@
 
 import importlib
 import importlib.util
-import multiprocessing.spawn
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from .. import torch_version
@@ -15,12 +14,13 @@ from . import missing, unsupported
 
 
 def install() -> None:
-    """Aliases the package in this interpreter, and in those that `multiprocessing` starts from it."""
+    """Aliases the package in this interpreter. The hook in `startup` calls it when `torch` is first imported."""
+    if any(isinstance(finder, _Importer) for finder in sys.meta_path):
+        return
     # Libraries such as Pyro check the name. The package's spec keeps the real one.
     vars(sys.modules["pullback"]).update(__name__="torch", __version__=torch_version.__version__)
     _alias_loaded_modules()
     sys.meta_path.insert(0, _Importer())
-    _extend_to_children()
 
 
 def _real_name(alias: str) -> str:
@@ -50,17 +50,17 @@ class _Importer(MetaPathFinder, Loader):
             return None
         real = _real_name(fullname)
         if _exists(real) or unsupported.has_module(real):
-            return ModuleSpec(fullname, self)
+            return ModuleSpec(fullname, self, origin=real)
         # A library that only probes for a module expects None; an import deserves the reason.
         if sys._getframe(2).f_code is importlib.util.find_spec.__code__:
             return None
         raise ModuleNotFoundError(f"No module named {fullname!r}: {unsupported.WHERE}", name=fullname)
 
-    def find_distributions(self, context: Any = None) -> list[Any]:
-        """What `importlib.metadata` knows about `torch`."""
-        from .torch_metadata import Torch  # noqa: PLC0415 - few programs ask, and its imports are slow
-
-        return [Torch()] if (getattr(context, "name", None) or "torch").lower() == "torch" else []
+    def get_code(self, fullname: str) -> CodeType | None:
+        """For `python -m torch.distributed.run` and its like."""
+        real = _real_name(fullname)
+        loader: Any = getattr(importlib.util.find_spec(real), "loader", None) if _exists(real) else None
+        return loader.get_code(real) if loader else None
 
     def exec_module(self, module: ModuleType) -> None:
         # An import yields whatever `sys.modules` holds afterwards, so the blank `module` is dropped and the real one
@@ -68,21 +68,3 @@ class _Importer(MetaPathFinder, Loader):
         real = _real_name(module.__name__)
         sys.modules[module.__name__] = importlib.import_module(real) if _exists(real) else unsupported.stand_in(real)
         _alias_loaded_modules()
-
-
-class _InstallWhenUnpickled:
-    def __reduce__(self) -> tuple[Callable[[], None], tuple[()]]:
-        return install, ()
-
-
-def _extend_to_children() -> None:
-    # A child unpickles this data before it imports the main module. An environment variable would also reach unrelated
-    # Python programs, which may want the real PyTorch.
-    prepare = multiprocessing.spawn.get_preparation_data
-
-    def prepare_with_alias(name: str) -> dict[str, Any]:
-        return {**prepare(name), "pullback_alias": _InstallWhenUnpickled()}
-
-    multiprocessing.spawn.get_preparation_data = prepare_with_alias
-    # A fork server gets no such data, so it must leave importing the main module to its children.
-    multiprocessing.set_forkserver_preload([])

@@ -1,7 +1,6 @@
 """The default process group and its subgroups."""
 
 import enum
-import multiprocessing
 import os
 from collections.abc import Sequence
 from datetime import timedelta
@@ -9,7 +8,7 @@ from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 from .._C import _distributed
-from . import _rank_variables, _spawned
+from . import _rank_variables, _siblings
 
 _DEFAULT_TIMEOUT = timedelta(minutes=30)
 
@@ -20,6 +19,8 @@ class Backend(enum.StrEnum):
     GLOO = "gloo"
     MPI = "mpi"
     NCCL = "nccl"
+
+    default_device_backend_map = enum.nonmember({"cpu": "gloo"})
 
 
 class ProcessGroup:
@@ -66,26 +67,27 @@ def init_process_group(
     pg_options: Any = None,
     device_id: Any = None,
 ) -> None:
-    """Joins the job that started this process. MPI does the rendezvous, so no address or store is contacted."""
+    """Joins the job that this process is a rank of. An address only names the job, and is not contacted."""
     if is_initialized():
         raise ValueError("trying to initialize the default process group twice")
     name = _cpu_backend(backend)
     query = parse_qs(urlsplit(init_method or "").query)
-    launched = _distributed.is_launched()
-    if launched:
+    if is_torchelastic_launched():
         _rank_variables.export()
     if world_size < 0:
         world_size = int(query.get("world_size", [os.environ.get("WORLD_SIZE", "1")])[0])
     if rank < 0:
         rank = int(query.get("rank", [os.environ.get("RANK", "0")])[0])
     timeout = timeout or _DEFAULT_TIMEOUT
-    if not launched and 0 <= rank < world_size > 1 and multiprocessing.parent_process() is not None:
-        _spawned.join_siblings(rank, world_size, f"{init_method} {os.environ.get('MASTER_PORT')}", timeout)
+    needs_siblings = not _distributed.is_launched() and 0 <= rank < world_size > 1
+    if needs_siblings and (place := _siblings.meeting_place(init_method, world_size)):
+        _siblings.join(rank, world_size, place, timeout)
     world = _distributed.Group.world()
     if (rank, world_size) != (world.rank(), world.size()):
         raise RuntimeError(
             f"init_process_group was asked for rank {rank} of {world_size}, but this process is rank {world.rank()} "
-            f"of {world.size()}. Start the program with `pullback run --nproc-per-node {world_size} SCRIPT`"
+            f"of {world.size()}. Start the program with `pullback run --nproc-per-node {world_size} SCRIPT`. "
+            "Ranks that are started in another way must all be on this machine, and need MASTER_ADDR and MASTER_PORT"
         )
     world.set_timeout(timeout)
     GroupMember.WORLD, GroupMember._backend = ProcessGroup(world), name
@@ -212,7 +214,7 @@ def is_nccl_available() -> bool:
 
 def is_torchelastic_launched() -> bool:
     """Whether a launcher started this process as a rank."""
-    return _distributed.is_launched()
+    return _distributed.is_launched() and not _siblings.has_joined
 
 
 class DebugLevel(enum.Enum):

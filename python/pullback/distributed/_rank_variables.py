@@ -21,9 +21,9 @@ def export() -> None:
     _export_address()
 
 
-def export_for_one_rank() -> None:
-    """For a job of one process, which needs no launcher."""
-    os.environ.update(RANK="0", LOCAL_RANK="0", WORLD_SIZE="1", LOCAL_WORLD_SIZE="1")
+def export_for_one_machine(rank: int, size: int) -> None:
+    """For a process that no launcher has started."""
+    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(size), LOCAL_WORLD_SIZE=str(size))
     _export_address()
 
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <fstream>
 #include <ranges>
 #include <utility>
 
@@ -82,9 +83,20 @@ struct Mpi {
 
 void (*before_mpi_ends)() = nullptr;
 
+/// What `join_job` was given. It is never destroyed, because exit handlers read it.
+const std::vector<int>* joined_processes = nullptr;
+
+bool has_ended(int process) {
+  std::string status;
+  std::getline(std::ifstream(fmt::format("/proc/{}/stat", process)), status);
+  // The state follows the program's name, which is in brackets. Z means that only the exit status is left.
+  return status.empty() || status.compare(status.rfind(')'), 3, ") Z") == 0;
+}
+
 /// Tells the other ranks that this one is exiting. `MPI_Finalize` waits for all ranks, so a rank that is waiting for a
 /// message from this one would otherwise hang until its timeout.
 void leave(const Mpi& m) {
+  if (joined_processes != nullptr) return;  // The others see it end, and one of them may never call `MPI_Finalize`.
   for (int rank = 0; rank < m.size; ++rank) {
     MPI_Request request{};
     if (rank != m.rank && m.send(nullptr, 0, m.byte, rank, 0, m.farewells, &request) == MPI_SUCCESS)
@@ -123,6 +135,7 @@ std::string detail::mpi_version() {
 }
 
 bool is_launched() {
+  if (joined_processes != nullptr) return true;
   for (const char* name : {"OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"}) {
     if (const char* size = std::getenv(name)) return std::string_view(size) != "1";
   }
@@ -133,6 +146,12 @@ int world_rank() { return is_launched() ? mpi().rank : 0; }
 int world_size() { return is_launched() ? mpi().size : 1; }
 namespace detail {
 
+void join_job(std::vector<int> processes) {
+  check(std::cmp_equal(processes.size(), mpi().size), "join_job: got {} processes for {} ranks", processes.size(),
+        mpi().size);
+  joined_processes = new std::vector<int>(std::move(processes));
+}
+
 int largest_tag() { return mpi().largest_tag; }
 
 bool has_exited(int rank) {
@@ -141,6 +160,7 @@ bool has_exited(int rank) {
     return std::ranges::all_of(
         std::views::iota(0, m.size), [&](int each) { return each == m.rank || has_exited(each); });
   }
+  if (joined_processes != nullptr) return has_ended((*joined_processes)[rank]);
   int found = 0;
   check_mpi(PULLBACK_MPI(Iprobe)(rank, 0, m.farewells, &found, MPI_STATUS_IGNORE));
   return found != 0;

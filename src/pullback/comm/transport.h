@@ -5,10 +5,11 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace pullback::comm {
 
-/// Whether mpirun or srun started this process as one of several.
+/// Whether mpirun or srun started this process as one of several, or it has joined such a job.
 bool is_launched();
 
 // Each of these starts MPI if the process `is_launched`. Otherwise the process is a world of one rank.
@@ -19,6 +20,10 @@ namespace detail {
 
 /// Does not start MPI. Throws if MPI is missing, and says how to install it.
 std::string mpi_version();
+
+/// Starts MPI in a process that has been given a rank's environment variables, which may be unset afterwards. mpirun
+/// does not watch such processes, so each looks for the end of the others itself. `processes` has their ids by rank.
+void join_job(std::vector<int> processes);
 
 int largest_tag();
 

@@ -48,7 +48,7 @@ def test_version_and_help(command):
 
 @pytest.mark.parametrize(
     ("line", "cause"),
-    [("fly", "unknown command 'fly'"), ("run", "needs a script"), ("run -x", "-x"), ("run gone.py", "gone.py")],
+    [("fly", "unknown command 'fly'"), ("run -m", "needs a module"), ("run -x", "-x"), ("run gone.py", "gone.py")],
 )
 def test_a_malformed_command_line_gives_one_line(command, line, cause):
     result = command(line)

@@ -1,19 +1,25 @@
 """`pullback run`, with plain Python as the oracle."""
 
+import os
 import re
 import subprocess
 import sys
 import textwrap
+import venv
 
 import pytest
+
+RUN = ("-m", "pullback", "run")
+WHICH = "import torch; print(torch.__spec__.name)"
 
 
 @pytest.fixture
 def python(tmp_path):
     """Runs the interpreter in a scratch folder, and returns its status, output and errors."""
 
-    def run(*arguments):
-        done = subprocess.run([sys.executable, *arguments], cwd=tmp_path, capture_output=True, text=True, check=False)
+    def run(*arguments, stdin="", **variables):
+        options = {"cwd": tmp_path, "env": os.environ | variables, "input": stdin, "timeout": 60}
+        done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=False, **options)
         return done.returncode, done.stdout, done.stderr
 
     return run
@@ -78,6 +84,67 @@ def test_child_interpreters_inherit_the_alias(run_source):
     assert result == (0, "pullback torch\n" * 3, "")
 
 
+def test_a_subprocess_gets_pullback_only_when_it_asks_for_torch(run_source):
+    result = run_source("""
+        import subprocess, sys
+        subprocess.run([sys.executable, "-c", '\''
+        import importlib.metadata, importlib.util, sys
+        assert importlib.util.find_spec("torch") and importlib.metadata.entry_points() and "pullback" not in sys.modules
+        print("+pullback." in importlib.metadata.version("torch"))
+        from torch.nn import functional
+        import functorch, pullback, torch
+        print(torch is pullback, functional is pullback.nn.functional)
+        '\''])
+    """)
+    assert result == (0, "True\nTrue True\n", "")
+
+
+def test_a_subprocess_can_ask_for_pytorch(python):
+    pytest.importorskip("torch")
+    probe = "import importlib.util; print(importlib.util.find_spec('torch').origin)"
+    assert python(*RUN, "env", "PULLBACK_AS_TORCH=0", sys.executable, "-c", probe) == python("-c", probe)
+
+
+def test_a_python_without_pullback_does_not_fall_back_on_pytorch(python, tmp_path):
+    venv.create(tmp_path / "other", symlinks=True)
+    (tmp_path / "torch.py").touch()
+    status, _, errors = python(*RUN, "other/bin/python", "-c", "import torch", PYTHONPATH="")
+    assert status == 1 and "other/bin/python does not have Pullback" in errors
+
+
+@pytest.mark.parametrize("has_own", [False, True])
+def test_a_subprocess_starts_as_it_would_have(python, tmp_path, has_own):
+    (tmp_path / "own").mkdir()
+    if has_own:
+        (tmp_path / "own/sitecustomize.py").write_text("import sys; sys.runs = getattr(sys, 'runs', 0) + 1")
+    probe = "import sys; print(sys.path, getattr(sys, 'runs', 0), sys.modules.get('sitecustomize'))"
+    own = str(tmp_path / "own")
+    assert python(*RUN, sys.executable, *RUN, sys.executable, "-c", probe, PYTHONPATH=own) == python(
+        "-c", probe, PYTHONPATH=own
+    )
+
+
+def test_code_runs_as_under_python(python):
+    arguments = ["-c", "import sys; print(sys.argv, repr(sys.path[0]), __name__); sys.exit(3)", "-m", "x"]
+    assert python(*RUN, *arguments) == python(*arguments)
+    assert python(*RUN, "-c", WHICH) == (0, "pullback\n", "")
+
+
+def test_without_a_program_python_reads_its_input(python):
+    assert python(*RUN, stdin=WHICH) == (0, "pullback\n", "")
+
+
+def test_a_command_runs_from_the_path_or_by_its_file(python, tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "tool").mkdir()  # A checkout of the same name is no program.
+    (tmp_path / "bin/tool").write_text(f'#!/bin/sh\n"{sys.executable}" -c "{WHICH}"\nexit $1\n')
+    (tmp_path / "bin/tool").chmod(0o755)
+    assert python(*RUN, "tool", "5", PATH=f"{tmp_path}/bin") == (5, "pullback\n", "")
+    assert python(*RUN, "bin/tool", "6") == (6, "pullback\n", "")
+    status, _, errors = python(*RUN, "absent")
+    assert status == 2 and "the PATH has no command absent" in errors
+
+
 def test_importing_pullback_aliases_nothing(python):
     assert python("-c", "import pullback, sys; print('torch' in sys.modules)") == (0, "False\n", "")
 
@@ -95,10 +162,9 @@ def test_options_may_follow_the_module_flag(python, tmp_path):
     assert python("-m", "pullback", "run", "-m", "--nproc-per-node", "2", "app", "x") == (0, "xx", "")
 
 
-@pytest.mark.parametrize("option", ["--no-python", "--virtual_local_rank"])
-def test_torchruns_unsupported_options_are_refused_as_such(python, option):
-    status, _, errors = python("-m", "pullback", "run", option, "program.py")
-    assert status == 2 and f"does not support torchrun's {option}: " in errors
+def test_torchruns_unsupported_option_is_refused_as_such(python):
+    status, _, errors = python("-m", "pullback", "run", "--virtual_local_rank", "program.py")
+    assert status == 2 and "does not support torchrun's --virtual_local_rank: " in errors
 
 
 def test_the_help_names_every_option_of_torchruns(python):

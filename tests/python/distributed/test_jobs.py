@@ -71,6 +71,73 @@ def test_processes_from_multiprocessing_form_a_group(command, method):
     assert (result.stdout, result.stderr) == ("[(0, 3.0), (1, 3.0)]\n[(0, 6.0), (1, 6.0), (2, 6.0)]\n", "")
 
 
+# Rank 0 starts the others by running itself again, as Lightning does.
+STARTS_ITS_SIBLINGS = """
+import subprocess
+rank = int(os.environ.setdefault("RANK", "0"))
+os.environ.update(WORLD_SIZE="3", MASTER_ADDR="127.0.0.1")
+os.environ.setdefault("MASTER_PORT", str(os.getpid()))
+for other in (1, 2) if rank == 0 else ():
+    subprocess.Popen([sys.executable, __file__], env=os.environ | {"RANK": str(other)})
+dist.init_process_group("gloo")
+"""
+
+
+def test_processes_that_a_library_starts_form_a_group(command):
+    source = """
+        total = torch.tensor(1 + rank)
+        dist.all_reduce(total)
+        dist.destroy_process_group()
+        dist.init_process_group("gloo")
+        dist.all_reduce(total)
+        say(total.item(), dist.is_torchelastic_launched(), "OMPI_COMM_WORLD_SIZE" in os.environ)
+    """
+    result = finish(command(STARTS_ITS_SIBLINGS + textwrap.dedent(source)))
+    assert (result.returncode, result.stdout, result.stderr) == (0, "18 False False\n" * 3, "")
+
+
+def test_the_death_of_such_a_process_fails_those_that_wait_for_it(command):
+    source = "if rank == 1: os.kill(os.getpid(), signal.SIGKILL)\ndist.barrier()"
+    result = finish(command(STARTS_ITS_SIBLINGS + source))
+    assert result.returncode == 1 and "rank 1 has exited" in result.stderr
+
+
+def test_a_process_that_never_comes_is_named(command, tmp_path):
+    source = f"dist.init_process_group('gloo', 'file://{tmp_path}/job', datetime.timedelta(seconds=0.1), 2, 0)"
+    assert "timed out waiting for rank 1" in finish(command(source)).stderr
+
+
+def test_torchrun_can_be_run_as_a_module_and_called(command, tmp_path):
+    (tmp_path / "rank.py").write_text(PRELUDE + "say(os.environ['WORLD_SIZE']); sys.exit(int(sys.argv[1]))")
+    launcher = [sys.executable, "-m", "pullback", "run", sys.executable, "-m", "torch.distributed.run"]
+    assert finish([*launcher, "--nproc_per_node=2", tmp_path / "rank.py", "0"]).stdout == "2\n2\n"
+    source = """
+        from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
+        from torch.distributed.run import main
+        main(["rank.py", "0"])
+        try:
+            main(["rank.py", "3"])
+        except ChildFailedError as error:
+            say(error)
+    """
+    assert finish(command(source), cwd=tmp_path).stdout == "1\n1\nrank.py has failed with exit status 3\n"
+
+
+def test_elastic_launch_restarts_the_ranks_and_returns_their_results(command):
+    source = """
+        from torch.distributed.launcher.api import LaunchConfig, elastic_launch
+        from torch.multiprocessing.spawn import ProcessRaisedException
+        def work(factor):
+            assert os.environ["TORCHELASTIC_RESTART_COUNT"] == "1"
+            dist.init_process_group("gloo")
+            total = torch.tensor(1 + dist.get_rank())
+            dist.all_reduce(total)
+            return total.item() * factor + dist.get_rank()
+        say(elastic_launch(LaunchConfig(1, 1, 2, start_method="fork"), work)(10), callable(torch.multiprocessing.spawn))
+    """
+    assert finish(command(source)).stdout == "{0: 30, 1: 31} True\n"
+
+
 def test_spawn_raises_the_error_of_a_rank(command):
     source = """
         def work(rank):

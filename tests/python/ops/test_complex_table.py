@@ -14,7 +14,18 @@ from .test_vmap import assert_vmap_matches_loop
 
 
 # PyTorch refuses these, and their definitions extend to complex numbers as they stand.
-EXTENDED = {"cdist", "deg2rad", "index_reduce", "isin", "logaddexp2", "logit", "max_unpool", "pdist", "rad2deg", "weight_norm"}
+EXTENDED = {
+    "cdist",
+    "deg2rad",
+    "index_reduce",
+    "isin",
+    "logaddexp2",
+    "logit",
+    "max_unpool",
+    "pdist",
+    "rad2deg",
+    "weight_norm",
+}
 # These have no complex meaning, though the table's oracle for them, or PyTorch on an input with nothing to do, runs.
 REAL_ONLY = {"amax", "amin", "log_softmax", "mode", "rotary_embedding", "scaled_dot_product_attention"}
 REAL_ONLY |= {"soft_margin_loss", "softmax", "swiglu"}

@@ -1,1 +1,1 @@
-"""The few names that scripts for torchrun import from it. `pullback run` takes the place of torchrun itself."""
+"""The few names that scripts and libraries for torchrun import from it."""

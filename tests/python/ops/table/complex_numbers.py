@@ -8,7 +8,11 @@ ROWS = [
     row("angle isreal real", S(t(2, 3)), S(strided(3, 2))),
     row("complex", S(t(2, 3), t(3)).without("float16", because="there is no complex32")),
     row("polar", S(positive(2, 3), t(2, 1))),
-    row("imag", S(t(2, 3), t(2, 3)).without("float16", because="there is no complex32"), call=lambda lib, x, y: lib.imag(lib.complex(x, y))),
+    row(
+        "imag",
+        S(t(2, 3), t(2, 3)).without("float16", because="there is no complex32"),
+        call=lambda lib, x, y: lib.imag(lib.complex(x, y)),
+    ),
     row(
         "view_as_real view_as_complex",
         S(t(3, 2)).without("float16", because="there is no complex32"),

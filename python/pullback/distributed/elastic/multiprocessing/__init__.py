@@ -1,1 +1,1 @@
-"""Holds `errors.record`, the decorator that scripts for torchrun put on their main function."""
+"""The errors of torchrun, and `errors.record`, which scripts for torchrun put on their main function."""

@@ -1,0 +1,3 @@
+"""Starting the ranks of a job from Python, as notebooks do."""
+
+from .api import LaunchConfig, elastic_launch
