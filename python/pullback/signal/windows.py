@@ -42,7 +42,7 @@ def _window(name: str, shape: Callable[[Tensor], Tensor], length: int, sym: bool
 
 def _reach(length: int, sym: bool) -> float:
     """The number of samples from the middle of a window to its first point."""
-    return (length - 1 if sym or length == 1 else length) / 2
+    return max(length - 1 if sym or length == 1 else length, 0) / 2
 
 
 def bartlett(M: int, *, sym: bool = True, **options: Any) -> Tensor:

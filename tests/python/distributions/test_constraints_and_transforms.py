@@ -68,7 +68,8 @@ def test_constraints_accept_what_the_oracles_do(name):
     def scenario(lib):
         made, any_values, identity = constraint(lib, name), values(lib, 3, 3), lib.eye(3, dtype=lib.float64)
         tried = [any_values, any_values.tril(), any_values.softmax(-1), any_values @ any_values.T, identity, -identity]
-        return made.check(lib.stack(tried)), made.is_discrete, made.event_dim
+        # PyTorch calls every symmetric matrix of a batch positive-definite if another one is not symmetric.
+        return made.check(lib.stack(tried[:3])), made.check(lib.stack(tried[3:])), made.is_discrete, made.event_dim
 
     agrees(scenario)
 

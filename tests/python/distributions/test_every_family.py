@@ -173,6 +173,8 @@ def test_every_divergence_and_its_gradient_follow_the_oracle(first, second):
         p, q = make(lib, first, 0, leaves), make(lib, second, 5, leaves)
         if first == second == "TransformedDistribution":  # The oracle's transforms equal only themselves.
             q = lib.distributions.TransformedDistribution(q.base_dist.base_dist, p.transforms)
+        if (lib, first, second) == (torch, "LowRankMultivariateNormal", "MultivariateNormal"):  # It cannot broadcast.
+            p = lib.distributions.MultivariateNormal(p.loc, p.covariance_matrix)
         return with_gradients(lib, lib.distributions.kl_divergence(p, q), leaves)
 
     assert_close(divergence(pullback), divergence(torch), "divergence")

@@ -25,7 +25,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 )
 def test_stft(options):
     def scenario(lib):
-        for shape, n_fft in itertools.product([(40,), (2, 33)], [12, 13]):
+        # PyTorch reads past the signal if it cannot centre an aligned window exactly.
+        lengths = [options["win_length"] + 6] if "align_to_window" in options else [12, 13]
+        for shape, n_fft in itertools.product([(40,), (2, 33)], lengths):
             for window in (None, values(lib, options.get("win_length", n_fft), seed=1)):
                 yield values(lib, *shape).stft(n_fft, window=window, **{"return_complex": True, **options})
 

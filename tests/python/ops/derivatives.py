@@ -10,7 +10,8 @@ def varied_positions(case):
 
 
 def may_have_derivatives(case):
-    return bool(varied_positions(case)) and "elements" not in case.exemptions and not case.name.endswith(NEVER_REAL)
+    is_exempt = not case.exemptions.keys().isdisjoint(["elements", "derivatives"])
+    return bool(varied_positions(case)) and not is_exempt and not case.name.endswith(NEVER_REAL)
 
 
 # These refuse floating inputs.

@@ -18,24 +18,25 @@ HWY_BEFORE_NAMESPACE();
 namespace pullback::kernels::HWY_NAMESPACE {
 namespace {
 
-/// Multiplies whole vectors, and returns how many numbers those held. The parts stay interleaved, which takes half the
-/// shuffles of the compiler's loop.
-template <class T>
-HWY_INLINE int64_t multiply_interleaved([[maybe_unused]] int64_t count, [[maybe_unused]] T* out,
-                                        [[maybe_unused]] const T* a, [[maybe_unused]] const T* b) {
-  int64_t done = 0;
+namespace hn = hwy::HWY_NAMESPACE;
+
+// These formulas work on vectors whose parts stay interleaved, which takes fewer shuffles than the compiler's loop.
+template <class F>
+constexpr bool kHasInterleavedForm =
+    HWY_TARGET != HWY_SCALAR && (std::is_same_v<F, scalar::Mul> || std::is_same_v<F, scalar::Conjugate>);
+
 #if HWY_TARGET != HWY_SCALAR
-  namespace hn = hwy::HWY_NAMESPACE;
-  const hn::ScalableTag<T> d;
-  constexpr int64_t kNumbers = hn::MaxLanes(d) / 2;
-  for (; done + kNumbers <= count; done += kNumbers) {
-    const auto x = hn::LoadU(d, a + 2 * done), y = hn::LoadU(d, b + 2 * done);
-    const auto straight = hn::Mul(hn::DupEven(x), y), crossed = hn::Mul(hn::DupOdd(x), hn::Reverse2(d, y));
-    hn::StoreU(hn::OddEven(hn::Add(straight, crossed), hn::Sub(straight, crossed)), d, out + 2 * done);
-  }
-#endif
-  return done;
+template <class V>
+HWY_INLINE V interleaved_value(scalar::Mul /*formula*/, V x, V y) {
+  const V straight = hn::Mul(hn::DupEven(x), y), crossed = hn::Mul(hn::DupOdd(x), hn::Reverse2(hn::DFromV<V>(), y));
+  return hn::OddEven(hn::Add(straight, crossed), hn::Sub(straight, crossed));
 }
+
+template <class V>
+HWY_INLINE V interleaved_value(scalar::Conjugate /*formula*/, V x) {
+  return hn::OddEven(hn::Neg(x), x);
+}
+#endif
 
 /// The loop reads the parts one by one, in which form the compiler vectorises it. A repeated input has only
 /// `kRepeatedCopies` elements, so the loop then goes in runs of that length.
@@ -47,7 +48,11 @@ HWY_FLATTEN void complex_loop(int64_t count, void* out, const void* const* input
     T* const to = static_cast<T*>(out) + 2 * first;
     const int64_t length = std::min(run, count - first);
     int64_t done = 0;
-    if constexpr (std::is_same_v<F, scalar::Mul>) done = multiply_interleaved(length, to, from[0], from[1]);
+    if constexpr (kHasInterleavedForm<F>) {
+      const hn::ScalableTag<T> d;
+      for (constexpr int64_t kStep = hn::MaxLanes(d) / 2; done + kStep <= length; done += kStep)
+        hn::StoreU(interleaved_value(F(), hn::LoadU(d, from[Input] + 2 * done)...), d, to + 2 * done);
+    }
 #pragma GCC ivdep
     for (int64_t i = done; i < length; ++i) {
       const std::complex<T> value = complex_value(F(), std::complex<T>(from[Input][2 * i], from[Input][2 * i + 1])...);

@@ -33,8 +33,8 @@ Tensor cov(const Tensor& input, int64_t correction, const Tensor& frequencies, c
   const Tensor x = as_floating(input.dim() < 2 ? input.reshape({1, input.sym_numel()}) : input);
   check_observation_weights(frequencies, DTypeKind::integer, x.shape(1));
   check_observation_weights(importances, DTypeKind::floating, x.shape(1));
-  const Tensor importance =
-      importances.defined() ? importances.flatten() : ones(x.shape(1), {real_dtype(x.dtype()), x.device()});
+  const Tensor alike = ones(x.shape(1), {real_dtype(x.dtype()), x.device()});
+  const Tensor importance = importances.defined() ? importances.flatten() * alike : alike;
   const Tensor weights = frequencies.defined() ? frequencies * importance : importance;
   const Tensor total = weights.sum();
   const Tensor centred = x - (x * weights).sum(1, true) / total;

@@ -61,7 +61,9 @@ Tensor imag(const Tensor& input) {
 }
 
 Tensor detail::as_complex(const Tensor& parts) {
-  return view_as_complex(lies_in_pairs(parts.geometry()) ? parts : clone(parts, MemoryFormat::contiguous));
+  // A batched or sharded tensor does not show the strides that its elements really have.
+  const bool is_viewable = parts.impl()->wrapper_kind == Wrapper::none && lies_in_pairs(parts.geometry());
+  return view_as_complex(is_viewable ? parts : clone(parts, MemoryFormat::contiguous));
 }
 
 }  // namespace pullback

@@ -16,6 +16,6 @@ ROWS = [
     row(
         "view_as_real view_as_complex",
         S(t(3, 2)).without("float16", because="there is no complex32"),
-        call=lambda lib, x: lib.view_as_real(lib.view_as_complex(x * 1).exp()),
+        call=lambda lib, x: lib.view_as_real(lib.view_as_complex(x.clone(memory_format=lib.contiguous_format)).exp()),
     ),
 ]

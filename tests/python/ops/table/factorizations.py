@@ -3,7 +3,6 @@
 from ..rows import INTEGERS, S, function_named, given, row, strided, t
 
 NO_KERNEL = {"without": (*INTEGERS, "bool", "float16", "bfloat16"), "because": "PyTorch factorises no such dtype"}
-NO_DERIVATIVE = ("differences", "oracle's gradients")
 
 
 def small(*shape):
@@ -48,7 +47,7 @@ def by_ldl(lib, a, b):
 
 
 def underived(sample):
-    return sample.without(*NO_DERIVATIVE, because="it has no derivative")
+    return sample.without("derivatives", because="it has no derivative")
 
 
 def sorted_parts(values):

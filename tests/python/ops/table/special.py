@@ -9,7 +9,7 @@ UNIT = S(t(3, low=0.05, high=0.95)).without(*INTEGERS, "bool", because="no integ
 WHOLE = S(t(3, low=1, high=12, dtype="int32"), t(2, 1, low=0, high=4, dtype="int64"))
 ROUGH_ORACLE = {"without": ["oracle's gradients"], "because": "PyTorch's trigamma has only nine digits"}
 INF, NAN = float("inf"), float("nan")
-WITHOUT_DERIVATIVES = """special_airy_ai special_bessel_j0 special_bessel_j1 special_bessel_y0 special_bessel_y1
+WITHOUT_DERIVATIVES = """special_airy_ai
     special_modified_bessel_i0 special_modified_bessel_i1 special_modified_bessel_k0 special_modified_bessel_k1
     special_scaled_modified_bessel_k0 special_scaled_modified_bessel_k1 special_spherical_bessel_j0"""
 CHEBYSHEV = [f"special_{shift}chebyshev_polynomial_{kind}" for shift in ("", "shifted_") for kind in "tuvw"]
@@ -38,7 +38,18 @@ ROWS = [
     row("special_i1 special_ndtr special_log_ndtr", ANY),
     row("special_i0e special_i1e", ANY, S(constant([-35.5, -19, 21, 800]))),
     row(WITHOUT_DERIVATIVES, *only_values(S(t(2, 3, low=0.1, high=4)))),
-    row(POLYNOMIALS, *only_values(S(t(2, 1), given([-1, 0, 1, 2.5, 7])), S(t(2), 3), S(0.25, given([2, 5])))),
+    row(
+        "special_bessel_j0 special_bessel_j1 special_bessel_y0 special_bessel_y1",
+        *only_values(S(t(2, 3, low=0.1, high=4)).without("float64", because="PyTorch's have only about ten digits")),
+    ),
+    row(
+        POLYNOMIALS,
+        *only_values(
+            S(t(2, 1), given([-1, 0, 1, 2.5, 7])).without("uint8", because="the degree 255 overflows"),
+            S(t(2), 3),
+            S(0.25, given([2, 5])),
+        ),
+    ),
     row("special_zeta", S(t(2, low=0.5, high=4)), call=lambda lib, q: lib.special.zeta(2.5, q)),
     row("special_erfcx", S(given([-1, 0.5, 11, 13, 900]))),
     row("sgn", ANY, without=["oracle's gradients"], because="PyTorch's gradient is a zero without elements to read"),

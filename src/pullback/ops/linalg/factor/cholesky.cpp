@@ -14,7 +14,7 @@ using namespace detail;
 
 // The rules are those of Murray, "Differentiation of the Cholesky decomposition" (2016).
 const Op cholesky_op =
-    matrix_primitive("_cholesky_factor", "Tensor a")
+    matrix_primitive("_cholesky_factor", "Tensor a, bool transposed")
         .shape([](const Tensor& a) { return TensorMetas{{a.shape().copy(), a.dtype()}, info_for(a)}; })
         .kernel([](TensorList out, const Tensor& a) {
           kernels::lapack::cholesky(AsBatch(a), AsBatch(out[0]), out[1].data<int32_t>());
@@ -23,7 +23,9 @@ const Op cholesky_op =
         .pullback(0, reads(result()),
                   [](const Derivation& c) {
                     const Tensor upper = adjoint(c.result());
-                    const Tensor middle = mirrored_lower(times(upper, c.grad())) * 0.5;
+                    Tensor middle = mirrored_lower(times(upper, c.grad())) * 0.5;
+                    // Its imaginary diagonal is no direction of a Hermitian matrix. This gives it PyTorch's sign.
+                    if (c.arg<bool>(1) && middle.is_complex()) middle = adjoint(middle);
                     return solve_triangular(c.result(), solve_triangular(upper, middle, true), false, false);
                   })
         .tangents([](const Derivation& c) -> Tensors {
@@ -85,7 +87,7 @@ const Op cholesky_composites[] = {
 
 CholeskyFactor cholesky_ex(const Tensor& a, bool upper) {
   const Tensor matrices = checked_square("linalg.cholesky", a);
-  const Tensors found = cholesky_op.results(upper ? matrix_transpose(matrices) : matrices);
+  const Tensors found = cholesky_op.results(upper ? matrix_transpose(matrices) : matrices, upper);
   return {upper ? matrix_transpose(found[0]).contiguous() : found[0], found[1]};
 }
 

@@ -49,8 +49,8 @@ Tensor change_of_pinv(const Tensor& a, const Tensor& p, const Tensor& change) {
   if (a.shape(-2) < a.shape(-1)) return adjoint(change_of_pinv(adjoint(a), adjoint(p), adjoint(change)));
   const Tensor relative = times(p, change), flipped = adjoint(change);
   const Tensor from_rows = times(adjoint(relative), p);
-  const Tensor from_columns = times(times(p, adjoint(p)), flipped - times(flipped, a, p));
-  return from_columns + from_rows - times(times(p, a), from_rows) - times(relative, p);
+  const Tensor from_columns = times(times(p, adjoint(p)), flipped - times(adjoint(relative), adjoint(a)));
+  return from_columns + from_rows - times(adjoint(times(p, a)), from_rows) - times(relative, p);
 }
 
 // The result is a copy of `p`, with the derivatives of the pseudoinverse of `a`.
@@ -155,6 +155,7 @@ Tensor matrix_rank(const Tensor& a, const Cutoff& cutoff, bool hermitian) {
 
 Tensor pinv(const Tensor& a, const Cutoff& cutoff, bool hermitian) {
   const Tensor matrices = (hermitian ? checked_square : checked_matrices)("linalg.pinv", a);
+  if (matrices.sym_numel() == 0) return matrix_transpose(matrices).clone();
   const auto inverted = [&](const Tensor& u, const Tensor& values, const Tensor& v) {
     const Tensor scales = where(above_cutoff(matrices, abs(values), cutoff), reciprocal(values), 0);
     const Tensor p = times(v * scales.unsqueeze(-2), adjoint(u));
@@ -188,8 +189,10 @@ LeastSquares lstsq(const Tensor& a, const Tensor& b, std::optional<double> rcond
   const bool has_residuals =
       a.shape(-2) > a.shape(-1) && (chosen == Driver::gels || (by_svd && all(eq(rank, a.shape(-1))).item<bool>()));
   const auto nothing_like = [](const Tensor& result) { return empty({0}, result.options()); };
-  return {is_vector ? x.squeeze(-1) : x,
-          has_residuals ? square(abs(times(matrices, x) - sides)).sum(-2) : nothing_like(values),
+  // Even the empty residuals have a history, so a loss may always use them.
+  const Tensor residuals =
+      has_residuals ? square(abs(times(matrices, x) - sides)).sum(-2) : abs(x.flatten().narrow(0, 0, 0));
+  return {is_vector ? x.squeeze(-1) : x, residuals,
           chosen == Driver::gels ? nothing_like(rank) : rank, by_svd ? values : nothing_like(values)};
 }
 

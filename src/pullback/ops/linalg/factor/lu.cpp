@@ -155,11 +155,6 @@ const Op lu_composites[] = {
                 return unpacked_lu(found[0], found[1], true, true);
               })
         .result_names("P L U"),
-    composite("lu", "Tensor input, bool pivot=True, bool get_infos=False",
-              [](const Tensor& a, bool pivot, bool with_info) {
-                const Tensors found = pivoted_lu(a, pivot, false);
-                return with_info ? found : Tensors{found[0], found[1]};
-              }),
     composite<unpacked_lu>(
         "lu_unpack", "Tensor LU_data, Tensor LU_pivots, bool unpack_data=True, bool unpack_pivots=True")
         .result_names("P L U"),
