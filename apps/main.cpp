@@ -294,7 +294,8 @@ int run_program(int argc, char** argv) {
   ScheduleRequest scheduling;
   auto* schedule = program.add_subcommand("schedule", "Compare pipeline schedules, and draw one");
   add_schedule_flags(*schedule, scheduling);
-  const auto* info = program.add_subcommand("info", "Show the processor, threads and libraries, for a bug report");
+  auto* info = program.add_subcommand("info", "Show the processor, threads and libraries, for a bug report");
+  const auto* cmake_dir = info->add_flag("--cmake-dir", "Show only the folder to give CMake as Pullback_DIR");
 
   try {
     program.parse(argc, argv);
@@ -338,7 +339,7 @@ int run_program(int argc, char** argv) {
   } else if (schedule->parsed()) {
     run_schedule(scheduling);
   } else if (info->parsed()) {
-    print(describe_installation());
+    print(*cmake_dir ? cmake_package_folder().string() + '\n' : describe_installation());
   } else {
     print(program.help());
   }

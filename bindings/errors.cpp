@@ -2,6 +2,7 @@
 #include "bindings/python.h"
 #include "pullback/autograd/checkpoint/checkpoint.h"
 #include "pullback/ops/linalg/factor/error.h"
+#include "pullback/testing/gradcheck.h"
 
 namespace pullback::python {
 namespace {
@@ -9,6 +10,7 @@ namespace {
 PyObject* out_of_memory_type = nullptr;
 PyObject* checkpoint_error_type = nullptr;
 PyObject* linalg_error_type = nullptr;
+PyObject* gradcheck_error_type = nullptr;
 
 PyObject* add_runtime_error(nb::module_& module, const std::string& name) {
   PyObject* type =
@@ -24,6 +26,8 @@ PyObject* python_type_of(const Error& error) {
   if (dynamic_cast<const NotImplementedError*>(&error) != nullptr) return PyExc_NotImplementedError;
   if (dynamic_cast<const IoError*>(&error) != nullptr) return PyExc_OSError;
   if (dynamic_cast<const autograd::CheckpointError*>(&error) != nullptr) return checkpoint_error_type;
+  if (dynamic_cast<const autograd::GradcheckError*>(&error) != nullptr) return gradcheck_error_type;
+  if (dynamic_cast<const autograd::UnstableOutputError*>(&error) != nullptr) return PyExc_AssertionError;
   if (dynamic_cast<const LinAlgError*>(&error) != nullptr) return linalg_error_type;
   return dynamic_cast<const OutOfMemoryError*>(&error) != nullptr ? out_of_memory_type : PyExc_RuntimeError;
 }
@@ -48,6 +52,7 @@ void bind_errors(nb::module_& module) {
   out_of_memory_type = add_runtime_error(module, "OutOfMemoryError");
   checkpoint_error_type = add_runtime_error(module, "CheckpointError");
   linalg_error_type = add_runtime_error(module, "_LinAlgError");
+  gradcheck_error_type = add_runtime_error(module, "_GradcheckError");
   nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
     try {
       std::rethrow_exception(thrown);

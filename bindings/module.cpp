@@ -104,7 +104,7 @@ NB_MODULE(_C, module) {
        {bind_errors,   bind_settings, bind_tensor, bind_ops,         bind_data,       bind_sparse,
         bind_sharing,  bind_profiler, bind_engine, bind_functions,   bind_subclasses, bind_transforms,
         bind_compiler, bind_sym,      bind_export, bind_distributed, bind_pipelining, bind_module_members,
-        bind_init,     bind_packed,   bind_files}) {
+        bind_init,     bind_packed,   bind_files,  bind_optim,       bind_gradcheck}) {
     bind(module);
   }
 }

@@ -120,6 +120,8 @@ void bind_functions(nb::module_& module);
 void bind_subclasses(nb::module_& module);
 void bind_module_members(nb::module_& module);
 void bind_init(nb::module_& module);
+void bind_optim(nb::module_& module);
+void bind_gradcheck(nb::module_& module);
 void bind_packed(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_transforms(nb::module_& module);

@@ -35,8 +35,17 @@ if(PULLBACK_PYTHON)
   set_target_properties(_C PROPERTIES INSTALL_RPATH $ORIGIN)
   install(TARGETS _C pullback pullback_llvm pullback_openblas
     LIBRARY DESTINATION pullback COMPONENT python EXCLUDE_FROM_ALL)
+  # A C++ project can build against the package. The public headers need fmt's, in the library's own version.
+  set(in_wheel COMPONENT python EXCLUDE_FROM_ALL)
+  install(CODE "set(sources [[${PROJECT_SOURCE_DIR}/src]])\nset(include_folder pullback/include)" ${in_wheel})
+  install(SCRIPT cmake/InstallHeaders.cmake ${in_wheel})
+  get_target_property(fmt_headers fmt::fmt INTERFACE_INCLUDE_DIRECTORIES)
+  install(DIRECTORY ${fmt_headers}/fmt DESTINATION pullback/include ${in_wheel})
+  configure_file(cmake/WheelConfig.cmake.in wheel/PullbackConfig.cmake @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/wheel/PullbackConfig.cmake ${PROJECT_BINARY_DIR}/PullbackConfigVersion.cmake
+    DESTINATION pullback/cmake/Pullback ${in_wheel})
   if(PULLBACK_APPS)
-    install(TARGETS pullback_cli RUNTIME DESTINATION pullback/bin COMPONENT python EXCLUDE_FROM_ALL)
+    install(TARGETS pullback_cli RUNTIME DESTINATION pullback/bin ${in_wheel})
   endif()
   if(SKBUILD)
     # Python reads a .pth file only at the top of site-packages.

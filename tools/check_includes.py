@@ -18,7 +18,7 @@ ORDER = {
         "ops",
         "autograd",
         "sparse transforms",
-        "compiler",
+        "compiler testing",
         "nn",
         "optim io",
         "export",

@@ -16,7 +16,7 @@ namespace pullback::apps {
 
 int run_ranks(int64_t ranks, std::span<char*> arguments) {
   check<UsageError>(ranks <= 1024, "these flags ask for {} ranks, but one machine can start at most 1024", ranks);
-  std::vector<std::string> program{std::filesystem::read_symlink("/proc/self/exe")};
+  std::vector<std::string> program{pullback::detail::own_program()};
   program.insert(program.end(), arguments.begin(), arguments.end());
   const comm::LaunchOptions options{.ranks_per_host = static_cast<int>(ranks), .quiet = true};
   const pid_t launcher = ::fork();

@@ -8,6 +8,7 @@
 #include "pullback/autograd/history.h"
 #include "pullback/core/thread_state.h"
 #include "pullback/ops/creation/copy.h"
+#include "pullback/ops/creation/from_values.h"
 #include "pullback/ops/creation/full.h"
 #include "pullback/ops/shape/reinterpret.h"
 #include "pullback/sym/shape_math.h"

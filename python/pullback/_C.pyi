@@ -24,6 +24,7 @@ _register_disabled_torch_function: Any
 _register_tensor: Any
 _Replacement: Any
 _init: Any
+_optim: Any
 _packed: Any
 DispatchKey: Any
 DispatchKeySet: Any

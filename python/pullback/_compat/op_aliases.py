@@ -46,7 +46,7 @@ _IN_PLACE_FUNCTIONS = """abs_ ceil_ clamp_ clamp_max_ clamp_min_ conj_physical_ 
     zero_"""
 _METHODS_AS_FUNCTIONS = """allclose equal is_complex is_conj is_floating_point is_inference is_neg is_nonzero
     is_signed nonzero numel resolve_conj resolve_neg"""
-_FUNCTIONS_AS_METHODS = "histogram unique unique_consecutive"
+_FUNCTIONS_AS_METHODS = "histogram lu unique unique_consecutive"
 # The extension makes both a function and a method of each of these, and PyTorch has only one of the two, or neither.
 _NO_FUNCTION = """contiguous copy expand expand_as new_empty new_empty_strided new_full new_ones new_zeros repeat
     reshape_as sum_to_size type_as unfold view view_as"""

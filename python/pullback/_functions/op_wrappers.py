@@ -12,7 +12,7 @@ from .creation import as_tensor
 
 __all__ = [
     "atleast_1d", "atleast_2d", "atleast_3d", "block_diag", "broadcast_shapes", "broadcast_tensors", "cartesian_prod",
-    "einsum", "gradient", "histogram", "histogramdd", "meshgrid", "result_type", "tensordot", "unique",
+    "einsum", "gradient", "histogram", "histogramdd", "lu", "meshgrid", "result_type", "tensordot", "unique",
     "unique_consecutive",
 ]  # fmt: skip
 
@@ -120,6 +120,12 @@ def histogram(
     """The counts and edges of `bins`, which is a number of equal bins or their edges."""
     counts, (edges,) = histogramdd(input.reshape(input.numel(), 1), [bins], range, weight, density)
     return _named_result("histogram", "hist bin_edges", (counts, edges))
+
+
+def lu(input: Tensor, pivot: bool = True, get_infos: bool = False) -> Any:
+    """The older spelling of `linalg.lu_factor_ex`."""
+    found = _ops._linalg_lu_factor_ex(input, pivot=pivot)
+    return found if get_infos else tuple(found[:2])
 
 
 def _wanted(found: tuple[Tensor, ...], inverse: bool, counts: bool) -> Any:

@@ -1,12 +1,12 @@
 #include "pullback/about/installation.h"
 
+#include <dlfcn.h>
 #include <fmt/format.h>
 #include <sys/utsname.h>
 
-#include <fstream>
-
 #include "pullback/base/error.h"
 #include "pullback/base/parallel.h"
+#include "pullback/base/platform/process.h"
 #include "pullback/comm/transport.h"
 #include "pullback/compiler/codegen/disk_cache.h"
 #include "pullback/compiler/codegen/llvm.h"
@@ -21,15 +21,6 @@ constexpr std::string_view kCompiler = "Clang " __clang_version__;
 #else
 constexpr std::string_view kCompiler = "GCC " __VERSION__;
 #endif
-
-std::string processor_name() {
-  std::ifstream processors("/proc/cpuinfo");
-  for (std::string line; std::getline(processors, line);) {
-    if (const size_t colon = line.find(": "); line.starts_with("model name") && colon != std::string::npos)
-      return line.substr(colon + 2);
-  }
-  return "unknown";
-}
 
 std::string operating_system() {
   utsname names{};
@@ -52,7 +43,7 @@ std::string describe_installation() {
   const std::pair<std::string_view, std::string> facts[] = {
       {"Pullback", fmt::format("{}, built with {}", PULLBACK_VERSION, kCompiler)},
       {"System", operating_system()},
-      {"Processor", processor_name()},
+      {"Processor", detail::processor_name()},
       {"Kernels", kernels::instruction_set()},
       {"bfloat16", kernels::has_bfloat16_products() ? "native products" : "computed in float32"},
       {"Threads", std::to_string(num_threads())},
@@ -66,6 +57,15 @@ std::string describe_installation() {
   std::string text;
   for (const auto& [name, fact] : facts) text += fmt::format("{:14}{}\n", name, fact);
   return text;
+}
+
+std::filesystem::path cmake_package_folder() {
+  Dl_info library{};
+  dladdr(reinterpret_cast<void*>(&cmake_package_folder), &library);
+  auto folder = std::filesystem::weakly_canonical(library.dli_fname).parent_path() / "cmake" / "Pullback";
+  check<IoError>(
+      exists(folder), "there is no CMake package at {}, because this build was never installed", folder.string());
+  return folder;
 }
 
 }  // namespace pullback

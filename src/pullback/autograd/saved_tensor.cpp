@@ -1,6 +1,7 @@
 #include "pullback/autograd/saved_tensor.h"
 
 #include "pullback/autograd/accumulator.h"
+#include "pullback/autograd/compressed_tensor.h"
 #include "pullback/autograd/forward_mode/tangent.h"
 #include "pullback/autograd/history.h"
 #include "pullback/core/dispatch/layers.h"
@@ -15,6 +16,16 @@ constinit thread_local SavedTensorHooks* innermost_hooks = nullptr;
 std::optional<std::string>& why_hooks_are_forbidden() {
   thread_local std::optional<std::string> reason;
   return reason;
+}
+
+/// The writes to a sparse tensor's values count in the upper half, so that they cannot cancel those to the tensor.
+uint32_t version_of(const Tensor& tensor) {
+  const uint32_t own = tensor.impl()->storage->version();
+  if (tensor.layout() == Layout::strided) [[likely]] {
+    return own;
+  }
+  const auto* state = subclass_of<detail::CompressedTensor>(tensor);
+  return state != nullptr ? own + (version_of(state->stored_values()) << 16U) : own;
 }
 
 }  // namespace
@@ -69,7 +80,7 @@ void detail::refuse_modified(const Tensor& tensor, std::string_view saver, uint3
       "one of the variables needed for gradient computation has been modified by an inplace operation: the {} tensor "
       "of shape {} saved by {} is at version {}; expected version {} instead. Write to a clone(), or use the "
       "out-of-place op; anomaly mode shows the forward line",
-      tensor.dtype(), tensor.shape(), saver, tensor.impl()->storage->version(), saved_version);
+      tensor.dtype(), tensor.shape(), saver, version_of(tensor), saved_version);
 }
 
 detail::SavedTensor::SavedTensor(const Tensor& tensor, Reader reader, std::optional<uint32_t> output)
@@ -79,7 +90,7 @@ detail::SavedTensor::SavedTensor(const Tensor& tensor, Reader reader, std::optio
   const bool plain = impl.wrapper_kind != pullback::detail::Wrapper::lifted && !impl.is_number;
   check(!plain || !tensor.is_inference(),
         "Inference tensors cannot be saved for backward. Clone the tensor outside inference mode to get a normal one");
-  version_ = impl.storage->version();
+  version_ = version_of(tensor);
   SavedTensorHooks* hooks = plain ? innermost_hooks : nullptr;
   while (hooks != nullptr && !hooks->takes(tensor, reader == Reader::user)) hooks = hooks->outer_;
   const bool could_own_graph =
@@ -140,7 +151,7 @@ Tensor detail::SavedTensor::unpack(Node* owner, bool with_history) const {
   } else if (!is_copy) {
     tensor = form_ == Form::leaf ? static_cast<Accumulator&>(*history_.node).leaf() : held_;
     if (!tensor.defined()) return tensor;
-    if (tensor.impl()->storage->version() != version_) [[unlikely]] {
+    if (version_of(tensor) != version_) [[unlikely]] {
       detail::refuse_modified(tensor, owner != nullptr ? owner->name() : "a checkpoint", version_);
     }
   }

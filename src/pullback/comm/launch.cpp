@@ -1,7 +1,6 @@
 #include "pullback/comm/launch.h"
 
 #include <fmt/format.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,6 +9,7 @@
 #include <sstream>
 
 #include "pullback/base/error.h"
+#include "pullback/base/platform/process.h"
 
 namespace pullback::comm {
 namespace {
@@ -68,6 +68,6 @@ void launch(const LaunchOptions& options, const std::vector<std::string>& progra
   fail("cannot start {}: {}", command[0], std::strerror(errno));
 }
 
-void end_with_launcher() { prctl(PR_SET_PDEATHSIG, SIGKILL); }
+void end_with_launcher() { pullback::detail::die_with_parent(); }
 
 }  // namespace pullback::comm

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <fstream>
 #include <ranges>
 #include <utility>
 
@@ -13,6 +12,7 @@
 #include <mpi.h>
 
 #include "pullback/base/error.h"
+#include "pullback/base/platform/process.h"
 
 namespace pullback::comm {
 namespace {
@@ -86,13 +86,6 @@ void (*before_mpi_ends)() = nullptr;
 /// What `join_job` was given. It is never destroyed, because exit handlers read it.
 const std::vector<int>* joined_processes = nullptr;
 
-bool has_ended(int process) {
-  std::string status;
-  std::getline(std::ifstream(fmt::format("/proc/{}/stat", process)), status);
-  // The state follows the program's name, which is in brackets. Z means that only the exit status is left.
-  return status.empty() || status.compare(status.rfind(')'), 3, ") Z") == 0;
-}
-
 /// Tells the other ranks that this one is exiting. `MPI_Finalize` waits for all ranks, so a rank that is waiting for a
 /// message from this one would otherwise hang until its timeout.
 void leave(const Mpi& m) {
@@ -160,7 +153,7 @@ bool has_exited(int rank) {
     return std::ranges::all_of(
         std::views::iota(0, m.size), [&](int each) { return each == m.rank || has_exited(each); });
   }
-  if (joined_processes != nullptr) return has_ended((*joined_processes)[rank]);
+  if (joined_processes != nullptr) return pullback::detail::has_ended((*joined_processes)[rank]);
   int found = 0;
   check_mpi(PULLBACK_MPI(Iprobe)(rank, 0, m.farewells, &found, MPI_STATUS_IGNORE));
   return found != 0;

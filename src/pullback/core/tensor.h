@@ -1,4 +1,4 @@
-// The tensor handle. Its methods are the commonest ops, and each is defined in the folder that implements it.
+// The tensor handle. Its methods are the commonest ops, and are defined in the folders that implement those.
 //
 // `core/` defines what a tensor is and how a call to an op finds its way. A `Tensor` points to a `TensorImpl`, which
 // has the dtype, the shape and strides, and the autograd history. Views share a `Storage`, which owns the memory and
@@ -18,6 +18,11 @@
 namespace pullback {
 
 class Operand;
+class Tensor;
+struct ValuesAndIndices;
+
+using TensorList = ListRef<Tensor>;
+using Tensors = SmallVector<Tensor, 3>;
 
 struct TensorOptions {
   std::optional<DType> dtype;
@@ -122,14 +127,102 @@ class Tensor {
   Tensor narrow(int64_t axis, SymInt start, SymInt length) const;
   Tensor select(int64_t axis, SymInt index) const;
   Tensor operator[](SymInt index) const { return select(0, index); }
+  Tensor squeeze() const;
+  Tensor view_as(const Tensor& other) const;
+  Tensor expand_as(const Tensor& other) const;
+  Tensor slice(int64_t axis, std::optional<SymInt> start, std::optional<SymInt> end = {}, SymInt step = 1) const;
+  Tensors split(SymInt length, int64_t axis = 0) const;
+  Tensors chunk(int64_t chunks, int64_t axis = 0) const;
+  Tensors unbind(int64_t axis = 0) const;
+  Tensor repeat(ShapeRef counts) const;
+  Tensor flip(IntList axes) const;
+  Tensor tril(int64_t offset = 0) const;
+  Tensor triu(int64_t offset = 0) const;
   Tensor clone() const;
   Tensor contiguous() const;
   Tensor to(DType dtype) const;
   Tensor to(Device device) const;
 
+  // Pointwise ops.
+  Tensor abs() const;
+  Tensor neg() const;
+  Tensor sign() const;
+  Tensor square() const;
+  Tensor reciprocal() const;
+  Tensor sqrt() const;
+  Tensor rsqrt() const;
+  Tensor exp() const;
+  Tensor expm1() const;
+  Tensor log() const;
+  Tensor log1p() const;
+  Tensor log2() const;
+  Tensor log10() const;
+  Tensor sin() const;
+  Tensor cos() const;
+  Tensor tan() const;
+  Tensor tanh() const;
+  Tensor sigmoid() const;
+  Tensor relu() const;
+  Tensor erf() const;
+  Tensor floor() const;
+  Tensor ceil() const;
+  Tensor round() const;
+  Tensor isnan() const;
+  Tensor isfinite() const;
+  Tensor logical_not() const;
+  Tensor conj() const;
+  Tensor mul(const Operand& other) const;
+  Tensor div(const Operand& other) const;
+  Tensor eq(const Operand& other) const;
+  Tensor ne(const Operand& other) const;
+  Tensor lt(const Operand& other) const;
+  Tensor le(const Operand& other) const;
+  Tensor gt(const Operand& other) const;
+  Tensor ge(const Operand& other) const;
+  Tensor add(const Operand& other, Scalar alpha = 1) const;
+  Tensor sub(const Operand& other, Scalar alpha = 1) const;
+  Tensor pow(const Operand& exponent) const;
+  Tensor clamp(const Operand& low, const Operand& high) const;
+  Tensor clamp_min(const Operand& low) const;
+  Tensor clamp_max(const Operand& high) const;
+  Tensor masked_fill(const Tensor& mask, const Operand& value) const;
+  bool equal(const Tensor& other) const;
+  bool allclose(const Tensor& other, double rtol = 1e-5, double atol = 1e-8) const;
+
+  // Products.
+  Tensor matmul(const Tensor& other) const;
+  Tensor mm(const Tensor& other) const;
+  Tensor bmm(const Tensor& other) const;
+  Tensor mv(const Tensor& other) const;
+  Tensor dot(const Tensor& other) const;
+
+  // Ops along an axis.
+  Tensor softmax(int64_t axis) const;
+  Tensor log_softmax(int64_t axis) const;
+  Tensor cumsum(int64_t axis) const;
+  ValuesAndIndices sort(int64_t axis = -1, bool descending = false) const;
+  ValuesAndIndices topk(SymInt k, int64_t axis = -1, bool largest = true) const;
+  Tensor gather(int64_t axis, const Tensor& index) const;
+  Tensor index_select(int64_t axis, const Tensor& positions) const;
+
   // Reductions over `axes`, or over everything if there are none.
   Tensor sum(IntList axes = {}, bool keepdim = false) const;
   Tensor mean(IntList axes = {}, bool keepdim = false) const;
+  Tensor prod(IntList axes = {}, bool keepdim = false) const;
+  Tensor amax(IntList axes = {}, bool keepdim = false) const;
+  Tensor amin(IntList axes = {}, bool keepdim = false) const;
+  Tensor all(IntList axes = {}, bool keepdim = false) const;
+  Tensor any(IntList axes = {}, bool keepdim = false) const;
+  Tensor logsumexp(IntList axes = {}, bool keepdim = false) const;
+  Tensor var(IntList axes = {}, bool unbiased = true, bool keepdim = false) const;
+  Tensor std(IntList axes = {}, bool unbiased = true, bool keepdim = false) const;
+  Tensor norm(double order = 2, IntList axes = {}, bool keepdim = false) const;
+  Tensor max() const;
+  Tensor min() const;
+  ValuesAndIndices max(int64_t axis, bool keepdim = false) const;
+  ValuesAndIndices min(int64_t axis, bool keepdim = false) const;
+  Tensor argmax(std::optional<int64_t> axis = {}, bool keepdim = false) const;
+  Tensor argmin(std::optional<int64_t> axis = {}, bool keepdim = false) const;
 
   // Writes in place.
   const Tensor& copy_(const Operand& source) const;
@@ -139,6 +232,12 @@ class Tensor {
   const Tensor& sub_(const Operand& other) const;
   const Tensor& mul_(const Operand& other) const;
   const Tensor& div_(const Operand& other) const;
+  const Tensor& normal_(double mean = 0, double deviation = 1) const;
+  const Tensor& uniform_(double low = 0, double high = 1) const;
+  const Tensor& relu_() const;
+  const Tensor& pow_(const Operand& exponent) const;
+  const Tensor& clamp_(const Operand& low, const Operand& high) const;
+  const Tensor& masked_fill_(const Tensor& mask, const Operand& value) const;
 
   detail::TensorImpl* impl() const {
     if (!impl_) [[unlikely]] {
@@ -158,9 +257,6 @@ class Tensor {
 
   Ref<detail::TensorImpl> impl_;
 };
-
-using TensorList = ListRef<Tensor>;
-using Tensors = SmallVector<Tensor, 3>;
 
 /// A parameter that takes a tensor or a number.
 class Operand {

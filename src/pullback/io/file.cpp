@@ -1,4 +1,5 @@
 #include "pullback/io/file.h"
+#include "pullback/base/platform/open_files.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -16,9 +17,10 @@
 namespace pullback::io {
 namespace {
 
+using pullback::detail::is_mapped, pullback::detail::is_open_for_writing, pullback::detail::name_file,
+    pullback::detail::open_nameless_file;
+
 constexpr std::string_view kTemporaryExtension = ".partial-";
-/// Has a link to each file that this process has open, named by its descriptor.
-constexpr const char* kDescriptors = "/proc/self/fd";
 
 [[noreturn]] void fail_with_errno(std::string_view action, const std::filesystem::path& path) {
   const int code = errno;
@@ -59,22 +61,6 @@ std::filesystem::path folder_of(const std::filesystem::path& path) {
 std::filesystem::path temporary_beside(const std::filesystem::path& path) {
   const std::string suffix = fmt::format("{}{:08x}", kTemporaryExtension, std::random_device()());
   return path.parent_path() / (path.filename().native().substr(0, NAME_MAX - suffix.size()) + suffix);
-}
-
-/// Whether this process has a descriptor through which it can write to the file.
-bool is_open_for_writing(const std::filesystem::path& path) {
-  std::error_code ignored;  // Another thread may close a descriptor meanwhile.
-  return std::ranges::any_of(std::filesystem::directory_iterator(kDescriptors, ignored), [&](const auto& link) {
-    if (!std::filesystem::equivalent(link, path, ignored)) return false;
-    const int flags = ::fcntl(std::stoi(link.path().filename()), F_GETFL);
-    return flags >= 0 && (flags & O_ACCMODE) != O_RDONLY;
-  });
-}
-
-/// Whether this process has mapped the file, so that writing to it would change the tensors over that memory.
-bool is_mapped(const std::filesystem::path& path) {
-  const std::string end_of_line = fmt::format(" {}\n", std::filesystem::canonical(path).native());
-  return read_file("/proc/self/maps").find(end_of_line) != std::string::npos;
 }
 
 }  // namespace
@@ -143,9 +129,7 @@ Replacement::~Replacement() {
 }
 
 int Replacement::open_temporary() {
-  // A nameless file gets its name through `kDescriptors`. Some file systems, such as NFS, have no such files.
-  const int nameless =
-      ::access(kDescriptors, F_OK) == 0 ? open_descriptor(folder_of(target_), O_WRONLY | O_TMPFILE) : -1;
+  const int nameless = open_nameless_file(folder_of(target_));
   is_nameless_ = nameless >= 0;
   return is_nameless_ ? nameless : open_descriptor(temporary_, O_WRONLY | O_CREAT | O_EXCL);
 }
@@ -154,9 +138,7 @@ int Replacement::open_temporary() {
 void Replacement::finish_temporary() {
   file_.sync();
   if (!is_nameless_) return;
-  const std::string link = fmt::format("{}/{}", kDescriptors, file_.descriptor_);
-  if (::linkat(AT_FDCWD, link.c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0)
-    fail_with_errno("write", file_.name_);
+  if (!name_file(file_.descriptor_, temporary_)) fail_with_errno("write", file_.name_);
   is_nameless_ = false;
 }
 

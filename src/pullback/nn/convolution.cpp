@@ -6,21 +6,33 @@
 #include "pullback/ops/nn/conv/convolution.h"
 #include "pullback/ops/nn/support/spatial.h"
 #include "pullback/ops/random/rand.h"
+#include "pullback/sym/shape_math.h"
 
 namespace pullback::nn {
 
-Conv2d::Conv2d(int64_t inputs, int64_t outputs, IntList kernel, const Conv2dOptions& options) : window(options.window) {
+template <int axes>
+Conv<axes>::Conv(int64_t inputs, int64_t outputs, IntList kernel, const ConvLayerOptions& options)
+    : window(options.window) {
+  const std::string name = fmt::format("Conv{}d", axes);
   const int64_t groups = window.groups;
   check<ValueError>(groups > 0 && inputs % groups == 0 && outputs % groups == 0,
-                    "Conv2d: cannot split {} inputs and {} outputs into {} groups", inputs, outputs, groups);
-  const Ints taps = pullback::detail::for_each_spatial_axis(kernel, 2, 1, "Conv2d", "kernel");
-  const int64_t fan_in = inputs / groups * taps[0] * taps[1];
+                    "{}: cannot split {} inputs and {} outputs into {} groups", name, inputs, outputs, groups);
+  Shape shape{outputs, inputs / groups};
+  for (const int64_t taps : pullback::detail::for_each_spatial_axis(kernel, axes, 1, name, "kernel"))
+    shape.push_back(taps);
+  const int64_t fan_in = element_count(ShapeRef(shape).last(axes + 1)).value();
   const double bound = fan_in > 0 ? 1 / std::sqrt(fan_in) : 0;
-  weight =
-      uniform_(empty({outputs, inputs / groups, taps[0], taps[1]}, options.tensors), -bound, bound).requires_grad_();
+  weight = uniform_(empty(shape, options.tensors), -bound, bound).requires_grad_();
   if (options.bias) bias = uniform_(empty({outputs}, options.tensors), -bound, bound).requires_grad_();
 }
 
-Tensor Conv2d::operator()(const Tensor& input) const { return conv2d(input, weight, bias, window); }
+template <int axes>
+Tensor Conv<axes>::operator()(const Tensor& input) const {
+  return std::array{conv1d, conv2d, conv3d}[axes - 1](input, weight, bias, window);
+}
+
+template struct Conv<1>;
+template struct Conv<2>;
+template struct Conv<3>;
 
 }  // namespace pullback::nn

@@ -53,6 +53,13 @@ struct LayerNorm : Module {
   double eps;
 };
 
+/// Merges the axes from `first` to `last`.
+struct Flatten {
+  int64_t first = 1;
+  int64_t last = -1;
+  Tensor operator()(const Tensor& input) const { return input.flatten(first, last); }
+};
+
 /// Acts in training mode only.
 struct Dropout : Module {
   explicit Dropout(double probability = 0.5) : probability(probability) {}

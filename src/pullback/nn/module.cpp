@@ -52,21 +52,39 @@ StateDict Module::state_dict() const {
 // `members` is const so that one override serves readers and writers. The writers below are not const themselves, and
 // so may cast that away.
 
-void Module::load_state_dict(const StateDict& state, const LoadOptions& options) {
-  check_state_fits(state, state_dict(), "load_state_dict");
+void Module::replace_tensors(FunctionRef<Tensor(const std::string&, const Tensor&)> successor_of) {
   const NoGrad no_grad;
   std::unordered_map<const void*, Tensor> successors;
   std::vector<std::pair<Tensor*, Tensor>> replacements;
   for_each_tensor([&](const std::string& name, const Tensor& tensor, bool) {
     Tensor& successor = successors[tensor.impl()];
-    if (!successor.defined()) {
-      const Tensor& value = state.at(name);
-      successor = options.assign ? value.detach().requires_grad_(tensor.requires_grad()) : tensor.copy_(value);
-    }
-    replacements.emplace_back(const_cast<Tensor*>(&tensor), successor);
+    if (!successor.defined()) successor = successor_of(name, tensor);
+    if (!successor.is_same(tensor)) replacements.emplace_back(const_cast<Tensor*>(&tensor), successor);
   });
-  if (!options.assign) return;
   for (auto& [member, successor] : replacements) *member = std::move(successor);
+}
+
+void Module::load_state_dict(const StateDict& state, const LoadOptions& options) {
+  check_state_fits(state, state_dict(), "load_state_dict");
+  replace_tensors([&](const std::string& name, const Tensor& tensor) -> Tensor {
+    const Tensor& value = state.at(name);
+    return options.assign ? value.detach().requires_grad_(tensor.requires_grad()) : tensor.copy_(value);
+  });
+}
+
+void Module::to(DType dtype) {
+  check<TypeError>(is_inexact(dtype), "Module::to: expected a floating point or complex dtype, got {}", dtype);
+  replace_tensors([&](const std::string&, const Tensor& tensor) {
+    const DType wanted = tensor.is_complex() ? complex_dtype(real_dtype(dtype)) : dtype;
+    if (!tensor.is_inexact() || tensor.dtype() == wanted) return tensor;
+    Tensor converted = tensor.detach().to(wanted).requires_grad_(tensor.requires_grad());
+    if (tensor.grad().defined()) converted.set_grad(tensor.grad().to(wanted));
+    return converted;
+  });
+}
+
+void Module::zero_grad() const {
+  for (const Tensor& parameter : parameters()) parameter.set_grad({});
 }
 
 void Module::train(bool training) {

@@ -89,6 +89,12 @@ class Module {
   /// Changes nothing unless the names and shapes are just those of `state_dict`. Shared parameters stay shared.
   void load_state_dict(const StateDict& state, const LoadOptions& options = {});
 
+  /// Converts the floating parameters and buffers, and their gradients. They become new tensors, so make the optimizer
+  /// afterwards. Shared parameters stay shared.
+  void to(DType dtype);
+  /// Drops the gradients of the parameters.
+  void zero_grad() const;
+
   /// Sets the mode of this module and all within it. They start in training mode.
   void train(bool training = true);
   void eval() { train(false); }
@@ -107,6 +113,8 @@ class Module {
 
   static void walk(const Members& members, const std::string& prefix, TensorVisitor on_tensor, ChildVisitor on_child);
   void for_each_tensor(TensorVisitor visit) const;
+  /// Puts `successor_of(name, tensor)` in the place of each tensor, asking once for one that is shared.
+  void replace_tensors(FunctionRef<Tensor(const std::string&, const Tensor&)> successor_of);
 
   bool training_ = true;
 };

@@ -6,18 +6,19 @@
 #include <tuple>
 #include <utility>
 
+#include "pullback/nn/activations.h"
 #include "pullback/nn/module.h"
 
 namespace pullback::nn {
 
-/// A layer is a module, or any function from a tensor to a tensor: `Sequential(Linear(4, 8), relu, Linear(8, 2))`.
-/// Parameters are named by their layer's position, as in "2.weight".
-template <std::invocable<const Tensor&>... Layers>
+/// A layer is a module, an activation, or any function from a tensor to a tensor:
+/// `Sequential(Linear(4, 8), relu, Linear(8, 2))`. Parameters are named by their layer's position, as in "2.weight".
+template <class... Layers>
 struct Sequential : Module {
   explicit Sequential(Layers... layers) : layers(std::move(layers)...) {}
 
   Tensor operator()(Tensor value) const {
-    std::apply([&](const auto&... layer) { ((value = layer(value)), ...); }, layers);
+    std::apply([&](const auto&... layer) { ((value = call(layer, value)), ...); }, layers);
     return value;
   }
 
@@ -33,6 +34,16 @@ struct Sequential : Module {
   }
 
   std::tuple<Layers...> layers;
+
+ private:
+  template <class Layer>
+  static Tensor call(const Layer& layer, const Tensor& input) {
+    if constexpr (std::is_pointer_v<Layer> && !std::invocable<Layer, const Tensor&>) {
+      return detail::call_with_defaults(layer, input);
+    } else {
+      return layer(input);
+    }
+  }
 };
 
 }  // namespace pullback::nn

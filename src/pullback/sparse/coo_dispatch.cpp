@@ -1,4 +1,5 @@
 // What ops mean for sparse tensors.
+#include "pullback/autograd/compressed_tensor.h"
 #include "pullback/core/dispatch/layers.h"
 #include "pullback/ops/creation/copy.h"
 #include "pullback/ops/creation/full.h"
@@ -15,10 +16,11 @@ namespace {
 bool is_sparse(const Tensor& tensor) { return tensor.defined() && tensor.layout() == Layout::sparse_coo; }
 
 /// The state of a sparse tensor. Aliases share it, so an in-place write replaces its entries for all of them.
-class Coo final : public Subclass {
+class Coo final : public autograd::detail::CompressedTensor {
  public:
   explicit Coo(Entries entries) : entries(std::move(entries)) {}
   std::optional<Tensors> dispatch(const Call& call) override;
+  const Tensor& stored_values() const override { return entries.values; }
 
   Entries entries;
 };

@@ -1,7 +1,7 @@
 // The state of a CSR matrix, and what the rest of the folder needs of it.
 #pragma once
 
-#include "pullback/core/dispatch/layers.h"
+#include "pullback/autograd/compressed_tensor.h"
 #include "pullback/sparse/pattern.h"
 
 namespace pullback::sparse::detail {
@@ -16,10 +16,11 @@ struct CsrIndices {
 };
 
 /// Aliases share the state, so an in-place write reaches all of them.
-class Csr final : public Subclass {
+class Csr final : public autograd::detail::CompressedTensor {
  public:
   Csr(CsrIndices indices, Tensor values) : indices(std::move(indices)), values(std::move(values)) {}
   std::optional<Tensors> dispatch(const Call& call) override;
+  const Tensor& stored_values() const override { return values; }
 
   CsrIndices indices;
   Tensor values;

@@ -16,7 +16,8 @@ namespace pullback::sparse::detail {
 namespace {
 
 using pullback::detail::all_elements, pullback::detail::packed, pullback::detail::primitive,
-    pullback::detail::TensorMeta, pullback::detail::TensorMetas, pullback::detail::totals_by_position, pullback::detail::visit_float_or_double;
+    pullback::detail::TensorMeta, pullback::detail::TensorMetas, pullback::detail::totals_by_position,
+    pullback::detail::visit_float_or_double;
 
 kernels::CompressedRows compressed_rows(const Tensor& starts, const Tensor& columns) {
   return {starts.size(0) - 1, starts.data<int64_t>(), columns.data<int64_t>()};

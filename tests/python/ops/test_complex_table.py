@@ -12,7 +12,6 @@ from .table import each_case
 from .test_gradients import STRICT, gradients
 from .test_vmap import assert_vmap_matches_loop
 
-
 # PyTorch refuses these, and their definitions extend to complex numbers as they stand.
 EXTENDED = {
     "cdist",

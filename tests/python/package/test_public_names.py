@@ -28,7 +28,7 @@ ADDED_MEMBERS = {"PipelineSchedule.save_timeline", "PipelineSchedule.step_times"
 MEMBERS_THAT_PYTORCH_HAS_ELSEWHERE = {
     "FunctionCtx.needs_input_grad",
     *("FunctionCtx.saved_tensors", "UntypedStorage.dtype", "_Conv.transposed", "_ConvTransposeNd.transposed"),
-    *("Transform.codomain", "Transform.domain", "_Trials.param_shape"),
+    *("Transform.codomain", "Transform.domain", "_Folded.transforms", "_Trials.param_shape"),
     *("UninitializedTensorMixin.data", "UninitializedTensorMixin.dim", "UninitializedTensorMixin.numel"),
     *("profile.events", "profile.start", "profile.step", "profile.stop"),
 }

@@ -1,11 +1,11 @@
 """The base class of schedulers, and what they share."""
 
 import copy
-import math
 from collections.abc import Iterable, Sequence
 from types import FunctionType
 from typing import Any, TypeVar
 
+from ... import _C
 from ..._tensor import Tensor
 from ..optimizer import Optimizer
 
@@ -95,7 +95,7 @@ def for_each_group(optimizer: Optimizer, name: str, setting: _T | Sequence[_T]) 
 
 
 def cosine_between(start: float, end: float, progress: float) -> float:
-    return end + (start - end) * (1 + math.cos(math.pi * progress)) / 2
+    return _C._optim.cosine_between(start, end, progress)
 
 
 def state_of(function: object) -> dict[str, Any] | None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from ..._C import _optim
 from ..optimizer import Optimizer
 from ._base import LRScheduler, cosine_between
 
@@ -35,7 +36,7 @@ class StepLR(_FactorLR):
         super().__init__(optimizer, last_epoch)
 
     def _factor(self, epoch: int) -> float:
-        return self.gamma ** (epoch // self.step_size)
+        return _optim.step_decay(epoch, 1, self.step_size, self.gamma)
 
     def _change(self, epoch: int) -> float:
         return 1.0 if epoch % self.step_size else self.gamma
@@ -52,7 +53,7 @@ class MultiStepLR(_FactorLR):
         super().__init__(optimizer, last_epoch)
 
     def _factor(self, epoch: int) -> float:
-        return self.gamma ** sum(count for milestone, count in self.milestones.items() if milestone <= epoch)
+        return _optim.milestone_decay(epoch, 1, list(Counter(self.milestones).elements()), self.gamma)
 
     def _change(self, epoch: int) -> float:
         return self.gamma ** self.milestones.get(epoch, 0)
@@ -96,8 +97,7 @@ class LinearLR(_FactorLR):
         super().__init__(optimizer, last_epoch)
 
     def _factor(self, epoch: int) -> float:
-        progress = _progress(epoch, self.total_iters)
-        return self.start_factor * (1 - progress) + self.end_factor * progress
+        return _optim.linear_ramp(epoch, self.start_factor, self.end_factor, self.total_iters)
 
 
 class ExponentialLR(_FactorLR):
@@ -108,7 +108,7 @@ class ExponentialLR(_FactorLR):
         super().__init__(optimizer, last_epoch)
 
     def _factor(self, epoch: int) -> float:
-        return self.gamma**epoch
+        return _optim.exponential_decay(epoch, 1, self.gamma)
 
     def _change(self, epoch: int) -> float:
         return self.gamma if self._step_count > 1 else 1.0
@@ -123,7 +123,7 @@ class PolynomialLR(_FactorLR):
         super().__init__(optimizer, last_epoch)
 
     def _factor(self, epoch: int) -> float:
-        return float((1 - _progress(epoch, self.total_iters)) ** self.power)
+        return _optim.polynomial_decay(epoch, 1, self.total_iters, self.power)
 
 
 class CosineAnnealingLR(LRScheduler):
@@ -145,7 +145,3 @@ class CosineAnnealingLR(LRScheduler):
 
     def _get_closed_form_lr(self) -> list[float]:
         return [cosine_between(base, self.eta_min, self.last_epoch / self.T_max) for base in self.base_lrs]
-
-
-def _progress(epoch: int, total: int) -> float:
-    return min(epoch / total, 1.0) if total else 0.0

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import SupportsFloat
 
+from ..._C import _optim
 from ..optimizer import Optimizer
 from ._base import LRScheduler, for_each_group
 
@@ -51,21 +52,12 @@ class ReduceLROnPlateau(LRScheduler):
 
     def step(self, metrics: SupportsFloat, epoch: int | None = None) -> None:  # type: ignore[override]
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
-        value = float(metrics)
-        if self._improves(value):
-            self.best, self.num_bad_epochs = value, 0
-        elif not self.in_cooldown:
-            self.num_bad_epochs += 1
-        self.cooldown_counter = max(self.cooldown_counter - 1, 0)
-        if self.num_bad_epochs > self.patience:
+        settings = self.patience, self.threshold, self.threshold_mode == "rel", int(self.cooldown), self.mode == "max"
+        plateau = _optim.Plateau(*settings, self.best, self.num_bad_epochs, self.cooldown_counter)
+        if plateau(float(metrics)):
             self._cut_rates()
-            self.num_bad_epochs, self.cooldown_counter = 0, self.cooldown
+        self.best, self.num_bad_epochs, self.cooldown_counter = plateau.best, plateau.failures, plateau.cooldown_left
         self._last_lr = self._current_rates()
-
-    def _improves(self, value: float) -> bool:
-        margin = -self.threshold if self.mode == "min" else self.threshold
-        bar = self.best * (1 + margin) if self.threshold_mode == "rel" else self.best + margin
-        return value < bar if self.mode == "min" else value > bar
 
     def _cut_rates(self) -> None:
         rates = self._current_rates()

@@ -2,6 +2,7 @@
 
 #include "pullback/distributed/dtensor/dtensor.h"
 #include "pullback/distributed/dtensor/dtensor_state.h"
+#include "pullback/ops/creation/from_values.h"
 #include "pullback/ops/creation/full.h"
 #include "pullback/ops/pointwise/arithmetic.h"
 

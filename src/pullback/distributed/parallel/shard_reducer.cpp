@@ -3,6 +3,7 @@
 #include "pullback/autograd/history.h"
 #include "pullback/autograd/hooks.h"
 #include "pullback/distributed/dtensor/dtensor_state.h"
+#include "pullback/ops/creation/from_values.h"
 #include "pullback/ops/creation/full.h"
 #include "pullback/ops/pointwise/arithmetic.h"
 

@@ -2,8 +2,8 @@
 #include "pullback/base/parallel.h"
 #include "pullback/kernels/lapack/lapack.h"
 #include "pullback/kernels/lapack/routine.h"
-#include "pullback/kernels/small_matrices/small_matrices.h"
 #include "pullback/kernels/loops/loop_nest.h"
+#include "pullback/kernels/small_matrices/small_matrices.h"
 
 namespace pullback::kernels::lapack {
 namespace {

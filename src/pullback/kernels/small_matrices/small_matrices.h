@@ -1,7 +1,8 @@
 // Factorisations of many small real matrices, with one matrix in each lane of a vector.
 //
-// Each function has the contract of its namesake in `lapack/lapack.h`, which asks it first. It returns false for a batch
-// that it does not suit, and for one in which a factorisation fails. LAPACK then does that batch and names the failure.
+// Each function has the contract of its namesake in `lapack/lapack.h`, which asks it first. It returns false for a
+// batch that it does not suit, and for one in which a factorisation fails. LAPACK then does that batch and names the
+// failure.
 #pragma once
 
 #include "pullback/kernels/matrix_batch.h"

@@ -29,7 +29,8 @@ const Op iota_op =
         });
 
 void check_ordered(TensorOptions options) {
-  check<NotImplementedError>(!options.dtype || !is_complex(*options.dtype), "arange: not implemented for complex dtypes");
+  check<NotImplementedError>(
+      !options.dtype || !is_complex(*options.dtype), "arange: not implemented for complex dtypes");
 }
 
 /// `arange` between sizes, which may be symbolic.
@@ -51,7 +52,7 @@ DType dtype_between(Scalar start, Scalar end, MaybeDType wanted) {
 /// Between whole numbers, the ends are truncated.
 Scalar end_in(DType dtype, Scalar end) { return is_inexact(dtype) ? end : std::trunc(end.to<double>()); }
 
-Tensor logspace(Scalar start, Scalar end, SymInt steps, double base, MaybeDType wanted, MaybeDevice device) {
+Tensor powers_between(Scalar start, Scalar end, SymInt steps, double base, MaybeDType wanted, MaybeDevice device) {
   const DType dtype = dtype_between(start, end, wanted), wide = promote_types(dtype, DType::float64);
   return pow(base, linspace(end_in(dtype, start), end_in(dtype, end), steps, {wide, device})).to(dtype);
 }
@@ -85,7 +86,7 @@ const Op arange_composites[] = {
               [](Scalar start, Scalar end, SymInt steps, MaybeDType t, MaybeDevice d) {
                 return linspace(start, end, steps, {t, d});
               }),
-    composite<logspace>("logspace", "Scalar start, Scalar end, int steps, float base=10.0, " PULLBACK_OPTIONS),
+    composite<powers_between>("logspace", "Scalar start, Scalar end, int steps, float base=10.0, " PULLBACK_OPTIONS),
 };
 
 }  // namespace
@@ -128,6 +129,10 @@ Tensor detail::positions_for(const Tensor& prototype, SymInt count) {
 
 Tensor detail::axis_positions(const Tensor& prototype, int64_t axis) {
   return laid_along(positions_for(prototype, prototype.shape(axis)), axis, prototype.dim());
+}
+
+Tensor logspace(Scalar start, Scalar end, SymInt steps, double base, TensorOptions options) {
+  return powers_between(start, end, steps, base, options.dtype, options.device);
 }
 
 }  // namespace pullback

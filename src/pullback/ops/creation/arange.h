@@ -1,4 +1,4 @@
-// Evenly spaced numbers: `arange` and `linspace`.
+// Evenly spaced numbers: `arange`, `linspace` and `logspace`.
 #pragma once
 
 #include "pullback/core/tensor.h"
@@ -10,6 +10,9 @@ Tensor arange(SymInt count, TensorOptions options = {});
 Tensor arange(Scalar start, Scalar end, Scalar step = 1, TensorOptions options = {});
 Tensor arange(std::floating_point auto end, TensorOptions options = {}) { return arange(0.0, end, 1, options); }
 Tensor linspace(Scalar start, Scalar end, SymInt steps, TensorOptions options = {});
+
+/// `base` to the power of each number of `linspace`.
+Tensor logspace(Scalar start, Scalar end, SymInt steps, double base = 10, TensorOptions options = {});
 
 namespace detail {
 

@@ -102,15 +102,10 @@ const Op copy_composites[] = {
               "Tensor input, DType? dtype=None, Device? device=None, MemoryFormat? memory_format=None, bool copy=False",
               [](const Tensor& input, MaybeDType dtype, MaybeDevice device, std::optional<MemoryFormat> format,
                  bool copy) { return to(input, {dtype, device}, format.value_or(MemoryFormat::preserve), copy); }),
-    composite("type_as", "Tensor input, Tensor other",
-              [](const Tensor& input, const Tensor& other) { return to(input, other.options()); }),
+    composite<type_as>("type_as", "Tensor input, Tensor other"),
     composite("fill_", "Tensor input, Operand value",
               [](const Tensor& input, const Tensor& value) { return input.fill_(value); }),
-    composite("fill", "Tensor input, Operand value",
-              [](const Tensor& input, const Tensor& value) {
-                check(value.dim() == 0, "fill: the value must have no dimensions, got shape {}", value.shape());
-                return copy(input, value);
-              }),
+    composite<fill>("fill", "Tensor input, Operand value"),
     composite("zero_", "Tensor input", [](const Tensor& input) { return input.zero_(); }),
 };
 
@@ -168,5 +163,12 @@ const Tensor& Tensor::fill_(const Operand& value) const {
 }
 
 const Tensor& Tensor::zero_() const { return fill_(0); }
+
+Tensor fill(const Tensor& prototype, const Operand& value) {
+  check(value->dim() == 0, "fill: the value must have no dimensions, got shape {}", value->shape());
+  return copy(prototype, value);
+}
+
+Tensor type_as(const Tensor& input, const Tensor& other) { return to(input, other.options()); }
 
 }  // namespace pullback

@@ -17,6 +17,10 @@ Tensor copy(const Tensor& prototype, const Operand& source);
 
 class Op;
 
+/// `copy`, for a single value.
+Tensor fill(const Tensor& prototype, const Operand& value);
+Tensor type_as(const Tensor& input, const Tensor& other);
+
 namespace detail {
 
 /// The strides of a new tensor shaped like `prototype` in the given format.

@@ -62,20 +62,9 @@ Tensor like_with(const Tensor& prototype, MaybeDType dtype, MaybeDevice device, 
   return full_like(prototype, value, {dtype, device}, format.value_or(MemoryFormat::preserve));
 }
 
-template <int value>
+template <auto factory>
 Tensor new_with(const Tensor& prototype, ShapeRef shape, MaybeDType dtype, MaybeDevice device) {
-  return filled(prototype, shape, value, {dtype, device});
-}
-
-/// `order` lists the axes from the outermost in memory to the innermost.
-Tensor empty_permuted(ShapeRef shape, IntList order, MaybeDType dtype, MaybeDevice device) {
-  check(order.size() == shape.size() && (order.empty() || std::ranges::min(order) >= 0),
-        "empty_permuted: the layout {} does not fit shape {}", ShapeRef(order), shape);
-  const Ints axes = wrap_axes(order, std::ssize(shape), "empty_permuted");
-  Shape strides(shape.size(), 1);
-  for (size_t i = axes.size(); i > 1; --i)
-    strides[axes[i - 2]] = strides[axes[i - 1]] * std::max<SymInt>(shape[axes[i - 1]], 1);
-  return empty_strided(shape, strides, {dtype, device});
+  return factory(prototype, shape, {dtype, device});
 }
 
 constexpr std::string_view kSized = "Shape... size, " PULLBACK_OPTIONS;
@@ -103,23 +92,23 @@ const Op full_composites[] = {
         [](const Tensor& prototype, Scalar value, MaybeDType t, MaybeDevice d, std::optional<MemoryFormat> format) {
           return full_like(prototype, value, {t, d}, format.value_or(MemoryFormat::preserve));
         }),
-    composite("new_empty", kNew,
-              [](const Tensor& prototype, ShapeRef shape, MaybeDType t, MaybeDevice d) {
-                return filled(prototype, shape, {}, {t, d});
-              }),
-    composite<new_with<0>>("new_zeros", kNew),
-    composite<new_with<1>>("new_ones", kNew),
+    composite<new_with<new_empty>>("new_empty", kNew),
+    composite<new_with<new_zeros>>("new_zeros", kNew),
+    composite<new_with<new_ones>>("new_ones", kNew),
     composite("new_full", "Tensor input, Shape size, Scalar fill_value, " PULLBACK_OPTIONS,
               [](const Tensor& prototype, ShapeRef shape, Scalar value, MaybeDType t, MaybeDevice d) {
-                return filled(prototype, shape, value, {t, d});
+                return new_full(prototype, shape, value, {t, d});
               }),
-    composite<empty_permuted>("empty_permuted", "int[] size, int[] physical_layout, " PULLBACK_OPTIONS),
+    composite("empty_permuted", "int[] size, int[] physical_layout, " PULLBACK_OPTIONS,
+              [](ShapeRef shape, IntList order, MaybeDType t, MaybeDevice d) {
+                return empty_permuted(shape, order, {t, d});
+              }),
     composite("new_empty_strided", "Tensor input, int[] size, int[] stride, " PULLBACK_OPTIONS,
               [](const Tensor& prototype, ShapeRef shape, ShapeRef strides, MaybeDType t, MaybeDevice d) {
-                return empty_strided(shape, strides, {t.value_or(prototype.dtype()), d.value_or(prototype.device())});
+                return new_empty_strided(prototype, shape, strides, {t, d});
               }),
     composite("scalar_tensor", "Scalar s, " PULLBACK_OPTIONS,
-              [](Scalar value, MaybeDType t, MaybeDevice d) { return filled({}, {}, value, {t, d}); }),
+              [](Scalar value, MaybeDType t, MaybeDevice d) { return scalar_tensor(value, {t, d}); }),
     composite("eye", "int n, int? m=None, " PULLBACK_OPTIONS,
               [](SymInt rows, std::optional<SymInt> columns, MaybeDType t, MaybeDevice d) {
                 return eye(rows, columns, {t, d});
@@ -136,7 +125,6 @@ Tensor zeros(ShapeRef shape, TensorOptions options) { return filled({}, shape, 0
 Tensor ones(ShapeRef shape, TensorOptions options) { return filled({}, shape, 1, options); }
 Tensor zeros_like(const Tensor& prototype, TensorOptions options) { return full_like(prototype, 0, options); }
 Tensor ones_like(const Tensor& prototype, TensorOptions options) { return full_like(prototype, 1, options); }
-Tensor new_zeros(const Tensor& prototype, ShapeRef shape) { return filled(prototype, shape, 0, {}); }
 Tensor expanded_zeros(ShapeRef shape, TensorOptions options) { return zeros({}, options).expand(shape); }
 
 Tensor empty_strided(ShapeRef shape, ShapeRef strides, TensorOptions options) {
@@ -167,6 +155,39 @@ Tensor copy_of_memory(const void* data, DType dtype, size_t count) {
   Tensor copy = allocate_tensor({static_cast<int64_t>(count)}, {}, dtype, Device::cpu);
   if (count > 0) std::memcpy(copy.data_ptr(), data, count * item_size(dtype));
   return copy;
+}
+
+Tensor new_zeros(const Tensor& prototype, ShapeRef shape, TensorOptions options) {
+  return filled(prototype, shape, 0, options);
+}
+
+Tensor new_ones(const Tensor& prototype, ShapeRef shape, TensorOptions options) {
+  return filled(prototype, shape, 1, options);
+}
+
+Tensor new_empty(const Tensor& prototype, ShapeRef shape, TensorOptions options) {
+  return filled(prototype, shape, {}, options);
+}
+
+Tensor new_full(const Tensor& prototype, ShapeRef shape, Scalar value, TensorOptions options) {
+  return filled(prototype, shape, value, options);
+}
+
+Tensor new_empty_strided(const Tensor& prototype, ShapeRef shape, ShapeRef strides, TensorOptions options) {
+  return empty_strided(
+      shape, strides, {options.dtype.value_or(prototype.dtype()), options.device.value_or(prototype.device())});
+}
+
+Tensor scalar_tensor(Scalar value, TensorOptions options) { return filled({}, {}, value, options); }
+
+Tensor empty_permuted(ShapeRef shape, IntList order, TensorOptions options) {
+  check(order.size() == shape.size() && (order.empty() || std::ranges::min(order) >= 0),
+        "empty_permuted: the layout {} does not fit shape {}", ShapeRef(order), shape);
+  const Ints axes = wrap_axes(order, std::ssize(shape), "empty_permuted");
+  Shape strides(shape.size(), 1);
+  for (size_t i = axes.size(); i > 1; --i)
+    strides[axes[i - 2]] = strides[axes[i - 1]] * std::max<SymInt>(shape[axes[i - 1]], 1);
+  return empty_strided(shape, strides, options);
 }
 
 }  // namespace pullback

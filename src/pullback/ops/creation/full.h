@@ -1,4 +1,4 @@
-// `empty`, `zeros`, `ones`, `full`, `eye`, and tensors from a list of numbers. An option that is left out means the
+// `empty`, `zeros`, `ones`, `full`, `eye` and their kin. An option that is left out means the
 // default dtype and the CPU, or for the `*_like` functions, those of the prototype.
 #pragma once
 
@@ -17,8 +17,6 @@ Tensor empty_like(const Tensor& prototype, TensorOptions options = {}, MemoryFor
 Tensor full_like(const Tensor& prototype, Scalar value, TensorOptions options = {},
                  MemoryFormat format = MemoryFormat::preserve);
 Tensor zeros_like(const Tensor& prototype, TensorOptions options = {});
-/// Zeros with the dtype and device of `prototype`. If that is a subclass, so is the result.
-Tensor new_zeros(const Tensor& prototype, ShapeRef shape);
 Tensor ones_like(const Tensor& prototype, TensorOptions options = {});
 
 /// Zeros that take no memory, because every stride is 0. They cannot be written to.
@@ -28,15 +26,15 @@ Tensor eye(SymInt rows, std::optional<SymInt> columns = {}, TensorOptions option
 /// A copy of `count` contiguous elements, as a vector.
 Tensor copy_of_memory(const void* data, DType dtype, size_t count);
 
-/// A vector holding a copy of `values`: `tensor({1.0F, 2.0F})`.
-template <class T>
-Tensor tensor(std::initializer_list<T> values) {
-  return copy_of_memory(values.begin(), dtype_of<T>, values.size());
-}
-
-template <class T>
-Tensor tensor(const std::vector<T>& values) {
-  return copy_of_memory(values.data(), dtype_of<T>, values.size());
-}
+/// The `new_*` functions take the dtype and device of `prototype`. If that is a subclass, so is the result.
+Tensor new_zeros(const Tensor& prototype, ShapeRef shape, TensorOptions options = {});
+Tensor new_ones(const Tensor& prototype, ShapeRef shape, TensorOptions options = {});
+Tensor new_empty(const Tensor& prototype, ShapeRef shape, TensorOptions options = {});
+Tensor new_full(const Tensor& prototype, ShapeRef shape, Scalar value, TensorOptions options = {});
+Tensor new_empty_strided(const Tensor& prototype, ShapeRef shape, ShapeRef strides, TensorOptions options = {});
+/// A tensor without axes, of the default dtype unless another is given.
+Tensor scalar_tensor(Scalar value, TensorOptions options = {});
+/// `order` lists the axes from the outermost in memory to the innermost.
+Tensor empty_permuted(ShapeRef shape, IntList order, TensorOptions options = {});
 
 }  // namespace pullback

@@ -76,15 +76,6 @@ Tensor reduce_arrivals(const Arrivals& a, std::string_view reduce, bool include_
   return (sums.is_inexact() ? div : floor_divide)(sums, counts + counts_input).to(sums.dtype());
 }
 
-Tensor index_reduce(const Tensor& input, int64_t axis, const Tensor& positions, const Tensor& source,
-                    std::string_view reduce, bool include_self) {
-  return along_axis(input, axis, [&](const Tensor& x, int64_t along) {
-    const Tensor values = checked_slices("index_reduce", x, along, positions, source);
-    const Tensor spread = laid_along(positions.flatten(), along, x.dim()).expand(values.shape());
-    return scatter_reduce(x, along, spread, values, reduce, include_self);
-  });
-}
-
 Tensor scatter_combining(const Tensor& input, int64_t axis, const Tensor& index, const Tensor& source,
                          std::string_view reduce) {
   check(reduce == "add" || reduce == "multiply", "scatter: reduce must be 'add' or 'multiply', got '{}'", reduce);
@@ -121,6 +112,15 @@ Tensor scatter_reduce(const Tensor& input, int64_t axis, const Tensor& index, co
           source.shape(), index.shape());
     for (int64_t each = 0; each < places.dim(); ++each) values = values.narrow(each, 0, places.shape(each));
     return reduce_arrivals({x, along, places, values}, reduce, include_self);
+  });
+}
+
+Tensor index_reduce(const Tensor& input, int64_t axis, const Tensor& positions, const Tensor& source,
+                    std::string_view reduce, bool include_self) {
+  return along_axis(input, axis, [&](const Tensor& x, int64_t along) {
+    const Tensor values = checked_slices("index_reduce", x, along, positions, source);
+    const Tensor spread = laid_along(positions.flatten(), along, x.dim()).expand(values.shape());
+    return scatter_reduce(x, along, spread, values, reduce, include_self);
   });
 }
 

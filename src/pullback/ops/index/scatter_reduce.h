@@ -12,4 +12,8 @@ namespace pullback {
 Tensor scatter_reduce(const Tensor& input, int64_t axis, const Tensor& index, const Tensor& source,
                       std::string_view reduce, bool include_self = true);
 
+/// The same for whole slices along `axis`.
+Tensor index_reduce(const Tensor& input, int64_t axis, const Tensor& positions, const Tensor& source,
+                    std::string_view reduce, bool include_self = true);
+
 }  // namespace pullback

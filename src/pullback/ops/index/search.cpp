@@ -45,11 +45,6 @@ Tensor search_with_options(const Tensor& sequence, const Tensor& values, bool as
   return searchsorted(sorted, values, right || side == "right").to(as_int32 ? DType::int32 : DType::int64);
 }
 
-Tensor bucketize(const Tensor& input, const Tensor& boundaries, bool as_int32, bool right) {
-  check(boundaries.dim() == 1, "bucketize: the boundaries must be a vector, got shape {}", boundaries.shape());
-  return search_with_options(boundaries, input, as_int32, right, {}, {});
-}
-
 /// The stable order of the rows of a matrix, compared from the left.
 Tensor row_order(const Tensor& rows) {
   Tensor order = axis_positions(rows, 0).flatten();
@@ -124,6 +119,11 @@ Distinct unique(const Tensor& input, std::optional<int64_t> axis, bool consecuti
   const Tensor starts = nonzero(is_first).flatten();
   return {index_select(input, *axis, index(order, starts)), index_put(order, order, cumsum(is_first, 0) - 1),
           diff(constant_pad(starts, {0, 1}, count.value()))};
+}
+
+Tensor bucketize(const Tensor& input, const Tensor& boundaries, bool as_int32, bool right) {
+  check(boundaries.dim() == 1, "bucketize: the boundaries must be a vector, got shape {}", boundaries.shape());
+  return search_with_options(boundaries, input, as_int32, right, {}, {});
 }
 
 }  // namespace pullback

@@ -20,4 +20,7 @@ struct Distinct {
 /// The distinct elements, or slices along `axis`, in order. With `consecutive`, only equal neighbours merge.
 Distinct unique(const Tensor& input, std::optional<int64_t> axis = {}, bool consecutive = false);
 
+/// `searchsorted` in one vector of boundaries.
+Tensor bucketize(const Tensor& input, const Tensor& boundaries, bool as_int32 = false, bool right = false);
+
 }  // namespace pullback

@@ -29,12 +29,6 @@ void check_mask(const Tensor& mask, std::string_view op) {
   check(mask.dtype() == DType::boolean, "{}: the mask must be a bool tensor, got {}", op, mask.dtype());
 }
 
-Tensor put_flat(const Tensor& input, const Tensor& positions, const Tensor& source, bool accumulate) {
-  check<IndexError>(positions.sym_numel() == source.sym_numel(), "put: got {} positions for {} values",
-                    positions.sym_numel(), source.sym_numel());
-  return index_put(input.flatten(), positions.flatten(), source.flatten(), accumulate).view(input.shape());
-}
-
 /// Writes only the indexed slices instead of copying the whole input, because key-value caches are updated this way.
 Tensor index_copy_in_place(const Tensor& input, int64_t axis, const Tensor& positions, const Tensor& source) {
   const Tensor target = input.dim() == 0 ? input.unsqueeze(0) : input;
@@ -43,43 +37,11 @@ Tensor index_copy_in_place(const Tensor& input, int64_t axis, const Tensor& posi
   return input;
 }
 
-Tensor nonzero_static(const Tensor& input, SymInt count, int64_t filler) {
-  check(count >= 0, "nonzero_static: the size must not be negative, got {}", count);
-  const Tensor rows = nonzero(input);
-  return constant_pad(rows, {0, 0, 0, count - rows.shape(0)}, filler);
-}
-
-Tensors unravel_index(const Tensor& positions, IntList shape) {
-  check<TypeError>(kind_of(positions.dtype()) == DTypeKind::integer,
-                   "unravel_index: the indices must be integers, got {}", positions.dtype());
-  Tensors coordinates(shape.size());
-  Tensor rest = positions.to(DType::int64);
-  for (size_t axis = shape.size(); axis-- > 0;) {
-    check<ValueError>(shape[axis] >= 0, "unravel_index: the shape must not be negative, got {}", ShapeRef(shape));
-    coordinates[axis] = remainder(rest, shape[axis]);
-    rest = floor_divide(rest, shape[axis]);
-  }
-  return coordinates;
-}
-
-Tensor combinations(const Tensor& input, int64_t length, bool with_replacement) {
-  check(input.dim() == 1 && length >= 0, "combinations: cannot choose {} from shape {}", length, input.shape());
-  if (length == 0) return new_zeros(input, {0});
-  const Tensor choices = arange(input.shape(0));
-  Tensor rows = choices.unsqueeze(1);
-  while (rows.shape(1) < length) {
-    const Tensors longer = unbind(nonzero((with_replacement ? le : lt)(rows.narrow(1, -1, 1), choices)), 1);
-    rows = cat({index(rows, longer[0]), longer[1].unsqueeze(1)}, 1);
-  }
-  return index(input, rows);
-}
-
 constexpr std::string_view kIndexCopy = "Tensor input, int dim, Tensor index, Tensor source";
 
 const Op take_composites[] = {
-    composite("take", "Tensor input, Tensor index",
-              [](const Tensor& input, const Tensor& positions) { return index(input.flatten(), positions); }),
-    composite<put_flat>("put", "Tensor input, Tensor index, Tensor source, bool accumulate=False").in_place(),
+    composite<take>("take", "Tensor input, Tensor index"),
+    composite<put>("put", "Tensor input, Tensor index, Tensor source, bool accumulate=False").in_place(),
     composite<take_along_dim>("take_along_dim", "Tensor input, Tensor indices, int? dim=None"),
     composite<masked_select>("masked_select", "Tensor input, Tensor mask"),
     composite<masked_scatter>("masked_scatter", "Tensor input, Tensor mask, Tensor source").in_place(),
@@ -140,6 +102,47 @@ Tensor index_copy(const Tensor& input, int64_t axis, const Tensor& positions, co
   return along_axis(input, axis, [&](const Tensor& x, int64_t along) {
     return index_put(x, positions.flatten(), checked_slices("index_copy", x, along, positions, source), false, along);
   });
+}
+
+Tensor take(const Tensor& input, const Tensor& positions) { return index(input.flatten(), positions); }
+
+Tensor put(const Tensor& input, const Tensor& positions, const Tensor& source, bool accumulate) {
+  check<IndexError>(positions.sym_numel() == source.sym_numel(), "put: got {} positions for {} values",
+                    positions.sym_numel(), source.sym_numel());
+  return index_put(input.flatten(), positions.flatten(), source.flatten(), accumulate).view(input.shape());
+}
+
+Tensor argwhere(const Tensor& input) { return nonzero(input); }
+
+Tensor nonzero_static(const Tensor& input, SymInt count, int64_t filler) {
+  check(count >= 0, "nonzero_static: the size must not be negative, got {}", count);
+  const Tensor rows = nonzero(input);
+  return constant_pad(rows, {0, 0, 0, count - rows.shape(0)}, filler);
+}
+
+Tensors unravel_index(const Tensor& positions, IntList shape) {
+  check<TypeError>(kind_of(positions.dtype()) == DTypeKind::integer,
+                   "unravel_index: the indices must be integers, got {}", positions.dtype());
+  Tensors coordinates(shape.size());
+  Tensor rest = positions.to(DType::int64);
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    check<ValueError>(shape[axis] >= 0, "unravel_index: the shape must not be negative, got {}", ShapeRef(shape));
+    coordinates[axis] = remainder(rest, shape[axis]);
+    rest = floor_divide(rest, shape[axis]);
+  }
+  return coordinates;
+}
+
+Tensor combinations(const Tensor& input, int64_t length, bool with_replacement) {
+  check(input.dim() == 1 && length >= 0, "combinations: cannot choose {} from shape {}", length, input.shape());
+  if (length == 0) return new_zeros(input, {0});
+  const Tensor choices = arange(input.shape(0));
+  Tensor rows = choices.unsqueeze(1);
+  while (rows.shape(1) < length) {
+    const Tensors longer = unbind(nonzero((with_replacement ? le : lt)(rows.narrow(1, -1, 1), choices)), 1);
+    rows = cat({index(rows, longer[0]), longer[1].unsqueeze(1)}, 1);
+  }
+  return index(input, rows);
 }
 
 }  // namespace pullback

@@ -15,4 +15,16 @@ Tensor masked_scatter(const Tensor& input, const Tensor& mask, const Tensor& sou
 Tensor index_fill(const Tensor& input, int64_t axis, const Tensor& positions, const Operand& value);
 Tensor index_copy(const Tensor& input, int64_t axis, const Tensor& positions, const Tensor& source);
 
+/// The elements at `positions` of the flattened input.
+Tensor take(const Tensor& input, const Tensor& positions);
+/// A copy of `input` with `source` written, or added, where `take` would read.
+Tensor put(const Tensor& input, const Tensor& positions, const Tensor& source, bool accumulate = false);
+Tensor argwhere(const Tensor& input);
+/// `nonzero`, cut or padded to `count` rows.
+Tensor nonzero_static(const Tensor& input, SymInt count, int64_t filler = -1);
+/// The coordinates of flat positions, as a tensor for each axis.
+Tensors unravel_index(const Tensor& positions, IntList shape);
+/// One row for each way to choose `length` elements of a vector.
+Tensor combinations(const Tensor& input, int64_t length = 2, bool with_replacement = false);
+
 }  // namespace pullback

@@ -1,4 +1,5 @@
-// `cov` and `corrcoef`.
+#include "pullback/ops/linalg/covariance.h"
+
 #include "pullback/core/op/op_builder.h"
 #include "pullback/ops/creation/full.h"
 #include "pullback/ops/linalg/matmul.h"
@@ -27,7 +28,13 @@ void check_observation_weights(const Tensor& weights, DTypeKind kind, SymInt cou
   require_all(ge(weights, 0), "cov: weights cannot be negative");
 }
 
-/// Each row is a variable, and each column an observation with a frequency and an importance.
+const Op covariance_composites[] = {
+    composite<cov>("cov", "Tensor input, *, int correction=1, Tensor? fweights=None, Tensor? aweights=None"),
+    composite<corrcoef>("corrcoef", "Tensor input"),
+};
+
+}  // namespace
+
 Tensor cov(const Tensor& input, int64_t correction, const Tensor& frequencies, const Tensor& importances) {
   check(input.dim() <= 2, "cov: expected at most 2 dimensions, got shape {}", input.shape());
   const Tensor x = as_floating(input.dim() < 2 ? input.reshape({1, input.sym_numel()}) : input);
@@ -51,10 +58,4 @@ Tensor corrcoef(const Tensor& input) {
   return input.is_complex() ? as_complex(clamp(view_as_real(correlations), -1, 1)) : clamp(correlations, -1, 1);
 }
 
-const Op covariance_composites[] = {
-    composite<cov>("cov", "Tensor input, *, int correction=1, Tensor? fweights=None, Tensor? aweights=None"),
-    composite<corrcoef>("corrcoef", "Tensor input"),
-};
-
-}  // namespace
 }  // namespace pullback

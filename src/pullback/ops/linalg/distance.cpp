@@ -1,6 +1,7 @@
 #include "pullback/ops/linalg/distance.h"
 
 #include "pullback/core/op/op_builder.h"
+#include "pullback/ops/creation/from_values.h"
 #include "pullback/ops/creation/full.h"
 #include "pullback/ops/index/index.h"
 #include "pullback/ops/linalg/matmul.h"
@@ -20,27 +21,8 @@ namespace {
 
 using namespace detail;
 
-Tensor cdist(const Tensor& a, const Tensor& b, double p, std::string_view mode) {
-  if (is_autocasting()) return in_float32(cdist, a, b, p, mode);
-  check(a.dim() >= 2 && b.dim() >= 2 && a.shape(-1) == b.shape(-1) && p >= 0,
-        "cdist: expected rows of one length and p >= 0, got shapes {} and {} and p = {}", a.shape(), b.shape(), p);
-  const bool always = mode == "use_mm_for_euclid_dist", if_many = mode == "use_mm_for_euclid_dist_if_necessary";
-  check<ValueError>(always || if_many || mode == "donot_use_mm_for_euclid_dist", "cdist: no compute_mode '{}'", mode);
-  constexpr int64_t kFewRows = 25;
-  if (p == 2 && (always || (if_many && std::max(a.shape(-2), b.shape(-2)) > kFewRows))) {
-    // Expanding the square avoids a tensor of differences for every pair and coordinate, but loses digits for points
-    // that are close together.
-    const Tensor squares =
-        sum_of_squares(a, -1, true) + sum_of_squares(b, -1).unsqueeze(-2) - 2 * matmul(a, matrix_transpose(b));
-    const Tensor touching = le(squares, 0);
-    return where(touching, 0, sqrt(where(touching, 1, squares)));
-  }
-  return vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), a.shape(-1) == 0 ? 1 : p, -1);
-}
-
 const Op distance_composites[] = {
-    composite("dist", "Tensor input, Tensor other, float p=2",
-              [](const Tensor& a, const Tensor& b, double p) { return vector_norm(a - b, p); }),
+    composite<dist>("dist", "Tensor input, Tensor other, float p=2"),
     composite<cdist>(
         "cdist", "Tensor x1, Tensor x2, float p=2.0, str compute_mode='use_mm_for_euclid_dist_if_necessary'"),
     composite<cosine_similarity>("cosine_similarity", "Tensor x1, Tensor x2, int dim=1, float eps=1e-08"),
@@ -84,6 +66,26 @@ Tensor pdist(const Tensor& rows, double order) {
     return index_select(rows, 0, tensor(which).to(rows.device()));
   };
   return vector_norm(chosen(firsts) - chosen(seconds), order, 1);
+}
+
+Tensor dist(const Tensor& a, const Tensor& b, double p) { return vector_norm(a - b, p); }
+
+Tensor cdist(const Tensor& a, const Tensor& b, double p, std::string_view mode) {
+  if (is_autocasting()) return in_float32(cdist, a, b, p, mode);
+  check(a.dim() >= 2 && b.dim() >= 2 && a.shape(-1) == b.shape(-1) && p >= 0,
+        "cdist: expected rows of one length and p >= 0, got shapes {} and {} and p = {}", a.shape(), b.shape(), p);
+  const bool always = mode == "use_mm_for_euclid_dist", if_many = mode == "use_mm_for_euclid_dist_if_necessary";
+  check<ValueError>(always || if_many || mode == "donot_use_mm_for_euclid_dist", "cdist: no compute_mode '{}'", mode);
+  constexpr int64_t kFewRows = 25;
+  if (p == 2 && (always || (if_many && std::max(a.shape(-2), b.shape(-2)) > kFewRows))) {
+    // Expanding the square avoids a tensor of differences for every pair and coordinate, but loses digits for points
+    // that are close together.
+    const Tensor squares =
+        sum_of_squares(a, -1, true) + sum_of_squares(b, -1).unsqueeze(-2) - 2 * matmul(a, matrix_transpose(b));
+    const Tensor touching = le(squares, 0);
+    return where(touching, 0, sqrt(where(touching, 1, squares)));
+  }
+  return vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), a.shape(-1) == 0 ? 1 : p, -1);
 }
 
 }  // namespace pullback

@@ -126,17 +126,11 @@ Tensor contract_labels(TensorList operands, const std::vector<Labels>& labels, I
   return total.view(ShapeRef(sizes).first(output.size()));
 }
 
-Tensor inner_product(const Tensor& a, const Tensor& b) {
-  if (a.dim() == 0 || b.dim() == 0) return a * b;
-  check(a.shape(-1) == b.shape(-1), "inner: the last dimensions of {} and {} differ", a.shape(), b.shape());
-  return tensordot(a, b, -1, -1);
-}
-
 const Op einsum_composites[] = {
     composite<bilinear>("bilinear", "Tensor input1, Tensor input2, Tensor weight, Tensor? bias=None"),
     composite<einsum>("_einsum", "str equation, Tensor[] operands"),
     composite<tensordot>("_tensordot", "Tensor a, Tensor b, int[] a_dims, int[] b_dims"),
-    composite<inner_product>("inner", "Tensor input, Tensor other"),
+    composite<inner>("inner", "Tensor input, Tensor other"),
 };
 
 }  // namespace
@@ -201,6 +195,12 @@ Tensor tensordot(const Tensor& a, const Tensor& b, IntList a_axes, IntList b_axe
     }
   }
   return contract_labels({a, b}, labels, output, "tensordot");
+}
+
+Tensor inner(const Tensor& a, const Tensor& b) {
+  if (a.dim() == 0 || b.dim() == 0) return a * b;
+  check(a.shape(-1) == b.shape(-1), "inner: the last dimensions of {} and {} differ", a.shape(), b.shape());
+  return tensordot(a, b, -1, -1);
 }
 
 }  // namespace pullback

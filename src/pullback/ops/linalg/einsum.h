@@ -15,4 +15,7 @@ Tensor einsum(std::string_view equation, TensorList operands);
 /// Sums the products over each pair of `a_axes` and `b_axes`. The other axes of `a` come first, then those of `b`.
 Tensor tensordot(const Tensor& a, const Tensor& b, IntList a_axes, IntList b_axes);
 
+/// Sums the products along the last axis of both.
+Tensor inner(const Tensor& a, const Tensor& b);
+
 }  // namespace pullback

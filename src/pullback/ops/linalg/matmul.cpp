@@ -189,11 +189,6 @@ Tensor vector_product(const Tensor& a, const Tensor& b) {
   return matmul(a, b);
 }
 
-Tensor mv(const Tensor& matrix, const Tensor& vector) {
-  check_ranks("mv", matrix, 2, vector, 1);
-  return vector_product(matrix, vector);
-}
-
 bool has_value(Scalar factor, double value) { return factor.to<std::complex<double>>() == value; }
 
 Tensor scaled_term(const Tensor& term, Scalar factor) {
@@ -216,38 +211,6 @@ Tensor add_product(std::string_view op, const Tensor& input, const Tensor& produ
   return add(scaled_term(input, beta), product, alpha);
 }
 
-Tensor baddbmm(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, Scalar alpha) {
-  if (is_autocasting()) return in_half(baddbmm, input, a, b, beta, alpha);
-  check_same_dtype("baddbmm", input, a);
-  return add_product("baddbmm", input, bmm(a, b), beta, alpha);
-}
-
-Tensor addbmm(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, Scalar alpha) {
-  if (is_autocasting()) return in_half(addbmm, input, a, b, beta, alpha);
-  check_same_dtype("addbmm", input, a);
-  return add_product("addbmm", input, sum(bmm(a, b), 0, false, a.dtype()), beta, alpha);
-}
-
-/// Multiplies the cheapest pair of neighbours first.
-Tensor multi_dot(TensorList tensors) {
-  check(tensors.size() >= 2, "multi_dot: expected at least 2 tensors, got {}", tensors.size());
-  Tensors chain(tensors.begin(), tensors.end());
-  for (const Tensor& each : chain) {
-    const bool at_end = &each == chain.begin() || &each == &chain.back();
-    check(each.dim() == 2 || (each.dim() == 1 && at_end), "multi_dot: expected a matrix, got shape {}", each.shape());
-  }
-  const auto cost = [&](size_t i) {
-    return chain[i].sym_numel() * (chain[i + 1].dim() == 2 ? chain[i + 1].shape(1) : 1);
-  };
-  while (chain.size() > 1) {
-    size_t best = 0;
-    for (size_t i = 1; i + 1 < chain.size(); ++i) best = cost(i) < cost(best) ? i : best;
-    chain[best] = matmul(chain[best], chain[best + 1]);
-    chain.erase(chain.begin() + best + 1);
-  }
-  return chain[0];
-}
-
 #define PULLBACK_SCALES ", *, Scalar beta=1, Scalar alpha=1"
 
 const Op product_composites[] = {
@@ -261,21 +224,10 @@ const Op product_composites[] = {
     composite<addmm>("addmm", "Tensor input, Tensor mat1, Tensor mat2" PULLBACK_SCALES).in_place(),
     composite<baddbmm>("baddbmm", "Tensor input, Tensor batch1, Tensor batch2" PULLBACK_SCALES).in_place(),
     composite<addbmm>("addbmm", "Tensor input, Tensor batch1, Tensor batch2" PULLBACK_SCALES).in_place(),
-    composite("addmv", "Tensor input, Tensor mat, Tensor vec" PULLBACK_SCALES,
-              [](const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, Scalar alpha) {
-                check_same_dtype("addmv", input, a);
-                return add_product("addmv", input, mv(a, b), beta, alpha);
-              })
-        .in_place(),
-    composite("addr", "Tensor input, Tensor vec1, Tensor vec2" PULLBACK_SCALES,
-              [](const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, Scalar alpha) {
-                const DType dtype = result_type({input, a, b});
-                check_coefficient(promote_types(beta.dtype(), alpha.dtype()), dtype, "addr");
-                return add_product("addr", input.to(dtype), outer(a.to(dtype), b), beta, alpha);
-              })
-        .in_place(),
-    composite("vdot", "Tensor input, Tensor other", [](const Tensor& a, const Tensor& b) { return dot(conj(a), b); }),
-    composite<multi_dot>("_linalg_multi_dot", "Tensor[] tensors"),
+    composite<addmv>("addmv", "Tensor input, Tensor mat, Tensor vec" PULLBACK_SCALES).in_place(),
+    composite<addr>("addr", "Tensor input, Tensor vec1, Tensor vec2" PULLBACK_SCALES).in_place(),
+    composite<vdot>("vdot", "Tensor input, Tensor other"),
+    composite<linalg::multi_dot>("_linalg_multi_dot", "Tensor[] tensors"),
 };
 
 }  // namespace
@@ -328,6 +280,55 @@ Tensor addmm(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta,
   if (has_value(beta, 1) && has_value(alpha, 1)) return affine(a, b, input);
   check_same_dtype("addmm", input, a);
   return add_product("addmm", input, mm(a, b), beta, alpha);
+}
+
+Tensor mv(const Tensor& matrix, const Tensor& vector) {
+  check_ranks("mv", matrix, 2, vector, 1);
+  return vector_product(matrix, vector);
+}
+
+Tensor vdot(const Tensor& a, const Tensor& b) { return dot(conj(a), b); }
+
+Tensor addmv(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, Scalar alpha) {
+  check_same_dtype("addmv", input, a);
+  return add_product("addmv", input, mv(a, b), beta, alpha);
+}
+
+Tensor addr(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, Scalar alpha) {
+  const DType dtype = result_type({input, a, b});
+  check_coefficient(promote_types(beta.dtype(), alpha.dtype()), dtype, "addr");
+  return add_product("addr", input.to(dtype), outer(a.to(dtype), b), beta, alpha);
+}
+
+Tensor baddbmm(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, Scalar alpha) {
+  if (is_autocasting()) return in_half(baddbmm, input, a, b, beta, alpha);
+  check_same_dtype("baddbmm", input, a);
+  return add_product("baddbmm", input, bmm(a, b), beta, alpha);
+}
+
+Tensor addbmm(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, Scalar alpha) {
+  if (is_autocasting()) return in_half(addbmm, input, a, b, beta, alpha);
+  check_same_dtype("addbmm", input, a);
+  return add_product("addbmm", input, sum(bmm(a, b), 0, false, a.dtype()), beta, alpha);
+}
+
+Tensor linalg::multi_dot(TensorList tensors) {
+  check(tensors.size() >= 2, "multi_dot: expected at least 2 tensors, got {}", tensors.size());
+  Tensors chain(tensors.begin(), tensors.end());
+  for (const Tensor& each : chain) {
+    const bool at_end = &each == chain.begin() || &each == &chain.back();
+    check(each.dim() == 2 || (each.dim() == 1 && at_end), "multi_dot: expected a matrix, got shape {}", each.shape());
+  }
+  const auto cost = [&](size_t i) {
+    return chain[i].sym_numel() * (chain[i + 1].dim() == 2 ? chain[i + 1].shape(1) : 1);
+  };
+  while (chain.size() > 1) {
+    size_t best = 0;
+    for (size_t i = 1; i + 1 < chain.size(); ++i) best = cost(i) < cost(best) ? i : best;
+    chain[best] = matmul(chain[best], chain[best + 1]);
+    chain.erase(chain.begin() + best + 1);
+  }
+  return chain[0];
 }
 
 }  // namespace pullback

@@ -19,4 +19,20 @@ Tensor affine(const Tensor& input, const Tensor& weight, const Tensor& bias = {}
 /// beta * input + alpha * a b.
 Tensor addmm(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta = 1, Scalar alpha = 1);
 
+Tensor mv(const Tensor& matrix, const Tensor& vector);
+/// `dot`, with `a` conjugated.
+Tensor vdot(const Tensor& a, const Tensor& b);
+/// These four are `addmm` with another product: `mv`, `outer`, `bmm`, and `bmm` summed over the batch.
+Tensor addmv(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta = 1, Scalar alpha = 1);
+Tensor addr(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta = 1, Scalar alpha = 1);
+Tensor baddbmm(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta = 1, Scalar alpha = 1);
+Tensor addbmm(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta = 1, Scalar alpha = 1);
+
+namespace linalg {
+
+/// Multiplies the cheapest pair of neighbours first.
+Tensor multi_dot(TensorList tensors);
+
+}  // namespace linalg
+
 }  // namespace pullback

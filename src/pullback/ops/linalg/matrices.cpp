@@ -1,4 +1,5 @@
-// `kron`, `cross`, `vecdot`, `trace`, `block_diag`, `diagflat` and `matrix_power`.
+#include "pullback/ops/linalg/matrices.h"
+
 #include "pullback/core/op/op_builder.h"
 #include "pullback/ops/creation/full.h"
 #include "pullback/ops/linalg/factor/solve.h"
@@ -15,6 +16,27 @@ namespace pullback {
 namespace {
 
 using namespace detail;
+
+const Op matrices_composites[] = {
+    composite<matrix_power>("matrix_power", "Tensor input, int n"),
+    composite<block_diag>("_block_diag", "Tensor[] tensors"),
+    composite<diagflat>("diagflat", "Tensor input, int offset=0"),
+    composite<trace>("trace", "Tensor input"),
+    composite<kron>("kron", "Tensor input, Tensor other"),
+    composite<cross>("cross", "Tensor input, Tensor other, int? dim=None"),
+    composite<cross>("_linalg_cross", "Tensor input, Tensor other, *, int dim=-1"),
+    composite<linalg::vecdot>("_linalg_vecdot", "Tensor x, Tensor y, *, int dim=-1"),
+    composite<diagonal>("_linalg_diagonal", "Tensor A, *, int offset=0, int dim1=-2, int dim2=-1"),
+};
+
+}  // namespace
+
+Tensor trace(const Tensor& input) {
+  check(input.dim() == 2, "trace: expected a matrix, got shape {}", input.shape());
+  return diagonal(input).sum();
+}
+
+Tensor diagflat(const Tensor& input, int64_t offset) { return diag_embed(input.flatten(), offset); }
 
 Tensor block_diag(TensorList blocks) {
   if (blocks.empty()) return zeros({1, 0});
@@ -43,17 +65,6 @@ Tensor kron(const Tensor& a, const Tensor& b) {
   return (a.view(outer_sizes) * b.view(inner_sizes)).reshape(merged);
 }
 
-/// Without an axis, it takes the first of size 3.
-Tensor cross(const Tensor& a, const Tensor& b, std::optional<int64_t> named) {
-  const ShapeRef shape = a.shape();
-  const int64_t first = std::ranges::find(shape, SymInt(3)) - shape.begin();
-  check(named || first < a.dim(), "cross: no dimension of shape {} has size 3", a.shape());
-  const int64_t axis = named.value_or(first);
-  check(a.dim() == b.dim() && a.shape(axis) == 3 && b.shape(axis) == 3,
-        "cross: shapes {} and {} must have equal ranks, and size 3 in dimension {}", a.shape(), b.shape(), axis);
-  return roll(a * roll(b, {-1}, axis) - roll(a, {-1}, axis) * b, {-1}, axis);
-}
-
 Tensor matrix_power(const Tensor& input, int64_t exponent) {
   check(input.dim() >= 2 && input.shape(-1) == input.shape(-2), "matrix_power: expected square matrices, got shape {}",
         input.shape());
@@ -68,28 +79,20 @@ Tensor matrix_power(const Tensor& input, int64_t exponent) {
   return exponent % 2 == 0 ? even : matmul(even, input);
 }
 
-Tensor vecdot(const Tensor& x, const Tensor& y, int64_t axis) {
+Tensor cross(const Tensor& a, const Tensor& b, std::optional<int64_t> named) {
+  const ShapeRef shape = a.shape();
+  const int64_t first = std::ranges::find(shape, SymInt(3)) - shape.begin();
+  check(named || first < a.dim(), "cross: no dimension of shape {} has size 3", a.shape());
+  const int64_t axis = named.value_or(first);
+  check(a.dim() == b.dim() && a.shape(axis) == 3 && b.shape(axis) == 3,
+        "cross: shapes {} and {} must have equal ranks, and size 3 in dimension {}", a.shape(), b.shape(), axis);
+  return roll(a * roll(b, {-1}, axis) - roll(a, {-1}, axis) * b, {-1}, axis);
+}
+
+Tensor linalg::vecdot(const Tensor& x, const Tensor& y, int64_t axis) {
   check(x.is_inexact() && x.dtype() == y.dtype(),
         "linalg.vecdot: expected one floating point or complex dtype, got {} and {}", x.dtype(), y.dtype());
   return (conj(x) * y).sum(axis);
 }
 
-const Op matrices_composites[] = {
-    composite<matrix_power>("matrix_power", "Tensor input, int n"),
-    composite<block_diag>("_block_diag", "Tensor[] tensors"),
-    composite("diagflat", "Tensor input, int offset=0",
-              [](const Tensor& input, int64_t offset) { return diag_embed(input.flatten(), offset); }),
-    composite("trace", "Tensor input",
-              [](const Tensor& input) {
-                check(input.dim() == 2, "trace: expected a matrix, got shape {}", input.shape());
-                return diagonal(input).sum();
-              }),
-    composite<kron>("kron", "Tensor input, Tensor other"),
-    composite<cross>("cross", "Tensor input, Tensor other, int? dim=None"),
-    composite<cross>("_linalg_cross", "Tensor input, Tensor other, *, int dim=-1"),
-    composite<vecdot>("_linalg_vecdot", "Tensor x, Tensor y, *, int dim=-1"),
-    composite<diagonal>("_linalg_diagonal", "Tensor A, *, int offset=0, int dim1=-2, int dim2=-1"),
-};
-
-}  // namespace
 }  // namespace pullback

@@ -37,13 +37,6 @@ Tensor norm_of_matrices(const Tensor& input, Order order, IntList axes, bool kee
   return matrix_norm(input, order, axes, keepdim, dtype);
 }
 
-Tensor linalg_norm(const Tensor& input, std::optional<double> order, IntList axes, bool keepdim, MaybeDType dtype) {
-  const int64_t rank = axes.empty() ? input.dim() : std::ssize(axes);
-  check(rank == 1 || rank == 2 || (!order && axes.empty()), "linalg.norm: expected 1 or 2 dims, got {}", rank);
-  if (order && rank == 2) return matrix_norm(input, *order, axes, keepdim, dtype);
-  return vector_norm(input, order.value_or(2), axes, keepdim, dtype);
-}
-
 /// In the older `norm`, "fro" takes any number of axes.
 Tensor named_norm(const Tensor& input, std::string_view order, IntList axes, bool keepdim, MaybeDType dtype) {
   if (order == "fro") return vector_norm(input, 2, axes, keepdim, dtype);
@@ -61,18 +54,10 @@ Tensor cond_by_inverse(const Tensor& a, Order order) {
   return where(logical_or(ne(info, 0), isnan(product)), kInf, product);
 }
 
-Tensor renorm(const Tensor& input, double p, int64_t axis, double limit) {
-  check(input.dim() >= 2 && p > 0 && limit >= 0,
-        "renorm: expected at least 2 dimensions, p > 0 and maxnorm >= 0, got shape {}, {} and {}", input.shape(), p,
-        limit);
-  const Tensor norms = vector_norm(movedim(input, axis, 0).flatten(1), p, 1);
-  return input * laid_along(where(gt(norms, limit), limit / (norms + 1e-7), 1), axis, input.dim());
-}
-
 #define PULLBACK_NORM(order) order ", int[]? dim=None, bool keepdim=False, *, DType? dtype=None"
 
 const Op matrix_norm_composites[] = {
-    composite<linalg_norm>("_linalg_norm", PULLBACK_NORM("Tensor A, float? ord=None")),
+    composite<norm>("_linalg_norm", PULLBACK_NORM("Tensor A, float? ord=None")),
     composite<norm_of_matrices<std::string_view>>("_linalg_norm", PULLBACK_NORM("Tensor A, str ord")),
     composite<norm_of_matrices<std::string_view>>("_linalg_matrix_norm", PULLBACK_NORM("Tensor A, str ord='fro'")),
     composite<norm_of_matrices<double>>("_linalg_matrix_norm", PULLBACK_NORM("Tensor A, float ord")),
@@ -81,7 +66,6 @@ const Op matrix_norm_composites[] = {
               [](const Tensor& a, std::optional<double> order) { return cond(a, order.value_or(2)); }),
     composite(
         "_linalg_cond", "Tensor input, str p", [](const Tensor& a, std::string_view order) { return cond(a, order); }),
-    composite<renorm>("renorm", "Tensor input, float p, int dim, float maxnorm").in_place(),
 };
 
 }  // namespace
@@ -112,5 +96,12 @@ Tensor cond(const Tensor& a, double order) {
 }
 
 Tensor cond(const Tensor& a, std::string_view order) { return cond_by_inverse(a, order); }
+
+Tensor norm(const Tensor& input, std::optional<double> order, IntList axes, bool keepdim, std::optional<DType> dtype) {
+  const int64_t rank = axes.empty() ? input.dim() : std::ssize(axes);
+  check(rank == 1 || rank == 2 || (!order && axes.empty()), "linalg.norm: expected 1 or 2 dims, got {}", rank);
+  if (order && rank == 2) return matrix_norm(input, *order, axes, keepdim, dtype);
+  return vector_norm(input, order.value_or(2), axes, keepdim, dtype);
+}
 
 }  // namespace pullback::linalg

@@ -20,4 +20,8 @@ Tensor matrix_norm(const Tensor& a, std::string_view order = "fro", IntList axes
 Tensor cond(const Tensor& a, double order = 2);
 Tensor cond(const Tensor& a, std::string_view order);
 
+/// `matrix_norm` if there are an order and two axes, and otherwise `vector_norm`.
+Tensor norm(const Tensor& input, std::optional<double> order = {}, IntList axes = {}, bool keepdim = false,
+            std::optional<DType> dtype = {});
+
 }  // namespace pullback::linalg

@@ -118,14 +118,9 @@ const Op lerp_op =
         .pullback(1, reads(2), [](auto& c) { return c.grad() * c.input(2); })
         .pullback(2, reads(0, 1), [](auto& c) { return c.grad() * (c.input(1) - c.input(0)); });
 
-Tensor float_power(const Tensor& input, const Tensor& exponent) {
+Tensor power_in_double(const Tensor& input, const Tensor& exponent) {
   const DType widest = input.is_complex() || exponent.is_complex() ? DType::complex128 : DType::float64;
   return pow(to(input, {.dtype = widest}, MemoryFormat::preserve, true), exponent.to(widest));
-}
-
-Tensor unary_plus(const Tensor& input) {
-  check(input.dtype() != DType::boolean, "positive: bool tensors are not supported");
-  return input;
 }
 
 constexpr std::string_view kFactorFirst = "Tensor input, Scalar value, Tensor tensor1, Tensor tensor2";
@@ -137,12 +132,11 @@ Tensor factor_first(const Tensor& input, Scalar value, const Tensor& first, cons
 
 const Op arithmetic_composites[] = {
     composite<sub>("sub", "Operand input, Operand other, *, Scalar alpha").in_place(),
-    composite("rsub", "Tensor input, Operand other, *, Scalar alpha=1",
-              [](const Tensor& input, const Tensor& other, Scalar alpha) { return sub(other, input, alpha); }),
+    composite<rsub>("rsub", "Tensor input, Operand other, *, Scalar alpha=1"),
     composite<pow>("pow", "Tensor input, Operand exponent").in_place(),
     composite<pow>("pow", "Operand input, Tensor exponent"),
-    composite<float_power>("float_power", "Tensor input, Operand exponent"),
-    composite<float_power>("float_power", "Operand input, Tensor exponent"),
+    composite<power_in_double>("float_power", "Tensor input, Operand exponent"),
+    composite<power_in_double>("float_power", "Operand input, Tensor exponent"),
     // Older optimizers give the factor first.
     composite("add", "Tensor input, Scalar alpha, Tensor other",
               [](const Tensor& input, Scalar alpha, const Tensor& other) { return add(input, other, alpha); })
@@ -152,7 +146,7 @@ const Op arithmetic_composites[] = {
         .in_place(),
     composite<factor_first<addcmul_op>>("addcmul", kFactorFirst).in_place(),
     composite<factor_first<addcdiv_op>>("addcdiv", kFactorFirst).in_place(),
-    composite<unary_plus>("positive", kUnary),
+    composite<positive>("positive", kUnary),
 };
 
 bool is_one(Scalar number) { return number.to<std::complex<double>>() == 1.0; }
@@ -209,5 +203,14 @@ const Tensor& Tensor::add_(const Operand& other, Scalar alpha) const {
 const Tensor& Tensor::sub_(const Operand& other) const { return sub_op.in_place(*this, other); }
 const Tensor& Tensor::mul_(const Operand& other) const { return mul_op.in_place(*this, other); }
 const Tensor& Tensor::div_(const Operand& other) const { return div_op.in_place(*this, other); }
+
+Tensor float_power(const Operand& input, const Operand& exponent) { return power_in_double(*input, *exponent); }
+
+Tensor positive(const Tensor& input) {
+  check(input.dtype() != DType::boolean, "positive: bool tensors are not supported");
+  return input;
+}
+
+Tensor rsub(const Tensor& input, const Operand& other, Scalar alpha) { return sub(other, input, alpha); }
 
 }  // namespace pullback

@@ -36,4 +36,10 @@ inline const Tensor& operator-=(const Tensor& a, const Operand& b) { return a.su
 inline const Tensor& operator*=(const Tensor& a, const Operand& b) { return a.mul_(b); }
 inline const Tensor& operator/=(const Tensor& a, const Operand& b) { return a.div_(b); }
 
+/// `pow` in float64 or complex128.
+Tensor float_power(const Operand& input, const Operand& exponent);
+Tensor positive(const Tensor& input);
+/// other - alpha * input.
+Tensor rsub(const Tensor& input, const Operand& other, Scalar alpha = 1);
+
 }  // namespace pullback

@@ -39,13 +39,9 @@ const Op bitwise_composites[] = {
     composite<bitwise_or>("bitwise_or", kTensorSecond),
     composite<bitwise_xor>("bitwise_xor", kTensorSecond),
     composite<bitwise_not>("bitwise_not", kUnary).in_place(),
-    composite("bitwise_left_shift", kTensorSecond,
-              [](const Tensor& x, const Tensor& count) { return left_shift_op(x, count); }),
-    composite("bitwise_right_shift", kTensorSecond,
-              [](const Tensor& x, const Tensor& count) { return right_shift_op(x, count); }),
-    composite("lcm", kTwoTensors,
-              [](const Tensor& a, const Tensor& b) { return abs(trunc_divide(a, clamp_min(gcd_op(a, b), 1)) * b); })
-        .in_place(),
+    composite<bitwise_left_shift>("bitwise_left_shift", kTensorSecond),
+    composite<bitwise_right_shift>("bitwise_right_shift", kTensorSecond),
+    composite<lcm>("lcm", kTwoTensors).in_place(),
 };
 
 }  // namespace
@@ -56,5 +52,13 @@ Tensor bitwise_xor(const Operand& input, const Operand& other) { return bitwise_
 Tensor bitwise_not(const Tensor& input) {
   return input.dtype() == DType::boolean ? logical_not(input) : bitwise_not_op(input);
 }
+
+Tensor bitwise_left_shift(const Operand& input, const Operand& count) { return left_shift_op(input, count); }
+
+Tensor bitwise_right_shift(const Operand& input, const Operand& count) { return right_shift_op(input, count); }
+
+Tensor gcd(const Tensor& a, const Tensor& b) { return gcd_op(a, b); }
+
+Tensor lcm(const Tensor& a, const Tensor& b) { return abs(trunc_divide(a, clamp_min(gcd_op(a, b), 1)) * b); }
 
 }  // namespace pullback

@@ -59,14 +59,9 @@ Tensor choose_number(const Tensor& a, const Tensor& b) {
   return where(logical_or(wins(a, b), isnan(b)), a, b);
 }
 
-Tensor heaviside(const Tensor& input, const Tensor& at_zero) {
-  check(input.dtype() == at_zero.dtype(), "heaviside: {} did not match {}", input.dtype(), at_zero.dtype());
-  return where(eq(input, 0), at_zero, gt(input, 0).to(input.dtype()));
-}
-
 const Op clamp_composites[] = {
-    composite<choose_number<ge>>("fmax", kTwoTensors),
-    composite<choose_number<le>>("fmin", kTwoTensors),
+    composite<fmax>("fmax", kTwoTensors),
+    composite<fmin>("fmin", kTwoTensors),
     composite<heaviside>("heaviside", "Tensor input, Tensor values").in_place(),
     composite<clamp>("clamp", "Tensor input, Operand? min=None, Operand? max=None").in_place(),
 };
@@ -82,6 +77,15 @@ Tensor clamp(const Tensor& input, const Operand& low, const Operand& high) {
   check(low->defined() || high->defined(), "clamp: at least one of 'min' and 'max' must not be None");
   if (!low->defined()) return clamp_max(input, high);
   return high->defined() ? clamp_op(input, low, high) : clamp_min(input, low);
+}
+
+Tensor fmax(const Tensor& input, const Tensor& other) { return choose_number<ge>(input, other); }
+
+Tensor fmin(const Tensor& input, const Tensor& other) { return choose_number<le>(input, other); }
+
+Tensor heaviside(const Tensor& input, const Tensor& at_zero) {
+  check(input.dtype() == at_zero.dtype(), "heaviside: {} did not match {}", input.dtype(), at_zero.dtype());
+  return where(eq(input, 0), at_zero, gt(input, 0).to(input.dtype()));
 }
 
 }  // namespace pullback

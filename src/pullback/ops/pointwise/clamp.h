@@ -14,4 +14,10 @@ Tensor clamp(const Tensor& input, const Operand& low, const Operand& high);
 Tensor clamp_min(const Tensor& input, const Operand& low);
 Tensor clamp_max(const Tensor& input, const Operand& high);
 
+/// A number wins over NaN.
+Tensor fmax(const Tensor& input, const Tensor& other);
+Tensor fmin(const Tensor& input, const Tensor& other);
+/// 0 below zero and 1 above it.
+Tensor heaviside(const Tensor& input, const Tensor& at_zero);
+
 }  // namespace pullback

@@ -28,4 +28,17 @@ bool allclose(const Tensor& input, const Tensor& other, double rtol = 1e-5, doub
 /// Whether the shapes and all the values are the same.
 bool equal(const Tensor& input, const Tensor& other);
 
+// Each takes a tensor on at least one side, so that numbers and sizes still compare as themselves.
+#define PULLBACK_COMPARISON(symbol, function)                                                \
+  inline Tensor operator symbol(const Tensor& a, const Tensor& b) { return function(a, b); } \
+  inline Tensor operator symbol(const Tensor& a, Scalar b) { return function(a, b); }        \
+  inline Tensor operator symbol(Scalar a, const Tensor& b) { return function(a, b); }
+PULLBACK_COMPARISON(==, eq)
+PULLBACK_COMPARISON(!=, ne)
+PULLBACK_COMPARISON(<, lt)
+PULLBACK_COMPARISON(<=, le)
+PULLBACK_COMPARISON(>, gt)
+PULLBACK_COMPARISON(>=, ge)
+#undef PULLBACK_COMPARISON
+
 }  // namespace pullback

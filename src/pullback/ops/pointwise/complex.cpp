@@ -59,8 +59,7 @@ const Op complex_composites[] = {
     composite<polar>("polar", "Tensor abs, Tensor angle"),
     composite<angle>("angle", kUnary),
     composite<sgn>("sgn", kUnary).in_place(),
-    composite("isreal", kUnary,
-              [](const Tensor& x) { return x.is_complex() ? eq(imag(x), 0) : ones_like(x, {DType::boolean}); }),
+    composite<isreal>("isreal", kUnary),
 };
 
 }  // namespace
@@ -94,6 +93,10 @@ Tensor detail::bilinear_by_parts(const Tensor& a, const Tensor& b,
   const Tensor b_real = real(b).contiguous(), b_imag = imag(b).contiguous();
   return complex(
       function(a_real, b_real) - function(a_imag, b_imag), function(a_real, b_imag) + function(a_imag, b_real));
+}
+
+Tensor isreal(const Tensor& input) {
+  return input.is_complex() ? eq(imag(input), 0) : ones_like(input, {DType::boolean});
 }
 
 }  // namespace pullback

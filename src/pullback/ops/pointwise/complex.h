@@ -19,6 +19,8 @@ Tensor angle(const Tensor& input);
 /// The number of modulus 1 in the same direction, or 0. For real tensors that is `sign`.
 Tensor sgn(const Tensor& input);
 
+Tensor isreal(const Tensor& input);
+
 namespace detail {
 
 /// `abs` of a complex tensor.

@@ -1,4 +1,5 @@
-// Ops on how a float is stored: `copysign`, `signbit`, `frexp`, `ldexp`, `nextafter` and `nan_to_num`.
+#include "pullback/ops/pointwise/floating_point.h"
+
 #include <cmath>
 
 #include "pullback/ops/pointwise/arithmetic.h"
@@ -66,15 +67,6 @@ const Op mantissa_op = each_element<binary_mantissa>("_mantissa").pullback(0, re
   return c.grad() / pow(2, exponent_op(c.input(0)));
 });
 
-Tensor nan_to_num(const Tensor& input, std::optional<double> nan, std::optional<double> high,
-                  std::optional<double> low) {
-  if (input.is_complex()) return as_complex(nan_to_num(view_as_real(input), nan, high, low));
-  if (!input.is_floating_point()) return input.clone();
-  const double largest = float_format(input.dtype()).largest;
-  const Tensor bounded = where(eq(input, -kInf), low.value_or(-largest), input);
-  return where(isnan(input), nan.value_or(0), where(eq(input, kInf), high.value_or(largest), bounded));
-}
-
 /// Multiplies in three steps, because the power of two may be out of range although the product is not. Three steps
 /// span all of float64.
 Tensor times_power_of_two(const Tensor& input, const Tensor& other) {
@@ -87,19 +79,41 @@ Tensor times_power_of_two(const Tensor& input, const Tensor& other) {
 }
 
 const Op floating_point_composites[] = {
-    composite("signbit", kUnary, [](const Tensor& x) { return lt(copysign_op(Operand(1), x.detach()), 0); }),
-    composite("isposinf", kUnary, [](const Tensor& x) { return ge(x, kInf); }),
-    composite("isneginf", kUnary, [](const Tensor& x) { return le(x, -kInf); }),
+    composite<signbit>("signbit", kUnary),
+    composite<isposinf>("isposinf", kUnary),
+    composite<isneginf>("isneginf", kUnary),
     composite<nan_to_num>("nan_to_num", "Tensor input, float? nan=None, float? posinf=None, float? neginf=None")
         .in_place(),
-    composite("frexp", kUnary,
-              [](const Tensor& x) {
-                check(x.is_floating_point(), "frexp: the input must have a floating point dtype, got {}", x.dtype());
-                return TensorPair{mantissa_op(x), exponent_op(x).to(DType::int32)};
-              })
-        .result_names("mantissa exponent"),
-    composite<times_power_of_two>("ldexp", kTwoTensors).in_place(),
+    composite<frexp>("frexp", kUnary).result_names("mantissa exponent"),
+    composite<ldexp>("ldexp", kTwoTensors).in_place(),
 };
 
 }  // namespace
+
+Tensor copysign(const Tensor& magnitude, const Operand& sign) { return copysign_op(magnitude, sign); }
+
+Tensor nextafter(const Tensor& input, const Tensor& towards) { return nextafter_op(input, towards); }
+
+Tensor signbit(const Tensor& input) { return lt(copysign_op(Operand(1), input.detach()), 0); }
+
+Tensor isposinf(const Tensor& input) { return ge(input, kInf); }
+
+Tensor isneginf(const Tensor& input) { return le(input, -kInf); }
+
+Tensor nan_to_num(const Tensor& input, std::optional<double> nan, std::optional<double> high,
+                  std::optional<double> low) {
+  if (input.is_complex()) return as_complex(nan_to_num(view_as_real(input), nan, high, low));
+  if (!input.is_floating_point()) return input.clone();
+  const double largest = float_format(input.dtype()).largest;
+  const Tensor bounded = where(eq(input, -kInf), low.value_or(-largest), input);
+  return where(isnan(input), nan.value_or(0), where(eq(input, kInf), high.value_or(largest), bounded));
+}
+
+std::pair<Tensor, Tensor> frexp(const Tensor& input) {
+  check(input.is_floating_point(), "frexp: the input must have a floating point dtype, got {}", input.dtype());
+  return TensorPair{mantissa_op(input), exponent_op(input).to(DType::int32)};
+}
+
+Tensor ldexp(const Tensor& input, const Tensor& exponent) { return times_power_of_two(input, exponent); }
+
 }  // namespace pullback

@@ -52,7 +52,7 @@ const Op rounding_composites[] = {
     composite<div_rounded>("div", "Operand input, Operand other, *, str? rounding_mode").in_place(),
     composite<remainder>("remainder", kTensorSecond),
     composite<round_to_decimals>("round", "Tensor input, *, int decimals").in_place(),
-    composite("frac", kUnary, [](const Tensor& input) { return input - trunc(input); }).in_place(),
+    composite<frac>("frac", kUnary).in_place(),
 };
 
 }  // namespace
@@ -65,5 +65,7 @@ Tensor floor_divide(const Operand& input, const Operand& other) { return floor_d
 Tensor trunc_divide(const Operand& input, const Operand& other) { return trunc_divide_op(input, other); }
 Tensor remainder(const Operand& input, const Operand& other) { return remainder_op(input, other); }
 Tensor fmod(const Operand& input, const Operand& other) { return fmod_op(input, other); }
+
+Tensor frac(const Tensor& input) { return input - trunc(input); }
 
 }  // namespace pullback

@@ -18,4 +18,6 @@ Tensor remainder(const Operand& input, const Operand& other);
 /// Has the sign of `input`, as in C.
 Tensor fmod(const Operand& input, const Operand& other);
 
+Tensor frac(const Tensor& input);
+
 }  // namespace pullback

@@ -96,8 +96,6 @@ Tensor times_logarithm(const Tensor& input, const Tensor& other, Tensor (*logari
   return x * logarithm(where(logical_and(eq(x, 0), logical_or(le(y, pole), isinf(y))), pole + 1, y));
 }
 
-Tensor xlog1py(const Tensor& input, const Tensor& other) { return times_logarithm(input, other, log1p, -1); }
-
 /// The logarithm of a sum of two powers of e^`scale`. Choosing the larger by `where` keeps every derivative right at
 /// a tie.
 Tensor log_of_sum(std::string_view op, const Tensor& a, const Tensor& b, double scale) {
@@ -108,46 +106,25 @@ Tensor log_of_sum(std::string_view op, const Tensor& a, const Tensor& b, double 
   return larger + (scale == 1 ? log1p(exp(gap)) : log1p(exp(gap * scale)) / scale);
 }
 
-Tensor mvlgamma(const Tensor& input, int64_t p) {
-  check(p >= 1, "mvlgamma: p must be at least 1, got {}", p);
-  const Tensor x = as_floating(input);
-  const auto count = static_cast<double>(p);
-  return lgamma(x.unsqueeze(-1) - arange(p, x.options()) / 2).sum(-1) +
-         count * (count - 1) / 4 * std::log(std::numbers::pi);
-}
-
-Tensor logit(const Tensor& input, std::optional<double> eps) {
-  Tensor p = as_floating(input);
-  if (eps && *eps >= 0) p = where(lt(p, *eps), *eps, clamp_max(p, 1 - *eps));
-  return log(p / (1 - p));
-}
-
-Tensor sinc(const Tensor& input) {
-  const Tensor angle = as_floating(input) * std::numbers::pi;
-  const Tensor zero = eq(angle, 0), safe = where(zero, 1, angle);
-  return where(zero, 1 - square(angle) / 6, sin(safe) / safe);
-}
-
 const Op special_composites[] = {
     composite<digamma>("digamma", kUnary).in_place(),
     composite<polygamma>("polygamma", "int n, Tensor input"),
     composite<mvlgamma>("mvlgamma", "Tensor input, int p").in_place(),
     composite<logit>("logit", "Tensor input, float? eps=None").in_place(),
     composite<sinc>("sinc", kUnary).in_place(),
-    composite("exp2", kUnary, [](const Tensor& x) { return pow(2, as_floating(x)); }).in_place(),
+    composite<exp2>("exp2", kUnary).in_place(),
     composite<xlogy>("xlogy", kTensorFirst).in_place(),
     composite<xlogy>("xlogy", kTensorSecond),
     composite<logaddexp>("logaddexp", kTwoTensors),
-    composite("logaddexp2", kTwoTensors,
-              [](const Tensor& a, const Tensor& b) { return log_of_sum("logaddexp2", a, b, std::numbers::ln2); }),
-    composite<xlog1py>("_special_xlog1py", kTensorFirst),
-    composite<xlog1py>("_special_xlog1py", kTensorSecond),
-    composite("_special_entr", kUnary, [](const Tensor& x) { return where(lt(x, 0), -kInf, -xlogy(x, x)); }),
-    composite("_special_ndtr", kUnary, [](const Tensor& x) { return erfc(x / -sqrt2) / 2; }),
-    composite("_special_erfcx", kUnary, [](const Tensor& x) { return erfcx_op(x); }),
-    composite("_special_ndtri", kUnary, [](const Tensor& x) { return ndtri_op(x); }),
-    composite("_special_log_ndtr", kUnary, [](const Tensor& x) { return log_ndtr_op(x); }),
-    composite("_special_i1", kUnary, [](const Tensor& x) { return i1_op(x); }),
+    composite<logaddexp2>("logaddexp2", kTwoTensors),
+    composite<special::xlog1py>("_special_xlog1py", kTensorFirst),
+    composite<special::xlog1py>("_special_xlog1py", kTensorSecond),
+    composite<special::entr>("_special_entr", kUnary),
+    composite<special::ndtr>("_special_ndtr", kUnary),
+    composite<special::erfcx>("_special_erfcx", kUnary),
+    composite<special::ndtri>("_special_ndtri", kUnary),
+    composite<special::log_ndtr>("_special_log_ndtr", kUnary),
+    composite<special::i1>("_special_i1", kUnary),
 };
 
 }  // namespace
@@ -162,6 +139,58 @@ Tensor logaddexp(const Tensor& input, const Tensor& other) { return log_of_sum("
 Tensor polygamma(int64_t order, const Tensor& input) {
   check(order >= 0, "polygamma: n must not be negative, got {}", order);
   return polygamma_op(Operand(order), input);
+}
+
+Tensor logaddexp2(const Tensor& a, const Tensor& b) { return log_of_sum("logaddexp2", a, b, std::numbers::ln2); }
+
+Tensor exp2(const Tensor& input) { return pow(2, as_floating(input)); }
+
+Tensor asinh(const Tensor& input) { return asinh_op(input); }
+
+Tensor acosh(const Tensor& input) { return acosh_op(input); }
+
+Tensor atanh(const Tensor& input) { return atanh_op(input); }
+
+Tensor i0(const Tensor& input) { return i0_op(input); }
+
+Tensor sinc(const Tensor& input) {
+  const Tensor angle = as_floating(input) * std::numbers::pi;
+  const Tensor zero = eq(angle, 0), safe = where(zero, 1, angle);
+  return where(zero, 1 - square(angle) / 6, sin(safe) / safe);
+}
+
+Tensor logit(const Tensor& input, std::optional<double> eps) {
+  Tensor p = as_floating(input);
+  if (eps && *eps >= 0) p = where(lt(p, *eps), *eps, clamp_max(p, 1 - *eps));
+  return log(p / (1 - p));
+}
+
+Tensor mvlgamma(const Tensor& input, int64_t p) {
+  check(p >= 1, "mvlgamma: p must be at least 1, got {}", p);
+  const Tensor x = as_floating(input);
+  const auto count = static_cast<double>(p);
+  return lgamma(x.unsqueeze(-1) - arange(p, x.options()) / 2).sum(-1) +
+         count * (count - 1) / 4 * std::log(std::numbers::pi);
+}
+
+Tensor igamma(const Tensor& shape, const Tensor& x) { return igamma_op(shape, x); }
+
+Tensor igammac(const Tensor& shape, const Tensor& x) { return igammac_op(shape, x); }
+
+Tensor special::entr(const Tensor& input) { return where(lt(input, 0), -kInf, -xlogy(input, input)); }
+
+Tensor special::erfcx(const Tensor& input) { return erfcx_op(input); }
+
+Tensor special::i1(const Tensor& input) { return i1_op(input); }
+
+Tensor special::ndtr(const Tensor& input) { return erfc(input / -sqrt2) / 2; }
+
+Tensor special::ndtri(const Tensor& input) { return ndtri_op(input); }
+
+Tensor special::log_ndtr(const Tensor& input) { return log_ndtr_op(input); }
+
+Tensor special::xlog1py(const Operand& input, const Operand& other) {
+  return times_logarithm(*input, *other, log1p, -1);
 }
 
 }  // namespace pullback

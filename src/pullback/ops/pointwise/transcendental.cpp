@@ -109,8 +109,8 @@ const Op tanh_op = pointwise<scalar::Tanh>("tanh", kUnary).takes_complex().pullb
 });
 
 const Op transcendental_composites[] = {
-    composite("deg2rad", kUnary, [](const Tensor& input) { return input * (std::numbers::pi / 180); }).in_place(),
-    composite("rad2deg", kUnary, [](const Tensor& input) { return input * (180 / std::numbers::pi); }).in_place(),
+    composite<deg2rad>("deg2rad", kUnary).in_place(),
+    composite<rad2deg>("rad2deg", kUnary).in_place(),
 };
 
 }  // namespace
@@ -132,5 +132,15 @@ Tensor sinh(const Tensor& input) { return sinh_op(input); }
 Tensor cosh(const Tensor& input) { return cosh_op(input); }
 Tensor erf(const Tensor& input) { return erf_op(input); }
 Tensor tanh(const Tensor& input) { return tanh_op(input); }
+
+Tensor log2(const Tensor& input) { return log2_op(input); }
+
+Tensor log10(const Tensor& input) { return log10_op(input); }
+
+Tensor hypot(const Tensor& a, const Tensor& b) { return hypot_op(a, b); }
+
+Tensor deg2rad(const Tensor& input) { return input * (std::numbers::pi / 180); }
+
+Tensor rad2deg(const Tensor& input) { return input * (180 / std::numbers::pi); }
 
 }  // namespace pullback

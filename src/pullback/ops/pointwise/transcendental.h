@@ -23,4 +23,10 @@ Tensor cosh(const Tensor& input);
 Tensor erf(const Tensor& input);
 Tensor tanh(const Tensor& input);
 
+Tensor log2(const Tensor& input);
+Tensor log10(const Tensor& input);
+Tensor hypot(const Tensor& a, const Tensor& b);
+Tensor deg2rad(const Tensor& input);
+Tensor rad2deg(const Tensor& input);
+
 }  // namespace pullback

@@ -46,31 +46,6 @@ Tensor open_uniform(const Tensor& prototype, Generator* generator) {
   return clamp_min(rand(prototype.shape(), {DType::float64, prototype.device()}, generator), 0x1p-54);
 }
 
-Tensor cauchy_(const Tensor& target, double median, double sigma, Generator* generator) {
-  check_floating("cauchy_", target.dtype());
-  check(sigma > 0, "cauchy_: expected sigma > 0, got {}", sigma);
-  return target.copy_(median + sigma * tan(std::numbers::pi * (open_uniform(target, generator) - 0.5)));
-}
-
-Tensor geometric_(const Tensor& target, double p, Generator* generator) {
-  check(p > 0 && p < 1, "geometric_: p must be in (0, 1), got {}", p);
-  return target.copy_(ceil(log(open_uniform(target, generator)) / std::log1p(-p)));
-}
-
-Tensor log_normal_(const Tensor& target, double mean, double std, Generator* generator) {
-  check_floating("log_normal_", target.dtype());
-  check(std > 0, "log_normal_: expected std > 0, got {}", std);
-  return target.copy_(exp(mean + std * randn(target.shape(), {DType::float64, target.device()}, generator)));
-}
-
-/// Without an upper bound, it draws from all the whole numbers from `low` that the dtype holds exactly.
-Tensor random_between(const Tensor& target, int64_t low, std::optional<int64_t> high, Generator* generator) {
-  const auto digits = traits_of(target.dtype()).digits;
-  const int64_t bound =
-      high.value_or(digits >= 63 ? INT64_MAX : (int64_t{1} << digits) + (target.is_floating_point() ? 1 : 0));
-  return target.copy_(randint(low, bound, target.shape(), target.options(), generator));
-}
-
 #define PULLBACK_GENERATOR ", *, Generator? generator=None"
 
 const Op sampling_composites[] = {
@@ -87,9 +62,9 @@ const Op sampling_composites[] = {
     composite<cauchy_>("cauchy_", "Tensor input, float median=0.0, float sigma=1.0" PULLBACK_GENERATOR),
     composite<geometric_>("geometric_", "Tensor input, float p" PULLBACK_GENERATOR),
     composite<log_normal_>("log_normal_", "Tensor input, float mean=1.0, float std=2.0" PULLBACK_GENERATOR),
-    composite<random_between>("random_", "Tensor input, int from, int? to" PULLBACK_GENERATOR),
+    composite<random_>("random_", "Tensor input, int from, int? to" PULLBACK_GENERATOR),
     composite("random_", "Tensor input, int? to=None" PULLBACK_GENERATOR,
-              [](const Tensor& x, std::optional<int64_t> high, Generator* g) { return random_between(x, 0, high, g); }),
+              [](const Tensor& x, std::optional<int64_t> high, Generator* g) { return random_(x, 0, high, g); }),
 };
 
 }  // namespace
@@ -122,6 +97,30 @@ const Tensor& exponential_(const Tensor& target, double rate, Generator* generat
   check_floating("exponential_", target.dtype());
   check(rate > 0, "exponential_: expected lambda > 0, got {}", rate);
   return target.copy_(log(open_uniform(target, generator)) / -rate);
+}
+
+const Tensor& cauchy_(const Tensor& target, double median, double sigma, Generator* generator) {
+  check_floating("cauchy_", target.dtype());
+  check(sigma > 0, "cauchy_: expected sigma > 0, got {}", sigma);
+  return target.copy_(median + sigma * tan(std::numbers::pi * (open_uniform(target, generator) - 0.5)));
+}
+
+const Tensor& geometric_(const Tensor& target, double p, Generator* generator) {
+  check(p > 0 && p < 1, "geometric_: p must be in (0, 1), got {}", p);
+  return target.copy_(ceil(log(open_uniform(target, generator)) / std::log1p(-p)));
+}
+
+const Tensor& log_normal_(const Tensor& target, double mean, double std, Generator* generator) {
+  check_floating("log_normal_", target.dtype());
+  check(std > 0, "log_normal_: expected std > 0, got {}", std);
+  return target.copy_(exp(mean + std * randn(target.shape(), {DType::float64, target.device()}, generator)));
+}
+
+const Tensor& random_(const Tensor& target, int64_t low, std::optional<int64_t> high, Generator* generator) {
+  const auto digits = traits_of(target.dtype()).digits;
+  const int64_t bound =
+      high.value_or(digits >= 63 ? INT64_MAX : (int64_t{1} << digits) + (target.is_floating_point() ? 1 : 0));
+  return target.copy_(randint(low, bound, target.shape(), target.options(), generator));
 }
 
 }  // namespace pullback

@@ -13,4 +13,11 @@ Tensor poisson(const Tensor& rates, Generator* generator = nullptr);
 Tensor standard_gamma(const Tensor& shapes, Generator* generator = nullptr);
 const Tensor& exponential_(const Tensor& target, double rate = 1, Generator* generator = nullptr);
 
+const Tensor& cauchy_(const Tensor& target, double median = 0, double sigma = 1, Generator* generator = nullptr);
+const Tensor& geometric_(const Tensor& target, double p, Generator* generator = nullptr);
+const Tensor& log_normal_(const Tensor& target, double mean = 1, double std = 2, Generator* generator = nullptr);
+/// Whole numbers in [low, high). Without `high`, up to the largest below which the dtype holds them all.
+const Tensor& random_(const Tensor& target, int64_t low = 0, std::optional<int64_t> high = {},
+                      Generator* generator = nullptr);
+
 }  // namespace pullback

@@ -103,8 +103,8 @@ Tensor random_like(const Tensor& prototype, MaybeDType dtype, MaybeDevice device
   return held_like(prototype, factory(prototype.shape(), options_like(prototype, dtype, device), generator));
 }
 
-Tensor randint_like(const Tensor& prototype, int64_t low, int64_t high, MaybeDType dtype, MaybeDevice device,
-                    Generator* generator) {
+Tensor integers_like(const Tensor& prototype, int64_t low, int64_t high, MaybeDType dtype, MaybeDevice device,
+                     Generator* generator) {
   return held_like(prototype, randint(low, high, prototype.shape(), options_like(prototype, dtype, device), generator));
 }
 
@@ -123,10 +123,10 @@ const Op rand_composites[] = {
               [](int64_t low, int64_t high, ShapeRef shape, MaybeDType t, MaybeDevice d, Generator* g) {
                 return randint(low, high, shape, {t, d}, g);
               }),
-    composite<randint_like>("randint_like", "Tensor input, int low, int high, " PULLBACK_RANDOM_OPTIONS),
+    composite<integers_like>("randint_like", "Tensor input, int low, int high, " PULLBACK_RANDOM_OPTIONS),
     composite("randint_like", "Tensor input, int high, " PULLBACK_RANDOM_OPTIONS,
               [](const Tensor& prototype, int64_t high, MaybeDType t, MaybeDevice d, Generator* g) {
-                return randint_like(prototype, 0, high, t, d, g);
+                return integers_like(prototype, 0, high, t, d, g);
               }),
     composite("randperm", "int n, " PULLBACK_RANDOM_OPTIONS,
               [](SymInt count, MaybeDType t, MaybeDevice d, Generator* g) { return randperm(count, {t, d}, g); }),
@@ -227,6 +227,18 @@ const Tensor& normal_(const Tensor& target, double mean, double std, Generator* 
   return target.copy_(randn(target.shape(), target.options(), generator))
       .mul_(std)
       .add_(target.is_complex() ? Scalar(std::complex(mean, mean)) : Scalar(mean));
+}
+
+Tensor rand_like(const Tensor& prototype, TensorOptions options, Generator* generator) {
+  return random_like<rand>(prototype, options.dtype, options.device, generator);
+}
+
+Tensor randn_like(const Tensor& prototype, TensorOptions options, Generator* generator) {
+  return random_like<randn>(prototype, options.dtype, options.device, generator);
+}
+
+Tensor randint_like(const Tensor& prototype, int64_t low, int64_t high, TensorOptions options, Generator* generator) {
+  return integers_like(prototype, low, high, options.dtype, options.device, generator);
 }
 
 }  // namespace pullback

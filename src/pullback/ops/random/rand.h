@@ -21,6 +21,11 @@ Tensor multinomial(const Tensor& weights, int64_t samples, bool replacement = fa
 const Tensor& uniform_(const Tensor& target, double low = 0, double high = 1, Generator* generator = nullptr);
 const Tensor& normal_(const Tensor& target, double mean = 0, double std = 1, Generator* generator = nullptr);
 
+Tensor rand_like(const Tensor& prototype, TensorOptions options = {}, Generator* generator = nullptr);
+Tensor randn_like(const Tensor& prototype, TensorOptions options = {}, Generator* generator = nullptr);
+Tensor randint_like(const Tensor& prototype, int64_t low, int64_t high, TensorOptions options = {},
+                    Generator* generator = nullptr);
+
 namespace detail {
 
 /// A bool tensor shaped like `prototype`, in which each element is true with the given probability.

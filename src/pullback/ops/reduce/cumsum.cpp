@@ -105,15 +105,6 @@ Tensor slopes_along(const Tensor& input, const Tensor& spacing, int64_t axis, in
   return cat({edge(0, -1), trimmed(chords, axis, 0, 1) + trimmed(gaps, axis, 0, 1) * bends, edge(-1, 1)}, axis);
 }
 
-Tensors slopes(const Tensor& input, TensorList spacing, IntList axes, int64_t edge_order) {
-  check(edge_order == 1 || edge_order == 2, "gradient: edge_order must be 1 or 2, got {}", edge_order);
-  check(spacing.size() == axes.size(), "gradient: got {} spacings for {} dimensions", spacing.size(), axes.size());
-  Tensors results;
-  for (const int64_t axis : wrap_axes(axes, input.dim(), "gradient"))
-    results.push_back(slopes_along(as_floating(input), spacing[results.size()], axis, edge_order));
-  return results;
-}
-
 constexpr std::string_view kAlongDim = "Tensor input, int dim";
 constexpr std::string_view kTrapezoid = "Tensor y, Tensor? x=None, *, float? dx=None, int dim=-1";
 
@@ -124,15 +115,9 @@ const Op cumsum_composites[] = {
     composite<cummin>("cummin", kAlongDim).result_names("values indices"),
     composite<logcumsumexp>("logcumsumexp", kAlongDim),
     composite<diff>("diff", "Tensor input, int n=1, int dim=-1, Tensor? prepend=None, Tensor? append=None"),
-    composite("trapezoid", kTrapezoid,
-              [](const Tensor& y, const Tensor& x, std::optional<double> dx, int64_t axis) {
-                return trapezoids(y, x, dx, axis).sum(wrap_axis(axis, y.dim()) - y.dim());
-              }),
-    composite("cumulative_trapezoid", kTrapezoid,
-              [](const Tensor& y, const Tensor& x, std::optional<double> dx, int64_t axis) {
-                return cumsum(trapezoids(y, x, dx, axis), wrap_axis(axis, y.dim()) - y.dim());
-              }),
-    composite<slopes>("_gradient", "Tensor input, Tensor[] spacing, int[] dim, int edge_order"),
+    composite<trapezoid>("trapezoid", kTrapezoid),
+    composite<cumulative_trapezoid>("cumulative_trapezoid", kTrapezoid),
+    composite<gradient>("_gradient", "Tensor input, Tensor[] spacing, int[] dim, int edge_order"),
 };
 
 }  // namespace
@@ -166,6 +151,23 @@ Tensor diff(const Tensor& input, int64_t order, int64_t axis, const Tensor& befo
     x = x.dtype() == DType::boolean ? logical_xor(later, earlier) : later - earlier;
   } while (--order > 0 && x.shape(axis) > 0);
   return x;
+}
+
+Tensor trapezoid(const Tensor& y, const Tensor& x, std::optional<double> dx, int64_t axis) {
+  return trapezoids(y, x, dx, axis).sum(wrap_axis(axis, y.dim()) - y.dim());
+}
+
+Tensor cumulative_trapezoid(const Tensor& y, const Tensor& x, std::optional<double> dx, int64_t axis) {
+  return cumsum(trapezoids(y, x, dx, axis), wrap_axis(axis, y.dim()) - y.dim());
+}
+
+Tensors gradient(const Tensor& input, TensorList spacing, IntList axes, int64_t edge_order) {
+  check(edge_order == 1 || edge_order == 2, "gradient: edge_order must be 1 or 2, got {}", edge_order);
+  check(spacing.size() == axes.size(), "gradient: got {} spacings for {} dimensions", spacing.size(), axes.size());
+  Tensors results;
+  for (const int64_t axis : wrap_axes(axes, input.dim(), "gradient"))
+    results.push_back(slopes_along(as_floating(input), spacing[results.size()], axis, edge_order));
+  return results;
 }
 
 }  // namespace pullback

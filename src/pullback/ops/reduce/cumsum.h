@@ -19,4 +19,10 @@ Tensor logcumsumexp(const Tensor& input, int64_t axis);
 Tensor diff(const Tensor& input, int64_t order = 1, int64_t axis = -1, const Tensor& before = {},
             const Tensor& after = {});
 
+/// The integral of `y` over the points `x`, or else over steps of `dx`, which is 1 by default.
+Tensor trapezoid(const Tensor& y, const Tensor& x = {}, std::optional<double> dx = {}, int64_t axis = -1);
+Tensor cumulative_trapezoid(const Tensor& y, const Tensor& x = {}, std::optional<double> dx = {}, int64_t axis = -1);
+/// Estimates the derivative along each of `axes`. Each has a step, or coordinates, in `spacing`.
+Tensors gradient(const Tensor& input, TensorList spacing, IntList axes, int64_t edge_order = 1);
+
 }  // namespace pullback

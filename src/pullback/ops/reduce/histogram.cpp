@@ -1,4 +1,5 @@
-// Ops that count, or weigh, the values in each of a set of bins.
+#include "pullback/ops/reduce/histogram.h"
+
 #include <cmath>
 
 #include "pullback/core/op/op_builder.h"
@@ -28,21 +29,6 @@ Tensor bin_totals(const Tensor& bins, const Tensor& inside, const Tensor& weight
       .narrow(0, 0, count);
 }
 
-Tensor bincount(const Tensor& input, const Tensor& weights, int64_t least) {
-  check<NotImplementedError>(
-      kind_of(input.dtype()) == DTypeKind::integer, "bincount: not implemented for {}", input.dtype());
-  check(input.dim() == 1 && least >= 0 && (!weights.defined() || weights.shape() == input.shape()),
-        "bincount: expected a vector, weights of its length and minlength >= 0, got shape {} and minlength {}",
-        input.shape(), least);
-  if (input.sym_numel() == 0) return zeros({least}, {DType::int64, input.device()});
-  require_all(ge(amin(input), 0), "bincount: the input must not be negative");
-  const Scalar largest = amax(input).item();
-  check_fits(largest, DType::int64);
-  const SymInt count = std::max<SymInt>(least, SymInt(largest.to<int64_t>()) + 1);
-  const Tensor totals = totals_by_position(input, weights, count);
-  return weights.defined() && weights.dtype() == DType::float32 ? totals.to(DType::float32) : totals;
-}
-
 struct BinRange {
   double low;
   double high;
@@ -61,6 +47,37 @@ BinRange checked_range(BinRange range, int64_t bins, double margin) {
   return range.low == range.high ? BinRange{range.low - margin, range.high + margin} : range;
 }
 
+Tensor as_points(const Tensor& input, size_t coordinates) {
+  check_floating("histogram", input.dtype());
+  check(input.dim() >= 2 && coordinates > 0 && input.shape(-1) == static_cast<int64_t>(coordinates),
+        "histogramdd: bins for {} coordinates do not fit points of shape {}", coordinates, input.shape());
+  return input.detach().flatten(0, -2);
+}
+
+const Op histogram_composites[] = {
+    composite<bincount>("bincount", "Tensor input, Tensor? weights=None, int minlength=0"),
+    composite<histc>("histc", "Tensor input, int bins=100, float min=0, float max=0"),
+    composite<histogram_edges>("_histogram_edges", "Tensor input, int[] bins, Tensor? range"),
+    composite<histogramdd>("_histogramdd", "Tensor input, Tensor[] bins, Tensor? weight, bool density"),
+};
+
+}  // namespace
+
+Tensor bincount(const Tensor& input, const Tensor& weights, int64_t least) {
+  check<NotImplementedError>(
+      kind_of(input.dtype()) == DTypeKind::integer, "bincount: not implemented for {}", input.dtype());
+  check(input.dim() == 1 && least >= 0 && (!weights.defined() || weights.shape() == input.shape()),
+        "bincount: expected a vector, weights of its length and minlength >= 0, got shape {} and minlength {}",
+        input.shape(), least);
+  if (input.sym_numel() == 0) return zeros({least}, {DType::int64, input.device()});
+  require_all(ge(amin(input), 0), "bincount: the input must not be negative");
+  const Scalar largest = amax(input).item();
+  check_fits(largest, DType::int64);
+  const SymInt count = std::max<SymInt>(least, SymInt(largest.to<int64_t>()) + 1);
+  const Tensor totals = totals_by_position(input, weights, count);
+  return weights.defined() && weights.dtype() == DType::float32 ? totals.to(DType::float32) : totals;
+}
+
 Tensor histc(const Tensor& input, int64_t bins, double least, double most) {
   check_floating("histc", input.dtype());
   const Tensor x = input.detach().flatten().to(compute_dtype(input.dtype()));
@@ -70,15 +87,7 @@ Tensor histc(const Tensor& input, int64_t bins, double least, double most) {
   return bin_totals(places, logical_and(ge(x, start), le(x, end)), {}, bins).to(input.dtype());
 }
 
-Tensor as_points(const Tensor& input, size_t coordinates) {
-  check_floating("histogram", input.dtype());
-  check(input.dim() >= 2 && coordinates > 0 && input.shape(-1) == static_cast<int64_t>(coordinates),
-        "histogramdd: bins for {} coordinates do not fit points of shape {}", coordinates, input.shape());
-  return input.detach().flatten(0, -2);
-}
-
-/// `ranges`, if defined, holds a lower and an upper bound for each coordinate.
-Tensors even_bin_edges(const Tensor& input, IntList bins, const Tensor& ranges) {
+Tensors histogram_edges(const Tensor& input, IntList bins, const Tensor& ranges) {
   const Tensor points = as_points(input, bins.size());
   check(!ranges.defined() || (ranges.dim() == 1 && ranges.shape(0) == 2 * points.shape(1)),
         "histogram: the range needs two numbers for each coordinate");
@@ -92,8 +101,7 @@ Tensors even_bin_edges(const Tensor& input, IntList bins, const Tensor& ranges) 
   return edges;
 }
 
-/// Each bin holds its lower edge, and the last its upper one too.
-Tensor histogram_between(const Tensor& input, TensorList edges, const Tensor& weights, bool density) {
+Tensor histogramdd(const Tensor& input, TensorList edges, const Tensor& weights, bool density) {
   const Tensor points = as_points(input, edges.size());
   check(
       !weights.defined() || weights.sym_numel() == points.shape(0), "histogram: expected {} weights", points.shape(0));
@@ -112,12 +120,4 @@ Tensor histogram_between(const Tensor& input, TensorList edges, const Tensor& we
   return density ? totals / totals.sum() / volumes : totals;
 }
 
-const Op histogram_composites[] = {
-    composite<bincount>("bincount", "Tensor input, Tensor? weights=None, int minlength=0"),
-    composite<histc>("histc", "Tensor input, int bins=100, float min=0, float max=0"),
-    composite<even_bin_edges>("_histogram_edges", "Tensor input, int[] bins, Tensor? range"),
-    composite<histogram_between>("_histogramdd", "Tensor input, Tensor[] bins, Tensor? weight, bool density"),
-};
-
-}  // namespace
 }  // namespace pullback

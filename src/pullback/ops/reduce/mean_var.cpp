@@ -27,11 +27,6 @@ Tensor wide_variance(const Tensor& input, IntList axes, double correction, bool 
   return squares / std::max(static_cast<double>(count.value()) - correction, 0.0);
 }
 
-template <auto deviation>
-detail::TensorPair with_mean(const Tensor& input, IntList axes, double correction, bool keepdim) {
-  return {deviation(input, axes, correction, keepdim), mean(input, axes, keepdim)};
-}
-
 template <auto statistic>
 auto with_correction(const Tensor& input, IntList axes, std::optional<double> correction, bool keepdim) {
   return statistic(input, axes, correction.value_or(1), keepdim);
@@ -47,11 +42,6 @@ auto of_everything(const Tensor& input, bool unbiased) {
   return with_unbiased<statistic>(input, {}, unbiased, false);
 }
 
-Tensor nanmean(const Tensor& input, IntList axes, bool keepdim, std::optional<DType> dtype) {
-  const Tensor total = nansum(in_compute_dtype(input.to(dtype.value_or(input.dtype())), "nanmean"), axes, keepdim, {});
-  return (total / sum(eq(input, input), axes, keepdim)).to(dtype.value_or(input.dtype()));
-}
-
 constexpr std::string_view kCorrected = "Tensor input, int[]? dim=None, *, float? correction=None, bool keepdim=False";
 constexpr std::string_view kUnbiased = "Tensor input, int[]? dim, bool unbiased, bool keepdim=False";
 
@@ -64,12 +54,12 @@ const Op mean_var_composites[] = {
     composite<with_correction<stddev>>("std", kCorrected),
     composite<with_unbiased<stddev>>("std", kUnbiased),
     composite<of_everything<stddev>>("std", "Tensor input, bool unbiased"),
-    composite<with_correction<with_mean<var>>>("var_mean", kCorrected),
-    composite<with_unbiased<with_mean<var>>>("var_mean", kUnbiased),
-    composite<of_everything<with_mean<var>>>("var_mean", "Tensor input, bool unbiased"),
-    composite<with_correction<with_mean<stddev>>>("std_mean", kCorrected),
-    composite<with_unbiased<with_mean<stddev>>>("std_mean", kUnbiased),
-    composite<of_everything<with_mean<stddev>>>("std_mean", "Tensor input, bool unbiased"),
+    composite<with_correction<var_mean>>("var_mean", kCorrected),
+    composite<with_unbiased<var_mean>>("var_mean", kUnbiased),
+    composite<of_everything<var_mean>>("var_mean", "Tensor input, bool unbiased"),
+    composite<with_correction<std_mean>>("std_mean", kCorrected),
+    composite<with_unbiased<std_mean>>("std_mean", kUnbiased),
+    composite<of_everything<std_mean>>("std_mean", "Tensor input, bool unbiased"),
 };
 
 }  // namespace
@@ -89,5 +79,18 @@ Tensor stddev(const Tensor& input, IntList axes, double correction, bool keepdim
 }
 
 Tensor Tensor::mean(IntList axes, bool keepdim) const { return pullback::mean(*this, axes, keepdim); }
+
+Tensor nanmean(const Tensor& input, IntList axes, bool keepdim, std::optional<DType> dtype) {
+  const Tensor total = nansum(in_compute_dtype(input.to(dtype.value_or(input.dtype())), "nanmean"), axes, keepdim, {});
+  return (total / sum(eq(input, input), axes, keepdim)).to(dtype.value_or(input.dtype()));
+}
+
+std::pair<Tensor, Tensor> var_mean(const Tensor& input, IntList axes, double correction, bool keepdim) {
+  return {var(input, axes, correction, keepdim), mean(input, axes, keepdim)};
+}
+
+std::pair<Tensor, Tensor> std_mean(const Tensor& input, IntList axes, double correction, bool keepdim) {
+  return {stddev(input, axes, correction, keepdim), mean(input, axes, keepdim)};
+}
 
 }  // namespace pullback

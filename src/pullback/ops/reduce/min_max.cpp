@@ -77,13 +77,10 @@ ValuesAndIndices extreme_with_position(const Tensor& input, int64_t axis, bool k
                  : ValuesAndIndices{values.squeeze(axis), positions.squeeze(axis)};
 }
 
+using AlongAxis = ValuesAndIndices (*)(const Tensor&, int64_t, bool);
+
 const Op min_max_composites[] = {
-    composite("aminmax", "Tensor input, *, int? dim=None, bool keepdim=False",
-              [](const Tensor& input, std::optional<int64_t> axis, bool keepdim) {
-                const IntList axes = axis ? IntList(*axis) : IntList();
-                return std::pair(amin(input, axes, keepdim), amax(input, axes, keepdim));
-              })
-        .result_names("min max"),
+    composite<aminmax>("aminmax", "Tensor input, *, int? dim=None, bool keepdim=False").result_names("min max"),
     composite<amax>("amax", kOverAxes),
     composite<amin>("amin", kOverAxes),
     composite("max", "Tensor input", [](const Tensor& input) { return amax(input); }),
@@ -93,8 +90,10 @@ const Op min_max_composites[] = {
     // These overloads come first, because a zero-dimensional integer tensor would also be accepted as `dim`.
     composite<maximum>("max", "Tensor input, Tensor other"),
     composite<minimum>("min", "Tensor input, Tensor other"),
-    composite<max>("max", "Tensor input, int dim, bool keepdim=False").result_names(kValuesAndIndices),
-    composite<min>("min", "Tensor input, int dim, bool keepdim=False").result_names(kValuesAndIndices),
+    composite<static_cast<AlongAxis>(max)>("max", "Tensor input, int dim, bool keepdim=False")
+        .result_names(kValuesAndIndices),
+    composite<static_cast<AlongAxis>(min)>("min", "Tensor input, int dim, bool keepdim=False")
+        .result_names(kValuesAndIndices),
 };
 
 }  // namespace
@@ -121,6 +120,11 @@ ValuesAndIndices max(const Tensor& input, int64_t axis, bool keepdim) {
 
 ValuesAndIndices min(const Tensor& input, int64_t axis, bool keepdim) {
   return extreme_with_position(input, axis, keepdim, false);
+}
+
+std::pair<Tensor, Tensor> aminmax(const Tensor& input, std::optional<int64_t> axis, bool keepdim) {
+  const IntList axes = axis ? IntList(*axis) : IntList();
+  return std::pair(amin(input, axes, keepdim), amax(input, axes, keepdim));
 }
 
 }  // namespace pullback

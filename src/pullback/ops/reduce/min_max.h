@@ -17,4 +17,9 @@ Tensor argmin(const Tensor& input, std::optional<int64_t> axis = {}, bool keepdi
 ValuesAndIndices max(const Tensor& input, int64_t axis, bool keepdim = false);
 ValuesAndIndices min(const Tensor& input, int64_t axis, bool keepdim = false);
 
+std::pair<Tensor, Tensor> aminmax(const Tensor& input, std::optional<int64_t> axis = {}, bool keepdim = false);
+
+inline Tensor max(const Tensor& input) { return amax(input); }
+inline Tensor min(const Tensor& input) { return amin(input); }
+
 }  // namespace pullback

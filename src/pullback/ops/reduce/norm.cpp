@@ -9,6 +9,8 @@
 #include "pullback/ops/reduce/min_max.h"
 #include "pullback/ops/reduce/reduction_op.h"
 #include "pullback/ops/reduce/sum.h"
+#include "pullback/ops/shape/reshape.h"
+#include "pullback/ops/support/axes.h"
 
 namespace pullback {
 namespace {
@@ -20,6 +22,7 @@ Tensor norm(const Tensor& input, std::optional<double> order, IntList axes, bool
 }
 
 const Op norm_composites[] = {
+    composite<renorm>("renorm", "Tensor input, float p, int dim, float maxnorm").in_place(),
     composite<vector_norm>(
         "_vector_norm", "Tensor x, float ord=2, int[]? dim=None, bool keepdim=False, *, DType? dtype=None"),
     composite<norm>("norm", "Tensor input, float? p=None, int[]? dim=None, bool keepdim=False, *, DType? dtype=None"),
@@ -38,6 +41,18 @@ Tensor vector_norm(const Tensor& input, double order, IntList axes, bool keepdim
   if (order == 0) return sum(sign(abs(where(isnan(wide), 1, wide))), axes, keepdim, result);
   if (std::isinf(order)) return (order > 0 ? amax : amin)(abs(wide), axes, keepdim).to(result);
   return flat_at_zero_pow(sum(flat_at_zero_pow(abs(wide), order), axes, keepdim), 1 / order).to(result);
+}
+
+Tensor renorm(const Tensor& input, double p, int64_t axis, double limit) {
+  check(input.dim() >= 2 && p > 0 && limit >= 0,
+        "renorm: expected at least 2 dimensions, p > 0 and maxnorm >= 0, got shape {}, {} and {}", input.shape(), p,
+        limit);
+  const Tensor norms = vector_norm(movedim(input, axis, 0).flatten(1), p, 1);
+  return input * laid_along(where(gt(norms, limit), limit / (norms + 1e-7), 1), axis, input.dim());
+}
+
+Tensor norm(const Tensor& input, double order, IntList axes, bool keepdim) {
+  return vector_norm(input, order, axes, keepdim);
 }
 
 }  // namespace pullback

@@ -1,4 +1,5 @@
-// Order statistics: the element of a given rank, medians, quantiles and the mode.
+#include "pullback/ops/reduce/quantile.h"
+
 #include "pullback/core/op/kernel_support.h"
 #include "pullback/core/op/op_builder.h"
 #include "pullback/kernels/lines.h"
@@ -53,13 +54,6 @@ ValuesAndIndices ranked(const Tensor& input, int64_t axis, bool keepdim, std::st
   return {values.squeeze(axis), positions.squeeze(axis)};
 }
 
-ValuesAndIndices kthvalue(const Tensor& input, int64_t k, int64_t axis, bool keepdim) {
-  return ranked(input, axis, keepdim, "kthvalue", [&](const Tensor& x, int64_t along) {
-    check(k >= 1 && k <= x.shape(along), "kthvalue: k = {} is out of range for size {}", k, x.shape(along));
-    return arg_select_op(x, along, full_like(x.narrow(along, 0, 1), k - 1, {.dtype = DType::int64}));
-  });
-}
-
 Tensor count_of_numbers(const Tensor& input, int64_t axis) { return eq(input, input).sum(axis, true); }
 
 /// The lower of the middle two.
@@ -81,16 +75,6 @@ Tensor median_of_all(const Tensor& input) {
   return with_derivatives_of(middle, where(tied, input, 0).sum() / tied.sum());
 }
 
-/// The mode: the smallest of the most frequent values, with its last position.
-ValuesAndIndices commonest(const Tensor& input, int64_t axis, bool keepdim) {
-  return ranked(input, axis, keepdim, "mode", [](const Tensor& x, int64_t along) {
-    const auto [sorted, order] = sort(x, along);
-    const Tensor positions = axis_positions(sorted, along);
-    const Tensor run_starts = cummax(where(ne(sorted, roll(sorted, {1}, along)), positions, 0), along).values;
-    return gather(order, along, argmax(positions - run_starts, along, true));
-  });
-}
-
 /// The elements of sorted lines at fractional ranks.
 Tensor between_ranks(const Tensor& sorted, const Tensor& ranks, std::string_view method) {
   const auto at = [&](const Tensor& whole) { return gather(sorted, -1, whole.to(DType::int64)); };
@@ -104,9 +88,9 @@ Tensor between_ranks(const Tensor& sorted, const Tensor& ranks, std::string_view
 }
 
 template <bool skips_nan>
-Tensor quantile(const Tensor& input, const Tensor& q, std::optional<int64_t> axis, bool keepdim,
-                std::string_view method) {
-  if (is_autocasting()) return in_float32(quantile<skips_nan>, input, q, axis, keepdim, method);
+Tensor quantile_of(const Tensor& input, const Tensor& q, std::optional<int64_t> axis, bool keepdim,
+                   std::string_view method) {
+  if (is_autocasting()) return in_float32(quantile_of<skips_nan>, input, q, axis, keepdim, method);
   check(input.is_floating_point() && input.sym_numel() > 0 && q.dim() <= 1,
         "quantile: expected floating elements and a number or vector q, got {} of shape {} and q of shape {}",
         input.dtype(), input.shape(), q.shape());
@@ -137,11 +121,52 @@ const Op quantile_composites[] = {
     composite<median_of_all<true>>("nanmedian", "Tensor input"),
     composite<median_along<false>>("median", kMedianAlong).result_names("values indices"),
     composite<median_along<true>>("nanmedian", kMedianAlong).result_names("values indices"),
-    composite<commonest>("mode", "Tensor input, int dim=-1, bool keepdim=False").result_names("values indices"),
-    composite<quantile<false>>("quantile", kQuantile),
-    composite<quantile<true>>("nanquantile", kQuantile),
-    composite("msort", "Tensor input", [](const Tensor& input) { return sort(input, 0).values; }),
+    composite<mode>("mode", "Tensor input, int dim=-1, bool keepdim=False").result_names("values indices"),
+    composite<quantile_of<false>>("quantile", kQuantile),
+    composite<quantile_of<true>>("nanquantile", kQuantile),
+    composite<msort>("msort", "Tensor input"),
 };
 
 }  // namespace
+
+ValuesAndIndices kthvalue(const Tensor& input, int64_t k, int64_t axis, bool keepdim) {
+  return ranked(input, axis, keepdim, "kthvalue", [&](const Tensor& x, int64_t along) {
+    check(k >= 1 && k <= x.shape(along), "kthvalue: k = {} is out of range for size {}", k, x.shape(along));
+    return arg_select_op(x, along, full_like(x.narrow(along, 0, 1), k - 1, {.dtype = DType::int64}));
+  });
+}
+
+ValuesAndIndices mode(const Tensor& input, int64_t axis, bool keepdim) {
+  return ranked(input, axis, keepdim, "mode", [](const Tensor& x, int64_t along) {
+    const auto [sorted, order] = sort(x, along);
+    const Tensor positions = axis_positions(sorted, along);
+    const Tensor run_starts = cummax(where(ne(sorted, roll(sorted, {1}, along)), positions, 0), along).values;
+    return gather(order, along, argmax(positions - run_starts, along, true));
+  });
+}
+
+Tensor msort(const Tensor& input) { return sort(input, 0).values; }
+
+Tensor median(const Tensor& input) { return median_of_all<false>(input); }
+
+ValuesAndIndices median(const Tensor& input, int64_t axis, bool keepdim) {
+  return median_along<false>(input, axis, keepdim);
+}
+
+Tensor quantile(const Tensor& input, const Operand& q, std::optional<int64_t> axis, bool keepdim,
+                std::string_view method) {
+  return quantile_of<false>(input, *q, axis, keepdim, method);
+}
+
+Tensor nanmedian(const Tensor& input) { return median_of_all<true>(input); }
+
+ValuesAndIndices nanmedian(const Tensor& input, int64_t axis, bool keepdim) {
+  return median_along<true>(input, axis, keepdim);
+}
+
+Tensor nanquantile(const Tensor& input, const Operand& q, std::optional<int64_t> axis, bool keepdim,
+                   std::string_view method) {
+  return quantile_of<true>(input, *q, axis, keepdim, method);
+}
+
 }  // namespace pullback

@@ -75,8 +75,7 @@ const Op sum_composites[] = {
         [](const Tensor& input, ShapeRef shape) { return shape.empty() ? sum(input) : sum_to_size(input, shape); }),
     composite<over_listed_axes<all>>("all", kOverAxes),
     composite<over_listed_axes<any>>("any", kOverAxes),
-    composite("count_nonzero", "Tensor input, int[]? dim=None",
-              [](const Tensor& input, IntList axes) { return sum(ne(input, 0), axes); }),
+    composite<count_nonzero>("count_nonzero", "Tensor input, int[]? dim=None"),
     composite<nansum>("nansum", kAccumulating),
     composite<logsumexp>("logsumexp", "Tensor input, int[] dim, bool keepdim=False"),
 };
@@ -139,5 +138,7 @@ Tensor logsumexp(const Tensor& input, IntList axes, bool keepdim) {
   const Tensor logs = log(sum(exp(wide - shift), axes, keepdim));
   return (logs + shift.reshape(logs.shape())).to(result);
 }
+
+Tensor count_nonzero(const Tensor& input, IntList axes) { return sum(ne(input, 0), axes); }
 
 }  // namespace pullback

@@ -18,4 +18,6 @@ Tensor all(const Tensor& input, IntList axes = {}, bool keepdim = false);
 Tensor any(const Tensor& input, IntList axes = {}, bool keepdim = false);
 Tensor logsumexp(const Tensor& input, IntList axes = {}, bool keepdim = false);
 
+Tensor count_nonzero(const Tensor& input, IntList axes = {});
+
 }  // namespace pullback

@@ -46,18 +46,12 @@ Tensor stack_at_least(TensorList tensors) {
   return cat(pieces, std::min(axis, pieces[0].dim() - 1));
 }
 
-Tensor column_stack(TensorList tensors) {
-  Tensors columns;
-  for (const Tensor& each : tensors) columns.push_back(each.dim() < 2 ? each.reshape({each.sym_numel(), 1}) : each);
-  return stack_at_least<2, 1>(columns);
-}
-
 const Op cat_composites[] = {
     composite<cat>("cat", "Tensor[] tensors, int dim=0"),
     composite<stack>("stack", "Tensor[] tensors, int dim=0"),
-    composite<stack_at_least<2, 0>>("vstack", "Tensor[] tensors"),
-    composite<stack_at_least<1, 1>>("hstack", "Tensor[] tensors"),
-    composite<stack_at_least<3, 2>>("dstack", "Tensor[] tensors"),
+    composite<vstack>("vstack", "Tensor[] tensors"),
+    composite<hstack>("hstack", "Tensor[] tensors"),
+    composite<dstack>("dstack", "Tensor[] tensors"),
     composite<column_stack>("column_stack", "Tensor[] tensors"),
     composite<at_least>("_atleast", "Tensor input, int rank"),
 };
@@ -97,5 +91,23 @@ Tensor stack(TensorList tensors, int64_t axis) {
   }
   return cat(pieces, axis);
 }
+
+Tensor vstack(TensorList tensors) { return stack_at_least<2, 0>(tensors); }
+
+Tensor hstack(TensorList tensors) { return stack_at_least<1, 1>(tensors); }
+
+Tensor dstack(TensorList tensors) { return stack_at_least<3, 2>(tensors); }
+
+Tensor column_stack(TensorList tensors) {
+  Tensors columns;
+  for (const Tensor& each : tensors) columns.push_back(each.dim() < 2 ? each.reshape({each.sym_numel(), 1}) : each);
+  return stack_at_least<2, 1>(columns);
+}
+
+Tensor atleast_1d(const Tensor& input) { return at_least(input, 1); }
+
+Tensor atleast_2d(const Tensor& input) { return at_least(input, 2); }
+
+Tensor atleast_3d(const Tensor& input) { return at_least(input, 3); }
 
 }  // namespace pullback

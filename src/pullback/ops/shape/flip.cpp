@@ -12,14 +12,6 @@ namespace {
 
 using namespace detail;
 
-Tensor rot90(const Tensor& input, int64_t turns, std::optional<IntList> plane) {
-  check(input.dim() >= 2 && (!plane || plane->size() == 2),
-        "rot90: expected two dims of a tensor that has at least two, got shape {}", input.shape());
-  const Ints axes = plane ? wrap_axes(*plane, input.dim(), "rot90") : Ints{0, 1};
-  if (turns % 2 == 0) return turns % 4 == 0 ? input.clone() : flip(input, axes);
-  return flip(input, axes[(turns & 3) == 1 ? 1 : 0]).transpose(axes[0], axes[1]);
-}
-
 template <int64_t axis>
 Tensor flip_named_axis(const Tensor& input) {
   check(input.dim() > axis, "flip: needs at least {} dimensions, got shape {}", axis + 1, input.shape());
@@ -50,8 +42,8 @@ const Op flip_op =
 const Op flip_composites[] = {
     composite<roll>("roll", "Tensor input, int[] shifts, int[]? dims=None"),
     composite<rot90>("rot90", "Tensor input, int k=1, int[]? dims=None"),
-    composite<flip_named_axis<0>>("flipud", "Tensor input"),
-    composite<flip_named_axis<1>>("fliplr", "Tensor input"),
+    composite<flipud>("flipud", "Tensor input"),
+    composite<fliplr>("fliplr", "Tensor input"),
     composite<flip>("flip", "Tensor input, int[]... dims"),
 };
 
@@ -74,6 +66,18 @@ Tensor flip(const Tensor& input, IntList axes) {
   const Ints wrapped = wrap_axes(axes, input.dim(), "flip");
   if (wrapped.empty() || input.dim() == 0) return input.clone();
   return flip_op(input, IntList(wrapped));
+}
+
+Tensor flipud(const Tensor& input) { return flip_named_axis<0>(input); }
+
+Tensor fliplr(const Tensor& input) { return flip_named_axis<1>(input); }
+
+Tensor rot90(const Tensor& input, int64_t turns, std::optional<IntList> plane) {
+  check(input.dim() >= 2 && (!plane || plane->size() == 2),
+        "rot90: expected two dims of a tensor that has at least two, got shape {}", input.shape());
+  const Ints axes = plane ? wrap_axes(*plane, input.dim(), "rot90") : Ints{0, 1};
+  if (turns % 2 == 0) return turns % 4 == 0 ? input.clone() : flip(input, axes);
+  return flip(input, axes[(turns & 3) == 1 ? 1 : 0]).transpose(axes[0], axes[1]);
 }
 
 }  // namespace pullback

@@ -9,4 +9,8 @@ namespace pullback {
 Tensor roll(const Tensor& input, ShapeRef shifts, IntList axes = {});
 Tensor flip(const Tensor& input, IntList axes);
 
+Tensor flipud(const Tensor& input);
+Tensor fliplr(const Tensor& input);
+Tensor rot90(const Tensor& input, int64_t turns = 1, std::optional<IntList> plane = {});
+
 }  // namespace pullback

@@ -17,11 +17,6 @@ namespace {
 
 using namespace detail;
 
-Tensor cartesian_prod(TensorList vectors) {
-  for (const Tensor& each : vectors) check(each.dim() == 1, "cartesian_prod: expected vectors, got {}", each.shape());
-  return vectors.size() == 1 ? vectors[0] : stack(meshgrid(vectors), -1).flatten(0, -2);
-}
-
 /// Each position `i`, `counts[i]` times.
 Tensor repeated_positions(const Tensor& counts, std::optional<SymInt> total) {
   check(counts.dim() == 1 && kind_of(counts.dtype()) == DTypeKind::integer,
@@ -112,6 +107,11 @@ Tensor repeat_interleave(const Tensor& input, SymInt count, std::optional<int64_
   Shape shape = spaced.shape().copy();
   shape[along + 1] = count;
   return clone(spaced.expand(shape), MemoryFormat::contiguous).flatten(along, along + 1);
+}
+
+Tensor cartesian_prod(TensorList vectors) {
+  for (const Tensor& each : vectors) check(each.dim() == 1, "cartesian_prod: expected vectors, got {}", each.shape());
+  return vectors.size() == 1 ? vectors[0] : stack(meshgrid(vectors), -1).flatten(0, -2);
 }
 
 }  // namespace pullback

@@ -18,4 +18,7 @@ Tensor tile(const Tensor& input, ShapeRef counts);
 /// Repeats each slice along `axis`, or each element of the flattened tensor, `count` times in a row.
 Tensor repeat_interleave(const Tensor& input, SymInt count, std::optional<int64_t> axis = {});
 
+/// One row for each way to pick an element from every vector.
+Tensor cartesian_prod(TensorList vectors);
+
 }  // namespace pullback

@@ -123,10 +123,8 @@ Shape spliced_shape(const Tensor& input, int64_t first, int64_t count, ShapeRef 
 const Op reshape_composites[] = {
     composite<view>("view", "Tensor input, Shape... size"),
     composite<reshape>("reshape", "Tensor input, Shape... shape"),
-    composite("view_as", "Tensor input, Tensor other",
-              [](const Tensor& input, const Tensor& other) { return view(input, other.shape()); }),
-    composite("reshape_as", "Tensor input, Tensor other",
-              [](const Tensor& input, const Tensor& other) { return reshape(input, other.shape()); }),
+    composite<view_as>("view_as", "Tensor input, Tensor other"),
+    composite<reshape_as>("reshape_as", "Tensor input, Tensor other"),
     composite<flatten>("flatten", "Tensor input, int start_dim=0, int end_dim=-1"),
     composite<unflatten>("unflatten", "Tensor input, int dim, int[] sizes"),
     composite<unsqueeze>("unsqueeze", "Tensor input, int dim"),
@@ -137,9 +135,8 @@ const Op reshape_composites[] = {
     composite("t", "Tensor input", [](const Tensor& input) { return input.t(); }),
     composite<movedim>("movedim", "Tensor input, int[] source, int[] destination"),
     composite<expand>("expand", "Tensor input, Shape... size"),
-    composite("expand_as", "Tensor input, Tensor other",
-              [](const Tensor& input, const Tensor& other) { return expand(input, other.shape()); }),
-    composite("ravel", "Tensor input", [](const Tensor& input) { return input.contiguous().view(input.sym_numel()); }),
+    composite<expand_as>("expand_as", "Tensor input, Tensor other"),
+    composite<ravel>("ravel", "Tensor input"),
 };
 
 }  // namespace
@@ -240,5 +237,13 @@ Tensor Tensor::t() const {
   check(dim() <= 2, "t() expects a tensor with at most 2 dimensions, got shape {}", shape());
   return transpose(0, -1);
 }
+
+Tensor ravel(const Tensor& input) { return input.contiguous().view(input.sym_numel()); }
+
+Tensor view_as(const Tensor& input, const Tensor& other) { return view(input, other.shape()); }
+
+Tensor reshape_as(const Tensor& input, const Tensor& other) { return reshape(input, other.shape()); }
+
+Tensor expand_as(const Tensor& input, const Tensor& other) { return expand(input, other.shape()); }
 
 }  // namespace pullback

@@ -27,4 +27,9 @@ Tensor expand(const Tensor& input, ShapeRef shape);
 /// A new handle to the same elements, which gradients pass through.
 Tensor alias(const Tensor& input);
 
+Tensor ravel(const Tensor& input);
+Tensor view_as(const Tensor& input, const Tensor& other);
+Tensor reshape_as(const Tensor& input, const Tensor& other);
+Tensor expand_as(const Tensor& input, const Tensor& other);
+
 }  // namespace pullback

@@ -116,14 +116,6 @@ SymInt size_to_cut(const Tensor& input, int64_t axis, std::string_view op) {
   return input.shape(axis);
 }
 
-Tensor select_scatter(const Tensor& input, const Tensor& source, int64_t axis, SymInt index) {
-  const Tensor replaced = select(input, axis, index);
-  check(source.shape() == replaced.shape(), "select_scatter: the source has shape {}, but the slice {}", source.shape(),
-        replaced.shape());
-  const SymInt start = index < 0 ? index + input.shape(axis) : index;
-  return slice_scatter(input, source.unsqueeze(axis), axis, start, start + 1);
-}
-
 const Op slice_composites[] = {
     composite<select_scatter>("select_scatter", "Tensor input, Tensor src, int dim, int index"),
     composite<narrow>("narrow", "Tensor input, int dim, int start, int length"),
@@ -208,6 +200,14 @@ Tensor Tensor::select(int64_t axis, SymInt index) const { return pullback::selec
 
 Tensor detail::trimmed(const Tensor& input, int64_t axis, SymInt front, SymInt back) {
   return slice(input, axis, front, std::max<SymInt>(input.shape(axis) - back, 0));
+}
+
+Tensor select_scatter(const Tensor& input, const Tensor& source, int64_t axis, SymInt index) {
+  const Tensor replaced = select(input, axis, index);
+  check(source.shape() == replaced.shape(), "select_scatter: the source has shape {}, but the slice {}", source.shape(),
+        replaced.shape());
+  const SymInt start = index < 0 ? index + input.shape(axis) : index;
+  return slice_scatter(input, source.unsqueeze(axis), axis, start, start + 1);
 }
 
 }  // namespace pullback

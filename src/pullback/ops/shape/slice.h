@@ -21,6 +21,8 @@ Tensors unbind(const Tensor& input, int64_t axis = 0);
 Tensor slice_scatter(const Tensor& input, const Tensor& source, int64_t axis, std::optional<SymInt> start,
                      std::optional<SymInt> end, SymInt step = 1);
 
+Tensor select_scatter(const Tensor& input, const Tensor& source, int64_t axis, SymInt index);
+
 namespace detail {
 
 /// All but `front` elements at the start of an axis and `back` at its end; nothing if it is shorter than that.

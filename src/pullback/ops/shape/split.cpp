@@ -69,4 +69,16 @@ Tensors tensor_split(const Tensor& input, int64_t count, int64_t axis) {
   return split_at(input, cuts, axis);
 }
 
+Tensors vsplit(const Tensor& input, int64_t count) { return split_evenly<0>(input, count); }
+
+Tensors vsplit(const Tensor& input, ShapeRef cuts) { return split_named_axis_at<0>(input, cuts); }
+
+Tensors hsplit(const Tensor& input, int64_t count) { return split_evenly<1>(input, count); }
+
+Tensors hsplit(const Tensor& input, ShapeRef cuts) { return split_named_axis_at<1>(input, cuts); }
+
+Tensors dsplit(const Tensor& input, int64_t count) { return split_evenly<2>(input, count); }
+
+Tensors dsplit(const Tensor& input, ShapeRef cuts) { return split_named_axis_at<2>(input, cuts); }
+
 }  // namespace pullback

@@ -71,4 +71,12 @@ const Op tril_triu_composites[] = {
 Tensor tril(const Tensor& input, int64_t diagonal) { return triangle(input, diagonal, false); }
 Tensor triu(const Tensor& input, int64_t diagonal) { return triangle(input, diagonal, true); }
 
+Tensor tril_indices(SymInt rows, SymInt columns, int64_t offset, TensorOptions options) {
+  return triangle_indices<tril>(rows, columns, offset, options.dtype, options.device);
+}
+
+Tensor triu_indices(SymInt rows, SymInt columns, int64_t offset, TensorOptions options) {
+  return triangle_indices<triu>(rows, columns, offset, options.dtype, options.device);
+}
+
 }  // namespace pullback

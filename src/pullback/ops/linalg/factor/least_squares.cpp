@@ -192,8 +192,8 @@ LeastSquares lstsq(const Tensor& a, const Tensor& b, std::optional<double> rcond
   // Even the empty residuals have a history, so a loss may always use them.
   const Tensor residuals =
       has_residuals ? square(abs(times(matrices, x) - sides)).sum(-2) : abs(x.flatten().narrow(0, 0, 0));
-  return {is_vector ? x.squeeze(-1) : x, residuals,
-          chosen == Driver::gels ? nothing_like(rank) : rank, by_svd ? values : nothing_like(values)};
+  return {is_vector ? x.squeeze(-1) : x, residuals, chosen == Driver::gels ? nothing_like(rank) : rank,
+          by_svd ? values : nothing_like(values)};
 }
 
 }  // namespace pullback::linalg

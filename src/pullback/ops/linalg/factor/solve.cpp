@@ -107,35 +107,6 @@ Solution checked_if(bool wanted, Solution solution) {
   return solution;
 }
 
-Tensor logdet(const Tensor& a) {
-  const auto [sign, logarithm] = slogdet(a);
-  return log(sign.is_complex() ? sign : sign.detach()) + logarithm;
-}
-
-/// The inverse of `a` as a matrix whose rows run over its first `split` axes.
-Tensor tensorinv(const Tensor& a, int64_t split) {
-  check(split > 0 && split <= a.dim(), "linalg.tensorinv: ind must be from 1 to {}, got {}", a.dim(), split);
-  const ShapeRef rows = a.shape().first(split);
-  Shape shape(a.shape().begin() + split, a.shape().end());
-  const SymInt size = element_count(shape);
-  check(element_count(rows) == size,
-        "linalg.tensorinv: the sizes of shape {} before and from {} must have equal products", a.shape(), split);
-  shape.append(rows.begin(), rows.end());
-  return inv(a.reshape({size, size})).reshape(shape);
-}
-
-/// Solves tensordot(a, x, x.dim()) = b, after `moved` have become the last axes of `a`.
-Tensor tensorsolve(const Tensor& a, const Tensor& b, IntList moved) {
-  Ints last;
-  for (int64_t axis = -std::ssize(moved); axis < 0; ++axis) last.push_back(axis);
-  const Tensor arranged = moved.empty() ? a : movedim(a, moved, last);
-  const Shape shape(arranged.shape().begin() + std::min(a.dim(), b.dim()), arranged.shape().end());
-  const SymInt size = element_count(shape);
-  check(b.sym_numel() == size && a.sym_numel() == size * size,
-        "linalg.tensorsolve: shapes {} and {} do not make a square system", arranged.shape(), b.shape());
-  return solve(arranged.reshape({size, size}), b.reshape({size})).reshape(shape);
-}
-
 const Op solve_composites[] = {
     composite<solve>("_linalg_solve", "Tensor A, Tensor B, *, bool left=True"),
     composite("_linalg_solve_ex", "Tensor A, Tensor B, *, bool left=True, bool check_errors=False",
@@ -198,6 +169,33 @@ SignAndLogarithm slogdet(const Tensor& a) {
   const PackedLu factors = lu_factor_ex(matrices.detach());
   const Tensors found = slogdet_op.results(matrices, factors.lu, factors.pivots);
   return {found[0], found[1]};
+}
+
+Tensor logdet(const Tensor& a) {
+  const auto [sign, logarithm] = slogdet(a);
+  return log(sign.is_complex() ? sign : sign.detach()) + logarithm;
+}
+
+Tensor tensorinv(const Tensor& a, int64_t split) {
+  check(split > 0 && split <= a.dim(), "linalg.tensorinv: ind must be from 1 to {}, got {}", a.dim(), split);
+  const ShapeRef rows = a.shape().first(split);
+  Shape shape(a.shape().begin() + split, a.shape().end());
+  const SymInt size = element_count(shape);
+  check(element_count(rows) == size,
+        "linalg.tensorinv: the sizes of shape {} before and from {} must have equal products", a.shape(), split);
+  shape.append(rows.begin(), rows.end());
+  return inv(a.reshape({size, size})).reshape(shape);
+}
+
+Tensor tensorsolve(const Tensor& a, const Tensor& b, IntList moved) {
+  Ints last;
+  for (int64_t axis = -std::ssize(moved); axis < 0; ++axis) last.push_back(axis);
+  const Tensor arranged = moved.empty() ? a : movedim(a, moved, last);
+  const Shape shape(arranged.shape().begin() + std::min(a.dim(), b.dim()), arranged.shape().end());
+  const SymInt size = element_count(shape);
+  check(b.sym_numel() == size && a.sym_numel() == size * size,
+        "linalg.tensorsolve: shapes {} and {} do not make a square system", arranged.shape(), b.shape());
+  return solve(arranged.reshape({size, size}), b.reshape({size})).reshape(shape);
 }
 
 }  // namespace pullback::linalg

@@ -25,4 +25,11 @@ struct SignAndLogarithm {
 Tensor det(const Tensor& a);
 SignAndLogarithm slogdet(const Tensor& a);
 
+/// NaN for a negative real determinant.
+Tensor logdet(const Tensor& a);
+/// The inverse of `a` as a matrix whose rows run over its first `split` axes.
+Tensor tensorinv(const Tensor& a, int64_t split = 2);
+/// Solves tensordot(a, x, x.dim()) = b, after `moved` have become the last axes of `a`.
+Tensor tensorsolve(const Tensor& a, const Tensor& b, IntList moved = {});
+
 }  // namespace pullback::linalg

@@ -25,9 +25,11 @@ const Op silu_backward_op =
           return c.grad() * c.input(0) * s * (1 - s) * (2 + c.input(1) * (1 - 2 * s));
         });
 
-const Op silu_op = pointwise<scalar::Silu, Promotion::real>("silu", kUnary).complex_form([](const Tensor& input) { return input * sigmoid(input); }).layer().pullback(0, reads(0), [](auto& c) {
-  return silu_backward_op(c.grad(), c.input(0));
-});
+const Op silu_op =
+    pointwise<scalar::Silu, Promotion::real>("silu", kUnary)
+        .complex_form([](const Tensor& input) { return input * sigmoid(input); })
+        .layer()
+        .pullback(0, reads(0), [](auto& c) { return silu_backward_op(c.grad(), c.input(0)); });
 
 const Op gelu_backward_op =
     pointwise<scalar::GeluBackward>("_gelu_backward", kFromInput)

@@ -4,6 +4,7 @@
 
 #include "pullback/core/dispatch/layers.h"
 #include "pullback/core/op/op_builder.h"
+#include "pullback/ops/creation/from_values.h"
 #include "pullback/ops/creation/full.h"
 #include "pullback/ops/nn/attention/primitives.h"
 #include "pullback/ops/nn/dropout/dropout.h"

@@ -2,6 +2,7 @@
 
 #include "pullback/core/op/op_builder.h"
 #include "pullback/ops/creation/arange.h"
+#include "pullback/ops/creation/from_values.h"
 #include "pullback/ops/creation/full.h"
 #include "pullback/ops/index/gather.h"
 #include "pullback/ops/index/index.h"

@@ -89,7 +89,8 @@ const Op pointwise_loss_composites[] = {
 Tensor mse_loss(const Tensor& input, const Tensor& target, std::string_view reduction) {
   if (is_autocasting()) return in_float32(mse_loss, input, target, reduction);
   const Tensor errors = prediction_errors(input, target);
-  check<NotImplementedError>(!errors.is_complex(), "mse_loss: not implemented for {}; use view_as_real", errors.dtype());
+  check<NotImplementedError>(
+      !errors.is_complex(), "mse_loss: not implemented for {}; use view_as_real", errors.dtype());
   if (!errors.is_floating_point() || (reduction != "mean" && reduction != "sum"))
     return reduced_loss(square(errors), reduction);
   const Tensor total = sum_of_squares(errors, {}, false, compute_dtype(errors.dtype()));

@@ -39,24 +39,6 @@ Tensors with_moments(const Tensor& normalized, const Tensor& input, IntList axes
   return {normalized, centre.reshape(variance.shape()).to(input.dtype()), rsqrt(variance + eps).to(input.dtype())};
 }
 
-Tensors native_layer_norm(const Tensor& input, ShapeRef shape, const Tensor& weight, const Tensor& bias, double eps) {
-  const Tensor normalized = layer_norm(input, shape, weight, bias, eps);
-  return with_moments(normalized, input.detach(), trailing_axes(std::ssize(shape)), true, eps);
-}
-
-Tensors native_group_norm(const Tensor& input, const Tensor& weight, const Tensor& bias, SymInt batch, SymInt channels,
-                          SymInt positions, int64_t groups, double eps) {
-  const Tensor normalized = group_norm(input.reshape({batch, channels, positions}), groups, weight, bias, eps);
-  return with_moments(normalized.reshape(input.shape()), in_channel_groups(input, groups), 2, false, eps);
-}
-
-Tensors native_batch_norm(const Tensor& input, const Tensor& weight, const Tensor& bias, const Tensor& running_mean,
-                          const Tensor& running_var, bool training, double momentum, double eps) {
-  const Tensor normalized = batch_norm(input, running_mean, running_var, weight, bias, training, momentum, eps);
-  if (!training) return {normalized, empty({0}, input.options()), empty({0}, input.options())};
-  return with_moments(normalized, input.detach(), axes_beside_channels(input.dim()), false, eps);
-}
-
 /// Like PyTorch, this rejects a batch that has only one value in each group.
 Tensor checked_group_norm(const Tensor& input, int64_t groups, const Tensor& weight, const Tensor& bias, double eps) {
   check<ValueError>(input.dim() < 2 || element_count(input.shape().from(1)) != groups || input.shape(0) != 1,
@@ -127,6 +109,24 @@ Tensor local_response_norm(const Tensor& input, int64_t size, double alpha, doub
     return local_response_norm(input.to(DType::float32), size, alpha, beta, k).to(input.dtype());
   const Tensor squares = constant_pad(square(input).flatten(2), {0, 0, size / 2, (size - 1) / 2});
   return input / pow(k + alpha * avg_pool2d(squares, {size, 1}, {.stride = {1}}).reshape(input.shape()), beta);
+}
+
+Tensors native_layer_norm(const Tensor& input, ShapeRef shape, const Tensor& weight, const Tensor& bias, double eps) {
+  const Tensor normalized = layer_norm(input, shape, weight, bias, eps);
+  return with_moments(normalized, input.detach(), trailing_axes(std::ssize(shape)), true, eps);
+}
+
+Tensors native_group_norm(const Tensor& input, const Tensor& weight, const Tensor& bias, SymInt batch, SymInt channels,
+                          SymInt positions, int64_t groups, double eps) {
+  const Tensor normalized = group_norm(input.reshape({batch, channels, positions}), groups, weight, bias, eps);
+  return with_moments(normalized.reshape(input.shape()), in_channel_groups(input, groups), 2, false, eps);
+}
+
+Tensors native_batch_norm(const Tensor& input, const Tensor& weight, const Tensor& bias, const Tensor& running_mean,
+                          const Tensor& running_var, bool training, double momentum, double eps) {
+  const Tensor normalized = batch_norm(input, running_mean, running_var, weight, bias, training, momentum, eps);
+  if (!training) return {normalized, empty({0}, input.options()), empty({0}, input.options())};
+  return with_moments(normalized, input.detach(), axes_beside_channels(input.dim()), false, eps);
 }
 
 }  // namespace pullback

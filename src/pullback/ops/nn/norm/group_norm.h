@@ -16,4 +16,11 @@ Tensor instance_norm(const Tensor& input, const Tensor& running_mean = {}, const
 /// Divides by (k + alpha * the mean square of `size` neighbouring channels) ^ beta.
 Tensor local_response_norm(const Tensor& input, int64_t size, double alpha = 1e-4, double beta = 0.75, double k = 1);
 
+/// These three return the result, the mean and the inverse of the deviation.
+Tensors native_layer_norm(const Tensor& input, ShapeRef shape, const Tensor& weight, const Tensor& bias, double eps);
+Tensors native_group_norm(const Tensor& input, const Tensor& weight, const Tensor& bias, SymInt batch, SymInt channels,
+                          SymInt positions, int64_t groups, double eps);
+Tensors native_batch_norm(const Tensor& input, const Tensor& weight, const Tensor& bias, const Tensor& running_mean,
+                          const Tensor& running_var, bool training, double momentum, double eps);
+
 }  // namespace pullback

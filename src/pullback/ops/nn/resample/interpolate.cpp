@@ -9,6 +9,7 @@
 #include "pullback/core/op/kernel_support.h"
 #include "pullback/core/op/op_builder.h"
 #include "pullback/kernels/resample.h"
+#include "pullback/ops/creation/from_values.h"
 #include "pullback/ops/creation/full.h"
 #include "pullback/ops/index/index.h"
 #include "pullback/ops/nn/pool/avg_pool.h"
