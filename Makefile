@@ -7,6 +7,7 @@
 #   make format     rewrites the sources in the project's format
 #   make sanitize   runs the C++ tests under AddressSanitizer and UBSan
 #   make races      builds with Clang, without warnings, and runs the tests that start threads under ThreadSanitizer
+#   make arm        cross-builds for aarch64, and runs the C++ tests and a short training run under QEMU
 #   make wheel      builds a wheel with its libraries inside into dist/, and tries it in a new environment
 #   make subproject builds the library again inside a separate project, by FetchContent, and runs that
 #   make gguf       checks exported files with llama.cpp, which it installs from conda-forge with micromamba
@@ -25,9 +26,9 @@ PACKAGE_SOURCES := $(call sources,CMakeLists.txt pyproject.toml LICENSE README.m
 CXX_FILES := $(filter %.h %.cpp,$(call sources,apps bindings examples src tests))
 
 # Tests neither depend on nor fill the user's own cache of kernels.
-test sanitize races: export PULLBACK_CACHE_DIR = $(CURDIR)/build/cache
+test sanitize races arm: export PULLBACK_CACHE_DIR = $(CURDIR)/build/cache
 
-.PHONY: train install test lint format sanitize races wheel subproject gguf clean
+.PHONY: train install test lint format sanitize races arm wheel subproject gguf clean
 .NOTPARALLEL:
 
 train: install
@@ -69,6 +70,16 @@ races: | packages-build packages-test packages-clang
 	cmake --build build-races
 	OMP_NUM_THREADS=1 build-races/tests/library_tests --gtest_filter='*.Threads*'
 
+arm: build-arm/sysroot | packages-build packages-cross
+	cmake -S . -B build-arm -G Ninja -DPULLBACK_TESTS=ON -DPULLBACK_INSTALL=OFF --toolchain cmake/Aarch64.cmake \
+		-DCMAKE_SYSROOT=$(CURDIR)/$<
+	cmake --build build-arm
+	ctest --test-dir build-arm --output-on-failure --no-tests=error
+	qemu-aarch64 -L $< build-arm/apps/pullback train --steps 10 --compile --out build-arm/run --overwrite
+
+build-arm/sysroot: tools/debian-packages.txt
+	tools/make-arm64-sysroot $@
+
 wheel: .venv/build-requirements .venv/wheel-requirements | packages-build
 	rm -rf dist
 	$(BIN)/python -m pip wheel --no-build-isolation --no-deps . --config-settings build-dir=build --wheel-dir dist/plain
@@ -83,7 +94,7 @@ gguf: .venv/installed-with-tests .venv/test-requirements
 	PATH="$$PATH:$(CURDIR)/.venv/llama.cpp/bin" $(BIN)/python -m pytest -q tests/apps/test_gguf.py
 
 clean:
-	rm -rf .venv build build-sanitize build-races dist
+	rm -rf .venv build build-sanitize build-races build-arm dist
 
 # Both installs use the one build folder, so the second compiles only what the first left out.
 install_package = $(PIP_INSTALL) --verbose --no-build-isolation --no-deps . \
@@ -107,6 +118,6 @@ install_package = $(PIP_INSTALL) --verbose --no-build-isolation --no-deps . \
 $(BIN)/pip: | packages-build
 	$(PYTHON) -m venv .venv
 
-.PHONY: packages-build packages-test packages-lint packages-clang
-packages-build packages-test packages-lint packages-clang:
+.PHONY: packages-build packages-test packages-lint packages-clang packages-cross
+packages-build packages-test packages-lint packages-clang packages-cross:
 	@tools/install-debian-packages $(@:packages-%=%)

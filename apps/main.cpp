@@ -295,7 +295,8 @@ int run_program(int argc, char** argv) {
   auto* schedule = program.add_subcommand("schedule", "Compare pipeline schedules, and draw one");
   add_schedule_flags(*schedule, scheduling);
   auto* info = program.add_subcommand("info", "Show the processor, threads and libraries, for a bug report");
-  const auto* cmake_dir = info->add_flag("--cmake-dir", "Show only the folder to give CMake as Pullback_DIR");
+  const auto* cmake_dir =
+      info->add_flag("--cmake-dir")->description("Show only the folder to give CMake as Pullback_DIR");
 
   try {
     program.parse(argc, argv);

@@ -255,3 +255,12 @@ def test_a_product_notices_a_write_to_the_values():
     matrix.values().mul_(2)
     with pytest.raises(RuntimeError, match="modified"):
         product.sum().backward()
+
+
+@pytest.mark.parametrize("convert", ["to_sparse_csr", "to_sparse"])
+def test_a_write_to_the_values_is_noticed_by_the_backward_pass(convert):
+    matrix = getattr(holes(pullback), convert)()
+    product = matrix @ values(pullback, 4, 2).requires_grad_()
+    matrix.values().mul_(2)
+    with pytest.raises(RuntimeError, match="modified"):
+        product.sum().backward()
