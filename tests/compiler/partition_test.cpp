@@ -21,7 +21,8 @@ Graph random_graph(std::mt19937& random) {
   };
   std::vector<View> views{add(Value::Kind::input), add(Value::Kind::input)};
   for (int count = 3 + below(8); count > 0; --count) {
-    Node node{.op = &primitive_named(below(4) == 0 ? "_softmax" : "mul")};
+    const Op& op = primitive_named(below(4) == 0 ? "_softmax" : "mul");
+    Node node{.op = &op, .form = op.form};
     for (int inputs = 1 + below(2); inputs > 0; --inputs) node.inputs.push_back(views[below(views.size())]);
     for (int results = below(5) == 0 ? 2 : 1; results > 0; --results)
       node.results.push_back(views.emplace_back(add(Value::Kind::made)));

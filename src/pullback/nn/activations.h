@@ -120,8 +120,8 @@ namespace detail {
 /// Calls an activation such as `gelu` through its address, which does not carry its default arguments.
 template <class... Defaulted>
 Tensor call_with_defaults(Tensor (*function)(const Tensor&, Defaulted...), const Tensor& input) {
-  const auto is = [function](auto* known) {
-    if constexpr (std::is_same_v<decltype(known), decltype(function)>) return known == function;
+  const auto is = [function]<class Known>(Known* known) {
+    if constexpr (std::is_same_v<Known, Tensor(const Tensor&, Defaulted...)>) return known == function;
     return false;
   };
   if (is(gelu)) return gelu(input);

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import pullback
+from pullback.distributions import TransformedDistribution
 
 PACKAGE = Path(pullback.__file__).parent
 ADDITIONS = {
@@ -28,7 +29,7 @@ ADDED_MEMBERS = {"PipelineSchedule.save_timeline", "PipelineSchedule.step_times"
 MEMBERS_THAT_PYTORCH_HAS_ELSEWHERE = {
     "FunctionCtx.needs_input_grad",
     *("FunctionCtx.saved_tensors", "UntypedStorage.dtype", "_Conv.transposed", "_ConvTransposeNd.transposed"),
-    *("Transform.codomain", "Transform.domain", "_Folded.transforms", "_Trials.param_shape"),
+    *("Transform.codomain", "Transform.domain", "_Trials.param_shape"),
     *("UninitializedTensorMixin.data", "UninitializedTensorMixin.dim", "UninitializedTensorMixin.numel"),
     *("profile.events", "profile.start", "profile.step", "profile.stop"),
 }
@@ -86,6 +87,8 @@ def test_classes_have_only_pytorchs_members_and_the_listed_additions():
             if inspect.isclass(kind) and inspect.isclass(counterpart) and counterpart.__module__.startswith("torch"):
                 for member in public(dir(kind)) - set(dir(counterpart)):
                     owner = next(base for base in kind.__mro__ if member in vars(base))
+                    if member in ("base_dist", "transforms") and issubclass(kind, TransformedDistribution):
+                        continue  # PyTorch's instances have them.
                     additions.add(f"{owner.__name__}.{member}")
     assert additions == ADDED_MEMBERS | MEMBERS_THAT_PYTORCH_HAS_ELSEWHERE
 
