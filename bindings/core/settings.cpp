@@ -4,7 +4,7 @@
 #include "pullback/autograd/anomaly.h"
 #include "pullback/autograd/forward_mode/forward_mode.h"
 #include "pullback/base/parallel.h"
-#include "pullback/core/generator.h"
+#include "pullback/core/generator_state.h"
 #include "pullback/core/thread_state.h"
 #include "pullback/io/print.h"
 
@@ -44,11 +44,24 @@ void bind_settings(nb::module_& module) {
            nb::arg().none());
   module.def("_format_elements", format_elements);
 
+  const nb::class_<Generator::State> opaque_state(module, "_GeneratorState");
   nb::class_<Generator>(module, "_Generator")
       .def(nb::init<uint64_t>())
-      .def_prop_rw(
-          "state", [](const Generator& self) { return std::pair(self.state().seed, self.state().offset); },
-          [](Generator& self, std::pair<uint64_t, uint64_t> state) { self.set_state({state.first, state.second}); });
+      .def("manual_seed", [](Generator& self, uint64_t seed) { self.manual_seed(seed); })
+      .def_prop_ro("seed", [](const Generator& self) { return self.state().seed; })
+      .def_prop_ro("is_twister", [](const Generator& self) { return self.engine() == RandomEngine::mersenne_twister; })
+      .def_prop_rw("state", &Generator::state, &Generator::set_state, nb::rv_policy::move)
+      .def("to_bytes",
+           [](const Generator& self) {
+             const std::vector<uint8_t> bytes = state_to_bytes(self.state());
+             return nb::bytearray(bytes.data(), bytes.size());
+           })
+      .def("load_bytes", [](Generator& self, const nb::bytes& bytes) {
+        self.set_state(state_from_bytes({static_cast<const uint8_t*>(bytes.data()), bytes.size()}));
+      });
+  module.def("_use_twister", [](bool wanted) {
+    set_random_engine(wanted ? RandomEngine::mersenne_twister : RandomEngine::philox);
+  });
   module.attr("_default_generator") = nb::cast(&default_generator(), nb::rv_policy::reference);
 }
 

@@ -213,8 +213,8 @@ nb::object to_python(const Arg& arg) {
     case Arg::Kind::dtype: return nb::cast(arg.as<DType>());
     case Arg::Kind::device: return nb::cast(arg.as<Device>());
     case Arg::Kind::format: return nb::cast(arg.as<MemoryFormat>());
-    case Arg::Kind::text:
-    case Arg::Kind::generator: fail("only composites take text and generators, and no handler sees those");
+    case Arg::Kind::generator: return nb::cast(arg.as<Generator*>(), nb::rv_policy::reference);
+    case Arg::Kind::text: fail("only composites take text, and no handler sees those");
     default: return to_python(arg.as<Scalar>());
   }
 }

@@ -18,6 +18,7 @@
 #include "pullback/compiler/compile.h"
 #include "pullback/core/dispatch/layers.h"
 #include "pullback/core/generator.h"
+#include "pullback/core/generator_state.h"
 #include "pullback/core/tensor.h"
 #include "pullback/core/thread_state.h"
 #include "pullback/distributed/checkpoint/checkpoint.h"

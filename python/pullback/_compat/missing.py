@@ -51,7 +51,9 @@ def _look_up(path: str, module: ModuleType, own: Callable[[str], Any] | None, na
 def cover_loaded_modules() -> None:
     """Installs `_look_up` as the `__getattr__` of each of the package's modules that has been imported so far."""
     for name, module in list(sys.modules.items()):
-        if name.partition(".")[0] == "pullback" and not name.startswith("pullback._C."):
+        if name.partition(".")[0] == "pullback" and (
+            not name.startswith("pullback._C.") or unsupported.has_module(name)
+        ):
             own = vars(module).get("__getattr__")
             if not isinstance(own, functools.partial):
                 # Under `pullback run`, the package's `__name__` is "torch".

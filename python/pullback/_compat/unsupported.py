@@ -16,6 +16,7 @@ WHERE = f"this is Pullback {_C.__version__}, and docs/coverage.md in its reposit
 # The unsupported names of each module, by its path below `torch`.
 NAMES = {
     "": "PyTorchFileReader ScriptFunction ScriptModule Stream SymBool SymFloat",
+    "_C._distributed_c10d": "Reducer",
     "_custom_ops": "",
     "_dynamo.utils": "is_compile_supported",
     "_dynamo._trace_wrapped_higher_order_op": "TransformGetItemToIndex",
@@ -26,6 +27,7 @@ NAMES = {
     "BoolTensor ByteTensor DoubleTensor FloatTensor HalfTensor IntTensor LongTensor",
     "distributed": "TCPStore",
     "distributed._functional_collectives": "all_to_all_single_autograd wait_tensor",
+    "distributed.algorithms.ddp_comm_hooks.post_localSGD_hook": "PostLocalSGDState post_localSGD_hook",
     "distributed.algorithms.join": "Join",
     "distributed.fsdp": "CPUOffloadPolicy FullyShardedDataParallel",
     "distributed.fsdp.fully_sharded_data_parallel": "FullyShardedDataParallel",

@@ -9,10 +9,11 @@ import sys
 
 from .._C import _init
 from .._C import ops as _ops
+from .._dtypes import bool as boolean
 from .._dtypes import float64
 from .._tensor import Tensor
 from ..autograd import no_grad
-from ..random import Generator
+from ..random import Generator, _is_pytorchs
 
 _LINEAR = ["linear", *(f"conv{kind}{rank}d" for kind in ("", "_transpose") for rank in (1, 2, 3))]
 _GAINS = {**dict.fromkeys(_LINEAR, 1.0), "sigmoid": 1.0, "tanh": 5 / 3, "relu": math.sqrt(2), "selu": 3 / 4}
@@ -72,16 +73,49 @@ def trunc_normal_(
     b: float = 2.0,
     generator: Generator | None = None,
 ) -> Tensor:
-    """Normal draws that lie between `a` and `b`, by inverting the distribution function."""
+    """Normal draws that lie between `a` and `b`."""
     if not (std > 0 and a <= b):
         raise ValueError(f"trunc_normal_: expected std > 0 and a <= b, got {std=}, {a=} and {b=}")
     # Only the lower tail keeps the digits of its probabilities, so an interval above the mean is mirrored.
     scale = -std if a > mean else std
     low, high = sorted(math.erfc((mean - bound) / (scale * math.sqrt(2))) / 2 for bound in (a, b))
     with no_grad():
+        if (
+            _is_pytorchs(generator)
+            and not tensor.is_meta
+            and _fill_by_rejection(tensor, mean, std, a, b, high - low, generator)
+        ):
+            return tensor
         levels = tensor.new_empty(tensor.shape, dtype=float64).uniform_(low, high, generator=generator)
         draws = _ops._special_ndtri(levels.clamp(min=sys.float_info.min))
         return tensor.copy_((draws * scale + mean).clamp(a, b))
+
+
+def _fill_by_rejection(
+    tensor: Tensor, mean: float, std: float, a: float, b: float, mass: float, generator: Generator | None
+) -> bool:
+    """The truncated normal with PyTorch's numbers: each round draws the whole tensor, and keeps what was still missing.
+
+    `mass` is the probability of the interval. Returns False, and draws nothing, if the rounds might not end.
+    """
+    # The squared distance from the mean to the interval, in deviations.
+    gap = ((min(max(mean, a), b) - mean) / std) ** 2
+    is_wide = mass > 0.3
+    if not is_wide and not mass * math.sqrt(2 * math.pi) > 1e-3 * math.exp(-gap / 2) * (b - a) / std:
+        return False
+    missing = _ops.ones_like(tensor, dtype=boolean)
+    while missing.any():
+        draws = _ops.empty_like(tensor)
+        if is_wide:
+            draws.normal_(mean, std, generator=generator)
+            is_rejected = (draws < a) | (draws > b)
+        else:
+            draws.uniform_(a, b, generator=generator)
+            levels = _ops.empty_like(tensor).uniform_(generator=generator)
+            is_rejected = levels.log() > (gap - ((draws - mean) / std).square()) / 2
+        tensor.copy_(draws.where(missing, tensor))
+        missing &= is_rejected
+    return True
 
 
 def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
@@ -90,11 +124,11 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
         raise ValueError(f"orthogonal_: expected two or more axes, got shape {list(tensor.shape)}")
     rows, columns = tensor.shape[0], math.prod(tensor.shape[1:])
     with no_grad():
-        basis = normal_(tensor.new_empty(sorted((rows, columns)), dtype=float64), generator=generator)
-        q, r = _ops._linalg_qr(basis.t())
+        basis = normal_(tensor.new_empty(rows, columns), generator=generator).double()
+        q, r = _ops._linalg_qr(basis.t() if rows < columns else basis)
         # With a positive diagonal in R, every Q is equally likely.
         tall = q * r.diagonal().sign()
-        return tensor.copy_(gain * (tall.t() if rows <= columns else tall).reshape(tensor.shape))
+        return tensor.copy_(gain * (tall.t() if rows < columns else tall).reshape(tensor.shape))
 
 
 def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
@@ -111,9 +145,11 @@ def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Gener
     """Normal draws, with that fraction of each column zero."""
     if tensor.dim() != 2:
         raise ValueError(f"sparse_: expected a matrix, got shape {list(tensor.shape)}")
-    order = _ops.rand(tensor.shape, device=tensor.device, generator=generator).argsort(0)
+    rows = len(tensor)
     with no_grad():
-        return normal_(tensor, 0, std, generator).masked_fill_(order < math.ceil(sparsity * len(tensor)), 0)
+        for column in normal_(tensor, 0, std, generator).t():
+            column[_ops.randperm(rows, device=tensor.device, generator=generator)[: math.ceil(sparsity * rows)]] = 0
+    return tensor
 
 
 def xavier_uniform_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:

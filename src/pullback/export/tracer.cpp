@@ -9,6 +9,7 @@
 #include "pullback/core/generator.h"
 #include "pullback/export/program.h"
 #include "pullback/export/stages.h"
+#include "pullback/ops/random/twister.h"
 
 namespace pullback {
 namespace {
@@ -232,6 +233,9 @@ Result trace_program(FunctionRef<Tensors(TensorList)> function, TensorList examp
   std::optional<Result> result;
   compiler::run_eagerly([&] {
     const InferenceMode differentiable(false);
+    // A program stores only Philox's primitives, which are pure functions.
+    std::optional<detail::ScopedRandomState> philox;
+    if (detail::is_twister(nullptr)) philox.emplace(default_generator(), Generator::State{0, 0});
     ExportTracer tracer(known, axes);
     const ModeScope scope(tracer);
     Tensors inputs;

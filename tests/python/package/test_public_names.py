@@ -15,6 +15,7 @@ ADDITIONS = {
     "pullback": {"explain", "release_cached_memory"},
     "pullback.autograd.graph": {"to_dot"},
     "pullback.compiler": {"Explanation", "explain"},
+    "pullback.random": {"get_engine", "set_engine"},
     "pullback.nn.functional": {"geglu", "rotary_embedding", "swiglu"},
     "pullback.distributed.pipelining.schedules": {
         "ScheduleAutomatic",

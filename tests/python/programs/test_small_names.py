@@ -3,7 +3,6 @@
 import importlib
 
 import pytest
-import torch
 from side_by_side import agrees, fails_alike, seeded, values
 
 import pullback
@@ -76,10 +75,9 @@ def test_a_leaf_spec_is_a_class_and_nothing_is_being_traced():
 
 
 def test_a_generator_says_why_it_refuses_a_state():
-    theirs = torch.Generator().manual_seed(1).get_state().tolist()
     for data, reason in [
         ([2] * 33, "version 2.*version 1"),
-        (theirs, "PyTorch's"),
+        ([255] * 5056, "no valid state"),
         ([1] * 9, r"\[9\]"),
         ([], r"\[0\]"),
     ]:

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 from ..._tensor import Tensor
+from ...random import fork_rng
 from ..parameter import UninitializedBuffer, UninitializedParameter, is_lazy
 from .batchnorm import BatchNorm1d, BatchNorm2d, BatchNorm3d, _BatchNorm
 from .conv import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d, _ConvNd
@@ -26,7 +27,8 @@ class _Lazy(Module):
     _size_name: ClassVar[str]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(0, *args, **kwargs)
+        with fork_rng():  # These weights are thrown away, and must not use up random numbers.
+            super().__init__(0, *args, **kwargs)
         self._arguments = args, kwargs
         for name, parameter in list(self.named_parameters()):
             self._parameters[name] = UninitializedParameter(device=parameter.device, dtype=parameter.dtype)

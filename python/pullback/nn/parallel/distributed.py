@@ -11,6 +11,15 @@ from ..modules import Module
 from ..parameter import is_lazy
 
 
+class _Reducer:
+    """What Lightning tells PyTorch's reducer of a backward pass within `forward`. Pullback's sees that pass itself."""
+
+    def prepare_for_backward(self, _outputs: object = None, /) -> None:
+        pass
+
+    _rebuild_buckets = _delay_all_reduce = prepare_for_backward
+
+
 class DistributedDataParallel(Module):
     """Gives every rank the first rank's parameters, and averages their gradients during each backward pass.
 
@@ -49,6 +58,7 @@ class DistributedDataParallel(Module):
         self.broadcast_buffers = broadcast_buffers
         self.parameters_to_ignore = set(getattr(module, "_ddp_params_and_buffers_to_ignore", ()))
         self.require_backward_grad_sync = True
+        self.find_unused_parameters, self.static_graph, self.reducer = find_unused_parameters, static_graph, _Reducer()
         self._bucket_bytes = int((25 if bucket_cap_mb is None else bucket_cap_mb) * 2**20)
         self._buffers_differ = False
         self._watch(self._replicated(module.named_parameters), init_sync)
@@ -82,6 +92,9 @@ class DistributedDataParallel(Module):
         if self._averager is None or any(each.requires_grad and id(each) not in self._watched for each in parameters):
             self._watch(parameters, False)
         return self._averager
+
+    def _get_ddp_logging_data(self) -> dict[str, Any]:
+        return {"module_name": type(self.module).__name__, "world_size": native_group(self.process_group).size()}
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_averager": None}

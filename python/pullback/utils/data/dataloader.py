@@ -5,14 +5,13 @@ import multiprocessing
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, Self, TypeVar
 
-from ... import _C
-from ...random import Generator
+from ...random import Generator, _is_pytorchs
 from ._utils.collate import default_collate, default_convert
 from ._utils.pool import Pool
 from ._utils.source import LocalBatches
 from ._utils.worker import Recipe, get_worker_info
 from .dataset import Dataset, IterableDataset
-from .sampler import BatchSampler, RandomSampler, Sampler, SequentialSampler, _batch_count
+from .sampler import BatchSampler, RandomSampler, Sampler, SequentialSampler, _batch_count, _draw_seed
 
 __all__ = ["DataLoader", "Dataset", "Sampler", "default_collate", "default_convert", "get_worker_info"]
 
@@ -101,7 +100,8 @@ class DataLoader(Generic[_T_co]):
     def __iter__(self) -> Iterator[Any]:
         recipe = Recipe(self.dataset, self.collate_fn, self.batch_sampler is not None, self.batch_size, self.drop_last)
         # Drawn in any case, so that the order of samples does not depend on the number of workers.
-        seed = _C.ops.randint(2**62, (), generator=self.generator, device="cpu").item()
+        # PyTorch, though, draws none for workers that persist.
+        seed = 0 if self._pool and _is_pytorchs(self.generator) else _draw_seed(self.generator)
         if self.num_workers == 0:
             items, make = (recipe.stream(), recipe.collate) if recipe.streams else (self._index_sampler, recipe.fetch)
             return _SingleProcessDataLoaderIter(self, LocalBatches(items, make))

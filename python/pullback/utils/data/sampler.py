@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from ... import _C, _dtypes
 from ..._functions.creation import as_tensor
-from ...random import Generator
+from ...random import Generator, _is_pytorchs
 
 _T_co = TypeVar("_T_co", covariant=True)
 
@@ -19,6 +19,12 @@ def _check_count(name: str, value: Any) -> None:
 
 def _permutation(count: int, generator: Generator | None) -> list[int]:
     return _C.ops.randperm(count, generator=generator, device="cpu").tolist()
+
+
+def _draw_seed(generator: Generator | None) -> int:
+    if _is_pytorchs(generator):
+        return int(_C.ops.empty((), dtype=_dtypes.int64, device="cpu").random_(generator=generator))
+    return int(_C.ops.randint(2**62, (), generator=generator, device="cpu"))
 
 
 class Sampler(Generic[_T_co]):
@@ -65,6 +71,8 @@ class RandomSampler(Sampler[int]):
         return len(self.data_source) if self._num_samples is None else self._num_samples
 
     def __iter__(self) -> Iterator[int]:
+        if _is_pytorchs(self.generator):
+            return itertools.chain.from_iterable(self._rounds())
         # The count ends the epoch, so that the generator is not resumed for that, where an interrupt could break it.
         return itertools.islice(itertools.chain.from_iterable(self._rounds()), min(self.num_samples, sys.maxsize))
 
@@ -73,13 +81,19 @@ class RandomSampler(Sampler[int]):
         size, left = len(self.data_source), self.num_samples
         if size == 0 and left > 0:
             raise ValueError(f"RandomSampler: cannot draw {left} samples from an empty dataset")
+        generator, is_pytorchs = self.generator, _is_pytorchs(self.generator)
+        if is_pytorchs and generator is None:
+            generator = Generator().manual_seed(_draw_seed(None))
         while left > 0:
             if self.replacement:
-                indices = _C.ops.randint(size, (min(left, 4096),), generator=self.generator, device="cpu").tolist()
+                count = min(left, 32 if is_pytorchs else 4096)
+                indices = _C.ops.randint(size, (count,), generator=generator, device="cpu").tolist()
             else:
-                indices = _permutation(size, self.generator)[:left]
+                indices = _permutation(size, generator)[:left]
             left -= len(indices)
             yield indices
+        if is_pytorchs and not self.replacement and size and self.num_samples % size == 0:
+            _permutation(size, generator)  # PyTorch draws one that it does not use, which changes the next epoch.
 
     def __len__(self) -> int:
         return self.num_samples

@@ -7,28 +7,11 @@
 #include "pullback/autograd/engine/engine.h"
 #include "pullback/autograd/history.h"
 #include "pullback/core/generator.h"
+#include "pullback/ops/random/twister.h"
 #include "pullback/ops/support/autocast.h"
 
 namespace pullback::autograd {
 namespace {
-
-/// Sets the default generator to an earlier state for one scope.
-class RandomReplay {
- public:
-  explicit RandomReplay(std::optional<Generator::State> state) {
-    if (!state) return;
-    present_ = default_generator().state();
-    default_generator().set_state(*state);
-  }
-  RandomReplay(const RandomReplay&) = delete;
-  RandomReplay& operator=(const RandomReplay&) = delete;
-  ~RandomReplay() {
-    if (present_) default_generator().set_state(*present_);
-  }
-
- private:
-  std::optional<Generator::State> present_;
-};
 
 /// Keeps each tensor that a second run saves.
 class Collector final : public SavedTensorHooks {
@@ -131,7 +114,8 @@ class Region final : public RefCounted, public SavedTensorHooks {
     const auto run = [&](detail::OperandLog::Comparison* comparison) {
       collector = {};
       collector.comparison = comparison;
-      const RandomReplay replay(random_state_);
+      std::optional<pullback::detail::ScopedRandomState> replay;
+      if (random_state_) replay.emplace(default_generator(), *random_state_);
       const GradMode recording(true);
       const Autocast precision(autocast_);
       const SavedTensorHooksScope scope(collector);

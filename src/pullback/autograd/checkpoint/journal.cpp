@@ -7,6 +7,7 @@
 #include "pullback/autograd/checkpoint/checkpoint.h"
 #include "pullback/autograd/checkpoint/observer.h"
 #include "pullback/autograd/history.h"
+#include "pullback/ops/random/twister.h"
 #include "pullback/sym/shape_math.h"
 
 namespace pullback::autograd::detail {
@@ -48,6 +49,19 @@ std::pair<int64_t, int64_t> bytes_of(const Tensor& tensor) {
 /// The position of a random op's seed argument. The offset is the next argument.
 size_t seed_position(const Op& op) {
   return std::ranges::find(op.params(), "seed", &pullback::detail::Param::name) - op.params().begin();
+}
+
+/// The generator that a random op advances itself, or null if the op is a pure function of a seed.
+Generator* generator_of(const Call& call) {
+  const auto* found = std::ranges::find(call.args, Arg::Kind::generator, &Arg::kind);
+  return found != call.args.end() ? found->as<Generator*>() : nullptr;
+}
+
+/// The state from which a random op is about to draw.
+Generator::State state_of_draw(const Call& call) {
+  if (const Generator* generator = generator_of(call)) return generator->state();
+  const Args draw = call.args.from(seed_position(call.op));
+  return {static_cast<uint64_t>(draw[0].as<int64_t>()), static_cast<uint64_t>(draw[1].as<int64_t>())};
 }
 
 /// Within its scope, the journal's own copies are hidden from autograd and from enclosing checkpoints.
@@ -121,11 +135,7 @@ class Journal::Recording final : public Observer {
       }
     });
     journal_.operands_.add(call, [&](const Storage& root) { return reads_.contains(&root); });
-    if (call.op.is_random && journal_.repeats_draws_) {
-      const Args draw = call.args.from(seed_position(call.op));
-      journal_.draws_.push_back(
-          {static_cast<uint64_t>(draw[0].as<int64_t>()), static_cast<uint64_t>(draw[1].as<int64_t>())});
-    }
+    if (call.op.is_random && journal_.repeats_draws_) journal_.draws_.push_back(state_of_draw(call));
     Tensors results = pass_on(call);
     for (const Tensor& result : call.op.is_view() || call.in_place ? TensorList() : TensorList(results)) {
       if (result.defined()) own_.insert(&result.impl()->storage->root());
@@ -159,10 +169,24 @@ class Journal::Replaying final : public Observer {
 
   Tensors pass_on_with_first_draw(const Call& call) {
     if (!call.op.is_random || draws++ >= journal_.draws_.size()) return pass_on(call);
+    const Generator::State& first = journal_.draws_[draws - 1];
+    Generator* generator = generator_of(call);
+    check<CheckpointError>(
+        (generator != nullptr) == (first.twister != nullptr),
+        "checkpoint: a generator has changed its engine since the first run, so its draws cannot be repeated");
+    if (generator == &default_generator()) {
+      // It must move on, for a checkpoint inside this one. The caller puts its present state back.
+      generator->set_state(first);
+      return pass_on(call);
+    }
+    if (generator != nullptr) {
+      const pullback::detail::ScopedRandomState as_before(*generator, first);
+      return pass_on(call);
+    }
     SmallVector<Arg, 8> args(call.args.begin(), call.args.end());
     const size_t seed = seed_position(call.op);
-    args[seed] = static_cast<int64_t>(journal_.draws_[draws - 1].seed);
-    args[seed + 1] = static_cast<int64_t>(journal_.draws_[draws - 1].offset);
+    args[seed] = static_cast<int64_t>(first.seed);
+    args[seed + 1] = static_cast<int64_t>(first.offset);
     return pass_on(call.with(args));
   }
 

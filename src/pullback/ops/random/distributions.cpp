@@ -14,6 +14,7 @@
 #include "pullback/ops/pointwise/surrogate_gradient.h"
 #include "pullback/ops/pointwise/transcendental.h"
 #include "pullback/ops/random/rand.h"
+#include "pullback/ops/random/twister.h"
 #include "pullback/ops/support/dtypes.h"
 #include "pullback/ops/support/require.h"
 #include "pullback/sym/shape_math.h"
@@ -43,7 +44,8 @@ const Op gamma_op =
 
 /// Float64 draws strictly between 0 and 1, one for each element of `prototype`.
 Tensor open_uniform(const Tensor& prototype, Generator* generator) {
-  return clamp_min(rand(prototype.shape(), {DType::float64, prototype.device()}, generator), 0x1p-54);
+  const auto uniform = [&](ShapeRef shape) { return rand(shape, {DType::float64, prototype.device()}, generator); };
+  return clamp_min(drawn_like(prototype, generator, uniform), 0x1p-54);
 }
 
 #define PULLBACK_GENERATOR ", *, Generator? generator=None"
@@ -96,7 +98,12 @@ Tensor standard_gamma(const Tensor& shapes, Generator* generator) {
 const Tensor& exponential_(const Tensor& target, double rate, Generator* generator) {
   check_floating("exponential_", target.dtype());
   check(rate > 0, "exponential_: expected lambda > 0, got {}", rate);
-  return target.copy_(log(open_uniform(target, generator)) / -rate);
+  return target.copy_(standard_exponential(target, generator) / rate);
+}
+
+Tensor detail::standard_exponential(const Tensor& prototype, Generator* generator) {
+  const Tensor levels = open_uniform(prototype, generator);
+  return -(is_twister(generator) ? log1p(-levels) : log(levels));
 }
 
 const Tensor& cauchy_(const Tensor& target, double median, double sigma, Generator* generator) {
@@ -113,14 +120,23 @@ const Tensor& geometric_(const Tensor& target, double p, Generator* generator) {
 const Tensor& log_normal_(const Tensor& target, double mean, double std, Generator* generator) {
   check_floating("log_normal_", target.dtype());
   check(std > 0, "log_normal_: expected std > 0, got {}", std);
-  return target.copy_(exp(mean + std * randn(target.shape(), {DType::float64, target.device()}, generator)));
+  const TensorOptions options{DType::float64, target.device()};
+  const Tensor noise = drawn_like(target, generator, [&](ShapeRef shape) {
+    return is_twister(generator) ? twister_normal(shape, options, 0, 1, /*is_contiguous=*/false, generator)
+                                 : randn(shape, options, generator);
+  });
+  return target.copy_(exp(mean + std * noise));
 }
 
 const Tensor& random_(const Tensor& target, int64_t low, std::optional<int64_t> high, Generator* generator) {
   const auto digits = traits_of(target.dtype()).digits;
   const int64_t bound =
       high.value_or(digits >= 63 ? INT64_MAX : (int64_t{1} << digits) + (target.is_floating_point() ? 1 : 0));
-  return target.copy_(randint(low, bound, target.shape(), target.options(), generator));
+  return target.copy_(drawn_like(target, generator, [&](ShapeRef shape) {
+    const bool is_whole_range = is_twister(generator) && low == 0 && !high && !target.is_complex();
+    return is_whole_range ? twister_whole_range(shape, target.options(), generator)
+                          : randint(low, bound, shape, target.options(), generator);
+  }));
 }
 
 }  // namespace pullback

@@ -20,4 +20,10 @@ const Tensor& log_normal_(const Tensor& target, double mean = 1, double std = 2,
 const Tensor& random_(const Tensor& target, int64_t low = 0, std::optional<int64_t> high = {},
                       Generator* generator = nullptr);
 
+namespace detail {
+
+/// Float64 draws at the rate 1, one for each element of `prototype`.
+Tensor standard_exponential(const Tensor& prototype, Generator* generator);
+
+}  // namespace detail
 }  // namespace pullback

@@ -14,6 +14,8 @@
 #include "pullback/ops/pointwise/surrogate_gradient.h"
 #include "pullback/ops/pointwise/transcendental.h"
 #include "pullback/ops/pointwise/where.h"
+#include "pullback/ops/random/distributions.h"
+#include "pullback/ops/random/twister.h"
 #include "pullback/ops/reduce/cumsum.h"
 #include "pullback/ops/reduce/min_max.h"
 #include "pullback/ops/reduce/sort.h"
@@ -21,6 +23,7 @@
 #include "pullback/ops/shape/view_as_real.h"
 #include "pullback/ops/support/dtypes.h"
 #include "pullback/ops/support/require.h"
+#include "pullback/sym/shape_math.h"
 
 namespace pullback {
 namespace {
@@ -68,17 +71,42 @@ Tensor draw(const Op& op, ShapeRef shape, DType dtype, MaybeDevice device, Gener
             static_cast<int64_t>(key.offset), extra...);
 }
 
-Tensor draw_inexact(const Op& op, ShapeRef shape, TensorOptions options, Generator* generator) {
+/// `is_contiguous` is about the tensor that the numbers are for; see `twister_normal`.
+Tensor draw_real(const Op& op, ShapeRef shape, TensorOptions options, Generator* generator, bool is_contiguous) {
+  if (!is_twister(generator))
+    return draw(op, shape, options.dtype.value_or(default_dtype()), options.device, generator);
+  return &op == &rand_op ? twister_uniform(shape, options, 0, 1, generator)
+                         : twister_normal(shape, options, 0, 1, is_contiguous, generator);
+}
+
+Tensor draw_inexact(const Op& op, ShapeRef shape, TensorOptions options, Generator* generator,
+                    bool is_contiguous = true) {
   const DType dtype = options.dtype.value_or(default_dtype());
   if (is_complex(dtype)) {
     Shape pairs = shape.copy();
     pairs.push_back(2);
-    const Tensor parts = draw(op, pairs, real_dtype(dtype), options.device, generator);
+    const Tensor parts = draw_real(op, pairs, {real_dtype(dtype), options.device}, generator, is_contiguous);
     // The two parts of a normal draw share its variance of 1. The clone is no view, and so can become a leaf.
     return view_as_complex(&op == &randn_op ? parts * std::sqrt(0.5) : parts).clone();
   }
   check_floating(op.public_name(), dtype);
-  return draw(op, shape, dtype, options.device, generator);
+  return draw_real(op, shape, options, generator, is_contiguous);
+}
+
+/// Whether a new tensor like this one is contiguous.
+bool has_axes_in_order(const Tensor& tensor) {
+  return tensor.is_contiguous() ||
+         is_contiguous(tensor.shape(), dense_strides_like(tensor.shape(), tensor.geometry().strides));
+}
+
+/// A `prototype`, if there is one, is passed to `drawn_like`.
+Tensor draw_flags(const Tensor& probabilities, const Tensor& prototype, Generator* generator) {
+  require_all(logical_and(ge(probabilities, 0), le(probabilities, 1)), "bernoulli: each probability must be in [0, 1]");
+  const TensorOptions options{compute_dtype(probabilities.dtype()), probabilities.device()};
+  const auto uniform = [&](ShapeRef shape) { return rand(shape, options, generator); };
+  const Tensor levels =
+      prototype.defined() ? drawn_like(prototype, generator, uniform) : uniform(probabilities.shape());
+  return with_zero_gradient(lt(levels, probabilities).to(probabilities.dtype()), probabilities);
 }
 
 template <auto factory>
@@ -98,14 +126,19 @@ TensorOptions options_like(const Tensor& prototype, MaybeDType dtype, MaybeDevic
   return {dtype.value_or(prototype.dtype()), device.value_or(prototype.device())};
 }
 
-template <auto factory>
+template <const Op& op>
 Tensor random_like(const Tensor& prototype, MaybeDType dtype, MaybeDevice device, Generator* generator) {
-  return held_like(prototype, factory(prototype.shape(), options_like(prototype, dtype, device), generator));
+  const bool is_contiguous = !is_twister(generator) || has_axes_in_order(prototype);
+  return held_like(prototype, drawn_like(prototype, generator, [&](ShapeRef shape) {
+                     return draw_inexact(op, shape, options_like(prototype, dtype, device), generator, is_contiguous);
+                   }));
 }
 
 Tensor integers_like(const Tensor& prototype, int64_t low, int64_t high, MaybeDType dtype, MaybeDevice device,
                      Generator* generator) {
-  return held_like(prototype, randint(low, high, prototype.shape(), options_like(prototype, dtype, device), generator));
+  return held_like(prototype, drawn_like(prototype, generator, [&](ShapeRef shape) {
+                     return randint(low, high, shape, options_like(prototype, dtype, device), generator);
+                   }));
 }
 
 #define PULLBACK_RANDOM_OPTIONS PULLBACK_OPTIONS ", Generator? generator=None"
@@ -113,8 +146,8 @@ Tensor integers_like(const Tensor& prototype, int64_t low, int64_t high, MaybeDT
 const Op rand_composites[] = {
     composite<random_sized<rand>>("rand", "Shape... size, " PULLBACK_RANDOM_OPTIONS),
     composite<random_sized<randn>>("randn", "Shape... size, " PULLBACK_RANDOM_OPTIONS),
-    composite<random_like<rand>>("rand_like", "Tensor input, " PULLBACK_RANDOM_OPTIONS),
-    composite<random_like<randn>>("randn_like", "Tensor input, " PULLBACK_RANDOM_OPTIONS),
+    composite<random_like<rand_op>>("rand_like", "Tensor input, " PULLBACK_RANDOM_OPTIONS),
+    composite<random_like<randn_op>>("randn_like", "Tensor input, " PULLBACK_RANDOM_OPTIONS),
     composite("randint", "int high, Shape size, " PULLBACK_RANDOM_OPTIONS,
               [](int64_t high, ShapeRef shape, MaybeDType t, MaybeDevice d, Generator* g) {
                 return randint(0, high, shape, {t, d}, g);
@@ -142,7 +175,7 @@ const Op rand_composites[] = {
               }),
     composite("bernoulli_", "Tensor input, Tensor p, *, Generator? generator=None",
               [](const Tensor& input, const Tensor& p, Generator* g) {
-                return input.copy_(bernoulli(p.expand(input.shape()), g));
+                return input.copy_(draw_flags(p.expand(input.shape()), input, g));
               }),
     composite<multinomial>(
         "multinomial", "Tensor input, int num_samples, bool replacement=False, *, Generator? generator=None"),
@@ -153,6 +186,11 @@ const Op rand_composites[] = {
 }  // namespace
 
 Tensor detail::bernoulli_mask(const Tensor& prototype, double probability, Generator* generator) {
+  if (is_twister(generator)) {
+    return drawn_like(prototype, generator, [&](ShapeRef shape) {
+      return twister_bernoulli(shape, prototype.device(), probability, generator);
+    });
+  }
   return draw(bernoulli_op, prototype.shape(), DType::boolean, prototype.device(), generator, probability);
 }
 
@@ -169,21 +207,20 @@ Tensor randint(int64_t low, int64_t high, ShapeRef shape, TensorOptions options,
   const DType dtype = options.dtype.value_or(DType::int64);
   check<NotImplementedError>(!is_complex(dtype), "randint: not implemented for {}", dtype);
   for (const int64_t bound : {low, high - 1}) check_fits(bound, dtype);
+  if (is_twister(generator))
+    return twister_integers(shape, options, low, static_cast<uint64_t>(high) - static_cast<uint64_t>(low), generator);
   return draw(randint_op, shape, dtype, options.device, generator, low, high);
 }
 
 Tensor randperm(SymInt count, TensorOptions options, Generator* generator) {
   if (options.dtype && count > 0) check_fits(count.value() - 1, *options.dtype);
-  const Tensor keys = randint(0, INT64_MAX, count, {.device = options.device}, generator);
-  return argsort(keys).to(options.dtype.value_or(DType::int64));
+  const Tensor order =
+      is_twister(generator) ? twister_permutation(count, options.device.value_or(Device::cpu), generator)
+                            : argsort(randint(0, INT64_MAX, count, {.device = options.device}, generator));
+  return order.to(options.dtype.value_or(DType::int64));
 }
 
-Tensor bernoulli(const Tensor& probabilities, Generator* generator) {
-  require_all(logical_and(ge(probabilities, 0), le(probabilities, 1)), "bernoulli: each probability must be in [0, 1]");
-  const TensorOptions options{compute_dtype(probabilities.dtype()), probabilities.device()};
-  const Tensor flags = lt(rand(probabilities.shape(), options, generator), probabilities);
-  return with_zero_gradient(flags.to(probabilities.dtype()), probabilities);
-}
+Tensor bernoulli(const Tensor& probabilities, Generator* generator) { return draw_flags(probabilities, {}, generator); }
 
 Tensor multinomial(const Tensor& weights, int64_t samples, bool replacement, Generator* generator) {
   check(weights.is_floating_point() && (weights.dim() == 1 || weights.dim() == 2) && weights.shape(-1) > 0,
@@ -198,8 +235,12 @@ Tensor multinomial(const Tensor& weights, int64_t samples, bool replacement, Gen
   const Tensor total = wide.sum(-1, true);
   require_all(logical_and(ge(amin(wide, -1, true), 0), logical_and(gt(total, 0), isfinite(total))),
               "multinomial: each row of weights must be finite, not negative, and not all zero");
+  // Each category waits for an exponential time at its own rate; the order of arrival is a draw without replacement.
+  if (is_twister(generator) && (!replacement || samples == 1)) {
+    const Tensor speeds = weights.detach() / standard_exponential(weights, generator).to(weights.dtype());
+    return samples == 1 ? argmax(speeds, -1, true) : topk(speeds, samples).indices;
+  }
   if (!replacement && samples > 1) {
-    // Each category waits for an exponential time at its own rate; the order of arrival is a draw without replacement.
     return topk(wide / -log(rand(wide.shape(), wide.options(), generator)), samples).indices;
   }
   Shape shape = wide.shape().copy();
@@ -217,6 +258,12 @@ const Tensor& uniform_(const Tensor& target, double low, double high, Generator*
     return target;
   }
   for (const double number : {low, high, high - low}) check_fits(number, target.dtype());
+  if (is_twister(generator)) {
+    check_floating("uniform_", target.dtype());
+    return target.copy_(drawn_like(target, generator, [&](ShapeRef shape) {
+      return twister_uniform(shape, target.options(), low, high, generator);
+    }));
+  }
   const Tensor values = rand(target.shape(), target.options(), generator).mul_(high - low).add_(low);
   // Rounding can carry a draw up to the bound that is excluded.
   return target.copy_(where(lt(values, high), values, low));
@@ -224,17 +271,25 @@ const Tensor& uniform_(const Tensor& target, double low, double high, Generator*
 
 const Tensor& normal_(const Tensor& target, double mean, double std, Generator* generator) {
   check(std >= 0, "normal_: expected std >= 0, got {}", std);
-  return target.copy_(randn(target.shape(), target.options(), generator))
+  if (is_twister(generator) && target.is_floating_point()) {
+    return target.copy_(drawn_like(target, generator, [&](ShapeRef shape) {
+      return twister_normal(shape, target.options(), mean, std, target.is_contiguous(), generator);
+    }));
+  }
+  const auto standard = [&](ShapeRef shape) {
+    return draw_inexact(randn_op, shape, target.options(), generator, !is_twister(generator) || target.is_contiguous());
+  };
+  return target.copy_(drawn_like(target, generator, standard))
       .mul_(std)
       .add_(target.is_complex() ? Scalar(std::complex(mean, mean)) : Scalar(mean));
 }
 
 Tensor rand_like(const Tensor& prototype, TensorOptions options, Generator* generator) {
-  return random_like<rand>(prototype, options.dtype, options.device, generator);
+  return random_like<rand_op>(prototype, options.dtype, options.device, generator);
 }
 
 Tensor randn_like(const Tensor& prototype, TensorOptions options, Generator* generator) {
-  return random_like<randn>(prototype, options.dtype, options.device, generator);
+  return random_like<randn_op>(prototype, options.dtype, options.device, generator);
 }
 
 Tensor randint_like(const Tensor& prototype, int64_t low, int64_t high, TensorOptions options, Generator* generator) {

@@ -11,6 +11,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from ....random import get_engine
 from . import transport, worker
 from .source import INTERRUPTED, Source
 
@@ -131,7 +132,7 @@ class Pool:
             ours, theirs = self._context.Pipe()
             info = worker.WorkerInfo(index, self._count, seed + index, self._recipe.dataset)
             with theirs:
-                arguments = (theirs, self._recipe, info, self._initialise)
+                arguments = (theirs, self._recipe, info, self._initialise, get_engine())
                 process = self._context.Process(target=worker.serve, args=arguments, daemon=True)
                 process.start()
             self._workers.append(_Worker(process, ours))

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from .... import _C
-from ....random import manual_seed
+from ....random import manual_seed, set_engine
 from ..dataset import IterableDataset, _fetch_all
 from ..sampler import _in_batches
 from . import transport
@@ -93,14 +93,19 @@ def _send_each(answers: "queue.SimpleQueue[Any]", connection: Any) -> None:
         return
 
 
-def serve(connection: Any, recipe: Recipe, info: WorkerInfo, initialise: Callable[[int], object] | None) -> None:
+def serve(
+    connection: Any, recipe: Recipe, info: WorkerInfo, initialise: Callable[[int], object] | None, engine: str
+) -> None:
     # Ctrl-C reaches the whole process group, and is for the loader's process to handle.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     _C.set_num_threads(1)
     _this_worker.append(info)
+    set_engine(engine)
     manual_seed(info.seed)
     random.seed(info.seed)
-    np.random.seed(np.random.SeedSequence(info.seed).generate_state(4))
+    high, low = divmod(info.seed - info.id, 2**32)
+    entropy = [info.id, low, high, 0] if engine == "pytorch" else info.seed
+    np.random.seed(np.random.SeedSequence(entropy).generate_state(4))
     # Sending blocks until the loader wants the batch, and the next should be made meanwhile.
     answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_send_each, args=(answers, connection), daemon=True).start()

@@ -8,7 +8,9 @@
 #include "pullback/ops/pointwise/arithmetic.h"
 #include "pullback/ops/pointwise/clamp.h"
 #include "pullback/ops/pointwise/transcendental.h"
+#include "pullback/ops/random/distributions.h"
 #include "pullback/ops/random/rand.h"
+#include "pullback/ops/random/twister.h"
 #include "pullback/ops/reduce/min_max.h"
 #include "pullback/ops/support/axes.h"
 #include "pullback/ops/support/dtypes.h"
@@ -81,8 +83,11 @@ Tensor log_softmax(const Tensor& input, int64_t axis, std::optional<DType> dtype
 
 Tensor gumbel_softmax(const Tensor& logits, double temperature, bool hard, int64_t axis) {
   return in_full_precision("gumbel_softmax", logits, [&](const Tensor& x) {
-    const Tensor uniform = clamp_min(rand(x.shape(), x.options()), std::numeric_limits<float>::min());
-    Tensor soft = softmax((x - log(-log(uniform))) / temperature, axis);
+    const Tensor waits =
+        detail::is_twister(nullptr)
+            ? detail::standard_exponential(x.contiguous(), nullptr).to(x.dtype())
+            : -log(clamp_min(rand(x.shape(), x.options()), std::numeric_limits<float>::min()));
+    Tensor soft = softmax((x - log(waits)) / temperature, axis);
     if (!hard) return soft;
     const Tensor fixed = soft.detach();
     return scatter(zeros_like(fixed), axis, argmax(fixed, axis, true), 1) + (soft - fixed);

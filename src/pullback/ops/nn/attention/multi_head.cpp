@@ -5,6 +5,7 @@
 #include "pullback/ops/nn/attention/scaled_dot_product.h"
 #include "pullback/ops/pointwise/arithmetic.h"
 #include "pullback/ops/pointwise/where.h"
+#include "pullback/ops/random/twister.h"
 #include "pullback/ops/shape/cat.h"
 #include "pullback/ops/shape/pad.h"
 #include "pullback/ops/shape/reshape.h"
@@ -123,8 +124,11 @@ MultiHeadResult multi_head_attention(const Tensor& query, const Tensor& key, con
   const AttentionOptions settings{mask, options.dropout, causal};
   const Tensor shares = options.need_weights ? attention_probabilities(q, k, settings) : Tensor();
   const Tensor mixed = options.need_weights ? matmul(shares, v) : scaled_dot_product_attention(q, k, v, settings);
-  const Tensor output = linear((batch_first ? mixed.transpose(1, 2) : mixed.permute({2, 0, 1, 3})).flatten(2),
-                               weights.output, weights.output_bias);
+  // PyTorch's result always has the steps outermost in memory, which decides the mask of a dropout that follows.
+  const bool steps_first = !batch_first || detail::is_twister(nullptr);
+  Tensor output = linear((steps_first ? mixed.permute({2, 0, 1, 3}) : mixed.transpose(1, 2)).flatten(2), weights.output,
+                         weights.output_bias);
+  if (steps_first && batch_first) output = output.transpose(0, 1);
   if (batched) return {output, shares};
   return {output.squeeze(0), options.need_weights ? shares.squeeze(0) : shares};
 }

@@ -6,10 +6,12 @@
 #include "pullback/core/op/op_builder.h"
 #include "pullback/ops/creation/from_values.h"
 #include "pullback/ops/creation/full.h"
+#include "pullback/ops/linalg/matmul.h"
 #include "pullback/ops/nn/attention/primitives.h"
 #include "pullback/ops/nn/dropout/dropout.h"
 #include "pullback/ops/pointwise/where.h"
 #include "pullback/ops/random/rand.h"
+#include "pullback/ops/random/twister.h"
 #include "pullback/ops/support/autocast.h"
 #include "pullback/ops/support/dtypes.h"
 #include "pullback/sym/shape_math.h"
@@ -123,6 +125,12 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   const DType compute = compute_dtype(query.dtype());
   const Tensor q = query.to(compute);
   Tensor k = key.to(compute), v = value.to(compute);
+  if (options.dropout != 0 && is_twister(nullptr)) {
+    // The fused kernel computes its mask block by block, which only Philox can do.
+    if (options.grouped_heads) check_grouped(v, q);
+    return matmul(attention_probabilities(q, k, options), options.grouped_heads ? repeat_heads(v, q) : v)
+        .to(query.dtype());
+  }
   AttentionRules rules = rules_for(q, k, options);
   bool shares_heads = false;
   if (options.grouped_heads) {
@@ -160,7 +168,7 @@ Tensor attention_probabilities(const Tensor& query, const Tensor& key, const Att
   const DType compute = compute_dtype(query.dtype());
   const Tensor keys = (options.grouped_heads ? repeat_heads(key, query) : key).to(compute);
   const Tensor weights = attention_weights(query.to(compute), keys, rules_for(query, key, options));
-  return dropout(weights, options.dropout).to(query.dtype());
+  return dropout(weights.contiguous(), options.dropout).to(query.dtype());
 }
 
 }  // namespace pullback

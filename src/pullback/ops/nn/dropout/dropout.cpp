@@ -22,7 +22,9 @@ Tensor dropout_factors(const Tensor& input, double probability, bool by_channel)
   check(!by_channel || input.dim() >= 2, "feature dropout needs at least 2 dimensions, got shape {}", input.shape());
   Shape shape = input.shape().copy();
   if (by_channel) std::fill(shape.begin() + 2, shape.end(), 1);
-  return dropout(ones(shape, input.options()), probability);
+  const Tensor kept = ones(shape, input.options());
+  if (by_channel) return dropout(kept, probability);
+  return kept * bernoulli_mask(input, 1 - probability, nullptr) * (1 / (1 - probability));
 }
 
 bool drops_nothing(double probability, bool training) {
