@@ -85,8 +85,8 @@ TOPICS = {
 INTRODUCTION = """\
 # Coverage
 
-This page lists what a PyTorch {version} program may find missing in Pullback. The large gaps are complex numbers,
-Fourier transforms, matrix factorisations, quantisation and sparse layouts other than COO. Pullback runs on CPUs only,
+This page lists what a PyTorch {version} program may find missing in Pullback. The large gaps are quantisation
+and the sparse layouts other than COO and CSR. Pullback runs on CPUs only,
 so names for accelerators are not listed, and nor are PyTorch's internals.
 [Running PyTorch programs](python.md) says what exists, and how it differs.
 
@@ -95,8 +95,9 @@ OPS = """\
 ## Ops
 
 Pullback is tested against OpInfo, PyTorch's database of operator tests. An op passes if its results equal PyTorch's for
-each sample in float32, float64, int64 and bool, its float64 gradients do too, and bad arguments raise. The count leaves
-out the large gaps named above, private ops, and most of the ops that only `special` has.
+each sample in float32, float64, complex128, int64 and bool, its gradients do too, and bad arguments raise. The count
+leaves out sparse, quantised, masked and private ops. The Bessel and Airy functions are listed as wrong because PyTorch's
+have errors of up to 3e-6 in float64, where Pullback's are within 1e-15 of mpmath's.
 
 **{passed} of the {total} ops that are counted pass ({share:.1%}), on {samples:,} samples.**
 

@@ -30,8 +30,9 @@ ADDED_MEMBERS = {"PipelineSchedule.save_timeline", "PipelineSchedule.step_times"
 MEMBERS_THAT_PYTORCH_HAS_ELSEWHERE = {
     "FunctionCtx.needs_input_grad",
     *("FunctionCtx.saved_tensors", "UntypedStorage.dtype", "_Conv.transposed", "_ConvTransposeNd.transposed"),
-    *("Transform.codomain", "Transform.domain", "_Trials.param_shape"),
+    *("Transform.codomain", "Transform.domain", "_Relaxed.param_shape", "_Trials.param_shape"),
     *("UninitializedTensorMixin.data", "UninitializedTensorMixin.dim", "UninitializedTensorMixin.numel"),
+    "SobolEngine.num_generated",
     *("profile.events", "profile.start", "profile.step", "profile.stop"),
 }
 

@@ -9,6 +9,7 @@
 #include "pullback/ops/pointwise/complex.h"
 #include "pullback/ops/pointwise/transcendental.h"
 #include "pullback/ops/pointwise/where.h"
+#include "pullback/ops/reduce/sum.h"
 #include "pullback/ops/shape/diagonal.h"
 #include "pullback/ops/shape/reshape.h"
 #include "pullback/ops/shape/view_as_real.h"
@@ -40,13 +41,13 @@ Tensor cov(const Tensor& input, int64_t correction, const Tensor& frequencies, c
   const Tensor x = as_floating(input.dim() < 2 ? input.reshape({1, input.sym_numel()}) : input);
   check_observation_weights(frequencies, DTypeKind::integer, x.shape(1));
   check_observation_weights(importances, DTypeKind::floating, x.shape(1));
-  const Tensor alike = ones(x.shape(1), {real_dtype(x.dtype()), x.device()});
-  const Tensor importance = importances.defined() ? importances.flatten() * alike : alike;
+  const Tensor importance =
+      importances.defined() ? importances.flatten() : ones(x.shape(1), {real_dtype(x.dtype()), x.device()});
   const Tensor weights = frequencies.defined() ? frequencies * importance : importance;
-  const Tensor total = weights.sum();
+  const Tensor total = sum(weights, {}, false, DType::float64).to(weights.dtype());
   const Tensor centred = x - (x * weights).sum(1, true) / total;
   const Tensor freedom = total - correction * ((weights * importance).sum() / where(eq(total, 0), 1, total));
-  const Tensor products = mm(centred, adjoint(centred * weights));
+  const Tensor products = mm(centred * weights, adjoint(centred));
   return squeeze(products / where(gt(freedom, 0), freedom, 0));
 }
 
