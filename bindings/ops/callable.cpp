@@ -245,7 +245,12 @@ void bind_ops(nb::module_& module) {
   }
   nb::dict dispatched;
   for (const auto& [name, overloads] : aten) dispatched[name.c_str()] = make_callable(function_type, overloads);
+  nb::set aliasing;
+  for (const Op* op : Op::all()) {
+    if (op->is_view() || op->writes_arguments()) aliasing.add(std::string(op->public_name()));
+  }
   module.attr("_layer_names") = layers;
+  module.attr("_aliasing_names") = aliasing;
   module.attr("_aten") = dispatched;
 }
 

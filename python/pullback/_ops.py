@@ -8,8 +8,17 @@ from . import _C
 from ._compat import unsupported
 from .overrides import _ask_in_turn, _in_order_of_precedence
 
-# Tensor subclasses register handlers for these. Nothing here calls them.
-_ABSENT = ("_pin_memory", "_sparse_addmm", "_sparse_mm_reduce_impl")
+# Tensor subclasses register handlers for these, and checkpoint policies list them. Nothing here calls them.
+_ABSENT = (
+    "_pin_memory",
+    "_scaled_dot_product_cudnn_attention",
+    "_scaled_dot_product_efficient_attention",
+    "_scaled_dot_product_flash_attention",
+    "_scaled_dot_product_flash_attention_for_cpu",
+    "_scaled_mm",
+    "_sparse_addmm",
+    "_sparse_mm_reduce_impl",
+)
 
 
 class OpOverload:

@@ -8,6 +8,20 @@ from typing import Any
 from .. import _C, _pickled_names, amp, autograd, random
 from .._parameters import substitutes as _substitutes
 from .._tensor import Tensor
+from ._selective_checkpoint import CheckpointPolicy, SelectiveCheckpointContext, create_selective_checkpoint_contexts
+
+__all__ = [
+    "CheckpointError",
+    "CheckpointFunction",
+    "CheckpointPolicy",
+    "SelectiveCheckpointContext",
+    "checkpoint",
+    "checkpoint_sequential",
+    "create_selective_checkpoint_contexts",
+    "get_device_states",
+    "set_checkpoint_early_stop",
+    "set_device_states",
+]
 
 CheckpointError = _C.CheckpointError
 
@@ -150,3 +164,4 @@ def checkpoint_sequential(
 
 
 _pickled_names.publish(__name__, CheckpointError)
+_pickled_names.publish_exports(__name__)

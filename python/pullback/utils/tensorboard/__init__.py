@@ -3,6 +3,6 @@
 `SummaryWriter` encodes its few kinds of message itself, so it needs neither TensorBoard nor a protobuf library.
 """
 
-from .writer import SummaryWriter
+from .writer import FileWriter, SummaryWriter
 
-__all__ = ["SummaryWriter"]
+__all__ = ["FileWriter", "SummaryWriter"]

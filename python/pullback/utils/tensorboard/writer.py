@@ -17,10 +17,37 @@ from ...serialization._files import replacing
 from . import _summaries
 from ._encoding import field, float_field, message, png, record
 from ._graph import graph_of
+from .summary import hparams
 
 _FLOAT_DTYPE, _DOUBLE_DTYPE, _STRING_DTYPE = 1, 2, 7
 _SESSION_START = 1
 _file_numbers = itertools.count()
+
+
+class FileWriter:
+    """A new event file in `log_dir`. Each event is written at once."""
+
+    def __init__(
+        self, log_dir: str | os.PathLike[str], max_queue: int = 10, flush_secs: float = 120, filename_suffix: str = ""
+    ) -> None:
+        name = f"events.out.tfevents.{int(time.time())}.{platform.node()}.{os.getpid()}.{next(_file_numbers)}"
+        Path(log_dir).mkdir(parents=True, exist_ok=True)
+        self._path = Path(log_dir, name + filename_suffix)
+        self._write({3: "brain.Event:2"}, None, None)
+
+    def _write(self, content: dict[int, Any], step: int | None, walltime: float | None) -> None:
+        event = {1: time.time() if walltime is None else float(walltime), 2: int(step or 0), **content}
+        with self._path.open("ab") as file:
+            file.write(record(message(event)))
+
+    def add_summary(self, summary: Any, global_step: int | None = None, walltime: float | None = None) -> None:
+        """Writes a `Summary` message, which is encoded already or is an object of the protobuf library."""
+        self._write({5: summary if isinstance(summary, bytes) else summary.SerializeToString()}, global_step, walltime)
+
+    def flush(self) -> None:
+        """Nothing is ever pending."""
+
+    close = flush
 
 
 class SummaryWriter:
@@ -36,21 +63,16 @@ class SummaryWriter:
         filename_suffix: str = "",
     ) -> None:
         self.log_dir = log_dir or f"runs/{time.strftime('%b%d_%H-%M-%S')}_{platform.node()}{comment}"
-        name = f"events.out.tfevents.{int(time.time())}.{platform.node()}.{os.getpid()}.{next(_file_numbers)}"
-        Path(self.log_dir).mkdir(parents=True, exist_ok=True)
-        self._path = Path(self.log_dir, name + filename_suffix)
+        self.file_writer = FileWriter(self.log_dir, filename_suffix=filename_suffix)
         self._others: dict[str, SummaryWriter] = {}
-        self._write({3: "brain.Event:2"}, None, None)
         if purge_step is not None:
-            self._write({7: field(1, _SESSION_START)}, purge_step, None)
+            self.file_writer._write({7: field(1, _SESSION_START)}, purge_step, None)
 
-    def _write(self, content: dict[int, Any], step: int | None, walltime: float | None) -> None:
-        event = {1: time.time() if walltime is None else float(walltime), 2: int(step or 0), **content}
-        with self._path.open("ab") as file:
-            file.write(record(message(event)))
+    def _get_file_writer(self) -> FileWriter:
+        return self.file_writer
 
     def _add(self, tag: str, value: bytes, step: int | None, walltime: float | None) -> None:
-        self._write({5: field(1, field(1, tag) + value)}, step, walltime)
+        self.file_writer.add_summary(field(1, field(1, tag) + value), step, walltime)
 
     def _other(self, name: str) -> "SummaryWriter":
         if name not in self._others:
@@ -157,14 +179,10 @@ class SummaryWriter:
     ) -> None:
         """A run of its own, with the settings for the HParams dashboard and the metrics as scalars."""
         run = self._other(run_name or str(time.time()))
-        if hparam_domain_discrete:
-            experiment = message(
-                {1: "hparams", 2: field(2, _summaries.experiment(hparam_dict, metric_dict, hparam_domain_discrete))}
-            )
-            run._add("_hparams_/experiment", field(9, field(1, experiment)), None, None)
-        settings = b"".join(field(1, message({1: name, 2: _summaries.setting(v)})) for name, v in hparam_dict.items())
-        plugin = message({1: "hparams", 2: field(3, settings)})
-        run._add("_hparams_/session_start_info", field(9, field(1, plugin)), None, None)
+        experiment, start, _ = hparams(hparam_dict, metric_dict, hparam_domain_discrete)
+        # The dashboard takes its columns from one experiment, and without any from all the runs.
+        for summary in (experiment, start) if hparam_domain_discrete else (start,):
+            run.file_writer.add_summary(summary)
         for name, value in metric_dict.items():
             run.add_scalar(name, value, global_step)
 
@@ -173,7 +191,7 @@ class SummaryWriter:
     ) -> None:
         """The ops of one call, grouped by module."""
         inputs = tuple(input_to_model) if isinstance(input_to_model, tuple | list) else (input_to_model,)
-        self._write({4: graph_of(model, inputs)}, None, None)
+        self.file_writer._write({4: graph_of(model, inputs)}, None, None)
 
     def add_audio(
         self,
