@@ -28,9 +28,7 @@ NAMESPACES = [
 
 # Features outside those namespaces. Each is listed if Pullback lacks the names through which programs reach it.
 FEATURES = {
-    "TorchScript files": "jit.save jit.load",
     "FX graphs": "fx.symbolic_trace fx.GraphModule",
-    "ONNX export": "onnx.export",
     "C++ extensions": "utils.cpp_extension.load utils.cpp_extension.CppExtension",
     "Code from PyTorch Hub": "hub.load hub.list",
     "Quantisation workflows": "ao.quantization.quantize_dynamic ao.quantization.QuantStub",

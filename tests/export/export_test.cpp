@@ -34,7 +34,7 @@ TEST(Export, RefusesDamagedLaterAndForeignFiles) {
     io::save_safetensors(path, tensors, metadata);
     ExportedModule::load(path);
   };
-  EXPECT_TRUE(throws_with<IoError>("version 3", [&] { load_with("version", "3"); }));
+  EXPECT_TRUE(throws_with<IoError>("version 4", [&] { load_with("version", "4"); }));
   EXPECT_TRUE(throws_with<IoError>("damaged", [&] { load_with("program", "{}"); }));
   EXPECT_TRUE(throws_with<IoError>("not an exported program", [&] { load_with("format", "pt"); }));
 }

@@ -76,6 +76,12 @@ def test_an_exported_program_keeps_its_mode_and_bounds():
         module(pullback.ones(9))
 
 
+def test_a_traced_module_keeps_its_paths_results_and_extra_files():
+    path, extra = STORED.with_name("version-3") / "program.pt2", {"note": ""}
+    assert pullback.jit.load(path, _extra_files=extra)(input=-pullback.ones(5, 2)).values.tolist() == [0] * 5
+    assert extra == {"note": b"kept"} and "relu(v0)  # inner.0" in str(pullback.export.load(path))
+
+
 def test_an_exported_program_runs_on_another_size():
     x = np.linspace(-2, 1, 12, dtype=np.float32).reshape(4, 3)
     y = (x @ (np.arange(6).reshape(2, 3) / 10).T + [1, -1]) * [2, 3]

@@ -41,9 +41,7 @@ NAMES = {
     "fx.node": "Node Target",
     "fx.proxy": "Proxy",
     "hub": "list load",
-    "jit": "ScriptFunction load save",
     "nn.attention.flex_attention": "AuxRequest BlockMask _DEFAULT_SPARSE_BLOCK_SIZE create_block_mask flex_attention",
-    "onnx": "export",
     "onnx.symbolic_opset11": "",
     "utils.cpp_extension": "CUDAExtension CppExtension load load_inline",
     "utils._pytree": "_dict_flatten_with_keys",
@@ -53,6 +51,7 @@ NAMES = {
 _INERT = {
     "_C": "_log_api_usage_once",
     "fx": "wrap",
+    "fx._pytree": "register_pytree_flatten_spec",
     "onnx": "register_custom_op_symbolic",
     "onnx.symbolic_helper": "parse_args",
 }
@@ -61,7 +60,6 @@ _INERT = {
 _NEVER = {
     "distributed.rpc": "is_available",
     "mtia": "is_available",
-    "onnx": "is_in_onnx_export",
     "profiler": "kineto_available",
 }
 

@@ -5,21 +5,25 @@ that may vary. C++ records, stores and runs the program, which knows only flat l
 Python's nested arguments and results to those lists. It builds on `nn`, and may not import `compiler`.
 """
 
-import os
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from .. import _C, _pickled_names, nn
 from .._tensor import Tensor
-from ._dims import Dim, dynamic_axes
+from ._dims import Dim, axes_by_input, dims, dynamic_axes
 from ._runner import Runner
 from ._trace import trace
 
-__all__ = ["Dim", "ExportedProgram", "export", "load", "save"]
+if TYPE_CHECKING:
+    from ._files import File
+    from ._graph import Graph
+
+__all__ = ["Dim", "ExportedProgram", "dims", "export", "load", "save"]
 
 
 class ExportedProgram:
-    """A list of ops with its tensors. `str` shows it."""
+    """A list of ops with its tensors. `str` shows each op with the shape of its result and the path of its module."""
 
     def __init__(self, native: Any) -> None:
         self._native = native
@@ -27,6 +31,11 @@ class ExportedProgram:
     def module(self) -> nn.Module:
         """A module that runs the program. It shares the program's tensors, so training it trains those."""
         return Runner(self._native)
+
+    @property
+    def graph(self) -> "Graph":
+        """Its `nodes` describe the stored tensors, the inputs, each op call and the output, in that order."""
+        return import_module("._graph", __package__).Graph(self._native)
 
     @property
     def state_dict(self) -> dict[str, Tensor]:
@@ -52,19 +61,23 @@ def export(
     if not isinstance(mod, nn.Module):
         raise TypeError(f"export: expected a module, got {type(mod).__name__}")
     args, kwargs = (args,) if isinstance(args, Tensor) else tuple(args), kwargs or {}
-    native, signature = trace(_C._export.export, mod, args, kwargs, dynamic_axes(mod, args, kwargs, dynamic_shapes))
+    axes = dynamic_axes(axes_by_input(mod, args, kwargs, dynamic_shapes))
+    native, signature = trace(_C._export.export, mod, args, kwargs, axes)
     native.signature = signature.text()
     return ExportedProgram(native)
 
 
-def save(ep: ExportedProgram, f: str | os.PathLike[str]) -> None:
-    """Replaces the file atomically."""
-    ep._native.save(f)
+def save(ep: ExportedProgram, f: "File", *, extra_files: Mapping[str, str | bytes] | None = None) -> None:
+    """Replaces the file atomically, or writes to a stream. `extra_files` are stored with the program."""
+    import_module("._files", __package__).write(ep._native, f, extra_files)
 
 
-def load(f: str | os.PathLike[str]) -> ExportedProgram:
-    """A program is code: load only files that you trust."""
-    return ExportedProgram(_C._export.Module.load(f))
+def load(f: "File", *, extra_files: dict[str, Any] | None = None) -> ExportedProgram:
+    """Fills `extra_files` with the text of those that were saved. A program is code: load only files that you trust."""
+    native, stored = import_module("._files", __package__).read(f)
+    if extra_files is not None:
+        extra_files.update({name: contents.decode(errors="surrogateescape") for name, contents in stored.items()})
+    return ExportedProgram(native)
 
 
 _pickled_names.publish_exports(__name__)

@@ -1,11 +1,10 @@
 """The module that runs an exported program."""
 
-import json
 from typing import Any, Self
 
 from .. import _C, nn
 from .._tensor import Tensor
-from ._signature import Signature, flatten, tensors_in, unflatten
+from ._signature import Signature, unflatten
 
 _Role = _C._export.Role
 
@@ -14,7 +13,7 @@ class Runner(nn.Module):
     def __init__(self, native: Any) -> None:
         super().__init__()
         self._native = native
-        self._signature = Signature(**json.loads(native.signature or "{}"))
+        self._signature = Signature.of(native)
         self._places = []
         for stored in native.tensors():
             tensor = stored.tensor.detach()
@@ -49,10 +48,16 @@ class Runner(nn.Module):
             owner.register_buffer(name, tensor, persistent=role == _Role.buffer)
         return owner, name
 
+    def _stored_tensors(self) -> list[Tensor]:
+        return [getattr(*place) for place in self._places]
+
+    def _program(self) -> Any:
+        """With the tensors that the module holds now."""
+        return self._native.with_tensors(self._stored_tensors())
+
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        inputs, outputs = self._signature.inputs, self._signature.outputs
-        given = tensors_in((args, kwargs)) if inputs is None else list(flatten((args, kwargs), inputs))
-        results: tuple[Tensor, ...] = self._native.run(given, [getattr(*place) for place in self._places])
+        given, outputs = self._signature.tensors_of_call(args, kwargs), self._signature.outputs
+        results: tuple[Tensor, ...] = self._native.run(given, self._stored_tensors())
         if outputs is not None:
             return unflatten(iter(results), outputs)
         return results[0] if len(results) == 1 else results

@@ -1,17 +1,25 @@
 """Runs a module on tensors that have no values, and leaves it as it was."""
 
+import contextlib
 import contextvars
 import copy
-from collections.abc import Callable, Sequence
+import functools
+import inspect
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from .. import _C, nn
 from .._tensor import Tensor
 from ..utils import _pytree as pytree
-from ._signature import Signature, flatten, structure_of, tensors_in
+from ._signature import Signature, flatten, is_plain, structure_of, tensors_in
 
 _Role = _C._export.Role
 _exporting = contextvars.ContextVar("exporting", default=False)
+_HOW_TO_REGISTER = (
+    "whose tensors cannot be told apart from its other state; register the class with "
+    "torch.utils._pytree.register_pytree_node. For a cache of transformers, pass use_cache=False, or call "
+    "transformers.integrations.executorch.register_dynamic_cache_export_support() first"
+)
 
 
 def is_exporting() -> bool:
@@ -19,13 +27,36 @@ def is_exporting() -> bool:
     return _exporting.get()
 
 
+def as_module(function: Callable[..., Any]) -> nn.Module:
+    """A module as it is, or one that calls the function."""
+    if isinstance(function, nn.Module):
+        return function
+    module = nn.Module()
+    vars(module)["forward"] = function
+    return module
+
+
 def trace(
-    exporter: Callable[..., Any], module: nn.Module, args: Sequence[Any], kwargs: dict[str, Any], axes: list[Any]
+    exporter: Callable[..., Any],
+    module: nn.Module,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    axes: list[Any],
+    *,
+    keeps_gradients: bool = True,
+    forgets_assignments: bool = False,
 ) -> tuple[Any, Signature]:
+    """Without `keeps_gradients`, the results are detached, so custom functions and hooks are no obstacle.
+
+    With `forgets_assignments`, the module may assign tensors to its attributes, which the program will not do.
+    """
     known, aliases = _named_state(module)
     modes = sorted({each.training for each in module.modules()})
-    signature = Signature(structure_of((args, kwargs)), aliases=aliases, modes=modes)
+    signature = Signature(structure_of((args, kwargs)), None, aliases, modes, positional_parameters(module))
     leaves, spec = pytree.tree_flatten((args, kwargs))
+    for leaf in leaves:
+        if not isinstance(leaf, Tensor | nn.Module) and _holds_tensors(leaf, set()):
+            raise NotImplementedError(f"export: an argument is a {type(leaf).__name__}, {_HOW_TO_REGISTER}")
 
     def flat(inputs: Sequence[Tensor]) -> list[Tensor]:
         remaining = iter(inputs)
@@ -33,24 +64,62 @@ def trace(
             (next(remaining) if isinstance(x, Tensor) else x for x in leaves), spec
         )
         result = module(*own_args, **own_kwargs)
-        signature.outputs = structure_of(result)
         for leaf in pytree.tree_leaves(result):
-            if leaf is not None and not isinstance(leaf, Tensor | dict):
-                raise NotImplementedError(f"export: the module returns a {type(leaf).__name__}, which is no tensor")
-        return list(flatten(result, signature.outputs))
+            if not is_plain(leaf) and not isinstance(leaf, Tensor | dict):
+                advice = _HOW_TO_REGISTER if _holds_tensors(leaf, set()) else "which is no tensor"
+                raise NotImplementedError(f"export: the module returns a {type(leaf).__name__}, {advice}")
+        signature.outputs = structure_of(result)
+        return [each if keeps_gradients else each.detach() for each in flatten(result, signature.outputs)]
 
     before = [(table, copy.copy(table)) for table in _tables_of(module)]
     token = _exporting.set(True)
     try:
-        native = exporter(flat, tensors_in(leaves), known, axes)
+        with _noting_paths(module):
+            native = exporter(flat, tensors_in(leaves), known, axes)
     finally:
         _exporting.reset(token)
         rebound = [name for table, saved in before for name in _restore(table, saved)]
-    if rebound:
+    if rebound and not forgets_assignments:
         raise NotImplementedError(
             f"export: the module assigns a tensor to {rebound[0]!r}; write to it in place instead"
         )
     return native, signature
+
+
+def positional_parameters(module: nn.Module) -> list[str]:
+    try:
+        parameters = inspect.signature(module.forward).parameters.values()
+    except ValueError:  # A function that is written in C++ may have no signature.
+        return []
+    return [each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
+
+
+def _holds_tensors(value: Any, seen: set[int]) -> bool:
+    """Whether an object has tensors among its attributes, at any depth."""
+    if isinstance(value, Tensor) or id(value) in seen or callable(value) or inspect.ismodule(value):
+        return isinstance(value, Tensor)
+    seen.add(id(value))
+    return any(_holds_tensors(each, seen) for each in pytree.tree_leaves(dict(getattr(value, "__dict__", {}))))
+
+
+@contextlib.contextmanager
+def _noting_paths(module: nn.Module) -> Iterator[None]:
+    """Tells the tracer which submodule is running."""
+    running = [""]
+
+    def enter(path: str, *_: Any) -> None:
+        running.append(path)
+        _C._export.set_module_path(path)
+
+    def leave(*_: Any) -> None:
+        running.pop()
+        _C._export.set_module_path(running[-1])
+
+    with contextlib.ExitStack() as hooks:
+        for path, part in module.named_modules():
+            hooks.callback(part.register_forward_pre_hook(functools.partial(enter, path), prepend=True).remove)
+            hooks.callback(part.register_forward_hook(leave, always_call=True).remove)
+        yield
 
 
 def _named_state(module: nn.Module) -> tuple[list[Any], dict[str, str]]:
@@ -61,6 +130,8 @@ def _named_state(module: nn.Module) -> tuple[list[Any], dict[str, str]]:
         *module.named_parameters(remove_duplicate=False),
         *module.named_buffers(remove_duplicate=False),
     ):
+        if nn.parameter.is_lazy(tensor):
+            raise RuntimeError(f"export: {name!r} is not initialised yet; call the module once first")
         if first_names.setdefault(tensor, name) != name:
             aliases[name] = first_names[tensor]
             continue

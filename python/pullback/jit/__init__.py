@@ -1,16 +1,38 @@
 """Accepts TorchScript's functions and annotations, so that scripts which use them run.
 
 Nothing is compiled: scripted and traced code still runs as Python, which computes the same values. Use `compile` for
-speed and `export` for a stand-alone program. This package builds on `nn` and `compiler`.
+speed. `save` exports what was traced, so its file is a program of Pullback's, and not TorchScript. This package builds
+on `nn`, `export` and `compiler`.
 """
 
+import functools
+from collections.abc import Callable
 from types import MethodType
-from typing import Any, Final, TypeVar
+from typing import Any, Final, Self, TypeVar
 
 from .. import _pickled_names, nn
+from ..export import _files
+from ..export._runner import Runner
 from ._copies import _unchanged, copy_of, keep_mode
+from ._programs import example_of, program_of, remember, try_out
 
-__all__ = ["Final", "ScriptModule", "annotate", "export", "ignore", "is_scripting", "is_tracing", "script", "trace"]
+__all__ = [
+    "Final",
+    "RecursiveScriptModule",
+    "ScriptFunction",
+    "ScriptModule",
+    "annotate",
+    "export",
+    "freeze",
+    "ignore",
+    "is_scripting",
+    "is_tracing",
+    "load",
+    "optimize_for_inference",
+    "save",
+    "script",
+    "trace",
+]
 
 _T = TypeVar("_T")
 
@@ -19,9 +41,46 @@ class ScriptModule(nn.Module):
     """A module like any other."""
 
 
+class RecursiveScriptModule(Runner, ScriptModule):
+    """What `load` gives. As in a traced module, `train` and `eval` change nothing that it computes."""
+
+    def train(self, mode: bool = True) -> Self:
+        return ScriptModule.train(self, mode)
+
+    def save(self, f: _files.File, _extra_files: dict[str, Any] | None = None) -> None:
+        save(self, f, _extra_files)
+
+
+class ScriptFunction:
+    """A traced function. Calling it calls the original."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.__wrapped__ = function
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.__wrapped__(*args, **kwargs)
+
+    def save(self, f: _files.File, _extra_files: dict[str, Any] | None = None) -> None:
+        save(self, f, _extra_files)
+
+
+def _saveable_copy(module: nn.Module) -> Any:
+    made = copy_of(module)
+    vars(made)["save"] = functools.partial(save, made)
+    return made
+
+
 def script(obj: _T, optimize: bool | None = None, *, example_inputs: Any = None) -> _T:
-    """A module gives another that shares its tensors, and has a mode of its own. Anything else is returned as it is."""
-    return copy_of(obj) if isinstance(obj, nn.Module) else obj
+    """A module gives another that shares its tensors, and has a mode of its own. Anything else is returned as it is.
+
+    The module can be saved only if `example_inputs`, a list of tuples of arguments, gives something to trace it with.
+    """
+    if not isinstance(obj, nn.Module):
+        return obj
+    made = _saveable_copy(obj)
+    if examples := example_inputs.get(obj) if isinstance(example_inputs, dict) else example_inputs:
+        remember(made, example_of(examples[0], None))
+    return made
 
 
 def trace(
@@ -35,10 +94,44 @@ def trace(
     *,
     example_kwarg_inputs: Any = None,
 ) -> Any:
-    """As `script`, but a module stays in its present mode whatever `train` and `eval` ask. It does not call `func`."""
+    """As `script`, but a module stays in its present mode whatever `train` and `eval` ask, and the result can be saved.
+
+    It calls `func` on the example, and warns if saving is going to fail.
+    """
     if isinstance(func, MethodType) and isinstance(func.__self__, nn.Module) and func.__name__ == "forward":
         func = func.__self__
-    return keep_mode(copy_of(func)) if isinstance(func, nn.Module) else func
+    if example_inputs is None and example_kwarg_inputs is None:
+        raise RuntimeError("jit.trace: give example_inputs or example_kwarg_inputs")
+    made = keep_mode(_saveable_copy(func)) if isinstance(func, nn.Module) else ScriptFunction(func)
+    remember(made, example_of(example_inputs, example_kwarg_inputs))
+    try_out(made)
+    return made
+
+
+def freeze(mod: nn.Module, preserved_attrs: list[str] | None = None, optimize_numerics: bool = True) -> Any:
+    """A copy that shares the module's tensors, and stays in evaluation mode."""
+    if mod.training:
+        raise RuntimeError("jit.freeze: the module is in training mode; call eval() before you trace or freeze it")
+    return keep_mode(copy_of(mod))
+
+
+def optimize_for_inference(mod: nn.Module, other_methods: list[str] | None = None) -> Any:
+    """As `freeze`, after `eval`."""
+    return keep_mode(copy_of(mod).eval())
+
+
+def save(m: Any, f: _files.File, _extra_files: dict[str, Any] | None = None) -> None:
+    """Exports a traced module or function with its present weights. Only Pullback can read the file."""
+    _files.write(m._program() if isinstance(m, Runner) else program_of(m), f, _extra_files)
+
+
+def load(f: _files.File, map_location: Any = None, _extra_files: dict[str, Any] | None = None) -> RecursiveScriptModule:
+    """Opens what `save` or `export.save` has written. A program is code: load only files that you trust."""
+    native, stored = _files.read(f)
+    if _extra_files is not None:
+        _extra_files.update({name: stored[name] for name in _extra_files.keys() & stored.keys()})
+    module = RecursiveScriptModule(native)
+    return module if map_location is None else module.to(map_location)
 
 
 def export(fn: _T) -> _T:

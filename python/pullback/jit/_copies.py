@@ -20,8 +20,6 @@ def copy_of(model: Module) -> Any:
         if id(module) not in copies:
             made = copies[id(module)] = object.__new__(type(module))
             vars(made).update({name: copy_value(value) for name, value in vars(module).items()})
-            if getattr(made.train, "func", None) is _unchanged:
-                _keep_own_mode(made)
         return copies[id(module)]
 
     def copy_value(value: Any) -> Any:
@@ -29,6 +27,8 @@ def copy_of(model: Module) -> Any:
             return copy_module(value)
         if isinstance(value, MethodType) and isinstance(value.__self__, Module):
             return MethodType(value.__func__, copy_module(value.__self__))
+        if type(value) is functools.partial and len(value.args) == 1 and isinstance(value.args[0], Module):
+            return functools.partial(value.func, copy_module(value.args[0]), **value.keywords)
         if type(value) in (dict, OrderedDict):
             return type(value)((key, copy_value(item)) for key, item in value.items())
         if type(value) in (list, tuple):
@@ -41,12 +41,8 @@ def copy_of(model: Module) -> Any:
 def keep_mode(model: Module) -> Module:
     """Makes `train` and `eval` leave each module as it is, also when they are called on a parent."""
     for module in model.modules():
-        _keep_own_mode(module)
+        vars(module)["train"] = functools.partial(_unchanged, module)
     return model
-
-
-def _keep_own_mode(module: Module) -> None:
-    vars(module)["train"] = functools.partial(_unchanged, module)
 
 
 def _unchanged(module: Module, mode: bool = True) -> Module:

@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-PyTree = Any
+PyTree = Context = Any
 _Flatten = Callable[[Any], tuple[Iterable[Any], Any]]
 _Unflatten = Callable[[list[Any], Any], Any]
 _IsLeaf = Callable[[Any], bool] | None
@@ -58,7 +58,7 @@ def register_pytree_node(
 ) -> None:
     """Makes `cls` a container. `flatten_fn` gives (children, context), from which `unflatten_fn` rebuilds it."""
     if cls in SUPPORTED_NODES:
-        raise ValueError(f"{cls} is already registered as a pytree node")
+        raise ValueError(f"{cls} is already registered as pytree node")
     SUPPORTED_NODES[cls] = NodeDef(cls, flatten_fn, unflatten_fn)
 
 

@@ -11,9 +11,9 @@ namespace pullback {
 namespace {
 
 constexpr std::string_view kProgramFormat = "pullback-program";
-constexpr std::string_view kProgramVersion = "2";
-/// In files of this version, the signature does not say whether the module was in training mode.
-constexpr std::string_view kFirstProgramVersion = "1";
+/// Version 2 added the training mode to the signature. Version 3 added the paths of modules, and classes in signatures.
+constexpr std::array<std::string_view, 3> kProgramVersions = {"1", "2", "3"};
+constexpr std::string_view kProgramVersion = kProgramVersions.back();
 constexpr std::array<std::string_view, 3> kRoleNames = {"parameter", "buffer", "constant"};
 
 /// Ops trust their arguments, so damage to the program must not go unnoticed, nor a tensor of another shape.
@@ -36,8 +36,6 @@ Tensors ExportedModule::operator()(TensorList inputs) const {
   for (const StoredTensor& each : tensors_) stored.push_back(each.tensor);
   return program_->run(inputs, stored);
 }
-
-std::string to_string(const ExportedModule& module) { return to_string(module.program()); }
 
 nn::Members ExportedModule::members() const {
   nn::Members members;
@@ -71,7 +69,7 @@ ExportedModule ExportedModule::load(const std::filesystem::path& path) {
   auto& [state, metadata] = contents;
   const std::string file = path.string();
   check<IoError>(metadata["format"] == kProgramFormat, "{} is not an exported program", file);
-  check<IoError>(metadata["version"] == kProgramVersion || metadata["version"] == kFirstProgramVersion,
+  check<IoError>(std::ranges::count(kProgramVersions, metadata["version"]) > 0,
                  "{} is an exported program of version {}, but this Pullback reads only up to version {}", file,
                  metadata["version"], kProgramVersion);
   check<IoError>(metadata.contains("program") && metadata.contains("stored") && metadata.contains("signature") &&

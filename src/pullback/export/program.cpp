@@ -1,9 +1,8 @@
 #include "pullback/export/program.h"
 
-#include <fmt/format.h>
-
 #include "pullback/core/generator.h"
 #include "pullback/core/thread_state.h"
+#include "pullback/sym/shape_math.h"
 
 namespace pullback::detail::exported {
 namespace {
@@ -60,13 +59,19 @@ std::vector<Argument> arguments_for_call(const Instruction& instruction, const S
 
 }  // namespace
 
+bool reshape_needs_copy(const Op& op, std::span<const Argument> arguments, TensorList operands) {
+  return op.form.kind == KernelForm::reshape && !operands[0].is_contiguous() &&
+         !reshaped_strides(operands[0].shape(), operands[0].geometry().strides, arguments[1].sizes);
+}
+
 bool Program::acts_as_in_training() const {
   return std::ranges::any_of(instructions, [&](const Instruction& each) {
     return each.op->is_random || (each.in_place && std::ranges::count(stored, each.operands[0]) > 0);
   });
 }
 
-Tensors Program::run(TensorList given, TensorList stored_tensors) const {
+Tensors Program::run(TensorList given, TensorList stored_tensors,
+                     FunctionRef<void(const Instruction&)> announce) const {
   check(
       given.size() == inputs.size(), "the exported program takes {} tensors, but got {}", inputs.size(), given.size());
   check(stored_tensors.size() == stored.size(), "the exported program has {} stored tensors, but got {}", stored.size(),
@@ -90,11 +95,13 @@ Tensors Program::run(TensorList given, TensorList stored_tensors) const {
   for (const int32_t output : outputs) ++readers[output];
 
   for (const Instruction& instruction : instructions) {
+    announce(instruction);
     Tensors operands;
     for (const int32_t value : instruction.operands)
       operands.push_back(--readers[value] == 0 ? std::move(values[value]) : values[value]);
     const std::vector<Argument> arguments = arguments_for_call(instruction, sizes);
     const GradMode mode(is_grad_enabled() && instruction.grad_enabled);
+    if (reshape_needs_copy(*instruction.op, arguments, operands)) operands[0] = operands[0].contiguous();
     Tensors results = dispatch({*instruction.op, BoundArgs(arguments, operands, {}), instruction.in_place});
     check(instruction.in_place || results.size() == instruction.results.size(),
           "{} was exported with {} results, but has {} for these sizes", instruction.op->public_name(),
@@ -111,27 +118,6 @@ Tensors Program::run(TensorList given, TensorList stored_tensors) const {
   Tensors results;
   for (const int32_t output : outputs) results.push_back(values[output]);
   return results;
-}
-
-std::string to_string(const Program& program) {
-  std::string text;
-  for (const Program::Input& input : program.inputs)
-    text += fmt::format("input v{}: {}{}\n", input.value, input.dtype, input.shape);
-  for (const ShapeGuard& guard : program.guards) text += fmt::format("assume {}\n", guard);
-  if (!program.stored.empty()) text += fmt::format("stored v{}\n", fmt::join(program.stored, ", v"));
-  for (const auto& [value, number] : program.numbers) {
-    const auto parts = number.to<std::complex<double>>();
-    text += is_complex(number.dtype()) ? fmt::format("v{} = {}{:+}j\n", value, parts.real(), parts.imag())
-                                       : fmt::format("v{} = {}\n", value, parts.real());
-  }
-  for (const Instruction& instruction : program.instructions) {
-    std::vector<std::string> names;
-    names.reserve(instruction.operands.size());
-    for (const int32_t operand : instruction.operands) names.push_back(fmt::format("v{}", operand));
-    if (!instruction.results.empty()) text += fmt::format("v{} = ", fmt::join(instruction.results, ", v"));
-    text += describe_call(*instruction.op, instruction.in_place, instruction.arguments, names) + "\n";
-  }
-  return text + fmt::format("return v{}\n", fmt::join(program.outputs, ", v"));
 }
 
 }  // namespace pullback::detail::exported

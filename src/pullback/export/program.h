@@ -17,6 +17,7 @@ struct Instruction {
   std::vector<int32_t> results;   ///< `kNone` for an omitted result. Empty for an in-place call.
   bool in_place;
   bool grad_enabled;
+  std::string module_path = {};  ///< Of the innermost module that made the call. Empty for the root, and if unknown.
 };
 
 /// Its values are numbered from 0, and each is set once: as an input, a stored tensor, a number or a result.
@@ -40,10 +41,15 @@ struct Program {
   bool acts_as_in_training() const;
 
   /// Checks the inputs against their description and the guards. Random ops draw anew from the default generator.
-  Tensors run(TensorList given, TensorList stored_tensors) const;
+  /// `announce` gets each instruction before it runs.
+  Tensors run(
+      TensorList given, TensorList stored_tensors,
+      FunctionRef<void(const Instruction&)> announce = [](const Instruction&) {}) const;
 };
 
-std::string to_string(const Program& program);
+/// Whether the call is a reshape that was a view when it was traced, and cannot be one of this operand. A program holds
+/// no layout, so it then copies the operand, as `reshape` would.
+bool reshape_needs_copy(const Op& op, std::span<const Argument> arguments, TensorList operands);
 
 // Conversions to and from JSON text. An inconsistent program is a ValueError.
 std::string to_json(const Program& program);

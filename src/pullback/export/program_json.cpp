@@ -193,6 +193,7 @@ class ProgramReader {
 
   void read_instruction(const Json& json) {
     Instruction instruction{.in_place = json.at("in_place").get<bool>(), .grad_enabled = json.at("grad").get<bool>()};
+    instruction.module_path = json.value("module", "");
     size_t tensors = 0;
     for (const Json& argument : json.at("arguments"))
       tensors += instruction.arguments.emplace_back(read_argument(argument)).tensor_count;
@@ -246,7 +247,8 @@ std::string to_json(const Program& program) {
          {"operands", instruction.operands},
          {"results", instruction.results},
          {"in_place", instruction.in_place},
-         {"grad", instruction.grad_enabled}});
+         {"grad", instruction.grad_enabled},
+         {"module", instruction.module_path}});
   }
   return json.dump();
 }

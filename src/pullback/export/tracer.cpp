@@ -1,4 +1,6 @@
 // Makes a program by running a function on tensors that have symbolic sizes and no values.
+#include "pullback/export/tracer.h"
+
 #include <mutex>
 #include <set>
 
@@ -7,14 +9,15 @@
 #include "pullback/compiler/compile.h"
 #include "pullback/core/dispatch/layers.h"
 #include "pullback/core/generator.h"
-#include "pullback/export/program.h"
+#include "pullback/export/prediction.h"
 #include "pullback/export/stages.h"
 #include "pullback/ops/random/twister.h"
+#include "pullback/sym/shape_math.h"
 
 namespace pullback {
 namespace {
 
-using detail::TensorMeta;
+using detail::exported::without_values;
 
 /// Makes a `ShapeEnv` that is never freed, because the traced code may keep a symbolic size or a tensor that points
 /// into it.
@@ -23,13 +26,6 @@ std::shared_ptr<ShapeEnv> lasting_environment() {
   static auto& environments = *new std::vector<std::shared_ptr<ShapeEnv>>;
   const std::scoped_lock lock(mutex);
   return environments.emplace_back(std::make_shared<ShapeEnv>());
-}
-
-Tensor without_values(const Shape& shape, const Shape& strides, DType dtype) {
-  Ref<detail::Storage> storage = detail::Storage::lazy(SIZE_MAX / 2);
-  storage->capture().pending_uses = 1;
-  Geometry geometry{shape, strides.empty() ? contiguous_strides(shape) : strides, 0};
-  return Tensor(make_ref<detail::TensorImpl>(std::move(storage), std::move(geometry), dtype, Device::cpu));
 }
 
 /// Throws if the backward graph holds the user's own code, such as a hook or a custom function, which a program cannot
@@ -78,14 +74,16 @@ class ExportTracer final : public Mode {
   Tensors dispatch(const Call& call) override {
     if (!any_tensor(call.args, [](size_t, const Tensor& t) { return !t.impl()->is_number; }) && call.op.is_pointwise)
       return detail::evaluate(call);
+    if (reads_constant(call)) return detail::evaluate(call);
     detail::exported::Instruction instruction{
-        .op = &call.op, .in_place = call.in_place, .grad_enabled = is_grad_enabled()};
+        .op = &call.op, .in_place = call.in_place, .grad_enabled = is_grad_enabled(), .module_path = module_path_};
     for (const Arg& arg : recording_ ? call.args : Args()) {
       instruction.arguments.emplace_back(arg);
       for (const Tensor& tensor : arg.tensors()) instruction.operands.push_back(value_of(tensor));
     }
     check_repeatable(call);
-    Tensors results = predict(call);
+    Tensors results = detail::exported::predict(call, *program_->sizes);
+    if (call.op.is_pointwise) guard_broadcast(call, results[0]);
     if (!recording_) return results;
     for (const Tensor& result : call.in_place ? TensorList() : TensorList(results)) {
       instruction.results.push_back(result.defined() ? define(result) : detail::kNone);
@@ -113,6 +111,7 @@ class ExportTracer final : public Mode {
     return {program_, std::move(stored_)};
   }
 
+  void set_module_path(const std::string& path) { module_path_ = path; }
   void end_stage() { cuts_.push_back(program_->instructions.size()); }
 
   std::vector<ExportedModule> finish_in_stages(TensorList outputs) {
@@ -148,27 +147,28 @@ class ExportTracer final : public Mode {
     check<ValueError>(example >= axis.min.value_or(example) && example <= axis.max.value_or(example),
                       "export: the size '{}' is {} in the examples, which is outside its bounds", axis.name, example);
     if (axis.may_be_fixed && example < 2) return example;
-    if (!symbols_.contains(axis.name)) symbols_[axis.name] = program_->sizes->symbol(axis.name, example);
-    const SymInt size = symbols_[axis.name];
-    check<ValueError>(size.expression().example == example, "export: the size '{}' is both {} and {} in the examples",
-                      axis.name, size.expression().example, example);
-    return size;
+    const int64_t first = examples_.try_emplace(axis.name, example).first->second;
+    check<ValueError>(
+        first == example, "export: the size '{}' is both {} and {} in the examples", axis.name, first, example);
+    // The examples' values are never read, so a size of 1, which would broadcast, can be traced as 2.
+    if (!symbols_.contains(axis.name))
+      symbols_[axis.name] = program_->sizes->symbol(axis.name, example == 1 ? 2 : example);
+    return symbols_[axis.name];
   }
 
-  /// Finds a call's results without computing them. It leaves no guards, because the op's own rules run again, with
-  /// their checks, whenever the program does.
-  Tensors predict(const Call& call) {
-    const ShapeEnv::Unguarded unguarded(*program_->sizes);
-    if (call.op.is_view()) return detail::evaluate(call);
-    Tensors results;
-    for (const TensorMeta& meta : call.op.shape_rule(call)) {
-      check<NotImplementedError>(
-          !meta.is_number, "export: the code reads the value of a tensor, as item() and a branch on one do");
-      results.push_back(call.in_place  ? call.input(0)
-                        : meta.omitted ? Tensor()
-                                       : without_values(meta.shape, meta.strides, meta.dtype));
-    }
-    return results;
+  /// Broadcasting takes sizes that are equal in the examples to be one size, so the program must check that they are.
+  static void guard_broadcast(const Call& call, const Tensor& result) {
+    for_each_tensor(call.args, [&](size_t, const Tensor& operand) { broadcasts_to(operand.shape(), result.shape()); });
+  }
+
+  /// Whether the call asks for the number in a constant, which is the same whenever the program runs.
+  bool reads_constant(const Call& call) const {
+    if (call.op.name != "_local_scalar_dense") return false;
+    const detail::TensorImpl& impl = *call.input(0).impl();
+    const auto may_change = [&](const StoredTensor& each) {
+      return each.tensor.impl()->storage == impl.storage && !unnamed_.contains(impl.storage.get());
+    };
+    return !impl.storage->capture().is_lazy && std::ranges::none_of(stored_, may_change);
   }
 
   int32_t define(const Tensor& tensor) {
@@ -215,6 +215,8 @@ class ExportTracer final : public Mode {
   std::vector<StoredTensor> stored_;
   std::set<std::string> names_;  ///< The names of the stored tensors.
   std::map<std::string, SymInt> symbols_;
+  std::map<std::string, int64_t> examples_;  ///< The size that each symbol has in the examples.
+  std::string module_path_;
   std::map<const detail::TensorImpl*, std::pair<Tensor, int32_t>> values_;
   std::set<const detail::Storage*> unnamed_;
   std::vector<size_t> cuts_;
@@ -245,6 +247,26 @@ Result trace_program(FunctionRef<Tensors(TensorList)> function, TensorList examp
   return std::move(*result);
 }
 
+void for_each_tracer(FunctionRef<void(ExportTracer&)> visit) {
+  for (Mode* mode = detail::thread_state.mode; mode != nullptr; mode = mode->outer) {
+    if (auto* tracer = dynamic_cast<ExportTracer*>(mode)) visit(*tracer);
+  }
+}
+
+class FusedOpExpander final : public Mode {
+ public:
+  explicit FusedOpExpander(const std::set<std::string, std::less<>>& kept) : kept_(kept) {}
+
+  Tensors dispatch(const Call& call) override {
+    if (call.op.decomposition == nullptr || kept_.contains(call.op.name)) return pullback::dispatch(call);
+    const ModeScope again(*this);
+    return detail::expand_call(call);
+  }
+
+ private:
+  const std::set<std::string, std::less<>>& kept_;
+};
+
 }  // namespace
 
 ExportedModule export_function(FunctionRef<Tensors(TensorList)> function, TensorList examples,
@@ -259,9 +281,36 @@ std::vector<ExportedModule> export_stages(
 }
 
 void end_stage() {
-  for (Mode* mode = detail::thread_state.mode; mode != nullptr; mode = mode->outer) {
-    if (auto* tracer = dynamic_cast<ExportTracer*>(mode)) tracer->end_stage();
+  for_each_tracer([](ExportTracer& tracer) { tracer.end_stage(); });
+}
+
+void detail::exported::set_module_path(const std::string& path) {
+  for_each_tracer([&](ExportTracer& tracer) { tracer.set_module_path(path); });
+}
+
+ExportedModule detail::exported::expand_fused_ops(const ExportedModule& module,
+                                                  const std::set<std::string, std::less<>>& kept) {
+  const Program& program = module.program();
+  Tensors examples, stored;
+  std::vector<DynamicAxis> axes;
+  for (const Program::Input& input : program.inputs) {
+    Shape shape = input.shape;
+    for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
+      if (!shape[axis].is_symbolic()) continue;
+      axes.push_back({examples.size(), axis, shape[axis].expression().name, true});
+      shape[axis] = shape[axis].expression().example;
+    }
+    examples.push_back(without_values(shape, {}, input.dtype));
   }
+  for (const StoredTensor& each : module.tensors()) stored.push_back(each.tensor);
+  const auto run = [&](TensorList inputs) {
+    FusedOpExpander expander(kept);
+    const ModeScope scope(expander);
+    return program.run(inputs, stored, [](const Instruction& each) { set_module_path(each.module_path); });
+  };
+  ExportedModule expanded = export_function(run, examples, module.tensors(), axes);
+  expanded.signature = module.signature;
+  return expanded;
 }
 
 }  // namespace pullback

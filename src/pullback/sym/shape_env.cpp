@@ -10,6 +10,7 @@ namespace {
 int64_t example_of(SymInt size) { return size.is_symbolic() ? size.expression().example : size.value(); }
 int64_t least_of(SymInt size) { return size.is_symbolic() ? size.expression().least : size.value(); }
 bool same(SymInt a, SymInt b) { return a.identity() == b.identity(); }
+bool is_sum(SymInt size) { return size.is_symbolic() && size.expression().op == SymOp::add; }
 bool is_product(SymInt size) { return size.is_symbolic() && size.expression().op == SymOp::multiply; }
 ShapeEnv& env_of(SymInt a, SymInt b) { return *(a.is_symbolic() ? a : b).expression().env; }
 
@@ -57,6 +58,8 @@ std::optional<SymInt> simplify(SymOp op, SymInt a, SymInt b) {
       return same(b, 0) ? std::optional(a) : std::nullopt;
     case SymOp::subtract:
       if (same(a, b)) return 0;
+      if (is_sum(a) && same(a.expression().right, b)) return a.expression().left;
+      if (is_sum(a) && same(a.expression().left, b)) return a.expression().right;
       return same(b, 0) ? std::optional(a) : std::nullopt;
     case SymOp::multiply:
       if (same(b, 0) || same(b, 1)) return same(b, 0) ? b : a;

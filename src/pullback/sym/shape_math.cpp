@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "pullback/sym/shape_env.h"
+
 namespace pullback {
 namespace {
 
@@ -87,6 +89,12 @@ bool broadcasts_to(ShapeRef from, ShapeRef to) {
 }
 
 std::optional<Shape> reshaped_strides(ShapeRef shape, ShapeRef strides, ShapeRef new_shape) {
+  // An exported program asks this again whenever it runs, so the answer is no condition on its sizes.
+  std::optional<ShapeEnv::Unguarded> unguarded;
+  for (const ShapeRef sizes : {shape, strides}) {
+    const auto* symbolic = std::ranges::find_if(sizes, &SymInt::is_symbolic);
+    if (symbolic != sizes.end() && !unguarded) unguarded.emplace(*symbolic->expression().env);
+  }
   if (is_contiguous(shape, strides)) return contiguous_strides(new_shape);
   // From the innermost axis outwards, each new axis is cut from a run of evenly spaced elements. A run that is too
   // short grows by the next old axis, which must continue it.

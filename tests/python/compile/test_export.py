@@ -1,5 +1,9 @@
 """Exported programs: what they keep, and what they refuse."""
 
+import io
+from collections import namedtuple
+from dataclasses import dataclass
+
 import pytest
 
 import pullback
@@ -7,6 +11,9 @@ import pullback.nn.functional as F
 from pullback import nn
 from pullback.export import Dim, export, load, save
 from pullback.testing import assert_close
+from pullback.utils import _pytree
+
+Pair = namedtuple("Pair", "first second")
 
 
 class Transformer(nn.Module):
@@ -90,7 +97,7 @@ def hooked(x):
         (Double.apply, "DoubleBackward"),
         (hooked, "gradient hook"),
         (lambda x: x / len(x), "'n' is dynamic, but the code works only if it is 4"),
-        (lambda x: (x, "text"), "returns a str"),
+        (lambda x: (x, range(2)), "returns a range"),
     ],
 )
 def test_what_cannot_be_exported_is_refused_by_name(function, reason):
@@ -199,3 +206,83 @@ def test_a_damaged_weight_is_noticed(tmp_path):
     path.write_bytes(contents)
     with pytest.raises(OSError, match="damaged"):
         pullback.export.load(path)
+
+
+def test_a_loaded_program_shows_shapes_and_module_paths():
+    model, file, extra = nn.Sequential(nn.Sequential(nn.Linear(3, 2)), nn.ReLU()), io.BytesIO(), {}
+    save(export(model, pullback.ones(4, 3), dynamic_shapes=[{0: Dim("batch")}]), file, extra_files={"note": "é"})
+    program = load(io.BytesIO(file.getvalue()), extra_files=extra)
+    assert extra == {"note": "é"}
+    assert str(program).splitlines() == [
+        "input v0: float32[batch, 3]",
+        "stored v1: float32[2, 3]  # 0.0.weight",
+        "stored v2: float32[2]  # 0.0.bias",
+        "v3: float32[batch, 2] = linear(v0, v1, v2, transposed=true)  # 0.0",
+        "v4: float32[batch, 2] = relu(v3)  # 1",
+        "return v4",
+    ]
+    *_, linear, relu, output = program.graph.nodes
+    assert (relu.op, relu.target, relu.args, output.args) == (
+        "call_function",
+        "aten.relu.default",
+        (linear,),
+        ((relu,),),
+    )
+    assert (str(linear.meta["val"].shape), linear.meta["module_path"]) == ("(batch, 2)", "0.0")
+
+
+@dataclass
+class Box:
+    tensor: pullback.Tensor
+    label: str
+
+
+class RegisteredBox(Box):
+    pass
+
+
+_pytree.register_pytree_node(
+    RegisteredBox, lambda box: ([box.tensor], box.label), lambda tensors, label: RegisteredBox(*tensors, label)
+)
+
+
+def test_registered_classes_and_named_tuples_survive_saving(tmp_path):
+    module = Function(lambda box: (RegisteredBox(box.tensor * 2, "out"), Pair(box.tensor, 3)))
+    save(export(module, (RegisteredBox(pullback.ones(2), "in"),), dynamic_shapes=[[{0: Dim("n")}]]), tmp_path / "file")
+    box, pair = load(tmp_path / "file").module()(RegisteredBox(pullback.ones(3), "in"))
+    assert (type(box), box.label, box.tensor.tolist(), pair.second) == (RegisteredBox, "out", [2, 2, 2], 3)
+
+
+def test_an_object_that_hides_tensors_is_refused():
+    with pytest.raises(NotImplementedError, match=r"an argument is a Box.*register_pytree_node"):
+        export(Function(lambda box: box.tensor), (Box(pullback.ones(2), ""),))
+    with pytest.raises(NotImplementedError, match=r"returns a Box.*register_pytree_node"):
+        export(Function(lambda x: Box(x, "")), pullback.ones(2))
+
+
+def test_sizes_that_broadcast_in_the_example_must_stay_equal():
+    module = Function(lambda a, b: (a + b).view(-1, 1))
+    loaded = export(module, (pullback.ones(3), pullback.ones(3)), dynamic_shapes=[[Dim.AUTO], [Dim.AUTO]]).module()
+    with pytest.raises(RuntimeError, match="was exported for sizes with"):
+        loaded(pullback.ones(1), pullback.ones(4))
+
+
+def test_a_size_of_one_never_reads_beyond_its_tensor():
+    loaded = export(Function(lambda x: x[:2] + x[1]), pullback.ones(3), dynamic_shapes=[[Dim("n")]]).module()
+    with pytest.raises(IndexError, match="out of bounds"):
+        loaded(pullback.ones(1))
+
+
+def test_a_reshape_puts_no_condition_on_sizes():
+    module = Function(lambda x: x.t()[..., None].reshape(4, 1, -1))
+    loaded = export(module, pullback.ones(3, 4), dynamic_shapes=[{0: Dim("n")}]).module()
+    for x in (pullback.randn(rows, 4) for rows in (1, 2, 4)):
+        assert_close(loaded(x), module(x))
+
+
+def test_the_number_in_a_constant_may_be_read_but_not_that_in_a_buffer():
+    module = module_of(lambda self, x: x * self.gain[0].item(), gain=pullback.tensor([3.0]))
+    assert export(module, pullback.ones(1)).module()(pullback.ones(1)).tolist() == [3]
+    module.register_buffer("gain", vars(module).pop("gain"))
+    with pytest.raises(NotImplementedError, match="reads the value"):
+        export(module, pullback.ones(1))

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from ..._C import _export
+from ...export._dims import dynamic_axes, with_free_sizes
 from ...export._runner import Runner
 from ...export._signature import Signature, tensors_in
 from ...export._trace import trace
@@ -74,19 +75,18 @@ def pipeline(
     if split_policy is not None:
         raise NotImplementedError("split_policy is not supported; use split_spec or pipe_split")
     args, kwargs = tuple(mb_args), mb_kwargs or {}
-    # Axes that are equally long in the example get no common name, so the code itself decides which must agree.
-    axes = [
-        _export.DynamicAxis(i, axis, f"input{i}_axis{axis}", True)
-        for i, tensor in enumerate(tensors_in((args, kwargs)))
-        for axis in range(tensor.dim())
-    ]
     with ExitStack() as hooks:
         for path, point in (split_spec or {}).items():
             part = module.get_submodule(path)
             register = part.register_forward_pre_hook if point is SplitPoint.BEGINNING else part.register_forward_hook
             hooks.callback(register(lambda *_: pipe_split()).remove)
-        programs, whole = trace(_export.export_stages, module, args, kwargs, axes)
+        (programs, whole), _ = with_free_sizes(
+            lambda axes: trace(_export.export_stages, module, args, kwargs, dynamic_axes(axes)),
+            tensors_in((args, kwargs)),
+        )
+    # As in PyTorch, the loss function gets the tensors of a result such as `ModelOutput`, and not that object.
+    results = None if whole.outputs[0] == "registered" else whole.outputs
     for index, program in enumerate(programs):
-        inputs, outputs = whole.inputs if index == 0 else None, whole.outputs if index == len(programs) - 1 else None
-        program.signature = Signature(inputs, outputs, whole.aliases).text()
+        inputs, outputs = whole.inputs if index == 0 else None, results if index == len(programs) - 1 else None
+        program.signature = Signature(inputs, outputs, whole.aliases, parameters=whole.parameters).text()
     return Pipe([_TracedStage(program) for program in programs])

@@ -51,7 +51,7 @@ def _output_size(input: Tensor, size: _OutputSize, axes: int) -> list[int]:
     """None keeps the input's size."""
     if isinstance(size, Sequence) and len(size) != axes:
         raise RuntimeError(f"adaptive pooling over {axes} axes needs as many values in output_size, got {size}")
-    return [input.size(i - axes) if n is None else n for i, n in enumerate(_each(size, axes))]
+    return [int(input.size(i - axes)) if n is None else n for i, n in enumerate(_each(size, axes))]
 
 
 def _max_pool(axes: int) -> _Function:

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Sequence
 
+from ..._C import SymInt
 from ..._C import ops as _ops
 from ..._tensor import Tensor
 from ...overrides import _overridable
+from ._dynamic_resampling import has_dynamic_sizes, interpolate_by_ops
 
 __all__ = ["affine_grid", "grid_sample", "interpolate", "upsample", "upsample_bilinear", "upsample_nearest"]
 
@@ -14,6 +16,13 @@ _Scale = float | Sequence[float] | None
 
 
 @_overridable
+def _scaled(length: int, scale: float) -> int:
+    """A dynamic size stays so if it is multiplied by a whole number, or halved any number of times."""
+    if scale.is_integer():
+        return length * int(scale)
+    return length // int(1 / scale) if math.frexp(scale)[0] == 0.5 else math.floor(int(length) * scale)
+
+
 def interpolate(
     input: Tensor,
     size: _Size = None,
@@ -34,12 +43,15 @@ def interpolate(
             raise ValueError(
                 f"interpolate: shape {list(input.shape)} has {axes} spatial axes, but scale_factor is {scales}"
             )
-        size = [math.floor(int(length) * float(scale)) for length, scale in zip(input.shape[2:], scales, strict=True)]
+        size = [_scaled(length, float(scale)) for length, scale in zip(input.shape[2:], scales, strict=True)]
     elif size is None or scale_factor is not None or recompute_scale_factor:
         raise ValueError("interpolate: give either size, or scale_factor and perhaps recompute_scale_factor")
     size = list(size) if isinstance(size, Sequence) else [size] * axes
     # The op takes a scale for each of up to three axes, and without them uses the ratios of the sizes.
     exact_scales = () if recompute_scale_factor else scales[:3]
+    if has_dynamic_sizes(input, size, mode) and not antialias:
+        return interpolate_by_ops(input, size, mode, bool(align_corners), exact_scales)
+    size = [int(each) if isinstance(each, SymInt) else each for each in size]
     return _ops.interpolate(input, size, mode, bool(align_corners), antialias, *exact_scales)
 
 

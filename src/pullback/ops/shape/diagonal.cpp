@@ -52,6 +52,8 @@ const Op diagonal_composites[] = {
 
 Tensor diagonal(const Tensor& input, int64_t offset, int64_t axis1, int64_t axis2) {
   const Ints axes = wrap_axes({axis1, axis2}, input.dim(), "diagonal");
+  // Which side is the shorter one decides the result's shape, so an exported program must check it.
+  if (input.sym_numel().is_symbolic()) diagonal_of(input.geometry(), offset, axes[0], axes[1]);
   return diagonal_op(input, offset, axes[0], axes[1]);
 }
 

@@ -10,7 +10,16 @@ namespace {
 
 using namespace detail;
 
+/// The public functions have checked this, except that an exported program was traced for sizes of at least 2.
+void check_position(const Geometry& geometry, int64_t axis, SymInt position) {
+  check<IndexError>(position >= 0 && position < geometry.shape[axis],
+                    "index {} is out of bounds for dimension {} with size {}", position, axis, geometry.shape[axis]);
+}
+
 Geometry sliced(Geometry geometry, int64_t axis, SymInt start, SymInt length, SymInt step) {
+  if (length > 0) {
+    for (const SymInt position : {start, start + (length - 1) * step}) check_position(geometry, axis, position);
+  }
   geometry.offset += start * geometry.strides[axis];
   geometry.shape[axis] = length;
   if (length > 1) geometry.strides[axis] *= step;
@@ -18,6 +27,7 @@ Geometry sliced(Geometry geometry, int64_t axis, SymInt start, SymInt length, Sy
 }
 
 Geometry selected(Geometry geometry, int64_t axis, SymInt index) {
+  check_position(geometry, axis, index);
   geometry.offset += index * geometry.strides[axis];
   geometry.shape.erase(&geometry.shape[axis]);
   geometry.strides.erase(&geometry.strides[axis]);
@@ -178,7 +188,7 @@ Tensors chunk(const Tensor& input, int64_t chunks, int64_t axis) {
 }
 
 Tensors unbind(const Tensor& input, int64_t axis) {
-  return input.shape(axis) == 0 ? Tensors() : unbind_op.results(input, wrap_axis(axis, input.dim()));
+  return input.size(axis) == 0 ? Tensors() : unbind_op.results(input, wrap_axis(axis, input.dim()));
 }
 
 Tensor slice_scatter(const Tensor& input, const Tensor& source, int64_t axis, std::optional<SymInt> start,
