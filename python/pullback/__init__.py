@@ -122,7 +122,6 @@ from ._dtypes import (
 from ._functions.creation import as_tensor, from_numpy, is_tensor, sparse_coo_tensor, sparse_csr_tensor, tensor, where
 from ._functions.interchange import asarray, from_dlpack, frombuffer, to_dlpack
 from ._functions.lowrank import lobpcg, pca_lowrank, svd_lowrank
-from ._functions.windows import bartlett_window, blackman_window, hamming_window, hann_window, kaiser_window
 from ._tensor.printing import set_printoptions
 from .amp import (
     GradScaler,

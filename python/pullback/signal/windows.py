@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from .. import _C, _dtypes
-from .._functions.windows import bartlett_window, cosine_sum, kaiser_window, sampled_window
 from .._tensor import Tensor
 
 __all__ = [
@@ -35,9 +34,43 @@ def _check(name: str, length: int, options: dict[str, Any]) -> None:
         raise ValueError(f"{name} is implemented for strided tensors only, got {layout}")
 
 
+def _sampled(
+    name: str,
+    shape: Callable[[Tensor], Tensor],
+    length: int,
+    periodic: bool,
+    *,
+    dtype: _dtypes.dtype | None = None,
+    layout: _dtypes.layout = _dtypes.strided,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """`shape` gives the window's height at positions that run from -1 to 1. A single point lies at 0."""
+    dtype = dtype or _C.get_default_dtype()
+    if length < 0 or not dtype.is_floating_point or layout is not _dtypes.strided:
+        raise RuntimeError(
+            f"{name}: expected a length of at least 0 and dense floats, got {length}, {layout} and {dtype}"
+        )
+    points = _C.ops.arange(length, dtype=_dtypes.float64, device=device, pin_memory=pin_memory)
+    heights = shape(points * 2 / (length if periodic else length - 1) - 1 if length > 1 else points)
+    return heights.to(dtype).requires_grad_(requires_grad)
+
+
+def _cosine_sum(*weights: float) -> Callable[[Tensor], Any]:
+    """The shape whose term k is a cosine of k periods, which peaks in the middle."""
+
+    def shape(x: Tensor) -> Any:
+        if len(x) == 1:
+            return x + 1  # A single point has the height 1, whatever the weights.
+        return sum(weight * (k * math.pi * x).cos() for k, weight in enumerate(weights))
+
+    return shape
+
+
 def _window(name: str, shape: Callable[[Tensor], Tensor], length: int, sym: bool, options: dict[str, Any]) -> Tensor:
     _check(name, length, options)
-    return sampled_window(name, shape, length, not sym, **options)
+    return _sampled(name, shape, length, not sym, **options)
 
 
 def _reach(length: int, sym: bool) -> float:
@@ -48,12 +81,13 @@ def _reach(length: int, sym: bool) -> float:
 def bartlett(M: int, *, sym: bool = True, **options: Any) -> Tensor:
     """A triangle that rises from 0 to 1 and falls back."""
     _check("bartlett", M, options)
-    return bartlett_window(M, not sym, **options)
+    return _C.ops.bartlett_window(M, not sym, **options)
 
 
 def blackman(M: int, *, sym: bool = True, **options: Any) -> Tensor:
     """A taper of three cosine terms, weighted 0.42, 0.5 and 0.08."""
-    return _window("blackman", cosine_sum(0.42, 0.5, 0.08), M, sym, options)
+    _check("blackman", M, options)
+    return _C.ops.blackman_window(M, not sym, **options)
 
 
 def cosine(M: int, *, sym: bool = True, **options: Any) -> Tensor:
@@ -86,22 +120,24 @@ def general_cosine(M: int, *, a: Iterable[float], sym: bool = True, **options: A
         raise TypeError(f"general_cosine expects a list or tuple of coefficients, got {type(a).__name__}")
     if not (weights := list(a)):
         raise ValueError("general_cosine requires at least one coefficient")
-    return _window("general_cosine", cosine_sum(*weights), M, sym, options)
+    return _window("general_cosine", _cosine_sum(*weights), M, sym, options)
 
 
 def general_hamming(M: int, *, alpha: float = 0.54, sym: bool = True, **options: Any) -> Tensor:
     """A raised cosine that swings around `alpha` and peaks at 1."""
-    return _window("general_hamming", cosine_sum(alpha, 1 - alpha), M, sym, options)
+    return _window("general_hamming", _cosine_sum(alpha, 1 - alpha), M, sym, options)
 
 
 def hamming(M: int, *, sym: bool = True, **options: Any) -> Tensor:
     """A raised cosine that starts at 0.08."""
-    return _window("hamming", cosine_sum(0.54, 0.46), M, sym, options)
+    _check("hamming", M, options)
+    return _C.ops.hamming_window(M, not sym, **options)
 
 
 def hann(M: int, *, sym: bool = True, **options: Any) -> Tensor:
     """A raised cosine that starts at 0."""
-    return _window("hann", cosine_sum(0.5, 0.5), M, sym, options)
+    _check("hann", M, options)
+    return _C.ops.hann_window(M, not sym, **options)
 
 
 def kaiser(M: int, *, beta: float = 12.0, sym: bool = True, **options: Any) -> Tensor:
@@ -109,9 +145,9 @@ def kaiser(M: int, *, beta: float = 12.0, sym: bool = True, **options: Any) -> T
     _check("kaiser", M, options)
     if beta < 0:
         raise ValueError(f"kaiser requires a non-negative beta, got {beta}")
-    return kaiser_window(M, not sym, beta, **options)
+    return _C.ops.kaiser_window(M, not sym, beta, **options)
 
 
 def nuttall(M: int, *, sym: bool = True, **options: Any) -> Tensor:
     """Nuttall's four cosine terms, which give the lowest side lobes."""
-    return _window("nuttall", cosine_sum(0.3635819, 0.4891775, 0.1365995, 0.0106411), M, sym, options)
+    return _window("nuttall", _cosine_sum(0.3635819, 0.4891775, 0.1365995, 0.0106411), M, sym, options)

@@ -10,7 +10,7 @@
 //   reduce/     sum, mean, var, norm, max, sort, topk, quantile, cumsum, histc
 //   index/      subscripts, index_select, gather, scatter, take, searchsorted, unique
 //   linalg/     matmul, linear, packed_linear, einsum, kron, cdist, cov, and in factor/: cholesky, solve, qr, eigh, svd
-//   fft/        fft, rfft, fftn, fftfreq, fftshift, stft
+//   fft/        fft, rfft, fftn, fftfreq, fftshift, stft, hann_window
 //   random/     rand, randn, randint, multinomial, poisson
 //   nn/         What `nn.functional` has: activation, norm, dropout, embedding, conv, pool, resample, attention,
 //               recurrent and loss.
@@ -27,6 +27,7 @@
 #include "pullback/ops/creation/full.h"
 #include "pullback/ops/fft/fft.h"
 #include "pullback/ops/fft/stft.h"
+#include "pullback/ops/fft/windows.h"
 #include "pullback/ops/index/gather.h"
 #include "pullback/ops/index/index.h"
 #include "pullback/ops/index/scatter_reduce.h"

@@ -38,6 +38,9 @@ ROWS = [
     of_pairs("fft_ifft2 fft_irfft2 fft_hfft2", S(t(2, 3, 2, **SMALL), norm="ortho")),
     of_pairs("fft_fftn fft_irfftn fft_hfftn", S(t(2, 2, 2, 2, **SMALL), s=(-1, 3))),
     row("fft_fftshift fft_ifftshift", S(t(3, 4)), S(strided(2, 5), 1)),
+    row("hann_window hamming_window blackman_window bartlett_window kaiser_window", S(0), S(1), S(6), S(5, False)),
+    row("hamming_window", S(4, True, 0.6, 0.3, dtype=Named("float64"))),
+    row("kaiser_window", S(7, False, 3.0, dtype=Named("float64"))),
     row("fft_fftfreq fft_rfftfreq", S(6), S(5, 0.3, dtype=Named("float64"))),
     of_reals(
         "stft",

@@ -27,6 +27,10 @@ inline Tensor max_pool2d(const Tensor& input, IntList kernel, const MaxPoolOptio
   return max_pool2d_with_indices(input, kernel, options).values;
 }
 
+inline Tensor max_pool3d(const Tensor& input, IntList kernel, const MaxPoolOptions& options = {}) {
+  return max_pool3d_with_indices(input, kernel, options).values;
+}
+
 // The rest work on as many trailing axes, from 1 to 3, as `size` or `kernel` has values.
 
 ValuesAndIndices adaptive_max_pool(const Tensor& input, IntList size);
