@@ -94,8 +94,9 @@ OPS = """\
 
 Pullback is tested against OpInfo, PyTorch's database of operator tests. An op passes if its results equal PyTorch's for
 each sample in float32, float64, complex128, int64 and bool, its gradients do too, and bad arguments raise. The count
-leaves out sparse, quantised, masked and private ops. The Bessel and Airy functions are listed as wrong because PyTorch's
-have errors of up to 3e-6 in float64, where Pullback's are within 1e-15 of mpmath's.
+leaves out sparse, quantised, masked and private ops. The Bessel and Airy functions are listed as wrong because
+PyTorch's have errors of up to 3e-6 in float64, where Pullback's are within 1e-15 of mpmath's.
+`cov` differs in one sample that divides rounding noise by zero.
 
 **{passed} of the {total} ops that are counted pass ({share:.1%}), on {samples:,} samples.**
 

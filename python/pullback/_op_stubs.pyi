@@ -18,43 +18,43 @@ __all__ = [
     "addbmm", "addcdiv", "addcmul", "addmm", "addmv", "addr", "adjoint", "all", "alpha_dropout", "amax", "amin",
     "aminmax", "angle", "any", "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh",
     "argmax", "argmin", "argsort", "argwhere", "as_strided", "asin", "asinh", "atan", "atan2", "atanh", "avg_pool1d",
-    "baddbmm", "bernoulli", "bilinear", "bincount", "bitwise_and", "bitwise_left_shift", "bitwise_not", "bitwise_or",
-    "bitwise_right_shift", "bitwise_xor", "bmm", "broadcast_to", "bucketize", "cat", "cdist", "ceil", "ceil_", "celu",
-    "celu_", "channel_shuffle", "cholesky", "cholesky_inverse", "cholesky_solve", "chunk", "clamp", "clamp_",
-    "clamp_max", "clamp_max_", "clamp_min", "clamp_min_", "clip", "clone", "column_stack", "combinations", "complex",
-    "concat", "concatenate", "conj", "conj_physical", "conj_physical_", "constant_pad_nd", "conv1d", "conv2d", "conv3d",
-    "conv_transpose1d", "conv_transpose2d", "conv_transpose3d", "copysign", "corrcoef", "cos", "cos_", "cosh",
-    "cosine_similarity", "count_nonzero", "cov", "cross", "cummax", "cummin", "cumprod", "cumsum",
-    "cumulative_trapezoid", "deg2rad", "det", "detach", "diag", "diag_embed", "diagflat", "diagonal",
-    "diagonal_scatter", "diff", "digamma", "dist", "div", "divide", "dot", "dsplit", "dstack", "embedding_renorm_",
-    "empty", "empty_like", "empty_permuted", "empty_strided", "eq", "erf", "erf_", "erfc", "erfinv", "exp", "exp2",
-    "exp_", "expm1", "eye", "feature_alpha_dropout", "feature_dropout", "fill", "fill_", "fix", "flatten", "flip",
-    "fliplr", "flipud", "float_power", "floor", "floor_", "floor_divide", "fmax", "fmin", "fmod", "frac", "frexp",
-    "full", "full_like", "gather", "gcd", "ge", "geqrf", "ger", "greater", "greater_equal", "group_norm", "gt",
-    "hardshrink", "heaviside", "histc", "hsplit", "hstack", "hypot", "i0", "igamma", "igammac", "imag", "index_add",
-    "index_copy", "index_fill", "index_put", "index_put_", "index_reduce", "index_select", "inner", "inverse",
-    "isclose", "isfinite", "isin", "isinf", "isnan", "isneginf", "isposinf", "isreal", "istft", "kron", "kthvalue",
-    "layer_norm", "lcm", "ldexp", "le", "lerp", "less", "less_equal", "lgamma", "linspace", "log", "log10", "log1p",
-    "log2", "log_", "log_softmax", "logaddexp", "logaddexp2", "logcumsumexp", "logdet", "logical_and", "logical_not",
-    "logical_or", "logical_xor", "logit", "logspace", "logsumexp", "lt", "lu_solve", "lu_unpack", "masked_fill",
-    "masked_scatter", "masked_select", "matmul", "matrix_exp", "matrix_power", "max", "maximum", "mean", "median",
-    "min", "minimum", "mm", "mode", "moveaxis", "movedim", "msort", "mul", "multinomial", "multiply", "mv", "mvlgamma",
-    "nan_to_num", "nan_to_num_", "nanmean", "nanmedian", "nanquantile", "nansum", "narrow", "native_batch_norm",
-    "native_group_norm", "native_layer_norm", "ne", "neg", "neg_", "negative", "nextafter", "nonzero_static", "norm",
-    "norm_except_dim", "normal", "not_equal", "ones", "ones_like", "orgqr", "ormqr", "outer", "pairwise_distance",
-    "pdist", "permute", "pinverse", "pixel_shuffle", "pixel_unshuffle", "poisson", "polar", "polygamma", "positive",
-    "pow", "prelu", "prod", "put", "qr", "quantile", "rad2deg", "rand", "rand_like", "randint", "randint_like", "randn",
-    "randn_like", "randperm", "ravel", "real", "reciprocal", "reciprocal_", "relu", "relu_", "remainder", "renorm",
-    "repeat_interleave", "reshape", "rms_norm", "roll", "rot90", "round", "round_", "row_stack", "rrelu", "rrelu_",
-    "rsqrt", "rsqrt_", "rsub", "scalar_tensor", "scatter", "scatter_add", "scatter_reduce", "searchsorted", "select",
-    "select_scatter", "selu", "selu_", "sgn", "sigmoid", "sigmoid_", "sign", "signbit", "sin", "sin_", "sinc", "sinh",
-    "slice_scatter", "slogdet", "softmax", "sort", "split", "split_with_sizes", "sqrt", "sqrt_", "square", "square_",
-    "squeeze", "stack", "std", "std_mean", "stft", "sub", "subtract", "sum", "svd", "swapaxes", "swapdims", "t", "take",
-    "take_along_dim", "tan", "tanh", "tanh_", "tensor_split", "threshold", "threshold_", "tile", "topk", "trace",
-    "transpose", "trapezoid", "trapz", "triangular_solve", "tril", "tril_indices", "triu", "triu_indices",
-    "true_divide", "trunc", "trunc_", "unbind", "unflatten", "unravel_index", "unsafe_chunk", "unsafe_split",
-    "unsqueeze", "vander", "var", "var_mean", "vdot", "view_as_complex", "view_as_real", "vsplit", "vstack", "xlogy",
-    "zero_", "zeros", "zeros_like",
+    "baddbmm", "bartlett_window", "bernoulli", "bilinear", "bincount", "bitwise_and", "bitwise_left_shift",
+    "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "blackman_window", "bmm", "broadcast_to",
+    "bucketize", "cat", "cdist", "ceil", "ceil_", "celu", "celu_", "channel_shuffle", "cholesky", "cholesky_inverse",
+    "cholesky_solve", "chunk", "clamp", "clamp_", "clamp_max", "clamp_max_", "clamp_min", "clamp_min_", "clip", "clone",
+    "column_stack", "combinations", "complex", "concat", "concatenate", "conj", "conj_physical", "conj_physical_",
+    "constant_pad_nd", "conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d",
+    "copysign", "corrcoef", "cos", "cos_", "cosh", "cosine_similarity", "count_nonzero", "cov", "cross", "cummax",
+    "cummin", "cumprod", "cumsum", "cumulative_trapezoid", "deg2rad", "det", "detach", "diag", "diag_embed", "diagflat",
+    "diagonal", "diagonal_scatter", "diff", "digamma", "dist", "div", "divide", "dot", "dsplit", "dstack",
+    "embedding_renorm_", "empty", "empty_like", "empty_permuted", "empty_strided", "eq", "erf", "erf_", "erfc",
+    "erfinv", "exp", "exp2", "exp_", "expm1", "eye", "feature_alpha_dropout", "feature_dropout", "fill", "fill_", "fix",
+    "flatten", "flip", "fliplr", "flipud", "float_power", "floor", "floor_", "floor_divide", "fmax", "fmin", "fmod",
+    "frac", "frexp", "full", "full_like", "gather", "gcd", "ge", "geqrf", "ger", "greater", "greater_equal",
+    "group_norm", "gt", "hamming_window", "hann_window", "hardshrink", "heaviside", "histc", "hsplit", "hstack",
+    "hypot", "i0", "igamma", "igammac", "imag", "index_add", "index_copy", "index_fill", "index_put", "index_put_",
+    "index_reduce", "index_select", "inner", "inverse", "isclose", "isfinite", "isin", "isinf", "isnan", "isneginf",
+    "isposinf", "isreal", "istft", "kaiser_window", "kron", "kthvalue", "layer_norm", "lcm", "ldexp", "le", "lerp",
+    "less", "less_equal", "lgamma", "linspace", "log", "log10", "log1p", "log2", "log_", "log_softmax", "logaddexp",
+    "logaddexp2", "logcumsumexp", "logdet", "logical_and", "logical_not", "logical_or", "logical_xor", "logit",
+    "logspace", "logsumexp", "lt", "lu_solve", "lu_unpack", "masked_fill", "masked_scatter", "masked_select", "matmul",
+    "matrix_exp", "matrix_power", "max", "maximum", "mean", "median", "min", "minimum", "mm", "mode", "moveaxis",
+    "movedim", "msort", "mul", "multinomial", "multiply", "mv", "mvlgamma", "nan_to_num", "nan_to_num_", "nanmean",
+    "nanmedian", "nanquantile", "nansum", "narrow", "native_batch_norm", "native_group_norm", "native_layer_norm", "ne",
+    "neg", "neg_", "negative", "nextafter", "nonzero_static", "norm", "norm_except_dim", "normal", "not_equal", "ones",
+    "ones_like", "orgqr", "ormqr", "outer", "pairwise_distance", "pdist", "permute", "pinverse", "pixel_shuffle",
+    "pixel_unshuffle", "poisson", "polar", "polygamma", "positive", "pow", "prelu", "prod", "put", "qr", "quantile",
+    "rad2deg", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm", "ravel", "real",
+    "reciprocal", "reciprocal_", "relu", "relu_", "remainder", "renorm", "repeat_interleave", "reshape", "rms_norm",
+    "roll", "rot90", "round", "round_", "row_stack", "rrelu", "rrelu_", "rsqrt", "rsqrt_", "rsub", "scalar_tensor",
+    "scatter", "scatter_add", "scatter_reduce", "searchsorted", "select", "select_scatter", "selu", "selu_", "sgn",
+    "sigmoid", "sigmoid_", "sign", "signbit", "sin", "sin_", "sinc", "sinh", "slice_scatter", "slogdet", "softmax",
+    "sort", "split", "split_with_sizes", "sqrt", "sqrt_", "square", "square_", "squeeze", "stack", "std", "std_mean",
+    "stft", "sub", "subtract", "sum", "svd", "swapaxes", "swapdims", "t", "take", "take_along_dim", "tan", "tanh",
+    "tanh_", "tensor_split", "threshold", "threshold_", "tile", "topk", "trace", "transpose", "trapezoid", "trapz",
+    "triangular_solve", "tril", "tril_indices", "triu", "triu_indices", "true_divide", "trunc", "trunc_", "unbind",
+    "unflatten", "unravel_index", "unsafe_chunk", "unsafe_split", "unsqueeze", "vander", "var", "var_mean", "vdot",
+    "view_as_complex", "view_as_real", "vsplit", "vstack", "xlogy", "zero_", "zeros", "zeros_like",
 ]
 
 class _ATau(NamedTuple):
@@ -348,6 +348,7 @@ def avg_pool1d(input: Tensor, kernel_size: _Ints, stride: _Ints | None = None, p
 def avg_pool2d(input: Tensor, kernel_size: _Ints, stride: _Ints | None = None, padding: _Ints | None = None, ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: _Int | None = None, *, out: Tensor | None = None) -> Tensor: ...
 def avg_pool3d(input: Tensor, kernel_size: _Ints, stride: _Ints | None = None, padding: _Ints | None = None, ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: _Int | None = None, *, out: Tensor | None = None) -> Tensor: ...
 def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: _Operand = 1, alpha: _Operand = 1, out: Tensor | None = None) -> Tensor: ...
+def bartlett_window(window_length: _Int, periodic: bool = True, *, dtype: dtype | type | None = None, device: device | str | int | None = None, layout: layout | None = None, requires_grad: bool = False, pin_memory: bool = False, out: Tensor | None = None) -> Tensor: ...
 def batch_norm(input: Tensor, running_mean: Tensor | None, running_var: Tensor | None, weight: Tensor | None = None, bias: Tensor | None = None, training: bool = False, momentum: _Operand = 0.1, eps: _Operand = 1e-05, *, out: Tensor | None = None) -> Tensor: ...
 @overload
 def bernoulli(input: Tensor, *, generator: Generator | None = None, out: Tensor | None = None) -> Tensor: ...
@@ -376,6 +377,7 @@ def bitwise_right_shift(input: _Operand, other: Tensor, *, out: Tensor | None = 
 def bitwise_xor(input: Tensor, other: _Operand, *, out: Tensor | None = None) -> Tensor: ...
 @overload
 def bitwise_xor(input: _Operand, other: Tensor, *, out: Tensor | None = None) -> Tensor: ...
+def blackman_window(window_length: _Int, periodic: bool = True, *, dtype: dtype | type | None = None, device: device | str | int | None = None, layout: layout | None = None, requires_grad: bool = False, pin_memory: bool = False, out: Tensor | None = None) -> Tensor: ...
 def bmm(input: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor: ...
 def bucketize(input: _Operand, boundaries: Tensor, *, out_int32: bool = False, right: bool = False, out: Tensor | None = None) -> Tensor: ...
 def cat(tensors: _Tensors, dim: _Int = 0, *, axis: _Int = ..., out: Tensor | None = None) -> Tensor: ...
@@ -512,6 +514,8 @@ def geqrf(input: Tensor, *, out: _Tensors | None = None) -> _ATau: ...
 def glu(input: Tensor, dim: _Int = -1, *, axis: _Int = ..., out: Tensor | None = None) -> Tensor: ...
 def group_norm(input: Tensor, num_groups: _Int, weight: Tensor | None = None, bias: Tensor | None = None, eps: _Operand = 1e-05, *, out: Tensor | None = None) -> Tensor: ...
 def gt(input: Tensor, other: _Operand, *, out: Tensor | None = None) -> Tensor: ...
+def hamming_window(window_length: _Int, periodic: bool = True, alpha: _Operand = 0.54, beta: _Operand = 0.46, *, dtype: dtype | type | None = None, device: device | str | int | None = None, layout: layout | None = None, requires_grad: bool = False, pin_memory: bool = False, out: Tensor | None = None) -> Tensor: ...
+def hann_window(window_length: _Int, periodic: bool = True, *, dtype: dtype | type | None = None, device: device | str | int | None = None, layout: layout | None = None, requires_grad: bool = False, pin_memory: bool = False, out: Tensor | None = None) -> Tensor: ...
 def hardshrink(input: Tensor, lambd: _Operand = 0.5, *, out: Tensor | None = None) -> Tensor: ...
 def hardtanh_(input: Tensor, min_val: _Operand = -1, max_val: _Operand = 1) -> Tensor: ...
 def heaviside(input: Tensor, values: Tensor, *, out: Tensor | None = None) -> Tensor: ...
@@ -545,6 +549,7 @@ def isneginf(input: Tensor, *, out: Tensor | None = None) -> Tensor: ...
 def isposinf(input: Tensor, *, out: Tensor | None = None) -> Tensor: ...
 def isreal(input: Tensor, *, out: Tensor | None = None) -> Tensor: ...
 def istft(input: Tensor, n_fft: _Int, hop_length: _Int | None = None, win_length: _Int | None = None, window: Tensor | None = None, center: bool = True, normalized: bool = False, onesided: bool | None = None, length: _Int | None = None, return_complex: bool = False, *, out: Tensor | None = None) -> Tensor: ...
+def kaiser_window(window_length: _Int, periodic: bool = True, beta: _Operand = 12.0, *, dtype: dtype | type | None = None, device: device | str | int | None = None, layout: layout | None = None, requires_grad: bool = False, pin_memory: bool = False, out: Tensor | None = None) -> Tensor: ...
 def kron(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor: ...
 def kthvalue(input: Tensor, k: _Int, dim: _Int = -1, keepdim: bool = False, *, axis: _Int = ..., keepdims: bool = ..., out: _Tensors | None = None) -> _ValuesIndices: ...
 def layer_norm(input: Tensor, normalized_shape: _Ints, weight: Tensor | None = None, bias: Tensor | None = None, eps: _Operand = 1e-05, *, out: Tensor | None = None) -> Tensor: ...
