@@ -40,7 +40,7 @@ FEATURES = {
     "The older FSDP wrapper (use `fully_shard`)": "distributed.fsdp.FullyShardedDataParallel",
     "ZeRO optimizer": "distributed.optim.ZeroRedundancyOptimizer",
     "Uneven inputs across ranks": "distributed.algorithms.join.Join",
-    "Stores, futures and RPC": "distributed.TCPStore futures.Future distributed.rpc.init_rpc",
+    "Stores and RPC": "distributed.TCPStore distributed.rpc.init_rpc",
 }
 
 # The patterns below are matched against the whole of a name such as `torch.svd` or `Tensor.svd`.

@@ -23,6 +23,7 @@ void bind_parallel(nb::module_& module) {
              return result;
            })
       .def("sync_only_after_run", &DataParallel::sync_only_after_run)
+      .def("reduce_with", &DataParallel::reduce_with)
       .def("__init__",
            [](DataParallel* self, const Tensors& parameters, Group group, int64_t bucket_bytes, bool broadcast) {
              std::construct_at(self, all_defined(parameters), group, DataParallel::Options{bucket_bytes, broadcast});
@@ -32,10 +33,16 @@ void bind_parallel(nb::module_& module) {
 
   module.def("shard_parameter", shard_parameter);
   nb::class_<ShardedUnit, GradientSync>(module, "ShardedUnit")
-      .def_static("of_shards", [](const Tensors& shards, const Mesh& mesh,
-                                  int64_t number) { return ShardedUnit::of_shards(all_defined(shards), mesh, number); })
+      .def_static(
+          "of_shards",
+          [](const Tensors& shards, const Mesh& mesh, int64_t number, std::optional<DType> parameters,
+             std::optional<DType> gradients) {
+            return ShardedUnit::of_shards(all_defined(shards), mesh, number, {parameters, gradients});
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none())
       .def_static("reserve_number", ShardedUnit::reserve_number)
       .def("unsharded", &ShardedUnit::unsharded)
+      .def("gradient_holders", &ShardedUnit::gradient_holders)
       .def("before_forward", &ShardedUnit::before_forward)
       .def("after_forward", [](ShardedUnit& unit, const Tensors& inputs) { unit.after_forward(all_defined(inputs)); })
       .def(

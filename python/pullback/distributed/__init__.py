@@ -64,6 +64,7 @@ from ._groups import (
     new_subgroups,
     set_debug_level,
 )
+from ._hooked_buckets import GradBucket
 from ._objects import (
     all_gather_object,
     broadcast_object_list,

@@ -12,6 +12,7 @@ from typing import Any
 
 from .._C import _distributed
 from .._tensor import Tensor
+from ..futures import Future
 from ._groups import ProcessGroup, get_global_rank, get_rank, get_world_size, is_non_member, native_group
 
 ReduceOp = _distributed.ReduceOp
@@ -23,8 +24,9 @@ _Group = ProcessGroup | None
 class Work:
     """Communication that goes on in the background. Leave its tensors alone until it has been waited for."""
 
-    def __init__(self, native: Any, timeout: timedelta | None = None) -> None:
-        self._native, self._timeout = native, timeout
+    def __init__(self, native: Any, timeout: timedelta | None = None, outputs: Sequence[Tensor] = ()) -> None:
+        self._native, self._timeout, self._outputs = native, timeout, list(outputs)
+        self._futures: list[Future[list[Tensor]]] = []
 
     def wait(self, timeout: timedelta | None = None) -> bool:
         """Without a `timeout`, the limit is the group's."""
@@ -35,10 +37,27 @@ class Work:
                 raise RuntimeError(f"the wait for a collective or a message has timed out after {timeout}")
             time.sleep(1e-4)
         self._native.wait()
+        while self._futures:
+            self._futures.pop(0).set_result(self._outputs)
         return True
 
     def is_completed(self) -> bool:
         return self._native.is_completed()
+
+    def result(self) -> list[Tensor]:
+        """The tensors that it writes."""
+        return self._outputs
+
+    def get_future(self) -> Future[list[Tensor]]:
+        """A future of `result()`. Its callbacks run on the thread that waits for it, or finds it done."""
+        future: Future[list[Tensor]] = Future()
+        future._advance = self._advance
+        self._futures.append(future)
+        return future
+
+    def _advance(self, blocks: bool) -> None:
+        if blocks or self.is_completed():
+            self.wait()
 
     def _source_rank(self) -> int:
         return self._native.source()
@@ -75,7 +94,7 @@ def _communicate(
         ):
             raise TypeError(f"{kind.name}: an argument is not the tensor, or the list of tensors, that it must be")
     work = _distributed.communicate(kind, native_group(group), outputs or (), inputs or (), root, op, tag, async_op)
-    return Work(work) if async_op else None
+    return Work(work, outputs=outputs or ()) if async_op else None
 
 
 def _pieces(whole: Tensor, group: _Group, sizes: Sequence[int] | None = None) -> Sequence[Tensor]:

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from .._C import _distributed, promote_types
-from .._dtypes import dtype, float32
+from .._C import _distributed
+from .._dtypes import dtype
 from .._parameters.gradients import clear_together
 from .._tensor import Tensor
 from ..nn import Module
 from ..nn.parameter import is_lazy
+from ..utils import _pytree as pytree
 from .device_mesh import DeviceMesh, _mesh_or_world
 from .tensor import DTensor
 from .tensor._ties import replacement_for, same_origin
@@ -22,9 +23,11 @@ _Slot = tuple[dict[str, Any], str]
 
 @dataclass(frozen=True)
 class MixedPrecisionPolicy:
-    """Exists for PyTorch's scripts. For mixed precision, use `autocast`.
+    """The dtypes of a sharded module while it runs. The shards, their gradients and the optimizer keep their own.
 
-    `fully_shard` refuses `param_dtype`, `output_dtype`, and a `reduce_dtype` that would round the gradients.
+    The whole parameters have `param_dtype`, and so do the module's floating inputs if `cast_forward_inputs` is set.
+    Gradients are reduced, and accumulate until then, in `reduce_dtype`, which is `param_dtype` by default. Floating
+    outputs are converted to `output_dtype`.
     """
 
     param_dtype: dtype | None = None
@@ -32,9 +35,25 @@ class MixedPrecisionPolicy:
     output_dtype: dtype | None = None
     cast_forward_inputs: bool = True
 
+    def __post_init__(self) -> None:
+        for each in (self.param_dtype, self.reduce_dtype, self.output_dtype):
+            if each is not None and not (isinstance(each, dtype) and each.is_floating_point):
+                raise ValueError(f"MixedPrecisionPolicy takes floating dtypes, got {each!r}")
+
 
 class OffloadPolicy:
     """Accepted, and changes nothing, because all parameters are on the CPU already."""
+
+
+def _converted(value: Any, wanted: dtype | None) -> Any:
+    """With its floating tensors in that dtype. A container in which none changes stays the same object."""
+
+    def differs(leaf: Any) -> bool:
+        return isinstance(leaf, Tensor) and leaf.is_floating_point() and leaf.dtype != wanted
+
+    if wanted is None or not any(map(differs, pytree.tree_leaves(value))):
+        return value
+    return pytree.tree_map(lambda leaf: leaf.to(wanted) if differs(leaf) else leaf, value)
 
 
 def _place(slots: list[_Slot], unsharded: list[Tensor], displaced: list[Tensor], in_use: bool) -> None:
@@ -53,13 +72,16 @@ def _place(slots: list[_Slot], unsharded: list[Tensor], displaced: list[Tensor],
 class _Unit:
     """The parameters that one call of `fully_shard` has sharded. Modules hold them unsharded only while running."""
 
-    def __init__(self, slots: list[_Slot], mesh: DeviceMesh, reshard: bool | None) -> None:
-        self.slots, self.mesh, self.reshard = slots, mesh, reshard
+    def __init__(
+        self, slots: list[_Slot], mesh: DeviceMesh, reshard: bool | None, policy: MixedPrecisionPolicy
+    ) -> None:
+        self.slots, self.mesh, self.reshard, self.policy = slots, mesh, reshard, policy
         self.is_root = self.syncing = self.between_replicas = True
         self.divisor: float | None = None
         self.open_calls: list[list[Tensor]] = []  # The tensor arguments of each forward call that is running.
         self._number = _distributed.ShardedUnit.reserve_number(mesh._native)
         self._native: Any = None
+        self._gradient_holders: Sequence[Tensor] = ()  # `clear_together` refers to them only weakly.
         self._identity: list[tuple[int, dtype]] = []
 
     @property
@@ -80,10 +102,13 @@ class _Unit:
                         "fully_shard, or write to it in place"
                     )
             shards = list(dict.fromkeys(held))
-            native = _distributed.ShardedUnit.of_shards(shards, self.mesh._native, self._number)
+            dtypes = self.policy.param_dtype, self.policy.reduce_dtype
+            native = _distributed.ShardedUnit.of_shards(shards, self.mesh._native, self._number, *dtypes)
             unsharded_of = dict(zip(shards, native.unsharded(), strict=True))
-            for shard, whole in unsharded_of.items():
+            self._gradient_holders = native.gradient_holders()
+            for (shard, whole), holder in zip(unsharded_of.items(), self._gradient_holders, strict=True):
                 clear_together(shard, whole)
+                clear_together(shard, holder)
             native.on_use = functools.partial(_place, self.slots, [unsharded_of[shard] for shard in held], [])
             self._native, self._identity = native, identity
             self.apply_settings()
@@ -94,11 +119,16 @@ class _Unit:
             self._native.set_syncing(self.syncing)
             self._native.set_reduction(self.divisor, self.between_replicas)
 
-    def before_forward(self, _: Module, args: Any, kwargs: Any) -> None:
+    def before_forward(self, _: Module, args: Any, kwargs: Any) -> tuple[Any, Any]:
         native = self.native
         native.release_after_forward = not self.is_root if self.reshard is None else self.reshard
         native.before_forward()
         self.open_calls.append([value for value in (*args, *kwargs.values()) if isinstance(value, Tensor)])
+        wanted = self.policy.param_dtype if self.policy.cast_forward_inputs else None
+        return tuple(_converted(x, wanted) for x in args), {name: _converted(x, wanted) for name, x in kwargs.items()}
+
+    def convert_output(self, _: Module, args: Any, output: Any) -> Any:
+        return _converted(output, self.policy.output_dtype)
 
     def after_forward(self, *_: object) -> None:
         if self.open_calls:
@@ -204,18 +234,13 @@ def fully_shard(
         options: dict[str, Any] = {"mesh": mesh, "reshard_after_forward": reshard_after_forward, "mp_policy": mp_policy}
         options |= {"shard_placement_fn": shard_placement_fn, "ignored_params": ignored_params}
         return [fully_shard(each, **options) for each in module]
-    if shard_placement_fn is not None or (mp_policy and (mp_policy.param_dtype or mp_policy.output_dtype)):
-        raise NotImplementedError("fully_shard supports neither shard_placement_fn nor mixed precision; use autocast")
+    if shard_placement_fn is not None:
+        raise NotImplementedError("fully_shard does not support shard_placement_fn; it shards the first axis")
     if isinstance(module, FSDPModule):
         raise RuntimeError("fully_shard has already been applied to this module")
     mesh = _mesh_or_world(mesh)
     slots = _free_slots(module, set(ignored_params or ()))
     originals = {id(parameters[name]): parameters[name] for parameters, name in slots}
-    if mp_policy and (wanted := mp_policy.reduce_dtype):
-        # Halves are summed in float32 in any case.
-        for own in {each.dtype for each in originals.values() if each.requires_grad}:
-            if wanted not in (own, promote_types(own, float32)):
-                raise NotImplementedError(f"fully_shard cannot reduce the gradients of {own} weights in {wanted}")
     if any(map(is_lazy, originals.values())):
         raise RuntimeError("fully_shard needs initialised parameters; run a lazy module once first")
     shards = {
@@ -228,12 +253,14 @@ def fully_shard(
         )
     for parameters, name in slots:
         parameters[name] = shards[id(parameters[name])]
-    unit = _Unit(slots, mesh, None if reshard_after_forward is None else bool(reshard_after_forward))
+    reshard = None if reshard_after_forward is None else bool(reshard_after_forward)
+    unit = _Unit(slots, mesh, reshard, mp_policy or MixedPrecisionPolicy())
     module.__class__ = _sharded_class(module.__class__)
     module._fsdp_unit = unit
     for each in module._units():
         each.is_root = each is unit
     module.register_forward_pre_hook(unit.before_forward, prepend=True, with_kwargs=True)
+    module.register_forward_hook(unit.convert_output)
     module.register_forward_hook(unit.after_forward, always_call=True)
     module.register_state_dict_pre_hook(unit.release)
     module.register_load_state_dict_pre_hook(unit.release)
@@ -259,9 +286,9 @@ def register_fsdp_forward_method(module: Module, method_name: str) -> None:
 
     @functools.wraps(method)
     def with_unsharded(*args: Any, **kwargs: Any) -> Any:
-        unit.before_forward(module, args, kwargs)
+        args, kwargs = unit.before_forward(module, args, kwargs)
         try:
-            return method(*args, **kwargs)
+            return unit.convert_output(module, args, method(*args, **kwargs))
         finally:
             unit.after_forward()
 

@@ -305,15 +305,6 @@ def test_weights_are_whole_one_block_at_a_time(mesh):
     assert gathered == [[False, False, True], [False, True, False], [True, False, False]]
 
 
-@pytest.mark.ranks(2)
-@pytest.mark.beyond_pytorch("it reduces in that dtype")
-def test_a_reduce_dtype_narrower_than_the_weights_is_refused(world):
-    policy = torch.distributed.fsdp.MixedPrecisionPolicy(reduce_dtype=torch.bfloat16)
-    fully_shard(nn.Linear(2, 2).bfloat16(), mp_policy=policy)
-    with pytest.raises(NotImplementedError, match="cannot reduce"):
-        fully_shard(nn.Linear(2, 2), mp_policy=policy)
-
-
 def test_an_optimizer_that_was_made_before_sharding_is_refused(mesh):
     model = MLP()
     optimizer = torch.optim.SGD(model.parameters(), lr=1)

@@ -7,6 +7,7 @@ from typing import Any
 from ..._C import _distributed, is_grad_enabled
 from ..._tensor import Tensor
 from ...distributed._groups import ProcessGroup, native_group
+from ...distributed._hooked_buckets import CommunicationHook, HookedBuckets
 from ..modules import Module
 from ..parameter import is_lazy
 
@@ -27,6 +28,8 @@ class DistributedDataParallel(Module):
     `gradient_as_bucket_view` change nothing. Parameters and buffers that the module names in
     `_ddp_params_and_buffers_to_ignore` are not synchronised.
     """
+
+    _comm_hook: tuple[CommunicationHook, Any] | None = None
 
     def __init__(
         self,
@@ -84,6 +87,25 @@ class DistributedDataParallel(Module):
             parameters, native_group(self.process_group), self._bucket_bytes, broadcast
         )
         self._averager.sync_only_after_run()
+        self._attach_hook()
+
+    def _attach_hook(self) -> None:
+        if self._comm_hook is not None:
+            buckets = HookedBuckets(self._watched.values(), self._bucket_bytes, self.process_group, *self._comm_hook)
+            self._averager.reduce_with(buckets.reduce)
+
+    def register_comm_hook(self, state: Any, hook: CommunicationHook) -> None:
+        """Has `hook(state, bucket)` combine the ranks' gradients, which are then no longer averaged otherwise.
+
+        It gets each `GradBucket` in turn when the backward pass ends, and returns a future of the bucket's new buffer.
+        """
+        if not callable(hook):
+            raise TypeError(f"register_comm_hook: the hook must be callable, got {type(hook).__name__}")
+        if self._comm_hook is not None:
+            raise RuntimeError("register_comm_hook can only be called once")
+        self._gradient_sync()
+        self._comm_hook = hook, state
+        self._attach_hook()
 
     def _gradient_sync(self) -> Any:
         """The extension's reducer. It is made again for a copy, and when a parameter is unfrozen, added or replaced."""

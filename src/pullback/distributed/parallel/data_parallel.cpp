@@ -47,11 +47,13 @@ class DataParallel::Reducer : public std::enable_shared_from_this<Reducer> {
   void finish_round() {
     if (trigger == Trigger::next_pass) trigger = Trigger::no_pass;
     round_.reset();
+    if (own_reduction) return own_reduction();
     buckets_.finish();
   }
 
   Trigger trigger = Trigger::every_pass;
   bool syncing = true;
+  std::function<void()> own_reduction;
 
  private:
   void begin_round() {
@@ -76,7 +78,7 @@ class DataParallel::Reducer : public std::enable_shared_from_this<Reducer> {
 
   void after_gradient(size_t parameter) {
     if (trigger != Trigger::no_pass) begin_round();
-    if (round_.expired() || !starts_early_ || !buckets_.after_gradient(parameter)) return;
+    if (round_.expired() || !starts_early_ || own_reduction || !buckets_.after_gradient(parameter)) return;
     // The buckets start at a milestone and not here, so that the parameter's other hooks first see its local `grad`.
     autograd::BackwardPass::current()->queue_milestone(
         UINT64_MAX, [self = shared_from_this()] { self->buckets_.start_complete(); });
@@ -127,6 +129,8 @@ bool DataParallel::set_syncing(bool syncing) { return std::exchange(reducer_->sy
 void DataParallel::synchronize() { reducer_->finish_round(); }
 
 void DataParallel::sync_only_after_run() { reducer_->trigger = Reducer::Trigger::no_pass; }
+
+void DataParallel::reduce_with(std::function<void()> reduce) { reducer_->own_reduction = std::move(reduce); }
 
 void DataParallel::run(bool syncs, FunctionRef<void()> forward) {
   const auto call = make_ref<Call>(reducer_, syncs);

@@ -1,6 +1,8 @@
 // Data parallelism: every rank has the whole model and a batch of its own.
 #pragma once
 
+#include <functional>
+
 #include "pullback/base/function_ref.h"
 #include "pullback/distributed/collectives/collectives.h"
 #include "pullback/distributed/parallel/gradient_sync.h"
@@ -33,6 +35,9 @@ class DataParallel final : public GradientSync {
   void run(bool syncs, FunctionRef<void()> forward);
   /// From now on, gradients are averaged only by backward passes that follow a `run` with `syncs` set.
   void sync_only_after_run();
+  /// From now on, `reduce` combines the ranks' gradients in place of the buckets. It runs when the outermost pass ends,
+  /// so its collectives have the same place among the others on every rank.
+  void reduce_with(std::function<void()> reduce);
 
  private:
   class Reducer;

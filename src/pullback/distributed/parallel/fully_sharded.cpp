@@ -18,14 +18,22 @@ namespace {
 using autograd::BackwardPass;
 using detail::part_of;
 
-Tensor unsharded_for(const Tensor& shard, const Mesh& mesh) {
+Tensor unsharded_for(const Tensor& shard, const Mesh& mesh, MixedPrecision precision) {
+  TensorOptions options = shard.options();
+  if (shard.is_floating_point() && precision.parameters) options.dtype = precision.parameters;
   const Mesh& all = mesh_of(shard);
   const int own_dims = all.dims() - mesh.dims();
-  if (own_dims == 0) return empty(shard.shape(), shard.options());
+  if (own_dims == 0) return empty(shard.shape(), options);
   Ints dims;
   for (int dim = 0; dim < own_dims; ++dim) dims.push_back(dim);
   return make_dtensor(shard.shape(), all.sub_mesh(dims), PlacementList(placements_of(shard)).first(own_dims),
-                      [&](ShapeRef shape) { return empty(shape, shard.options()); });
+                      [&](ShapeRef shape) { return empty(shape, options); });
+}
+
+void check_precision(MixedPrecision precision) {
+  for (const std::optional<DType> dtype : {precision.parameters, precision.gradients}) {
+    if (dtype) check<ValueError>(is_floating(*dtype), "mixed precision needs floating dtypes, got {}", *dtype);
+  }
 }
 
 /// The node at which a leaf's gradient ends, also while the leaf is frozen. Null if it can have no gradient.
@@ -175,12 +183,13 @@ class ShardedUnit::OutermostRun final : public autograd::ForwardCall {
   std::vector<size_t> open_;  ///< For each open run, the index in `events_` of its beginning.
 };
 
-ShardedUnit::ShardedUnit(TensorList shards, Tensors unsharded, const Mesh& mesh, int64_t number)
+ShardedUnit::ShardedUnit(TensorList shards, Tensors unsharded, const Mesh& mesh, int64_t number,
+                         MixedPrecision precision)
     : shards_(shards.begin(), shards.end()),
       unsharded_(std::move(unsharded)),
       order_(mesh.group(-1).state().context, number),
       gathered_(shards_, unsharded_, mesh.group(-1), number, *this),
-      reducer_(shards_, unsharded_, mesh, gathered_) {
+      reducer_(shards_, unsharded_, mesh, gathered_, precision.gradients) {
   const auto on_gradient = [this](TensorList, TensorList) {
     backward_.has_unreduced = true;
     TouchedUnits::of_thread().add(*this);
@@ -205,19 +214,21 @@ ShardedUnit::~ShardedUnit() {
 
 int64_t ShardedUnit::reserve_number(const Mesh& mesh) { return mesh.group(-1).state().sharded_units++; }
 
-std::shared_ptr<ShardedUnit> ShardedUnit::over(TensorList parameters, const Mesh& mesh) {
+std::shared_ptr<ShardedUnit> ShardedUnit::over(TensorList parameters, const Mesh& mesh, MixedPrecision precision) {
+  check_precision(precision);
   detail::check_parameter_list(parameters, "ShardedUnit");
   Tensors shards;
   for (const Tensor& parameter : parameters) shards.push_back(shard_parameter(parameter, mesh));
   // The parameters give up their values only now, when `shard_parameter` has accepted all of them.
   for (size_t i = 0; i < shards.size(); ++i)
-    parameters[i].impl()->take_elements_of(*unsharded_for(shards[i], mesh).impl());
+    parameters[i].impl()->take_elements_of(*unsharded_for(shards[i], mesh, precision).impl());
   return std::shared_ptr<ShardedUnit>(
-      new ShardedUnit(shards, {parameters.begin(), parameters.end()}, mesh, reserve_number(mesh)));
+      new ShardedUnit(shards, {parameters.begin(), parameters.end()}, mesh, reserve_number(mesh), precision));
 }
 
-std::shared_ptr<ShardedUnit> ShardedUnit::of_shards(TensorList shards, const Mesh& mesh,
-                                                    std::optional<int64_t> number) {
+std::shared_ptr<ShardedUnit> ShardedUnit::of_shards(TensorList shards, const Mesh& mesh, std::optional<int64_t> number,
+                                                    MixedPrecision precision) {
+  check_precision(precision);
   detail::check_parameter_list(shards, "ShardedUnit");
   std::shared_ptr<ShardedUnit> unit;
   compiler::outside_capture("a sharded module runs for the first time", [&] {
@@ -227,9 +238,9 @@ std::shared_ptr<ShardedUnit> ShardedUnit::of_shards(TensorList shards, const Mes
     for (const Tensor& shard : shards) {
       check(shard.device() == Device::cpu,
             "sharded parameters are still on the meta device; call to_empty() and initialise them");
-      unsharded.push_back(unsharded_for(shard, mesh).requires_grad_(shard.requires_grad()));
+      unsharded.push_back(unsharded_for(shard, mesh, precision).requires_grad_(shard.requires_grad()));
     }
-    unit.reset(new ShardedUnit(shards, std::move(unsharded), mesh, number ? *number : reserve_number(mesh)));
+    unit.reset(new ShardedUnit(shards, std::move(unsharded), mesh, number ? *number : reserve_number(mesh), precision));
   });
   return unit;
 }
@@ -363,6 +374,7 @@ void ShardedUnit::leave_backward(bool accumulates, bool creates_graph) {
 
 void ShardedUnit::end_pass() {
   if (!std::exchange(backward_.creates_graph, false)) release_if_idle();
+  if (!syncing_) reducer_.hold_gradients();
   if (syncing_ && (backward_.has_unreduced || (reducer_.has_deferred() && reduction.between_replicas)))
     start_reduction();
 }

@@ -34,17 +34,20 @@ class ShardedUnit final
       pullback::detail::Pager {
  public:
   /// Shards a model's parameters, each of which must be listed once. If it throws, it has changed none of them.
-  static std::shared_ptr<ShardedUnit> over(TensorList parameters, const Mesh& mesh);
+  static std::shared_ptr<ShardedUnit> over(TensorList parameters, const Mesh& mesh, MixedPrecision precision = {});
   /// Makes a unit, with new unsharded parameters, from results of `shard_parameter`. Units are numbered in the order in
   /// which they are made. A caller that makes its unit lazily passes a `number` that it got from `reserve_number` at a
   /// point that all ranks share.
-  static std::shared_ptr<ShardedUnit> of_shards(TensorList shards, const Mesh& mesh,
-                                                std::optional<int64_t> number = {});
+  static std::shared_ptr<ShardedUnit> of_shards(TensorList shards, const Mesh& mesh, std::optional<int64_t> number = {},
+                                                MixedPrecision precision = {});
   static int64_t reserve_number(const Mesh& mesh);
   ~ShardedUnit() override;
 
   const Tensors& shards() const { return shards_; }
   const Tensors& unsharded() const { return unsharded_; }
+  /// For each parameter, a tensor whose `grad` is what has accumulated in the dtype of the reduction while syncing was
+  /// off. To drop such gradients, clear these as well as those of the unsharded parameters.
+  const Tensors& gradient_holders() const { return reducer_.holders(); }
   /// Replaces this unit's parameters in a model's state by their shards, which are what a checkpoint saves and loads.
   StateDict with_shards(StateDict state) const;
 
@@ -101,7 +104,7 @@ class ShardedUnit final
     bool creates_graph = false;
   };
 
-  ShardedUnit(TensorList shards, Tensors unsharded, const Mesh& mesh, int64_t number);
+  ShardedUnit(TensorList shards, Tensors unsharded, const Mesh& mesh, int64_t number, MixedPrecision precision);
 
   void run_resident(FunctionRef<void()> op) override;
   void refresh_for_pointer() override;

@@ -7,6 +7,8 @@
 #include "pullback/compiler/capture/outside_capture.h"
 #include "pullback/core/op/kernel_support.h"
 #include "pullback/distributed/dtensor/dtensor_state.h"
+#include "pullback/ops/pointwise/comparison.h"
+#include "pullback/ops/pointwise/where.h"
 
 namespace pullback::distributed::detail {
 namespace {
@@ -115,7 +117,7 @@ void GatheredParameters::gather() {
       memory_of(entry.original).make_resident();
       const Tensors pieces = pieces_of(part_of(entry.original));
       call.outputs.append(pieces.begin(), pieces.end());
-      call.inputs.push_back(part_of(entry.shard));
+      call.inputs.push_back(part_of(entry.shard).to(entry.original.dtype()));
       note_agreement(entry);
     }
     is_resident_ = has_values_ = true;
@@ -179,8 +181,13 @@ void GatheredParameters::keep_writes(Entry& entry) {
   const bool is_shard_written = memory_of(entry.shard).writes() != entry.shard_writes;
   const Tensor rows = pieces_of(local)[group_.rank()];
   if (is_written) entry.digest = digest_of(local);
-  const bool differs = bytes_of(rows) != bytes_of(part_of(entry.shard).contiguous());
-  if (differs && !is_shard_written) autograd::untracked_data(part_of(entry.shard)).copy_(rows);
+  const Tensor shard = part_of(entry.shard), gathered = shard.to(rows.dtype()).contiguous();
+  const bool differs = bytes_of(rows) != bytes_of(gathered);
+  if (differs && !is_shard_written) {
+    // Under mixed precision, the elements that have not changed keep the shard's precision.
+    autograd::untracked_data(shard).copy_(
+        shard.dtype() == rows.dtype() ? rows : where(eq(rows, gathered), shard, rows));
+  }
   note_agreement(entry);
   for (const auto& [unit, tied] : *entry.holders) {
     if (unit == this || !unit->is_resident_ || is_shard_written || may_be_written(*tied)) continue;

@@ -9,6 +9,41 @@
 
 namespace pullback::distributed::detail {
 
+ShardReducer::ShardReducer(const Tensors& shards, const Tensors& unsharded, Mesh mesh, GatheredParameters& gathered,
+                           std::optional<DType> gradient_dtype)
+    : shards_(shards),
+      unsharded_(unsharded),
+      mesh_(std::move(mesh)),
+      gathered_(gathered),
+      was_trained_(unsharded.size()) {
+  for (const Tensor& each : unsharded) {
+    const DType dtype = each.is_floating_point() ? gradient_dtype.value_or(each.dtype()) : each.dtype();
+    holders_.push_back(expanded_zeros(part_of(each).shape(), {.dtype = dtype}));
+  }
+}
+
+Tensor ShardReducer::take_gradient(size_t parameter) const {
+  const Tensor &whole = unsharded_[parameter], &holder = holders_[parameter];
+  Tensor grad = whole.grad();
+  Tensor held = holder.grad();
+  whole.set_grad({});
+  holder.set_grad({});
+  if (!grad.defined()) return held;
+  check<NotImplementedError>(grad.layout() == Layout::strided, "sharded parameters do not support sparse gradients");
+  check<NotImplementedError>(
+      !grad.requires_grad(),
+      "the grad of a sharded parameter cannot be differentiated, so backward() takes no create_graph=True");
+  if (is_dtensor(grad)) grad = part_of(grad, mesh_of(whole), placements_of(whole));
+  return held.defined() ? held += grad : grad.to(holder.dtype());
+}
+
+void ShardReducer::hold_gradients() {
+  const NoGrad no_grad;
+  for (size_t i = 0; i < holders_.size(); ++i) {
+    if (holders_[i].dtype() != unsharded_[i].dtype()) holders_[i].set_grad(take_gradient(i));
+  }
+}
+
 void ShardReducer::note_trained() {
   for (size_t i = 0; i < unsharded_.size(); ++i) was_trained_[i] = was_trained_[i] || unsharded_[i].requires_grad();
 }
@@ -22,23 +57,12 @@ void ShardReducer::start() {
   Collective call{.kind = Collective::reduce_scatter, .group = group, .op = ReduceOp::avg};
   std::vector<float> uses(unsharded_.size());
   for (size_t i = 0; i < unsharded_.size(); ++i) {
-    const Tensor& parameter = unsharded_[i];
     if (!was_trained[i] && !(has_deferred() && deferred_[i].defined())) continue;
-    Tensor grad = parameter.grad();
-    parameter.set_grad({});
-    if (grad.defined()) {
-      uses[i] = 1;
-      check<NotImplementedError>(
-          grad.layout() == Layout::strided, "sharded parameters do not support sparse gradients");
-      check<NotImplementedError>(
-          !grad.requires_grad(),
-          "the grad of a sharded parameter cannot be differentiated, so backward() takes no create_graph=True");
-    }
-    if (is_dtensor(grad)) grad = part_of(grad, mesh_of(parameter), placements_of(parameter));
-    const Tensors pieces =
-        gathered_.pieces_of(grad.defined() ? grad : zeros(part_of(parameter).shape(), parameter.options()));
+    const Tensor grad = take_gradient(i), &holder = holders_[i];
+    uses[i] = grad.defined() ? 1 : 0;
+    const Tensors pieces = gathered_.pieces_of(grad.defined() ? grad : zeros(holder.shape(), holder.options()));
     call.inputs.append(pieces.begin(), pieces.end());
-    call.outputs.push_back(running.grads[i] = empty(part_of(shards_[i]).shape(), parameter.options()));
+    call.outputs.push_back(running.grads[i] = empty(part_of(shards_[i]).shape(), holder.options()));
   }
   if (call.outputs.empty()) return;
   call.inputs.resize(call.inputs.size() + group.size(), tensor(uses));
@@ -70,8 +94,9 @@ void ShardReducer::finish(const ShardReduction& options) {
   }
   for (size_t i = 0; i < shards_.size(); ++i) {
     if (running.uses.data<float>()[i] == 0) continue;
-    if (options.divisor) sums[i] *= mesh_.size() / *options.divisor;
-    add_to_shard(i, sums[i]);
+    const Tensor average = sums[i].to(shards_[i].dtype());
+    if (options.divisor) average *= mesh_.size() / *options.divisor;
+    add_to_shard(i, average);
   }
 }
 
@@ -88,6 +113,7 @@ void ShardReducer::add_to_shard(size_t parameter, const Tensor& local) const {
 // The user cannot clear what has not reached the shards, so it must not be left for the next pass.
 void ShardReducer::abandon() {
   for (const Tensor& parameter : unsharded_) parameter.set_grad({});
+  for (const Tensor& holder : holders_) holder.set_grad({});
   deferred_.clear();
   if (const std::optional<Running> dropped = std::exchange(running_, std::nullopt)) wait(dropped->work);
 }

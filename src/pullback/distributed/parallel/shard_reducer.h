@@ -13,16 +13,24 @@ struct ShardReduction {
   bool between_replicas = true;
 };
 
+/// The dtypes of a unit's floating parameters while it runs. The shards and their `grad` keep their own.
+struct MixedPrecision {
+  std::optional<DType> parameters = {};  ///< Of the unsharded parameters. By default, that of their shards.
+  /// In which gradients are reduced, and accumulate until then. By default, that of the unsharded parameters.
+  std::optional<DType> gradients = {};
+};
+
 namespace detail {
 
 class ShardReducer {
  public:
-  ShardReducer(const Tensors& shards, const Tensors& unsharded, Mesh mesh, GatheredParameters& gathered)
-      : shards_(shards),
-        unsharded_(unsharded),
-        mesh_(std::move(mesh)),
-        gathered_(gathered),
-        was_trained_(unsharded.size()) {}
+  ShardReducer(const Tensors& shards, const Tensors& unsharded, Mesh mesh, GatheredParameters& gathered,
+               std::optional<DType> gradient_dtype);
+
+  /// For each parameter, a tensor of its local shape and the gradients' dtype, which takes no memory.
+  const Tensors& holders() const { return holders_; }
+  /// Moves each gradient that is to be reduced in another dtype to the `grad` of its holder, and adds it up there.
+  void hold_gradients();
 
   /// The next reduction includes the parameters that require a gradient now, even if they are frozen by then.
   void note_trained();
@@ -45,10 +53,13 @@ class ShardReducer {
     Tensor uses;    ///< For each, the share of the ranks that have a gradient for it.
   };
 
+  /// Removes and returns the local sum of what the parameter and its holder have. Undefined if neither has a gradient.
+  Tensor take_gradient(size_t parameter) const;
   void add_to_shard(size_t parameter, const Tensor& local) const;
 
   const Tensors& shards_;
   const Tensors& unsharded_;
+  Tensors holders_;
   Mesh mesh_;
   GatheredParameters& gathered_;
   std::vector<bool> was_trained_;
