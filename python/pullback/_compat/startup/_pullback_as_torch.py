@@ -23,7 +23,7 @@ def install(*, activated: bool = False) -> None:
     choice = os.environ.get(VARIABLE)
     is_installed = any(type(finder).__name__ == PullbackAsTorch.__name__ for finder in sys.meta_path)
     if not is_installed and (choice == "1" or (activated and choice != "0")):
-        sys.meta_path.insert(0, PullbackAsTorch(is_required=choice == "1"))  # type: ignore[arg-type]
+        sys.meta_path.insert(0, PullbackAsTorch(is_required=choice == "1"))
 
 
 def _find_pullback() -> "ModuleSpec | None":

@@ -3,7 +3,7 @@
 import os
 import sys
 
-import _pullback_as_torch
+import _pullback_as_torch  # type: ignore[import-not-found]
 
 _pullback_as_torch.install()
 
