@@ -123,7 +123,7 @@ TEST(Fuzz, ExportedPrograms) {
   // The checksum stops all damage to a file, so the reader behind it gets its text directly.
   fuzz(to_json(module.program()), [](const std::string& text) {
     const auto program = detail::exported::program_from_json(text);
-    EXPECT_FALSE(to_string(program).empty());
+    EXPECT_GE(program.value_count, std::ssize(program.inputs));
     for (const auto& input : program.inputs) EXPECT_GE(input.value, 0);
     for (const int32_t value : program.stored) EXPECT_GE(value, 0);
   });
