@@ -1,6 +1,7 @@
 // The transforms, over flat lists of tensors. The package adds the nested structures.
 #include "bindings/casters.h"
 #include "pullback/core/dispatch/layers.h"
+#include "pullback/transforms/derivative_level.h"
 #include "pullback/transforms/jacobian.h"
 
 namespace pullback::python {
@@ -36,6 +37,15 @@ void bind_transforms(nb::module_& parent) {
   module.def("is_functorch_wrapped_tensor", [](const Tensor& tensor) { return as_lifted(tensor) != nullptr; });
   module.def("get_unwrapped", [](const Tensor& tensor) {
     return as_lifted(tensor) != nullptr ? as_lifted(tensor)->value : tensor;
+  });
+  module.def("is_batchedtensor", [](const Tensor& tensor) {
+    return as_lifted(tensor) != nullptr && as_lifted(tensor)->level->is_batching();
+  });
+  module.def("is_legacy_batchedtensor", [](const Tensor&) { return false; });
+  module.def("lift_argument", [](const Tensor& tensor) {
+    const auto* level = dynamic_cast<const func::detail::DerivativeLevel*>(pullback::detail::thread_state.level);
+    check(level != nullptr, "only a function that is being differentiated has arguments to lift");
+    return level->wrap(pullback::detail::admit(tensor));
   });
   parent.def("_are_functorch_transforms_active", [] { return pullback::detail::thread_state.level != nullptr; });
 

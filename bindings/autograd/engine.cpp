@@ -2,12 +2,14 @@
 #include "pullback/autograd/engine/engine.h"
 #include "bindings/autograd/node_objects.h"
 #include "bindings/casters.h"
+#include "bindings/ops/arguments.h"
 #include "pullback/autograd/accumulator.h"
 #include "pullback/autograd/draw.h"
 #include "pullback/autograd/forward_mode/forward_mode.h"
 #include "pullback/autograd/function/function.h"
 #include "pullback/autograd/history.h"
 #include "pullback/autograd/hooks.h"
+#include "pullback/autograd/op_node.h"
 
 namespace pullback::python {
 namespace {
@@ -68,6 +70,31 @@ int traverse_edge(PyObject* self, visitproc visit, void* arg) {
 /// break it there, and an edge needs no `tp_clear`.
 const std::array<PyType_Slot, 2> kEdgeSlots = {{{Py_tp_traverse, reinterpret_cast<void*>(traverse_edge)}, {}}};
 
+/// For the node of an op: the name of each argument and saved result, and its position among the bits of `Reads`.
+std::vector<std::pair<std::string, size_t>> saved_names(const Edge& edge) {
+  using pullback::detail::Reads;
+  std::vector<std::pair<std::string, size_t>> names;
+  const auto* node = dynamic_cast<const autograd::detail::OpNode*>(edge.node.get());
+  if (node == nullptr) return names;
+  for (const pullback::detail::Param& param : node->op().params()) names.emplace_back(param.name, names.size());
+  const uint32_t results = node->saved_reads().bits >> Reads::kFirstResult;
+  for (size_t i = 0; (results >> i) != 0; ++i) {
+    if (node->saved_reads().result(i))
+      names.emplace_back(results == 1 ? "result" : fmt::format("result{}", i), Reads::kFirstResult + i);
+  }
+  return names;
+}
+
+/// A tensor that no wanted pullback reads has not been saved, and is None.
+nb::object saved_value(const Edge& edge, size_t position) {
+  auto& node = dynamic_cast<autograd::detail::OpNode&>(*edge.node);
+  if (position < node.args().size() && node.args()[position].tensors().empty()) return to_python(node.args()[position]);
+  const Tensors tensors = node.saved_at(position);
+  if (tensors.empty()) return nb::none();
+  const bool is_list = position < node.args().size() && node.args()[position].kind() == Arg::Kind::tensors;
+  return is_list ? nb::object(to_tuple(tensors)) : nb::cast(tensors[0]);
+}
+
 void bind_edge(nb::module_& module) {
   nb::enum_<Hook::Moment>(module, "_Moment")
       .value("gradient", Hook::Moment::gradient)
@@ -102,6 +129,8 @@ void bind_edge(nb::module_& module) {
              return context != nullptr ? nb::borrow(static_cast<PyObject*>(context)) : nb::none();
            })
       .def("saved_tensors", [](const Edge& edge) { return saved_tensors(*edge.node); })
+      .def("saved_names", saved_names)
+      .def("saved_value", saved_value)
       .def("metadata",
            [](const Edge& edge) {
              std::shared_ptr<void>& data = edge.node->ensure_extras().user_data;
@@ -142,6 +171,8 @@ void bind_engine(nb::module_& module) {
     running_pass().queue_callback([callback] { callback(); });
   });
 
+  module.def("_grad_dtype", grad_dtype);
+  module.def("_set_grad_dtype", set_grad_dtype, nb::arg(), nb::arg().none());
   module.def("_increment_version", increment_version);
   module.def("_become_view", autograd::detail::become_view);
   module.def("_make_dual", make_dual);

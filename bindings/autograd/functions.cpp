@@ -3,6 +3,7 @@
 #include "pullback/autograd/checkpoint/checkpoint.h"
 #include "pullback/autograd/checkpoint/journal.h"
 #include "pullback/autograd/function/function.h"
+#include "pullback/autograd/preserving_hooks.h"
 #include "pullback/base/scoped.h"
 
 namespace pullback::python {
@@ -122,6 +123,10 @@ void bind_functions(nb::module_& module) {
       .def(nb::init<nb::object, nb::object>())
       .def("install", [](PythonSavedTensorHooks& hooks) { hooks.install(); })
       .def("uninstall", [](PythonSavedTensorHooks& hooks) { hooks.uninstall(); });
+  nb::class_<PreservingHooks>(module, "_PreservingHooks")
+      .def(nb::init<>())
+      .def("install", [](PreservingHooks& hooks) { hooks.install(); })
+      .def("uninstall", [](PreservingHooks& hooks) { hooks.uninstall(); });
   module.def("_forbid_saved_tensor_hooks", SavedTensorHooks::forbid);
 
   using autograd::detail::Journal;

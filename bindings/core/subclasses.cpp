@@ -101,6 +101,11 @@ void bind_subclasses(nb::module_& module) {
   module.def(
       "_exchange_function_subclasses", [](bool on) { return std::exchange(function_overrides.by_subclasses, on); });
   module.def("_exchange_function_mode", [](bool on) { return std::exchange(function_overrides.by_mode, on); });
+  module.def("_len_torch_dispatch_stack", [] {
+    size_t count = 0;
+    for (const Mode* mode = pullback::detail::thread_state.mode; mode != nullptr; mode = mode->outer) ++count;
+    return count;
+  });
   module.def("_is_overridden", [](const nb::args& values) {
     return is_overridden(ListRef<PyObject*>(PySequence_Fast_ITEMS(values.ptr()), values.size()));
   });

@@ -1,4 +1,4 @@
-// Replacing a file atomically, for `save` and for downloads.
+// Replacing a file atomically, for `save` and for downloads, and reading safetensors files for `load`.
 #include "pullback/io/file.h"
 
 #include <nanobind/stl/filesystem.h>
@@ -6,7 +6,8 @@
 #include <cerrno>
 #include <optional>
 
-#include "bindings/python.h"
+#include "bindings/casters.h"
+#include "pullback/io/safetensors.h"
 
 namespace pullback::python {
 namespace {
@@ -38,6 +39,11 @@ io::Replacement& file_of(OpenReplacement& self) {
 }  // namespace
 
 void bind_files(nb::module_& module) {
+  module.def("_load_safetensors", [](const std::filesystem::path& path) {
+    StateDict tensors;
+    with_os_errors(path, [&] { tensors = io::load_safetensors(path).tensors; });
+    return std::vector<std::pair<std::string, Tensor>>(tensors.begin(), tensors.end());
+  });
   nb::class_<OpenReplacement>(module, "_Replacement")
       .def(nb::init<std::filesystem::path>())
       .def("open",

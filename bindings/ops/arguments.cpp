@@ -113,6 +113,12 @@ bool ParsedArgs::take_special_keyword(const Op& op, std::string_view name, nb::h
     requires_grad = value.is(Py_True);
     return true;
   }
+  if (name == "memory_format" && (op.name == "empty" || op.name.ends_with("_like"))) {
+    memory_format = as_constant<MemoryFormat>(value, registered.formats);
+    check(
+        op.name != "empty" || memory_format != MemoryFormat::preserve, "empty: there is no memory format to preserve");
+    return memory_format || value.is_none();
+  }
   if (name == "layout") {
     check<NotImplementedError>(
         value.is_none() || value.is(registered.layouts[0]), "{}: only the strided layout is supported", op.name);

@@ -31,6 +31,7 @@ class ParsedArgs {
   // Keywords that no signature lists.
   nb::handle out;
   bool requires_grad = false;
+  std::optional<MemoryFormat> memory_format;
 
  private:
   bool take_special_keyword(const Op& op, std::string_view name, nb::handle value);

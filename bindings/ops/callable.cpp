@@ -42,8 +42,11 @@ const Overloads& overloads_of(nb::handle callable) {
 /// Refuses the destinations that PyTorch's kernels could not write to, so that a program means the same on both.
 void check_destination(const Op& op, Args args, const Tensor& target, const Tensor& result) {
   const auto is_among = [&](ListRef<std::string_view> names) { return names.contains(op.name); };
-  const bool exact = is_among({"amax", "amin", "aminmax", "complex", "gather", "index_select", "multinomial", "polar"});
-  check(exact ? result.dtype() == target.dtype() : can_cast(result.dtype(), target.dtype()),
+  const bool exact =
+      is_among({"amax", "amin", "aminmax", "argmax", "argmin", "bmm", "complex", "cummax", "cummin", "gather",
+                "index_select", "kthvalue", "mm", "mode", "multinomial", "polar", "sort", "topk"});
+  const bool fits_any_dtype = op.name == "bernoulli";
+  check(exact ? result.dtype() == target.dtype() : fits_any_dtype || can_cast(result.dtype(), target.dtype()),
         "{}: result type {} can't be cast to the desired output type {}", op.name, result.dtype(), target.dtype());
   for (int64_t axis = 0; target.sym_numel() > 0 && axis < target.dim(); ++axis) {
     check(target.shape(axis) == 1 || target.geometry().strides[axis] != 0,
@@ -86,6 +89,7 @@ void write_to_out(const Op& op, Args args, TensorList results, nb::handle out) {
 }
 
 nb::object finish_call(const Overloads& overloads, const Op& op, Tensors results, const ParsedArgs& parsed) {
+  if (parsed.memory_format) results[0] = to(results[0], {}, *parsed.memory_format);
   if (parsed.out) {
     write_to_out(op, parsed.args(), results, parsed.out);
     return nb::borrow(parsed.out);
@@ -246,10 +250,13 @@ void bind_ops(nb::module_& module) {
   nb::dict dispatched;
   for (const auto& [name, overloads] : aten) dispatched[name.c_str()] = make_callable(function_type, overloads);
   nb::set aliasing;
+  const nb::dict result_names;
   for (const Op* op : Op::all()) {
     if (op->is_view() || op->writes_arguments()) aliasing.add(std::string(op->public_name()));
+    if (!op->result_names.empty()) result_names[std::string(op->public_name()).c_str()] = std::string(op->result_names);
   }
   module.attr("_layer_names") = layers;
+  module.attr("_result_names") = result_names;
   module.attr("_aliasing_names") = aliasing;
   module.attr("_aten") = dispatched;
 }

@@ -16,6 +16,7 @@ _distributed: Any
 _exchange_default_device: Any
 _export: Any
 _format_elements: Any
+_len_torch_function_stack: Any
 _look_up_members_directly: Any
 _pipelining: Any
 _PrintOptions: Any

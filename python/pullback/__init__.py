@@ -72,13 +72,28 @@ from ._compat import layer_functions as _layer_functions
 from ._compat import legacy_types as _legacy_types
 from ._compat import missing as _missing
 from ._compat import op_aliases as _op_aliases
-from ._compat.checks import _assert, _check, get_device_module, is_storage
+from ._compat.checks import (
+    _assert,
+    _assert_async,
+    _check,
+    _check_index,
+    _check_is_size,
+    _check_tensor_all,
+    _check_tensor_all_with,
+    _check_type,
+    _check_value,
+    _check_with,
+    get_device_module,
+    is_storage,
+)
 from ._compat.legacy_types import set_default_tensor_type, typename
 from ._compat.settings import (
     are_deterministic_algorithms_enabled,
+    get_deterministic_debug_mode,
     get_float32_matmul_precision,
     get_num_interop_threads,
     is_deterministic_algorithms_warn_only_enabled,
+    set_deterministic_debug_mode,
     set_float32_matmul_precision,
     set_flush_denormal,
     set_num_interop_threads,
@@ -104,6 +119,7 @@ from ._dtypes import (
     int16,
     int32,
     int64,
+    jagged,
     layout,
     memory_format,
     preserve_format,
@@ -122,10 +138,12 @@ from ._dtypes import (
 from ._functions.creation import as_tensor, from_numpy, is_tensor, sparse_coo_tensor, sparse_csr_tensor, tensor, where
 from ._functions.interchange import asarray, from_dlpack, frombuffer, to_dlpack
 from ._functions.lowrank import lobpcg, pca_lowrank, svd_lowrank
+from ._higher_order_ops.control_flow import cond, while_loop
 from ._tensor.printing import set_printoptions
 from .amp import (
     GradScaler,
     autocast,
+    get_autocast_cpu_dtype,
     get_autocast_dtype,
     get_autocast_gpu_dtype,
     is_autocast_cpu_enabled,
@@ -151,11 +169,19 @@ real, imag = _C.ops._real, _C.ops._imag
 e, inf, nan, pi = _math.e, _math.inf, _math.nan, _math.pi
 spmm = dsmm = sparse.mm
 
+_INTERNALS = (
+    *("_convert_indices_from_coo_to_csr", "_convert_indices_from_csr_to_coo", "_sample_dirichlet", "_shape_as_tensor"),
+    *("_softmax_backward_data", "binomial", "sym_float", "sym_int", "sym_ite", "sym_max", "sym_min", "sym_not"),
+    "sym_sum",
+)
+
 
 def __getattr__(name: str) -> _typing.Any:
-    """`save` and `load` are imported when they are first named. `_missing` does the same for subpackages."""
+    """`save`, `load` and rare functions are imported when first named. `_missing` does the same for subpackages."""
     if name in ("load", "save"):
         return getattr(_importlib.import_module(".serialization", __name__), name)
+    if name in _INTERNALS:
+        return getattr(_importlib.import_module("._compat.internals", __name__), name)
     if name == "__config__":
         return _importlib.import_module(".__config__", __name__)
     if name == "torch":

@@ -206,6 +206,7 @@ sparse_coo = layout("sparse_coo")
 sparse_csr = layout("sparse_csr")
 # No tensor has these. Libraries compare a tensor's layout with them.
 sparse_csc, sparse_bsr, sparse_bsc = (layout(f"sparse_{kind}") for kind in ("csc", "bsr", "bsc"))
+jagged = layout("jagged")
 
 preserve_format = memory_format("preserve_format")
 contiguous_format = memory_format("contiguous_format")

@@ -1,6 +1,7 @@
 """What PyTorch keeps under this path: above all the functions that its files name to rebuild tensors."""
 
 import copyreg
+import importlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -36,6 +37,14 @@ def _flatten_dense_tensors(tensors: Sequence[Any]) -> Any:
 def _unflatten_dense_tensors(flat: Any, tensors: Sequence[Any]) -> tuple[Any, ...]:
     pieces = flat.split([tensor.numel() for tensor in tensors])
     return tuple(piece.view(tensor.shape) for piece, tensor in zip(pieces, tensors, strict=True))
+
+
+def _element_size(dtype: Any) -> int:
+    return dtype.itemsize
+
+
+def _get_device_module(device_type: str) -> Any:
+    return importlib.import_module(f"pullback.{device_type}")
 
 
 def _op(name: str, is_method: bool) -> Any:

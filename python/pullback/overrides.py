@@ -148,17 +148,22 @@ def _result_type(op: str, fields: str) -> Any:
 
     def describe(self: Any) -> str:
         lines = ",\n".join(f"{name}={value!r}" for name, value in self._asdict().items())
-        return f"torch.return_types.{op.lstrip('_')}(\n{lines})"
+        return f"torch.return_types.{op}(\n{lines})"
 
-    members = {"__slots__": (), "__reduce__": reduce, "__repr__": describe}
-    return type(op.lstrip("_"), (collections.namedtuple(op, fields),), members)
+    def new(cls: type, *values: Any) -> Any:
+        """PyTorch's classes take one sequence, and a named tuple its separate items."""
+        return tuple.__new__(cls, values[0] if len(values) == 1 else values)
+
+    members = {"__slots__": (), "__new__": new, "__reduce__": reduce, "__repr__": describe}
+    return type(op, (collections.namedtuple(op, fields),), members)
 
 
 def _named_result(op: str, fields: str, values: tuple[Any, ...]) -> Any:
-    return _result_type(op, fields)(*values)
+    return _result_type(op.lstrip("_"), fields)(values)
 
 
 _C._register_disabled_torch_function(_disabled_torch_function)
 _C._disabled_torch_function_impl = _disabled_torch_function
 _C.DisableTorchFunctionSubclass = _without_subclass_overrides
+_C._len_torch_function_stack = lambda: len(_modes.stack)
 _C.DisableTorchFunction = _without_overrides

@@ -1,6 +1,9 @@
 """Modules of settings, which refuse a name that they do not have."""
 
+import contextlib
+import functools
 import sys
+from collections.abc import Iterator, Mapping
 from types import ModuleType
 from typing import Any
 
@@ -14,6 +17,19 @@ class ConfigModule(ModuleType):
             advice = f"did you mean {near[0]}?" if near else "if it tunes PyTorch's compiler, leave it out"
             raise AttributeError(f"{self.__name__}.{name} does not exist; {advice}")
         super().__setattr__(name, value)
+
+    @contextlib.contextmanager
+    def patch(self, arg1: str | Mapping[str, Any] | None = None, arg2: Any = None, **kwargs: Any) -> Iterator[None]:
+        """Changes settings for a block or a decorated function. It takes a name and a value, a mapping, or keywords."""
+        changes = {arg1: arg2} if isinstance(arg1, str) else dict(arg1 or {})
+        with contextlib.ExitStack() as undo:
+            for path, value in (changes | kwargs).items():
+                *groups, name = path.split(".")
+                owner = functools.reduce(getattr, groups, self)
+                earlier = vars(owner).get(name)
+                setattr(owner, name, value)
+                undo.callback(setattr, owner, name, earlier)
+            yield
 
 
 def group(name: str, names: str) -> ConfigModule:

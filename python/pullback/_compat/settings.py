@@ -21,6 +21,19 @@ def is_deterministic_algorithms_warn_only_enabled() -> bool:
     return _values["warn_only"]
 
 
+def set_deterministic_debug_mode(debug_mode: int | str) -> None:
+    """`use_deterministic_algorithms`, with the modes 0 or "default", 1 or "warn", and 2 or "error"."""
+    level = {"default": 0, "warn": 1, "error": 2}.get(str(debug_mode), debug_mode)
+    if level not in (0, 1, 2):
+        raise RuntimeError(f"debug_mode must be 'default', 'warn', 'error', 0, 1 or 2, got {debug_mode!r}")
+    use_deterministic_algorithms(level != 0, warn_only=level == 1)
+
+
+def get_deterministic_debug_mode() -> int:
+    """The number of the mode that is set."""
+    return 0 if not _values["deterministic"] else 1 if _values["warn_only"] else 2
+
+
 def set_float32_matmul_precision(precision: str) -> None:
     """Only records the setting, because float32 products always use full precision."""
     if precision in ("highest", "high", "medium"):

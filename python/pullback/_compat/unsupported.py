@@ -15,11 +15,13 @@ WHERE = f"this is Pullback {_C.__version__}, and docs/coverage.md in its reposit
 
 # The unsupported names of each module, by its path below `torch`.
 NAMES = {
-    "": "PyTorchFileReader ScriptFunction ScriptModule Stream SymBool SymFloat",
+    "": "Event Future PyTorchFileReader ScriptFunction ScriptModule Stream SymBool SymFloat",
     "_C._distributed_c10d": "Reducer",
     "_custom_ops": "",
     "_dynamo.utils": "is_compile_supported",
     "_dynamo._trace_wrapped_higher_order_op": "TransformGetItemToIndex",
+    "_functorch.vmap": "Tensor _add_batch_dim _broadcast_to_and_flatten _get_name _maybe_remove_batch_dim tree_flatten "
+    "tree_unflatten",
     "_subclasses": "FakeTensor FakeTensorMode",
     "_subclasses.fake_tensor": "FakeTensor FakeTensorMode",
     "ao.quantization": "DeQuantStub QuantStub",
@@ -39,15 +41,19 @@ NAMES = {
     "distributed.rpc": "RRef init_rpc remote rpc_async rpc_sync",
     "distributed.tensor._utils": "compute_local_shape_and_global_offset",
     "distributed.tensor.placement_types": "_StridedShard",
-    "fx": "Graph GraphModule Node Proxy Tracer symbolic_trace",
+    "fx": "Graph GraphModule Interpreter Node Proxy Tracer symbolic_trace",
     "fx.graph_module": "_CodeOnlyModule _USER_PRESERVED_ATTRIBUTES_KEY _copy_attr",
     "fx.node": "Node Target",
     "fx.proxy": "Proxy",
     "hub": "list load",
-    "nn.attention.flex_attention": "AuxRequest BlockMask _DEFAULT_SPARSE_BLOCK_SIZE create_block_mask flex_attention",
+    "nn.attention.flex_attention": "AuxRequest BlockMask _DEFAULT_SPARSE_BLOCK_SIZE and_masks create_block_mask "
+    "flex_attention or_masks",
+    "nn.parallel.scatter_gather": "gather scatter",
+    "nn.utils._named_member_accessor": "swap_tensor",
+    "sparse": "DoubleTensor HalfTensor",
     "onnx.symbolic_opset11": "",
     "utils.cpp_extension": "CUDAExtension CppExtension load load_inline",
-    "utils._pytree": "_dict_flatten_with_keys",
+    "utils._pytree": "GetAttrKey MappingKey SequenceKey _dict_flatten_with_keys",
 }
 
 # Functions and decorators that only register something with a feature that Pullback lacks. They do nothing here.
@@ -67,7 +73,7 @@ _NEVER = {
 }
 
 # Functions that ask for an object of such a feature. They return None.
-_NOTHING = {"_C": "_get_tracing_state"}
+_NOTHING = {"_C": "_get_tracing_state", "_utils": "_get_available_device_type"}
 
 # PyTorch's other paths for modules that the package has.
 _MODULE_ALIASES = {
@@ -89,7 +95,10 @@ _MODULES = {*NAMES, *_INERT, *_NEVER, *_NOTHING, *_MODULE_ALIASES}
 DTYPES: dict[str, int] = {
     **dict.fromkeys(["float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu"], 1),
     **dict.fromkeys(["float4_e2m1fn_x2", "qint8", "quint8"], 1),
+    **dict.fromkeys(["bits1x8", "bits2x4", "bits4x2", "bits8", "quint2x4", "quint4x2"], 1),
+    "bits16": 2,
     "complex32": 4,
+    "qint32": 4,
 }
 
 
@@ -99,6 +108,10 @@ class Unsupported(type):
         raise NotImplementedError(
             f"torch{listed.__module__.removeprefix('pullback')}.{listed.__name__} is not supported: {WHERE}"
         )
+
+    def __getitem__(cls, parameters: Any) -> "Unsupported":
+        """For annotations such as `Future[Tensor]`."""
+        return cls
 
 
 def _inert(*args: Any, **kwargs: Any) -> Any:

@@ -73,10 +73,12 @@ class Conversions(Memory):
     def get_device(self) -> int:
         return -1
 
-    def type(self, dtype: Any = None, non_blocking: bool = False) -> Any:
+    def type(
+        self, dtype: Any = None, non_blocking: bool = False, *, memory_format: _dtypes.memory_format | None = None
+    ) -> Any:
         """Converts to a dtype or a type such as `FloatTensor`. Without one, gives the name of the tensor's type."""
         if dtype is not None:
-            return self.to(legacy_types.dtype_of(dtype))
+            return self.to(legacy_types.dtype_of(dtype), memory_format=memory_format)
         place = "sparse." if self.is_sparse else "meta." if self.is_meta else ""
         name = _dtypes.TYPE_NAMES.get(self.dtype) or self.dtype._name.replace("uint", "UInt")
         return f"torch.{place}{name}Tensor"
@@ -164,6 +166,10 @@ class Conversions(Memory):
 
     def to_dense(self) -> "Tensor":
         return _C._sparse.to_dense(self)
+
+    def dequantize(self) -> "Tensor":
+        """The tensor in float32, as no tensor is quantised."""
+        return self.to(_dtypes.float32)
 
     def coalesce(self) -> "Tensor":
         return _C._sparse.coalesce(self)

@@ -236,14 +236,19 @@ class Tensor(Conversions):
         return self.numel()
 
     @property
-    def grad_dtype(self) -> _dtypes.dtype:
-        """Always the tensor's own."""
-        return self.dtype
+    def grad_dtype(self) -> _dtypes.dtype | None:
+        """The dtype in which a leaf's gradients are summed, by default its own. With None they are not converted."""
+        return _C._grad_dtype(self)
 
     @grad_dtype.setter
-    def grad_dtype(self, dtype: _dtypes.dtype) -> None:
-        if dtype is not self.dtype:
-            raise NotImplementedError("a gradient always has the dtype of its tensor")
+    def grad_dtype(self, dtype: _dtypes.dtype | None) -> None:
+        _C._set_grad_dtype(self, dtype)
+
+    def dim_order(self) -> tuple[int, ...]:
+        """The axes, from the outermost in memory to the innermost."""
+        if self.is_contiguous():
+            return tuple(range(self.dim()))
+        return tuple(sorted(range(self.dim()), key=lambda axis: (-self.stride(axis), -self.shape[axis])))
 
     def element_size(self) -> int:
         return self.dtype.itemsize
@@ -267,11 +272,16 @@ class Tensor(Conversions):
         return self
 
     def resize_as_(self, other: "Tensor", *, memory_format: _dtypes.memory_format | None = None) -> Self:
+        if memory_format is _dtypes.preserve_format:
+            formats = _dtypes.contiguous_format, _dtypes.channels_last, _dtypes.channels_last_3d
+            memory_format = next((each for each in formats if other.is_contiguous(each)), None)
         return self.resize_(other.shape, memory_format=memory_format)
 
     def polygamma(self, n: int) -> "Tensor":
         return _C.ops.polygamma(n, self)
 
+    __div__ = _C.TensorBase.__truediv__
+    _grad = vars(_C.TensorBase)["grad"]
     __lshift__ = _operator("bitwise_left_shift")
     __rshift__ = _operator("bitwise_right_shift")
     __ilshift__ = _operator("bitwise_left_shift_")
@@ -282,8 +292,8 @@ class Tensor(Conversions):
     def __reversed__(self) -> "Tensor":
         return self.flip(0)
 
-    def __pos__(self) -> Self:
-        return self
+    def __pos__(self) -> "Tensor":
+        return self.positive()
 
     def where(self, condition: "Tensor", other: Any) -> "Tensor":
         return _C.ops.where(condition, self, other)

@@ -63,6 +63,7 @@ def get_autocast_dtype(device_type: str) -> _dtypes.dtype:
 
 
 is_autocast_cpu_enabled = functools.partial(is_autocast_enabled, "cpu")
+get_autocast_cpu_dtype = functools.partial(get_autocast_dtype, "cpu")
 get_autocast_gpu_dtype = functools.partial(get_autocast_dtype, "cuda")
 
 

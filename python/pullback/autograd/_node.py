@@ -39,8 +39,19 @@ class Node:
     def _sequence_nr(self) -> int:
         return self._edge.sequence()
 
+    def _positions_of_saved(self) -> dict[str, int]:
+        return {f"_saved_{'self' if name == 'input' else name}": place for name, place in self._edge.saved_names()}
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self._positions_of_saved()]
+
     def __getattr__(self, name: str) -> Any:
-        """A leaf's node has the leaf as its `variable`, and a custom function's has the attributes of its context."""
+        """A leaf's node has the leaf as its `variable`, and a custom function's has the attributes of its context.
+
+        An op's node has its arguments and the results that it has saved, such as `_saved_self` and `_saved_result`.
+        """
+        if name.startswith("_saved_") and (position := self._positions_of_saved().get(name)) is not None:
+            return self._edge.saved_value(position)
         if name == "variable" and (leaf := self._edge.leaf()) is not None:
             return leaf
         if (context := self._edge.context()) is not None:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 __all__ = [
     "GradientEdge",
     "Node",
+    "allow_mutation_on_saved_tensors",
     "disable_saved_tensors_hooks",
     "get_gradient_edge",
     "increment_version",
@@ -78,6 +79,17 @@ class save_on_cpu(saved_tensors_hooks):
 
     def __init__(self, pin_memory: bool = False, device_type: str = "cuda") -> None:
         super().__init__(lambda tensor: tensor.detach(), lambda tensor: tensor)
+
+
+@contextlib.contextmanager
+def allow_mutation_on_saved_tensors() -> Iterator[None]:
+    """A tensor that autograd saves within it may be written to. The first write copies it for the backward pass."""
+    native = _C._PreservingHooks()
+    native.install()
+    try:
+        yield
+    finally:
+        native.uninstall()
 
 
 @contextlib.contextmanager

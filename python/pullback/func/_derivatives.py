@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import _C
+from .._dtypes import strided
 from .._tensor import Tensor
 from ..autograd import set_grad_enabled
 from ..utils import _pytree as pytree
@@ -19,6 +20,18 @@ def _tensor_leaves(tree: Any, role: str) -> tuple[list[Tensor], pytree.TreeSpec]
     if not leaves or not all(isinstance(leaf, Tensor) for leaf in leaves):
         raise RuntimeError(f"expected the {role} to be a Tensor or a non-empty structure of Tensors, got {tree!r}")
     return leaves, spec
+
+
+def _writable(arg: Any, lifted: dict[int, Tensor]) -> Any:
+    """Makes an argument's plain tensors the transform's own, so that differentiated values may be written to them."""
+
+    def can_take_gradients(leaf: Any) -> bool:
+        return type(leaf) is Tensor and leaf.layout is strided and (leaf.is_floating_point() or leaf.is_complex())
+
+    def lift(leaf: Any) -> Any:
+        return lifted.setdefault(id(leaf), _C._functorch.lift_argument(leaf)) if can_take_gradients(leaf) else leaf
+
+    return pytree.tree_map(lift, arg) if any(map(can_take_gradients, pytree.tree_leaves(arg))) else arg
 
 
 class _Flattened:
@@ -39,7 +52,9 @@ class _Flattened:
 
     def __call__(self, primals: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         given = dict(zip(self.positions, pytree.tree_unflatten(primals, self.in_spec), strict=True))
-        result = self.func(*(given.get(i, arg) for i, arg in enumerate(self.args)), **self.kwargs)
+        lifted: dict[int, Tensor] = {}
+        args = [given[i] if i in given else _writable(arg, lifted) for i, arg in enumerate(self.args)]
+        result = self.func(*args, **{name: _writable(arg, lifted) for name, arg in self.kwargs.items()})
         if self.has_aux and not (isinstance(result, tuple) and len(result) == 2):
             raise RuntimeError("with has_aux=True, the function must return a tuple (output, aux)")
         result, aux = result if self.has_aux else (result, None)

@@ -17,10 +17,13 @@ from ._copies import _unchanged, copy_of, keep_mode
 from ._programs import example_of, program_of, remember, try_out
 
 __all__ = [
+    "Attribute",
+    "Error",
     "Final",
     "RecursiveScriptModule",
     "ScriptFunction",
     "ScriptModule",
+    "TracerWarning",
     "annotate",
     "export",
     "freeze",
@@ -35,6 +38,19 @@ __all__ = [
 ]
 
 _T = TypeVar("_T")
+
+
+class Error(Exception):
+    """What a failed assertion is in TorchScript. Python's own errors are raised here instead."""
+
+
+class TracerWarning(Warning):
+    """Programs filter these. Pullback gives none."""
+
+
+def Attribute(value: _T, type: Any) -> _T:
+    """Returns the value as it is."""
+    return value
 
 
 class ScriptModule(nn.Module):

@@ -184,6 +184,15 @@ def kaiming_normal_(
     return normal_(tensor, 0, _kaiming_deviation(tensor, a, mode, nonlinearity), generator)
 
 
+# Other libraries call these.
+_no_grad_uniform_, _no_grad_normal_, _no_grad_trunc_normal_, _no_grad_fill_ = (
+    uniform_,
+    normal_,
+    trunc_normal_,
+    constant_,
+)
+
+
 def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:
     # Unlike `shape`, `dim` raises the ValueError that PyTorch gives for a lazy parameter.
     return _init.fans_of([tensor.size(axis) for axis in range(tensor.dim())])

@@ -53,6 +53,9 @@ class Optimizer(Hooks):
         if "step" in vars(cls):
             cls.step = _with_step_hooks(cls.step)  # type: ignore[method-assign]
 
+    def _patch_step_function(self) -> None:
+        """Wrappers that skip `__init__` call this. `step` has got its hooks with the class."""
+
     def add_param_group(self, param_group: _Group) -> None:
         if not isinstance(param_group, dict):
             raise TypeError(f"a parameter group must be a dict, got {type(param_group).__name__}")

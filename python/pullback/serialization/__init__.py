@@ -16,7 +16,7 @@ import warnings
 from pathlib import Path
 from typing import IO, Any
 
-from .. import _pickled_names
+from .. import _C, _pickled_names
 from . import _archive, _legacy
 from ._files import Appender, replacing
 from ._globals import _get_layout, add_safe_globals, clear_safe_globals, get_safe_globals, safe_globals
@@ -64,6 +64,7 @@ def load(
     weights_only: builds only tensors, plain containers and the `safe_globals`. If False, the file may run any code.
     mmap: reads each part of the file when it is first used.
 
+    A path that ends in `.safetensors` is read in that format.
     A file object is left at the end of what one `save` wrote, where the next may begin.
     """
     weights_only = _as_the_environment_forces(weights_only)
@@ -72,6 +73,8 @@ def load(
     trusted = pickle_module is not None if weights_only is None else not weights_only
     reader = Reader(trusted, pickle_module or pickle, map_location, {"encoding": "utf-8", **pickle_load_args})
     if isinstance(f, str | os.PathLike):
+        if Path(f).suffix == ".safetensors" and _holds_safetensors(Path(f)):
+            return _read_safetensors(Path(f), map_location)
         with Path(f).open("rb") as file:
             return _read(file, reader, bool(mmap))
     if mmap:
@@ -80,6 +83,18 @@ def load(
         raise AttributeError(f"load: expected a path or a file with a `read` method, got {type(f).__name__}")
     is_seekable = hasattr(f, "seekable") and f.seekable()
     return _read(f if is_seekable else io.BytesIO(f.read()), reader, False)
+
+
+def _holds_safetensors(path: Path) -> bool:
+    """Such a file starts with the length of a JSON object. `save` writes its own format under any name."""
+    with path.open("rb") as file:
+        return file.read(9)[8:] == b"{"
+
+
+def _read_safetensors(path: Path, map_location: Any) -> dict[str, Any]:
+    if callable(map_location) or isinstance(map_location, dict):
+        raise RuntimeError("load: for a safetensors file, map_location must be a device")
+    return {name: tensor.to(map_location) for name, tensor in _C._load_safetensors(path)}
 
 
 def _load_from_bytes(data: bytes) -> Any:

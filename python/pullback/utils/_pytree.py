@@ -135,6 +135,19 @@ def tree_leaves(tree: Any, is_leaf: _IsLeaf = None) -> list[Any]:
     return tree_flatten(tree, is_leaf)[0]
 
 
+def tree_structure(tree: Any, is_leaf: _IsLeaf = None) -> TreeSpec:
+    return tree_flatten(tree, is_leaf)[1]
+
+
+def tree_is_leaf(tree: Any, is_leaf: _IsLeaf = None) -> bool:
+    return _container_type(tree) is None or (is_leaf is not None and is_leaf(tree))
+
+
+def is_structseq_instance(obj: object) -> bool:
+    """Whether it is the named result of an op, whose class takes its items as one sequence."""
+    return isinstance(obj, tuple) and type(obj).__module__ == "pullback.overrides"
+
+
 def tree_map(func: Callable[..., Any], tree: Any, *rests: Any, is_leaf: _IsLeaf = None) -> Any:
     leaves, spec = tree_flatten(tree, is_leaf)
     others = [tree_flatten(rest, is_leaf) for rest in rests]

@@ -16,7 +16,7 @@ using pullback::detail::LevelWrapper, pullback::detail::as_lifted, pullback::det
 /// and nothing else refers to it, and otherwise a copy.
 Tensor first_grad(const Tensor& owner, const Tensor& gradient) {
   if (pullback::detail::complete_subclass_of(owner) != nullptr && !gradient.impl()->wrapper)
-    return empty_like(owner).copy_(gradient);
+    return empty_like(owner, {.dtype = gradient.dtype()}).copy_(gradient);
   if (gradient.impl()->wrapper || owner.impl()->wrapper) return gradient.clone();
   const Geometry& own = owner.geometry();
   const bool row_major = owner.is_contiguous() || !is_dense(own.shape, own.strides);
@@ -40,6 +40,36 @@ Tensors Accumulator::run(TensorList grads, EdgeMask /*wanted*/) {
   if (owner.requires_grad()) detail::accumulate(*slot_, owner, grads[0]);
   if (extras() != nullptr) detail::run_accumulation_hooks(*this, owner);
   return {};
+}
+
+void Accumulator::follow(const Tensor& leaf) {
+  const DType chosen = outputs[0].dtype;
+  outputs[0] = detail::ValueMeta(leaf);
+  if (dtype_rule_ == DTypeRule::chosen) outputs[0].dtype = chosen;
+}
+
+std::optional<DType> grad_dtype(const Tensor& tensor) {
+  const Node* node = tensor.impl()->history.node.get();
+  if (node == nullptr || !node->is_accumulator()) return tensor.dtype();
+  return static_cast<const Accumulator*>(node)->takes_any_dtype()
+             ? std::nullopt
+             : std::optional(node->outputs[0].dtype);
+}
+
+void set_grad_dtype(const Tensor& leaf, std::optional<DType> dtype) {
+  check(leaf.is_leaf(), "grad_dtype can only be set on leaf tensors");
+  check(!dtype || (is_inexact(*dtype) && is_complex(*dtype) == leaf.is_complex()),
+        "grad_dtype: {} cannot hold the gradient of a {} tensor", dtype.value_or(leaf.dtype()), leaf.dtype());
+  if (const Tensor grad = leaf.grad(); dtype && grad.defined()) {
+    check(grad.dtype() == *dtype,
+          "Cannot set grad_dtype to {} because there is already a gradient of {}; clear it first", *dtype,
+          grad.dtype());
+  }
+  Edge& history = leaf.impl()->history;
+  if (!history.node) history = {make_ref<Accumulator>(leaf), 0};
+  auto& accumulator = static_cast<Accumulator&>(*history.node);
+  accumulator.dtype_rule_ = dtype ? Accumulator::DTypeRule::chosen : Accumulator::DTypeRule::any;
+  accumulator.outputs[0].dtype = dtype.value_or(leaf.dtype());
 }
 
 GradSlot& detail::ensure_grad_slot(const Tensor& tensor) {

@@ -18,9 +18,25 @@ class Accumulator final : public Node {
   /// The leaf or, if that is gone, another tensor over its elements.
   Tensor leaf() const { return Tensor(slot_->find_owner()); }
 
+  /// Takes over the leaf's present metadata, but keeps a dtype that was chosen for its gradient.
+  void follow(const Tensor& leaf);
+
+  /// Whether gradients reach the leaf in whatever dtype they have.
+  bool takes_any_dtype() const { return dtype_rule_ == DTypeRule::any; }
+
  private:
+  friend void set_grad_dtype(const Tensor& leaf, std::optional<DType> dtype);
+  enum class DTypeRule : uint8_t { leafs, chosen, any };
+
   Ref<pullback::detail::GradSlot> slot_;
+  DTypeRule dtype_rule_ = DTypeRule::leafs;
 };
+
+/// The dtype to which a tensor's gradients are converted, which is normally its own. None means that they are not.
+std::optional<DType> grad_dtype(const Tensor& tensor);
+
+/// Chooses that dtype for a leaf, so that the gradients of a 16-bit weight can be summed in float32, for example.
+void set_grad_dtype(const Tensor& leaf, std::optional<DType> dtype);
 
 namespace detail {
 

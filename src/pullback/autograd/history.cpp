@@ -32,6 +32,11 @@ Tensor as_own_base(const Tensor& view) {
   return value;
 }
 
+void update_accumulator(const Tensor& tensor) {
+  Node* node = tensor.impl()->history.node.get();
+  if (node != nullptr && node->is_accumulator()) static_cast<Accumulator*>(node)->follow(tensor);
+}
+
 /// Derives a view's history anew from its parent's, after a write to their base has made it stale.
 [[gnu::noinline]] void catch_up_with_base(const Tensor& view) {
   TensorImpl& impl = *view.impl();
@@ -93,7 +98,7 @@ void set_data(const Tensor& tensor, const Tensor& elements) {
   impl.tangent_base = nullptr;
   impl.storage = impl.storage->with_own_version(version);
   if (impl.reassignment) impl.reassignment->elements = impl.alias();
-  if (impl.is_leaf && impl.history.node) impl.history.node->outputs[0] = detail::ValueMeta(tensor);
+  update_accumulator(tensor);
 }
 
 void detail::become_view(const Tensor& tensor, const Tensor& view) {
@@ -115,7 +120,7 @@ void detail::become_view(const Tensor& tensor, const Tensor& view) {
   impl.take_elements_of(*view.impl());
   impl.tangent = view.impl()->tangent;
   if (view.requires_grad()) detail::set_history(tensor, gradient_edge(view));
-  if (impl.is_leaf && impl.history.node) impl.history.node->outputs[0] = detail::ValueMeta(tensor);
+  update_accumulator(tensor);
   increment_version(tensor);
 }
 

@@ -83,6 +83,18 @@ void OpNode::save(Reads reads, Args args, TensorList results) {
   }
 }
 
+Tensors OpNode::saved_at(size_t position) {
+  const auto count_at = [&](size_t i) -> size_t {
+    if ((saved_reads_.bits >> i & 1U) == 0) return 0;
+    return i < Reads::kFirstResult ? args_[i].tensors().size() : 1;
+  };
+  size_t first = 0;
+  for (size_t i = 0; i < position; ++i) first += count_at(i);
+  Tensors tensors;
+  for (size_t i = 0; i < count_at(position); ++i) tensors.push_back(unpack_saved(first + i, /*with_history=*/true));
+  return tensors;
+}
+
 Tensors OpNode::run(TensorList grads, EdgeMask wanted) {
   Tensors made(edges().size());
   const auto is_defined = [](const Tensor& grad) { return grad.defined(); };

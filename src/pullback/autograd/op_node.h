@@ -22,6 +22,14 @@ class OpNode final : public Node {
   /// Saves the arguments and results that `reads` names. The results must already have their history.
   void save(pullback::detail::Reads reads, Args args, TensorList results);
 
+  // For looking at a node.
+  const Op& op() const { return op_; }
+  /// The tensors among these are only placeholders.
+  Args args() const { return args_; }
+  pullback::detail::Reads saved_reads() const { return saved_reads_; }
+  /// Unpacks what was saved for one bit of `saved_reads`.
+  Tensors saved_at(size_t position);
+
  private:
   const Op& op_;
   SmallVector<Arg, 3> args_;

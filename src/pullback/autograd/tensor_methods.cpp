@@ -30,7 +30,8 @@ void Tensor::set_grad(const Tensor& gradient) const {
     const auto expect = [](bool same, std::string_view property, const auto& own, const auto& given) {
       check(same, "attempting to assign a gradient of {0} {2} to a tensor of {0} {1}", property, own, given);
     };
-    expect(gradient.dtype() == dtype(), "dtype", dtype(), gradient.dtype());
+    const DType wanted = autograd::grad_dtype(*this).value_or(gradient.dtype());
+    expect(gradient.dtype() == wanted, "dtype", wanted, gradient.dtype());
     expect(gradient.shape() == shape(), "size", shape(), gradient.shape());
     expect(gradient.device() == device() || autograd::detail::is_dispatching_subclass(*this) ||
                autograd::detail::is_dispatching_subclass(gradient),

@@ -50,7 +50,9 @@ def test_load_reads_an_archive_that_was_saved_without_checksums(tmp_path):
 def test_a_writer_that_may_not_overwrite_keeps_the_earlier_checkpoint(tmp_path):
     dcp.save({"weight": torch.ones(2)}, checkpoint_id=tmp_path, no_dist=True)
     with pytest.raises(BaseException, match="exists"):
-        dcp.save({"weight": torch.zeros(2)}, storage_writer=dcp.FileSystemWriter(tmp_path, overwrite=False), no_dist=True)
+        dcp.save(
+            {"weight": torch.zeros(2)}, storage_writer=dcp.FileSystemWriter(tmp_path, overwrite=False), no_dist=True
+        )
     state = {"weight": torch.empty(2)}
     dcp.load(state, checkpoint_id=tmp_path, no_dist=True)
     assert state["weight"].tolist() == [1, 1]
@@ -127,3 +129,30 @@ def test_the_environment_can_lift_weights_only_where_the_call_does_not_ask_for_i
     monkeypatch.setenv("TORCH_FORCE_WEIGHTS_ONLY_LOAD", "1")
     with pytest.raises(RuntimeError, match="Only one"):
         torch.load(tmp_path / "code.pt")
+
+
+def test_load_reads_a_safetensors_file(tmp_path):
+    from safetensors.torch import save_file
+
+    save_file({"weight": torch.arange(3.0)}, tmp_path / "model.safetensors")
+    assert torch.load(tmp_path / "model.safetensors")["weight"].tolist() == [0, 1, 2]
+
+
+def test_precision_recall_curves_and_audio_reach_the_log(tmp_path):
+    from torch.utils.tensorboard import SummaryWriter
+
+    with SummaryWriter(tmp_path) as writer:
+        writer.add_pr_curve("the_curve", torch.tensor([0, 1]), torch.tensor([0.2, 0.9]), 0)
+        writer.add_audio("the_sound", torch.zeros(1, 16), 0)
+    log = b"".join(each.read_bytes() for each in tmp_path.glob("events.*"))
+    assert b"the_curve" in log and b"the_sound" in log
+
+
+def test_a_logger_writes_hyperparameters_through_the_file_writer(tmp_path):
+    from torch.utils.tensorboard import SummaryWriter, summary
+
+    with SummaryWriter(tmp_path) as writer:
+        for each in summary.hparams({"the_rate": 0.1, "unset": None}, {"the_metric": -1}):
+            writer._get_file_writer().add_summary(each)
+    log = b"".join(each.read_bytes() for each in tmp_path.glob("events.*"))
+    assert all(word in log for word in (b"the_rate", b"the_metric", b"_hparams_/session_end_info"))

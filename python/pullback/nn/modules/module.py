@@ -17,15 +17,29 @@ from ._module.hooks import (
     register_module_full_backward_hook,
     register_module_full_backward_pre_hook,
 )
-from ._module.members import Members
+from ._module.members import (
+    Members,
+    _global_buffer_registration_hooks,
+    _global_module_registration_hooks,
+    _global_parameter_registration_hooks,
+    register_module_buffer_registration_hook,
+    register_module_module_registration_hook,
+    register_module_parameter_registration_hook,
+)
 from ._module.state_dict import _EXTRA_STATE, IncompatibleKeys, State, _WithoutModule
 
 __all__ = [
     "Module",
+    "_global_buffer_registration_hooks",
+    "_global_module_registration_hooks",
+    "_global_parameter_registration_hooks",
+    "register_module_buffer_registration_hook",
     "register_module_forward_hook",
     "register_module_forward_pre_hook",
     "register_module_full_backward_hook",
     "register_module_full_backward_pre_hook",
+    "register_module_module_registration_hook",
+    "register_module_parameter_registration_hook",
 ]
 
 _EXTRA_STATE_KEY_SUFFIX = _EXTRA_STATE

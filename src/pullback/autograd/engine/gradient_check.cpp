@@ -1,5 +1,6 @@
 #include "pullback/autograd/engine/gradient_check.h"
 
+#include "pullback/autograd/accumulator.h"
 #include "pullback/core/dispatch/layers.h"
 #include "pullback/ops/creation/full.h"
 #include "pullback/ops/reduce/sum.h"
@@ -14,7 +15,7 @@ bool on_wrong_device(const ValueMeta& value, const Tensor& grad) {
 
 /// `refuse(property, expected, actual)` must throw.
 template <class Refuse>
-void conform(const ValueMeta& value, Tensor& grad, const Refuse& refuse) {
+void conform(const ValueMeta& value, Tensor& grad, bool keeps_dtype, const Refuse& refuse) {
   if (grad.shape() != value.shape) {
     if (!broadcasts_to(value.shape, grad.shape())) refuse("shape", value.shape, grad.shape());
     grad = sum_to_size(grad, value.shape);
@@ -22,7 +23,7 @@ void conform(const ValueMeta& value, Tensor& grad, const Refuse& refuse) {
   if (const Subclass* subclass = pullback::detail::complete_subclass_of(grad);
       subclass != nullptr && !value.is_subclass)
     grad = subclass->to_plain(grad);
-  if (grad.dtype() != value.dtype) grad = grad.to(value.dtype);
+  if (grad.dtype() != value.dtype && !keeps_dtype) grad = grad.to(value.dtype);
   if (on_wrong_device(value, grad)) {
     if (grad.dim() > 0 || grad.device() == Device::meta) refuse("device", value.device, grad.device());
     grad = grad.to(value.device);
@@ -32,7 +33,10 @@ void conform(const ValueMeta& value, Tensor& grad, const Refuse& refuse) {
 }  // namespace
 
 void conform_gradient(const Node& node, size_t input, Tensor& grad) {
-  conform(meta_of(node.edges()[input]), grad, [&](std::string_view property, const auto& expected, const auto& actual) {
+  const Edge& edge = node.edges()[input];
+  const bool keeps_dtype = grad.dtype() != meta_of(edge).dtype && edge.node->is_accumulator() &&
+                           static_cast<const Accumulator&>(*edge.node).takes_any_dtype();
+  conform(meta_of(edge), grad, keeps_dtype, [&](std::string_view property, const auto& expected, const auto& actual) {
     fail("Function {} returned an invalid gradient at index {}: expected {} {} but got {}", node.name(), input,
          property, expected, actual);
   });
@@ -53,7 +57,7 @@ Tensor conform_seed(const ValueMeta& value, size_t index, const Tensor& seed) {
   if (seed.shape() != value.shape) refuse("shape", value.shape, seed.shape());
   if (seed.is_complex() != is_complex(value.dtype)) refuse("dtype", value.dtype, seed.dtype());
   Tensor grad = seed;
-  conform(value, grad, refuse);
+  conform(value, grad, /*keeps_dtype=*/false, refuse);
   return grad;
 }
 

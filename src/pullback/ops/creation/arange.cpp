@@ -29,6 +29,7 @@ const Op iota_op =
         });
 
 void check_ordered(TensorOptions options) {
+  check<NotImplementedError>(options.dtype != DType::boolean, "arange: not implemented for bool");
   check<NotImplementedError>(
       !options.dtype || !is_complex(*options.dtype), "arange: not implemented for complex dtypes");
 }
@@ -43,6 +44,7 @@ Tensor counted(SymInt start, SymInt end, TensorOptions options) {
 
 /// Without a dtype, complex ends give a complex result.
 DType dtype_between(Scalar start, Scalar end, MaybeDType wanted) {
+  check<NotImplementedError>(wanted != DType::boolean, "evenly spaced numbers cannot have the dtype bool");
   const DType natural = dtype_for_number(promote_types(promote_types(start.dtype(), end.dtype()), DType::float64));
   check(!is_complex(natural) || is_complex(wanted.value_or(natural)), "complex ends need a complex dtype, got {}",
         wanted.value_or(natural));

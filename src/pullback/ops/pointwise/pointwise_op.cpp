@@ -115,6 +115,8 @@ TensorMetas detail::pointwise_shape(const Call& call, Promotion promotion) {
         "{}: bool tensors are not supported; use the logical operators ~ and ^ instead", name);
   check<NotImplementedError>(
       promotion != Promotion::integral || !is_floating(dtype), "{}: not implemented for {}", name, dtype);
+  check<NotImplementedError>(dtype != DType::boolean || !call.op.form.divides,
+                             "{}: not implemented for bool; convert to an integer dtype", name);
   if (promotion == Promotion::real) check_floating(name, dtype);
   // Plain numbers are checked here, as their values are known even in compiled code. The kernel checks the other
   // operands.

@@ -206,6 +206,7 @@ Tensor randint(int64_t low, int64_t high, ShapeRef shape, TensorOptions options,
   check(low < high, "randint: low must be less than high, got {} and {}", low, high);
   const DType dtype = options.dtype.value_or(DType::int64);
   check<NotImplementedError>(!is_complex(dtype), "randint: not implemented for {}", dtype);
+  check(dtype != DType::boolean || (low >= 0 && high <= 2), "randint: [{}, {}) is out of bounds for bool", low, high);
   for (const int64_t bound : {low, high - 1}) check_fits(bound, dtype);
   if (is_twister(generator))
     return twister_integers(shape, options, low, static_cast<uint64_t>(high) - static_cast<uint64_t>(low), generator);
@@ -213,6 +214,7 @@ Tensor randint(int64_t low, int64_t high, ShapeRef shape, TensorOptions options,
 }
 
 Tensor randperm(SymInt count, TensorOptions options, Generator* generator) {
+  check<NotImplementedError>(options.dtype != DType::boolean, "randperm: not implemented for bool");
   if (options.dtype && count > 0) check_fits(count.value() - 1, *options.dtype);
   const Tensor order =
       is_twister(generator) ? twister_permutation(count, options.device.value_or(Device::cpu), generator)

@@ -2,7 +2,9 @@
 
 #include "pullback/core/op/kernel_support.h"
 #include "pullback/core/op/op_builder.h"
+#include "pullback/ops/shape/reshape.h"
 #include "pullback/ops/shape/slice.h"
+#include "pullback/ops/support/channels_last.h"
 
 namespace pullback {
 namespace {
@@ -78,7 +80,10 @@ Tensor cat(TensorList tensors, int64_t axis) {
     lengths.push_back(expected[axis]);
     dtype = promote_types(dtype, tensor.dtype());
   }
-  return cat_op(TensorList(pieces), axis, lengths, dtype);
+  if (!std::ranges::all_of(pieces, suggests_channels_last)) return cat_op(TensorList(pieces), axis, lengths, dtype);
+  for (Tensor& piece : pieces) piece = movedim(piece, 1, -1);
+  const int64_t moved = axis == 1 ? first.dim() - 1 : std::max<int64_t>(axis - 1, 0);
+  return movedim(cat_op(TensorList(pieces), moved, lengths, dtype), -1, 1);
 }
 
 Tensor stack(TensorList tensors, int64_t axis) {

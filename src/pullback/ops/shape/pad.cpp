@@ -8,6 +8,7 @@
 #include "pullback/ops/pointwise/clamp.h"
 #include "pullback/ops/pointwise/rounding.h"
 #include "pullback/ops/shape/slice.h"
+#include "pullback/ops/support/channels_last.h"
 
 namespace pullback {
 namespace {
@@ -50,7 +51,7 @@ Tensor constant_pad(const Tensor& input, ShapeRef widths, Scalar value) {
     shape[axis] += before + after;
     padded = slice_scatter(full({}, value, input.options()).expand(shape), kept, axis, start, start + length);
   }
-  return padded;
+  return in_format_of(input, padded);
 }
 
 Tensor pad(const Tensor& input, ShapeRef widths, std::string_view mode, std::optional<Scalar> value) {
@@ -66,7 +67,7 @@ Tensor pad(const Tensor& input, ShapeRef widths, std::string_view mode, std::opt
   Tensor result = input;
   for (int64_t i = 0; i < axes; ++i)
     result = padded_from_itself(result, -1 - i, widths[2 * i], widths[2 * i + 1], mode);
-  return result;
+  return mode == "circular" ? result : in_format_of(input, result);
 }
 
 }  // namespace pullback

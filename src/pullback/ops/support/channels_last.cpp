@@ -1,6 +1,7 @@
 #include "pullback/ops/support/channels_last.h"
 
 #include "pullback/core/op/kernel_support.h"
+#include "pullback/ops/creation/copy.h"
 
 namespace pullback::detail {
 
@@ -14,6 +15,25 @@ bool is_dense_with_channels_last(const Tensor& tensor) {
 
 bool has_channels_last(const Tensor& tensor) {
   return tensor.dim() >= 3 && !tensor.is_contiguous() && is_dense_with_channels_last(tensor);
+}
+
+bool suggests_channels_last(const Tensor& tensor) {
+  if ((tensor.dim() != 4 && tensor.dim() != 5) || tensor.is_contiguous() || tensor.layout() != Layout::strided)
+    return false;
+  const Shape& strides = tensor.geometry().strides;
+  if (strides[1] != 1 || tensor.shape(1) == 1) return false;
+  SymInt inner = tensor.shape(1);
+  for (int64_t axis = tensor.dim() - 1; axis >= 0; --axis) {
+    if (axis == 1 || tensor.shape(axis) == 1) continue;
+    if (strides[axis] < inner) return false;
+    inner = strides[axis];
+  }
+  return true;
+}
+
+Tensor in_format_of(const Tensor& input, const Tensor& result) {
+  if (!suggests_channels_last(input)) return result;
+  return contiguous(result, input.dim() == 4 ? MemoryFormat::channels_last : MemoryFormat::channels_last_3d);
 }
 
 Shape spatial_strides(ShapeRef shape, bool channels_last) {

@@ -11,6 +11,13 @@ bool is_dense_with_channels_last(const Tensor& tensor);
 /// The same for any rank, but false if the tensor is also contiguous.
 bool has_channels_last(const Tensor& tensor);
 
+/// Whether a batch of images or volumes has its channels innermost and its other axes in order. It may have gaps, as a
+/// slice of the channels has.
+bool suggests_channels_last(const Tensor& tensor);
+
+/// Returns the result of a spatial layer with its channels innermost if the layer's input suggests that.
+Tensor in_format_of(const Tensor& input, const Tensor& result);
+
 /// Dense strides for `shape`, contiguous or with the second axis innermost.
 Shape spatial_strides(ShapeRef shape, bool channels_last);
 

@@ -2,16 +2,46 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from .... import _C
 from ...._tensor import Tensor
+from ....utils.hooks import RemovableHandle, _add_hook
 from ...parameter import Buffer, Parameter
 
 if TYPE_CHECKING:
     from ..module import Module
 
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
+
+_Hook = Callable[..., Any]
+_global_parameter_registration_hooks: OrderedDict[int, _Hook] = OrderedDict()
+_global_buffer_registration_hooks: OrderedDict[int, _Hook] = OrderedDict()
+_global_module_registration_hooks: OrderedDict[int, _Hook] = OrderedDict()
+
+
+def register_module_parameter_registration_hook(hook: _Hook) -> RemovableHandle:
+    """Calls `hook(module, name, parameter)` whenever any module gets a parameter. It may return another."""
+    return _add_hook(_global_parameter_registration_hooks, hook)
+
+
+def register_module_buffer_registration_hook(hook: _Hook) -> RemovableHandle:
+    """Calls `hook(module, name, buffer)` whenever any module gets a buffer. It may return another."""
+    return _add_hook(_global_buffer_registration_hooks, hook)
+
+
+def register_module_module_registration_hook(hook: _Hook) -> RemovableHandle:
+    """Calls `hook(module, name, child)` whenever any module gets a child. It may return another."""
+    return _add_hook(_global_module_registration_hooks, hook)
+
+
+def _after_hooks(hooks: OrderedDict[int, _Hook], module: Members, name: str, member: Any) -> Any:
+    for hook in list(hooks.values()):
+        if (replacement := hook(module, name, member)) is not None:
+            member = replacement
+    return member
 
 
 class Members:
@@ -36,13 +66,15 @@ class Members:
         self._check_free("_parameters", name)
         if param is not None and not param.is_leaf:
             raise ValueError(f"parameter {name!r} must be a leaf; compute values that depend on others in forward()")
-        self._parameters[name] = param
+        self._parameters[name] = (
+            None if param is None else _after_hooks(_global_parameter_registration_hooks, self, name, param)
+        )
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Adds state that is not trained. `state_dict` includes it if it is `persistent`."""
         self._check_member("_buffers", name, tensor, Tensor)
         self._check_free("_buffers", name)
-        self._buffers[name] = tensor
+        self._buffers[name] = _after_hooks(_global_buffer_registration_hooks, self, name, tensor)
         if persistent:
             self._non_persistent_buffers_set.discard(name)
         else:
@@ -51,7 +83,7 @@ class Members:
     def add_module(self, name: str, module: Module | None) -> None:
         self._check_member("_modules", name, module, Members)
         self._check_free("_modules", name)
-        self._modules[name] = module
+        self._modules[name] = _after_hooks(_global_module_registration_hooks, self, name, module)
 
     register_module = add_module
 
@@ -90,7 +122,7 @@ class Members:
             # Unlike `add_module`, this reads no attribute: a wrapper's `__getattr__` may need this very child.
             self._check_member("_modules", name, value, Members)
             self._vacate(name, keep="_modules")
-            self._modules[name] = value
+            self._modules[name] = _after_hooks(_global_module_registration_hooks, self, name, value)
         elif isinstance(value, Buffer):
             self._vacate(name, keep="_buffers")
             self.register_buffer(name, value, value.persistent)

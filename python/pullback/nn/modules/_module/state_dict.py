@@ -156,8 +156,16 @@ class State(Members):
         """Saves this module's own state, without its children's."""
         for name, tensor in self._own_state():
             destination[prefix + name] = tensor if keep_vars else _detached(tensor)
-        if hasattr(type(self), "get_extra_state"):
+        if type(self).get_extra_state is not State.get_extra_state:
             destination[prefix + _EXTRA_STATE] = self.get_extra_state()
+
+    def get_extra_state(self) -> Any:
+        """A subclass returns here what `state_dict` is to hold besides tensors."""
+        raise RuntimeError(f"{type(self).__name__} does not define get_extra_state()")
+
+    def set_extra_state(self, state: Any) -> None:
+        """A subclass takes back here what `get_extra_state` gave."""
+        raise RuntimeError(f"{type(self).__name__} does not define set_extra_state()")
 
     def _load_from_state_dict(
         self,
@@ -173,7 +181,7 @@ class State(Members):
         for hook in self._state_hooks("_load_state_dict_pre_hooks"):
             hook(self, state_dict, prefix, local_metadata, strict, missing_keys, unexpected_keys, error_msgs)
         own = dict(self._own_state())
-        names = [*own, _EXTRA_STATE] if hasattr(type(self), "set_extra_state") else list(own)
+        names = [*own, _EXTRA_STATE] if type(self).set_extra_state is not State.set_extra_state else list(own)
         for name in names:
             key = prefix + name
             if key not in state_dict:

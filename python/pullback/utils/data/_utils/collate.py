@@ -1,6 +1,7 @@
 """Turning samples into tensors."""
 
 import copy
+import re
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from typing import Any
 
@@ -9,6 +10,9 @@ import numpy as np
 from .... import _C, _dtypes
 from ...._functions.creation import as_tensor, tensor
 from ...._tensor import Tensor
+
+# Matches the `str` of NumPy's dtypes for text and objects.
+np_str_obj_array_pattern = re.compile("[OSU]")
 
 
 def _like(original: Any, items: Any) -> Any:
@@ -48,8 +52,12 @@ def _stack_arrays(batch: Sequence[Any], **_: Any) -> Tensor:
     return as_tensor(np.array(batch))
 
 
+def collate_tensor_fn(batch: Sequence[Tensor], **_: Any) -> Tensor:
+    return _C.ops.stack(list(batch))
+
+
 default_collate_fn_map: dict[Any, Callable[..., Any]] = {
-    Tensor: lambda batch, **_: _C.ops.stack(list(batch)),
+    Tensor: collate_tensor_fn,
     (str, bytes): lambda batch, **_: batch,
     (np.ndarray, np.number, np.bool_): _stack_arrays,
     float: lambda batch, **_: tensor(batch, dtype=_dtypes.float64),

@@ -57,6 +57,12 @@ class WorkerInfo:
 _this_worker: list[WorkerInfo] = []
 
 
+def _generate_state(base_seed: int, worker_id: int) -> Any:
+    """The seed that NumPy has in one of PyTorch's workers."""
+    high, low = divmod(base_seed, 2**32)
+    return np.random.SeedSequence([worker_id, low, high, 0]).generate_state(4)
+
+
 def get_worker_info() -> WorkerInfo | None:
     """None outside a worker."""
     return _this_worker[-1] if _this_worker else None
@@ -103,9 +109,8 @@ def serve(
     set_engine(engine)
     manual_seed(info.seed)
     random.seed(info.seed)
-    high, low = divmod(info.seed - info.id, 2**32)
-    entropy = [info.id, low, high, 0] if engine == "pytorch" else info.seed
-    np.random.seed(np.random.SeedSequence(entropy).generate_state(4))
+    own_state = np.random.SeedSequence(info.seed).generate_state(4)
+    np.random.seed(_generate_state(info.seed - info.id, info.id) if engine == "pytorch" else own_state)
     # Sending blocks until the loader wants the batch, and the next should be made meanwhile.
     answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_send_each, args=(answers, connection), daemon=True).start()

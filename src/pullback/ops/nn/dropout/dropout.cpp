@@ -10,6 +10,7 @@
 #include "pullback/ops/pointwise/comparison.h"
 #include "pullback/ops/pointwise/where.h"
 #include "pullback/ops/random/rand.h"
+#include "pullback/ops/support/channels_last.h"
 #include "pullback/ops/support/dtypes.h"
 
 namespace pullback {
@@ -37,10 +38,11 @@ Tensor saturating_dropout(const Tensor& input, double p, bool training, bool by_
   if (drops_nothing(p, training)) return input;
   if (p == 1) return input * false;
   constexpr double kLimit = -1.7580993408473766;
-  return in_full_precision("alpha_dropout", input, [&](const Tensor& x) {
+  const Tensor dropped = in_full_precision("alpha_dropout", input, [&](const Tensor& x) {
     return (where(eq(dropout_factors(x, p, by_channel), 0), kLimit, x) - kLimit * p) /
            std::sqrt((1 - p) * (1 + p * kLimit * kLimit));
   });
+  return in_format_of(input, dropped);
 }
 
 constexpr std::string_view kDropoutSignature = "Tensor input, float p, bool train";
@@ -59,6 +61,8 @@ Tensor dropout(const Tensor& input, double probability, bool training) {
       probability >= 0 && probability <= 1, "dropout probability has to be between 0 and 1, but got {}", probability);
   if (!training || probability == 0) return input;
   if (probability == 1) return input * false;
+  check(input.is_inexact(), "dropout: the kept elements are scaled, which {} cannot hold; convert to a floating dtype",
+        input.dtype());
   return input * bernoulli_mask(input, 1 - probability, nullptr) * (1 / (1 - probability));
 }
 

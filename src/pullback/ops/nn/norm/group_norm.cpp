@@ -12,6 +12,7 @@
 #include "pullback/ops/reduce/mean_var.h"
 #include "pullback/ops/shape/pad.h"
 #include "pullback/ops/support/axes.h"
+#include "pullback/ops/support/channels_last.h"
 #include "pullback/ops/support/dtypes.h"
 
 namespace pullback {
@@ -30,6 +31,16 @@ Tensor group_parameter(const Tensor& vector, const Tensor& x) {
 /// [batch, groups, the rest].
 Tensor in_channel_groups(const Tensor& x, SymInt groups) {
   return x.reshape({x.shape(0), groups, groups == 0 ? 0 : element_count(x.shape().from(1)) / groups});
+}
+
+Tensor normalized_in_groups(const Tensor& input, int64_t groups, const Tensor& weight, const Tensor& bias, double eps) {
+  check(input.dim() >= 2 && groups > 0 && input.shape(1) % groups == 0,
+        "group_norm: cannot split the channels of shape {} into {} groups", input.shape(), groups);
+  return in_full_precision("group_norm", input, [&](const Tensor& x) {
+    const Tensor grouped = in_channel_groups(x, groups);
+    const Tensor normalized = layer_norm(grouped, grouped.shape(2), {}, {}, eps).reshape(x.shape());
+    return scale_channels(normalized, group_parameter(weight, x), group_parameter(bias, x));
+  });
 }
 
 /// A normalised tensor with the mean and the inverse deviation that its input had over `axes`.
@@ -74,13 +85,7 @@ const Op group_norm_composites[] = {
 }  // namespace
 
 Tensor group_norm(const Tensor& input, int64_t groups, const Tensor& weight, const Tensor& bias, double eps) {
-  check(input.dim() >= 2 && groups > 0 && input.shape(1) % groups == 0,
-        "group_norm: cannot split the channels of shape {} into {} groups", input.shape(), groups);
-  return in_full_precision("group_norm", input, [&](const Tensor& x) {
-    const Tensor grouped = in_channel_groups(x, groups);
-    const Tensor normalized = layer_norm(grouped, grouped.shape(2), {}, {}, eps).reshape(x.shape());
-    return scale_channels(normalized, group_parameter(weight, x), group_parameter(bias, x));
-  });
+  return in_format_of(input, normalized_in_groups(input, groups, weight, bias, eps));
 }
 
 Tensor instance_norm(const Tensor& input, const Tensor& running_mean, const Tensor& running_var, const Tensor& weight,
@@ -88,7 +93,8 @@ Tensor instance_norm(const Tensor& input, const Tensor& running_mean, const Tens
   if (!use_input_stats) return batch_norm(input, running_mean, running_var, weight, bias, false, momentum, eps);
   check<ValueError>(input.dim() > 2 && element_count(input.shape().from(2)) != 1,
                     "instance_norm: expected more than 1 spatial element when training, got shape {}", input.shape());
-  Tensor result = group_norm(input, std::max<int64_t>(input.size(1), 1), weight, bias, eps);
+  // As in PyTorch, the result is contiguous whatever the input is.
+  Tensor result = normalized_in_groups(input, std::max<int64_t>(input.size(1), 1), weight, bias, eps);
   for (const Tensor* running : {&running_mean, &running_var}) {
     if (!running->defined() || input.sym_numel() == 0) continue;
     check(running->shape() == input.shape(1), "instance_norm: a running statistic must have shape [{}], got {}",

@@ -16,6 +16,7 @@
 #include "pullback/ops/reduce/min_max.h"
 #include "pullback/ops/shape/reshape.h"
 #include "pullback/ops/support/axes.h"
+#include "pullback/ops/support/channels_last.h"
 #include "pullback/ops/support/values_and_indices.h"
 
 namespace pullback {
@@ -32,6 +33,12 @@ ValuesAndIndices pool_maxima(const PoolInput& in, IntList kernel_size, const Max
   const detail::TrustedIndices in_range;
   const Tensor values = gather(in.planes.flatten(-3, -2), -2, indices.flatten(-3, -2));
   return {in.restored(values.view(indices.shape())), in.restored(indices)};
+}
+
+/// `axes` is the number of pooled axes. An input without a batch axis has no memory format to keep.
+ValuesAndIndices in_format_of_batch(const Tensor& input, int64_t axes, const ValuesAndIndices& maxima) {
+  if (input.dim() != axes + 2) return maxima;
+  return {in_format_of(input, maxima.values), in_format_of(input, maxima.indices)};
 }
 
 /// Each of `windows` belongs to one trailing axis, and holds its positions as [..., windows, taps].
@@ -94,7 +101,8 @@ ValuesAndIndices max_pool3d_with_indices(const Tensor& input, IntList kernel, co
   const Tensor within =
       gather(stacked_planes(in_plane, input).flatten(-2), -1, in_stack.flatten(-2)).reshape(values.shape());
   const Tensor indices = floor_divide(in_stack, values.shape(-1)) * (input.shape(-2) * input.shape(-1)) + within;
-  return {unflatten(values, -1, planes.shape().last(2)), unflatten(indices, -1, planes.shape().last(2))};
+  return in_format_of_batch(
+      input, 3, {unflatten(values, -1, planes.shape().last(2)), unflatten(indices, -1, planes.shape().last(2))});
 }
 
 ValuesAndIndices adaptive_max_pool(const Tensor& input, IntList size) {
@@ -110,7 +118,7 @@ ValuesAndIndices adaptive_max_pool(const Tensor& input, IntList size) {
     windows.push_back(
         minimum(floor_divide(place, count) + positions_for(input, longest), floor_divide(place + (length - 1), count)));
   }
-  return maxima_of_windows(input, windows);
+  return in_format_of_batch(input, axes, maxima_of_windows(input, windows));
 }
 
 ValuesAndIndices fractional_max_pool(const Tensor& input, IntList kernel, IntList size, const Tensor& samples) {
@@ -143,7 +151,8 @@ Tensor max_unpool(const Tensor& values, const Tensor& indices, ShapeRef size) {
         "max_unpool: expected int64 indices of shape {}, got {} of {}", values.shape(), indices.dtype(),
         indices.shape());
   const Tensor blank = new_zeros(values, leading_sizes_and(values, values.dim() - axes, size));
-  return scatter(blank.flatten(-axes), -1, indices.flatten(-axes), values.flatten(-axes)).reshape(blank.shape());
+  const Tensor filled = scatter(blank.flatten(-axes), -1, indices.flatten(-axes), values.flatten(-axes));
+  return in_format_of(values, filled.reshape(blank.shape()));
 }
 
 }  // namespace pullback

@@ -15,6 +15,7 @@
 #include "pullback/ops/nn/pool/avg_pool.h"
 #include "pullback/ops/nn/resample/cubic.h"
 #include "pullback/ops/pointwise/arithmetic.h"
+#include "pullback/ops/support/channels_last.h"
 
 namespace pullback {
 namespace {
@@ -193,7 +194,7 @@ Tensor interpolate(const Tensor& input, IntList size, const InterpolateOptions& 
       x = x.is_floating_point() ? filtered_along(x, 2 + i, taps) : bytes_filtered_along(x, 2 + i, std::move(taps));
     }
   }
-  return x.is_same(input) ? input.clone() : x.to(input.dtype());
+  return in_format_of(input, x.is_same(input) ? input.clone() : x.to(input.dtype()));
 }
 
 }  // namespace pullback

@@ -4,6 +4,7 @@
 #include "pullback/ops/creation/copy.h"
 #include "pullback/ops/shape/reshape.h"
 #include "pullback/ops/support/axes.h"
+#include "pullback/ops/support/channels_last.h"
 
 namespace pullback {
 namespace {
@@ -16,8 +17,9 @@ Tensor regrouped_pixels(const Tensor& input, ShapeRef parts, IntList order, Shap
   Ints axes;
   for (int64_t axis = 0; axis < leading; ++axis) axes.push_back(axis);
   for (const int64_t axis : order) axes.push_back(leading + axis);
-  return clone(input.reshape(leading_sizes_and(input, leading, parts)).permute(axes), MemoryFormat::contiguous)
-      .view(leading_sizes_and(input, leading, merged));
+  const Tensor regrouped = input.reshape(leading_sizes_and(input, leading, parts)).permute(axes);
+  return in_format_of(
+      input, clone(regrouped, MemoryFormat::contiguous).view(leading_sizes_and(input, leading, merged)));
 }
 
 const Op pixel_shuffle_composites[] = {
@@ -50,8 +52,8 @@ Tensor channel_shuffle(const Tensor& input, int64_t groups) {
   check(input.dim() > 2 && groups > 0 && input.shape(1) % groups == 0,
         "channel_shuffle: cannot split the channels of [batch, channels, positions...] = {} into {} groups",
         input.shape(), groups);
-  return clone(unflatten(input, 1, {groups, input.shape(1) / groups}).transpose(1, 2), MemoryFormat::contiguous)
-      .flatten(1, 2);
+  const Tensor shuffled = unflatten(input, 1, {groups, input.shape(1) / groups}).transpose(1, 2);
+  return in_format_of(input, clone(shuffled, MemoryFormat::contiguous).flatten(1, 2));
 }
 
 }  // namespace pullback

@@ -1,0 +1,99 @@
+"""Public behaviour that scientific libraries rely on."""
+
+import pytest
+import torch
+from torch import distributions, nn
+
+MATRIX = [[4.0, 2.0], [2.0, 5.0]]
+
+
+def close(actual, expected):
+    torch.testing.assert_close(actual, torch.tensor(expected), rtol=1e-4, atol=1e-5)
+
+
+def test_the_module_is_named_torch():
+    assert torch.__name__ == "torch"  # Pyro asserts this when it is imported.
+
+
+def test_solve_and_inverse_have_gradients():
+    a = torch.tensor(MATRIX, requires_grad=True)
+    torch.linalg.solve(a, torch.tensor([6.0, 7.0])).sum().backward()
+    close(a.grad, [[-3 / 16] * 2, [-2 / 16] * 2])
+    close(torch.linalg.inv_ex(a).inverse.detach() * 16, [[5.0, -2], [-2, 4]])
+
+
+def test_cholesky_and_triangular_solves():
+    factor, info = torch.linalg.cholesky_ex(torch.tensor(MATRIX))
+    close(factor, [[2.0, 0], [1, 2]])
+    close(torch.linalg.solve_triangular(factor, torch.tensor([[2.0], [3.0]]), upper=False), [[1.0], [1.0]])
+    close(torch.cholesky_solve(torch.tensor([[6.0], [7.0]]), factor), [[1.0], [1.0]])
+    assert info == 0
+
+
+def test_spectra_and_determinants():
+    a = torch.tensor([[2.0, 1.0], [1.0, 2.0]])
+    close(torch.linalg.eigh(a).eigenvalues, [1.0, 3.0])
+    close(torch.linalg.svd(a).S, [3.0, 1.0])
+    close(torch.linalg.slogdet(a).logabsdet.exp(), 3.0)
+    close(torch.linalg.qr(a).R.diagonal().prod().abs(), 3.0)
+
+
+def test_a_real_transform_is_differentiable():
+    x = torch.tensor([1.0, 2.0, 3.0, 4.0], requires_grad=True)
+    torch.fft.irfft(2 * torch.fft.rfft(x)).square().sum().backward()
+    close(x.grad, [8.0, 16, 24, 32])
+
+
+def test_constraints_have_transforms():
+    assert distributions.transform_to(distributions.constraints.positive)(torch.tensor(0.0)) == 1
+    close(distributions.biject_to(distributions.constraints.simplex)(torch.zeros(1)), [0.5, 0.5])
+
+
+@pytest.mark.parametrize(
+    "name", ["dependent", "dependent_property", "is_dependent", "corr_cholesky", "symmetric", "stack"]
+)
+def test_constraints_are_listed(name):
+    assert name in distributions.constraints.__all__
+
+
+def test_an_inverse_transform_has_the_class_that_flow_libraries_patch():
+    assert isinstance(distributions.ExpTransform().inv, distributions.transforms._InverseTransform)
+
+
+def test_sobol_points():
+    close(torch.quasirandom.SobolEngine(2).draw(4), [[0, 0], [0.5, 0.5], [0.75, 0.25], [0.25, 0.75]])
+
+
+def test_an_orthogonal_weight():
+    weight = nn.utils.parametrizations.orthogonal(nn.Linear(2, 2)).weight.detach()
+    close(weight @ weight.T, [[1.0, 0], [0, 1]])
+
+
+def test_a_csr_matrix_multiplies():
+    close(torch.tensor(MATRIX).to_sparse_csr() @ torch.ones(2, 1), [[6.0], [7.0]])
+
+
+def test_the_real_line_has_no_bounds_to_read():
+    # Code asks for bounds to choose a grid, and would make one of NaN from infinite ones.
+    domain = torch.distributions.constraints.real
+    grid = torch.linspace(getattr(domain, "lower_bound", -1.0), getattr(domain, "upper_bound", 1.0), 3)
+    assert grid.tolist() == [-1, 0, 1]
+
+
+def test_a_named_result_is_an_instance_of_its_class():
+    values, indices = found = torch.tensor(MATRIX).max(0)
+    assert isinstance(found, torch.return_types.max)
+    assert torch.return_types.max((values, indices)).indices is indices
+
+
+def test_row_indices_convert_to_row_starts_and_back():
+    rows, columns = torch.tensor([0, 0, 2]), torch.tensor([1, 2, 0])
+    starts = torch._convert_indices_from_coo_to_csr(rows, 4)
+    assert starts.tolist() == [0, 2, 2, 3, 3]
+    assert torch._convert_indices_from_csr_to_coo(starts, columns).tolist() == [[0, 0, 2], [1, 2, 0]]
+
+
+def test_private_functions_that_image_libraries_call():
+    assert torch._shape_as_tensor(torch.ones(2, 3)).tolist() == [2, 3]
+    close(torch._sample_dirichlet(torch.ones(2, 3)).sum(-1), [1.0, 1.0])
+    assert torch.binomial(torch.tensor([5.0, 5.0]), torch.tensor([0.0, 1.0])).tolist() == [0, 5]
