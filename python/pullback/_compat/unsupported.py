@@ -31,9 +31,6 @@ NAMES = {
     "distributed._functional_collectives": "all_to_all_single_autograd wait_tensor",
     "distributed.algorithms.ddp_comm_hooks.powerSGD_hook": "PowerSGDState batched_powerSGD_hook powerSGD_hook",
     "distributed.algorithms.ddp_comm_hooks.post_localSGD_hook": "PostLocalSGDState post_localSGD_hook",
-    "distributed.algorithms.ddp_comm_hooks.default_hooks": "bf16_compress_hook bf16_compress_wrapper "
-    "fp16_compress_hook fp16_compress_wrapper",
-    "distributed.algorithms.ddp_comm_hooks.powerSGD_hook": "PowerSGDState batched_powerSGD_hook powerSGD_hook",
     "distributed.algorithms.join": "Join",
     "distributed.fsdp": "CPUOffloadPolicy FullyShardedDataParallel",
     "distributed.fsdp.fully_sharded_data_parallel": "FullyShardedDataParallel",

@@ -5,7 +5,7 @@ from typing import Any
 
 from .. import _C
 from .._tensor import Tensor
-from ..compiler import allow_in_graph, assume_constant_result, disable, explain, is_compiling, reset
+from ..compiler import allow_in_graph, assume_constant_result, disable, explain, is_compiling, list_backends, reset
 from . import config
 from .eval_frame import OptimizedModule
 
@@ -18,6 +18,7 @@ __all__ = [
     "explain",
     "graph_break",
     "is_compiling",
+    "list_backends",
     "mark_dynamic",
     "mark_static",
     "mark_static_address",

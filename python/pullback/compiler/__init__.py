@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from .. import _C, _pickled_names, nn
-from .._compiled import CompiledFunction, Settings
+from .._compiled import _BACKENDS, CompiledFunction, Settings
 from ..autograd.grad_mode import _Switch
 from ..export._trace import is_exporting
 from ._explain import Explanation, explain
@@ -29,6 +29,7 @@ __all__ = [
     "is_compiling",
     "is_dynamo_compiling",
     "is_exporting",
+    "list_backends",
     "reset",
     "set_stance",
 ]

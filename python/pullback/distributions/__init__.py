@@ -85,7 +85,7 @@ def _add_import_paths() -> None:
         if isinstance(kind, type) and issubclass(kind, Distribution) and kind not in (Distribution, ExponentialFamily):
             path = _IRREGULAR_PATHS.get(name) or re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()
             module = globals().setdefault(path, types.ModuleType(f"{__name__}.{path}"))
-            vars(module).update({name: kind}, __spec__=ModuleSpec(module.__name__, None))
+            vars(module).update({name: kind}, Distribution=Distribution, __spec__=ModuleSpec(module.__name__, None))
             for companion in _COMPANIONS.get(path, ()):
                 vars(module)[companion.__name__] = companion
                 _pickled_names.publish(module.__name__, companion)

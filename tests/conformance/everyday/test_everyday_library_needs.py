@@ -97,3 +97,12 @@ def test_private_functions_that_image_libraries_call():
     assert torch._shape_as_tensor(torch.ones(2, 3)).tolist() == [2, 3]
     close(torch._sample_dirichlet(torch.ones(2, 3)).sum(-1), [1.0, 1.0])
     assert torch.binomial(torch.tensor([5.0, 5.0]), torch.tensor([0.0, 1.0])).tolist() == [0, 5]
+
+
+def test_a_weak_dictionary_tells_equal_tensors_apart_and_keeps_none_alive():
+    from torch.utils.weak import WeakIdKeyDictionary
+
+    first, second, table = torch.ones(2), torch.ones(2), WeakIdKeyDictionary()
+    table[first], table[second] = "first", "second"
+    del first
+    assert list(table.values()) == ["second"]
