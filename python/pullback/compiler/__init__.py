@@ -40,6 +40,11 @@ is_dynamo_compiling = _C._compiler.is_compiling
 reset = _C._compiler.reset
 
 
+def list_backends() -> list[str]:
+    """The names that `compile` takes as its `backend`. They differ only in what is saved for the backward pass."""
+    return sorted(name for name in _BACKENDS if name is not None)
+
+
 def is_compiling() -> bool:
     """Whether the caller is being run by `compile` or by `export`."""
     return is_dynamo_compiling() or is_exporting()
