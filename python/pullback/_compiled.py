@@ -1,5 +1,6 @@
 """A compiled function, and its settings. They lie outside `compiler`, which imports `nn`, for `Module.compile`."""
 
+import contextvars
 import functools
 import sys
 import types
@@ -9,6 +10,9 @@ from typing import Any
 
 from . import _C
 from ._functorch import config
+
+# Set while `export` runs a module. Its tensors have no values, so there is nothing to compile.
+exporting = contextvars.ContextVar("exporting", default=False)
 
 _MODES = (None, "default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs", "lite")
 # PyTorch's back ends, each with the partitioner that saves the same tensors for the backward pass as it does.
@@ -72,7 +76,10 @@ class CompiledFunction:
         return _C._compiler.Compiler(self._settings.native()).run
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._run(self._function, args, kwargs)
+        return self._call(self._function, args, kwargs)
+
+    def _call(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return function(*args, **kwargs) if exporting.get() else self._run(function, args, kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         binds = instance is not None and isinstance(self._function, types.FunctionType)

@@ -30,10 +30,10 @@ class CompiledModule:
         return self._compiled._function
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._compiled._run(self._orig_mod, args, kwargs)
+        return self._compiled._call(self._orig_mod, args, kwargs)
 
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._compiled._run(self._orig_mod.forward, args, kwargs)
+        return self._compiled._call(self._orig_mod.forward, args, kwargs)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return CompiledModule.of, (self._orig_mod, self._compiled._settings)

@@ -5,7 +5,7 @@ that may vary. C++ records, stores and runs the program, which knows only flat l
 Python's nested arguments and results to those lists. It builds on `nn`, and may not import `compiler`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -38,8 +38,25 @@ class ExportedProgram:
         return import_module("._graph", __package__).Graph(self._native)
 
     @property
+    def graph_module(self) -> nn.Module:
+        """As `module()`, with the `graph` as an attribute, and `print_readable`."""
+        return import_module("._graph", __package__).GraphModule(self._native)
+
+    @property
     def state_dict(self) -> dict[str, Tensor]:
         return self.module().state_dict(keep_vars=True)
+
+    def named_parameters(self) -> Iterator[tuple[str, nn.Parameter]]:
+        return self.module().named_parameters()
+
+    def parameters(self) -> Iterator[nn.Parameter]:
+        return self.module().parameters()
+
+    def named_buffers(self) -> Iterator[tuple[str, Tensor]]:
+        return self.module().named_buffers()
+
+    def buffers(self) -> Iterator[Tensor]:
+        return self.module().buffers()
 
     def __str__(self) -> str:
         return self._native.text()

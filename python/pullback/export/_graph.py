@@ -5,11 +5,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ._listing import Call, Listing, Value
+from ._runner import Runner
+from ._signature import Signature
 
 
 @dataclass(eq=False, repr=False)
 class Node:
-    """`meta["val"]` has the `shape` and `dtype` of its result, and `meta["module_path"]` says which module made it."""
+    """`meta["val"]` has the `shape` and `dtype` of its result.
+
+    For a call, `meta["nn_module_stack"]` has the path and class of each module that it lies in, the outermost first.
+    """
 
     name: str
     op: str
@@ -28,6 +33,7 @@ class Graph:
         listing = Listing(native)
         self.nodes: list[Node] = []
         self._text: str = native.text()
+        self._classes = Signature.of(native).classes
         self._holders: dict[Value, Any] = dict(listing.numbers)
         for value, stored in listing.stored.items():
             self._add(value, Node(value.name, "placeholder", stored.name, meta={"val": value}))
@@ -50,8 +56,12 @@ class Graph:
         return self._holders[argument] if isinstance(argument, Value) else argument
 
     def _add_call(self, call: Call) -> None:
+        steps = call.module_path.split(".")
+        paths = (".".join(steps[:count]) for count in range(len(steps) + 1))
+        stack = {path: (path, self._classes[path]) for path in paths if path in self._classes}
+
         def node(name: str, target: Any, args: tuple[Any, ...], result: Any) -> Node:
-            return Node(name, "call_function", target, args, meta={"val": result, "module_path": call.module_path})
+            return Node(name, "call_function", target, args, meta={"val": result, "nn_module_stack": stack})
 
         args = tuple(map(self._argument, call.arguments.values()))
         target, unnamed = f"aten.{call.public_name}.default", f"{call.public_name}{len(self.nodes)}"
@@ -64,3 +74,14 @@ class Graph:
             for i, each in enumerate(call.results):
                 if each is not None:
                     self._add(each, node(each.name, operator.getitem, (whole, i), each))
+
+
+class GraphModule(Runner):
+    def __init__(self, native: Any) -> None:
+        super().__init__(native)
+        self.graph = Graph(native)
+
+    def print_readable(self, print_output: bool = True) -> str:
+        if print_output:
+            print(self.graph)
+        return str(self.graph)

@@ -18,7 +18,7 @@ class Runner(nn.Module):
         for stored in native.tensors():
             tensor = stored.tensor.detach()
             if stored.role == _Role.parameter:
-                tensor = nn.Parameter(tensor, stored.tensor.requires_grad)
+                tensor = nn.Parameter(tensor, stored.tensor.requires_grad and not tensor.is_inference())
             aliases = [alias for alias, name in self._signature.aliases.items() if name == stored.name]
             places = [self._hold(path, tensor, stored.role) for path in (stored.name, *aliases)]
             self._places.append(places[0])

@@ -26,6 +26,8 @@ class Signature:
     """The values that `training` had among the traced modules, if those are known."""
     parameters: list[str] = field(default_factory=list)
     """The names of the parameters of `forward` that take positional arguments."""
+    classes: dict[str, str] = field(default_factory=dict)
+    """The name of the class of each module that ran, by its path."""
     extra_files: dict[str, str] = field(default_factory=dict)
     """The contents, in base64, of the files that the caller has saved with the program."""
 
@@ -65,7 +67,7 @@ def is_plain(value: Any) -> bool:
     return value is None or isinstance(value, bool | int | float | str)
 
 
-def _class_name(kind: Any) -> str:
+def class_name(kind: Any) -> str:
     return f"{kind.__module__}.{kind.__qualname__}"
 
 
@@ -87,7 +89,7 @@ def structure_of(value: Any) -> list[Any]:
         children, context = registered
         with contextlib.suppress(TypeError, ValueError):
             if json.loads(json.dumps(context)) == context:
-                return ["registered", _class_name(type(value)), context, [structure_of(each) for each in children]]
+                return ["registered", class_name(type(value)), context, [structure_of(each) for each in children]]
     if isinstance(value, dict) and all(map(is_plain, value)):
         return ["dict", [[key, structure_of(item)] for key, item in value.items()]]
     if isinstance(value, tuple) and hasattr(value, "_fields"):
@@ -150,7 +152,7 @@ def _are_keys(context: Any, count: int) -> bool:
 def _rebuilt(name: str, context: Any, children: list[Any]) -> Any:
     """A process that has not registered the class gets a dict or a tuple, because loading imports nothing."""
     for kind, node in reversed(pytree.SUPPORTED_NODES.items()):
-        if _class_name(kind) == name:
+        if class_name(kind) == name:
             return node.unflatten_fn(children, context)
     return dict(zip(context, children, strict=True)) if _are_keys(context, len(children)) else tuple(children)
 

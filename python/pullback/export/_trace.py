@@ -1,7 +1,6 @@
 """Runs a module on tensors that have no values, and leaves it as it was."""
 
 import contextlib
-import contextvars
 import copy
 import functools
 import inspect
@@ -9,12 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from .. import _C, nn
+from .._compiled import exporting
 from .._tensor import Tensor
+from ..autograd import set_grad_enabled
 from ..utils import _pytree as pytree
-from ._signature import Signature, flatten, is_plain, structure_of, tensors_in
+from ._signature import Signature, class_name, flatten, is_plain, structure_of, tensors_in
 
 _Role = _C._export.Role
-_exporting = contextvars.ContextVar("exporting", default=False)
 _HOW_TO_REGISTER = (
     "whose tensors cannot be told apart from its other state; register the class with "
     "torch.utils._pytree.register_pytree_node. For a cache of transformers, pass use_cache=False, or call "
@@ -24,7 +24,7 @@ _HOW_TO_REGISTER = (
 
 def is_exporting() -> bool:
     """Whether the caller is being run by `export`."""
-    return _exporting.get()
+    return exporting.get()
 
 
 def as_module(function: Callable[..., Any]) -> nn.Module:
@@ -63,7 +63,9 @@ def trace(
         own_args, own_kwargs = pytree.tree_unflatten(
             (next(remaining) if isinstance(x, Tensor) else x for x in leaves), spec
         )
-        result = module(*own_args, **own_kwargs)
+        # Weights that were made in inference mode cannot be saved for a backward pass.
+        with set_grad_enabled(_C.is_grad_enabled() and not any(each.tensor.is_inference() for each in known)):
+            result = module(*own_args, **own_kwargs)
         for leaf in pytree.tree_leaves(result):
             if not is_plain(leaf) and not isinstance(leaf, Tensor | dict):
                 advice = _HOW_TO_REGISTER if _holds_tensors(leaf, set()) else "which is no tensor"
@@ -72,12 +74,12 @@ def trace(
         return [each if keeps_gradients else each.detach() for each in flatten(result, signature.outputs)]
 
     before = [(table, copy.copy(table)) for table in _tables_of(module)]
-    token = _exporting.set(True)
+    token = exporting.set(True)
     try:
-        with _noting_paths(module):
+        with _noting_paths(module, signature.classes):
             native = exporter(flat, tensors_in(leaves), known, axes)
     finally:
-        _exporting.reset(token)
+        exporting.reset(token)
         rebound = [name for table, saved in before for name in _restore(table, saved)]
     if rebound and not forgets_assignments:
         raise NotImplementedError(
@@ -103,11 +105,12 @@ def _holds_tensors(value: Any, seen: set[int]) -> bool:
 
 
 @contextlib.contextmanager
-def _noting_paths(module: nn.Module) -> Iterator[None]:
-    """Tells the tracer which submodule is running."""
+def _noting_paths(module: nn.Module, classes: dict[str, str]) -> Iterator[None]:
+    """Tells the tracer which submodule is running, and fills `classes` for those that run."""
     running = [""]
 
-    def enter(path: str, *_: Any) -> None:
+    def enter(path: str, part: nn.Module, *_: Any) -> None:
+        classes[path] = class_name(type(part))
         running.append(path)
         _C._export.set_module_path(path)
 

@@ -254,6 +254,9 @@ class Builder:
         if len(sizes) > 1:
             return self.node("Concat", [self.sizes([size]) for size in sizes], int64, axis=0)
         if isinstance(size := sizes[0], Expression):
+            if (size.operator, size.left) == ("/", 1):
+                # ONNX Runtime rewrites (1 / n) * m as m / n, which is wrong for integers.
+                size = Expression("/", 2, size.right * 2)
             return self.sizes([size.left]).apply(_SIZE_OPERATORS[size.operator], self.sizes([size.right]))
         assert isinstance(size, Symbol)
         return self.symbols[size]

@@ -33,12 +33,22 @@ class SizeValues {
   }
 
   void check_guard(const ShapeGuard& guard) const {
+    if (only_rules_out_one(guard)) return;
     const SymInt left = of(guard.left), right = of(guard.right);
     check((guard.op == SymOp::equal ? left == right : left < right) == guard.holds,
           "the program was exported for sizes with {}, but here the two sides are {} and {}", guard, left, right);
   }
 
  private:
+  /// A size of 1 runs the same ops as larger ones. So does an expression that is 1 only because such a size is in it.
+  bool only_rules_out_one(const ShapeGuard& guard) const {
+    const auto is_one = [](SymInt size) { return size.identity() == 1; };
+    if (guard.op != SymOp::equal || guard.holds || !(is_one(guard.left) || is_one(guard.right))) return false;
+    SizeValues larger = *this;
+    for (auto& [symbol, size] : larger.symbols_) size = std::max<SymInt>(size, 2);
+    return larger.of(guard.left) != larger.of(guard.right);
+  }
+
   std::map<int64_t, SymInt> symbols_;
 };
 

@@ -104,8 +104,9 @@ class ExportTracer final : public Mode {
       const auto is_broken = [&](const DynamicAxis& each) { return each.name == name && !each.may_be_fixed; };
       check<NotImplementedError>(
           std::ranges::none_of(axes_, is_broken),
-          "export: the size '{}' is dynamic, but the code works only if it is {}", name,
-          left.is_symbolic() ? right : left);
+          "export: the size '{}' is dynamic, but the code works only if it is {}; len(x), int() and float() fix a "
+          "size, and x.shape[0] does not",
+          name, left.is_symbolic() ? right : left);
     }
     add_bounds();
     return {program_, std::move(stored_)};

@@ -228,7 +228,20 @@ def test_a_loaded_program_shows_shapes_and_module_paths():
         (linear,),
         ((relu,),),
     )
-    assert (str(linear.meta["val"].shape), linear.meta["module_path"]) == ("(batch, 2)", "0.0")
+    assert str(linear.meta["val"].shape) == "(batch, 2)" and program.graph_module.print_readable(False) == str(program)
+    stack = [(path, kind.rpartition(".")[2]) for path, kind in linear.meta["nn_module_stack"].values()]
+    assert stack == [("", "Sequential"), ("0", "Sequential"), ("0.0", "Linear")]
+    assert [name for name, _ in program.named_parameters()] == ["0.0.weight", "0.0.bias"]
+
+
+def test_a_compiled_module_and_one_from_inference_mode_are_exported():
+    with pullback.inference_mode():
+        frozen = nn.Linear(2, 2)
+    for model in (pullback.compile(nn.Linear(2, 2)), frozen):
+        x = pullback.randn(3, 2)
+        program = export(model, x)
+        with pullback.no_grad():
+            assert_close(program.module()(x), model(x))
 
 
 @dataclass
@@ -271,6 +284,12 @@ def test_a_size_of_one_never_reads_beyond_its_tensor():
     loaded = export(Function(lambda x: x[:2] + x[1]), pullback.ones(3), dynamic_shapes=[[Dim("n")]]).module()
     with pytest.raises(IndexError, match="out of bounds"):
         loaded(pullback.ones(1))
+
+
+def test_a_size_of_one_is_accepted_within_an_expression():
+    module = Function(lambda x: x.reshape(x.shape[0] * (x.shape[1] // 4), 4) + x[0, :4])
+    loaded = export(module, pullback.ones(3, 4), dynamic_shapes=[[Dim("rows"), Dim.AUTO]]).module()
+    assert loaded(pullback.ones(1, 4)).tolist() == [[2] * 4]
 
 
 def test_a_reshape_puts_no_condition_on_sizes():

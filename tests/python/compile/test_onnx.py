@@ -109,10 +109,11 @@ def test_a_transformer_layer_takes_a_mask_by_keyword():
         lambda x: F.interpolate(x[..., 1:, ::2], x.shape[2:], mode="bilinear", align_corners=True),
         lambda x: F.interpolate(x, (7, 4), mode="nearest-exact"),
         lambda x: F.adaptive_avg_pool2d(x, 3),
+        lambda x: x.roll((1, -1), (2, 3)),
         lambda x: F.max_pool2d(x, 2, ceil_mode=True),
     ],
 )
-def test_images_of_any_size_are_resized(resize):
+def test_images_of_any_size_are_resized_and_shifted(resize):
     program = export(resize, (pullback.ones(1, 2, 6, 8),), dynamic_shapes=({2: "height", 3: "width"},))
     for x in (pullback.randn(1, 2, 5, 11), pullback.randn(1, 2, 12, 4)):
         assert_close(program(x), [resize(x)])
