@@ -70,12 +70,14 @@ races: | packages-build packages-test packages-clang
 	cmake --build build-races
 	OMP_NUM_THREADS=1 build-races/tests/library_tests --gtest_filter='*.Threads*'
 
+# One test starts its own program anew, which a process under qemu-user cannot do.
+arm: export GTEST_FILTER = -Parallel.ForkedChildKeepsOutOfAPoolThatALibraryHasStarted
 arm: build-arm/sysroot | packages-build packages-cross
 	cmake -S . -B build-arm -G Ninja -DPULLBACK_TESTS=ON -DPULLBACK_INSTALL=OFF --toolchain cmake/Aarch64.cmake \
 		-DCMAKE_SYSROOT=$(CURDIR)/$<
 	cmake --build build-arm
 	ctest --test-dir build-arm --output-on-failure --no-tests=error
-	qemu-aarch64 -L $< build-arm/apps/pullback train --steps 10 --compile --out build-arm/run --overwrite
+	qemu-aarch64 -L $< build-arm/apps/pullback train --steps 10 --batch 2 --compile --out build-arm/run --overwrite
 
 build-arm/sysroot: tools/debian-packages.txt
 	tools/make-arm64-sysroot $@

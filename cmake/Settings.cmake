@@ -26,6 +26,12 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   add_compile_options(-Wno-pass-failed -Wno-deprecated-declarations)
 endif()
 
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+  # Every such processor has NEON, so there is nothing to choose at run time. The second name stops Highway from marking
+  # its functions as needing AES, which some lack and which GCC would not inline into implicit constructors.
+  add_compile_definitions(HWY_COMPILE_ONLY_STATIC TOOLCHAIN_MISS_SYS_AUXV_H)
+endif()
+
 if(PULLBACK_SANITIZE)
   add_compile_options(-O1 -fsanitize=${PULLBACK_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${PULLBACK_SANITIZE})
