@@ -248,7 +248,8 @@ class Tensor(Conversions):
         """The axes, from the outermost in memory to the innermost."""
         if self.is_contiguous():
             return tuple(range(self.dim()))
-        return tuple(sorted(range(self.dim()), key=lambda axis: (-self.stride(axis), -self.shape[axis])))
+        strides = self.stride()
+        return tuple(sorted(range(self.dim()), key=lambda axis: (-strides[axis], -self.shape[axis])))
 
     def element_size(self) -> int:
         return self.dtype.itemsize

@@ -1,7 +1,13 @@
 """Exchanging what two tensor objects stand for."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from .. import _C
-from .._tensor import Tensor
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
 
 
 def swap_tensors(t1: Tensor, t2: Tensor) -> None:

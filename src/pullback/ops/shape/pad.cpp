@@ -3,12 +3,12 @@
 #include "pullback/core/op/op_builder.h"
 #include "pullback/ops/creation/arange.h"
 #include "pullback/ops/creation/full.h"
+#include "pullback/ops/creation/input_format.h"
 #include "pullback/ops/index/index.h"
 #include "pullback/ops/pointwise/arithmetic.h"
 #include "pullback/ops/pointwise/clamp.h"
 #include "pullback/ops/pointwise/rounding.h"
 #include "pullback/ops/shape/slice.h"
-#include "pullback/ops/support/channels_last.h"
 
 namespace pullback {
 namespace {

@@ -1,7 +1,6 @@
 #include "pullback/ops/support/channels_last.h"
 
 #include "pullback/core/op/kernel_support.h"
-#include "pullback/ops/creation/copy.h"
 
 namespace pullback::detail {
 
@@ -29,11 +28,6 @@ bool suggests_channels_last(const Tensor& tensor) {
     inner = strides[axis];
   }
   return true;
-}
-
-Tensor in_format_of(const Tensor& input, const Tensor& result) {
-  if (!suggests_channels_last(input)) return result;
-  return contiguous(result, input.dim() == 4 ? MemoryFormat::channels_last : MemoryFormat::channels_last_3d);
 }
 
 Shape spatial_strides(ShapeRef shape, bool channels_last) {

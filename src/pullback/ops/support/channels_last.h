@@ -15,9 +15,6 @@ bool has_channels_last(const Tensor& tensor);
 /// slice of the channels has.
 bool suggests_channels_last(const Tensor& tensor);
 
-/// Returns the result of a spatial layer with its channels innermost if the layer's input suggests that.
-Tensor in_format_of(const Tensor& input, const Tensor& result);
-
 /// Dense strides for `shape`, contiguous or with the second axis innermost.
 Shape spatial_strides(ShapeRef shape, bool channels_last);
 

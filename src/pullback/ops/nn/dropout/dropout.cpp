@@ -6,11 +6,11 @@
 #include "pullback/core/op/op_builder.h"
 #include "pullback/core/thread_state.h"
 #include "pullback/ops/creation/full.h"
+#include "pullback/ops/creation/input_format.h"
 #include "pullback/ops/pointwise/arithmetic.h"
 #include "pullback/ops/pointwise/comparison.h"
 #include "pullback/ops/pointwise/where.h"
 #include "pullback/ops/random/rand.h"
-#include "pullback/ops/support/channels_last.h"
 #include "pullback/ops/support/dtypes.h"
 
 namespace pullback {

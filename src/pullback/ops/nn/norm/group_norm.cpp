@@ -3,6 +3,7 @@
 #include "pullback/core/op/op_builder.h"
 #include "pullback/core/thread_state.h"
 #include "pullback/ops/creation/full.h"
+#include "pullback/ops/creation/input_format.h"
 #include "pullback/ops/nn/norm/batch_norm.h"
 #include "pullback/ops/nn/norm/layer_norm.h"
 #include "pullback/ops/nn/pool/avg_pool.h"
@@ -12,7 +13,6 @@
 #include "pullback/ops/reduce/mean_var.h"
 #include "pullback/ops/shape/pad.h"
 #include "pullback/ops/support/axes.h"
-#include "pullback/ops/support/channels_last.h"
 #include "pullback/ops/support/dtypes.h"
 
 namespace pullback {

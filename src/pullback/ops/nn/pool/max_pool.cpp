@@ -4,6 +4,7 @@
 #include "pullback/core/thread_state.h"
 #include "pullback/ops/creation/arange.h"
 #include "pullback/ops/creation/full.h"
+#include "pullback/ops/creation/input_format.h"
 #include "pullback/ops/index/gather.h"
 #include "pullback/ops/nn/pool/pool_primitives.h"
 #include "pullback/ops/nn/pool/pool_support.h"
@@ -16,7 +17,6 @@
 #include "pullback/ops/reduce/min_max.h"
 #include "pullback/ops/shape/reshape.h"
 #include "pullback/ops/support/axes.h"
-#include "pullback/ops/support/channels_last.h"
 #include "pullback/ops/support/values_and_indices.h"
 
 namespace pullback {

@@ -11,11 +11,11 @@
 #include "pullback/kernels/resample.h"
 #include "pullback/ops/creation/from_values.h"
 #include "pullback/ops/creation/full.h"
+#include "pullback/ops/creation/input_format.h"
 #include "pullback/ops/index/index.h"
 #include "pullback/ops/nn/pool/avg_pool.h"
 #include "pullback/ops/nn/resample/cubic.h"
 #include "pullback/ops/pointwise/arithmetic.h"
-#include "pullback/ops/support/channels_last.h"
 
 namespace pullback {
 namespace {

@@ -2,9 +2,9 @@
 
 #include "pullback/core/op/op_builder.h"
 #include "pullback/ops/creation/copy.h"
+#include "pullback/ops/creation/input_format.h"
 #include "pullback/ops/shape/reshape.h"
 #include "pullback/ops/support/axes.h"
-#include "pullback/ops/support/channels_last.h"
 
 namespace pullback {
 namespace {
