@@ -14,7 +14,6 @@ _IGNORED_OPTIONS = (
     "--rdzv-conf",
     "--node-rank",
     "--local-addr",
-    "--max-restarts",
     "--monitor-interval",
     "--role",
     "--start-method",
@@ -60,6 +59,14 @@ def _ranks_per_host(text: str) -> int:
     return int(text)
 
 
+def _no_restarts(text: str) -> int:
+    if text != "0":
+        raise argparse.ArgumentTypeError(
+            f"must be 0, got {text!r}: a job that fails is not restarted. Leave it out, and rerun the command in a loop"
+        )
+    return 0
+
+
 def _add(group: Any, names: str, **settings: Any) -> None:
     """torchrun also takes each option with underscores for its hyphens. The help leaves that spelling out."""
     group.add_argument(*names.split(), **settings)
@@ -96,6 +103,7 @@ def add_options_of_torchrun(parser: argparse.ArgumentParser) -> None:
     _add(parser, "--nnodes", metavar="N", default="1", help="more than 1 is refused without --hosts or --hostfile")
     timeout = "the seconds that ranks have to end after Ctrl-C, SIGTERM or SIGHUP (default: 30)"
     _add(parser, "--shutdown-timeout", metavar="S", help=timeout)
+    _add(parser, "--max-restarts", metavar="N", type=_no_restarts, help="more than 0 is refused")
     _add(parser, "--master-addr", metavar="HOST", help="sets MASTER_ADDR")
     _add(parser, "--master-port", metavar="PORT", help="sets MASTER_PORT")
 

@@ -167,6 +167,24 @@ def test_torchruns_unsupported_option_is_refused_as_such(python):
     assert status == 2 and "does not support torchrun's --virtual_local_rank: " in errors
 
 
+@pytest.mark.parametrize("launcher", [RUN, (*RUN, "-m", "torch.distributed.run")], ids=["run", "torchrun"])
+def test_restarts_are_refused_unless_there_are_none(python, tmp_path, launcher):
+    (tmp_path / "program.py").write_text("print('ran')")
+    status, output, errors = python(*launcher, "--max-restarts", "3", "program.py")
+    assert (status, output) == (2, "") and "--max-restarts: must be 0, got '3'" in errors
+    assert python(*launcher, "--max_restarts=0", "program.py")[:2] == (0, "ran\n")
+
+
+def test_restarts_that_a_library_sets_on_torchruns_options_are_refused(run_source):
+    status, output, errors = run_source("""
+        from torch.distributed import run
+        options = run.parse_args(["--no-python", "echo", "ran"])
+        options.max_restarts = 3
+        run.run(options)
+    """)
+    assert (status, output) == (1, "") and "must be 0, got '3'" in errors
+
+
 def test_the_help_names_every_option_of_torchruns(python):
     def options(text):
         return {name.replace("_", "-") for name in re.findall(r"--[a-z][\w-]+", text)}
