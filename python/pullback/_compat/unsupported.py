@@ -17,6 +17,7 @@ WHERE = f"this is Pullback {_C.__version__}, and docs/coverage.md in its reposit
 NAMES = {
     "": "Event Future PyTorchFileReader ScriptFunction ScriptModule Stream SymBool SymFloat",
     "_C._distributed_c10d": "Reducer",
+    "_C._functorch": "_add_batch_dim _remove_batch_dim",
     "_custom_ops": "",
     "_dynamo.utils": "is_compile_supported",
     "_dynamo._trace_wrapped_higher_order_op": "TransformGetItemToIndex",
@@ -34,6 +35,8 @@ NAMES = {
     "distributed.algorithms.join": "Join",
     "distributed.fsdp": "CPUOffloadPolicy FullyShardedDataParallel",
     "distributed.fsdp.fully_sharded_data_parallel": "FullyShardedDataParallel",
+    "distributed.fsdp.wrap": "ModuleWrapPolicy _or_policy lambda_auto_wrap_policy size_based_auto_wrap_policy "
+    "transformer_auto_wrap_policy",
     "distributed.optim": "ZeroRedundancyOptimizer",
     "distributed.rpc": "RRef init_rpc remote rpc_async rpc_sync",
     "distributed.tensor._utils": "compute_local_shape_and_global_offset",

@@ -106,3 +106,9 @@ def test_a_weak_dictionary_tells_equal_tensors_apart_and_keeps_none_alive():
     table[first], table[second] = "first", "second"
     del first
     assert list(table.values()) == ["second"]
+
+
+def test_attention_merges_its_masks():
+    causal, padding = torch.tensor([[0, 1], [0, 0]]), torch.tensor([[0, 2]])
+    merged, kind = nn.MultiheadAttention(2, 2).merge_masks(causal, padding, torch.ones(1, 2, 2))
+    assert (merged.tolist(), kind) == ([[[[0, 3], [0, 2]]] * 2], 2)

@@ -105,3 +105,17 @@ class MultiheadAttention(Module):
             batch_first=self.batch_first,
         )
         return output, weights
+
+    def merge_masks(
+        self, attn_mask: Tensor | None, key_padding_mask: Tensor | None, query: Tensor
+    ) -> tuple[Tensor | None, int | None]:
+        """The padding mask alone and the number 1, or the masks' sum for each sample and head and the number 2."""
+        if attn_mask is None:
+            return key_padding_mask, None if key_padding_mask is None else 1
+        batch, length, _ = query.shape
+        merged = attn_mask.view(batch if attn_mask.dim() == 3 else 1, -1, length, length)
+        if attn_mask.dim() != 3:
+            merged = merged.expand(batch, self.num_heads, length, length)
+        if key_padding_mask is not None:
+            merged = merged + key_padding_mask.view(batch, 1, 1, length).expand(-1, self.num_heads, -1, -1)
+        return merged, 2
