@@ -123,3 +123,10 @@ def test_pivots_are_checked(pivots):
 def test_malformed_operands_are_named(message, call):
     with pytest.raises(RuntimeError, match=message):
         call()
+
+
+def test_rounding_seldom_makes_a_nearly_singular_matrix_exactly_singular():
+    """Fits such as that of a homography solve such systems, on purpose."""
+    rows = pb.randn(200, 40, 8, generator=pb.Generator().manual_seed(0))
+    rows = pb.cat([rows, rows.sum(-1, keepdim=True) / 3], -1)
+    assert sum(bool(linalg.lu_factor_ex(each.mT @ each).info) for each in rows) <= 2

@@ -60,7 +60,7 @@ bool solve_triangular_in_lanes(const MatrixBatch& a, Triangle triangle, const Ma
 
 bool lu_factor_in_lanes(const MatrixBatch& matrices, const MatrixBatch& lu, int32_t* pivots) {
   const int64_t steps = std::min(lu.rows, lu.columns);
-  return for_each_group(matrices, [&]<class T>(T, int64_t first) HWY_ATTR {
+  const auto factorise = [&]<class T>(T, int64_t first) HWY_ATTR {
     Group<T> a(matrices, first), chosen(1, steps);
     for (int64_t k = 0; k < steps; ++k) {
       Vector<T> largest = broadcast<T>(0), pivot = largest;
@@ -83,7 +83,11 @@ bool lu_factor_in_lanes(const MatrixBatch& matrices, const MatrixBatch& lu, int3
         pivots[(first + lane) * steps + k] = static_cast<int32_t>(chosen.in_lane(lane, 0, k));
     }
     return true;
-  });
+  };
+  // LAPACK rounds a whole sum before it subtracts that from a pivot, and so gets exactly 0 more often than fused steps
+  // do. That suits a tiny matrix of integers, but gives NaN for the nearly singular systems of fits such as a
+  // homography's.
+  return for_each_group(matrices, factorise, steps > 5 ? 1 : small_matrices::kSmallestBatch);
 }
 
 bool lu_solve_in_lanes(const MatrixBatch& lu, const int32_t* pivots, bool transposed, const MatrixBatch& b,

@@ -107,9 +107,10 @@ class Group {
 /// Calls `body(T{}, first)` for each group of the batch, and says whether all calls returned true. It is false at once
 /// unless the batch suits these kernels.
 template <class Body>
-bool for_each_group(const MatrixBatch& batch, const Body& body) {
-  if (is_complex(batch.dtype) || batch.count < small_matrices::kSmallestBatch ||
-      std::min(batch.rows, batch.columns) == 0 || std::max(batch.rows, batch.columns) > kLongestSide) {
+bool for_each_group(const MatrixBatch& batch, const Body& body,
+                    int64_t smallest_batch = small_matrices::kSmallestBatch) {
+  if (is_complex(batch.dtype) || batch.count < smallest_batch || std::min(batch.rows, batch.columns) == 0 ||
+      std::max(batch.rows, batch.columns) > kLongestSide) {
     return false;
   }
   std::atomic<bool> succeeded = true;
