@@ -13,7 +13,10 @@ _STATE = ("func_evals", "n_iter", "d", "t", "prev_flat_grad", "prev_loss", "H_di
 
 
 class LBFGS(Optimizer):
-    """A quasi-Newton method over all parameters as one vector. One `step` calls its closure up to `max_eval` times."""
+    """A quasi-Newton method over all parameters as one vector.
+
+    A `step` begins no iteration once it has called its closure `max_eval` times, but it finishes a line search.
+    """
 
     def __init__(
         self,
@@ -60,7 +63,7 @@ class LBFGS(Optimizer):
         try:
             _C._optim.lbfgs_update(group["params"], _number(first), lambda: _number(closure()), state, options)
         finally:
-            stored.update((name, getattr(state, name)) for name in (_STATE if state.n_iter else _STATE[:1]))
+            stored.update((name, getattr(state, name)) for name in (_STATE if state.n_iter else _STATE[:2]))
         return first
 
 

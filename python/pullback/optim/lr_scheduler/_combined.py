@@ -81,12 +81,16 @@ class SequentialLR(_Combined):
 
     def _start(self) -> None:
         self.last_epoch += 1
-        self._schedulers[0]._start()
+        self._first_due()._start()
         self._last_lr = self._current_rates()
+
+    def _first_due(self) -> LRScheduler:
+        """A milestone of 0, as after a warm-up of no steps, skips a scheduler."""
+        return self._schedulers[bisect.bisect_right(self._milestones, 0)]
 
     def _take_over(self) -> None:
         self.last_epoch = 0
-        self._schedulers[0]._take_over()
+        self._first_due()._take_over()
         self._last_lr = self._current_rates()
 
     def step(self) -> None:  # type: ignore[override]
