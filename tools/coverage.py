@@ -37,7 +37,7 @@ FEATURES = {
     "Masked tensors": "masked.masked_tensor",
     "Quasi-random numbers": "quasirandom.SobolEngine",
     "The `signal` module's windows": "signal.windows.hann",
-    "The older FSDP wrapper (use `fully_shard`)": "distributed.fsdp.FullyShardedDataParallel",
+    "Options of the older FSDP wrapper (use `fully_shard`)": "distributed.fsdp.ShardingStrategy",
     "ZeRO optimizer": "distributed.optim.ZeroRedundancyOptimizer",
     "Uneven inputs across ranks": "distributed.algorithms.join.Join",
     "Stores and RPC": "distributed.TCPStore distributed.rpc.init_rpc",

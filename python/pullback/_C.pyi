@@ -16,6 +16,9 @@ _distributed: Any
 _exchange_default_device: Any
 _export: Any
 _format_elements: Any
+_get_default_device: Any
+_is_alias_of: Any
+_is_torch_function_mode_enabled: Any
 _len_torch_function_stack: Any
 _look_up_members_directly: Any
 _pipelining: Any

@@ -136,7 +136,7 @@ from ._dtypes import (
     uint64,
 )
 from ._functions.creation import as_tensor, from_numpy, is_tensor, sparse_coo_tensor, sparse_csr_tensor, tensor, where
-from ._functions.interchange import asarray, from_dlpack, frombuffer, to_dlpack
+from ._functions.interchange import asarray, from_dlpack, from_file, frombuffer, to_dlpack
 from ._functions.lowrank import lobpcg, pca_lowrank, svd_lowrank
 from ._higher_order_ops.control_flow import cond, while_loop
 from ._tensor.printing import set_printoptions
@@ -168,6 +168,7 @@ cfloat, cdouble = complex64, complex128
 real, imag = _C.ops._real, _C.ops._imag
 e, inf, nan, pi = _math.e, _math.inf, _math.nan, _math.pi
 spmm = dsmm = sparse.mm
+StorageBase = UntypedStorage
 
 _INTERNALS = (
     *("_convert_indices_from_coo_to_csr", "_convert_indices_from_csr_to_coo", "_sample_dirichlet", "_shape_as_tensor"),

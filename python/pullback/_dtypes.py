@@ -128,6 +128,9 @@ def set_default_device(device: str | _Device | None) -> None:
     _C._exchange_default_device(_Device(device or "cpu")._available())
 
 
+_C._get_default_device = lambda: "cpu"  # That of the default tensor type, which `set_default_device` leaves alone.
+
+
 class Size(tuple[int, ...]):
     """The sizes of a tensor's axes."""
 

@@ -166,4 +166,5 @@ _C._register_disabled_torch_function(_disabled_torch_function)
 _C._disabled_torch_function_impl = _disabled_torch_function
 _C.DisableTorchFunctionSubclass = _without_subclass_overrides
 _C._len_torch_function_stack = lambda: len(_modes.stack)
+_C._is_torch_function_mode_enabled = lambda: bool(_modes.stack)
 _C.DisableTorchFunction = _without_overrides

@@ -29,7 +29,7 @@ def _look_up(path: str, module: ModuleType, own: Callable[[str], Any] | None, na
     full = f"{path}.{name}"
     if name == "__path__" and unsupported.has_modules_below(path):
         return []  # Only a package can have modules imported from it.
-    if name.isidentifier() and not name.startswith("__"):
+    if name.isidentifier() and (name == "__future__" or not name.startswith("__")):
         if getattr(module, "__path__", None) and importlib.util.find_spec(full):
             submodule = importlib.import_module(full)
             cover_loaded_modules()

@@ -41,9 +41,10 @@ _ALIASES = {
 _COPIED_VIEWS = """as_strided detach diagonal expand narrow permute select split split_with_sizes squeeze t transpose
     unbind unfold unsqueeze view"""
 # The in-place ops that PyTorch offers as functions, and not only as methods.
-_IN_PLACE_FUNCTIONS = """abs_ ceil_ clamp_ clamp_max_ clamp_min_ conj_physical_ cos_ erf_ exp_ fill_ floor_
-    index_put_ log_ nan_to_num_ neg_ reciprocal_ relu_ round_ rsqrt_ sigmoid_ sin_ sqrt_ square_ tanh_ trunc_
-    zero_"""
+_IN_PLACE_FUNCTIONS = """abs_ acos_ acosh_ addmv_ asin_ asinh_ atan_ atanh_ ceil_ clamp_ clamp_max_ clamp_min_
+    conj_physical_ cos_ cosh_ deg2rad_ erf_ erfc_ exp2_ exp_ expm1_ fill_ floor_ frac_ gcd_ i0_ index_put_ lcm_ ldexp_
+    log10_ log1p_ log2_ log_ logit_ nan_to_num_ neg_ rad2deg_ reciprocal_ relu_ round_ rsqrt_ sigmoid_ sin_ sinc_
+    sinh_ sqrt_ square_ tan_ tanh_ trunc_ xlogy_ zero_"""
 _METHODS_AS_FUNCTIONS = """allclose equal is_complex is_conj is_floating_point is_inference is_neg is_nonzero
     is_signed nonzero numel resolve_conj resolve_neg"""
 _FUNCTIONS_AS_METHODS = "histogram lu unique unique_consecutive"
@@ -85,6 +86,7 @@ def functions() -> dict[str, Any]:
     named = {name: op for name, op in ops.items() if name == name.strip("_") and name not in left_out}
     named |= {name: ops[name] for name in ("_standard_gamma", *_IN_PLACE_FUNCTIONS.split())}
     named |= {alias: ops[name] for name, aliases in _ALIASES.items() for alias in aliases.split()}
+    named |= {f"{alias}_": ops[f"{name}_"] for name, alias in _ALIASES.items() if f"{name}_" in named and name != "abs"}
     named |= {f"{name}_copy": _copying(ops[name]) for name in _COPIED_VIEWS.split()}
     named |= {name: getattr(Tensor, name) for name in _METHODS_AS_FUNCTIONS.split()}
     named |= {name: getattr(op_wrappers, name) for name in op_wrappers.__all__}

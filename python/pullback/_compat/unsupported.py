@@ -33,10 +33,7 @@ NAMES = {
     "distributed.algorithms.ddp_comm_hooks.powerSGD_hook": "PowerSGDState batched_powerSGD_hook powerSGD_hook",
     "distributed.algorithms.ddp_comm_hooks.post_localSGD_hook": "PostLocalSGDState post_localSGD_hook",
     "distributed.algorithms.join": "Join",
-    "distributed.fsdp": "CPUOffloadPolicy FullyShardedDataParallel",
-    "distributed.fsdp.fully_sharded_data_parallel": "FullyShardedDataParallel",
-    "distributed.fsdp.wrap": "ModuleWrapPolicy _or_policy lambda_auto_wrap_policy size_based_auto_wrap_policy "
-    "transformer_auto_wrap_policy",
+    "distributed.fsdp": "CPUOffloadPolicy",
     "distributed.optim": "ZeroRedundancyOptimizer",
     "distributed.rpc": "RRef init_rpc remote rpc_async rpc_sync",
     "distributed.tensor._utils": "compute_local_shape_and_global_offset",
@@ -53,7 +50,6 @@ NAMES = {
     "sparse": "DoubleTensor HalfTensor",
     "onnx.symbolic_opset11": "",
     "utils.cpp_extension": "CUDAExtension CppExtension load load_inline",
-    "utils._pytree": "GetAttrKey MappingKey SequenceKey _dict_flatten_with_keys",
 }
 
 # Functions and decorators that only register something with a feature that Pullback lacks. They do nothing here.
@@ -67,13 +63,14 @@ _INERT = {
 
 # Functions that ask whether such a feature is available or in use. They return False.
 _NEVER = {
+    "__future__": "get_overwrite_module_params_on_conversion get_swap_module_params_on_conversion",
     "distributed.rpc": "is_available",
     "mtia": "is_available",
     "profiler": "kineto_available",
 }
 
 # Functions that ask for an object of such a feature. They return None.
-_NOTHING = {"_C": "_get_tracing_state", "_utils": "_get_available_device_type"}
+_NOTHING = {"_C": "_get_tracing_state", "_guards": "active_fake_mode", "_utils": "_get_available_device_type"}
 
 # PyTorch's other paths for modules that the package has.
 _MODULE_ALIASES = {
@@ -85,6 +82,7 @@ _MODULE_ALIASES = {
     "distributed._tensor.experimental": ".distributed.tensor.experimental",
     "distributed._tensor.placement_types": ".distributed.tensor.placement_types",
     "distributed.distributed_c10d": ".distributed",
+    "distributed.fsdp.fully_sharded_data_parallel": ".distributed.fsdp",
     "functional": "",
     "optim.adamw": ".optim.adam",
 }

@@ -1,5 +1,6 @@
 """Tensors over the memory of other libraries' objects."""
 
+import os
 from typing import Any
 
 from .. import _C, _dtypes
@@ -41,6 +42,22 @@ def frombuffer(
         return shared.clone().view(dtype).requires_grad_(requires_grad)
     made = shared.view(dtype).requires_grad_(requires_grad)
     return _C._make_read_only(made) if data.readonly or made.data_ptr() != shared.data_ptr() else made
+
+
+def from_file(
+    filename: str | os.PathLike[str],
+    shared: bool | None = None,
+    size: int | None = 0,
+    *,
+    dtype: _dtypes.dtype | None = None,
+    device: Any = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Maps the first `size` elements of a file. If it is `shared`, writes reach it, and it is made or grown to fit."""
+    _dtypes.device(device or "cpu")._available()
+    dtype = dtype or _C.get_default_dtype()
+    storage = UntypedStorage.from_file(filename, bool(shared), (size or 0) * dtype.itemsize)
+    return storage._elements(dtype).requires_grad_(requires_grad)
 
 
 def asarray(

@@ -138,3 +138,11 @@ class Memory(_C.TensorBase):
         made.grad = copy.deepcopy(self.grad, memo)
         vars(made).update(copy.deepcopy(vars(self), memo))
         return made
+
+
+def _is_alias_of(first: Any, second: Any) -> bool:
+    """Whether they have the same memory. Tensors that have none do not."""
+    return first.untyped_storage().data_ptr() == second.untyped_storage().data_ptr() != 0
+
+
+_C._is_alias_of = _is_alias_of

@@ -73,6 +73,7 @@ from ._objects import (
     scatter_object_list,
     send_object_list,
 )
+from ._store import HashStore
 from .device_mesh import DeviceMesh, init_device_mesh
 
 all_gather_single, reduce_scatter_single = all_gather_into_tensor, reduce_scatter_tensor

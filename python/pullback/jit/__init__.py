@@ -6,6 +6,7 @@ on `nn`, `export` and `compiler`.
 """
 
 import functools
+import warnings
 from collections.abc import Callable
 from types import MethodType
 from typing import Any, Final, Self, TypeVar
@@ -13,6 +14,7 @@ from typing import Any, Final, Self, TypeVar
 from .. import _pickled_names, nn
 from ..export import _files
 from ..export._runner import Runner
+from ._annotated import has_type
 from ._copies import _unchanged, copy_of, keep_mode
 from ._programs import example_of, program_of, remember, try_out
 
@@ -35,6 +37,7 @@ __all__ = [
     "save",
     "script",
     "trace",
+    "trace_module",
 ]
 
 _T = TypeVar("_T")
@@ -124,6 +127,25 @@ def trace(
     return made
 
 
+def trace_module(
+    mod: nn.Module,
+    inputs: dict[str, Any],
+    optimize: bool | None = None,
+    check_trace: bool = True,
+    check_inputs: Any = None,
+    check_tolerance: float = 1e-5,
+    strict: bool = True,
+    *,
+    example_inputs_is_kwarg: bool = False,
+) -> Any:
+    """As `trace`, with an example for each named method. The result can be saved only if that is `forward` alone."""
+    if list(inputs) == ["forward"]:
+        example = inputs["forward"]
+        return trace(mod, example_kwarg_inputs=example) if example_inputs_is_kwarg else trace(mod, example)
+    warnings.warn("jit.trace_module: the result will run, but a file can hold no method but forward", stacklevel=2)
+    return keep_mode(_saveable_copy(mod))
+
+
 def freeze(mod: nn.Module, preserved_attrs: list[str] | None = None, optimize_numerics: bool = True) -> Any:
     """A copy that shares the module's tensors, and stays in evaluation mode."""
     if mod.training:
@@ -175,6 +197,13 @@ def is_scripting() -> bool:
 
 
 is_tracing = is_scripting
+
+
+def __getattr__(name: str) -> Any:
+    """A global named `isinstance` would hide Python's from this module."""
+    if name == "isinstance":
+        return has_type
+    raise AttributeError(name)
 
 
 _pickled_names.publish(__name__, _unchanged)

@@ -35,10 +35,14 @@ class UntypedStorage:
 
     @classmethod
     def from_file(cls, filename: str | os.PathLike[str], shared: bool = False, nbytes: int = 0) -> Self:
-        """Maps the start of a file. Writes reach the file only if it is `shared`."""
+        """Maps the start of a file. If it is `shared`, writes reach it, and it is made or grown to fit."""
         if nbytes == 0:
             return cls()
-        with Path(filename).open("r+b" if shared else "rb") as file:
+        with Path(filename).open("a+b" if shared else "rb") as file:
+            if (length := file.seek(0, os.SEEK_END)) < nbytes:
+                if not shared:
+                    raise RuntimeError(f"from_file: cannot map {nbytes} bytes of {filename}, which has {length}")
+                file.truncate(nbytes)
             mapped = mmap.mmap(file.fileno(), nbytes, access=mmap.ACCESS_WRITE if shared else mmap.ACCESS_COPY)
         return cls._of(_C._from_buffer(mapped))
 

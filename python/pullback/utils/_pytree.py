@@ -8,7 +8,64 @@ from typing import Any, NamedTuple
 PyTree = Context = Any
 _Flatten = Callable[[Any], tuple[Iterable[Any], Any]]
 _Unflatten = Callable[[list[Any], Any], Any]
+_FlattenWithKeys = Callable[[Any], tuple[Iterable[tuple[Any, Any]], Any]]
 _IsLeaf = Callable[[Any], bool] | None
+KeyPath = tuple[Any, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class SequenceKey:
+    """The step from a sequence to one of its items."""
+
+    idx: int
+
+    def __str__(self) -> str:
+        return f"[{self.idx}]"
+
+    def get(self, sequence: Any) -> Any:
+        return sequence[self.idx]
+
+
+@dataclasses.dataclass(frozen=True)
+class MappingKey:
+    """The step from a mapping to one of its values."""
+
+    key: Any
+
+    def __str__(self) -> str:
+        return f"[{self.key!r}]"
+
+    def get(self, mapping: Any) -> Any:
+        return mapping[self.key]
+
+
+@dataclasses.dataclass(frozen=True)
+class GetAttrKey:
+    """The step from an object to one of its attributes."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return f".{self.name}"
+
+    def get(self, obj: Any) -> Any:
+        return getattr(obj, self.name)
+
+
+def _list_flatten(node: Any) -> tuple[Any, None]:
+    return node, None
+
+
+def _list_unflatten(items: Iterable[Any], context: None) -> list[Any]:
+    return list(items)
+
+
+def _list_flatten_with_keys(node: Any) -> tuple[list[tuple[Any, Any]], None]:
+    return [(SequenceKey(i), item) for i, item in enumerate(node)], None
+
+
+def _dict_flatten_with_keys(node: Any) -> tuple[list[tuple[Any, Any]], list[Any]]:
+    return [(MappingKey(key), value) for key, value in node.items()], list(node)
 
 
 def _dict_flatten(node: Any) -> tuple[list[Any], list[Any]]:
@@ -19,19 +76,25 @@ def _dict_unflatten(items: Iterable[Any], keys: list[Any]) -> dict[Any, Any]:
     return dict(zip(keys, items, strict=True))
 
 
-_BUILT_IN: dict[Any, tuple[_Flatten, _Unflatten]] = {
-    tuple: (lambda node: (node, None), lambda items, _: tuple(items)),
-    list: (lambda node: (node, None), lambda items, _: items),
-    dict: (_dict_flatten, _dict_unflatten),
+_BUILT_IN: dict[Any, tuple[_Flatten, _Unflatten, _FlattenWithKeys]] = {
+    tuple: (_list_flatten, lambda items, _: tuple(items), _list_flatten_with_keys),
+    list: (_list_flatten, _list_unflatten, _list_flatten_with_keys),
+    dict: (_dict_flatten, _dict_unflatten, _dict_flatten_with_keys),
     collections.OrderedDict: (
         _dict_flatten,
         lambda items, keys: collections.OrderedDict(zip(keys, items, strict=True)),
+        _dict_flatten_with_keys,
     ),
     collections.defaultdict: (
         lambda node: (node.values(), (node.default_factory, list(node))),
         lambda items, context: collections.defaultdict(context[0], zip(context[1], items, strict=True)),
+        lambda node: (_dict_flatten_with_keys(node)[0], (node.default_factory, list(node))),
     ),
-    collections.namedtuple: (lambda node: (node, type(node)), lambda items, kind: kind(*items)),
+    collections.namedtuple: (
+        lambda node: (node, type(node)),
+        lambda items, kind: kind(*items),
+        lambda node: (zip(map(GetAttrKey, node._fields), node, strict=True), type(node)),
+    ),
 }
 
 
@@ -41,6 +104,7 @@ class NodeDef(NamedTuple):
     type: Any
     flatten_fn: _Flatten
     unflatten_fn: _Unflatten
+    flatten_with_keys_fn: _FlattenWithKeys | None
 
 
 SUPPORTED_NODES = {kind: NodeDef(kind, *functions) for kind, functions in _BUILT_IN.items()}
@@ -54,12 +118,12 @@ def register_pytree_node(
     serialized_type_name: str | None = None,
     to_dumpable_context: Any = None,
     from_dumpable_context: Any = None,
-    flatten_with_keys_fn: Any = None,
+    flatten_with_keys_fn: _FlattenWithKeys | None = None,
 ) -> None:
     """Makes `cls` a container. `flatten_fn` gives (children, context), from which `unflatten_fn` rebuilds it."""
     if cls in SUPPORTED_NODES:
         raise ValueError(f"{cls} is already registered as pytree node")
-    SUPPORTED_NODES[cls] = NodeDef(cls, flatten_fn, unflatten_fn)
+    SUPPORTED_NODES[cls] = NodeDef(cls, flatten_fn, unflatten_fn, flatten_with_keys_fn)
 
 
 @dataclasses.dataclass(slots=True)
@@ -158,6 +222,30 @@ def tree_map(func: Callable[..., Any], tree: Any, *rests: Any, is_leaf: _IsLeaf 
 
 def tree_map_only(kind: Any, func: Callable[[Any], Any], tree: Any) -> Any:
     return tree_map(lambda leaf: func(leaf) if isinstance(leaf, kind) else leaf, tree)
+
+
+def tree_leaves_with_path(tree: Any, is_leaf: _IsLeaf = None) -> list[tuple[KeyPath, Any]]:
+    if tree_is_leaf(tree, is_leaf):
+        return [((), tree)]
+    flatten = SUPPORTED_NODES[_container_type(tree)].flatten_with_keys_fn
+    if flatten is None:
+        raise ValueError(f"{type(tree)} has no paths: pass flatten_with_keys_fn to register_pytree_node")
+    return [
+        ((key, *path), leaf) for key, child in flatten(tree)[0] for path, leaf in tree_leaves_with_path(child, is_leaf)
+    ]
+
+
+def tree_flatten_with_path(tree: Any, is_leaf: _IsLeaf = None) -> tuple[list[tuple[KeyPath, Any]], TreeSpec]:
+    return tree_leaves_with_path(tree, is_leaf), tree_structure(tree, is_leaf)
+
+
+def tree_map_with_path(func: Callable[..., Any], tree: Any, *rests: Any, is_leaf: _IsLeaf = None) -> Any:
+    paths = (path for path, _ in tree_leaves_with_path(tree, is_leaf))
+    return tree_map(lambda *leaves: func(next(paths), *leaves), tree, *rests, is_leaf=is_leaf)
+
+
+def keystr(kp: KeyPath) -> str:
+    return "".join(map(str, kp))
 
 
 def _broadcast_prefix(prefix: Any, spec: TreeSpec) -> list[Any] | None:

@@ -1,8 +1,12 @@
 """Public behaviour that scientific libraries rely on."""
 
+import collections
+from datetime import timedelta
+
 import pytest
 import torch
 from torch import distributions, nn
+from torch.utils import _pytree as pytree
 
 MATRIX = [[4.0, 2.0], [2.0, 5.0]]
 
@@ -112,3 +116,69 @@ def test_attention_merges_its_masks():
     causal, padding = torch.tensor([[0, 1], [0, 0]]), torch.tensor([[0, 2]])
     merged, kind = nn.MultiheadAttention(2, 2).merge_masks(causal, padding, torch.ones(1, 2, 2))
     assert (merged.tolist(), kind) == ([[[[0, 3], [0, 2]]] * 2], 2)
+
+
+def test_leaves_have_paths():
+    tree = {"a": [1, collections.namedtuple("Pair", "x y")(2, (3,))]}
+    named = pytree.tree_map_with_path(lambda path, leaf: f"{pytree.keystr(path)}={leaf}", tree)
+    assert pytree.tree_leaves(named) == ["['a'][0]=1", "['a'][1].x=2", "['a'][1].y[0]=3"]
+    path, leaf = pytree.tree_flatten_with_path(tree)[0][0]
+    assert path[1].get(path[0].get(tree)) == leaf == 1
+
+
+def test_a_shared_file_is_made_and_written_and_a_private_one_is_not(tmp_path):
+    path = str(tmp_path / "numbers")
+    torch.from_file(path, shared=True, size=2, dtype=torch.int16).fill_(7)
+    torch.from_file(path, size=2, dtype=torch.int16).zero_()
+    assert torch.from_file(path, shared=True, size=2, dtype=torch.int16).tolist() == [7, 7]
+    with pytest.raises(RuntimeError):
+        torch.from_file(path, size=4, dtype=torch.int16)
+
+
+@pytest.mark.beyond_pytorch("it overwrites the first byte")
+def test_growing_a_shared_file_keeps_its_contents(tmp_path):
+    (path := tmp_path / "numbers").write_bytes(bytes([7, 8]))
+    assert torch.from_file(str(path), shared=True, size=3, dtype=torch.uint8).tolist() == [7, 8, 0]
+
+
+def test_in_place_functions_and_their_aliases():
+    x = torch.tensor([1.0, 0.0])
+    assert torch.arccos_(x) is torch.clip_(x, max=1) is torch.expm1_(x) is x
+    close(x, [0.0, 1.71828])
+
+
+def test_jits_isinstance_looks_at_items():
+    assert torch.jit.isinstance({"a": [torch.ones(1)]}, dict[str, list[torch.Tensor]])
+    assert torch.jit.isinstance((1, None), tuple[int, str | None])
+    assert not torch.jit.isinstance({"a": 1}, dict[str, torch.Tensor])
+    assert not torch.jit.isinstance([1], torch.Tensor)
+
+
+def test_a_hash_store_counts_and_times_out():
+    store = torch.distributed.HashStore()
+    store.set("n", "2")
+    assert (store.add("n", 3), store.get("n"), store.num_keys(), store.delete_key("n")) == (5, b"5", 1, True)
+    with pytest.raises(RuntimeError):
+        store.wait(["n"], timedelta(milliseconds=1))
+
+
+def test_lbfgs_counts_no_iterations_at_a_minimum():
+    x = torch.zeros(1, requires_grad=True)
+    optimizer = torch.optim.LBFGS([x])
+    optimizer.step(lambda: x.square().sum())
+    assert optimizer.state[x]["n_iter"] == 0
+
+
+def test_the_switches_that_monai_and_tensordict_ask_about():
+    with torch.backends.__allow_nonbracketed_mutation(), torch.overrides.TorchFunctionMode():
+        assert torch._C._is_torch_function_mode_enabled()
+    assert not torch._C._is_torch_function_mode_enabled()
+    assert not torch.__future__.get_swap_module_params_on_conversion()
+    assert torch._guards.active_fake_mode() is None
+    assert torch._C._get_default_device() == "cpu"
+
+
+def test_views_are_aliases_and_copies_are_not():
+    x = torch.ones(3)
+    assert torch._C._is_alias_of(x, x[1:]) and not torch._C._is_alias_of(x, x.clone())
+    assert isinstance(x.untyped_storage(), torch.StorageBase)

@@ -112,3 +112,19 @@ def test_pytorchs_files_are_refused_by_their_kind(tmp_path):
         jit.load(tmp_path / "script.pt")
     with pytest.raises(RuntimeError, match=r"read it with torch\.load"):
         jit.load(tmp_path / "state.pt")
+
+
+def test_evenly_spaced_points_follow_a_dynamic_length():
+    def ramp(x):
+        return x + pullback.linspace(-1, 0.3, x.shape[0])
+
+    loaded = reloaded(jit.trace(ramp, pullback.zeros(4)))
+    for length in (2, 7, 100):
+        assert_close(loaded(pullback.zeros(length)), pullback.linspace(-1, 0.3, length), rtol=0, atol=0)
+
+
+def test_trace_module_saves_forward_and_says_that_it_cannot_save_more():
+    model, x = nn.Linear(2, 3), pullback.ones(4, 2)
+    assert_close(reloaded(jit.trace_module(model, {"forward": x}))(x), model(x))
+    with pytest.warns(UserWarning, match="no method but forward"):
+        jit.trace_module(model, {"forward": x, "extra_repr": ()})

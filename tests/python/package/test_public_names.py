@@ -33,6 +33,7 @@ MEMBERS_THAT_PYTORCH_HAS_ELSEWHERE = {
     *("Transform.codomain", "Transform.domain", "_Relaxed.param_shape", "_Trials.param_shape"),
     *("UninitializedTensorMixin.data", "UninitializedTensorMixin.dim", "UninitializedTensorMixin.numel"),
     "SobolEngine.num_generated",
+    *(f"UntypedStorage.{name}" for name in ("clone", "cpu", "share_memory_", "size", "tolist", "untyped")),
     *("profile.events", "profile.start", "profile.step", "profile.stop"),
 }
 

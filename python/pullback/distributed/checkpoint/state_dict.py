@@ -21,6 +21,8 @@ from ._placing import placed_like
 
 _State = dict[str, Any]
 _Optimizers = Optimizer | Iterable[Optimizer]
+# What FullyShardedDataParallel puts into the names of parameters, but not into the keys of the state.
+_SHARDED = "_fsdp_wrapped_module."
 
 
 @dataclass
@@ -56,7 +58,7 @@ def _plain_names(model: Module, names: Iterable[str]) -> dict[str, str]:
 
 def _parameter_names(model: Module) -> dict[Tensor, str]:
     parameters = dict(model.named_parameters())
-    return {parameters[name]: plain for name, plain in _plain_names(model, parameters).items()}
+    return {parameters[name]: plain.replace(_SHARDED, "") for name, plain in _plain_names(model, parameters).items()}
 
 
 def _as_asked(state: Any, options: StateDictOptions | None) -> Any:
@@ -135,7 +137,8 @@ def get_model_state_dict(model: Module, *, options: StateDictOptions | None = No
     """The model's state, under the names that it has without parallel wrappers."""
     state = model.state_dict()
     if options is not None and options.ignore_frozen_params:
-        frozen = {name for name, each in model.named_parameters(remove_duplicate=False) if not each.requires_grad}
+        parameters = model.named_parameters(remove_duplicate=False)
+        frozen = {name.replace(_SHARDED, "") for name, each in parameters if not each.requires_grad}
         state = {name: value for name, value in state.items() if name not in frozen}
     return _as_asked({plain: state[name] for name, plain in _plain_names(model, state).items()}, options)
 

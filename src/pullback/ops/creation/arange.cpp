@@ -6,7 +6,9 @@
 #include "pullback/core/op/op_builder.h"
 #include "pullback/kernels/loops/loop_nest.h"
 #include "pullback/ops/creation/factory_options.h"
+#include "pullback/ops/creation/full.h"
 #include "pullback/ops/pointwise/arithmetic.h"
+#include "pullback/ops/pointwise/clamp.h"
 #include "pullback/ops/pointwise/comparison.h"
 #include "pullback/ops/pointwise/complex.h"
 #include "pullback/ops/pointwise/where.h"
@@ -68,9 +70,14 @@ Tensor real_linspace(double start, double end, SymInt steps, DType dtype, MaybeD
   };
   start = rounded(start);
   end = rounded(end);
-  const double step = steps > 1 ? rounded(rounded(end - start) / static_cast<double>(steps.value() - 1)) : 0;
   // Each half is counted from its own end, so both ends are exact.
-  return where(lt(i, (steps + 1) / 2), start + i * step, end - (steps - 1 - i) * step).to(dtype);
+  const auto spaced_by = [&](const auto& step) {
+    return where(lt(i, (steps + 1) / 2), start + i * step, end - (steps - 1 - i) * step).to(dtype);
+  };
+  const double span = rounded(end - start);
+  if (!steps.is_symbolic()) return spaced_by(steps > 1 ? rounded(span / static_cast<double>(steps.value() - 1)) : 0);
+  const Tensor zero = zeros({}, i.options()), step = (zero + span) / maximum(zero + (steps - 1), zero + 1);
+  return spaced_by(dtype == DType::float32 && std::abs(span) < 0x1p127 ? step.to(dtype).to(DType::float64) : step);
 }
 
 const Op arange_composites[] = {

@@ -1,22 +1,20 @@
-"""Data parallelism in which each rank keeps only a shard of the parameters, gradients and optimizer state."""
+"""Shards a module in place, and gathers its parameters while it runs."""
 
 import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from .._C import _distributed
-from .._dtypes import dtype
-from .._parameters.gradients import clear_together
-from .._tensor import Tensor
-from ..nn import Module
-from ..nn.parameter import is_lazy
-from ..utils import _pytree as pytree
-from .device_mesh import DeviceMesh, _mesh_or_world
-from .tensor import DTensor
-from .tensor._ties import replacement_for, same_origin
-
-__all__ = ["FSDPModule", "MixedPrecisionPolicy", "OffloadPolicy", "fully_shard", "register_fsdp_forward_method"]
+from ..._C import _distributed
+from ..._dtypes import dtype
+from ..._parameters.gradients import clear_together
+from ..._tensor import Tensor
+from ...nn import Module
+from ...nn.parameter import is_lazy
+from ...utils import _pytree as pytree
+from ..device_mesh import DeviceMesh, _mesh_or_world
+from ..tensor import DTensor
+from ..tensor._ties import replacement_for, same_origin
 
 _Slot = tuple[dict[str, Any], str]
 
