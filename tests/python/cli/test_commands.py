@@ -6,6 +6,7 @@ import signal
 import sys
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
@@ -24,7 +25,8 @@ def command(monkeypatch, tmp_path, capsys):
         monkeypatch.setattr(os, "execv", lambda _, argv: started.extend(argv[1:]))
         monkeypatch.setattr(sys, "argv", ["pullback", *line.split()])
         try:
-            status = main()
+            with mock.patch.dict(os.environ):  # `run` would make `torch` Pullback in the processes of later tests.
+                status = main()
         except SystemExit as stop:
             status = stop.code
         output, errors = capsys.readouterr()

@@ -51,12 +51,13 @@ def test_unsupported_names_exist_and_raise_when_used():
             with pytest.raises(NotImplementedError, match=f"{name} is not supported"):
                 stand_in()
     with pytest.raises(TypeError, match="unsupported_dtype"):
-        pullback.zeros(1, dtype=pullback.complex64)
+        pullback.zeros(1, dtype=pullback.complex32)
     agrees(lambda lib: [(f.max, f.tiny, f.eps) for f in map(lib.finfo, (lib.float8_e4m3fn, lib.float8_e5m2))])
 
 
 def test_importing_the_package_leaves_the_slow_modules_out():
     slow = {"numpy", "multiprocessing", "zipfile", "pullback.distributed", "pullback.utils.data"}
+    slow |= {"huggingface_hub", "jinja2", "onnx", "scipy", "pullback.distributions", "pullback.onnx"}
     source = "import sys; before = set(sys.modules); import pullback; print(*set(sys.modules) - before)"
     assert not slow & set(subprocess.check_output([sys.executable, "-c", source], text=True).split())
 

@@ -179,6 +179,8 @@ Tensor pow(const Operand& input, const Operand& exponent) {
       if (power == 0.5) return sqrt(*input);
       if (power == -0.5) return rsqrt(*input);
       if (power == -1) return reciprocal(*input);
+    } else if (input->dtype() == DType::boolean && number->dtype() == DType::boolean) {
+      return add_op(input, Operand(power == 0));  // The sum of bools is their "or".
     } else {
       check(power >= 0 || is_floating(number->dtype()), "pow: integers to negative integer powers are not allowed");
     }
