@@ -34,7 +34,7 @@ ExportedModule with_tensors(const ExportedModule& module, const Tensors& stored)
   check_stored(module, stored);
   std::vector<StoredTensor> tensors = module.tensors();
   for (size_t i = 0; i < stored.size(); ++i) tensors[i].tensor = stored[i];
-  ExportedModule copy(std::make_shared<detail::exported::Program>(module.program()), std::move(tensors));
+  ExportedModule copy(std::make_shared<pullback::detail::exported::Program>(module.program()), std::move(tensors));
   copy.signature = module.signature;
   return copy;
 }
@@ -112,10 +112,10 @@ class ProgramDescriber {
     }
   }
 
-  nb::tuple call(const detail::exported::Instruction& instruction) const {
+  nb::tuple call(const pullback::detail::exported::Instruction& instruction) const {
     const Op& op = *instruction.op;
     const Tensors operands = operands_of(instruction, values_);
-    const detail::BoundArgs bound(instruction.arguments, operands, {});
+    const pullback::detail::BoundArgs bound(instruction.arguments, operands, {});
     const Call call{op, bound, instruction.in_place};
     nb::dict arguments;
     std::span<const int32_t> remaining = instruction.operands;
@@ -130,7 +130,7 @@ class ProgramDescriber {
                           op.decomposition != nullptr, operand_dtype, instruction.module_path);
   }
 
-  const detail::exported::Program& program_;
+  const pullback::detail::exported::Program& program_;
   std::vector<Tensor> values_;
 };
 
@@ -158,7 +158,7 @@ void bind_export(nb::module_& parent) {
       .def("acts_as_in_training", [](const ExportedModule& self) { return self.program().acts_as_in_training(); })
       .def("text", [](const ExportedModule& self) { return to_string(self); })
       .def("describe", [](const ExportedModule& self) { return ProgramDescriber(self).describe(); })
-      .def("with_fused_ops_expanded", detail::exported::expand_fused_ops)
+      .def("with_fused_ops_expanded", pullback::detail::exported::expand_fused_ops)
       .def("with_tensors", with_tensors)
       .def("__deepcopy__", [](nb::object self, nb::handle /*memo*/) { return self; })
       .def("run", [](const ExportedModule& self, const Tensors& inputs, const Tensors& stored) {
@@ -168,7 +168,7 @@ void bind_export(nb::module_& parent) {
   module.def("export", export_python_function<export_function>);
   module.def("export_stages", export_python_function<export_stages>);
   module.def("end_stage", end_stage);
-  module.def("set_module_path", detail::exported::set_module_path);
+  module.def("set_module_path", pullback::detail::exported::set_module_path);
 }
 
 }  // namespace pullback::python

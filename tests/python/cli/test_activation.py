@@ -5,10 +5,13 @@ import shutil
 import subprocess
 import venv
 import zipfile
-from importlib.util import find_spec
+from importlib.metadata import distribution
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+import pullback
 
 WHICH = "import importlib.metadata as m, torch; print(torch.__spec__.name, m.version('torch').partition('+')[0])"
 
@@ -20,9 +23,10 @@ class Environment:
         venv.create(root / "env", symlinks=True)
         self.root, self.bin = root, root / "env/bin"
         (self.site,) = root.glob("env/lib/*/site-packages")
+        for package in (pullback, np):
+            (self.site / package.__name__).symlink_to(Path(package.__file__).parent)
         # On Python 3.11, a process that has imported pip cannot import setuptools, which PyTorch needs.
-        for package in ("pullback", "numpy", "pip"):
-            (self.site / package).symlink_to(Path(find_spec(package).origin).parent)
+        (self.site / "pip").symlink_to(distribution("pip").locate_file("pip"))
 
     def run(self, program, *arguments, **variables):
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "PIP_"))}
