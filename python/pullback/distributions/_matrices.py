@@ -67,7 +67,7 @@ class Wishart(_WithCovariance, ExponentialFamily):
         products = diagonal.unsqueeze(-1) * diagonal.unsqueeze(-2)
         return self.df[..., None, None] * (self.covariance_matrix.square() + products)
 
-    def _bartlett_sample(self, sample_shape: _Shape) -> Tensor:
+    def _bartlett_sampling(self, sample_shape: _Shape) -> Tensor:
         shapes = _falling_by_halves(self.df / 2, self._size).expand(self._extended_shape(sample_shape)[:-1])
         lower = self._noise(_ops.randn, sample_shape, self.df).tril(-1)
         root = self._unbroadcasted_scale_tril @ (lower + (2 * _standard_gamma(shapes)).sqrt().diag_embed())
@@ -75,11 +75,11 @@ class Wishart(_WithCovariance, ExponentialFamily):
 
     def rsample(self, sample_shape: _Shape = (), max_try_correction: int | None = None) -> Tensor:
         """Matrices that rounding has left singular are drawn again, at most `max_try_correction` times, or 10."""
-        sample = self._bartlett_sample(sample_shape)
+        sample = self._bartlett_sampling(sample_shape)
         for _ in range(10 if max_try_correction is None else max_try_correction):
             if (valid := self.support.check(sample)).all():
                 break
-            sample = sample.where(valid[..., None, None], self._bartlett_sample(sample_shape))
+            sample = sample.where(valid[..., None, None], self._bartlett_sampling(sample_shape))
         return sample
 
     def _log_constant(self, half_df: Tensor, log_det: Tensor) -> Tensor:

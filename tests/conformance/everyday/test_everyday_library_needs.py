@@ -182,3 +182,8 @@ def test_views_are_aliases_and_copies_are_not():
     x = torch.ones(3)
     assert torch._C._is_alias_of(x, x[1:]) and not torch._C._is_alias_of(x, x.clone())
     assert isinstance(x.untyped_storage(), torch.StorageBase)
+
+
+def test_peft_draws_from_wishart_without_its_corrections():
+    samples = distributions.Wishart(torch.tensor(9.0), torch.eye(2))._bartlett_sampling(torch.Size([4000]))
+    torch.testing.assert_close(samples.mean(0), 9 * torch.eye(2), rtol=0, atol=0.5)
