@@ -127,7 +127,7 @@ Tensor linspace(Scalar start, Scalar end, SymInt steps, TensorOptions options) {
   check(steps >= 0, "linspace: the number of steps must not be negative, got {}", steps);
   const DType dtype = dtype_between(start, end, options.dtype);
   const auto from = end_in(dtype, start).to<std::complex<double>>(), to = end_in(dtype, end).to<std::complex<double>>();
-  const Tensor reals = real_linspace(from.real(), to.real(), steps, real_dtype(dtype), options.device);
+  Tensor reals = real_linspace(from.real(), to.real(), steps, real_dtype(dtype), options.device);
   if (!is_complex(dtype)) return reals;
   return complex(reals, real_linspace(from.imag(), to.imag(), steps, real_dtype(dtype), options.device));
 }
