@@ -18,6 +18,7 @@ void bind_explanation(nb::module_& module) {
       .def_ro("recompilation", &ExplainedGraph::recompilation)
       .def_ro("stages", &ExplainedGraph::stages)
       .def_ro("saved", &ExplainedGraph::saved)
+      .def_ro("saved_sizes", &ExplainedGraph::saved_sizes)
       .def_ro("recomputed", &ExplainedGraph::recomputed)
       .def_ro("kernels", &ExplainedGraph::kernels)
       .def_prop_ro("saved_bytes", &ExplainedGraph::saved_bytes);

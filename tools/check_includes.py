@@ -26,7 +26,7 @@ ORDER = {
     ],
     "pullback/ops": ["support", "creation shape pointwise reduce index", "fft linalg random", "nn", "optim"],
     "pullback/ops/nn": ["support", "activation dropout embedding conv pool", "norm resample attention recurrent loss"],
-    "pullback/compiler": ["graph", "passes", "codegen", "plan", "capture"],
+    "pullback/compiler": ["graph", "passes", "codegen", "plan", "idioms", "capture"],
     "pullback/distributed": ["collectives", "dtensor", "parallel", "checkpoint", "pipelining"],
     "pullback/distributed/pipelining": ["schedule"],
 }

@@ -137,7 +137,10 @@ Tensors detail::autograd_layer(const Call& call) {
   if (thread_state.observer != nullptr) [[unlikely]] {
     return thread_state.observer->dispatch(call);
   }
-  return autograd::detail::differentiate(call, autograd::detail::the_plain_layers);
+  constexpr auto kLayer = [](const Call& given) {
+    return autograd::detail::differentiate(given, autograd::detail::the_plain_layers);
+  };
+  return thread_state.recorder != nullptr ? thread_state.recorder->recognize(call, kLayer) : kLayer(call);
 }
 
 }  // namespace pullback

@@ -51,6 +51,8 @@ struct Hook {
 
 namespace detail {
 
+class OpNode;
+
 /// The metadata of one output of a node. Every gradient that arrives for that output is checked against it.
 struct ValueMeta {
   ValueMeta() = default;
@@ -88,6 +90,8 @@ class Node : public RefCounted {
  public:
   virtual std::string name() const = 0;
   virtual bool is_accumulator() const { return false; }
+  /// Null unless this is the node of a built-in op.
+  virtual const detail::OpNode* as_op_node() const { return nullptr; }
   /// Null unless this is the node of a custom function.
   virtual FunctionContext* context() const { return nullptr; }
 
@@ -96,6 +100,8 @@ class Node : public RefCounted {
   virtual Tensors run(TensorList grads, EdgeMask wanted) = 0;
 
   const Edges& edges() const { return edges_; }
+  /// Makes an edge lead elsewhere. The new one must lead to an older node, and no pass may be running this one.
+  void redirect(size_t index, Edge edge) { edges_[index] = std::move(edge); }
   /// Orders all nodes by age.
   uint64_t sequence() const { return sequence_; }
 
@@ -107,6 +113,7 @@ class Node : public RefCounted {
   /// The compiled function that made this node, or null.
   pullback::detail::CaptureSite* site() const { return site_.get(); }
 
+  ListRef<detail::SavedTensor> saved() const { return saved_; }
   /// Frees the saved tensors. Running the node again is an error if it needs them.
   void release_saved();
   /// The memory that the saved tensors keep alive, not counting leaves'.

@@ -80,6 +80,8 @@ void OpNode::save(Reads reads, Args args, TensorList results) {
       saved_.emplace_back(
           results[index], SavedTensor::Reader::op, index < outputs.size() ? std::optional(index) : std::nullopt);
     }
+    if (op_.stand_in.replaced.argument(position) && saved_.back().packed() != nullptr)
+      saved_.back().packed()->allow_stand_in(op_.stand_in.make);
   }
 }
 
@@ -91,11 +93,21 @@ Tensors OpNode::saved_at(size_t position) {
   size_t first = 0;
   for (size_t i = 0; i < position; ++i) first += count_at(i);
   Tensors tensors;
-  for (size_t i = 0; i < count_at(position); ++i) tensors.push_back(unpack_saved(first + i, /*with_history=*/true));
+  for (size_t i = first; i < first + count_at(position); ++i) {
+    tensors.push_back(unpack_saved(i, /*with_history=*/true));
+    check(saved_[i].packed() == nullptr || !saved_[i].packed()->is_stand_in(),
+          "compiled code has kept only a mask of the tensor that {} saved", name());
+  }
   return tensors;
 }
 
 Tensors OpNode::run(TensorList grads, EdgeMask wanted) {
+  return pull_back(grads, wanted, [this, with_history = is_grad_enabled()](size_t slot) {
+    return unpack_saved(slot, with_history);
+  });
+}
+
+Tensors OpNode::pull_back(TensorList grads, EdgeMask wanted, FunctionRef<Tensor(size_t)> saved) const {
   Tensors made(edges().size());
   const auto is_defined = [](const Tensor& grad) { return grad.defined(); };
   if (std::ranges::none_of(grads, is_defined)) return made;
@@ -123,13 +135,12 @@ Tensors OpNode::run(TensorList grads, EdgeMask wanted) {
 
   // Only what this pass reads is unpacked, and so checked for writes.
   const Reads reads = reads_for(op_, positions);
-  const bool with_history = is_grad_enabled();
   const auto unpack = [&](size_t slot) {
-    Tensor saved = unpack_saved(slot, with_history);
-    if (saved.defined() && saved.is_complex() && op_.complex == Complex::holomorphic) [[unlikely]] {
-      return conj(saved);
+    Tensor tensor = saved(slot);
+    if (tensor.defined() && tensor.is_complex() && op_.complex == Complex::holomorphic) [[unlikely]] {
+      return conj(tensor);
     }
-    return saved;
+    return tensor;
   };
   SmallVector<Arg, 8> args(args_.begin(), args_.end());
   SmallVector<Tensor, 4> inputs;

@@ -14,7 +14,10 @@ class OpNode final : public Node {
   explicit OpNode(const Call& call);
 
   std::string name() const override;
+  const OpNode* as_op_node() const override { return this; }
   Tensors run(TensorList grads, EdgeMask wanted) override;
+  /// Like `run`, with `saved(index)` in place of each saved tensor. It has no effect but that of the ops it calls.
+  Tensors pull_back(TensorList grads, EdgeMask wanted, FunctionRef<Tensor(size_t)> saved) const;
 
   /// What the pullbacks of a call's arguments that require a gradient will read.
   static pullback::detail::Reads reads_of(const Call& call);

@@ -66,13 +66,13 @@ Ref<Packed> SavedTensorHooks::through_checkpoint(const Tensor& tensor, Ref<Packe
 }
 
 Ref<Packed> SavedTensorHooks::pack_outside(const Tensor& tensor) const {
-  return users_among(outer_)->pack_unobserved(tensor);
+  return users_among(outer_)->pack_unobserved(tensor, {});
 }
 
-Ref<Packed> SavedTensorHooks::pack_unobserved(const Tensor& tensor, bool itself) {
+Ref<Packed> SavedTensorHooks::pack_unobserved(const Tensor& tensor, Manner manner) {
   const NoGrad no_grad;
   const Scoped outside(innermost_hooks, nullptr);
-  return itself ? pack_itself(tensor) : pack(tensor);
+  return pack_as(tensor, manner);
 }
 
 void detail::refuse_modified(const Tensor& tensor, std::string_view saver, uint32_t saved_version) {
@@ -106,8 +106,8 @@ detail::SavedTensor::SavedTensor(const Tensor& tensor, Reader reader, std::optio
   if (impl.tangent) tangent_ = detail::tangent_to_save(tensor);
   if (hooks != nullptr) {
     form_ = Form::packed;
-    packed_ =
-        hooks->pack_unobserved(is_output_ && !hooks->is_internal() ? detail::without_history(tensor) : tensor, itself);
+    packed_ = hooks->pack_unobserved(is_output_ && !hooks->is_internal() ? detail::without_history(tensor) : tensor,
+                                     {itself, reader == Reader::user});
   } else if (!is_output_ && tensor.is_leaf()) {
     form_ = Form::leaf;
   } else {
@@ -141,6 +141,10 @@ void detail::SavedTensor::preserve(const Tensor& tensor) {
       tensor.dtype()});
   history_ = gradient_edge(tensor);
   if (tensor.impl()->tangent) tangent_ = detail::tangent_to_save(tensor);
+}
+
+Packed* detail::SavedTensor::packed() const {
+  return preserved_ && preserved_->snapshot->copy().storage ? nullptr : packed_.get();
 }
 
 Tensor detail::SavedTensor::unpack(Node* owner, bool with_history) const {

@@ -15,6 +15,11 @@ class SavedTensor;
 class Packed : public RefCounted {
  public:
   virtual Tensor unpack() = 0;
+
+  /// Says that what unpacks the tensor can do with a stand-in. See `detail::StandIn`.
+  virtual void allow_stand_in(Tensor (* /*make*/)(const Tensor&)) {}
+  /// Whether `unpack` returns that stand-in.
+  virtual bool is_stand_in() const { return false; }
 };
 
 /// While installed, packs each tensor that autograd saves on this thread. Transforms save their tensors themselves.
@@ -37,9 +42,12 @@ class SavedTensorHooks {
   virtual bool is_internal() const { return false; }
   /// Whether these hooks want to pack the tensor. If not, the enclosing hooks are asked.
   virtual bool takes(const Tensor& /*tensor*/, bool /*for_user*/) const { return true; }
-  /// Packs a tensor that, without hooks, would be saved by reference. Such a tensor must still see later assignments to
-  /// its `data`.
-  virtual Ref<Packed> pack_itself(const Tensor& tensor) { return pack(tensor); }
+  struct Manner {
+    /// Without hooks, the tensor would be saved by reference. So it must still see later assignments to its `data`.
+    bool itself = false;
+    bool for_user = false;  ///< A custom function will unpack it.
+  };
+  virtual Ref<Packed> pack_as(const Tensor& tensor, Manner /*manner*/) { return pack(tensor); }
   bool is_innermost() const;
   /// Whether the nearest enclosing hooks that are not internal are the user's, and not a checkpoint's.
   bool has_outer() const;
@@ -58,7 +66,7 @@ class SavedTensorHooks {
   friend class detail::SavedTensor;
 
   static SavedTensorHooks* users_among(SavedTensorHooks* hooks);
-  Ref<Packed> pack_unobserved(const Tensor& tensor, bool itself = false);
+  Ref<Packed> pack_unobserved(const Tensor& tensor, Manner manner);
 
   SavedTensorHooks* outer_ = nullptr;
 };
@@ -97,6 +105,11 @@ class SavedTensor {
   /// Throws if the tensor has been written to since. `owner` is the node that saved it, and may be null for an input.
   /// Without `with_history` the result may be detached, which is cheaper.
   Tensor unpack(Node* owner, bool with_history) const;
+
+  /// The edge that it holds in order to give the tensor its history. It may have no node.
+  const Edge& history() const { return history_; }
+  /// What `unpack` will ask for the elements, or null if it will ask no hook.
+  Packed* packed() const;
 
   /// The memory that it keeps alive, if it holds any itself.
   const pullback::detail::Storage* storage() const { return held_.defined() ? held_.impl()->storage.get() : nullptr; }

@@ -14,6 +14,7 @@
 //   passes/   Partitioning, rewrites, fusion into loops, and memory planning.
 //   codegen/  Machine code for fused loops, through LLVM.
 //   plan/     Runs the passes on a trace, caches the result, and executes it.
+//   idioms/   Finds attention, norms and their like among a program's calls, and calls the fused ops.
 //   capture/  Records the ops of a call as a trace, and stands in for the tensors that autograd saves.
 #pragma once
 

@@ -18,4 +18,10 @@ struct Rotations {
 template <class T>
 void rotate_pairs(Extents shape, T* out, StridedRows<T> input, const Rotations<T>& rotations);
 
+/// With (a, b) as the halves of a row, gives (a, b) cosines + (-b, a) sines, or else applies the transpose of that map.
+/// `out` has rows with the strides `out_strides`.
+template <class T>
+void rotate_halves(Extents shape, T* out, const int64_t* out_strides, StridedRows<T> input, StridedRows<T> cosines,
+                   StridedRows<T> sines, bool transposed);
+
 }  // namespace pullback::kernels

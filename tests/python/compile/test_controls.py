@@ -58,7 +58,7 @@ def test_a_mistyped_setting_is_refused(config, name, monkeypatch):
 @pytest.mark.parametrize("dtype", [pullback.float32, pullback.float64], ids=str)
 def test_a_norm_is_one_loop_and_an_activation_an_epilogue(dtype):
     def function(x, w):
-        return ((x * (x.square().mean(-1, keepdim=True) + 1).rsqrt()) @ w).relu()
+        return ((x * (x.abs().mean(-1, keepdim=True) + 1).rsqrt()) @ w).relu()
 
     x, w = pullback.randn(6, 8, dtype=dtype), pullback.randn(8, 4, dtype=dtype)
     pullback.testing.assert_close(pullback.compile(function)(x, w), function(x, w))
@@ -90,11 +90,11 @@ def test_endless_new_traces_fall_back_with_one_warning():
     def function(x, count):
         for _ in range(count):
             x = x.cumsum(0)
-        return pullback.compiler.is_compiling()
+        return x, pullback.compiler.is_compiling()
 
     fast = pullback.compile(function)
     with pytest.warns(UserWarning, match="runs eagerly from now on") as caught:
-        captured = [fast(pullback.ones(1), count) for count in range(300)]
+        captured = [fast(pullback.ones(1), count)[1] for count in range(300)]
     assert len(caught) == 1 and captured[0] and not captured[-1]
 
 

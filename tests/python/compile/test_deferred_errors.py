@@ -18,7 +18,7 @@ def test_an_index_that_is_spoilt_after_the_forward_pass_raises_when_its_graph_ru
     x, index = pullback.ones(3, requires_grad=True), pullback.tensor([1])
     loss = pullback.compile(lambda t: t[index].sum())(x)
     index.data.fill_(7)
-    with pytest.raises(IndexError, match=r"in compiled code, at .*test_deferred_errors\.py"):
+    with pytest.raises(IndexError, match="index 7 is out of bounds"):
         loss.backward()
     index.fill_(1)
     x[index].sum().backward()

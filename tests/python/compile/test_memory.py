@@ -33,10 +33,10 @@ def test_weights_do_not_split_a_graph():
 
 
 def test_a_loss_is_reduced_before_the_next_large_result_is_made():
-    def losses(x, w):
-        return pullback.stack([(x @ w).square().sum() for _ in range(3)])
+    def losses(batches, w):
+        return pullback.stack([(x @ w).square().sum() for x in batches])
 
-    (graph,) = pullback.explain(losses)(pullback.ones(1024, 2), pullback.ones(2, 512)).graphs
+    (graph,) = pullback.explain(losses)(pullback.ones(3, 1024, 2), pullback.ones(2, 512)).graphs
     steps = [line for line in dict(graph.stages)["fuse"].splitlines() if "matmul" in line or " over " in line]
     assert ["matmul" in line for line in steps[:6]] == [True, False] * 3
 

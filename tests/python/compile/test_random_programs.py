@@ -4,6 +4,7 @@ import contextlib
 import random
 
 import pytest
+from spellings import NEAR_MISSES, SPELLINGS
 
 import pullback
 import pullback.nn.functional as F
@@ -13,6 +14,8 @@ from pullback.utils.checkpoint import checkpoint
 UNARY = [pullback.tanh, pullback.sin, pullback.neg, pullback.abs, F.relu, F.silu, pullback.clone, lambda x: x * 0.5 + 1]
 BINARY = [pullback.add, pullback.sub, pullback.maximum, lambda a, b: a * b.tanh(), lambda a, b: a.where(b > 0.1, b)]
 FOLDS = [pullback.sum, pullback.mean, pullback.amax, pullback.amin, lambda x, *axes: x.square().mean(*axes)]
+# A head's loss is computed in float32, which the tolerance for float64 would not allow.
+IDIOMS = [each for table in (SPELLINGS, NEAR_MISSES) for op in table if op != "head_loss" for each in table[op]]
 
 
 class Program:
@@ -78,6 +81,12 @@ class Program:
         weight = pullback.arange(x.shape[-1] * 9).view(-1, 9).sin().to(x.dtype) / x.shape[-1]
         return x @ weight
 
+    def idiom(self, x):
+        if x.dim() == 0 or x.numel() > 2000 or x.shape[-1] == 1:
+            return x
+        rows = pullback.cat([x, x.cos()], -1).flatten(0, -2) if x.dim() > 1 else pullback.cat([x, x.cos()])[None]
+        return self.rng.choice(IDIOMS)(rows[None, :20].tanh(), rows[0].sin())
+
     def step(self):
         x = self.pick()
         x = x + 0 if x is self.scratch or x._base is self.scratch else x
@@ -90,12 +99,13 @@ class Program:
                 lambda: self.write(x),
                 lambda: self.join(x),
                 lambda: self.product(x),
+                lambda: self.idiom(x),
                 lambda: x.softmax(-1),
                 lambda: F.dropout(x, 0.25),
                 lambda: x.expand(2, *x.shape) * 1 if x.dim() < 4 else x,
                 lambda: x + 1 if x.sum().item() < 1e30 else x,
             ],
-            [5, 6, 4, 3, 3, 1, 1, 0.5, 0.5, 0.5, 0.2],
+            [5, 6, 4, 3, 3, 1, 1, 2, 0.5, 0.5, 0.5, 0.2],
         )[0]()
 
     def run(self):

@@ -6,6 +6,8 @@
 #include "pullback/autograd/accumulator.h"
 #include "pullback/autograd/anomaly.h"
 #include "pullback/autograd/engine/gradient_check.h"
+#include "pullback/autograd/engine/gradient_sum.h"
+#include "pullback/autograd/engine/plain_pass.h"
 #include "pullback/autograd/engine/split_backward.h"
 #include "pullback/autograd/engine/traversal.h"
 #include "pullback/autograd/function/function.h"
@@ -13,7 +15,6 @@
 #include "pullback/autograd/hooks.h"
 #include "pullback/core/thread_state.h"
 #include "pullback/ops/creation/full.h"
-#include "pullback/ops/pointwise/arithmetic.h"
 #include "pullback/ops/reduce/sum.h"
 #include "pullback/ops/support/autocast.h"
 
@@ -26,25 +27,6 @@ using detail::Traversal;
 constinit std::atomic<uint64_t> passes_started = 0;
 class Engine;
 constinit thread_local Engine* innermost_pass = nullptr;
-
-/// Whether `sum += term` is safe: nothing else can see `sum`, and autograd need not record the addition.
-bool can_add_into(const Tensor& sum, const Tensor& term) {
-  return pullback::detail::is_exclusive(sum) && sum.is_contiguous() && !term.impl()->wrapper &&
-         !(is_grad_enabled() && (sum.requires_grad() || term.requires_grad() || sum.impl()->base)) &&
-         sum.is_inference() == is_inference_mode_enabled();
-}
-
-void add_gradient(Tensor& sum, Tensor&& term) {
-  if (!sum.defined()) {
-    sum = std::move(term);
-  } else if (can_add_into(sum, term)) {
-    sum += term;
-  } else if (can_add_into(term, sum)) {
-    sum = (term += sum);
-  } else {
-    sum = sum + term;
-  }
-}
 
 ListRef<Edge> checked_edges(ListRef<Edge> edges, std::string_view role) {
   for (const Edge& edge : edges) {
@@ -79,11 +61,16 @@ std::vector<Edge> with_stand_ins(ListRef<Edge> targets) {
   return edges;
 }
 
+Traversal traverse(ListRef<Edge> roots, ListRef<Edge> targets, bool accumulate) {
+  if (pullback::detail::Recorder* recorder = pullback::detail::thread_state.recorder) recorder->before_backward();
+  return {checked_edges(roots, "outputs"), with_stand_ins(targets), accumulate};
+}
+
 class Engine final : public BackwardPass {
  public:
   /// If `accumulate`, gradients go to `grad` fields. Otherwise those of the targets are captured.
   Engine(ListRef<Edge> roots, ListRef<Edge> targets, bool accumulate, const BackwardOptions& options)
-      : traversal_(checked_edges(roots, "outputs"), with_stand_ins(targets), accumulate),
+      : traversal_(traverse(roots, targets, accumulate)),
         accumulate_(accumulate),
         retain_graph_(options.retain_graph.value_or(options.create_graph)),
         create_graph_(options.create_graph),
@@ -95,7 +82,9 @@ class Engine final : public BackwardPass {
   void run(ListRef<Edge> roots, TensorList seeds, Deferred* deferred = nullptr) {
     deferred_ = deferred;
     with_capture(nullptr, [&] {
-      start(roots, seeds);
+      Tensors starts = conform_seeds(roots, seeds);
+      if (defer_whole(roots, starts)) return;
+      start(roots, std::move(starts));
       join_calls({});
       finish();
     });
@@ -106,7 +95,7 @@ class Engine final : public BackwardPass {
     const auto compiled =
         std::ranges::find_if(work.branches, [](const auto& each) { return each.node->site() != nullptr; });
     with_capture(compiled != work.branches.end() ? compiled->node->site() : nullptr, [&] {
-      start(work.roots, std::exchange(work.seeds, {}));
+      start(work.roots, conform_seeds(work.roots, std::exchange(work.seeds, {})));
       join_calls(work.branches);
       for (Deferred::Branch& branch : work.branches) {
         drain(branch.node->sequence());
@@ -151,8 +140,28 @@ class Engine final : public BackwardPass {
     }
   }
 
-  void start(ListRef<Edge> roots, TensorList seeds) {
-    Tensors starts = conform_seeds(roots, seeds);
+  /// Lets the recorder do a plain pass at one stroke, which it can if it has seen the like before. Returns whether it
+  /// has.
+  bool defer_whole(ListRef<Edge> roots, Tensors& starts) {
+    pullback::detail::Recorder* recorder = pullback::detail::thread_state.recorder;
+    if (recorder == nullptr || create_graph_ || deferred_ != nullptr || observer_ != nullptr) return false;
+    const std::optional<detail::PlainPass> pass = detail::PlainPass::of(traversal_, roots, accumulate_);
+    std::optional<Tensors> grads = pass ? recorder->defer_pass(*pass, starts) : std::nullopt;
+    if (!grads) return false;
+    starts.clear();
+    for (const Traversal::Step& step : traversal_.steps) {
+      if (step.runs && !retain_graph_) step.node->release_saved();
+    }
+    Tensor* next = grads->begin();
+    for (const uint32_t end : pass->ends()) {
+      Traversal::Step& step = traversal_.steps[end];
+      for (size_t i = 0; i < step.node->outputs.size(); ++i) step.grads.push_back(std::move(*next++));
+      if (accumulate_) step.node->run(std::exchange(step.grads, {}), {});
+    }
+    return true;
+  }
+
+  void start(ListRef<Edge> roots, Tensors starts) {
     for (size_t i = 0; i < roots.size(); ++i) {
       const uint32_t destination = traversal_.destination_of(roots[i]);
       if (destination == Traversal::kNone && deferred_ != nullptr) {
@@ -213,7 +222,7 @@ class Engine final : public BackwardPass {
     if (destination == Traversal::kNone) return;
     Traversal::Step& step = traversal_.steps[destination];
     if (!std::exchange(step.started, true)) step.grads.resize(step.node->outputs.size());
-    if (grad.defined()) add_gradient(step.grads[output], std::move(grad));
+    if (grad.defined()) detail::add_gradient(step.grads[output], std::move(grad));
     // Newer nodes run first, which frees activations in the reverse of the order in which they were made. An
     // accumulator runs at once, because that frees a gradient.
     if (--step.waiting == 0)

@@ -1,6 +1,8 @@
 #include "pullback/compiler/capture/capture.h"
 
+#include "pullback/autograd/engine/engine.h"
 #include "pullback/compiler/capture/value_checks.h"
+#include "pullback/core/dispatch/layers.h"
 #include "pullback/core/host.h"
 #include "pullback/core/thread_state.h"
 
@@ -112,6 +114,7 @@ void Capture::take_snapshots(const Call& call) {
 /// Records the call, unless it must run at once. It must if its result is a plain number, if it is arithmetic on a
 /// few integers, if it uses memory with external references that cannot be copied, or if it is going to throw.
 std::optional<Tensors> Capture::defer(const Call& call, TensorMetas& results) {
+  if (is_sealing_) return segment_->record(call, results, false);
   if (!OpenCapture::is_alone()) wait_for_other_threads(call);
   const auto lock = open_.lock();
   if (!results.empty() && results[0].is_number) {
@@ -140,38 +143,96 @@ void Capture::flush_uses_of(const Storage& storage) {
   if (segment_->touches(storage)) break_graph("the values of a tensor are read from its memory");
 }
 
-Ref<autograd::Packed> Capture::save(const Tensor& tensor, LazySavedTensor::Holds holds) {
+// A checkpoint's two runs must save the same tensors, and the user's hooks must see what the program has spelled.
+Tensors Capture::recognize(const Call& call, Tensors (*layer)(const Call&)) {
+  const bool looks =
+      direction_ == Direction::forward && !has_yielded_ && is_innermost() && detail::thread_state.dual_level == 0 &&
+      detail::thread_state.mode == nullptr && autograd::BackwardPass::current() == nullptr;
+  const auto offer = [&](const Tensor& result, const Tensor& fused) -> std::optional<Trace::Choice> {
+    const auto lock = open_.lock();
+    const auto is_lazy = [&](const Tensor& tensor) { return tensor.impl()->storage->capture().producer == this; };
+    if (has_yielded_ || !is_lazy(result) || !is_lazy(fused)) return std::nullopt;
+    return segment_->offer_alternative(result, fused);
+  };
+  Tensors results = looks ? recognizer_.observe(call, layer, offer) : layer(call);
+  if (Explainer* explainer = site_->explainer(); explainer != nullptr && !results.empty())
+    explainer->note_saved_sizes(call, results[0]);
+  return results;
+}
+
+void Capture::before_backward() {
+  const auto lock = open_.lock();
+  settle_idioms();
+}
+
+// After another thread has run the segment, the choices are those of a trace that is gone.
+void Capture::settle_idioms() {
+  if (!has_yielded_) recognizer_.settle([&](const Trace::Choice& choice) { segment_->prefer_alternative(choice); });
+}
+
+std::optional<Tensors> Capture::defer_pass(const autograd::detail::PlainPass& pass, TensorList seeds) {
+  if (!OpenCapture::is_alone()) return std::nullopt;
+  const auto lock = open_.lock();
+  if (segment_->trace().call_count() >= kMostCallsInSegment) return std::nullopt;
+  const std::optional<BoundPass> bound = site_->passes().bind(pass, seeds, *site_);
+  if (!bound || bound->traced->trace->call_count() >= kMostCallsInSegment) return std::nullopt;
+  return segment_->record(*bound);
+}
+
+Ref<autograd::Packed> Capture::pack_as(const Tensor& tensor, Manner manner) {
+  if (!tensor.impl()->wrapper) return through_checkpoint(tensor, save(tensor, manner));
+  auto [part, wrap] = *subclass_of<Subclass>(tensor)->unwrap(tensor);
+  return through_checkpoint(
+      tensor, make_ref<WrappedSavedTensor>(save(part, {.for_user = manner.for_user}), std::move(wrap)));
+}
+
+Ref<autograd::Packed> Capture::save(const Tensor& tensor, Manner manner) {
   if (!OpenCapture::is_alone() && tensor.impl()->storage->capture().producer != this)
     detail::flush_other_threads(*tensor.impl()->storage, Use::read);
   const auto lock = open_.lock();
-  const auto saved =
-      make_ref<LazySavedTensor>(tensor, has_outer() ? LazySavedTensor::Holds::packed : holds, open_.mutex());
+  using Holds = LazySavedTensor::Holds;
+  const Holds holds = has_outer() ? Holds::packed : manner.itself ? Holds::tensor : Holds::elements;
+  auto saved = make_ref<LazySavedTensor>(tensor, holds, manner.for_user, open_.mutex());
   segment_->save(saved);
-  return through_checkpoint(tensor, saved);
+  return saved;
 }
 
 // A custom function expects to get back the very object that it saved. So a tensor that it saves is left to autograd,
-// unless the tensor is lazy or the user's hooks would pack it anyway.
+// unless the tensor is lazy or the user's hooks would pack it anyway. Of subclasses, only lazy ones are taken.
 bool Capture::takes(const Tensor& tensor, bool for_user) const {
-  if (current() != this || tensor.impl()->wrapper || tensor.device() != Device::cpu) return false;
-  return !for_user || tensor.impl()->storage->capture().is_lazy || has_outer();
+  if (current() != this || tensor.device() != Device::cpu) return false;
+  const bool is_lazy = tensor.impl()->storage->capture().is_lazy;
+  if (!tensor.impl()->wrapper) return !for_user || is_lazy || has_outer();
+  auto* subclass = subclass_of<Subclass>(tensor);
+  return subclass != nullptr && is_lazy && !tensor.is_leaf() && subclass->unwrap(tensor).has_value();
+}
+
+void Capture::save_stand_ins() {
+  const Scoped recording(detail::thread_state.recorder, this);
+  const Scoped sealing(is_sealing_, true);
+  const Scoped unseen(detail::thread_state.below_autograd, true);
+  const Scoped no_mode(detail::thread_state.mode, nullptr);
+  const Scoped no_transform(detail::thread_state.level, nullptr);
+  segment_->save_stand_ins();
 }
 
 void Capture::run_segment(std::string_view reason, bool unwinding) {
   const auto lock = open_.lock();
+  settle_idioms();
   if (segment_->is_empty()) return;
   const FlushedScope settled;
-  const std::unique_ptr<Segment> segment = std::exchange(segment_, std::make_unique<Segment>(*this));
+  if (site_->options().partitioner == Partitioner::min_cut && !has_yielded_) save_stand_ins();
+  const Segment::Pointer segment = std::exchange(segment_, Segment::make(*this));
   const Scoped suspended(detail::thread_state.recorder, nullptr);
   const Scoped ordinary_memory(detail::thread_state.inference, false);
-  segment->seal();
+  const std::vector<graph::Memory>& inputs = segment->seal();
 
   const Stance stance = direction_ == Direction::forward ? global_settings.stance.load() : Stance::compile;
   const bool is_regular = !unwinding && !has_yielded_;
   const auto [plan, compile_reason] =
       site_->plans().find(segment->trace(), segment->sizes_vary(), is_regular && stance == Stance::compile);
   Explainer* explainer = site_->explainer();
-  if (explainer != nullptr) explainer->begin(*plan, direction_, reason, compile_reason, segment->inputs());
+  if (explainer != nullptr) explainer->begin(*plan, direction_, reason, compile_reason, inputs);
   const auto pack = [this](const Tensor& tensor) { return pack_outside(tensor); };
   const FunctionRef<Ref<autograd::Packed>(const Tensor&)> hooks = pack;
   graph::Frame frame = segment->run(plan, has_outer() ? &hooks : nullptr);

@@ -13,6 +13,7 @@
 #include "pullback/compiler/capture/segment.h"
 #include "pullback/compiler/capture/site.h"
 #include "pullback/compiler/capture/threads.h"
+#include "pullback/compiler/idioms/recognizer.h"
 
 namespace pullback::capture {
 
@@ -43,21 +44,25 @@ class Capture final : public detail::Recorder, autograd::SavedTensorHooks {
   std::optional<Tensors> defer(const Call& call, detail::TensorMetas& results) override;
   void flush_uses_of(const Storage& storage) override;
   detail::CaptureSite& site() override { return *site_; }
+  Tensors recognize(const Call& call, Tensors (*layer)(const Call&)) override;
+  void before_backward() override;
+  std::optional<Tensors> defer_pass(const autograd::detail::PlainPass& pass, TensorList seeds) override;
 
  private:
-  Ref<autograd::Packed> pack(const Tensor& tensor) override { return save(tensor, LazySavedTensor::Holds::elements); }
-  Ref<autograd::Packed> pack_itself(const Tensor& tensor) override {
-    return save(tensor, LazySavedTensor::Holds::tensor);
-  }
+  Ref<autograd::Packed> pack(const Tensor& tensor) override { return pack_as(tensor, {}); }
+  Ref<autograd::Packed> pack_as(const Tensor& tensor, Manner manner) override;
   bool takes(const Tensor& tensor, bool for_user) const override;
   bool is_internal() const override { return true; }
 
-  Ref<autograd::Packed> save(const Tensor& tensor, LazySavedTensor::Holds holds);
+  Ref<autograd::Packed> save(const Tensor& tensor, Manner manner);
   bool must_wait(const Storage& storage, detail::Use use) const;
   void wait_for_other_threads(const Call& call) const;
   bool is_independent(const Call& call) const;
   bool passes(const detail::ValueCheck& check, Args args);
   void take_snapshots(const Call& call);
+
+  void settle_idioms();
+  void save_stand_ins();
 
   /// An empty reason means that the body has ended.
   void run_segment(std::string_view reason, bool unwinding);
@@ -66,8 +71,11 @@ class Capture final : public detail::Recorder, autograd::SavedTensorHooks {
   Direction direction_;
   /// Whether another thread has forced a flush. Where that splits the graph depends on timing, so the pieces would not
   /// recur and are not compiled.
-  bool has_yielded_ = false;
-  std::unique_ptr<Segment> segment_ = std::make_unique<Segment>(*this);
+  std::atomic<bool> has_yielded_ = false;
+  idioms::Recognizer recognizer_{site_->options().memory_budget};
+  /// Set while the ops of stand-ins are recorded, which go straight to the segment.
+  bool is_sealing_ = false;
+  Segment::Pointer segment_ = Segment::make(*this);
   OpenCapture open_{*this};
 };
 

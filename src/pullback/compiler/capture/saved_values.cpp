@@ -8,24 +8,27 @@ namespace pullback::capture {
 
 using graph::ValueId;
 
-SavedValues::SavedValues(std::shared_ptr<const Plan> plan, graph::Frame& frame, std::vector<Scalar> scalars,
-                         const FunctionRef<Ref<autograd::Packed>(const Tensor&)>* pack)
-    : plan_(std::move(plan)), scalars_(std::move(scalars)), entries_(plan_->backward_readers().size()) {
+SavedValues::SavedValues(std::shared_ptr<const Plan> plan, FunctionRef<graph::Memory(ValueId)> kept,
+                         std::vector<Scalar> scalars, const FunctionRef<Ref<autograd::Packed>(const Tensor&)>* pack)
+    : plan_(std::move(plan)),
+      scalars_(std::move(scalars)),
+      entries_(plan_->backward_readers().size()),
+      is_as_kept_(pack == nullptr) {
   for (size_t value = 0; value < entries_.size(); ++value) entries_[value].readers = plan_->backward_readers()[value];
   for (const ValueId value : plan_->cut().kept) {
     const graph::Value& whole = plan_->traced().memory_of(value);
-    const graph::Memory& memory = frame.memory(value);
-    if (pack != nullptr) {
+    graph::Memory memory = kept(value);
+    if (pack != nullptr || whole.kind == graph::Value::Kind::input || plan_->traced().values[value].escapes)
       preserve(value, memory);
+    if (pack != nullptr) {
       entries_[value].packed = (*pack)(memory.tensor(whole.layout, whole.dtype));
     } else {
-      hold(value, memory);
+      hold(value, std::move(memory));
     }
   }
 }
 
 void SavedValues::hold(ValueId value, graph::Memory memory) {
-  preserve(value, memory);
   entries_[value].version = memory.storage->version();
   entries_[value].memory = std::move(memory);
 }
@@ -56,6 +59,7 @@ void SavedValues::unpack(ValueId value) {
     tensor = empty_strided(layout.shape, layout.strides, {whole.dtype}).copy_(tensor);
   }
   hold(value, {tensor.impl()->storage, (tensor.geometry().offset - layout.offset).value()});
+  preserve(value, entry.memory);
   entry.packed = nullptr;
 }
 
@@ -79,6 +83,7 @@ graph::Memory SavedValues::original_memory(ValueId value) {
 
 void SavedValues::recompute(const graph::Node& node) {
   const graph::Graph& graph = plan_->traced();
+  is_as_kept_ = false;
   graph::Memory source;
   const auto operands = operands_of(
       graph, node, scalars_, [&](ValueId value) -> const graph::Memory& { return source = original_memory(value); });
@@ -115,7 +120,17 @@ Tensor SavedValues::read(size_t index) {
     });
     if (wanted.size() == before) recompute(node);
   }
-  return checked_memory(view.value).tensor(view, graph.values[view.value].dtype);
+  const graph::Memory& memory = checked_memory(view.value);
+  if (!entries_[view.value].snapshot) preserve(view.value, memory);
+  return memory.tensor(view, graph.values[view.value].dtype);
+}
+
+Elements SavedValues::intact(ValueId value) const {
+  const Entry& entry = entries_[value];
+  const bool is_written = entry.snapshot && entry.snapshot->copy().storage;
+  if (!entry.memory.storage || entry.memory.storage->version() != entry.version || is_written) return {};
+  const graph::Value& whole = plan_->traced().memory_of(value);
+  return {entry.memory.storage.get(), &whole.layout, whole.dtype, entry.memory.offset};
 }
 
 /// Takes one reader from each value, and frees those that have none left. A value that was never recomputed also stops
@@ -138,7 +153,23 @@ void SavedValues::drop_readers(Pending values) {
 
 void SavedValues::release(size_t index) {
   const auto lock = detail::lock_yielding(mutex_);
-  drop_readers({plan_->traced().saved[index].value});
+  if (postponed_) {
+    postponed_->push_back(static_cast<uint32_t>(index));
+  } else {
+    drop_readers({plan_->traced().saved[index].value});
+  }
+}
+
+void SavedValues::postpone_releases() {
+  const auto lock = detail::lock_yielding(mutex_);
+  if (!postponed_) postponed_.emplace();
+}
+
+void SavedValues::resume_releases() {
+  const auto lock = detail::lock_yielding(mutex_);
+  if (const auto postponed = std::exchange(postponed_, std::nullopt)) {
+    for (const uint32_t index : *postponed) release(index);
+  }
 }
 
 }  // namespace pullback::capture

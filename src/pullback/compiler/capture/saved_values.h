@@ -1,9 +1,9 @@
 // The values that a compiled forward pass hands to its backward pass.
 #pragma once
 
-#include <mutex>
-
 #include "pullback/autograd/saved_tensor.h"
+#include "pullback/compiler/capture/elements.h"
+#include "pullback/compiler/capture/segment_mutex.h"
 #include "pullback/compiler/plan/plan.h"
 #include "pullback/core/snapshot.h"
 
@@ -16,15 +16,29 @@ namespace pullback::capture {
 /// that are recomputed from it are unaffected, because they are computed from a snapshot.
 class SavedValues final : public RefCounted {
  public:
-  /// `pack` calls the user's saved-tensor hooks, or is null if there are none.
-  SavedValues(std::shared_ptr<const Plan> plan, graph::Frame& frame, std::vector<Scalar> scalars,
-              const FunctionRef<Ref<autograd::Packed>(const Tensor&)>* pack);
+  /// `kept(value)` is the memory of each value that the cut keeps. `pack` calls the user's saved-tensor hooks, or is
+  /// null if there are none.
+  SavedValues(std::shared_ptr<const Plan> plan, FunctionRef<graph::Memory(graph::ValueId)> kept,
+              std::vector<Scalar> scalars, const FunctionRef<Ref<autograd::Packed>(const Tensor&)>* pack = nullptr);
 
   /// Returns the `index`th of `Graph::saved`, recomputing it if it was not kept. Under a recorder, the recomputation is
   /// deferred like any other op, and so fuses with the pullbacks.
   Tensor read(size_t index);
   /// Declares that the `index`th saved view will not be read again.
   void release(size_t index);
+
+  // For a pass that is traced, and so does its own recomputing.
+
+  const std::shared_ptr<const Plan>& plan() const { return plan_; }
+  const std::vector<Scalar>& scalars() const { return scalars_; }
+  /// Whether nothing has been packed or recomputed.
+  bool is_as_kept() const { return is_as_kept_; }
+  /// The elements of a kept value, or none if it has been freed or written to.
+  Elements intact(graph::ValueId value) const;
+  /// Lets `release` do nothing until `resume_releases`. A whole pass usually releases everything, and then this object
+  /// is destroyed before it has had to work out what each release frees.
+  void postpone_releases();
+  void resume_releases();
 
  private:
   using Pending = SmallVector<graph::ValueId, 16>;
@@ -34,7 +48,7 @@ class SavedValues final : public RefCounted {
     Ref<autograd::Packed> packed;
     uint32_t version = 0;
     int32_t readers = 0;
-    // Set if other values are recomputed from this one.
+    // Set if other values are recomputed from this one, and the program can reach it.
     std::shared_ptr<detail::Snapshot> snapshot;
     int64_t snapshot_offset = 0;  ///< What `memory.offset` was when the snapshot was requested.
 
@@ -52,7 +66,9 @@ class SavedValues final : public RefCounted {
   std::shared_ptr<const Plan> plan_;
   std::vector<Scalar> scalars_;
   std::vector<Entry> entries_;  ///< For each traced value.
-  std::recursive_mutex mutex_;
+  bool is_as_kept_;
+  std::optional<SmallVector<uint32_t, 16>> postponed_;
+  SegmentMutex mutex_;
 };
 
 }  // namespace pullback::capture

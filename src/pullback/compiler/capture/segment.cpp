@@ -13,25 +13,27 @@ using detail::TensorMeta, detail::TensorMetas, detail::KernelForm, detail::Param
 /// Memory with external references may change at any time, so a deferred op reads a copy of it. Above this size the op
 /// runs at once instead.
 constexpr int64_t kLargestSharedCopy = 4 << 20;
+constexpr size_t kMostSpares = 2;
+constexpr size_t kMostSpareWords = 1 << 18;
 constexpr size_t kMostRetainedBytes = 64 << 20;
 /// `allocated_bytes` counts only the blocks that are larger than this.
 constexpr size_t kLargestSmallInput = 32 << 10;
 
-int64_t spanned_bytes(const Tensor& tensor) {
-  return memory_span(tensor.shape(), tensor.geometry().strides).value() * item_size(tensor.dtype());
+std::vector<std::unique_ptr<Segment>>& spare_segments() {
+  thread_local std::vector<std::unique_ptr<Segment>> spares;
+  return spares;
 }
 
-/// An offset as a trace counts it, in which each part of a complex number is an element.
-int64_t traced_offset(const Geometry& geometry, DType dtype) {
-  return geometry.offset.value() * (is_complex(dtype) ? 2 : 1);
-}
-
-/// Whether an argument is passed to each run instead of being part of the trace, as a learning rate, a fill value or a
-/// random seed is.
-bool varies(const Op& op, size_t position, const Arg& arg) {
+/// A learning rate, a fill value or a random seed is passed to each run, instead of being part of the trace. `zeros`
+/// and `ones` fill with a bool, which can take only two values and so may be named.
+Trace::Passing passing_of(const Op& op, size_t position, const Arg& arg) {
+  if (arg.is_none() || arg.kind() == Arg::Kind::tensor) return Trace::Passing::fixed;
   const ParamType type = op.params()[position].type;
-  return type == ParamType::real || type == ParamType::scalar || arg.kind() == Arg::Kind::real ||
-         (op.is_random && type == ParamType::integer);
+  if (type == ParamType::scalar && op.form.kind == KernelForm::fill && arg.kind() == Arg::Kind::boolean)
+    return Trace::Passing::named;
+  const bool varies = type == ParamType::real || type == ParamType::scalar || arg.kind() == Arg::Kind::real ||
+                      (op.is_random && type == ParamType::integer);
+  return varies ? Trace::Passing::varies : Trace::Passing::fixed;
 }
 
 /// What the caller gets back: the target of a call in place, and otherwise lazy tensors, which take the metas' shapes.
@@ -67,10 +69,34 @@ DType formula_dtype(const Call& call, const TensorMetas& metas) {
 
 }  // namespace
 
-Segment::~Segment() {
+Segment::Pointer Segment::make(const detail::Recorder& recorder) {
+  std::vector<std::unique_ptr<Segment>>& spares = spare_segments();
+  Pointer segment(spares.empty() ? new Segment : spares.back().release());
+  if (!spares.empty()) spares.pop_back();
+  segment->recorder_ = &recorder;
+  return segment;
+}
+
+void Segment::Recycler::operator()(Segment* segment) const {
+  std::unique_ptr<Segment> owned(segment);
+  owned->clear();
+  if (spare_segments().size() < kMostSpares && owned->trace_.words().capacity() <= kMostSpareWords)
+    spare_segments().push_back(std::move(owned));
+}
+
+void Segment::clear() {
   for (Tracked& each : tracked_) {
     if (each.storage) release(each);
   }
+  inputs_.clear();
+  consumed_.clear();
+  saved_.clear();
+  tracked_.clear();
+  input_places_.clear();
+  trace_.clear();
+  sizes_vary_ = false;
+  unaudited_bytes_ = 0;
+  least_allocated_ = SIZE_MAX;
 }
 
 void Segment::release(Tracked& memory) {
@@ -83,9 +109,9 @@ void Segment::release(Tracked& memory) {
 }
 
 int32_t Segment::find(const Storage& storage) const {
-  if (storage.capture().producer == &recorder_) return storage.capture().value;
-  const auto found = input_places_.find(&storage.root());
-  return found != input_places_.end() ? found->second : graph::kNone;
+  if (storage.capture().producer == recorder_) return storage.capture().value;
+  static_assert(InputTable::kAbsent == graph::kNone);
+  return input_places_.find(&storage.root());
 }
 
 bool Segment::changes(const Storage& storage) const {
@@ -96,8 +122,12 @@ bool Segment::changes(const Storage& storage) const {
 bool Segment::can_defer(const Call& call) {
   return !any_tensor(call.args, [&](size_t position, const Tensor& tensor) {
     return tensor.impl()->storage->capture().external_refs > 0 &&
-           (is_written(call, position) || spanned_bytes(tensor) > kLargestSharedCopy);
+           (is_written(call, position) || !can_read(Elements::of(tensor)));
   });
+}
+
+bool Segment::can_read(const Elements& elements) {
+  return elements.storage->capture().external_refs == 0 || elements.spanned_bytes() <= kLargestSharedCopy;
 }
 
 int32_t Segment::track(Storage& storage, DType dtype, int64_t offset) {
@@ -107,18 +137,19 @@ int32_t Segment::track(Storage& storage, DType dtype, int64_t offset) {
   ++storage.capture().pending_uses;
   unaudited_bytes_ += storage.bytes();
   tracked_.push_back({Ref(&storage), trace_.add_input(dtype), offset, true});
-  return input_places_[&storage.root()] = static_cast<int32_t>(tracked_.size()) - 1;
+  const auto place = static_cast<int32_t>(tracked_.size()) - 1;
+  input_places_.add(&storage.root(), place);
+  return place;
 }
 
-int32_t Segment::track_operand(const Tensor& tensor) {
-  Storage& storage = *tensor.impl()->storage;
-  const int64_t offset = tensor.geometry().offset.value();
-  if (storage.capture().external_refs == 0)
-    return track(storage, tensor.dtype(), traced_offset(tensor.geometry(), tensor.dtype()));
-  const auto copy = make_ref<Storage>(spanned_bytes(tensor));
-  if (copy->bytes() > 0) std::memcpy(copy->data(), storage.data() + offset * item_size(tensor.dtype()), copy->bytes());
+int32_t Segment::track_operand(const Elements& operand) {
+  Storage& storage = *operand.storage;
+  if (storage.capture().external_refs == 0) return track(storage, operand.dtype, operand.traced_offset());
+  const auto copy = make_ref<Storage>(operand.spanned_bytes());
+  if (copy->bytes() > 0)
+    std::memcpy(copy->data(), storage.data() + operand.offset() * item_size(operand.dtype), copy->bytes());
   sizes_vary_ |= storage.capture().sizes_vary;
-  return track(*copy, tensor.dtype(), 0);
+  return track(*copy, operand.dtype, 0);
 }
 
 // A write to the whole of a lazy tensor is recorded as a new value in new memory, which leaves the old one free to be
@@ -128,7 +159,7 @@ bool Segment::can_replace(const Call& call, const TensorMeta& meta) const {
   if (!call.in_place || (kind != KernelForm::formula && kind != KernelForm::convert)) return false;
   const Tensor& target = call.input(0);
   const Storage& storage = *target.impl()->storage;
-  return storage.capture().producer == &recorder_ && meta.dtype == target.dtype() && target.geometry().offset == 0 &&
+  return storage.capture().producer == recorder_ && meta.dtype == target.dtype() && target.geometry().offset == 0 &&
          static_cast<size_t>(target.numel() * item_size(meta.dtype)) == storage.bytes() &&
          (meta.strides.empty() ? target.is_contiguous() : meta.strides == target.geometry().strides);
 }
@@ -146,15 +177,22 @@ void Segment::record_lazy_results(TensorList results) {
       trace_.omit_result();
       continue;
     }
-    detail::CaptureState& state = result.impl()->storage->capture();
-    state.producer.store(&recorder_, std::memory_order_relaxed);
-    state.value = static_cast<int32_t>(tracked_.size());
-    state.pending_uses.store(1, std::memory_order_relaxed);
-    state.pending_writes.store(1, std::memory_order_relaxed);
-    tracked_.push_back({.storage = result.impl()->storage,
-                        .value = trace_.add_result(graph::kNone, result.dtype(), result.geometry(), 0),
-                        .written = true});
+    track_lazy(result.impl()->storage, trace_.add_result(graph::kNone, result.dtype(), result.geometry(), 0));
   }
+}
+
+void Segment::track_lazy(const Ref<Storage>& storage, ValueId value) {
+  detail::CaptureState& state = storage->capture();
+  state.producer.store(recorder_, std::memory_order_relaxed);
+  state.value = static_cast<int32_t>(tracked_.size());
+  state.pending_uses.store(1, std::memory_order_relaxed);
+  state.pending_writes.store(1, std::memory_order_relaxed);
+  tracked_.push_back({.storage = storage, .value = value, .written = true});
+}
+
+// `track_operand` has copied memory that has external references, and the copy starts at the tensor's offset.
+int64_t Segment::origin_for(const Elements& operand, int32_t place) const {
+  return operand.storage->capture().external_refs > 0 ? operand.traced_offset() : tracked_[place].origin;
 }
 
 Segment::Operands Segment::track_operands(const Call& call, bool has_prototype) {
@@ -163,7 +201,7 @@ Segment::Operands Segment::track_operands(const Call& call, bool has_prototype) 
     if (position == 0 && has_prototype) {
       operands.push_back(kPrototype);
     } else {
-      operands.push_back(tensor.impl()->is_number ? kNumber : track_operand(tensor));
+      operands.push_back(tensor.impl()->is_number ? kNumber : track_operand(Elements::of(tensor)));
     }
   });
   return operands;
@@ -172,7 +210,7 @@ Segment::Operands Segment::track_operands(const Call& call, bool has_prototype) 
 void Segment::record_arguments(const Call& call, const Operands& operands) {
   const int32_t* next = operands.begin();
   for (size_t i = 0; i < call.args.size(); ++i) {
-    trace_.add_argument(call.args[i], varies(call.op, i, call.args[i]));
+    trace_.add_argument(call.args[i], passing_of(call.op, i, call.args[i]));
     for (const Tensor& tensor : call.args[i].tensors()) {
       const Geometry& geometry = tensor.geometry();
       const int32_t place = *next++;
@@ -181,10 +219,7 @@ void Segment::record_arguments(const Call& call, const Operands& operands) {
       } else if (place == kPrototype) {
         trace_.add_operand(graph::kNone, real_dtype(tensor.dtype()), geometry, geometry.offset.value());
       } else {
-        // `track_operand` has copied memory that has external references, and the copy starts at the tensor's offset.
-        const bool is_copy = tensor.impl()->storage->capture().external_refs > 0;
-        const int64_t origin = is_copy ? traced_offset(geometry, tensor.dtype()) : tracked_[place].origin;
-        trace_.add_operand(tracked_[place].value, tensor.dtype(), geometry, origin);
+        trace_.add_operand(tracked_[place].value, tensor.dtype(), geometry, origin_for(Elements::of(tensor), place));
       }
     }
   }
@@ -209,6 +244,62 @@ Tensors Segment::record(const Call& call, TensorMetas& metas, bool can_fail) {
   return results;
 }
 
+Tensors Segment::record(const BoundPass& bound) {
+  const TracedPass& pass = *bound.traced;
+  SmallVector<Trace::Binding, 32> bindings;
+  bindings.reserve(bound.inputs.size());
+  for (size_t i = 0; i < bound.inputs.size(); ++i) {
+    const Elements& input = bound.inputs[i];
+    const int32_t place = track_operand(input);
+    bindings.push_back(
+        {tracked_[place].value, input.traced_offset() - origin_for(input, place) + pass.inputs[i].origin});
+  }
+  for (SavedValues* values : bound.sources) consumed_.emplace_back(values)->postpone_releases();
+  const ValueId first_made = trace_.include(pass.trace, {bindings.data(), bindings.size()});
+  trace_.scalars.insert(trace_.scalars.end(), pass.scalars.begin(), pass.scalars.end());
+  const size_t first_place = tracked_.size();
+  for (const TracedPass::Made& made : pass.made) track_lazy(Storage::lazy(made.bytes), first_made + made.rank);
+  Tensors results(pass.results.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    const TracedPass::Result& result = pass.results[i];
+    if (result.made != graph::kNone)
+      results[i] = graph::Memory{tracked_[first_place + result.made].storage}.tensor(result.geometry, result.dtype);
+  }
+  return results;
+}
+
+Trace::Choice Segment::offer_alternative(const Tensor& result, const Tensor& alternative) {
+  ValueId& value = tracked_[find(*result.impl()->storage)].value;
+  const Trace::Choice choice = trace_.add_choice(
+      value, result.dtype(), result.geometry(), value_in(*alternative.impl()->storage), alternative.geometry());
+  value = choice.made;
+  return choice;
+}
+
+void Segment::save_stand_ins() {
+  if (std::ranges::none_of(saved_, [](const Ref<LazySavedTensor>& saved) { return saved->can_be_replaced(); })) return;
+  // The references that this segment and the built-in ops' saved tensors hold. A custom function may write to what it
+  // has saved, and the pullbacks would have to see that.
+  std::vector<uint32_t> own_references(tracked_.size(), 1);
+  std::vector<bool> is_exposed(tracked_.size());
+  for (const Ref<LazySavedTensor>& saved : saved_) {
+    const detail::CaptureState& state = saved->storage().capture();
+    if (state.producer != recorder_) continue;
+    ++own_references[state.value];
+    if (saved->is_exposed()) is_exposed[state.value] = true;
+  }
+  std::vector<std::pair<LazySavedTensor*, bool>> replaced;
+  for (const Ref<LazySavedTensor>& saved : saved_) {
+    const Storage& storage = saved->storage();
+    const int32_t place = storage.capture().value;
+    if (saved->can_be_replaced() && saved->use_count() > 1 && storage.capture().producer == recorder_ &&
+        !is_exposed[place] && !saved->is_stale()) {
+      replaced.emplace_back(saved.get(), storage.use_count() > own_references[place]);
+    }
+  }
+  for (const auto& [saved, program_keeps] : replaced) saved->replace(program_keeps);
+}
+
 void Segment::save(Ref<LazySavedTensor> saved) {
   if (!touches(saved->storage())) saved->storage().check_materialized();
   saved_.push_back(std::move(saved));
@@ -223,21 +314,26 @@ bool Segment::retains_too_much() {
   const size_t allocated = allocated_bytes();
   least_allocated_ = std::min(least_allocated_, allocated);
   size_t small = 0, large = 0;
-  for (const auto& [root, place] : input_places_) {
-    if (root->use_count() == 1 && tracked_[place].storage->use_count() == 1)
-      (root->bytes() > kLargestSmallInput ? large : small) += root->bytes();
+  for (const Tracked& each : tracked_) {
+    const Storage& root = each.storage->root();
+    if (each.is_input && root.use_count() == 1 && each.storage->use_count() == 1)
+      (root.bytes() > kLargestSmallInput ? large : small) += root.bytes();
   }
   return small + std::min(large, allocated - least_allocated_) >= kMostRetainedBytes;
 }
 
-void Segment::seal() {
+const std::vector<graph::Memory>& Segment::seal() {
+  for (const Ref<SavedValues>& values : consumed_) {
+    if (values->use_count() > 1) values->resume_releases();
+  }
+  consumed_.clear();
   std::erase_if(saved_, [](const Ref<LazySavedTensor>& saved) { return saved->use_count() == 1; });
   for (const Ref<LazySavedTensor>& saved : saved_) {
     // A stale saved tensor keeps its storage for the error that it will raise.
     if (saved->is_stale()) continue;
-    const int64_t offset = traced_offset(saved->geometry(), saved->dtype());
+    const int64_t offset = saved->elements().traced_offset();
     const Tracked& memory = tracked_[track(saved->storage(), saved->dtype(), offset)];
-    trace_.add_saved(memory.value, saved->dtype(), saved->geometry(), memory.origin);
+    trace_.add_saved(memory.value, saved->dtype(), saved->geometry(), memory.origin, saved->is_exposed());
   }
   std::erase_if(saved_, [](const Ref<LazySavedTensor>& saved) { return saved->is_stale(); });
   for (const Ref<LazySavedTensor>& saved : saved_) saved->forget();
@@ -251,6 +347,7 @@ void Segment::seal() {
     if (each.is_input) release(each);
     each.storage = nullptr;
   }
+  return inputs_;
 }
 
 void Segment::materialize(Tracked& lazy, Ref<Storage>& made) {
@@ -261,13 +358,13 @@ void Segment::materialize(Tracked& lazy, Ref<Storage>& made) {
 
 graph::Frame Segment::run(const std::shared_ptr<const Plan>& plan,
                           const FunctionRef<Ref<autograd::Packed>(const Tensor&)>* pack) {
-  graph::Frame frame(plan->graph(), inputs_, trace_.scalars);
-  plan->run(frame, trace_.lines);
+  graph::Frame frame = plan->run(inputs_, trace_.scalars, trace_.lines);
   for (Tracked& each : tracked_) {
     if (each.storage && !each.is_input) materialize(each, frame.memory(each.value).storage);
   }
   if (!saved_.empty()) {
-    const auto values = make_ref<SavedValues>(plan, frame, trace_.scalars, pack);
+    const auto kept = [&](ValueId value) { return frame.memory(value); };
+    const auto values = make_ref<SavedValues>(plan, kept, trace_.scalars, pack);
     for (size_t i = 0; i < saved_.size(); ++i) saved_[i]->resolve(values, i);
   }
   return frame;

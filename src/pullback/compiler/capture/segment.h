@@ -1,10 +1,9 @@
 // The calls that have been deferred since compiled code last ran, and the memory that they touch.
 #pragma once
 
-#include <unordered_map>
-
+#include "pullback/compiler/capture/input_table.h"
 #include "pullback/compiler/capture/lazy_saved_tensor.h"
-#include "pullback/compiler/plan/trace.h"
+#include "pullback/compiler/capture/traced_pass.h"
 
 namespace pullback::capture {
 
@@ -12,10 +11,16 @@ namespace pullback::capture {
 /// are used.
 class Segment {
  public:
-  explicit Segment(const detail::Recorder& recorder) : recorder_(recorder) {}
+  struct Recycler {
+    void operator()(Segment* segment) const;
+  };
+  using Pointer = std::unique_ptr<Segment, Recycler>;
+  /// An empty segment. It is usually one that the thread has used before, and so has room for a trace.
+  static Pointer make(const detail::Recorder& recorder);
+
+  Segment() = default;
   Segment(const Segment&) = delete;
   Segment& operator=(const Segment&) = delete;
-  ~Segment();
 
   const Trace& trace() const { return trace_; }
   bool is_empty() const { return trace_.call_count() == 0 && saved_.empty(); }
@@ -23,29 +28,40 @@ class Segment {
   bool sizes_vary() const { return sizes_vary_; }
 
   bool touches(const Storage& storage) const { return find(storage) != graph::kNone; }
+  /// The value that memory which the segment touches holds after the calls so far.
+  ValueId value_in(const Storage& storage) const { return tracked_[find(storage)].value; }
   /// Whether the segment writes to the memory, or computes it.
   bool changes(const Storage& storage) const;
 
   /// Whether a call may be deferred. Memory that has external references must be written at once, and must be read at
   /// once unless it is small enough to copy.
   static bool can_defer(const Call& call);
+  static bool can_read(const Elements& elements);
   /// Appends a call to the trace and returns its results. A call that `can_fail` is never removed, and keeps its order
   /// with writes to tensors that are not lazy.
   Tensors record(const Call& call, detail::TensorMetas& metas, bool can_fail);
+  /// Appends the calls of a backward pass, and returns its results.
+  Tensors record(const BoundPass& pass);
+  /// Lets the elements of `result` come from `alternative` instead, if `prefer_alternative` is called before `seal`.
+  /// This segment must have made both, and nothing may have used the former yet.
+  Trace::Choice offer_alternative(const Tensor& result, const Tensor& alternative);
+  void prefer_alternative(const Trace::Choice& choice) { trace_.prefer_alternative(choice); }
+
   void save(Ref<LazySavedTensor> saved);
+  /// Records a stand-in for each saved tensor that may have one, and saves that
+  /// instead. The cut can then keep whatever is smallest on the way from the one to the other.
+  void save_stand_ins();
 
   /// Whether the segment should run now, because it is the last owner of much memory that the program has dropped.
   bool retains_too_much();
 
-  /// Completes the trace by appending which values autograd has saved, and which the program still refers to.
-  void seal();
+  /// Completes the trace by appending which values autograd has saved, and which the program still refers to. Returns
+  /// the memory of the graph's inputs, which is valid until `run`.
+  const std::vector<graph::Memory>& seal();
   /// Runs the plan, gives the lazy tensors their memory, and ties the saved tensors to what the cut has kept. The frame
   /// that it returns holds the values that escape.
   graph::Frame run(const std::shared_ptr<const Plan>& plan,
                    const FunctionRef<Ref<autograd::Packed>(const Tensor&)>* pack);
-
-  /// The memory of the graph's inputs. Valid after `seal` and until `run`.
-  const std::vector<graph::Memory>& inputs() const { return inputs_; }
 
  private:
   /// A storage that the segment reads, writes or makes.
@@ -67,20 +83,24 @@ class Segment {
 
   int32_t find(const Storage& storage) const;
   int32_t track(Storage& storage, DType dtype, int64_t offset);
-  int32_t track_operand(const Tensor& tensor);
+  int32_t track_operand(const Elements& operand);
   Operands track_operands(const Call& call, bool has_prototype);
   bool can_replace(const Call& call, const detail::TensorMeta& meta) const;
   void record_arguments(const Call& call, const Operands& operands);
   void record_write(const Tensor& target, bool replaces);
   void record_lazy_results(TensorList results);
+  void track_lazy(const Ref<Storage>& storage, ValueId value);
+  int64_t origin_for(const Elements& operand, int32_t place) const;
   static void materialize(Tracked& lazy, Ref<Storage>& made);
   static void release(Tracked& memory);
+  void clear();
 
-  const detail::Recorder& recorder_;
+  const detail::Recorder* recorder_ = nullptr;
   Trace trace_;
   std::vector<Tracked> tracked_;
-  std::unordered_map<const Storage*, int32_t> input_places_;
+  InputTable input_places_;
   std::vector<Ref<LazySavedTensor>> saved_;
+  std::vector<Ref<SavedValues>> consumed_;  ///< Those that a recorded pass reads, whose releases wait for `seal`.
   std::vector<graph::Memory> inputs_;
   bool sizes_vary_ = false;
   /// The size of the inputs that were added since `retains_too_much` last scanned them all.

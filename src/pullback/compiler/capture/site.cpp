@@ -16,6 +16,7 @@ Site::Site(const CompileOptions& options, bool explained)
 bool Site::should_capture() {
   if (const uint64_t resets = global_settings.resets; resets_seen_.exchange(resets) != resets) {
     plans_.clear();
+    passes_.clear();
     warned_ = false;
   }
   if (global_settings.stance == Stance::force_eager) return false;

@@ -3,6 +3,7 @@
 
 #include <atomic>
 
+#include "pullback/compiler/capture/known_passes.h"
 #include "pullback/compiler/plan/explainer.h"
 #include "pullback/compiler/plan/plan_cache.h"
 #include "pullback/core/dispatch/recorder.h"
@@ -27,6 +28,7 @@ class Site final : public detail::CaptureSite {
 
   const CompileOptions& options() const { return options_; }
   PlanCache& plans() { return plans_; }
+  KnownPasses& passes() { return passes_; }
   /// Null unless the site was made with `explained`.
   Explainer* explainer() const { return explainer_.get(); }
 
@@ -35,6 +37,7 @@ class Site final : public detail::CaptureSite {
 
   CompileOptions options_;
   PlanCache plans_;
+  KnownPasses passes_;
   std::unique_ptr<Explainer> explainer_;
   std::atomic<uint64_t> resets_seen_ = global_settings.resets.load();
   std::atomic<bool> warned_ = false;

@@ -29,7 +29,7 @@ int64_t cost_of_point(const LoopBody& loop_body) {
 }  // namespace
 
 CompiledLoop::CompiledLoop(const graph::Graph& graph, const graph::Loop& loop, bool any_length)
-    : lowered_(lower(graph, loop)), columns_(loop.extents.empty() ? 1 : loop.extents.back()) {
+    : columns_(loop.extents.empty() ? 1 : loop.extents.back()), lowered_(lower(graph, loop)) {
   for (const int64_t multiple : {kNarrowestVector, kWidestVector}) {
     if (!any_length && columns_ % multiple == 0) lowered_.loop_body.row_multiple = multiple;
   }
@@ -57,14 +57,9 @@ CompiledLoop::CompiledLoop(const graph::Graph& graph, const graph::Loop& loop, b
   if (loop.has(Role::column_sum)) items_per_sum_ = kRowsPerColumnSum;
 }
 
-CompiledLoop::Addresses CompiledLoop::first_elements(std::span<std::byte* const> origins) const {
-  Addresses first;
-  for (size_t i = 0; i < origins.size(); ++i)
-    first.push_back(origins[i] + bindings()[i].access.offset * item_size(value_dtypes_[i]));
-  return first;
-}
-
-void CompiledLoop::run_items(const Addresses& first, int64_t begin, int64_t end) const {
+void CompiledLoop::run_items(Arrays first, int64_t begin, int64_t end) const {
+  if (begin == 0 && sections_ == 1 && row_axes_.size() == 1)
+    return entry_(first.data(), steps_.data(), formula_kernels(), end, columns_);
   const size_t count = first.size();
   Addresses at(count);
   while (begin < end) {
@@ -83,7 +78,7 @@ void CompiledLoop::run_items(const Addresses& first, int64_t begin, int64_t end)
 
 /// Each task adds into its own partial sums, which are reduced at the end. The tasks do not depend on the number of
 /// threads, so neither does the result.
-void CompiledLoop::run_with_sums(const Addresses& first) const {
+void CompiledLoop::run_with_sums(Arrays first) const {
   struct Partials {
     size_t array;
     int64_t length;
@@ -99,13 +94,13 @@ void CompiledLoop::run_with_sums(const Addresses& first) const {
     memory.emplace_back(tasks * sums.back().bytes);
   }
   parallel_for(tasks, count_steps(grain_, items_per_sum_), [&](int64_t begin, int64_t end) {
-    Addresses own = first;
+    Addresses own(first.begin(), first.end());
     for (int64_t task = begin; task < end; ++task) {
       for (size_t i = 0; i < sums.size(); ++i) {
         own[sums[i].array] = memory[i].data() + task * sums[i].bytes;
         std::memset(own[sums[i].array], 0, sums[i].bytes);
       }
-      run_items(own, task * items_per_sum_, std::min(items_, (task + 1) * items_per_sum_));
+      run_items({own.data(), own.size()}, task * items_per_sum_, std::min(items_, (task + 1) * items_per_sum_));
     }
   });
   for (size_t i = 0; i < sums.size(); ++i) {
@@ -116,8 +111,7 @@ void CompiledLoop::run_with_sums(const Addresses& first) const {
   }
 }
 
-void CompiledLoop::run(std::span<std::byte* const> origins) const {
-  const Addresses first = first_elements(origins);
+void CompiledLoop::run(Arrays first) const {
   if (items_per_sum_ > 0) {
     run_with_sums(first);
   } else {
@@ -125,8 +119,8 @@ void CompiledLoop::run(std::span<std::byte* const> origins) const {
   }
 }
 
-void CompiledLoop::run_block(std::span<std::byte* const> origins, const kernels::ResultBlock& block) const {
-  Addresses at = first_elements(origins);
+void CompiledLoop::run_block(Arrays first, const kernels::ResultBlock& block) const {
+  Addresses at(first.begin(), first.end());
   for (size_t i = 0; i < at.size(); ++i) at[i] += block.row * steps_[2 * i] + block.column * steps_[2 * i + 1];
   entry_(at.data(), steps_.data(), formula_kernels(), block.rows, block.columns);
 }

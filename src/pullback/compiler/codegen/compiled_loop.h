@@ -20,22 +20,21 @@ class CompiledLoop {
   const std::vector<Binding>& bindings() const { return lowered_.bindings; }
   Entry entry() const { return entry_; }
 
-  /// `origins` has, for each binding, the address from which the offsets of its value count.
-  void run(std::span<std::byte* const> origins) const;
+  /// The address of each binding's first element.
+  using Arrays = std::span<std::byte* const>;
+
+  void run(Arrays first) const;
   /// Runs the loop over one block of a matrix product's result, on this thread. The loop must have two axes and no
   /// reductions, and must have been compiled with `any_length`.
-  void run_block(std::span<std::byte* const> origins, const kernels::ResultBlock& block) const;
+  void run_block(Arrays first, const kernels::ResultBlock& block) const;
 
  private:
-  using Addresses = SmallVector<std::byte*, 24>;
+  using Addresses = SmallVector<std::byte*, 32>;
 
-  Addresses first_elements(std::span<std::byte* const> origins) const;
   /// Runs a range of items. An item is the unit of parallel work: a row, or a section of a long row.
-  void run_items(const Addresses& first, int64_t begin, int64_t end) const;
-  void run_with_sums(const Addresses& first) const;
+  void run_items(Arrays first, int64_t begin, int64_t end) const;
+  void run_with_sums(Arrays first) const;
 
-  Lowered lowered_;
-  std::vector<DType> value_dtypes_;  ///< The dtype of each binding's value. It differs from the array's only for a sum.
   Entry entry_;
   Ints row_axes_;                   ///< All extents except the last; never empty.
   std::vector<int64_t> row_steps_;  ///< In bytes, for each of those axes and each array.
@@ -46,6 +45,8 @@ class CompiledLoop {
   int64_t items_;
   int64_t grain_;              ///< The fewest items that are worth a thread.
   int64_t items_per_sum_ = 0;  ///< How many items add to one partial sum; 0 if the loop has no column or total sum.
+  Lowered lowered_;
+  std::vector<DType> value_dtypes_;  ///< The dtype of each binding's value. It differs from the array's only for a sum.
 };
 
 }  // namespace pullback::codegen

@@ -144,13 +144,23 @@ std::string BlockText::narrow(DType dtype, const std::string& value) {
   return let("bitcast {} {} to {}", words, chosen, wide);
 }
 
-std::string BlockText::call(const Instruction& instruction, const std::vector<std::string>& operands) {
+void BlockText::call_kernel(const Instruction& instruction, const std::string& count, const std::string& result,
+                            const std::vector<std::string>& operands) {
   for (size_t i = 0; i < operands.size(); ++i)
-    line("store {} {}, ptr %buffer{}, align 64", type(instruction.type), operands[i], i);
+    line("store ptr {}, ptr {}", operands[i], let("getelementptr ptr, ptr %operands, i64 {}", i));
   const int64_t entry = 2 * instruction.attribute + (instruction.type == DType::float64 ? 1 : 0);
   const std::string kernel = let("load ptr, ptr {}", let("getelementptr ptr, ptr %formulas, i64 {}", entry));
-  line("call void {}(i64 {}, ptr %buffer0, ptr %buffers, i32 0)", kernel, width_);
-  return let("load {}, ptr %buffer0, align 64", type(instruction.type));
+  line("call void {}(i64 {}, ptr {}, ptr %operands, i32 0)", kernel, count, result);
+}
+
+std::string BlockText::call(const Instruction& instruction, const std::vector<std::string>& operands) {
+  std::vector<std::string> buffers;
+  for (const std::string& operand : operands) {
+    buffers.push_back(fmt::format("%scratch{}", buffers.size()));
+    line("store {} {}, ptr {}", type(instruction.type), operand, buffers.back());
+  }
+  call_kernel(instruction, std::to_string(width_), buffers[0], buffers);
+  return let("load {}, ptr {}", type(instruction.type), buffers[0]);
 }
 
 std::string BlockText::compute(const Instruction& instruction, DType operand_type, const std::vector<std::string>& x) {

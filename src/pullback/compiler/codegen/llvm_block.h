@@ -49,6 +49,10 @@ class BlockText {
   /// Any instruction but a load or a fold. `operand_type` is that of its first operand.
   std::string compute(const Instruction& instruction, DType operand_type, const std::vector<std::string>& operands);
 
+  /// Calls the eager kernel of a `call` instruction on `count` elements, which are given by their addresses.
+  void call_kernel(const Instruction& instruction, const std::string& count, const std::string& result,
+                   const std::vector<std::string>& operands);
+
   /// `combine` is one step of a reduction, and `fold_lanes` reduces the lanes of a vector to a scalar.
   std::string combine(const Instruction& fold, const std::string& a, const std::string& b);
   std::string fold_lanes(const Instruction& fold, const std::string& vector);

@@ -12,8 +12,8 @@ namespace pullback::codegen {
 using Entry = void (*)(std::byte* const* arrays, const int64_t* steps, const kernels::PointwiseLoop* formulas,
                        int64_t rows, int64_t columns);
 
-/// The widest vector that generated code uses, in elements.
-inline constexpr int64_t kWidestVector = 32;
+/// The widest vector that generated code uses, in elements. Wider ones would spill registers.
+inline constexpr int64_t kWidestVector = 16;
 /// The narrowest, apart from single elements.
 inline constexpr int64_t kNarrowestVector = 8;
 

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <bit>
+
 namespace pullback::detail {
 namespace {
 
@@ -30,6 +32,15 @@ Argument::Argument(const Arg& arg) : kind(arg.kind()), tensor_count(arg.tensors(
   } else if (kind != Arg::Kind::tensor && kind != Arg::Kind::tensors) {
     plain = arg;
   }
+}
+
+bool Argument::operator==(const Argument& other) const {
+  const auto bits = [](const Arg& arg) {
+    if (arg.kind() == Arg::Kind::real) return std::bit_cast<int64_t>(arg.as<double>());
+    return arg.is_none() ? 0 : arg.as<int64_t>();
+  };
+  return kind == other.kind && tensor_count == other.tensor_count && scalar == other.scalar && sizes == other.sizes &&
+         text == other.text && bits(plain) == bits(other.plain);
 }
 
 BoundArgs::BoundArgs(std::span<const Argument> arguments, TensorList tensors, std::span<const Scalar> scalars) {

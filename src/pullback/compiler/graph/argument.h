@@ -16,6 +16,8 @@ struct Argument {
   /// One tensor, or a list of `count`.
   Argument(Arg::Kind kind, size_t count) : kind(kind), tensor_count(count) {}
 
+  bool operator==(const Argument& other) const;
+
   Arg::Kind kind;
   size_t tensor_count = 0;
   Arg plain;  ///< The value, unless it is a list of sizes, a text or a scalar of the run.

@@ -43,11 +43,17 @@ SmallVector<Tensor, 6> operands_of(const Graph& graph, const Node& node, std::sp
   return operands;
 }
 
-Frame::Frame(const Graph& graph, std::span<Memory> inputs, std::span<const Scalar> scalars)
+Frame::Frame(const Graph& graph, std::span<const ValueId> input_values, std::span<Memory> inputs,
+             std::span<const Scalar> scalars)
     : graph_(graph), memories_(graph.values.size()), scalars_(scalars) {
-  for (size_t id = 0; id < graph.values.size(); ++id) {
-    if (graph.values[id].kind == Value::Kind::input) memories_[id] = std::move(inputs[graph.values[id].source]);
-  }
+  for (size_t i = 0; i < inputs.size(); ++i) memories_[input_values[i]] = std::move(inputs[i]);
+}
+
+std::function<void()> Frame::start(const Node& node) {
+  const auto operands =
+      operands_of(graph_, node, scalars_, [&](ValueId value) -> const Memory& { return memory(value); });
+  const BoundArgs args(node.arguments, operands, scalars_);
+  return node.op->start({*node.op, args});
 }
 
 void Frame::run(const Node& node) {

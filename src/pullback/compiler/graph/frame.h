@@ -24,17 +24,23 @@ SmallVector<Tensor, 6> operands_of(const Graph& graph, const Node& node, std::sp
 class Frame {
  public:
   /// Takes the inputs, so that each can be freed once it has been read.
-  Frame(const Graph& graph, std::span<Memory> inputs, std::span<const Scalar> scalars);
+  /// `input_values` is the value of each.
+  Frame(const Graph& graph, std::span<const ValueId> input_values, std::span<Memory> inputs,
+        std::span<const Scalar> scalars);
 
   Memory& memory(ValueId value) { return memories_[graph_.values[value].memory]; }
-  const Scalar& scalar(ValueId value) const { return scalars_[graph_.values[value].source]; }
+  /// The same, for the first value of a memory.
+  Memory& slot(ValueId memory) { return memories_[memory]; }
+  const Scalar& scalar(int32_t place) const { return scalars_[place]; }
 
   /// Allocates those of the node's results that have no memory yet, and calls its kernel.
   void run(const Node& node);
+  /// Starts a node whose op has a `start` rule, and returns a function that waits for its end.
+  std::function<void()> start(const Node& node);
 
  private:
   const Graph& graph_;
-  std::vector<Memory> memories_;
+  SmallVector<Memory, 64> memories_;
   std::span<const Scalar> scalars_;
 };
 

@@ -34,6 +34,7 @@ struct Value {
   int32_t source = kNone;    ///< Its place among a run's inputs or scalars.
   bool is_number = false;    ///< A scalar that was a plain number, for type promotion.
   bool escapes = false;      ///< It is needed after the graph has run.
+  bool is_exposed = false;   ///< A custom function has saved it, and so may write to it in the backward pass.
   bool in_pieces = false;    ///< Several nodes each write a separate part of it, as after a `cat` is decomposed.
 };
 
@@ -45,6 +46,11 @@ struct View {
   /// The op sees the last axis as the two parts of complex numbers. Values in memory are never complex, so a complex
   /// tensor and its real views are views of one value.
   bool is_complex = false;
+
+  friend bool operator==(const View& a, const View& b) {
+    return a.value == b.value && a.geometry.offset == b.geometry.offset && a.geometry.shape == b.geometry.shape &&
+           a.geometry.strides == b.geometry.strides && a.is_complex == b.is_complex;
+  }
 };
 
 struct Node {
@@ -54,10 +60,13 @@ struct Node {
   std::vector<View> inputs;   ///< One for each tensor among the arguments.
   std::vector<View> results;  ///< An op that writes to its arguments makes a new value for each.
   bool in_place = false;
-  DType operand_dtype{};  ///< The common dtype of a formula's operands.
-  int32_t line = kNone;   ///< If the node can throw, the index of its source line in `Trace::lines`.
+  bool accumulates = false;  ///< A product that has one more input, to which it adds its result.
+  DType operand_dtype{};     ///< The common dtype of a formula's operands.
+  int32_t line = kNone;      ///< If the node can throw, the index of its source line in `Trace::lines`.
 
   bool can_fail() const { return line != kNone; }
+  /// Whether it takes lists of tensors, and writes the `i`th of some from the `i`th of each, as an optimizer does.
+  bool is_update() const { return op->writes_arguments() && !op->checks_values; }
 };
 
 /// Nodes run in order.

@@ -39,8 +39,8 @@ std::string describe(const Graph& graph, const Node& node) {
     results.push_back(whole ? describe(graph, result.value) : view_text(graph, result));
   }
   for (const View& input : node.inputs) inputs.push_back(view_text(graph, input));
-  return fmt::format(
-      "{} = {}", fmt::join(results, ", "), describe_call(*node.op, node.in_place, node.arguments, inputs));
+  return fmt::format("{} = {}{}", fmt::join(results, ", "), node.accumulates ? inputs.back() + " + " : "",
+                     describe_call(*node.op, node.in_place, node.arguments, inputs));
 }
 
 std::string to_string(const Graph& graph) {

@@ -53,6 +53,11 @@ bool can_overwrite(const Graph& graph, const Step& step, const Access& target, V
 }
 
 void choose_donors(const Graph& graph, Step& step) {
+  if (step.product && step.product->sum != kNone) {
+    const ValueId sum = graph.values[step.product->sum].memory;
+    const auto allocation = std::ranges::find(step.allocations, step.product->result, &Allocation::memory);
+    if (allocation != step.allocations.end() && std::ranges::count(step.releases, sum) > 0) allocation->donor = sum;
+  }
   if (!step.loop || step.loop->has(Role::row_fold)) return;
   std::vector<ValueId> dying = step.releases;
   for (const Member& member : step.loop->members) {

@@ -123,12 +123,13 @@ class CutProblem {
 };
 
 /// A higher rate recomputes less and keeps more bytes, so this bisects for the highest rate whose cut fits the budget.
-Cut cut_within_budget(const Graph& graph, const Cut& ample, double budget) {
+Cut cut_within_budget(const Graph& graph, const Cut& ample, double budget, const Cut* earlier) {
   constexpr int kHalvings = 16;
   const CutProblem problem(graph, true);
   Cut best = problem.solve(0);
   const auto least = static_cast<double>(kept_bytes(graph, best));
   const double limit = least + budget * (static_cast<double>(kept_bytes(graph, ample)) - least);
+  if (earlier != nullptr && static_cast<double>(kept_bytes(graph, *earlier)) <= limit) return *earlier;
   double low = -24, high = 4;  // The base-2 logarithms of the bounds on the rate.
   for (int i = 0; i < kHalvings; ++i) {
     const double middle = (low + high) / 2;
@@ -151,12 +152,13 @@ int64_t kept_bytes(const Graph& graph, const Cut& cut) {
   return bytes;
 }
 
-Cut partition(const Graph& graph, Partitioner partitioner, double budget) {
+Cut partition(const Graph& graph, Partitioner partitioner, double budget, const Cut* earlier) {
   if (graph.saved.empty()) return {};
   const CutProblem problem(graph, false);
   if (partitioner == Partitioner::save_all) return problem.cut_where([](NodeId) { return false; });
   Cut cut = problem.solve(std::nullopt);
-  return budget < 1 ? cut_within_budget(graph, cut, budget) : cut;
+  if (budget < 1) return cut_within_budget(graph, cut, budget, earlier);
+  return earlier != nullptr && kept_bytes(graph, *earlier) <= kept_bytes(graph, cut) ? *earlier : cut;
 }
 
 }  // namespace pullback::graph

@@ -23,6 +23,8 @@ int64_t kept_bytes(const Graph& graph, const Cut& cut);
 /// The user may write to an input or a result after the forward pass, which costs a copy if something is recomputed
 /// from it. So at a budget of 1, such a value is kept only if the backward pass itself reads it. Below 1, any input may
 /// be kept.
-Cut partition(const Graph& graph, Partitioner partitioner, double budget = 1);
+///
+/// `earlier` is the cut of a graph that differs only in sizes. It is returned again if it still keeps to the budget.
+Cut partition(const Graph& graph, Partitioner partitioner, double budget = 1, const Cut* earlier = nullptr);
 
 }  // namespace pullback::graph

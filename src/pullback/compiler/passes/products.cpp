@@ -9,7 +9,28 @@ Access matrix_access(const View& view, SymInt row_stride, SymInt column_stride) 
   return {view.value, {row_stride.value(), column_stride.value()}, view.geometry.offset.value()};
 }
 
-std::optional<MatrixProduct> product_of(const Graph& graph, const Node& node) {
+/// Returns `loop` aligned to the two axes of the step's product, so that it can run on each block of the result.
+/// Returns nothing if the loop reduces, or overwrites an operand of the product.
+std::optional<Loop> as_epilogue(const Graph& graph, const Step& step, const Loop& loop) {
+  const MatrixProduct& product = *step.product;
+  const auto disturbs = [&](const Member& member) {
+    const auto is_written = [&](const View& operand) {
+      return graph.values[operand.value].memory == graph.values[member.write.value].memory;
+    };
+    return member.role != Role::map || std::ranges::any_of(graph.nodes[step.node].inputs, is_written);
+  };
+  if (std::ranges::any_of(loop.members, disturbs) || graph.values[product.result].previous != kNone)
+    return std::nullopt;
+  const Loop result{{product.m, product.n}, {{step.node, Role::map, {}, {product.result, {product.n, 1}, 0}}}};
+  std::optional<Loop> both = merged(graph, result, loop);
+  if (!both || both->extents != result.extents) return std::nullopt;
+  std::erase_if(both->members, [&](const Member& member) { return member.node == step.node; });
+  return both;
+}
+
+}  // namespace
+
+std::optional<MatrixProduct> matrix_product(const Graph& graph, const Node& node) {
   if (node.form.kind != KernelForm::product) return std::nullopt;
   const Geometry &left = node.inputs[0].geometry, &right = node.inputs[1].geometry;
   const ValueId result = node.results[0].value;
@@ -31,32 +52,13 @@ std::optional<MatrixProduct> product_of(const Graph& graph, const Node& node) {
       matrix_access(node.inputs[1], right.strides[1 - across], right.strides[across]),
       std::nullopt,
       result};
-  if (node.inputs.size() > 2) {
+  if (node.accumulates) product.sum = node.inputs.back().value;
+  if (node.inputs.size() > (node.accumulates ? 3 : 2)) {
     if (node.inputs[2].geometry.strides[0] != 1) return std::nullopt;
     product.bias = matrix_access(node.inputs[2], 0, 1);
   }
   return product;
 }
-
-/// Returns `loop` aligned to the two axes of the step's product, so that it can run on each block of the result.
-/// Returns nothing if the loop reduces, or overwrites an operand of the product.
-std::optional<Loop> as_epilogue(const Graph& graph, const Step& step, const Loop& loop) {
-  const MatrixProduct& product = *step.product;
-  const auto disturbs = [&](const Member& member) {
-    const auto is_written = [&](const View& operand) {
-      return graph.values[operand.value].memory == graph.values[member.write.value].memory;
-    };
-    return member.role != Role::map || std::ranges::any_of(graph.nodes[step.node].inputs, is_written);
-  };
-  if (std::ranges::any_of(loop.members, disturbs)) return std::nullopt;
-  const Loop result{{product.m, product.n}, {{step.node, Role::map, {}, {product.result, {product.n, 1}, 0}}}};
-  std::optional<Loop> both = merged(graph, result, loop);
-  if (!both || both->extents != result.extents) return std::nullopt;
-  std::erase_if(both->members, [&](const Member& member) { return member.node == step.node; });
-  return both;
-}
-
-}  // namespace
 
 void attach_products(const Graph& graph, Steps& steps) {
   Steps merged;
@@ -65,7 +67,7 @@ void attach_products(const Graph& graph, Steps& steps) {
       merged.back().loop = as_epilogue(graph, merged.back(), *step.loop);
       if (merged.back().loop) continue;
     }
-    if (step.node != kNone) step.product = product_of(graph, graph.nodes[step.node]);
+    if (step.node != kNone) step.product = matrix_product(graph, graph.nodes[step.node]);
     merged.push_back(std::move(step));
   }
   steps = std::move(merged);

@@ -17,6 +17,7 @@ std::string describe(const Graph& graph, const Steps& steps) {
       if (allocation.donor != kNone)
         text += fmt::format("v{} takes the memory of v{}\n", allocation.memory, allocation.donor);
     }
+    if (step.phase != Step::Phase::whole) text += step.phase == Step::Phase::start ? "start " : "await ";
     if (step.node != kNone) text += describe(graph, graph.nodes[step.node]) + "\n";
     if (step.is_generated()) {
       text += fmt::format("{} over [{}]\n", step.product ? "epilogue" : "loop", fmt::join(step.loop->extents, ", "));

@@ -1,9 +1,9 @@
 // A graph as the steps that run it: eager kernels, products and fused loops, with the memory that each takes and frees.
 //
 // `passes/` turns a recorded graph into these steps, in this order. `partition.h` chooses what to keep for the backward
-// pass. `rewrite.h` decomposes and simplifies nodes. `fusion.cpp` gathers nodes into the loops of `loop.h`,
-// `products.cpp` attaches loops to matrix products, and `memory.cpp` plans the memory. A pass reads an op's
-// `KernelForm`, never its name, and touches no tensor.
+// pass. `rewrite.h` changes and reorders nodes, mostly by the rules of `rules.h`. `fusion.cpp` gathers nodes into the
+// loops of `loop.h`, `products.cpp` attaches loops to matrix products, `collectives.cpp` overlaps communication, and
+// `memory.cpp` plans the memory. A pass reads an op's `KernelForm`, never its name, and touches no tensor.
 #pragma once
 
 #include "pullback/compiler/passes/loop.h"
@@ -19,7 +19,11 @@ struct MatrixProduct {
   Access b;
   std::optional<Access> bias;
   ValueId result;
+  ValueId sum = kNone;  ///< If the product accumulates, the value that it adds to, which is laid out like the result.
 };
+
+/// The node as a call of the matrix kernel, if it is one.
+std::optional<MatrixProduct> matrix_product(const Graph& graph, const Node& node);
 
 struct Allocation {
   ValueId memory;
@@ -30,7 +34,11 @@ struct Allocation {
 /// One eager kernel, matrix product or generated loop. If it has both a product and a loop, the loop is the product's
 /// epilogue, and runs over the two axes of its result.
 struct Step {
+  /// A collective may take two steps, one that starts it and a later one that waits for its end.
+  enum class Phase : uint8_t { whole, start, await };
+
   NodeId node = kNone;  ///< The product, or a node that its eager kernel runs; `kNone` for a generated loop alone.
+  Phase phase = Phase::whole;
   std::optional<MatrixProduct> product = {};
   std::optional<Loop> loop = {};
   std::vector<Allocation> allocations = {};  ///< Allocated before the step.
@@ -57,6 +65,9 @@ Steps fuse_loops(const Graph& graph);
 
 /// Hands products to the matrix kernel, each with the loop after it as its epilogue where that fits.
 void attach_products(const Graph& graph, Steps& steps);
+
+/// Waits for each collective only where its result is needed.
+void overlap_collectives(const Graph& graph, Steps& steps);
 
 /// Decides which results are stored, when their memory is taken and freed, and where it is reused in place.
 void plan_memory(const Graph& graph, Steps& steps);

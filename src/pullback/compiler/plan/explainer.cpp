@@ -1,5 +1,6 @@
 #include "pullback/compiler/plan/explainer.h"
 
+#include "pullback/autograd/op_node.h"
 #include "pullback/core/host.h"
 
 namespace pullback::capture {
@@ -25,6 +26,7 @@ void Explainer::begin(const Plan& plan, Direction direction, std::string_view re
   ExplainedGraph& report = explanation_.graphs.emplace_back(ExplainedGraph{
       direction == Direction::backward, traced.nodes.size(), std::string(reason), detail::host.source_line(),
       compile_reason, plan.listings()});
+  report.saved_sizes = std::exchange(saved_sizes_, {});
   for (const graph::ValueId value : plan.cut().kept)
     report.saved.emplace_back(describe(traced, value), traced.bytes(value));
   for (const graph::NodeId id : plan.cut().recomputed) {
@@ -33,12 +35,23 @@ void Explainer::begin(const Plan& plan, Direction direction, std::string_view re
       bytes += result.value != graph::kNone ? traced.bytes(result.value) : 0;
     report.recomputed.emplace_back(describe(traced, traced.nodes[id]), bytes);
   }
-  for (const codegen::CompiledLoop* loop : plan.compiled_loops()) {
-    std::string listing = to_string(loop->loop_body());
+  for (const codegen::CompiledLoop& loop : plan.compiled_loops()) {
+    std::string listing = to_string(loop.loop_body());
     if (std::ranges::find(report.kernels, listing) == report.kernels.end())
       report.kernels.push_back(std::move(listing));
   }
   draw(plan, inputs);
+}
+
+// Only a call that changes a shape has a pullback that needs one.
+void Explainer::note_saved_sizes(const Call& call, const Tensor& result) {
+  if (!result.defined() || !result.requires_grad()) return;
+  const detail::Reads reads = autograd::detail::OpNode::reads_of(call);
+  for_each_tensor(call.args, [&](size_t position, const Tensor& operand) {
+    if (operand.requires_grad() && reads.bits == 0 && call.op.has_pullback(position) &&
+        operand.shape() != result.shape())
+      saved_sizes_.push_back(fmt::format("{} for {}", operand.shape(), call.op.public_name()));
+  });
 }
 
 std::string Explainer::vertex(graph::ValueId value) const {
@@ -62,6 +75,7 @@ void Explainer::draw(const Plan& plan, const std::vector<graph::Memory>& inputs)
         continue;
       }
     }
+    if (value.kind == graph::Value::Kind::made && plan.producers()[id] == graph::kNone) continue;
     vertices[id] = vertex(id);
     dot += fmt::format("    {} [{}];\n", vertices[id], vertex_attributes(plan, id));
     const graph::NodeId producer = plan.producers()[id];

@@ -21,6 +21,7 @@ std::string Explanation::summary() const {
     if (!graph.recompilation.empty()) text += fmt::format("  compiled{}: {}\n", where, graph.recompilation);
     if (!graph.break_reason.empty()) text += fmt::format("  graph break{}: {}\n", where, graph.break_reason);
     for (const auto& [value, bytes] : graph.saved) text += fmt::format("  saved {} ({} bytes)\n", value, bytes);
+    for (const std::string& size : graph.saved_sizes) text += fmt::format("  saved the size {}\n", size);
     for (const auto& [node, bytes] : graph.recomputed) text += fmt::format("  recomputed {} ({} bytes)\n", node, bytes);
   }
   return text;

@@ -17,6 +17,7 @@ struct ExplainedGraph {
   std::string recompilation;                                ///< Why the graph was compiled in this call, or empty.
   std::vector<std::pair<std::string, std::string>> stages;  ///< Each pass's name, and the graph after that pass.
   std::vector<std::pair<std::string, int64_t>> saved;       ///< The values kept for backward, with their bytes.
+  std::vector<std::string> saved_sizes;  ///< The shapes that backward needs in place of tensors, and for which op.
   std::vector<std::pair<std::string, int64_t>> recomputed;  ///< The nodes that backward repeats, with their bytes.
   std::vector<std::string> kernels;                         ///< The listing of each distinct generated loop.
 

@@ -1,6 +1,7 @@
 #include "pullback/compiler/plan/plan.h"
 
 #include "pullback/compiler/passes/rewrite.h"
+#include "pullback/core/host.h"
 
 namespace pullback::capture {
 namespace {
@@ -20,7 +21,7 @@ std::string describe_cut(const graph::Graph& traced, const graph::Cut& cut) {
 
 }  // namespace
 
-Plan::Plan(graph::Graph traced, graph::Cut cut, Effort effort, bool listed)
+Plan::Plan(graph::Graph traced, graph::Cut cut, Effort effort, bool exact_products, bool listed)
     : traced_(std::move(traced)),
       cut_(std::move(cut)),
       graph_(traced_),
@@ -32,48 +33,58 @@ Plan::Plan(graph::Graph traced, graph::Cut cut, Effort effort, bool listed)
     traced_.for_each_needed(traced_.nodes[node], [&](graph::ValueId value) {
       ++backward_readers_[value];
       is_source_[value] = true;
+      if (traced_.values[value].kind == graph::Value::Kind::scalar)
+        recomputed_scalars_.push_back(traced_.values[value].source);
     });
+    for (const graph::Argument& argument : traced_.nodes[node].arguments) {
+      if (argument.scalar != graph::kNone) recomputed_scalars_.push_back(argument.scalar);
+    }
   }
   if (listed) listings_ = {{"capture", to_string(traced_)}, {"partition", describe_cut(traced_, cut_)}};
   graph_.saved.clear();
   for (const graph::ValueId value : cut_.kept) graph_.values[value].escapes = true;
 
-  if (effort == Effort::interpret) {
-    steps_ = graph::unfused(graph_);
-  } else {
-    optimize(listed);
-  }
-  graph::plan_memory(graph_, steps_);
-  if (listed) listings_.emplace_back("plan memory", describe(graph_, steps_));
+  graph::Steps steps = effort == Effort::interpret ? graph::unfused(graph_) : optimize(exact_products, listed);
+  graph::plan_memory(graph_, steps);
+  if (listed) listings_.emplace_back("plan memory", describe(graph_, steps));
+  program_ = Program(graph_, steps, effort == Effort::any_sizes);
 
-  loops_.resize(steps_.size());
-  for (size_t i = 0; i < steps_.size(); ++i) {
-    const graph::Step& step = steps_[i];
-    if (step.is_generated()) loops_[i].emplace(graph_, *step.loop, effort == Effort::any_sizes || step.product);
-  }
   int64_t bytes = 0;
-  for (graph::ValueId value = 0; value < std::ssize(graph_.values); ++value) bytes += graph_.bytes(value);
+  for (graph::ValueId value = 0; value < std::ssize(graph_.values); ++value) {
+    bytes += graph_.bytes(value);
+    if (graph_.values[value].kind == graph::Value::Kind::input) input_values_.push_back(value);
+  }
   is_long_ = bytes >= kLongRunBytes;
 }
 
-void Plan::optimize(bool listed) {
-  graph::decompose(graph_);
-  if (listed) listings_.emplace_back("decompose", to_string(graph_));
-  graph::forward_scalars(graph_);
-  graph::remove_dead_nodes(graph_);
-  graph::verify(graph_);
-  if (listed) listings_.emplace_back("simplify", to_string(graph_));
-  steps_ = graph::fuse_loops(graph_);
-  graph::attach_products(graph_, steps_);
-  if (listed) listings_.emplace_back("fuse", describe(graph_, steps_));
+graph::Steps Plan::optimize(bool exact_products, bool listed) {
+  const auto run = [&](const char* name, std::initializer_list<void (*)(graph::Graph&)> passes) {
+    for (const auto pass : passes) {
+      pass(graph_);
+      graph::verify(graph_);
+    }
+    if (listed) listings_.emplace_back(name, to_string(graph_));
+  };
+  run("decompose", {graph::decompose});
+  run("simplify", {graph::forward_scalars, graph::remove_dead_nodes});
+  run("schedule", {graph::schedule});
+  if (!exact_products) run("products", {graph::merge_products, graph::accumulate_products});
+  graph::Steps steps = graph::fuse_loops(graph_);
+  graph::attach_products(graph_, steps);
+  graph::overlap_collectives(graph_, steps);
+  if (listed) listings_.emplace_back("fuse", describe(graph_, steps));
+  return steps;
 }
 
-std::vector<const codegen::CompiledLoop*> Plan::compiled_loops() const {
-  std::vector<const codegen::CompiledLoop*> found;
-  for (const auto& loop : loops_) {
-    if (loop) found.push_back(&*loop);
+graph::Frame Plan::run(std::span<graph::Memory> inputs, std::span<const Scalar> scalars,
+                       std::span<const std::string> lines) const {
+  graph::Frame frame(graph_, input_values_, inputs, scalars);
+  if (is_long_) {
+    detail::host.run_unlocked([&] { program_.run(graph_, frame, lines); });
+  } else {
+    program_.run(graph_, frame, lines);
   }
-  return found;
+  return frame;
 }
 
 }  // namespace pullback::capture

@@ -1,11 +1,9 @@
 #include "pullback/compiler/plan/plan_cache.h"
 
+#include "pullback/compiler/passes/rewrite.h"
+
 namespace pullback::capture {
 namespace {
-
-// A plan takes about 60 bytes for each word of its trace.
-constexpr size_t kMostPlans = 512;
-constexpr size_t kMostWordsHeld = 4 << 20;
 
 class StructureHash {
  public:
@@ -53,15 +51,14 @@ std::vector<uint64_t> structure_of(const graph::Graph& graph) {
 PlanCache::Found PlanCache::find(const Trace& trace, bool sizes_vary, bool may_compile) {
   const std::scoped_lock lock(mutex_);
   sizes_vary_ |= sizes_vary;
-  if (const auto known = std::ranges::find(entries_, trace.words(), &Entry::words); known != entries_.end()) {
-    entries_.splice(entries_.begin(), entries_, known);
-    return {known->plan};
-  }
+  if (const Entry* known = plans_.find(trace.words())) return {known->plan};
   return make_plan(trace, may_compile);
 }
 
 PlanCache::Found PlanCache::make_plan(const Trace& trace, bool may_compile) {
   graph::Graph graph = trace.to_graph();
+  graph::merge_common_values(graph);
+  graph::remove_dead_nodes(graph);
   Structure structure = structure_of(graph);
   auto known = compilations_.find(structure);
   const bool is_new = known == compilations_.end();
@@ -69,24 +66,24 @@ PlanCache::Found PlanCache::make_plan(const Trace& trace, bool may_compile) {
   if (is_new && !graph.nodes.empty()) compile_reason = describe_compile_reason(graph, structure);
   if (!is_new && !graph.nodes.empty() && !known->second.any_sizes)
     compile_reason = "sizes, strides or offsets have changed";
-  if ((!compile_reason.empty() && !may_compile) || (is_new && compilations_.size() >= kMostStructures)) {
-    graph::Cut cut = is_new ? partition(graph, options_.partitioner, options_.memory_budget) : known->second.cut;
-    return {std::make_shared<Plan>(std::move(graph), std::move(cut), Effort::interpret, listed_), compile_reason};
-  }
+  graph::Cut cut =
+      partition(graph, options_.partitioner, options_.memory_budget, is_new ? nullptr : &known->second.cut);
+  const auto plan_with = [&](Effort effort) {
+    return std::make_shared<const Plan>(std::move(graph), cut, effort, options_.memory_budget < 1, listed_);
+  };
+  if ((!compile_reason.empty() && !may_compile) || (is_new && compilations_.size() >= kMostStructures))
+    return {plan_with(Effort::interpret), compile_reason};
 
-  if (is_new) {
-    graph::Cut cut = partition(graph, options_.partitioner, options_.memory_budget);
-    known = compilations_.emplace(std::move(structure), Compilation{std::move(cut), false}).first;
-  }
+  if (is_new) known = compilations_.emplace(std::move(structure), Compilation()).first;
   Compilation& compilation = known->second;
+  compilation.cut = cut;
   compilation.any_sizes = sizes_vary_ || options_.dynamic.value_or(!is_new);
-  const auto plan = std::make_shared<Plan>(
-      std::move(graph), compilation.cut, compilation.any_sizes ? Effort::any_sizes : Effort::these_sizes, listed_);
-  for (const codegen::CompiledLoop* loop : plan->compiled_loops()) {
-    if (compilation.code.insert(loop->entry()).second && compile_reason.empty())
+  const auto plan = plan_with(compilation.any_sizes ? Effort::any_sizes : Effort::these_sizes);
+  for (const codegen::CompiledLoop& loop : plan->compiled_loops()) {
+    if (compilation.code.insert(loop.entry()).second && compile_reason.empty())
       compile_reason = "this layout of memory needs other loops";
   }
-  remember(trace, plan);
+  plans_.add(trace.words(), {plan, trace.included()}, trace.call_count());
   return {plan, compile_reason};
 }
 
@@ -101,15 +98,6 @@ std::string PlanCache::describe_compile_reason(const graph::Graph& graph, const 
   return fmt::format("no earlier trace has, as op {}, {}", shared + 1, describe(graph, graph.nodes[shared]));
 }
 
-void PlanCache::remember(const Trace& trace, std::shared_ptr<const Plan> plan) {
-  entries_.push_front({trace.words(), std::move(plan)});
-  words_held_ += trace.words().size();
-  while (entries_.size() > kMostPlans || (words_held_ > kMostWordsHeld && entries_.size() > 2)) {
-    words_held_ -= entries_.back().words.size();
-    entries_.pop_back();
-  }
-}
-
 bool PlanCache::is_full() {
   const std::scoped_lock lock(mutex_);
   return compilations_.size() >= kMostStructures;
@@ -118,8 +106,7 @@ bool PlanCache::is_full() {
 void PlanCache::clear() {
   const std::scoped_lock lock(mutex_);
   compilations_.clear();
-  entries_.clear();
-  words_held_ = 0;
+  plans_.clear();
   sizes_vary_ = false;
 }
 

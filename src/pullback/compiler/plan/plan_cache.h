@@ -1,20 +1,20 @@
 // The plans of one compiled function.
 #pragma once
 
-#include <list>
 #include <map>
 #include <mutex>
 #include <set>
 
 #include "pullback/compiler/plan/options.h"
 #include "pullback/compiler/plan/plan.h"
+#include "pullback/compiler/plan/recently_used.h"
 #include "pullback/compiler/plan/trace.h"
 
 namespace pullback::capture {
 
 /// Finds or makes the plan of a trace. The structure of a trace is what remains without its sizes, strides and offsets.
 /// Compiling a structure chooses its cut and generates its machine code. If the code was made for any sizes, a later
-/// trace that differs only in sizes reuses both, and only its loops and memory are planned again.
+/// trace that differs only in sizes reuses it, and the cut too unless that would break its budget.
 class PlanCache {
  public:
   static constexpr size_t kMostStructures = 256;
@@ -41,27 +41,25 @@ class PlanCache {
 
   struct Compilation {
     graph::Cut cut;
-    bool any_sizes;
+    bool any_sizes = false;
     std::set<codegen::Entry> code = {};
   };
 
   struct Entry {
-    std::vector<int64_t> words;
     std::shared_ptr<const Plan> plan;
+    std::vector<std::shared_ptr<const Trace>> included;
   };
 
   /// Remembers the plan, unless it only interprets the trace.
   Found make_plan(const Trace& trace, bool may_compile);
   std::string describe_compile_reason(const graph::Graph& graph, const Structure& structure) const;
-  void remember(const Trace& trace, std::shared_ptr<const Plan> plan);
 
   CompileOptions options_;
   bool listed_;
   std::mutex mutex_;
   bool sizes_vary_ = false;
   std::map<Structure, Compilation> compilations_;
-  std::list<Entry> entries_;  ///< The most recently used first.
-  size_t words_held_ = 0;
+  RecentlyUsed<Entry> plans_;
 };
 
 }  // namespace pullback::capture

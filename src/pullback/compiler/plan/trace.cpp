@@ -1,5 +1,8 @@
 #include "pullback/compiler/plan/trace.h"
 
+#include <map>
+
+#include "pullback/compiler/passes/rules.h"
 #include "pullback/sym/shape_math.h"
 
 namespace pullback::capture {
@@ -9,17 +12,11 @@ using graph::kNone;
 using graph::Value;
 using graph::View;
 
-enum Tag : int64_t { input_tag, call_tag, saved_tag, escape_tag };
+enum Tag : int64_t { input_tag, call_tag, include_tag, choice_tag, saved_tag, escape_tag };
 
 // Markers that take the place of a value's id: for a plain number, and for an omitted result.
 constexpr int64_t kNumberWord = -2;
 constexpr int64_t kOmittedWord = -3;
-
-/// Appends `count` words, and returns the first.
-int64_t* extend(std::vector<int64_t>& words, size_t count) {
-  words.resize(words.size() + count);
-  return &words[words.size() - count];
-}
 
 template <class... Values>
 void put(std::vector<int64_t>& words, Values... values) {
@@ -30,13 +27,10 @@ void put(std::vector<int64_t>& words, Values... values) {
 constexpr int64_t kComplexMark = 1 << 16;
 
 void put_real_view(std::vector<int64_t>& words, ValueId value, const Geometry& geometry, int64_t origin, int64_t mark) {
-  const size_t rank = geometry.shape.size();
-  int64_t* word = extend(words, 3 + 2 * rank);
-  *word++ = value;
-  *word++ = static_cast<int64_t>(rank) + mark;
-  for (const SymInt size : geometry.shape) *word++ = size.identity();
-  for (const SymInt stride : geometry.strides) *word++ = stride.identity();
-  *word = geometry.offset.identity() - origin;
+  put(words, value, std::ssize(geometry.shape) + mark);
+  for (const SymInt size : geometry.shape) put(words, size.identity());
+  for (const SymInt stride : geometry.strides) put(words, stride.identity());
+  put(words, geometry.offset.identity() - origin);
 }
 
 void put_view(std::vector<int64_t>& words, ValueId value, DType dtype, const Geometry& geometry, int64_t origin) {
@@ -65,21 +59,66 @@ Geometry covering_layout(const Geometry& known, const Geometry& view) {
 /// Reads the words back into a graph. Its methods mirror those with which `Trace` wrote them.
 class TraceReader {
  public:
-  explicit TraceReader(const std::vector<int64_t>& words) : next_(words.data()), end_(next_ + words.size()) {}
-
-  graph::Graph read() {
-    while (next_ != end_) {
-      switch (take()) {
-        case input_tag: graph_.add({.kind = Value::Kind::input, .dtype = take<DType>(), .source = inputs_++}); break;
-        case call_tag: read_call(); break;
-        case saved_tag: graph_.saved.push_back(read_view()); break;
-        default: graph_.values[take()].escapes = true;
-      }
-    }
+  graph::Graph read(const Trace& trace) && {
+    read_words(trace);
     return std::move(graph_);
   }
 
  private:
+  /// The state of reading an included trace.
+  struct Inclusion {
+    const int64_t* bindings;             ///< The next of them, among the including trace's words.
+    std::vector<Trace::Binding> places;  ///< For each of its values so far.
+  };
+
+  void read_words(const Trace& trace) {
+    next_ = trace.words().data();
+    for (const int64_t* end = next_ + trace.words().size(); next_ != end;) {
+      switch (take()) {
+        case input_tag: read_input(); break;
+        case call_tag: read_call(); break;
+        case include_tag: read_included(); break;
+        case choice_tag: read_choice(); break;
+        case saved_tag:
+          graph_.saved.push_back(read_view());
+          graph_.values[graph_.saved.back().value].is_exposed |= take<bool>();
+          break;
+        default:
+          if (const auto value = take<ValueId>(); !inclusion_) graph_.values[value].escapes = true;
+      }
+    }
+  }
+
+  void read_input() {
+    const auto dtype = take<DType>();
+    if (!inclusion_) {
+      graph_.add({.kind = Value::Kind::input, .dtype = dtype, .source = inputs_++});
+      return;
+    }
+    inclusion_->places.push_back({static_cast<ValueId>(inclusion_->bindings[0]), inclusion_->bindings[1]});
+    inclusion_->bindings += 2;
+  }
+
+  void read_included() {
+    const auto* included = reinterpret_cast<const Trace*>(take());
+    inclusion_ = {.bindings = next_};
+    read_words(*included);
+    next_ = std::exchange(inclusion_, std::nullopt)->bindings;
+  }
+
+  void read_choice() {
+    const bool is_alternative = take<bool>();
+    const View usual = take_view(), alternative = take_view();
+    const Value copy{.kind = Value::Kind::made, .dtype = graph_.values[usual.value].dtype, .layout = usual.geometry};
+    graph_.nodes.push_back(graph::copy_node(is_alternative ? alternative : usual, {add(copy), usual.geometry}));
+  }
+
+  ValueId add(Value value) {
+    const ValueId id = graph_.add(std::move(value));
+    if (inclusion_) inclusion_->places.push_back({id, 0});
+    return id;
+  }
+
   template <class T = int64_t>
   T take() {
     return static_cast<T>(*next_++);
@@ -93,15 +132,18 @@ class TraceReader {
   View take_view() {
     const auto value = take<ValueId>();
     const auto marked_rank = take<size_t>(), rank = marked_rank % kComplexMark;
-    return {value, {take_list(rank), take_list(rank), take()}, marked_rank != rank};
+    View view{value, {take_list(rank), take_list(rank), take()}, marked_rank != rank};
+    if (inclusion_ && value != kNone) {
+      view.value = inclusion_->places[value].value;
+      view.geometry.offset += inclusion_->places[value].shift;
+    }
+    return view;
   }
 
   View read_view() {
     if (*next_ == kNumberWord) {
       take();
-      return {
-          graph_.add({.kind = Value::Kind::scalar, .dtype = take<DType>(), .source = scalars_++, .is_number = true}),
-          {}};
+      return {add({.kind = Value::Kind::scalar, .dtype = take<DType>(), .source = scalars_++, .is_number = true}), {}};
     }
     View view = take_view();
     if (view.value != kNone) extend_input_layout(view);
@@ -121,8 +163,9 @@ class TraceReader {
   graph::Argument read_argument(graph::Node& node) {
     const auto kind = take<Arg::Kind>();
     graph::Argument argument(kind, 0);
-    if (take<bool>()) {
+    if (const auto passing = take<Trace::Passing>(); passing != Trace::Passing::fixed) {
       argument.scalar = scalars_++;
+      if (passing == Trace::Passing::named) argument.scalar = named_.emplace(take(), argument.scalar).first->second;
       return argument;
     }
     switch (kind) {
@@ -152,8 +195,7 @@ class TraceReader {
     }
     View view = take_view();
     const Geometry layout = view.value == kNone ? view.geometry : Geometry();
-    view.value =
-        graph_.add({.kind = Value::Kind::made, .dtype = take<DType>(), .previous = view.value, .layout = layout});
+    view.value = add({.kind = Value::Kind::made, .dtype = take<DType>(), .previous = view.value, .layout = layout});
     return view;
   }
 
@@ -172,8 +214,9 @@ class TraceReader {
     graph_.nodes.push_back(std::move(node));
   }
 
-  const int64_t* next_;
-  const int64_t* end_;
+  const int64_t* next_ = nullptr;
+  std::optional<Inclusion> inclusion_;
+  std::map<int64_t, int32_t> named_;  ///< The first scalar that has each value which the words name.
   graph::Graph graph_;
   std::vector<bool> has_layout_;
   int32_t inputs_ = 0;
@@ -183,8 +226,18 @@ class TraceReader {
 
 }  // namespace
 
+void Trace::clear() {
+  words_.clear();
+  included_.clear();
+  scalars.clear();
+  lines.clear();
+  values_ = inputs_ = 0;
+  calls_ = 0;
+}
+
 ValueId Trace::add_input(DType dtype) {
   put(words_, input_tag, real_dtype(dtype));
+  ++inputs_;
   return values_++;
 }
 
@@ -193,11 +246,11 @@ void Trace::begin_call(const Op& op, bool in_place, DType operand_dtype, bool ca
   ++calls_;
 }
 
-void Trace::add_argument(const Arg& arg, bool varies) {
-  varies = varies && !arg.is_none();
-  put(words_, arg.kind(), varies);
-  if (varies) {
+void Trace::add_argument(const Arg& arg, Passing passing) {
+  put(words_, arg.kind(), passing);
+  if (passing != Passing::fixed) {
     scalars.push_back(arg.as<Scalar>());
+    if (passing == Passing::named) put(words_, arg.as<int64_t>());
     return;
   }
   switch (arg.kind()) {
@@ -234,13 +287,31 @@ ValueId Trace::add_result(ValueId overwritten, DType dtype, const Geometry& geom
 
 void Trace::omit_result() { put(words_, kOmittedWord); }
 
-void Trace::add_saved(ValueId value, DType dtype, const Geometry& geometry, int64_t origin) {
+ValueId Trace::include(const std::shared_ptr<const Trace>& other, std::span<const Binding> inputs) {
+  put(words_, include_tag, reinterpret_cast<intptr_t>(other.get()));
+  for (const Binding& input : inputs) put(words_, input.value, input.shift);
+  included_.push_back(other);
+  calls_ += other->calls_;
+  return std::exchange(values_, values_ + other->values_ - other->inputs_);
+}
+
+Trace::Choice Trace::add_choice(ValueId value, DType dtype, const Geometry& geometry, ValueId alternative,
+                                const Geometry& layout) {
+  put(words_, choice_tag, false);
+  const size_t word = words_.size() - 1;
+  put_view(words_, value, dtype, geometry, 0);
+  put_view(words_, alternative, dtype, layout, 0);
+  return {values_++, word};
+}
+
+void Trace::add_saved(ValueId value, DType dtype, const Geometry& geometry, int64_t origin, bool is_exposed) {
   put(words_, saved_tag);
   put_view(words_, value, dtype, geometry, origin);
+  put(words_, is_exposed);
 }
 
 void Trace::add_escape(ValueId value) { put(words_, escape_tag, value); }
 
-graph::Graph Trace::to_graph() const { return TraceReader(words_).read(); }
+graph::Graph Trace::to_graph() const { return TraceReader().read(*this); }
 
 }  // namespace pullback::capture

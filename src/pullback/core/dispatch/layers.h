@@ -80,6 +80,14 @@ class Subclass : public detail::Wrapper {
   /// and accepts plain tensors beside it, and `to_plain` returns the value as a plain tensor with its history.
   virtual bool is_complete() const { return false; }
   virtual Tensor to_plain(const Tensor& self) const { return self; }
+
+  /// The plain tensor that holds a subclass's elements in this process, and a function that wraps another like it.
+  struct Unwrapped {
+    Tensor part;
+    std::function<Tensor(Tensor part)> wrap;  ///< It does not keep `part` alive.
+  };
+  /// Lets the compiler drop and recompute a saved tensor of this subclass. Nothing means that it must be kept.
+  virtual std::optional<Unwrapped> unwrap(const Tensor& /*self*/) { return std::nullopt; }
 };
 
 /// A tensor with the given metadata whose ops go to `subclass`.

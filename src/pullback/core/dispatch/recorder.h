@@ -7,6 +7,10 @@
 #include "pullback/base/function_ref.h"
 #include "pullback/core/op/rules.h"
 
+namespace pullback::autograd::detail {
+class PlainPass;
+}
+
 namespace pullback::detail {
 
 /// A compiled function. Each autograd node that is made inside it keeps a reference to it.
@@ -28,6 +32,17 @@ class Recorder {
   virtual void flush_uses_of(const Storage& storage) = 0;
 
   virtual CaptureSite& site() = 0;
+
+  /// Sees a call on its way to the autograd layer, and must hand it to `layer`. It may then give the results a cheaper
+  /// computation and history.
+  virtual Tensors recognize(const Call& call, Tensors (*layer)(const Call&)) { return layer(call); }
+  /// Called before a backward pass looks at any node. What `recognize` has done must be final from then on.
+  virtual void before_backward() {}
+  /// Defers a whole backward pass without running its nodes, and returns what `pass.run` would. If it returns nothing,
+  /// it has changed nothing, and the caller must run the nodes.
+  virtual std::optional<Tensors> defer_pass(const autograd::detail::PlainPass& /*pass*/, TensorList /*seeds*/) {
+    return std::nullopt;
+  }
 
  protected:
   ~Recorder() = default;

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <string_view>
 #include <vector>
 
@@ -27,12 +28,15 @@ struct OpDefinition {
 
   TensorMetas (*shape_rule)(const Call&) = nullptr;
   void (*kernel)(const Call&, TensorList results) = nullptr;
+  /// For a kernel that mostly waits, as a collective does: starts its work, and returns a function that waits for it.
+  std::function<void()> (*start)(const Call&) = nullptr;
   Geometries (*view_rule)(Args) = nullptr;
   DType (*view_dtype)(DType) = nullptr;  ///< Null means that a view has the dtype of its source.
   Tensors (*decomposition)(Args) = nullptr;
   bool (*kernel_applies)(Args) = nullptr;  ///< Null means always.
 
   SmallVector<Pullback, 3> pullbacks;
+  StandIn stand_in;
   uint32_t preserved_arguments = 0;          ///< One bit for each argument that may be overwritten after it is saved.
   size_t differentiable_results = SIZE_MAX;  ///< Later results only serve the pullbacks.
   bool detaches = false;                     ///< Its views share memory with their source, but no history.

@@ -182,6 +182,13 @@ class OpBuilder {
   OpBuilder& preserves(size_t position) {
     return set(op_.preserved_arguments, op_.preserved_arguments | 1U << position);
   }
+  OpBuilder& stand_in(Reads replaced, Tensor (*make)(const Tensor&)) { return set(op_.stand_in, {replaced, make}); }
+  /// `(arguments...)` starts the kernel's work, and returns a function that waits for its end.
+  template <class Rule>
+  OpBuilder& start(Rule /*rule*/) {
+    op_.start = [](const Call& call) -> std::function<void()> { return call_unboxed(+Rule{}, call.args); };
+    return *this;
+  }
   OpBuilder& bound_to_process() { return set(op_.is_bound_to_process, true); }
 
   /// Offers `name_` in Python. The kernel, if there is one, must work when its result is its first argument.

@@ -133,6 +133,13 @@ struct ValueCheck {
   bool (*passes)(Args) = nullptr;  ///< Reads the elements of the argument at `position` only.
 };
 
+/// Says that the pullbacks depend on a saved tensor only through something smaller, such as a mask of its signs. `make`
+/// computes that with ordinary ops, and from it a tensor for which the pullbacks give the same results.
+struct StandIn {
+  Reads replaced;
+  Tensor (*make)(const Tensor& saved) = nullptr;
+};
+
 /// A call under `vmap`. Every tensor has the batch as its first axis, and so must every result.
 struct BatchedCall {
   const Call& call;

@@ -107,20 +107,27 @@ comm::Work begin_collective(const Collective& call) {
   return comm::Work(detail::build_operation(call));
 }
 
+std::function<void()> begin_call(TensorList outputs, TensorList inputs, Kind kind, int64_t group, int root, ReduceOp op,
+                                 int64_t tag) {
+  const Collective call{
+      kind,
+      Group(detail::GroupState::with_handle(group)),
+      {outputs.begin(), outputs.end()},
+      {inputs.begin(), inputs.end()},
+      root,
+      op,
+      tag};
+  return [work = begin_collective(call)] { wait(work); };
+}
+
 const Op collective_op =
     primitive("_collective", "Tensor![] outputs, Tensor[] inputs, int kind, int group, int root, int op, int tag")
         .takes_complex()
         .shape([] { return TensorMetas(); })
         .kernel([](TensorList, TensorList outputs, TensorList inputs, Kind kind, int64_t group, int root, ReduceOp op,
-                   int64_t tag) {
-          wait(begin_collective(
-              {kind,
-               Group(detail::GroupState::with_handle(group)),
-               {outputs.begin(), outputs.end()},
-               {inputs.begin(), inputs.end()},
-               root,
-               op,
-               tag}));
+                   int64_t tag) { begin_call(outputs, inputs, kind, group, root, op, tag)(); })
+        .start([](TensorList outputs, TensorList inputs, Kind kind, int64_t group, int root, ReduceOp op, int64_t tag) {
+          return begin_call(outputs, inputs, kind, group, root, op, tag);
         })
         .checks_values()
         .bound_to_process();

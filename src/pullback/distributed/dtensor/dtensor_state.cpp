@@ -17,6 +17,13 @@ Tensor wrap_local(Tensor local, ShapeRef shape, const Mesh& mesh, Placements pla
   return wrap_local(std::move(local), {shape.copy(), contiguous_strides(shape), 0}, mesh, std::move(placements));
 }
 
+std::optional<Subclass::Unwrapped> DTensorState::unwrap(const Tensor& self) {
+  if (is_copied_view()) return std::nullopt;
+  return Unwrapped{local_, [geometry = self.geometry(), mesh = mesh, placements = placements](Tensor part) {
+                     return wrap_local(std::move(part), geometry, mesh, placements);
+                   }};
+}
+
 Tensor part_of(const Tensor& tensor, const Mesh& mesh, PlacementList placements) {
   DTensorState* state = state_of(tensor);
   const Placements own = state != nullptr ? state->placements : Placements(mesh.dims());

@@ -57,7 +57,7 @@ Tensor filled(const Tensor& prototype, ShapeRef shape, std::optional<Scalar> val
   return full_op(prototype, shape, value, dtype, device, format);
 }
 
-template <int value>
+template <bool value>
 Tensor like_with(const Tensor& prototype, MaybeDType dtype, MaybeDevice device, std::optional<MemoryFormat> format) {
   return full_like(prototype, value, {dtype, device}, format.value_or(MemoryFormat::preserve));
 }
@@ -85,8 +85,8 @@ const Op full_composites[] = {
               [](const Tensor& prototype, MaybeDType t, MaybeDevice d, std::optional<MemoryFormat> format) {
                 return empty_like(prototype, {t, d}, format.value_or(MemoryFormat::preserve));
               }),
-    composite<like_with<0>>("zeros_like", kLike),
-    composite<like_with<1>>("ones_like", kLike),
+    composite<like_with<false>>("zeros_like", kLike),
+    composite<like_with<true>>("ones_like", kLike),
     composite(
         "full_like", "Tensor input, Scalar fill_value, " PULLBACK_OPTIONS ", MemoryFormat? memory_format=None",
         [](const Tensor& prototype, Scalar value, MaybeDType t, MaybeDevice d, std::optional<MemoryFormat> format) {
@@ -121,10 +121,10 @@ Operand::Operand(SymInt size)
     : number_(size.is_symbolic() ? size_op(size) : *Operand(size.value())), tensor_(&number_) {}
 
 Tensor empty(ShapeRef shape, TensorOptions options) { return filled({}, shape, {}, options); }
-Tensor zeros(ShapeRef shape, TensorOptions options) { return filled({}, shape, 0, options); }
-Tensor ones(ShapeRef shape, TensorOptions options) { return filled({}, shape, 1, options); }
-Tensor zeros_like(const Tensor& prototype, TensorOptions options) { return full_like(prototype, 0, options); }
-Tensor ones_like(const Tensor& prototype, TensorOptions options) { return full_like(prototype, 1, options); }
+Tensor zeros(ShapeRef shape, TensorOptions options) { return filled({}, shape, false, options); }
+Tensor ones(ShapeRef shape, TensorOptions options) { return filled({}, shape, true, options); }
+Tensor zeros_like(const Tensor& prototype, TensorOptions options) { return full_like(prototype, false, options); }
+Tensor ones_like(const Tensor& prototype, TensorOptions options) { return full_like(prototype, true, options); }
 Tensor expanded_zeros(ShapeRef shape, TensorOptions options) { return zeros({}, options).expand(shape); }
 
 Tensor empty_strided(ShapeRef shape, ShapeRef strides, TensorOptions options) {
@@ -158,11 +158,11 @@ Tensor copy_of_memory(const void* data, DType dtype, size_t count) {
 }
 
 Tensor new_zeros(const Tensor& prototype, ShapeRef shape, TensorOptions options) {
-  return filled(prototype, shape, 0, options);
+  return filled(prototype, shape, false, options);
 }
 
 Tensor new_ones(const Tensor& prototype, ShapeRef shape, TensorOptions options) {
-  return filled(prototype, shape, 1, options);
+  return filled(prototype, shape, true, options);
 }
 
 Tensor new_empty(const Tensor& prototype, ShapeRef shape, TensorOptions options) {

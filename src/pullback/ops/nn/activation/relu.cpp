@@ -18,18 +18,24 @@ namespace {
 
 using namespace detail;
 
+/// A ReLU's result is 0 where it stops the gradient, and positive or NaN elsewhere.
+Tensor one_where_nonzero(const Tensor& result) { return result.to(DType::boolean).to(result.dtype()); }
+Tensor one_where_positive(const Tensor& input) { return gt(input, 0).to(input.dtype()); }
+
 const Op relu_backward_op =
     pointwise<scalar::ReluBackward>("_relu_backward", kFromResult)
+        .stand_in(reads(1), one_where_nonzero)
         .pullback(0, reads(1), [](auto& c) { return relu_backward_op(c.grad(), c.input(1)); })
         .pullback(1, reads(), zero_gradient);
 
 const Op relu_op =
-    pointwise<scalar::Relu, Promotion::numeric>("relu", kUnary).pullback(0, reads(result()), [](auto& c) {
-      return relu_backward_op(c.grad(), c.result());
-    });
+    pointwise<scalar::Relu, Promotion::numeric>("relu", kUnary)
+        .stand_in(reads(result()), one_where_nonzero)
+        .pullback(0, reads(result()), [](auto& c) { return relu_backward_op(c.grad(), c.result()); });
 
 const Op leak_op =
     pointwise<scalar::Leak>("_leak", "Tensor value, Tensor input, *, Operand slope")
+        .stand_in(reads(1), one_where_positive)
         .pullback(0, reads(1, 2), [](auto& c) { return leak_op(c.grad(), c.input(1), c.input(2)); })
         .pullback(1, reads(), zero_gradient);
 

@@ -10,4 +10,11 @@ namespace pullback {
 /// tables are saved for the backward pass.
 Tensor rotary_embedding(const Tensor& x, const Tensor& cosines, const Tensor& sines);
 
+namespace detail {
+
+/// `x * cosines + cat({-b, a}, -1) * sines`, where `a` and `b` are the halves of `x`. The tables have as many features
+/// as `x`, and broadcast to it. All three are float32, or float64.
+Tensor rotate_halves(const Tensor& x, const Tensor& cosines, const Tensor& sines);
+
+}  // namespace detail
 }  // namespace pullback

@@ -1,0 +1,97 @@
+"""Compiled code calls a fused op where a program spells one out, unless that would change what the program sees."""
+
+import math
+
+import pytest
+from spellings import NEAR_MISSES, SPELLINGS, attention, first_row_hidden
+
+import pullback
+from pullback.autograd import grad
+from pullback.testing import assert_close
+
+
+def cases(table):
+    return [
+        pytest.param(op, each, id=f"{op}-{i}") for op, functions in table.items() for i, each in enumerate(functions)
+    ]
+
+
+def operands(dtype=pullback.float64):
+    pullback.manual_seed(0)
+    return [pullback.randn(shape, dtype=dtype, requires_grad=True) for shape in [(2, 5, 8), (8,)]]
+
+
+def calls(op, function):
+    return f" {op}(" in dict(pullback.explain(function)(*operands()).graphs[0].stages)["fuse"]
+
+
+def derivatives(function, dtype):
+    inputs = operands(dtype)
+    result = function(*inputs)
+    first = grad(result.sin().sum(), inputs, create_graph=True, materialize_grads=True)
+    second = grad(sum(each.sin().sum() for each in first), inputs, materialize_grads=True)
+    return result, result.stride(), first, second, grad(function(*inputs).sum(), inputs, materialize_grads=True)
+
+
+@pytest.mark.parametrize("dtype", [pullback.float32, pullback.float64])
+@pytest.mark.parametrize(("op", "function"), cases(SPELLINGS) + cases(NEAR_MISSES))
+def test_values_and_derivatives_are_those_of_eager_mode(op, function, dtype):
+    tolerance = 1e-9 if dtype is pullback.float64 and op != "head_loss" else 1e-3
+    found, expected = (derivatives(each, dtype) for each in (pullback.compile(function), function))
+    assert_close(found, expected, rtol=tolerance, atol=tolerance)
+
+
+@pytest.mark.parametrize(("op", "function"), cases(SPELLINGS))
+def test_a_spelling_calls_the_fused_op(op, function):
+    assert calls(op, function)
+    assert calls(op, pullback.no_grad()(function))
+
+
+@pytest.mark.parametrize(("op", "function"), cases(NEAR_MISSES))
+def test_a_near_miss_does_not(op, function):
+    assert not calls(op, function)
+
+
+def test_a_query_that_sees_no_key_gives_nan_as_a_softmax_does():
+    function = attention(lambda scores, x: scores.masked_fill(first_row_hidden(x), -math.inf))
+    assert calls("attention", function)
+    result = pullback.compile(function)(*operands())
+    assert result[:, 0].isnan().all()
+    assert_close(result, function(*operands()), equal_nan=True)
+
+
+def keeping_weights(kept):
+    return attention(lambda scores, x: scores, lambda scores: kept(scores.softmax(-1)))
+
+
+def test_weights_that_the_program_keeps_get_their_gradient():
+    def outcome(wrap):
+        weights = []
+        result = wrap(keeping_weights(lambda each: weights.append(each) or each))(*operands())
+        return grad(result.square().sum(), weights)
+
+    assert_close(outcome(pullback.compile), outcome(lambda function: function))
+
+
+def test_a_hook_within_a_spelling_is_called():
+    def doubling(weights):
+        weights.register_hook(lambda gradient: 2 * gradient)
+        return weights
+
+    function = keeping_weights(doubling)
+    assert_close(derivatives(pullback.compile(function), pullback.float64), derivatives(function, pullback.float64))
+
+
+def test_a_mask_and_a_result_may_be_overwritten_as_in_eager_mode():
+    def outcome(wrap):
+        inputs, mask = operands(), pullback.randn(5, 5, dtype=pullback.float64)
+        result = wrap(lambda x: (x @ x.mT + mask).softmax(-1) @ x)(inputs[0])
+        mask.zero_()
+        return grad(result.mul_(2).sin().sum(), inputs[0])
+
+    assert_close(outcome(pullback.compile), outcome(lambda function: function))
+
+
+def test_spelled_attention_saves_no_scores():
+    x = pullback.randn(1, 512, 8, requires_grad=True)
+    assert pullback.explain(SPELLINGS["attention"][1])(x, x[0, 0]).saved_bytes < 512 * 512
