@@ -30,7 +30,8 @@ class CompiledModule:
         return self._compiled._function
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._compiled._call(self._orig_mod, args, kwargs)
+        compiled = self._compiled
+        return compiled._call(compiled._function, args, kwargs)
 
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._compiled._call(self._orig_mod.forward, args, kwargs)

@@ -60,6 +60,30 @@ def test_a_query_that_sees_no_key_gives_nan_as_a_softmax_does():
     assert_close(result, function(*operands()), equal_nan=True)
 
 
+@pytest.mark.parametrize("garbage", [math.nan, math.inf, 3e38])
+@pytest.mark.parametrize("filler", [-math.inf, -1e9])
+def test_a_key_that_masked_fill_hides_may_hold_anything(garbage, filler):
+    def attend(query, key, value, hidden):
+        return (query @ key.mT).masked_fill(hidden, filler).softmax(-1) @ value
+
+    query, key, value = pullback.randn(3, 2, 5, 4).unbind()
+    key[:, 3] = garbage
+    padding, causal = pullback.arange(5) >= 3, pullback.ones(5, 5, dtype=pullback.bool).triu(1)
+    for hidden in [padding, causal] if math.isnan(garbage) else [padding]:
+        found = pullback.compile(attend)(query, key, value, hidden)
+        assert found[:, :3].isfinite().all()
+        assert_close(found, attend(query, key, value, hidden), equal_nan=True)
+
+
+def test_a_blind_query_whose_result_is_dropped_spoils_no_other_gradient():
+    def attend(query, key):
+        hidden = first_row_hidden(query)
+        return ((query @ key.mT).masked_fill(hidden, -math.inf).softmax(-1) @ key.detach())[:, 1:].sum()
+
+    inputs = [operands()[0], pullback.randn(2, 5, 8, dtype=pullback.float64, requires_grad=True)]
+    assert_close(grad(pullback.compile(attend)(*inputs), inputs), grad(attend(*inputs), inputs))
+
+
 def keeping_weights(kept):
     return attention(lambda scores, x: scores, lambda scores: kept(scores.softmax(-1)))
 

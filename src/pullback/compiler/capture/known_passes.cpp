@@ -11,7 +11,7 @@ namespace {
 
 using autograd::detail::PlainPass;
 
-enum Tag : int8_t { undefined_tag = -1, number_tag = -2, tensor_tag = -3 };
+enum OperandTag : int8_t { undefined_tag = -1, number_tag = -2, tensor_tag = -3 };
 
 bool is_readable(const Elements& elements) {
   return elements.storage != nullptr && !elements.storage->is_evicted() && Segment::can_read(elements);

@@ -47,6 +47,7 @@ CompiledLoop::CompiledLoop(const graph::Graph& graph, const graph::Loop& loop, b
     steps_.push_back(rank > 1 ? step(i, rank - 2) : 0);
     steps_.push_back(rank > 0 ? step(i, rank - 1) : 0);
     value_dtypes_.push_back(graph.values[bindings()[i].access.value].dtype);
+    sums_in_place_ &= bindings()[i].role != Role::total_sum && value_dtypes_[i] == loop_body().arrays[i].dtype;
   }
 
   section_ = loop.needs_whole_rows() ? columns_ : std::min(columns_, kLongestSection);
@@ -85,6 +86,12 @@ void CompiledLoop::run_with_sums(Arrays first) const {
     int64_t bytes;  ///< The size of one task's partial sums.
   };
   const int64_t tasks = count_steps(items_, items_per_sum_);
+  if (tasks == 1 && sums_in_place_) {
+    for (size_t i = 0; i < first.size(); ++i) {
+      if (bindings()[i].role != Role::map) std::memset(first[i], 0, columns_ * item_size(value_dtypes_[i]));
+    }
+    return run_items(first, 0, items_);
+  }
   std::vector<Partials> sums;
   std::deque<Scratch<std::byte>> memory;
   for (size_t i = 0; i < first.size(); ++i) {

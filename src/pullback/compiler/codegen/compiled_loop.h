@@ -45,6 +45,7 @@ class CompiledLoop {
   int64_t items_;
   int64_t grain_;              ///< The fewest items that are worth a thread.
   int64_t items_per_sum_ = 0;  ///< How many items add to one partial sum; 0 if the loop has no column or total sum.
+  bool sums_in_place_ = true;  ///< Whether a single task can add straight into the results.
   Lowered lowered_;
   std::vector<DType> value_dtypes_;  ///< The dtype of each binding's value. It differs from the array's only for a sum.
 };

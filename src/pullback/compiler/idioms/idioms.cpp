@@ -4,6 +4,7 @@
 
 #include "pullback/core/op/kernel_support.h"
 #include "pullback/core/thread_state.h"
+#include "pullback/ops/linalg/matmul.h"
 #include "pullback/ops/nn/attention/rotary_embedding.h"
 #include "pullback/ops/nn/attention/scaled_dot_product.h"
 #include "pullback/ops/nn/loss/linear_cross_entropy.h"
@@ -12,6 +13,7 @@
 #include "pullback/ops/pointwise/arithmetic.h"
 #include "pullback/ops/pointwise/bitwise.h"
 #include "pullback/ops/pointwise/comparison.h"
+#include "pullback/ops/pointwise/floating_point.h"
 #include "pullback/ops/pointwise/where.h"
 #include "pullback/ops/reduce/sum.h"
 #include "pullback/ops/shape/reshape.h"
@@ -75,26 +77,52 @@ bool fits(const Spelling& s, double scale) {
          keys.shape(-1) == s[kValue].shape(-2) && is_mask(bias) && is_mask(hidden) && hides;
 }
 
+/// The operands of the fused op, and the queries for which it must give NaN.
+struct Masked {
+  Tensor query;
+  Tensor keys;
+  Tensor mask;
+  Tensor spoilt = {};
+};
+
+// The fused op adds its mask to the scores, whereas `masked_fill` replaces them, whatever they are. So keys that could
+// turn a hidden score into NaN are zeroed, and spoil only the queries that see them.
+Masked hide(const Spelling& s) {
+  const DType dtype = s.result.dtype();
+  Shape shape = s[kHidden].shape().copy();
+  if (shape.size() == 1) shape.insert(shape.begin(), 1);
+  shape.back() = s[kKeys].shape(-1);
+  const Tensor hidden = s[kHidden].expand(shape), visible = logical_not(hidden);
+  const Tensor is_broken = isnan((s[kKeys].detach() * 0).sum(-2, true));
+  Masked masked{.query = to_save(s[kQuery], s[kKeys].requires_grad()),
+                .keys = where(logical_or(is_broken, all(hidden, -2, true)), 0, s[kKeys]),
+                .spoilt = gt(matmul(visible.to(dtype), matrix_transpose(is_broken).to(dtype)), 0)};
+  if (number(s[kFiller]) == -kInfinity) {
+    masked.mask = where(hidden, -kInfinity, s[kBias].defined() ? Operand(s[kBias]) : Operand(0.0)).to(dtype);
+  } else {
+    // A query from which all keys are hidden has equal scores for them.
+    const Tensor blind = all(hidden, -1, true);
+    masked.query = where(blind, 0, s[kQuery]);
+    masked.mask = where(logical_or(visible, blind), 0.0, -kInfinity).to(dtype);
+  }
+  return masked;
+}
+
 Tensor fuse(const Spelling& s) {
   const double scale = s[kFactor].defined() ? number(s[kFactor]) : s[kDivisor].defined() ? 1 / number(s[kDivisor]) : 1;
   if (!fits(s, scale)) return {};
-  const bool scores_need_grad = s[kQuery].requires_grad() || s[kKeys].requires_grad();
-  Tensor query = to_save(s[kQuery], s[kKeys].requires_grad()), mask = to_save(s[kBias], s[kHidden].defined());
-  const bool has_finite_filler = s[kHidden].defined() && std::isfinite(number(s[kFiller]));
-  if (has_finite_filler) {
-    // A query from which all keys are hidden has equal scores for them.
-    const Tensor blind = all(s[kHidden], -1, true);
-    query = where(blind, 0, query);
-    mask = logical_or(logical_not(s[kHidden]), blind);
-  } else if (s[kHidden].defined()) {
-    mask = where(s[kHidden], -kInfinity, mask.defined() ? Operand(mask) : Operand(0.0)).to(query.dtype());
-  }
-  const Tensor mixed = scaled_dot_product_attention(
-      query, matrix_transpose(to_save(s[kKeys], s[kQuery].requires_grad())), to_save(s[kValue], scores_need_grad),
+  const bool query_needs_grad = s[kQuery].requires_grad(), keys_need_grad = s[kKeys].requires_grad();
+  const auto [query, keys, mask, spoilt] =
+      s[kHidden].defined()
+          ? hide(s)
+          : Masked{to_save(s[kQuery], keys_need_grad), to_save(s[kKeys], query_needs_grad), to_save(s[kBias], false)};
+  Tensor mixed = scaled_dot_product_attention(
+      query, matrix_transpose(keys), to_save(s[kValue], query_needs_grad || keys_need_grad),
       {.mask = mask, .scale = scale});
-  if (!mask.defined() || has_finite_filler) return mixed;
+  if (!mask.defined()) return mixed;
   // Where a query sees no key, the fused op gives zeros and a softmax gives NaN.
-  return mixed * where(all(eq(mask, -kInfinity), -1, true), std::nan(""), 1.0).to(mixed.dtype());
+  const Tensor blind = all(eq(mask, -kInfinity), -1, true);
+  return where(spoilt.defined() ? logical_or(blind, spoilt) : blind, std::nan(""), mixed);
 }
 
 }  // namespace attention

@@ -118,8 +118,11 @@ int32_t RecentCalls::add(Entry entry, TensorList results) {
     const Entry forgotten = std::move(entries_[first_++ % kMostCalls]);
     data_bytes_ -= forgotten.data_bytes;
   }
-  entries_.resize(kMostCalls);
-  entries_[count_ % kMostCalls] = std::move(entry);
+  if (count_ < kMostCalls) {
+    entries_.push_back(std::move(entry));
+  } else {
+    entries_[count_ % kMostCalls] = std::move(entry);
+  }
   return count_++;
 }
 
@@ -131,7 +134,7 @@ void RecentCalls::update_latest() {
 void RecentCalls::clear() {
   first_ = count_ = 0;
   data_bytes_ = 0;
-  const std::vector<Entry> forgotten = std::exchange(entries_, {});
+  const SmallVector<Entry, kMostCalls> forgotten = std::move(entries_);
 }
 
 const Sighting& RecentCalls::sighting(int32_t operand) const {

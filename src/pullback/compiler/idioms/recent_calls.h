@@ -61,8 +61,8 @@ class RecentCalls final : public graph::Expressions {
   static constexpr size_t kMostDataBytes = 16 << 20;
   static constexpr int32_t kOperandsPerCall = 4;
 
-  std::vector<Entry> entries_;  ///< A ring.
-  int32_t first_ = 0;           ///< The oldest call that is still known.
+  SmallVector<Entry, kMostCalls> entries_;  ///< A ring.
+  int32_t first_ = 0;                       ///< The oldest call that is still known.
   int32_t count_ = 0;
   size_t data_bytes_ = 0;
 };

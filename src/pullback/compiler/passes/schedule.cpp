@@ -43,7 +43,7 @@ Neighbours predecessors_of(const Graph& graph) {
   return predecessors;
 }
 
-bool is_cheap(const Node& node) {
+bool is_light(const Node& node) {
   const KernelForm::Kind kind = node.form.kind;
   return !node.can_fail() && (kind == KernelForm::formula || kind == KernelForm::convert || kind == KernelForm::reduce);
 }
@@ -61,7 +61,7 @@ void schedule(Graph& graph) {
   std::vector<bool> moves(count), has_users(count), serves_others(count);
   for (NodeId id = count; id-- > 0;) {
     const Node& node = graph.nodes[id];
-    moves[id] = is_urgent(node) || (is_cheap(node) && has_users[id] && !serves_others[id]);
+    moves[id] = is_urgent(node) || (is_light(node) && has_users[id] && !serves_others[id]);
     for (const NodeId earlier : predecessors[id]) {
       has_users[earlier] = true;
       serves_others[earlier] = serves_others[earlier] || !moves[id];
@@ -80,7 +80,7 @@ void schedule(Graph& graph) {
     const auto is_made = [&](const View& input) {
       return input.value != kNone && graph.memory_of(input.value).kind == Value::Kind::made;
     };
-    if (moves[id] && is_cheap(graph.nodes[id]) && std::ranges::none_of(graph.nodes[id].inputs, is_made))
+    if (moves[id] && is_light(graph.nodes[id]) && std::ranges::none_of(graph.nodes[id].inputs, is_made))
       slots[id] = std::min(first_use[id], id);
     for (const NodeId earlier : predecessors[id]) first_use[earlier] = std::min(first_use[earlier], slots[id]);
   }

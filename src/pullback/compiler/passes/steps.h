@@ -44,8 +44,9 @@ struct Step {
   std::vector<Allocation> allocations = {};  ///< Allocated before the step.
   std::vector<ValueId> releases = {};        ///< Freed after the step.
 
-  /// A loop of one node is left to that node's kernel, unless it is an epilogue.
-  bool is_generated() const { return loop && (product || loop->members.size() > 1); }
+  /// A loop of one node is left to that node's kernel, unless it is an epilogue or has a single point, for which
+  /// setting up the kernel would take all the time.
+  bool is_generated() const { return loop && (product || loop->members.size() > 1 || loop->extents.empty()); }
 
   template <class Visit>
   void for_each_node(const Visit& visit) const {
