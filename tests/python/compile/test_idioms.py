@@ -106,6 +106,18 @@ def test_a_hook_within_a_spelling_is_called():
     assert_close(derivatives(pullback.compile(function), pullback.float64), derivatives(function, pullback.float64))
 
 
+def test_a_tensor_within_a_spelling_that_is_also_its_operand_gets_its_whole_gradient():
+    def function(x):
+        scores = x @ x.mT
+        return scores.softmax(-1) @ scores, scores
+
+    x = operands()[0]
+    found, expected = (
+        grad(result.sin().sum(), scores) for result, scores in (pullback.compile(function)(x), function(x))
+    )
+    assert_close(found, expected)
+
+
 def test_a_mask_and_a_result_may_be_overwritten_as_in_eager_mode():
     def outcome(wrap):
         inputs, mask = operands(), pullback.randn(5, 5, dtype=pullback.float64)

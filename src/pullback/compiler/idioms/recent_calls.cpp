@@ -69,6 +69,13 @@ constexpr Kept kKept[] = {
     {"copy", false, name_copy},
 };
 
+/// Whether the call multiplies two different activations. That is common, and no spelling begins so.
+bool is_gate(const Call& call) {
+  if (!call.op.is_pointwise || call.args.size() != 2) return false;
+  const Tensor &a = call.input(0), &b = call.input(1);
+  return a.requires_grad() && b.requires_grad() && !a.is_same(b) && a.dim() == b.dim();
+}
+
 const Kept* how_kept(const Op& op) {
   static const auto table = [] {
     std::unordered_map<const Op*, const Kept*> found;
@@ -95,12 +102,14 @@ Sighting::Sighting(const Tensor& tensor)
                                         : tensor.impl()->history.node.get()),
       writes_(tensor.impl()->storage->writes()) {}
 
-std::optional<RecentCalls::Entry> RecentCalls::begin(const Call& call) const {
+std::optional<RecentCalls::Entry> RecentCalls::begin(const Call& call) {
   const Kept* kept = how_kept(call.op);
   const auto is_unusual = [](size_t, const Tensor& t) { return t.impl()->wrapper || t.device() != Device::cpu; };
-  if (kept == nullptr || (count_ == 0 && !kept->can_start) || any_tensor(call.args, is_unusual)) return std::nullopt;
+  const bool can_start = kept != nullptr && kept->can_start && !is_gate(call);
+  if (kept == nullptr || (calls_left_ == 0 && !can_start) || any_tensor(call.args, is_unusual)) return std::nullopt;
   const char* name = kept->naming != nullptr ? kept->naming(call) : call.op.public_name().data();
   if (name == nullptr) return std::nullopt;
+  calls_left_ = can_start ? kLongestRest : calls_left_ - 1;
   std::optional<Entry> entry(std::in_place, name, is_grad_enabled());
   for_each_tensor(call.args, [&](size_t, const Tensor& tensor) {
     entry->operands.emplace_back(tensor);
@@ -132,7 +141,7 @@ void RecentCalls::update_latest() {
 }
 
 void RecentCalls::clear() {
-  first_ = count_ = 0;
+  first_ = count_ = calls_left_ = 0;
   data_bytes_ = 0;
   const SmallVector<Entry, kMostCalls> forgotten = std::move(entries_);
 }

@@ -37,7 +37,7 @@ class RecentCalls final : public graph::Expressions {
   };
 
   /// Notes the operands of a call that is about to be made. Returns nothing if no idiom has such a call.
-  std::optional<Entry> begin(const Call& call) const;
+  std::optional<Entry> begin(const Call& call);
   /// Adds the call, which the results complete, and forgets the oldest if there are too many. Returns its number.
   int32_t add(Entry entry, TensorList results);
   /// Notes that the first result of the latest call has been given a new history.
@@ -59,11 +59,13 @@ class RecentCalls final : public graph::Expressions {
   /// Beyond these many calls, the oldest are forgotten if they may be all that keeps this much data alive.
   static constexpr int32_t kLeastCalls = 6;
   static constexpr size_t kMostDataBytes = 16 << 20;
+  static constexpr int32_t kLongestRest = 12;
   static constexpr int32_t kOperandsPerCall = 4;
 
   SmallVector<Entry, kMostCalls> entries_;  ///< A ring.
   int32_t first_ = 0;                       ///< The oldest call that is still known.
   int32_t count_ = 0;
+  int32_t calls_left_ = 0;  ///< How many more calls are kept, unless one comes with which a spelling can begin.
   size_t data_bytes_ = 0;
 };
 

@@ -44,6 +44,7 @@ bool Recognizer::try_fusing(const Idiom& idiom, const graph::Match& match, const
     // NumPy can change memory unseen, but has had no chance since the last call began.
     const bool is_last = std::ranges::count(calls_.operands(match.calls[0]), match[variable]) > 0;
     if (then != Sighting(tensor) || (tensor.impl()->storage->capture().external_refs > 0 && !is_last)) return false;
+    if (std::ranges::count(match.calls, calls_.maker(match[variable])) > 0) return false;
     if (tensor.requires_grad()) candidate.operand_nodes.push_back(autograd::gradient_edge(tensor).node.get());
   }
   for (size_t i = 1; i < match.calls.size() && !result.requires_grad(); ++i) {

@@ -16,6 +16,11 @@ constexpr size_t kMostProductsLoaded = 3;
 constexpr int64_t kLeastBytesWorthFreeing = 1 << 20;
 constexpr int64_t kLeastShrinkage = 8;
 
+bool is_small(const Loop& loop) {
+  constexpr int64_t kMostPoints = 1 << 13;
+  return !loop.has(Role::total_sum) && element_count(ShapeRef(IntList(loop.extents))) <= kMostPoints;
+}
+
 class Fuser {
  public:
   explicit Fuser(const Graph& graph)
@@ -28,12 +33,12 @@ class Fuser {
     }
   }
 
-  Steps run() {
+  Steps run(bool sizes_are_fixed) {
     for (NodeId id = 0; id < std::ssize(graph_.nodes); ++id) add(id);
     Steps steps;
     for (const NodeId id : order_) {
       Step& step = steps.emplace_back(Step{.loop = std::move(groups_[id].loop)});
-      if (!step.is_generated()) step.node = id;
+      if (!step.loop || (step.loop->members.size() == 1 && !(sizes_are_fixed && is_small(*step.loop)))) step.node = id;
     }
     return steps;
   }
@@ -173,6 +178,6 @@ class Fuser {
 
 }  // namespace
 
-Steps fuse_loops(const Graph& graph) { return Fuser(graph).run(); }
+Steps fuse_loops(const Graph& graph, bool sizes_are_fixed) { return Fuser(graph).run(sizes_are_fixed); }
 
 }  // namespace pullback::graph

@@ -44,9 +44,8 @@ struct Step {
   std::vector<Allocation> allocations = {};  ///< Allocated before the step.
   std::vector<ValueId> releases = {};        ///< Freed after the step.
 
-  /// A loop of one node is left to that node's kernel, unless it is an epilogue or has a single point, for which
-  /// setting up the kernel would take all the time.
-  bool is_generated() const { return loop && (product || loop->members.size() > 1 || loop->extents.empty()); }
+  /// A step that is not generated has a `node`, and may have that node's loop for the passes to look at.
+  bool is_generated() const { return loop && (product || node == kNone); }
 
   template <class Visit>
   void for_each_node(const Visit& visit) const {
@@ -61,8 +60,10 @@ using Steps = std::vector<Step>;
 /// One step for each node, in order.
 Steps unfused(const Graph& graph);
 
-/// Gathers nodes into loops. Nodes that can fail keep their order with writes to inputs.
-Steps fuse_loops(const Graph& graph);
+/// Gathers nodes into loops. Nodes that can fail keep their order with writes to inputs. A loop of one node is left to
+/// that node's kernel, unless it is so small that setting up the kernel would take most of the time. That is decided
+/// only if `sizes_are_fixed`, since other sizes must need no new code.
+Steps fuse_loops(const Graph& graph, bool sizes_are_fixed);
 
 /// Hands products to the matrix kernel, each with the loop after it as its epilogue where that fits.
 void attach_products(const Graph& graph, Steps& steps);

@@ -44,7 +44,7 @@ Plan::Plan(graph::Graph traced, graph::Cut cut, Effort effort, bool exact_produc
   graph_.saved.clear();
   for (const graph::ValueId value : cut_.kept) graph_.values[value].escapes = true;
 
-  graph::Steps steps = effort == Effort::interpret ? graph::unfused(graph_) : optimize(exact_products, listed);
+  graph::Steps steps = effort == Effort::interpret ? graph::unfused(graph_) : optimize(effort, exact_products, listed);
   graph::plan_memory(graph_, steps);
   if (listed) listings_.emplace_back("plan memory", describe(graph_, steps));
   program_ = Program(graph_, steps, effort == Effort::any_sizes);
@@ -57,7 +57,7 @@ Plan::Plan(graph::Graph traced, graph::Cut cut, Effort effort, bool exact_produc
   is_long_ = bytes >= kLongRunBytes;
 }
 
-graph::Steps Plan::optimize(bool exact_products, bool listed) {
+graph::Steps Plan::optimize(Effort effort, bool exact_products, bool listed) {
   const auto run = [&](const char* name, std::initializer_list<void (*)(graph::Graph&)> passes) {
     for (const auto pass : passes) {
       pass(graph_);
@@ -69,7 +69,7 @@ graph::Steps Plan::optimize(bool exact_products, bool listed) {
   run("simplify", {graph::forward_scalars, graph::remove_dead_nodes});
   run("schedule", {graph::schedule});
   if (!exact_products) run("products", {graph::merge_products, graph::accumulate_products});
-  graph::Steps steps = graph::fuse_loops(graph_);
+  graph::Steps steps = graph::fuse_loops(graph_, effort == Effort::these_sizes);
   graph::attach_products(graph_, steps);
   graph::overlap_collectives(graph_, steps);
   if (listed) listings_.emplace_back("fuse", describe(graph_, steps));

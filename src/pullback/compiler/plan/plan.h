@@ -51,7 +51,7 @@ class Plan {
                    std::span<const std::string> lines) const;
 
  private:
-  graph::Steps optimize(bool exact_products, bool listed);
+  graph::Steps optimize(Effort effort, bool exact_products, bool listed);
 
   graph::Graph traced_;
   graph::Cut cut_;
