@@ -106,6 +106,16 @@ def test_a_rectifier_s_result_that_is_written_to_counts_as_in_eager_mode():
         fast(x).mul_(2).sum().backward()
 
 
+def test_a_rectifier_s_result_may_be_made_negative_within_the_call():
+    def function(x):
+        result = (x + 1).relu()
+        result.data.neg_()
+        return result.sum()
+
+    x = pullback.ones(2, requires_grad=True)
+    assert_close(grad(pullback.compile(function)(x), x), grad(function(x), x))
+
+
 def test_a_rectifier_with_a_mask_has_second_derivatives():
     def second(function):
         (first,) = grad(function(x), x, create_graph=True)

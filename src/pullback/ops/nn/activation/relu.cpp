@@ -5,6 +5,7 @@
 #include "pullback/core/op/op_builder.h"
 #include "pullback/ops/nn/support/spatial.h"
 #include "pullback/ops/pointwise/arithmetic.h"
+#include "pullback/ops/pointwise/bitwise.h"
 #include "pullback/ops/pointwise/clamp.h"
 #include "pullback/ops/pointwise/comparison.h"
 #include "pullback/ops/pointwise/pointwise_op.h"
@@ -18,19 +19,19 @@ namespace {
 
 using namespace detail;
 
-/// A ReLU's result is 0 where it stops the gradient, and positive or NaN elsewhere.
-Tensor one_where_nonzero(const Tensor& result) { return result.to(DType::boolean).to(result.dtype()); }
+// These differ at NaN, where a ReLU passes the gradient on and a leaky one scales it.
+Tensor one_where_open(const Tensor& result) { return logical_not(le(result, 0)).to(result.dtype()); }
 Tensor one_where_positive(const Tensor& input) { return gt(input, 0).to(input.dtype()); }
 
 const Op relu_backward_op =
     pointwise<scalar::ReluBackward>("_relu_backward", kFromResult)
-        .stand_in(reads(1), one_where_nonzero)
+        .stand_in(reads(1), one_where_open)
         .pullback(0, reads(1), [](auto& c) { return relu_backward_op(c.grad(), c.input(1)); })
         .pullback(1, reads(), zero_gradient);
 
 const Op relu_op =
     pointwise<scalar::Relu, Promotion::numeric>("relu", kUnary)
-        .stand_in(reads(result()), one_where_nonzero)
+        .stand_in(reads(result()), one_where_open)
         .pullback(0, reads(result()), [](auto& c) { return relu_backward_op(c.grad(), c.result()); });
 
 const Op leak_op =
