@@ -108,6 +108,7 @@ detail::SavedTensor::SavedTensor(const Tensor& tensor, Reader reader, std::optio
     form_ = Form::packed;
     packed_ = hooks->pack_unobserved(is_output_ && !hooks->is_internal() ? detail::without_history(tensor) : tensor,
                                      {itself, reader == Reader::user});
+    if (!is_output_ && hooks->preserves_inputs()) preserve(tensor);
   } else if (!is_output_ && tensor.is_leaf()) {
     form_ = Form::leaf;
   } else {

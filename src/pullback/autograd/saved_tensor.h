@@ -42,6 +42,8 @@ class SavedTensorHooks {
   virtual bool is_internal() const { return false; }
   /// Whether these hooks want to pack the tensor. If not, the enclosing hooks are asked.
   virtual bool takes(const Tensor& /*tensor*/, bool /*for_user*/) const { return true; }
+  /// Whether the inputs that are saved now may be overwritten. See `SavedTensor::preserve`.
+  virtual bool preserves_inputs() const { return false; }
   struct Manner {
     /// Without hooks, the tensor would be saved by reference. So it must still see later assignments to its `data`.
     bool itself = false;

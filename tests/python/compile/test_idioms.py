@@ -6,6 +6,7 @@ import pytest
 from spellings import NEAR_MISSES, SPELLINGS, attention, first_row_hidden
 
 import pullback
+import pullback.nn.functional as F
 from pullback.autograd import grad
 from pullback.testing import assert_close
 
@@ -126,6 +127,24 @@ def test_a_mask_and_a_result_may_be_overwritten_as_in_eager_mode():
         return grad(result.mul_(2).sin().sum(), inputs[0])
 
     assert_close(outcome(pullback.compile), outcome(lambda function: function))
+
+
+@pytest.mark.parametrize("op", ["attention", "rms_norm", "layer_norm", "head_loss"])
+@pytest.mark.parametrize(
+    "write", [lambda t: t.data.mul_(2), lambda t: t.detach().zero_(), lambda t: setattr(t, "data", t.data * 2)]
+)
+def test_a_later_write_to_an_operand_does_not_reach_the_gradient(op, write):
+    function = {
+        "attention": lambda x, other: (x @ other.mT).softmax(-1) @ other,
+        "rms_norm": lambda x, other: x * (x.square().mean(-1, keepdim=True) + 1e-5).rsqrt() * other[0],
+        "layer_norm": lambda x, other: (x - x.mean(-1, True)) / (x.var(-1, correction=0, keepdim=True) + 1e-5).sqrt(),
+        "head_loss": lambda x, other: F.cross_entropy(F.linear(x, other), pullback.arange(5)),
+    }[op]
+    x, other = pullback.randn(5, 8, requires_grad=True), pullback.randn(5, 8)
+    expected = grad(function(x, other).sin().sum(), x)
+    result = pullback.compile(function)(x, other)
+    write(x), write(other)
+    assert_close(grad(result.sin().sum(), x), expected)
 
 
 def test_spelled_attention_saves_no_scores():

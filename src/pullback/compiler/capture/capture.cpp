@@ -191,7 +191,10 @@ Ref<autograd::Packed> Capture::save(const Tensor& tensor, Manner manner) {
     detail::flush_other_threads(*tensor.impl()->storage, Use::read);
   const auto lock = open_.lock();
   using Holds = LazySavedTensor::Holds;
-  const Holds holds = has_outer() ? Holds::packed : manner.itself ? Holds::tensor : Holds::elements;
+  const Holds holds =
+      has_outer() || preserves_inputs() ? Holds::packed
+      : manner.itself                   ? Holds::tensor
+                                        : Holds::elements;
   auto saved = make_ref<LazySavedTensor>(tensor, holds, manner.for_user, open_.mutex());
   segment_->save(saved);
   return saved;

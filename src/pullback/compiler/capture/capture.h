@@ -53,6 +53,8 @@ class Capture final : public detail::Recorder, autograd::SavedTensorHooks {
   Ref<autograd::Packed> pack_as(const Tensor& tensor, Manner manner) override;
   bool takes(const Tensor& tensor, bool for_user) const override;
   bool is_internal() const override { return true; }
+  /// A fused op reads other operands for each gradient than its spelling does, so no later write may reach it.
+  bool preserves_inputs() const override { return recognizer_.is_fusing(); }
 
   Ref<autograd::Packed> save(const Tensor& tensor, Manner manner);
   bool must_wait(const Storage& storage, detail::Use use) const;

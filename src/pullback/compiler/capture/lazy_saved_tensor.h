@@ -14,7 +14,7 @@ class LazySavedTensor final : public autograd::Packed {
   enum class Holds : uint8_t {
     tensor,
     elements,  ///< Only the elements, or for a leaf its `GradSlot`.
-    packed,    ///< What the user's saved-tensor hooks make of it.
+    packed,    ///< As saved-tensor hooks do, which see no later assignment to `data`.
   };
 
   /// `is_exposed` says that a custom function has saved the tensor.

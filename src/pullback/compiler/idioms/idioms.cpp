@@ -41,11 +41,6 @@ bool have_dtype_of(const Tensor& result, TensorList operands) {
          });
 }
 
-/// A fused op may save an operand that the spelling does not, and that the program is thus free to overwrite.
-Tensor to_save(const Tensor& operand, bool is_saved_anyway) {
-  return !operand.defined() || is_saved_anyway || !is_grad_enabled() ? operand : operand.clone();
-}
-
 namespace attention {
 
 enum Variable : uint8_t { kQuery, kKeys, kValue, kBias, kHidden, kFactor = kFirstInnerVariable, kDivisor, kFiller };
@@ -94,7 +89,7 @@ Masked hide(const Spelling& s) {
   shape.back() = s[kKeys].shape(-1);
   const Tensor hidden = s[kHidden].expand(shape), visible = logical_not(hidden);
   const Tensor is_broken = isnan((s[kKeys].detach() * 0).sum(-2, true));
-  Masked masked{.query = to_save(s[kQuery], s[kKeys].requires_grad()),
+  Masked masked{.query = s[kQuery],
                 .keys = where(logical_or(is_broken, all(hidden, -2, true)), 0, s[kKeys]),
                 .spoilt = gt(matmul(visible.to(dtype), matrix_transpose(is_broken).to(dtype)), 0)};
   if (number(s[kFiller]) == -kInfinity) {
@@ -111,14 +106,8 @@ Masked hide(const Spelling& s) {
 Tensor fuse(const Spelling& s) {
   const double scale = s[kFactor].defined() ? number(s[kFactor]) : s[kDivisor].defined() ? 1 / number(s[kDivisor]) : 1;
   if (!fits(s, scale)) return {};
-  const bool query_needs_grad = s[kQuery].requires_grad(), keys_need_grad = s[kKeys].requires_grad();
-  const auto [query, keys, mask, spoilt] =
-      s[kHidden].defined()
-          ? hide(s)
-          : Masked{to_save(s[kQuery], keys_need_grad), to_save(s[kKeys], query_needs_grad), to_save(s[kBias], false)};
-  Tensor mixed = scaled_dot_product_attention(
-      query, matrix_transpose(keys), to_save(s[kValue], query_needs_grad || keys_need_grad),
-      {.mask = mask, .scale = scale});
+  const auto [query, keys, mask, spoilt] = s[kHidden].defined() ? hide(s) : Masked{s[kQuery], s[kKeys], s[kBias]};
+  Tensor mixed = scaled_dot_product_attention(query, matrix_transpose(keys), s[kValue], {.mask = mask, .scale = scale});
   if (!mask.defined()) return mixed;
   // Where a query sees no key, the fused op gives zeros and a softmax gives NaN.
   const Tensor blind = all(eq(mask, -kInfinity), -1, true);
@@ -163,8 +152,7 @@ bool fits(const Spelling& s) {
 template <bool centres>
 Tensor fuse(const Spelling& s) {
   if (!fits(s)) return {};
-  const Tensor input = to_save(s[kInput], !centres && s[kInput].requires_grad());
-  const Tensor weight = to_save(s[kWeight], s[kInput].requires_grad());
+  const Tensor &input = s[kInput], &weight = s[kWeight];
   return centres ? layer_norm(input, input.shape(-1), weight, s[kBias], number(s[kEps]))
                  : rms_norm(input, input.shape(-1), weight, number(s[kEps]));
 }
@@ -220,9 +208,8 @@ Tensor fuse(const Spelling& s) {
   }
   Shape rows = targets.shape().copy();
   rows.push_back(head.shape(1));
-  return linear_cross_entropy(
-      to_save(s[kFeatures], head.requires_grad()).reshape(rows), to_save(head, s[kFeatures].requires_grad()), targets,
-      {.ignore_index = s.last_call.args[2].as<int64_t>(), .reduction = "none"});
+  return linear_cross_entropy(s[kFeatures].reshape(rows), head, targets,
+                              {.ignore_index = s.last_call.args[2].as<int64_t>(), .reduction = "none"});
 }
 
 }  // namespace head

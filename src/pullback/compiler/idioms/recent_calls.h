@@ -60,6 +60,7 @@ class RecentCalls final : public graph::Expressions {
   static constexpr int32_t kLeastCalls = 6;
   static constexpr size_t kMostDataBytes = 16 << 20;
   static constexpr int32_t kLongestRest = 12;
+  /// No call that is kept has more than three tensors, and the last place is for its result.
   static constexpr int32_t kOperandsPerCall = 4;
 
   SmallVector<Entry, kMostCalls> entries_;  ///< A ring.

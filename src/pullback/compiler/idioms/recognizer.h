@@ -23,6 +23,9 @@ class Recognizer {
   /// Makes the call through `layer`, and offers a fused result if the call completes an idiom.
   Tensors observe(const Call& call, Tensors (*layer)(const Call&), Offer offer);
 
+  /// Whether the calls that are being made are those of a fused op.
+  bool is_fusing() const { return is_fusing_; }
+
   /// Decides for the fused op wherever nothing can tell, and forgets all calls. Without this, the spellings count.
   void settle(FunctionRef<void(const Choice&)> prefer_fused);
 
