@@ -3,7 +3,7 @@
 import os
 import sys
 
-import _pullback_as_torch  # type: ignore[import-not-found]
+import _pullback_as_torch  # type: ignore[import-not-found, import-untyped, unused-ignore]
 
 _pullback_as_torch.install()
 
