@@ -48,8 +48,8 @@ class Segment {
   void prefer_alternative(const Trace::Choice& choice) { trace_.prefer_alternative(choice); }
 
   void save(Ref<LazySavedTensor> saved);
-  /// Records a stand-in for each saved tensor that may have one, and saves that
-  /// instead. The cut can then keep whatever is smallest on the way from the one to the other.
+  /// Records a stand-in for each saved tensor that may have one, and saves that instead. The cut can then keep whatever
+  /// is smallest on the way from the one to the other.
   void save_stand_ins();
 
   /// Whether the segment should run now, because it is the last owner of much memory that the program has dropped.

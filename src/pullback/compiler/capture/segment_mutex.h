@@ -6,7 +6,7 @@
 
 namespace pullback::capture {
 
-/// A recursive mutex that is taken for every op and is hardly ever contended. It costs a third of the standard one.
+/// A recursive mutex that is taken for every op and is hardly ever contended. Its fast path is inline.
 class SegmentMutex {
  public:
   bool try_lock() {

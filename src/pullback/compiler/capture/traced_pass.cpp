@@ -21,8 +21,8 @@ class PassTracer final : public detail::Recorder {
     {
       const Scoped recording(detail::thread_state.recorder, this);
       Tensors seeds;
-      for (size_t i = pass.saved().size(); i < operands_.size(); ++i) seeds.push_back(stand_in_for(i));
-      results = pass.run(seeds, [&](size_t index) { return stand_in_for(index); });
+      for (size_t i = pass.saved().size(); i < operands_.size(); ++i) seeds.push_back(placeholder_for(i));
+      results = pass.run(seeds, [&](size_t index) { return placeholder_for(index); });
     }
     groups_.clear();
     TracedPass traced;
@@ -39,17 +39,15 @@ class PassTracer final : public detail::Recorder {
   }
 
   std::optional<Tensors> defer(const Call& call, detail::TensorMetas& results) override {
-    const auto is_number = [](size_t, const Tensor& tensor) { return tensor.impl()->is_number; };
     const bool gives_number = !results.empty() && results[0].is_number;
-    check(!any_tensor(
-              call.args,
-              [&](size_t i, const Tensor& each) { return !is_number(i, each) && (gives_number || !is_traced(each)); }),
-          "a pullback needs a value, or makes a constant");
+    const auto is_out_of_reach = [&](size_t, const Tensor& each) {
+      return !each.impl()->is_number && (gives_number || !is_traced(each));
+    };
+    check(!any_tensor(call.args, is_out_of_reach), "a pullback needs a value, or makes a constant");
     if (gives_number) return std::nullopt;
     // The forward pass has checked the indices that pullbacks use.
-    const bool is_checked = detail::thread_state.trusts_indices && value_check_of(call, results).passes != nullptr;
-    check(is_checked || !(call.op.checks_values || value_check_of(call, results).passes != nullptr),
-          "a pullback can fail");
+    const bool has_check = value_check_of(call, results).passes != nullptr;
+    check(has_check ? detail::thread_state.trusts_indices : !call.op.checks_values, "a pullback can fail");
     return segment_->record(call, results, false);
   }
 
@@ -77,7 +75,7 @@ class PassTracer final : public detail::Recorder {
     return storage;
   }
 
-  Tensor stand_in_for(size_t index) {
+  Tensor placeholder_for(size_t index) {
     const PassOperand& operand = operands_[index];
     if (operand.values != nullptr) {
       Ref<SavedValues>& group = groups_[operand.values];

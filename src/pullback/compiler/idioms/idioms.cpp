@@ -17,14 +17,13 @@
 #include "pullback/ops/pointwise/where.h"
 #include "pullback/ops/reduce/sum.h"
 #include "pullback/ops/shape/reshape.h"
+#include "pullback/ops/support/dtypes.h"
 #include "pullback/sym/shape_math.h"
 
 namespace pullback::idioms {
 namespace {
 
-using graph::Pattern;
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
+using detail::kInf, graph::Pattern;
 
 Pattern call(std::string_view name, std::vector<Pattern> operands) { return Pattern::call(name, std::move(operands)); }
 
@@ -65,8 +64,8 @@ bool fits(const Spelling& s, double scale) {
   const auto is_mask = [&](const Tensor& mask) {
     return !mask.defined() || (mask.dim() > 0 && !mask.requires_grad() && broadcasts_to(mask.shape(), scores));
   };
-  const bool hides = !hidden.defined() || number(s[kFiller]) == -kInfinity ||
-                     (number(s[kFiller]) <= kHighestFiller && !bias.defined());
+  const bool hides =
+      !hidden.defined() || number(s[kFiller]) == -kInf || (number(s[kFiller]) <= kHighestFiller && !bias.defined());
   return have_dtype_of(s.result, {query, keys, s[kValue], bias}) && std::isfinite(scale) && has_batch(query) &&
          has_batch(keys) && has_batch(s[kValue]) && query.shape(-2) == s.result.shape(-2) && keys.numel() > 0 &&
          keys.shape(-1) == s[kValue].shape(-2) && is_mask(bias) && is_mask(hidden) && hides;
@@ -92,13 +91,13 @@ Masked hide(const Spelling& s) {
   Masked masked{.query = s[kQuery],
                 .keys = where(logical_or(is_broken, all(hidden, -2, true)), 0, s[kKeys]),
                 .spoilt = gt(matmul(visible.to(dtype), matrix_transpose(is_broken).to(dtype)), 0)};
-  if (number(s[kFiller]) == -kInfinity) {
-    masked.mask = where(hidden, -kInfinity, s[kBias].defined() ? Operand(s[kBias]) : Operand(0.0)).to(dtype);
+  if (number(s[kFiller]) == -kInf) {
+    masked.mask = where(hidden, -kInf, s[kBias].defined() ? Operand(s[kBias]) : Operand(0.0)).to(dtype);
   } else {
     // A query from which all keys are hidden has equal scores for them.
     const Tensor blind = all(hidden, -1, true);
     masked.query = where(blind, 0, s[kQuery]);
-    masked.mask = where(logical_or(visible, blind), 0.0, -kInfinity).to(dtype);
+    masked.mask = where(logical_or(visible, blind), 0.0, -kInf).to(dtype);
   }
   return masked;
 }
@@ -110,7 +109,7 @@ Tensor fuse(const Spelling& s) {
   Tensor mixed = scaled_dot_product_attention(query, matrix_transpose(keys), s[kValue], {.mask = mask, .scale = scale});
   if (!mask.defined()) return mixed;
   // Where a query sees no key, the fused op gives zeros and a softmax gives NaN.
-  const Tensor blind = all(eq(mask, -kInfinity), -1, true);
+  const Tensor blind = all(eq(mask, -kInf), -1, true);
   return where(spoilt.defined() ? logical_or(blind, spoilt) : blind, std::nan(""), mixed);
 }
 

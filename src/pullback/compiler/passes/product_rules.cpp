@@ -60,6 +60,12 @@ View matrix_view(const Access& access, int64_t rows, int64_t columns) {
   return {access.value, {{rows, columns}, {access.strides[0], access.strides[1]}, access.offset}};
 }
 
+/// Adds a value with the dtype of a product's result.
+View new_matrix(Graph& graph, const MatrixProduct& like, int64_t rows, int64_t columns, bool by_columns = false) {
+  const Geometry layout{{rows, columns}, by_columns ? Shape{1, rows} : Shape{columns, 1}, 0};
+  return {graph.add({.kind = Value::Kind::made, .dtype = graph.values[like.result].dtype, .layout = layout}), layout};
+}
+
 /// Products that share their left operand and are joined side by side, or share their right one and are stacked.
 class SharedProducts {
  public:
@@ -78,8 +84,9 @@ class SharedProducts {
     const int64_t m = shares_left_ ? lead.m : total, n = shares_left_ ? total : lead.n;
     // The joined operand keeps the order in memory of its parts, so that copying them transposes nothing.
     const Ints& strides = (shares_left_ ? lead.b : lead.a).strides;
-    const View joined = new_matrix(shares_left_ ? lead.k : m, shares_left_ ? n : lead.k, strides[1] > strides[0]);
-    const View result = new_matrix(m, n, false);
+    const View joined =
+        new_matrix(graph_, lead, shares_left_ ? lead.k : m, shares_left_ ? n : lead.k, strides[1] > strides[0]);
+    const View result = new_matrix(graph_, lead, m, n);
     graph_.values[joined.value].in_pieces = true;
 
     std::vector<Node> nodes;
@@ -134,12 +141,6 @@ class SharedProducts {
     return true;
   }
 
-  View new_matrix(int64_t rows, int64_t columns, bool by_columns) {
-    const Geometry layout{{rows, columns}, by_columns ? Shape{1, rows} : Shape{columns, 1}, 0};
-    const DType dtype = graph_.values[members_[0].second.result].dtype;
-    return {graph_.add({.kind = Value::Kind::made, .dtype = dtype, .layout = layout}), layout};
-  }
-
   View part_of(View matrix, int64_t start, int64_t length) const {
     const size_t axis = shares_left_ ? 1 : 0;
     matrix.geometry.shape[axis] = length;
@@ -170,9 +171,7 @@ bool transpose_once(Rewriter& rewriter, const Match& match) {
     }
   }
   if (users.size() < kLeastUsesToTranspose) return false;
-  const Geometry layout{{lead->k, lead->n}, {lead->n, 1}, 0};
-  const View rows{
-      graph.add({.kind = Value::Kind::made, .dtype = graph.values[lead->result].dtype, .layout = layout}), layout};
+  const View rows = new_matrix(graph, *lead, lead->k, lead->n);
   std::vector<Node> nodes{copy_node(matrix_view(lead->b, lead->k, lead->n), rows)};
   for (const NodeId id : users) {
     Node& product = nodes.emplace_back(graph.nodes[id]);

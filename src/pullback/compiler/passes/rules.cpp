@@ -42,7 +42,6 @@ bool Rewriter::is_named(int32_t call, std::string_view name) const {
   const KernelForm& form = graph_.nodes[call].form;
   switch (form.kind) {
     case KernelForm::formula: return name == "add" && form.variant == scalar::index_of<scalar::Add>;
-    case KernelForm::convert: return name == "copy";
     case KernelForm::fill: return name == "fill";
     case KernelForm::join: return name == "join";
     case KernelForm::product: return name == "product";

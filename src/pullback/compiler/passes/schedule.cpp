@@ -37,8 +37,6 @@ Neighbours predecessors_of(const Graph& graph) {
     } else if (writes_input) {
       input_writers.push_back(id);
     }
-    while (const NodeId* self = std::ranges::count(before, id) > 0 ? std::ranges::find(before, id) : nullptr)
-      before.erase(self);
   }
   return predecessors;
 }

@@ -45,11 +45,9 @@ void Explainer::begin(const Plan& plan, Direction direction, std::string_view re
 
 // Only a call that changes a shape has a pullback that needs one.
 void Explainer::note_saved_sizes(const Call& call, const Tensor& result) {
-  if (!result.defined() || !result.requires_grad()) return;
-  const detail::Reads reads = autograd::detail::OpNode::reads_of(call);
+  if (!result.defined() || !result.requires_grad() || autograd::detail::OpNode::reads_of(call).bits != 0) return;
   for_each_tensor(call.args, [&](size_t position, const Tensor& operand) {
-    if (operand.requires_grad() && reads.bits == 0 && call.op.has_pullback(position) &&
-        operand.shape() != result.shape())
+    if (operand.requires_grad() && call.op.has_pullback(position) && operand.shape() != result.shape())
       saved_sizes_.push_back(fmt::format("{} for {}", operand.shape(), call.op.public_name()));
   });
 }
