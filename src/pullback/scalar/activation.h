@@ -59,6 +59,42 @@ struct SiluBackward : Formula<2, Domain::floats, Cost::moderate> {
   }
 };
 
+/// Limits `x` to [low, high], and keeps a NaN.
+struct Hardtanh : Formula<3, Domain::floats> {
+  template <class V>
+  [[gnu::always_inline]] static V apply(const V& x, const V& low, const V& high) {
+    return select(x <= low, low, select(x >= high, high, x));
+  }
+};
+
+struct HardtanhBackward : Formula<4, Domain::floats> {
+  template <class V>
+  [[gnu::always_inline]] static V apply(const V& grad, const V& x, const V& low, const V& high) {
+    return select(x <= low || x >= high, V(0), grad);
+  }
+};
+
+struct Hardsigmoid : Formula<1, Domain::floats> {
+  template <class V>
+  [[gnu::always_inline]] static V apply(const V& x) {
+    return Hardtanh::apply(x + V(3), V(0), V(6)) * V(1.0 / 6);
+  }
+};
+
+struct Hardswish : Formula<1, Domain::floats> {
+  template <class V>
+  [[gnu::always_inline]] static V apply(const V& x) {
+    return x * Hardsigmoid::apply(x);
+  }
+};
+
+struct HardswishBackward : Formula<2, Domain::floats> {
+  template <class V>
+  [[gnu::always_inline]] static V apply(const V& grad, const V& x) {
+    return select(x <= V(-3), V(0), select(x >= V(3), grad, grad * (x * V(1.0 / 3) + V(0.5))));
+  }
+};
+
 struct Gelu : Formula<1, Domain::floats, Cost::moderate> {
   template <class V>
   [[gnu::always_inline]] static V apply(const V& x) {

@@ -31,7 +31,8 @@ struct FormulaList {
 using Formulas = FormulaList<
     // activation.h
     Relu, ReluBackward, Leak, Sigmoid, SigmoidBackward, Silu, SiluBackward, Gelu, GeluBackward, GeluTanh,
-    GeluTanhBackward, Softplus, ExponentialUnit, ExponentialUnitBackward,
+    GeluTanhBackward, Softplus, ExponentialUnit, ExponentialUnitBackward, Hardtanh, HardtanhBackward, Hardsigmoid,
+    Hardswish, HardswishBackward,
     // arithmetic.h
     Neg, Abs, Sign, Square, Cube, Add, Sub, Mul, Div, Reciprocal, Sqrt, Rsqrt, Pow, AddScaled, Addcmul, Addcdiv, Lerp,
     // comparison.h

@@ -67,6 +67,12 @@ def _clamp(x: Wire, low: Wire, high: Wire) -> Wire:
     return x.apply("Max", low).apply("Min", high)
 
 
+def _hardsigmoid(x: Wire) -> Wire:
+    if x.dtype != _dtypes.float64:
+        return x.apply("HardSigmoid", alpha=1 / 6, beta=0.5)
+    return _clamp(x + 3, x.graph.constant(0, x.dtype), x.graph.constant(6, x.dtype)) / 6
+
+
 def _leak(value: Wire, x: Wire, slope: Wire) -> Wire:
     if value.name == x.name and slope.number is not None and x.dtype != _dtypes.float64:
         return x.apply("LeakyRelu", alpha=float(slope.number))
@@ -112,6 +118,7 @@ _FORMULAS: dict[str, _Formula] = {
     "_exponential_unit": lambda x, alpha, width: (x > 0).where(x, alpha * ((x / width).apply("Exp") - 1)),
     "_gelu": _gelu,
     "_gelu_tanh": _gelu_tanh,
+    "_hardtanh": _clamp,
     "_leak": _leak,
     "_softplus": _softplus,
     "_trunc_divide": lambda a, b: _trunc(a / b),
@@ -126,6 +133,8 @@ _FORMULAS: dict[str, _Formula] = {
     "expm1": lambda x: x.apply("Exp") - 1,
     "floor_divide": _floor_divide,
     "fmod": _fmod,
+    "hardsigmoid": _hardsigmoid,
+    "hardswish": lambda x: x * _hardsigmoid(x),
     "hypot": lambda a, b: (a * a + b * b).apply("Sqrt"),
     "lerp": lambda start, end, weight: start + (end - start) * weight,
     "log10": lambda x: x.apply("Log") / math.log(10),
@@ -142,6 +151,8 @@ _FORMULAS: dict[str, _Formula] = {
         grad, grad * (x / width).apply("Exp") * alpha / width
     ),
     "_gelu_backward": lambda grad, x: grad * (_normal_cdf(x) + x * (x * x / -2).apply("Exp") / math.sqrt(math.tau)),
+    "_hardswish_backward": lambda grad, x: (x > -3).where((x < 3).where(grad * (x / 3 + 0.5), grad), 0),
+    "_hardtanh_backward": lambda grad, x, low, high: ((x > low) & (x < high)).where(grad, 0),
     "_relu_backward": lambda grad, result: (result > 0).where(grad, 0),
     "_sigmoid_backward": lambda grad, result: grad * (1 - result) * result,
     "_silu_backward": _silu_backward,

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "pullback/core/op/op_builder.h"
+#include "pullback/ops/nn/activation/relu.h"
 #include "pullback/ops/nn/activation/sigmoid.h"
 #include "pullback/ops/pointwise/arithmetic.h"
 #include "pullback/ops/pointwise/pointwise_op.h"
@@ -64,10 +65,20 @@ const Op gelu_tanh_op =
       return gelu_tanh_backward_op(c.grad(), c.input(0));
     });
 
+const Op hardswish_backward_op =
+    pointwise<scalar::HardswishBackward>("_hardswish_backward", kFromInput)
+        .pullback(0, reads(1), [](auto& c) { return hardswish_backward_op(c.grad(), c.input(1)); })
+        .pullback(
+            1, reads(0, 1), [](auto& c) { return gradient_between(c.grad() * c.input(0) / 3, c.input(1), -3, 3); });
+
+const Op hardswish_op =
+    pointwise<scalar::Hardswish, Promotion::real>("hardswish", kUnary).layer().pullback(0, reads(0), [](auto& c) {
+      return hardswish_backward_op(c.grad(), c.input(0));
+    });
+
 const Op gelu_silu_composites[] = {
     composite<gelu>("gelu", "Tensor input, str approximate='none'").layer(),
     composite<mish>("mish", "Tensor input").layer().in_place(),
-    composite<hardswish>("hardswish", "Tensor input").layer().in_place(),
     composite<glu>("glu", "Tensor input, int dim=-1").layer(),
 };
 
@@ -91,9 +102,7 @@ Tensor mish(const Tensor& input) {
   return in_full_precision("mish", input, [](const Tensor& x) { return x * tanh(softplus(x)); });
 }
 
-Tensor hardswish(const Tensor& input) {
-  return in_full_precision("hardswish", input, [](const Tensor& x) { return x * hardsigmoid(x); });
-}
+Tensor hardswish(const Tensor& input) { return hardswish_op(input); }
 
 Tensor glu(const Tensor& input, int64_t axis) {
   check(

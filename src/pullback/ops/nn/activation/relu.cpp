@@ -61,6 +61,18 @@ Tensor exponential_unit(const Tensor& x, double alpha, double width) {
   return exponential_unit_op(x, Operand(alpha), Operand(width));
 }
 
+const Op hardtanh_backward_op =
+    pointwise<scalar::HardtanhBackward>("_hardtanh_backward", "Tensor grad, Tensor input, *, Operand low, Operand high")
+        .pullback(0, reads(1, 2, 3),
+                  [](auto& c) { return hardtanh_backward_op(c.grad(), c.input(1), c.input(2), c.input(3)); })
+        .pullback(1, reads(), zero_gradient);
+
+const Op hardtanh_op =
+    pointwise<scalar::Hardtanh>("_hardtanh", "Tensor input, *, Operand low, Operand high")
+        .pullback(0, reads(0, 1, 2), [](auto& c) {
+          return hardtanh_backward_op(c.grad(), c.input(0), c.input(1), c.input(2));
+        });
+
 const Op relu_composites[] = {
     composite<leaky_relu>("leaky_relu", "Tensor input, float negative_slope=0.01").layer().in_place(),
     composite<elu>("elu", "Tensor input, float alpha=1.0").layer().in_place(),
@@ -105,7 +117,11 @@ Tensor hardtanh(const Tensor& input, Scalar low, Scalar high) {
     check(input.dtype() != DType::uint8 || low.to<int64_t>() >= 0, "hardtanh: uint8 cannot have a negative limit");
     return clamp(input, low.to<int64_t>(), high.to<int64_t>());
   }
-  return where(le(input, low), low, where(ge(input, high), high, input));
+  return hardtanh_op(input, Operand(low.to<double>()), Operand(high.to<double>()));
+}
+
+Tensor detail::gradient_between(const Tensor& grad, const Tensor& input, double low, double high) {
+  return hardtanh_backward_op(grad, input, Operand(low), Operand(high));
 }
 
 Tensor relu6(const Tensor& input) { return hardtanh(input, 0, 6); }

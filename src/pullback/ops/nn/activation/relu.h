@@ -22,4 +22,9 @@ Tensor prelu(const Tensor& input, const Tensor& slopes);
 /// In training each negative element gets a random slope between the bounds, and otherwise their mean.
 Tensor rrelu(const Tensor& input, double lower = 1.0 / 8, double upper = 1.0 / 3, bool training = false);
 
+namespace detail {
+/// `grad`, with zeros wherever `input` is at or beyond one of the limits.
+Tensor gradient_between(const Tensor& grad, const Tensor& input, double low, double high);
+}  // namespace detail
+
 }  // namespace pullback

@@ -31,11 +31,15 @@ const Op softplus_op =
           return c.grad() * where(gt(scaled, c.input(2)), 1, sigmoid(scaled));
         });
 
+const Op hardsigmoid_op =
+    pointwise<scalar::Hardsigmoid, Promotion::real>("hardsigmoid", kUnary).layer().pullback(0, reads(0), [](auto& c) {
+      return gradient_between(c.grad(), c.input(0), -3, 3) / 6;
+    });
+
 const Op sigmoid_composites[] = {
     composite<softplus>("softplus", "Tensor input, float beta=1.0, float threshold=20.0").layer(),
     composite<logsigmoid>("logsigmoid", "Tensor input").layer(),
     composite<softsign>("softsign", "Tensor input").layer(),
-    composite<hardsigmoid>("hardsigmoid", "Tensor input").layer().in_place(),
 };
 
 }  // namespace
@@ -56,8 +60,6 @@ Tensor logsigmoid(const Tensor& input) {
 
 Tensor softsign(const Tensor& input) { return input / (abs(input) + 1); }
 
-Tensor hardsigmoid(const Tensor& input) {
-  return in_full_precision("hardsigmoid", input, [](const Tensor& x) { return relu6(x + 3) / 6; });
-}
+Tensor hardsigmoid(const Tensor& input) { return hardsigmoid_op(input); }
 
 }  // namespace pullback
