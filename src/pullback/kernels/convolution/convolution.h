@@ -2,8 +2,9 @@
 #pragma once
 
 #include <array>
-#include <compare>
 #include <cstdint>
+
+#include "pullback/base/function_ref.h"
 
 namespace pullback::kernels {
 
@@ -15,8 +16,6 @@ struct ConvolutionAxis {
   int64_t stride = 1;
   int64_t padding = 0;
   int64_t dilation = 1;
-
-  auto operator<=>(const ConvolutionAxis&) const = default;
 };
 
 /// The input is [batch, groups * inputs, positions...], the output [batch, groups * outputs, positions...] and the
@@ -29,16 +28,34 @@ struct Convolution {
   bool channels_last;  ///< Whether the second axis of all three is innermost in memory.
   int64_t rank;        ///< How many of the last `axes` are in use. The others keep their defaults.
   std::array<ConvolutionAxis, 3> axes = {};
-
-  auto operator<=>(const Convolution&) const = default;
 };
 
 /// The operand that is computed from the other two, which are passed in the order output, input, weight.
 enum class ConvolutionTarget : uint8_t { output, input, weight };
 
-/// `bias` is null, or has one value for each channel of an output that is the target.
+/// Some channels and consecutive positions of one image of the output.
+struct OutputBlock {
+  int64_t image;
+  int64_t channel;
+  int64_t channels;
+  int64_t position;
+  int64_t positions;
+};
+
+using ConvolutionEpilogue = FunctionRef<void(const OutputBlock&)>;
+
+/// Only the output as the target may have a bias or an epilogue.
 template <class T>
-void convolve(const Convolution& problem, ConvolutionTarget target, T* result, const T* first, const T* second,
-              const T* bias);
+struct ConvolutionOperands {
+  T* result;
+  const T* first;
+  const T* second;
+  const T* bias = nullptr;  ///< One value for each channel.
+  /// Gets each block on the thread that has just finished it, while it is in cache. The blocks cover the output once.
+  const ConvolutionEpilogue* epilogue = nullptr;
+};
+
+template <class T>
+void convolve(const Convolution& problem, ConvolutionTarget target, const ConvolutionOperands<T>& operands);
 
 }  // namespace pullback::kernels

@@ -8,8 +8,10 @@
 
 #include <algorithm>
 #include <array>
+#include <vector>
 
 #include "pullback/base/scratch.h"
+#include "pullback/kernels/convolution/convolution.h"
 #include "pullback/kernels/gemm/pack-inl.h"
 #include "pullback/kernels/gemm/row-inl.h"
 
@@ -96,6 +98,16 @@ class PixelRows {
       add_row(shifts, images_.channels, pixels_ + i * channels_);
   }
 
+  /// The rows as a block of each image that they touch.
+  std::vector<OutputBlock> blocks() const {
+    std::vector<OutputBlock> found;
+    for_each_image([&](int64_t row, int64_t rows) {
+      found.push_back(
+          {row / images_.height, 0, images_.channels, row % images_.height * images_.width, rows * images_.width});
+    });
+    return found;
+  }
+
   /// Brings the images up to date with what was written.
   void write_back() const {
     for_each_copied_image([&](Matrix<T> own, const float* copy, int64_t count) {
@@ -108,15 +120,24 @@ class PixelRows {
   }
 
  private:
+  /// Calls `visit(first row, rows)` for the part of each image.
+  template <class Visit>
+  void for_each_image(const Visit& visit) const {
+    for (int64_t row = first_; row < end_;) {
+      const int64_t rows = std::min(end_ - row, images_.height - row % images_.height);
+      visit(row, rows);
+      row += rows;
+    }
+  }
+
   /// Calls `visit(the image's own pixels, their copy, their number)` for the part of each image.
   template <class Visit>
   void for_each_copied_image(const Visit& visit) const {
-    for (int64_t row = first_; is_copy_ && row < end_;) {
-      const int64_t rows = std::min(end_ - row, images_.height - row % images_.height);
+    if (!is_copy_) return;
+    for_each_image([&](int64_t row, int64_t rows) {
       visit(images_.pixels_from(row), space_.data() + ((row - first_) * images_.width + 1) * channels_,
             rows * images_.width);
-      row += rows;
-    }
+    });
   }
 
   Images<T> images_;

@@ -1,6 +1,7 @@
 // The output is cut into tiles of 2×2 pixels. Once the 4×4 inputs of each tile and the filters are transformed, each of
 // the 16 points of the square is a matrix product of its own: [tiles, input channels] by [input, output channels].
 #include <atomic>
+#include <mutex>
 #include "pullback/kernels/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -10,6 +11,7 @@
 
 #include "pullback/base/scratch.h"
 #include "pullback/base/thread_team.h"
+#include "pullback/kernels/convolution/patch_product.h"
 #include "pullback/kernels/convolution/pixel_rows-inl.h"
 #include "pullback/kernels/convolution/winograd.h"
 #include "pullback/kernels/convolution/winograd_transforms-inl.h"
@@ -142,9 +144,10 @@ void transform_filters(Filters<const float> filters, bool mirrored, int64_t inpu
   });
 }
 
-/// Returns whether the output is finite.
-bool correlate(int64_t batch, const Images<float>& output, const Images<const float>& input,
-               std::array<int64_t, 2> padding, Filters<const float> filters, bool mirrored, const float* bias) {
+/// Returns the blocks of the output that are not finite, which the epilogue does not get.
+std::vector<OutputBlock> correlate(
+    int64_t batch, const Images<float>& output, const Images<const float>& input, std::array<int64_t, 2> padding,
+    Filters<const float> filters, bool mirrored, const float* bias, const ConvolutionEpilogue* epilogue) {
   constexpr int64_t kWidth = kPanelWidth<float>;
   const int64_t point_size = input.channels * pad_to(output.channels, kWidth), outputs = output.padded_channels();
   const Scratch<float> panels(kPoints * point_size);
@@ -152,7 +155,8 @@ bool correlate(int64_t batch, const Images<float>& output, const Images<const fl
 
   const int threads = available_threads();
   const Tiling tiling(batch, output, input.channels, threads);
-  std::atomic<bool> finite = true;
+  std::vector<OutputBlock> failed;
+  std::mutex failing;
   share_tasks(tiling.bands(), threads, [&](TaskClaims& bands) {
     const TransformedTiles factors(kMostChunkTiles, input.padded_channels()), products(kMostChunkTiles, outputs);
     while (const auto band = bands.next()) {
@@ -177,12 +181,32 @@ bool correlate(int64_t batch, const Images<float>& output, const Images<const fl
           transform_square<FromProducts>(products.tile(i), to.square<2>(image, top, left), outputs);
         }
       });
-      if (!to.is_finite()) finite = false;
+      if (!to.is_finite()) {
+        const std::scoped_lock lock(failing);
+        std::ranges::copy(to.blocks(), std::back_inserter(failed));
+        continue;
+      }
       if (bias != nullptr) to.add(bias);
       to.write_back();
+      if (epilogue != nullptr) std::ranges::for_each(to.blocks(), *epilogue);
     }
   });
-  return finite;
+  return failed;
+}
+
+/// Takes some blocks of the output from a direct sum, and hands them to the epilogue.
+void mend_blocks(const Convolution& p, const ConvolutionOperands<float>& operands,
+                 std::span<const OutputBlock> blocks) {
+  const int64_t positions = p.axes[1].output * p.axes[2].output;
+  const Scratch<float> direct(p.batch * p.outputs * positions);
+  patch_convolve(p, ConvolutionTarget::output, {direct.data(), operands.first, operands.second, operands.bias});
+  for (const OutputBlock& block : blocks) {
+    const int64_t pixel = p.channels_last ? p.outputs : 1;
+    const int64_t start = block.image * p.outputs * positions + block.position * pixel;
+    copy_matrix<float>({direct.data() + start, positions, 1}, p.outputs / pixel, block.positions * pixel,
+                       operands.result + start, positions);
+    (*operands.epilogue)(block);
+  }
 }
 
 /// Sums `parts` arrays of [points, inputs, padded outputs], and transforms the sum back into taps. Returns whether
@@ -260,8 +284,8 @@ bool has_masked_taps(const Convolution& p, const float* filters) {
   return zeros >= kLeastMaskedTaps;
 }
 
-bool convolve(const Convolution& p, ConvolutionTarget target, float* result, const float* first, const float* second,
-              const float* bias) {
+bool convolve(const Convolution& p, ConvolutionTarget target, const ConvolutionOperands<float>& operands) {
+  const auto& [result, first, second, bias, epilogue] = operands;
   const ConvolutionAxis &y = p.axes[1], &x = p.axes[2];
   const auto inputs = [&]<class T>(T* data) { return Images<T>{data, p.inputs, y.input, x.input, p.channels_last}; };
   const auto outputs = [&]<class T>(T* data) {
@@ -275,11 +299,16 @@ bool convolve(const Convolution& p, ConvolutionTarget target, float* result, con
   }
   if (has_masked_taps(p, second)) return false;
   if (target == ConvolutionTarget::output) {
-    return correlate(p.batch, outputs(result), inputs(first), {y.padding, x.padding},
-                     {second, along_inputs, along_outputs, along_taps}, false, bias);
+    const std::vector<OutputBlock> failed = correlate(
+        p.batch, outputs(result), inputs(first), {y.padding, x.padding},
+        {second, along_inputs, along_outputs, along_taps}, false, bias, epilogue);
+    if (failed.empty() || epilogue == nullptr) return failed.empty();
+    mend_blocks(p, operands, failed);
+    return true;
   }
   return correlate(p.batch, inputs(result), outputs(first), {2 - y.padding, 2 - x.padding},
-                   {second, along_outputs, along_inputs, along_taps}, true, nullptr);
+                   {second, along_outputs, along_inputs, along_taps}, true, nullptr, nullptr)
+      .empty();
 }
 
 }  // namespace
@@ -313,11 +342,11 @@ bool has_room_for_partial_sums(const Convolution& p) {
 
 }  // namespace
 
-bool winograd_convolve(const Convolution& problem, ConvolutionTarget target, float* result, const float* first,
-                       const float* second, const float* bias) {
+bool winograd_convolve(const Convolution& problem, ConvolutionTarget target,
+                       const ConvolutionOperands<float>& operands) {
   if (!suits_winograd(problem)) return false;
   if (target == ConvolutionTarget::weight && !has_room_for_partial_sums(problem)) return false;
-  return PULLBACK_DISPATCH(winograd::convolve)(problem, target, result, first, second, bias);
+  return PULLBACK_DISPATCH(winograd::convolve)(problem, target, operands);
 }
 
 }  // namespace pullback::kernels

@@ -11,8 +11,8 @@ namespace pullback::kernels {
 /// The transforms only add and halve, so the error is that of a direct sum over a whole tile. Larger tiles would save
 /// more products, but lose a digit. Inputs under a zero tap cancel only up to that error, and not exactly, so filters
 /// with masked taps are declined. Infinities cancel to NaN, so the function also returns false once it finds that the
-/// result is not finite.
-bool winograd_convolve(const Convolution& problem, ConvolutionTarget target, float* result, const float* first,
-                       const float* second, const float* bias = nullptr);
+/// result is not finite. An epilogue must not run twice, so with one the function itself mends the blocks that are not.
+bool winograd_convolve(const Convolution& problem, ConvolutionTarget target,
+                       const ConvolutionOperands<float>& operands);
 
 }  // namespace pullback::kernels

@@ -50,8 +50,9 @@ void run_convolution(const Tensor& result, const Tensor& a, const Tensor& b, Int
   const bool channels_last = convolves_channels_last(a, b);
   const Tensor dense_a = packed_spatial(a, channels_last), dense_b = packed_spatial(b, channels_last);
   const auto convolve_as = [&]<class T>(T) {
-    kernels::convolve<T>(convolution_problem(output, input, weight, channels_last, stride, padding, dilation, groups),
-                         target, result.data<T>(), dense_a.data<T>(), dense_b.data<T>(), data_or_null<T>(packed(bias)));
+    kernels::convolve<T>(
+        convolution_problem(output, input, weight, channels_last, stride, padding, dilation, groups), target,
+        {result.data<T>(), dense_a.data<T>(), dense_b.data<T>(), data_or_null<T>(packed(bias))});
   };
   if (result.dtype() == DType::int64) return convolve_as(int64_t{});
   visit_float_or_double(result.dtype(), convolve_as);

@@ -1,0 +1,176 @@
+// Some rows of an image, copied so that each pixel is a vector with a lane for each of several groups.
+#if defined(PULLBACK_KERNELS_CONVOLUTION_LANE_BOX_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef PULLBACK_KERNELS_CONVOLUTION_LANE_BOX_INL_H_
+#undef PULLBACK_KERNELS_CONVOLUTION_LANE_BOX_INL_H_
+#else
+#define PULLBACK_KERNELS_CONVOLUTION_LANE_BOX_INL_H_
+#endif
+
+#include <algorithm>
+#include <bit>
+#include <vector>
+
+#include "pullback/kernels/convolution/correlation.h"
+#include "pullback/kernels/simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace pullback::kernels::HWY_NAMESPACE {
+
+inline constexpr int64_t kGroupLanes = simd::kLanes<float>;
+
+HWY_INLINE void transpose_vectors([[maybe_unused]] simd::Vector<float> (&rows)[kGroupLanes]) {
+#if HWY_TARGET != HWY_SCALAR
+  // Each round rotates the bits of an element's (row, column) index by one.
+  const simd::Tag<float> d;
+#pragma GCC unroll 4
+  for (int round = 0; round < std::countr_zero(uint64_t{kGroupLanes}); ++round) {
+    simd::Vector<float> dealt[kGroupLanes];
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < kGroupLanes / 2; ++i) {
+      dealt[i] = hn::ConcatEven(d, rows[2 * i + 1], rows[2 * i]);
+      dealt[i + kGroupLanes / 2] = hn::ConcatOdd(d, rows[2 * i + 1], rows[2 * i]);
+    }
+#pragma GCC unroll 16
+    for (int64_t i = 0; i < kGroupLanes; ++i) rows[i] = dealt[i];
+  }
+#endif
+}
+
+/// Where a box lies: its image, its first group, and the position of its first plane and row, which may be negative.
+struct BoxPlace {
+  int64_t image;
+  int64_t group;
+  int64_t groups;  ///< How many lanes are in use.
+  int64_t plane;
+  int64_t row;
+};
+
+/// The layout [channels of a group, planes, rows, columns, lanes] of a box that spans whole rows of the image.
+class LaneBox {
+ public:
+  /// The image's first column is column `left` of the box.
+  LaneBox(const CorrelatedImages& images, const Triple& extent, int64_t left)
+      : images_(images), extent_(extent), left_(left) {
+    places_.reserve(extent[1] * images.size[2] + kGroupLanes);
+    for (int64_t y = 0; y < extent[1]; ++y) {
+      for (int64_t x = 0; x < images.size[2]; ++x) places_.push_back(offset(0, {0, y, left + x}));
+    }
+  }
+
+  int64_t size() const { return images_.channels * volume_of(extent_) * kGroupLanes; }
+
+  int32_t offset(int64_t channel, const Triple& at) const {
+    return static_cast<int32_t>(
+        (((channel * extent_[0] + at[0]) * extent_[1] + at[1]) * extent_[2] + at[2]) * kGroupLanes);
+  }
+
+  /// Fills the box, with zeros outside the image. Unused lanes hold zeros or repeat a used one.
+  HWY_NOINLINE void load(const float* data, const BoxPlace& place, float* box) const {
+    const int64_t line = extent_[2] * kGroupLanes, width = images_.size[2] * kGroupLanes;
+    float* cleared = box;
+    const auto clear_until = [&](const float* end) HWY_ATTR {
+      for (; cleared < end; cleared += kGroupLanes) hn::Store(simd::broadcast(0.0F), simd::Tag<float>(), cleared);
+    };
+    for_each_plane(place, [&](int64_t element, int64_t start, int64_t rows) HWY_ATTR {
+      for (int64_t y = 0; y < rows && (y == 0 || line > width); ++y) {
+        clear_until(box + start + y * line + left_ * kGroupLanes);
+        cleared += line > width ? width : rows * width;
+      }
+      load_pixels(data + element, place.groups, rows * images_.size[2], box + start);
+    });
+    clear_until(box + size());
+  }
+
+  /// Writes the part of the box that lies inside the image.
+  HWY_NOINLINE void store(const float* box, const BoxPlace& place, float* data) const {
+    for_each_plane(place, [&](int64_t element, int64_t start, int64_t rows) HWY_ATTR {
+      store_pixels(box + start, place.groups, rows * images_.size[2], data + element);
+    });
+  }
+
+ private:
+  int64_t lane_stride() const { return images_.channels * images_.channel_stride; }
+
+  /// Calls `visit(offset in the images, offset in the box, rows)` for the rows of each plane that are in both.
+  template <class Visit>
+  HWY_INLINE void for_each_plane(const BoxPlace& place, const Visit& visit) const {
+    const auto& [depth, height, width] = images_.size;
+    const int64_t top = std::max<int64_t>(place.row, 0), rows = std::min(place.row + extent_[1], height) - top;
+    for (int64_t channel = 0; channel < images_.channels && rows > 0; ++channel) {
+      const int64_t first =
+          place.image * images_.image_stride + place.group * lane_stride() + channel * images_.channel_stride;
+      for (int64_t z = std::max<int64_t>(place.plane, 0); z < std::min(place.plane + extent_[0], depth); ++z) {
+        visit(first + (z * height + top) * width * images_.position_stride,
+              offset(channel, {z - place.plane, top - place.row, 0}), rows);
+      }
+    }
+  }
+
+  HWY_INLINE void load_pixels(const float* from, int64_t lanes, int64_t count, float* to) const {
+    const simd::Tag<float> d;
+    const int64_t across = lane_stride(), along = images_.position_stride;
+    const int32_t* const places = places_.data();
+    if (across == 1) {
+      for (int64_t i = 0; i < count; ++i, from += along)
+        hn::Store(lanes == kGroupLanes ? hn::LoadU(d, from) : simd::load_first(d, from, lanes), d, to + places[i]);
+    } else if (along == 1 && count >= kGroupLanes) {
+      // The last square overlaps the one before it.
+      for (int64_t next = 0; next < count; next += kGroupLanes) {
+        const int64_t i = std::min(next, count - kGroupLanes);
+        simd::Vector<float> square[kGroupLanes];
+        const float* row = from + i;
+#pragma GCC unroll 16
+        for (int64_t j = 0; j < kGroupLanes; ++j) {
+          square[j] = hn::LoadU(d, row);
+          if (j + 1 < lanes) row += across;
+        }
+        transpose_vectors(square);
+#pragma GCC unroll 16
+        for (int64_t j = 0; j < kGroupLanes; ++j) hn::Store(square[j], d, to + places[i + j]);
+      }
+    } else {
+      for (int64_t i = 0; i < count; ++i, from += along) {
+        hn::Store(hn::Zero(d), d, to + places[i]);
+        for (int64_t j = 0; j < lanes; ++j) to[places[i] + j] = from[j * across];
+      }
+    }
+  }
+
+  HWY_INLINE void store_pixels(const float* from, int64_t lanes, int64_t count, float* to) const {
+    const simd::Tag<float> d;
+    const int64_t across = lane_stride(), along = images_.position_stride;
+    const int32_t* const places = places_.data();
+    if (across == 1) {
+      for (int64_t i = 0; i < count; ++i, to += along) {
+        const auto pixel = hn::Load(d, from + places[i]);
+        lanes == kGroupLanes ? hn::StoreU(pixel, d, to) : simd::store_first(pixel, d, to, lanes);
+      }
+    } else if (along == 1 && count >= kGroupLanes) {
+      for (int64_t next = 0; next < count; next += kGroupLanes) {
+        const int64_t i = std::min(next, count - kGroupLanes);
+        simd::Vector<float> square[kGroupLanes];
+#pragma GCC unroll 16
+        for (int64_t j = 0; j < kGroupLanes; ++j) square[j] = hn::Load(d, from + places[i + j]);
+        transpose_vectors(square);
+#pragma GCC unroll 16
+        for (int64_t j = 0; j < kGroupLanes; ++j) {
+          if (j < lanes) hn::StoreU(square[j], d, to + j * across + i);
+        }
+      }
+    } else {
+      for (int64_t i = 0; i < count; ++i, to += along) {
+        for (int64_t j = 0; j < lanes; ++j) to[j * across] = from[places[i] + j];
+      }
+    }
+  }
+
+  const CorrelatedImages& images_;
+  Triple extent_;
+  int64_t left_;
+  std::vector<int32_t> places_;  ///< The offset in a plane of the box of each pixel, counted along the image's rows.
+};
+
+}  // namespace pullback::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,250 @@
+// A correlation's result as products of filters and patches.
+#if defined(PULLBACK_KERNELS_CONVOLUTION_PATCH_RESULT_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef PULLBACK_KERNELS_CONVOLUTION_PATCH_RESULT_INL_H_
+#undef PULLBACK_KERNELS_CONVOLUTION_PATCH_RESULT_INL_H_
+#else
+#define PULLBACK_KERNELS_CONVOLUTION_PATCH_RESULT_INL_H_
+#endif
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "pullback/kernels/convolution/patches-inl.h"
+#include "pullback/kernels/gemm/pack-inl.h"
+#include "pullback/kernels/gemm/tasks.h"
+#include "pullback/kernels/loops/loop_nest.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace pullback::kernels::HWY_NAMESPACE {
+
+/// Patches, filters and results each come in blocks of at most this many elements, for the second-level cache.
+inline constexpr int64_t kPatchBlockSize = 64 << 10;
+inline constexpr int64_t kMostBlockPoints = 1024;
+/// Several tasks for each thread let a fast one make up for a slow one.
+inline constexpr int64_t kPatchTasksPerThread = 4;
+
+/// How many source channels give a layer about `terms` terms (see `product_layer`).
+inline int64_t channels_in_layer(const Correlation& c, int64_t terms) {
+  const int64_t most = std::max<int64_t>(terms / c.most_taps, 1);
+  const int64_t multiple = c.channels_last && most >= kVectorSize<float> / 2 ? kVectorSize<float> : 1;
+  return std::min(c.source.channels, even_block(c.source.channels, most, multiple));
+}
+
+/// The filters of each group and phase, as the operand that meets the patches: rows [results, terms], or panels of
+/// [terms, results] for each layer if the channels are last.
+class PatchFilters {
+ public:
+  PatchFilters(const Correlation& c, const float* weight, int64_t layer) : c_(c), weight_(weight) {
+    const int64_t results = c.channels_last ? pad_to(c.result.channels, kPanelWidth<float>) : c.result.channels;
+    for (const CorrelationPhase& phase : c.phases) {
+      starts_.push_back(group_size_);
+      group_size_ += std::ssize(phase.reads) * c.source.channels * results;
+    }
+    const int64_t taps = std::ssize(c.phases[0].reads);
+    if (!c.channels_last && c.phases.size() == 1 && c.source.weight_stride == taps &&
+        c.result.weight_stride == c.source.channels * taps) {
+      return;
+    }
+    copy_.emplace(std::max<int64_t>(c.groups * group_size_, 1));
+    const int64_t strips = count_steps(results, kPanelWidth<float>), layers = count_steps(c.source.channels, layer);
+    parallel_for(c.groups * strips * layers, grain_for(group_size_ / strips / layers), [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const int64_t source = i % layers * layer;
+        for (size_t phase = 0; phase < c.phases.size(); ++phase) {
+          pack(i / layers / strips, phase, i / layers % strips * kPanelWidth<float>, source,
+               std::min(layer, c.source.channels - source));
+        }
+      }
+    });
+  }
+
+  /// The filters from `result` on, for the layer of `sources` channels from `source`.
+  Matrix<const float> at(int64_t group, size_t phase, int64_t result, int64_t source, int64_t sources) const {
+    const int64_t terms = std::ssize(c_.phases[phase].reads) * c_.source.channels;
+    return {(copy_ ? copy_->data() : weight_) + offset(group, phase, result, source, sources),
+            c_.channels_last ? kPanelWidth<float> : terms, 1};
+  }
+
+ private:
+  int64_t offset(int64_t group, size_t phase, int64_t result, int64_t source, int64_t sources) const {
+    const int64_t within = c_.channels_last ? source * pad_to(c_.result.channels, kPanelWidth<float>) + result * sources
+                                            : result * c_.source.channels + source;
+    return group * group_size_ + starts_[phase] + within * std::ssize(c_.phases[phase].reads);
+  }
+
+  /// Copies a layer for one panel's width of results.
+  void pack(int64_t group, size_t phase, int64_t result, int64_t source, int64_t sources) const {
+    const std::vector<Tap>& taps = c_.phases[phase].reads;
+    const int64_t results = std::min(kPanelWidth<float>, c_.result.channels - result), count = std::ssize(taps);
+    const Matrix<const float> filters = corner<const float>(
+        {weight_ + group * c_.group_weights, c_.source.weight_stride, c_.result.weight_stride}, source, result);
+    float* const to = copy_->data() + offset(group, phase, result, source, sources);
+    for (int64_t tap = 0; tap < count; ++tap) {
+      const Matrix<const float> from = {filters.data + taps[tap].weight, filters.row_stride, filters.column_stride};
+      if (c_.channels_last) {
+        copy_padded(from, sources, results, to + tap * sources * kPanelWidth<float>, kPanelWidth<float>);
+      } else if (count == 1) {
+        copy_matrix(transposed(from), results, sources, to, c_.source.channels);
+      } else {
+        for (int64_t i = 0; i < results; ++i) {
+          for (int64_t j = 0; j < sources; ++j)
+            to[(i * c_.source.channels + j) * count + tap] = *corner(from, j, i).data;
+        }
+      }
+    }
+  }
+
+  const Correlation& c_;
+  const float* weight_;
+  int64_t group_size_ = 0;
+  std::vector<int64_t> starts_;  ///< Of each phase within a group.
+  std::optional<Scratch<float>> copy_;
+};
+
+/// A task computes a block of points for some result channels of one group, in every phase. The vectors of a product
+/// run along whichever of the two is contiguous in the result.
+class PatchResult {
+ public:
+  PatchResult(const Correlation& c, const ConvolutionOperands<float>& operands)
+      : c_(c), operands_(operands), filters_(c, operands.second, layer_) {}
+
+  void compute() const {
+    const int64_t parts = count_steps(c_.result.channels, results_);
+    share_tasks(blocks_.count() * c_.groups * parts, threads_, [&](TaskClaims& tasks) {
+      Workspace space{{c_, c_.source, operands_.first, layer_ * c_.most_taps, blocks_.largest(), !c_.channels_last},
+                      Scratch<float>(pad_to(results_, kVectorSize<float>) * blocks_.largest())};
+      while (const auto index = tasks.next()) {
+        const int64_t result = *index % parts * results_, group = *index / parts % c_.groups;
+        const Task task{blocks_[*index / parts / c_.groups], group, result,
+                        std::min(results_, c_.result.channels - result), group * c_.result.channels + result};
+        for (size_t phase = 0; phase < c_.phases.size(); ++phase) compute_phase(task, phase, space);
+        if (operands_.epilogue != nullptr) finish(task);
+      }
+    });
+  }
+
+ private:
+  static constexpr int64_t kLayerTerms = 512;
+  static constexpr int64_t kMostResults = 512;
+  /// With fewer points or results than these, a task would mostly read filters or copy patches.
+  static constexpr int64_t kLeastPoints = 128;
+  static constexpr int64_t kLeastResults = 48;
+
+  struct Task {
+    PointBlock block;
+    int64_t group;
+    int64_t result;  ///< The first channel, within the group.
+    int64_t results;
+    int64_t channel;  ///< The first channel, among all.
+  };
+
+  struct Workspace {
+    Patches patches;
+    Scratch<float> sums;
+    std::vector<PatchRun> runs = {};
+  };
+
+  int64_t wanted_tasks() const { return threads_ > 1 ? count_steps(threads_ * kPatchTasksPerThread, c_.groups) : 1; }
+
+  int64_t most_points() const {
+    const int64_t lines = std::max(layer_ * c_.most_taps, std::min(c_.result.channels, kMostResults));
+    const int64_t shared = std::max(c_.batch * volume_of(c_.points) / wanted_tasks(), kLeastPoints);
+    return std::clamp(std::min(kPatchBlockSize / lines, shared), kPanelWidth<float>, kMostBlockPoints);
+  }
+
+  int64_t results_in_task() const {
+    const int64_t shared = count_steps(c_.result.channels, count_steps(wanted_tasks(), blocks_.count()));
+    return even_block(c_.result.channels, std::clamp(shared, kLeastResults, kMostResults),
+                      c_.channels_last ? kPanelWidth<float> : kTileRows);
+  }
+
+  void compute_phase(const Task& task, size_t phase, Workspace& space) const {
+    const auto& [reads, write] = c_.phases[phase];
+    const int64_t columns = c_.channels_last ? task.results : task.block.count;
+    Product<float> p = {.m = c_.channels_last ? task.block.count : task.results,
+                        .n = pad_to(columns, kVectorSize<float>),
+                        .out = space.sums.data()};
+    p.out_row_stride = p.n;
+    const bool in_place = p.n == columns && lies_in_place(c_, c_.result, {&write, 1}, task.block);
+    if (in_place) {
+      const Matrix<float> out = matrix_in_place(c_.result, operands_.result, task.channel, task.block);
+      p.out = out.data;
+      p.out_row_stride = c_.channels_last ? out.column_stride : out.row_stride;
+    }
+    p.accumulate = operands_.bias != nullptr || reads.empty();
+    if (p.accumulate) start_sums(p, task);
+
+    for (int64_t source = 0; source < c_.source.channels && !reads.empty(); source += layer_, p.accumulate = true) {
+      const int64_t sources = std::min(layer_, c_.source.channels - source);
+      const Matrix<const float> filters = filters_.at(task.group, phase, task.result, source, sources);
+      const Matrix<const float> patches =
+          space.patches.read(reads, task.block, task.group * c_.source.channels + source, sources);
+      p.k = sources * std::ssize(reads);
+      p.a = c_.channels_last ? transposed(patches) : filters;
+      const float* const panels = c_.channels_last ? filters.data : patches.data;
+      const int64_t width = even_block(p.n, count_steps(kPatchBlockSize, p.k), kPanelWidth<float>);
+      for (int64_t column = 0; column < p.n; column += width) {
+        Product<float> part = p;
+        part.n = std::min(width, p.n - column);
+        part.b = {panels + column * p.k, kPanelWidth<float>, 1};
+        part.out += column;
+        multiply_panels(part, p.k * kPanelWidth<float>);
+      }
+    }
+    if (!in_place) scatter(p, task, write, space.runs);
+  }
+
+  /// Fills the product's result with the bias, or with zeros.
+  void start_sums(const Product<float>& p, const Task& task) const {
+    const float* const bias = operands_.bias != nullptr ? operands_.bias + task.channel : nullptr;
+    if (bias != nullptr && c_.channels_last)
+      return copy_padded<float>({bias, 0, 1}, p.m, task.results, p.out, p.out_row_stride);
+    for (int64_t i = 0; i < p.m; ++i) {
+      const auto value = simd::broadcast(bias != nullptr ? bias[i] : 0.0F);
+      for (int64_t j = 0; j < p.n; j += kVectorSize<float>)
+        hn::StoreU(value, simd::Tag<float>(), p.out + i * p.out_row_stride + j);
+    }
+  }
+
+  HWY_NOINLINE void scatter(const Product<float>& p, const Task& task, const Tap& write,
+                            std::vector<PatchRun>& runs) const {
+    const CorrelatedImages& images = c_.result;
+    find_runs(images, c_.points, {&write, 1}, task.block, task.block.count, runs);
+    float* const first = operands_.result + task.channel * images.channel_stride;
+    const int64_t step = images.step[2] * images.position_stride, plane = images.channel_stride;
+    if (c_.channels_last) {
+      for (const PatchRun& run : runs)
+        scatter_rows(p.out + run.point * p.n, p.n, run.count, task.results, {first + run.element, step, 1});
+      return;
+    }
+    for (int64_t row = 0; row < p.m; row += kChannelsAtOnce) {
+      for (const PatchRun& run : runs) {
+        scatter_rows(p.out + row * p.n + run.point, p.n, std::min(kChannelsAtOnce, p.m - row), run.count,
+                     {first + row * plane + run.element, plane, step});
+      }
+    }
+  }
+
+  void finish(const Task& task) const {
+    const int64_t positions = volume_of(c_.points), end = task.block.first + task.block.count;
+    for (int64_t point = task.block.first; point < end;) {
+      const int64_t count = std::min(positions - point % positions, end - point);
+      (*operands_.epilogue)({point / positions, task.channel, task.results, point % positions, count});
+      point += count;
+    }
+  }
+
+  const Correlation& c_;
+  const ConvolutionOperands<float>& operands_;
+  int64_t threads_ = threads_for_convolution(c_);
+  int64_t layer_ = channels_in_layer(c_, kLayerTerms);
+  PointBlocks blocks_{c_, most_points()};
+  int64_t results_ = results_in_task();
+  PatchFilters filters_;
+};
+
+}  // namespace pullback::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
