@@ -25,13 +25,18 @@ struct AttentionCase {
   bool causal = false;
   bool masked = false;
   double scale = 0.4;
-  unsigned wanted = 0b111;  ///< The gradients of value, key and query.
+  unsigned wanted = 0b1111;  ///< The gradients of mask, value, key and query.
   int64_t group = 1;
   int64_t window = 0;
   int64_t first_query = 0;
   std::vector<int64_t> documents = {};
   double soft_cap = 0;
   double dropout = 0;
+  bool padded = false;  ///< The last keys are masked, and the last queries have no gradient.
+  bool filled = false;  ///< Some scores are replaced by `kFiller`.
+
+  static constexpr double kFiller = -1.5;
+  bool fills(int64_t query, int64_t key) const { return filled && (key > query + 9 || (query > 40 && key % 7 == 0)); }
 
   bool sees(int64_t query, int64_t key) const {
     const int64_t own = first_query + query;
@@ -73,6 +78,7 @@ struct AttentionInputs {
   HeadArray<T> value{c, c.keys, c.value_width, 3, c.group};
   HeadArray<T> mask{c, c.queries, c.keys, 4};
   HeadArray<T> grad{c, c.queries, c.value_width, 5};
+  std::vector<uint8_t> hidden = std::vector<uint8_t>(c.queries * c.keys);
   std::vector<int64_t> seeds = std::vector<int64_t>(c.batch * c.heads);
   Scratch<bool> kept{c.batch * c.heads * c.queries * c.keys};
 };
@@ -84,16 +90,24 @@ struct AttentionOutputs {
   HeadArray<T> query_grad{c, c.queries, c.key_width, 7};
   HeadArray<T> key_grad{c, c.keys, c.key_width, 8, c.group};
   HeadArray<T> value_grad{c, c.keys, c.value_width, 9, c.group};
+  HeadArray<T> mask_grad{c, c.queries, c.keys, 10};
   std::vector<T> log_sums = std::vector<T>(c.batch * c.heads * c.queries);
 };
 
-/// Hides a scattering of keys from each query, and all of them from every fifth.
+/// Hides a scattering of keys from each query, and all of them from every fifth, or else the padding.
 template <class T>
 void hide_some_keys(AttentionInputs<T>& in) {
   for (int64_t head = 0; head < in.c.batch * in.c.heads; ++head) {
     for (int64_t i = 0; i < in.c.queries; ++i) {
+      if (in.c.padded && i > in.c.queries / 2) std::fill_n(in.grad.row(head, i), in.c.value_width, T{0});
       for (int64_t j = 0; j < in.c.keys; ++j) {
-        if ((i + head) % 5 == 1 || (i + j) % 3 == 2) in.mask.row(head, i)[j] = -std::numeric_limits<T>::infinity();
+        T& term = in.mask.row(head, i)[j];
+        in.hidden[i * in.c.keys + j] = in.c.fills(i, j);
+        if (in.c.padded) {
+          term = j <= in.c.keys / 3 ? 0 : head % 2 == 0 ? -std::numeric_limits<T>::infinity() : -20000;
+        } else if ((i + head) % 5 == 1 || (i + j) % 3 == 2) {
+          term = -std::numeric_limits<T>::infinity();
+        }
       }
     }
   }
@@ -119,7 +133,7 @@ void naive_query(AttentionInputs<T>& in, int64_t head, int64_t i, AttentionOutpu
       slopes[j] = std::pow(std::cosh(score / c.soft_cap), -2);
       score = c.soft_cap * std::tanh(score / c.soft_cap);
     }
-    total += weights[j] = std::exp(score + (c.masked ? in.mask.row(head, i)[j] : 0));
+    total += weights[j] = std::exp(c.fills(i, j) ? c.kFiller : score + (c.masked ? in.mask.row(head, i)[j] : 0));
   }
   out.log_sums[head * c.queries + i] = std::log(total);
   if (total == 0) return;
@@ -132,7 +146,9 @@ void naive_query(AttentionInputs<T>& in, int64_t head, int64_t i, AttentionOutpu
     mean += weights[j] * weight_grads[j];
   }
   for (int64_t j = 0; j < keys; ++j) {
-    const double score_grad = c.scale * slopes[j] * weights[j] * (weight_grads[j] - mean);
+    const double mask_grad = c.fills(i, j) ? 0 : weights[j] * (weight_grads[j] - mean);
+    const double score_grad = c.scale * slopes[j] * mask_grad;
+    out.mask_grad.row(head, i)[j] = mask_grad;
     add(out.result.row(head, i), factor(j) * weights[j], in.value.row(shared, j), c.value_width);
     add(out.value_grad.row(shared, j), factor(j) * weights[j], in.grad.row(head, i), c.value_width);
     add(out.query_grad.row(head, i), score_grad, in.key.row(shared, j), c.key_width);
@@ -159,7 +175,9 @@ void expect_naive_attention(const AttentionCase& c) {
   attention_dropout_mask(c.batch * c.heads, c.queries, c.keys, in.seeds.data(), c.dropout, in.kept.data());
   const AttentionOutputs<T> before{c};
   AttentionOutputs<T> expected = before;
-  for (auto* sums : {&expected.result, &expected.query_grad, &expected.key_grad, &expected.value_grad}) sums->clear();
+  for (auto* sums :
+       {&expected.result, &expected.query_grad, &expected.key_grad, &expected.value_grad, &expected.mask_grad})
+    sums->clear();
   for (int64_t head = 0; head < c.batch * c.heads; ++head) {
     for (int64_t i = 0; i < c.queries; ++i) naive_query(in, head, i, expected);
   }
@@ -183,7 +201,9 @@ void expect_naive_attention(const AttentionCase& c) {
       .documents = c.documents.empty() ? nullptr : c.documents.data(),
       .soft_cap = c.soft_cap,
       .dropout = c.dropout,
-      .seeds = c.dropout != 0 ? in.seeds.data() : nullptr};
+      .seeds = c.dropout != 0 ? in.seeds.data() : nullptr,
+      .hidden = {c.filled ? in.hidden.data() : nullptr, 0, 0, c.keys},
+      .filler = c.kFiller};
   const T tolerance = 100 * std::numeric_limits<T>::epsilon() * std::max(1.0, c.scale * c.scale / 4);
   for_each_configuration([&] {
     AttentionOutputs<T> actual = before;
@@ -193,12 +213,15 @@ void expect_naive_attention(const AttentionCase& c) {
 
     const auto if_wanted = [&](unsigned bit, Heads<T> grad) { return (c.wanted & bit) != 0 ? grad : Heads<T>{}; };
     attention_backward<T>(
-        problem, {if_wanted(1, actual.query_grad), if_wanted(2, actual.key_grad), if_wanted(4, actual.value_grad)},
+        problem,
+        {if_wanted(1, actual.query_grad), if_wanted(2, actual.key_grad), if_wanted(4, actual.value_grad),
+         if_wanted(8, actual.mask_grad)},
         in.grad, actual.result, actual.log_sums.data());
     const auto source = [&](unsigned bit) -> const auto& { return (c.wanted & bit) != 0 ? expected : before; };
     EXPECT_TRUE(agree_within(tolerance, actual.query_grad.values, source(1).query_grad.values));
     EXPECT_TRUE(agree_within(tolerance, actual.key_grad.values, source(2).key_grad.values));
     EXPECT_TRUE(agree_within(tolerance, actual.value_grad.values, source(4).value_grad.values));
+    EXPECT_TRUE(agree_within(tolerance, actual.mask_grad.values, source(8).mask_grad.values));
   });
 }
 
@@ -254,12 +277,39 @@ TYPED_TEST(AttentionKernel, SharesHeadsAmongThreads) {
   expect_naive_attention<TypeParam>({1, 12, 1, 300, 33, 255, false, false, 0.4, 0b111, 6});
 }
 
+TYPED_TEST(AttentionKernel, SharesOneLongHeadAmongThreads) {
+  expect_naive_attention<TypeParam>({1, 1, 270, 300, 3, 4});
+  for (const int64_t first_query : {-150, 0, 150}) {
+    expect_naive_attention<TypeParam>(
+        {.batch = 1,
+         .heads = 1,
+         .queries = 290,
+         .keys = 270,
+         .key_width = 3,
+         .value_width = 4,
+         .causal = true,
+         .window = first_query > 0 ? 100 : 0,
+         .first_query = first_query});
+  }
+}
+
+TYPED_TEST(AttentionKernel, SkipsPaddingAndReplacesScores) {
+  for (const int64_t queries : {2, 101}) {
+    for (int options = 1; options < 8; ++options) {
+      AttentionCase c{1, 2, queries, 133, 5, 3, (options & 4) != 0, true};
+      c.padded = (options & 1) != 0;
+      c.filled = (options & 2) != 0;
+      expect_naive_attention<TypeParam>(c);
+    }
+  }
+}
+
 TYPED_TEST(AttentionKernel, SurvivesScoresWhoseExponentialsOverflow) {
   for (const int64_t queries : {2, 20}) expect_naive_attention<TypeParam>({1, 1, queries, 30, 8, 8, false, false, 400});
 }
 
 TYPED_TEST(AttentionKernel, WritesOnlyTheWantedGradients) {
-  for (unsigned wanted = 0; wanted < 8; ++wanted)
+  for (unsigned wanted = 0; wanted < 16; ++wanted)
     expect_naive_attention<TypeParam>({1, 2, 9, 11, 4, 6, true, false, 0.4, wanted});
 }
 

@@ -24,7 +24,7 @@ def _attention(query: Any, key: Any, value: Any) -> tuple[int, int]:
 
 
 def _multiplications(name: str, shapes: list[Any], result: Any) -> int:
-    match name.removeprefix("biased_").removeprefix("extended_"), shapes:
+    match name.removeprefix("biased_").removeprefix("extended_").removeprefix("spelled_"), shapes:
         case "linear" | "matmul", [left, *_]:
             return int(math.prod(result) * left[-1])
         case "convolution", [_, weight, *_]:

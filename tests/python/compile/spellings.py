@@ -95,13 +95,16 @@ def head_loss(logits_of=lambda logits: logits, **options):
 
 
 SPELLINGS = {
-    "attention": [
+    "spelled_attention": [
         attention(lambda scores, x: scores),
         attention(lambda scores, x: scores / math.sqrt(3)),
         attention(lambda scores, x: 0.5 * scores + x.detach()[:, None, None, :, 0]),
         attention(lambda scores, x: scores + first_row_hidden(x).to(x.dtype) * pullback.finfo(x.dtype).min),
         attention(lambda scores, x: (scores * 0.3).masked_fill(causal(x), -math.inf)),
         attention(lambda scores, x: scores.masked_fill(first_row_hidden(x), -1e9)),
+        attention(lambda scores, x: scores.masked_fill(causal(x), -3.0)),
+        attention(lambda scores, x: scores + x[:, None, None, :, 0]),
+        attention(lambda scores, x: pullback.where(causal(x), -1e4, scores + x[:, None, :, :1])),
         attention(in_place),
         attention(lambda scores, x: scores, lambda scores: F.dropout(scores.softmax(-1, dtype=scores.dtype), 0.0)),
     ],
@@ -120,16 +123,15 @@ SPELLINGS = {
 }
 
 NEAR_MISSES = {
-    "attention": [
+    "spelled_attention": [
         attention(lambda scores, x: scores, lambda scores: scores.softmax(-2)),
         attention(lambda scores, x: scores, lambda scores: scores.log_softmax(-1)),
         attention(lambda scores, x: scores, lambda scores: F.dropout(scores.softmax(-1), 0.5)),
         attention(lambda scores, x: scores, lambda scores: scores.softmax(-1).detach()),
         attention(lambda scores, x: scores, StraightThrough.apply),
-        attention(lambda scores, x: scores + x[:, None, None, :, 0]),
         attention(lambda scores, x: scores * x.detach().mean()),
         attention(lambda scores, x: 2 / (scores.abs() + 1)),
-        attention(lambda scores, x: scores.masked_fill(causal(x), -3.0)),
+        attention(lambda scores, x: scores.masked_fill(causal(x), x.detach().mean())),
         attention(lambda scores, x: pullback.add(scores, causal(x).to(x.dtype), alpha=-2)),
         attention(through_a_view),
     ],

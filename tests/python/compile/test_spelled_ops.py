@@ -55,25 +55,35 @@ def test_a_near_miss_does_not(op, function):
 
 def test_a_query_that_sees_no_key_gives_nan_as_a_softmax_does():
     function = attention(lambda scores, x: scores.masked_fill(first_row_hidden(x), -math.inf))
-    assert calls("attention", function)
+    assert calls("spelled_attention", function)
     result = pullback.compile(function)(*operands())
     assert result[:, 0].isnan().all()
     assert_close(result, function(*operands()), equal_nan=True)
 
 
-@pytest.mark.parametrize("garbage", [math.nan, math.inf, 3e38])
-@pytest.mark.parametrize("filler", [-math.inf, -1e9])
-def test_a_key_that_masked_fill_hides_may_hold_anything(garbage, filler):
+@pytest.mark.parametrize("garbage", [math.nan, math.inf, -math.inf, 3e38])
+@pytest.mark.parametrize("filler", [-math.inf, -1e9, -2.0])
+@pytest.mark.parametrize("length", [2, 5, 83])
+@pytest.mark.parametrize("spoilt", ["query", "key"])
+def test_masked_fill_replaces_scores_whatever_they_are(garbage, filler, length, spoilt):
     def attend(query, key, value, hidden):
         return (query @ key.mT).masked_fill(hidden, filler).softmax(-1) @ value
 
-    query, key, value = pullback.randn(3, 2, 5, 4).unbind()
-    key[:, 3] = garbage
-    padding, causal = pullback.arange(5) >= 3, pullback.ones(5, 5, dtype=pullback.bool).triu(1)
-    for hidden in [padding, causal] if math.isnan(garbage) else [padding]:
-        found = pullback.compile(attend)(query, key, value, hidden)
-        assert found[:, :3].isfinite().all()
-        assert_close(found, attend(query, key, value, hidden), equal_nan=True)
+    def outcome(function, hidden):
+        result = function(*inputs, hidden)
+        return result, grad(result, inputs, pullback.ones_like(result))
+
+    pullback.manual_seed(0)
+    query, key, value = pullback.randn(3, 2, length, 4).unbind()
+    query, key = (each + 2 * each.sign() for each in (query, key))  # A product with 3e38 overflows.
+    {"query": query, "key": key}[spoilt][:, length - 1, 0] = garbage
+    inputs = [each.clone().requires_grad_() for each in (query, key, value)]
+    padding, causal = pullback.arange(length) >= length // 2, pullback.ones(length, length, dtype=pullback.bool).triu(1)
+    assert " spelled_attention(" in dict(pullback.explain(attend)(*inputs, causal).graphs[0].stages)["fuse"]
+    for hidden in [padding, padding[:, None], causal, causal.mT, ~causal]:
+        assert_close(
+            outcome(pullback.compile(attend), hidden), outcome(attend, hidden), equal_nan=True, rtol=1e-3, atol=1e-3
+        )
 
 
 def test_a_blind_query_whose_result_is_dropped_spoils_no_other_gradient():
@@ -149,4 +159,4 @@ def test_a_later_write_to_an_operand_does_not_reach_the_gradient(op, write):
 
 def test_spelled_attention_saves_no_scores():
     x = pullback.randn(1, 512, 8, requires_grad=True)
-    assert pullback.explain(SPELLINGS["attention"][1])(x, x[0, 0]).saved_bytes < 512 * 512
+    assert pullback.explain(SPELLINGS["spelled_attention"][1])(x, x[0, 0]).saved_bytes < 512 * 512

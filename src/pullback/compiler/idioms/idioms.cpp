@@ -4,18 +4,11 @@
 
 #include "pullback/core/op/kernel_support.h"
 #include "pullback/core/thread_state.h"
-#include "pullback/ops/linalg/matmul.h"
 #include "pullback/ops/nn/attention/rotary_embedding.h"
 #include "pullback/ops/nn/attention/scaled_dot_product.h"
 #include "pullback/ops/nn/loss/linear_cross_entropy.h"
 #include "pullback/ops/nn/norm/layer_norm.h"
 #include "pullback/ops/nn/norm/rms_norm.h"
-#include "pullback/ops/pointwise/arithmetic.h"
-#include "pullback/ops/pointwise/bitwise.h"
-#include "pullback/ops/pointwise/comparison.h"
-#include "pullback/ops/pointwise/floating_point.h"
-#include "pullback/ops/pointwise/where.h"
-#include "pullback/ops/reduce/sum.h"
 #include "pullback/ops/shape/reshape.h"
 #include "pullback/ops/support/dtypes.h"
 #include "pullback/sym/shape_math.h"
@@ -23,7 +16,7 @@
 namespace pullback::idioms {
 namespace {
 
-using detail::kInf, graph::Pattern;
+using graph::Pattern;
 
 Pattern call(std::string_view name, std::vector<Pattern> operands) { return Pattern::call(name, std::move(operands)); }
 
@@ -44,9 +37,6 @@ namespace attention {
 
 enum Variable : uint8_t { kQuery, kKeys, kValue, kBias, kHidden, kFactor = kFirstInnerVariable, kDivisor, kFiller };
 
-/// Scores this far down have no weight beside any others.
-constexpr double kHighestFiller = -1e9;
-
 Pattern pattern() {
   const Pattern product = call("matmul", {kQuery, kKeys});
   const Pattern scaled = call("mul", {product, kFactor}) | call("div", {product, kDivisor}) | product;
@@ -62,55 +52,19 @@ bool fits(const Spelling& s, double scale) {
   Shape scores = s.result.shape().copy();
   scores.back() = keys.shape(-1);
   const auto is_mask = [&](const Tensor& mask) {
-    return !mask.defined() || (mask.dim() > 0 && !mask.requires_grad() && broadcasts_to(mask.shape(), scores));
+    return !mask.defined() || (mask.dim() > 0 && broadcasts_to(mask.shape(), scores));
   };
-  const bool hides =
-      !hidden.defined() || number(s[kFiller]) == -kInf || (number(s[kFiller]) <= kHighestFiller && !bias.defined());
+  const bool hides = !hidden.defined() || (hidden.dtype() == DType::boolean && !std::isnan(number(s[kFiller])));
   return have_dtype_of(s.result, {query, keys, s[kValue], bias}) && std::isfinite(scale) && has_batch(query) &&
          has_batch(keys) && has_batch(s[kValue]) && query.shape(-2) == s.result.shape(-2) && keys.numel() > 0 &&
          keys.shape(-1) == s[kValue].shape(-2) && is_mask(bias) && is_mask(hidden) && hides;
 }
 
-/// The operands of the fused op, and the queries for which it must give NaN.
-struct Masked {
-  Tensor query;
-  Tensor keys;
-  Tensor mask;
-  Tensor spoilt = {};
-};
-
-// The fused op adds its mask to the scores, whereas `masked_fill` replaces them, whatever they are. So keys that could
-// turn a hidden score into NaN are zeroed, and spoil only the queries that see them.
-Masked hide(const Spelling& s) {
-  const DType dtype = s.result.dtype();
-  Shape shape = s[kHidden].shape().copy();
-  if (shape.size() == 1) shape.insert(shape.begin(), 1);
-  shape.back() = s[kKeys].shape(-1);
-  const Tensor hidden = s[kHidden].expand(shape), visible = logical_not(hidden);
-  const Tensor is_broken = isnan((s[kKeys].detach() * 0).sum(-2, true));
-  Masked masked{.query = s[kQuery],
-                .keys = where(logical_or(is_broken, all(hidden, -2, true)), 0, s[kKeys]),
-                .spoilt = gt(matmul(visible.to(dtype), matrix_transpose(is_broken).to(dtype)), 0)};
-  if (number(s[kFiller]) == -kInf) {
-    masked.mask = where(hidden, -kInf, s[kBias].defined() ? Operand(s[kBias]) : Operand(0.0)).to(dtype);
-  } else {
-    // A query from which all keys are hidden has equal scores for them.
-    const Tensor blind = all(hidden, -1, true);
-    masked.query = where(blind, 0, s[kQuery]);
-    masked.mask = where(logical_or(visible, blind), 0.0, -kInf).to(dtype);
-  }
-  return masked;
-}
-
 Tensor fuse(const Spelling& s) {
   const double scale = s[kFactor].defined() ? number(s[kFactor]) : s[kDivisor].defined() ? 1 / number(s[kDivisor]) : 1;
   if (!fits(s, scale)) return {};
-  const auto [query, keys, mask, spoilt] = s[kHidden].defined() ? hide(s) : Masked{s[kQuery], s[kKeys], s[kBias]};
-  Tensor mixed = scaled_dot_product_attention(query, matrix_transpose(keys), s[kValue], {.mask = mask, .scale = scale});
-  if (!mask.defined()) return mixed;
-  // Where a query sees no key, the fused op gives zeros and a softmax gives NaN.
-  const Tensor blind = all(eq(mask, -kInf), -1, true);
-  return where(spoilt.defined() ? logical_or(blind, spoilt) : blind, std::nan(""), mixed);
+  return detail::spelled_attention(s[kQuery], matrix_transpose(s[kKeys]), s[kValue], scale, s[kBias], s[kHidden],
+                                   s[kHidden].defined() ? number(s[kFiller]) : 0);
 }
 
 }  // namespace attention

@@ -1,4 +1,4 @@
-// Shares the heads and documents of attention among threads, and picks the kernels of the best instruction set.
+// Shares the tasks of attention among threads, and picks the kernels of the best instruction set.
 #include "pullback/kernels/attention/attention.h"
 
 #include "pullback/kernels/simd/targets.h"
@@ -9,14 +9,13 @@
 #include <hwy/highway.h>
 
 #include <algorithm>
-#include <atomic>
-#include <numeric>
-#include <vector>
+#include <optional>
 
 #include "pullback/base/parallel.h"
 #include "pullback/base/thread_team.h"
 #include "pullback/kernels/attention/backward-inl.h"
 #include "pullback/kernels/attention/forward-inl.h"
+#include "pullback/kernels/attention/schedule.h"
 #include "pullback/kernels/gemm/tasks.h"
 #include "pullback/kernels/loops/loop_nest.h"
 #include "pullback/kernels/simd/dispatch.h"
@@ -36,18 +35,39 @@ int64_t attention_threads(const Attention<T>& p) {
   return static_cast<int64_t>(std::clamp<double>(work / kWorkPerThread, 1, available_threads()));
 }
 
-/// A task is one head of one document, or a part of its strips. Each part reads all the keys and values, so heads are
-/// cut only when they are too few to keep the threads evenly busy.
+/// Runs a schedule with a kernel for each thread. While tasks are plentiful, a thread claims its next one early, so
+/// that the kernel can fetch that task's operands.
+template <class MakeKernel>
+void run_schedule(const AttentionSchedule& schedule, int64_t heads, int64_t threads, const MakeKernel& make_kernel) {
+  for (const AttentionSchedule::Round& jobs : schedule.rounds) {
+    const int64_t count = std::ssize(jobs) * heads;
+    if (count == 0) continue;
+    share_tasks(count, threads, [&](TaskClaims& claims) {
+      auto kernel = make_kernel();
+      for (std::optional<int64_t> task = claims.next(); task;) {
+        const bool claims_early = *task + 2 * (threads - 1) < count - 1;
+        const std::optional<int64_t> next = claims_early ? claims.next() : std::nullopt;
+        const AttentionSchedule::Job& job = jobs[*task / heads];
+        for (size_t i = 0; i < job.size(); ++i) {
+          if (i + 1 < job.size()) {
+            kernel.expect(*task % heads, job[i + 1]);
+          } else if (next) {
+            kernel.expect(*next % heads, jobs[*next / heads][0]);
+          }
+          kernel.run(*task % heads, job[i]);
+        }
+        task = claims_early ? next : claims.next();
+      }
+    });
+  }
+}
+
 template <class T>
-void attend_by_strips(const Attention<T>& problem, const Documents& documents, const Heads<T>& out, T* log_sums) {
-  const int64_t heads = problem.batch * problem.heads;
+void attend_by_tiles(const Attention<T>& problem, const Documents& documents, const Heads<T>& out, T* log_sums) {
   const int64_t threads = attention_threads(problem);
-  const int64_t most_parts = count_steps(problem.queries, 4 * kQueriesPerStrip<T>);
-  const int64_t parts = heads >= 8 * threads ? 1 : std::min(threads / std::gcd(heads, threads), most_parts);
-  share_tasks(documents.count() * heads * parts, threads, [&](TaskClaims& tasks) {
-    StripAttention<T> kernel(problem, out, log_sums, documents.most_keys());
-    while (const auto task = tasks.next())
-      kernel.run(*task / parts % heads, documents[*task / parts / heads], *task % parts, parts);
+  const AttentionSchedule schedule = forward_schedule(problem, documents, threads);
+  run_schedule(schedule, problem.batch * problem.heads, threads, [&] {
+    return TileAttention<T>(problem, out, log_sums, schedule.side);
   });
 }
 
@@ -70,39 +90,62 @@ template <class T>
 void attend(const Attention<T>& problem, const Heads<T>& out, T* log_sums) {
   const Documents documents(problem);
   if (problem.queries > kMostRowQueries || problem.seeds != nullptr) {
-    attend_by_strips(problem, documents, out, log_sums);
+    attend_by_tiles(problem, documents, out, log_sums);
   } else {
     attend_by_rows(problem, documents, out, log_sums);
   }
 }
 
+/// Zeroes some rows of `matrix_of(head)` for every head, unless its data is null.
+template <class MatrixOf>
+void clear_rows(int64_t heads, Positions rows, int64_t width, const MatrixOf& matrix_of) {
+  if (heads == 0 || matrix_of(0).data == nullptr) return;
+  parallel_for(heads * rows.count, grain_for(width), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i)
+      std::fill_n(corner(matrix_of(i / rows.count), rows.begin + i % rows.count, 0).data, width, 0);
+  });
+}
+
+/// Zeroes the gradients of which the patches might leave a part unwritten.
 template <class T>
-void attend_backward(const Attention<T>& problem, const AttentionGrads<T>& out, const Heads<const T>& grad,
+void clear_unreached(const Attention<T>& p, const Documents& documents, const SharedBackward<T>& shared) {
+  const int64_t heads = p.batch * p.heads;
+  clear_rows(heads, {0, p.queries}, p.keys, [&](int64_t head) { return head_matrix(p, shared.mask_grad, head); });
+  for (int64_t i = 0; i < documents.count(); ++i) {
+    const auto [queries, keys] = documents[i];
+    if (keys.count == 0 || seeing_queries(p, queries, keys) != queries)
+      clear_rows(heads, queries, p.key_width, [&](int64_t head) { return head_matrix(p, shared.query_grad, head); });
+    if (queries.count == 0 || visible_keys(p, documents[i], queries) != keys) {
+      clear_rows(heads, keys, p.key_width, [&](int64_t head) { return shared.key_grad.term(head); });
+      clear_rows(heads, keys, p.value_width, [&](int64_t head) { return shared.value_grad.term(head); });
+    }
+  }
+}
+
+template <class T>
+void attend_backward(const Attention<T>& p, const AttentionGrads<T>& out, const Heads<const T>& grad,
                      const Heads<const T>& result, const T* log_sums) {
-  const Documents documents(problem);
-  const int64_t heads = problem.batch * problem.heads;
-  const BackwardResults<T> results{
-      out.query, {problem, out.key, problem.key_width}, {problem, out.value, problem.value_width}};
-  // The thread that finishes the last head of a group in a document adds up the group's terms.
-  const int64_t tasks = documents.count() * heads;
-  std::vector<std::atomic<int64_t>> finished(tasks / problem.group);
-  share_tasks(tasks, attention_threads(problem), [&](TaskClaims& claims) {
-    AttentionBackward<T> kernel(problem, results, grad, result, log_sums, documents.most_keys());
-    while (const auto task = claims.next()) {
-      const Document& document = documents[*task / heads];
-      const int64_t head = *task % heads;
-      kernel.run(head, document);
-      if (++finished[*task / problem.group] < problem.group) continue;
-      results.key.add_up(head - head % problem.group, document.keys);
-      results.value.add_up(head - head % problem.group, document.keys);
+  const Documents documents(p);
+  const int64_t heads = p.batch * p.heads, threads = attention_threads(p);
+  const SharedBackward<T> shared(p, out, grad, result, log_sums);
+  clear_unreached(p, documents, shared);
+  const AttentionSchedule schedule = backward_schedule(p, documents, threads);
+  run_schedule(schedule, heads, threads, [&] { return AttentionBackward<T>(p, shared, schedule.side); });
+  if (p.group == 1) return;
+  const int64_t tiles = count_steps(p.keys, kTileSide), tile_work = kTileSide * p.group * (p.key_width + p.value_width);
+  parallel_for(heads / p.group * tiles, grain_for(tile_work), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const Positions keys = clipped({0, p.keys}, i % tiles * kTileSide, (i % tiles + 1) * kTileSide);
+      shared.key_grad.add_up(i / tiles * p.group, keys);
+      shared.value_grad.add_up(i / tiles * p.group, keys);
     }
   });
 }
 
 void draw_head_mask(int64_t queries, int64_t keys, int64_t seed, double dropout, bool* kept) {
-  PaddedMatrix<float> factors(keys, kQueriesPerBlock);
-  for (int64_t first = 0; first < queries; first += kQueriesPerBlock) {
-    const Positions block = clipped({0, queries}, first, first + kQueriesPerBlock);
+  PaddedMatrix<float> factors(keys, kTileSide);
+  for (int64_t first = 0; first < queries; first += kTileSide) {
+    const Positions block = clipped({0, queries}, first, first + kTileSide);
     draw_dropout_factors(seed, dropout, {0, keys}, block, factors);
     for (int64_t i = 0; i < block.count; ++i) {
       for (int64_t j = 0; j < keys; ++j) kept[(first + i) * keys + j] = factors.row(j)[i] != 0;

@@ -36,10 +36,15 @@ struct Attention {
   double soft_cap = 0;  ///< Unless it is 0, a scaled score s becomes soft_cap * tanh(s / soft_cap).
   double dropout = 0;
   const int64_t* seeds = nullptr;  ///< The contiguous [batch, heads] seeds of dropout, or null for no dropout.
+  /// [batch, heads, queries, keys], or null data. Where it is not 0, `filler` replaces the score with its mask.
+  Heads<const uint8_t> hidden = {};
+  double filler = 0;
+  /// Whether a query whose scores are all -inf gets NaN, as from a softmax, rather than zeros.
+  bool blind_gets_nan = false;
 };
 
-/// Also writes the log-sum-exp of each query's scores to the contiguous [batch, heads, queries] array `log_sums`. A
-/// query that sees no key gets zeros, here and in the backward pass. Any size may be 0.
+/// Also writes the log-sum-exp of each query's scores to the contiguous [batch, heads, queries] array `log_sums`.
+/// Any size may be 0.
 template <class T>
 void attention(const Attention<T>& problem, const Heads<T>& out, T* log_sums);
 
@@ -50,6 +55,7 @@ struct AttentionGrads {
   Heads<T> query;
   Heads<T> key;
   Heads<T> value;
+  Heads<T> mask = {};  ///< It has an element for every score, even if the mask repeats its own.
 };
 
 template <class T>

@@ -1,4 +1,4 @@
-// The backward pass of attention for one head of one document.
+// The backward pass of attention for one patch of one head.
 #if defined(PULLBACK_KERNELS_ATTENTION_BACKWARD_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef PULLBACK_KERNELS_ATTENTION_BACKWARD_INL_H_
 #undef PULLBACK_KERNELS_ATTENTION_BACKWARD_INL_H_
@@ -57,158 +57,243 @@ class GroupedGradient {
   Scratch<T> terms_;
 };
 
+/// What the tasks of a backward pass share.
 template <class T>
-struct BackwardResults {
-  Heads<T> query;
-  GroupedGradient<T> key;
-  GroupedGradient<T> value;
+struct SharedBackward {
+  SharedBackward(const Attention<T>& p, const AttentionGrads<T>& out, const Heads<const T>& grad,
+                 const Heads<const T>& result, const T* log_sums)
+      : grad(grad),
+        result(result),
+        log_sums(log_sums),
+        query_grad(out.query),
+        key_grad(p, out.key, p.key_width),
+        value_grad(p, out.value, p.value_width),
+        mask_grad(out.mask),
+        shifts(p.batch * p.heads * p.queries),
+        factors(p.batch * p.heads * p.queries),
+        mean_grads(p.batch * p.heads * p.queries) {}
+
+  Heads<const T> grad;
+  Heads<const T> result;
+  const T* log_sums;
+
+  Heads<T> query_grad;
+  GroupedGradient<T> key_grad;
+  GroupedGradient<T> value_grad;
+  Heads<T> mask_grad;
+
+  // The first patch that a query meets leaves these for the others.
+  Scratch<T> shifts;      ///< A weight is exp(score - shift) times the factor.
+  Scratch<T> factors;     ///< Every result is linear in a weight times the incoming gradient, so they scale that.
+  Scratch<T> mean_grads;  ///< The weighted mean of a query's weight gradients, which is its grad times its result.
 };
 
-/// Recomputes the weights tile by tile from the log-sum-exps, and adds each tile's share to the three gradients.
+/// Recomputes the weights tile by tile from the log-sum-exps, and adds each tile's share to the gradients. Patches must
+/// come in the order of `backward_schedule`.
 template <class T>
 class AttentionBackward {
  public:
-  AttentionBackward(const Attention<T>& problem, const BackwardResults<T>& out, const Heads<const T>& grad,
-                    const Heads<const T>& result, const T* log_sums, int64_t most_keys)
+  AttentionBackward(const Attention<T>& problem, const SharedBackward<T>& shared, int64_t most_keys)
       : problem_(problem),
-        out_(out),
-        grad_(grad),
-        result_(result),
-        log_sums_(log_sums),
-        head_(problem, most_keys),
+        shared_(shared),
+        tiles_(problem, most_keys),
         key_grads_(most_keys, problem.key_width),
         value_grads_(most_keys, problem.value_width) {}
 
-  void run(int64_t head, const Document& document) {
+  /// Names the patch that comes after the next call of `run`.
+  void expect(int64_t head, const Patch& patch) {
     const Attention<T>& p = problem_;
-    const auto [queries, keys] = document_ = document;
-    head_.load(p, head, keys);
-    std::fill(key_grads_.row(0), key_grads_.row(keys.count), T{0});
-    std::fill(value_grads_.row(0), value_grads_.row(keys.count), T{0});
-    for (int64_t i = queries.begin; i < queries.end(); i += kBlock) run_block(head, clipped(queries, i, i + kBlock));
-    store(key_grads_, out_.key.term(head), keys, p.key_width);
-    store(value_grads_, out_.value.term(head), keys, p.value_width);
+    products_.forget();
+    products_.expect(shared_head_matrix(p, p.key, head), patch.keys, p.key_width);
+    products_.expect(shared_head_matrix(p, p.value, head), patch.keys, p.value_width);
+    products_.expect(head_matrix(p, p.query, head), patch.queries, p.key_width);
+    products_.expect(head_matrix(p, shared_.grad, head), patch.queries, p.value_width);
+    products_.expect(head_matrix(p, shared_.result, head), patch.queries, p.value_width);
+    products_.expect(head_matrix(p, shared_.query_grad, head), patch.queries, p.key_width);
+    products_.expect(shared_.key_grad.term(head), patch.keys, p.key_width);
+    products_.expect(shared_.value_grad.term(head), patch.keys, p.value_width);
+  }
+
+  void run(int64_t head, const Patch& patch) {
+    const Attention<T>& p = problem_;
+    const Positions keys = patch.keys, queries = patch.queries;
+    head_ = head;
+    patch_ = patch;
+    masks_ = {p, head};
+    tiles_.load(p, head, keys);
+    const bool is_first = seeing_queries(p, patch.document->queries, keys).begin >= queries.begin;
+    resume(key_grads_, shared_.key_grad.term(head), keys, p.key_width, is_first);
+    resume(value_grads_, shared_.value_grad.term(head), keys, p.value_width, is_first);
+    for (int64_t i = queries.begin; i < queries.end(); i += kTileSide) run_block(clipped(queries, i, i + kTileSide));
+    key_grads_.store(shared_.key_grad.term(head), keys, p.key_width);
+    value_grads_.store(shared_.value_grad.term(head), keys, p.value_width);
   }
 
  private:
-  static constexpr int64_t kBlock = kQueriesPerBlock;
-  /// The causal diagonal and the edge of a window are followed in stairs of this size, a whole number of vectors on
-  /// every target.
-  static constexpr int64_t kStair = 16;
-
-  void run_block(int64_t head, Positions block) {
-    load_block(head, block);
-    const Positions keys = visible_keys(problem_, document_, block);
-    // The keys from `plain_begin` up to `plain_end` are seen by every query of the block.
-    const int64_t plain_begin = visible_keys(problem_, document_, {block.end() - 1, 1}).begin;
-    const int64_t plain_end = problem_.causal ? problem_.first_query + block.begin : keys.end();
-    for (int64_t j = keys.begin; j < keys.end();) {
-      const bool is_plain = j >= plain_begin && j < plain_end;
-      const Positions tile = clipped(keys, j, is_plain ? std::min(j + kKeysPerTile, plain_end) : j + kStair);
-      const Positions seeing = seeing_queries(problem_, block, tile);
-      const int64_t first = (seeing.begin - block.begin) / kStair * kStair;
-      run_tile(head, tile, clipped(block, block.begin + first, seeing.end()), first);
-      j = tile.end();
+  /// Starts the sums of some rows of a gradient, or takes them up where an earlier patch has left them.
+  static void resume(PaddedMatrix<T>& sums, Matrix<T> gradient, Positions rows, int64_t width, bool is_first) {
+    if (gradient.data == nullptr) return;
+    if (is_first) {
+      sums.clear(rows.count);
+    } else {
+      sums.load({gradient.data, gradient.row_stride, 1}, rows, width);
     }
-    store(query_grads_, head_matrix(problem_, out_.query, head), block, problem_.key_width);
   }
 
-  void load_block(int64_t head, Positions queries) {
+  void run_block(Positions block) {
     const Attention<T>& p = problem_;
-    const Matrix<const T> grads = corner(head_matrix(p, grad_, head), queries.begin, 0);
-    const Matrix<const T> results = corner(head_matrix(p, result_, head), queries.begin, 0);
-    queries_.assign(corner(head_matrix(p, p.query, head), queries.begin, 0), queries.count, p.key_width);
-    load_query_columns(p, head, queries, query_columns_);
-    grads_.assign(grads, queries.count, p.value_width);
-    std::fill(query_grads_.row(0), query_grads_.row(queries.count), T{0});
+    const Positions keys = patch_.keys, visible = visible_keys(p, *patch_.document, block);
+    if (overlap(keys, visible).count == 0) return;
+    const bool is_first = visible.end() <= keys.end(), is_last = visible.begin >= keys.begin;
+    const Matrix<T> query_grad = head_matrix(p, shared_.query_grad, head_);
+    load_block(block, is_first);
+    resume(query_grads_, query_grad, block, p.key_width, is_first);
 
-    std::fill_n(shifts_, kBlock, T{0});
-    std::fill_n(mean_grads_, kBlock, T{0});
-    const std::span<const T> log_sums(log_sums_ + head * p.queries + queries.begin, queries.count);
-    // A query that sees no key has only masked scores, which any finite shift leaves masked.
-    for (int64_t i = 0; i < queries.count; ++i) shifts_[i] = std::max(log_sums[i], std::numeric_limits<T>::lowest());
-    if (std::ranges::any_of(log_sums, is_too_coarse<T>)) normalize_again(head, queries);
-    grad_columns_.assign(transposed(grads_.from(0)), p.value_width, queries.count);
-    for (int64_t i = 0; i < queries.count; ++i)
-      add_column_dots<1>(grads_.row(i), corner(results, i, 0).data, 0, p.value_width, mean_grads_ + i);
-  }
-
-  /// For log-sum-exps that are too coarse: makes each query's shift its largest score. The weights are then not divided
-  /// by their sum, so the query's incoming gradient is divided instead. That is equivalent, because every result is
-  /// linear in the product of the two.
-  void normalize_again(int64_t head, Positions queries) {
-    const hn::ScalableTag<T> d;
-    HWY_ALIGN T sums[kBlock] = {};
-    std::fill_n(shifts_, queries.count, std::numeric_limits<T>::lowest());
-    const Positions keys = visible_keys(problem_, document_, queries);
-    for (int64_t j = keys.begin; j < keys.end(); j += kKeysPerTile) {
-      const int64_t count = std::min(kKeysPerTile, keys.end() - j);
-      compute_scores(problem_, head, {j, count}, queries, head_.keys_from(j), query_columns_.from(0), weights_);
-      for (int64_t i = 0; i < queries.count; i += kVectorSize<T>) {
-        const auto before = hn::LoadU(d, shifts_ + i);
-        const auto shift = hn::Max(before, largest_scores(weights_.row(0) + i, kBlock, count));
-        const auto added = exponentiate_scores(weights_.row(0) + i, kBlock, count, shift);
-        hn::Store(hn::MulAdd(hn::Load(d, sums + i), math::exp_bounded(hn::Sub(before, shift)), added), d, sums + i);
-        hn::StoreU(shift, d, shifts_ + i);
-      }
+    const T query_norm = queries_.norm(0, block.count);
+    const T grad_norm = grads_.norm(0, block.count) * static_cast<T>(p.dropout < 1 ? 1 / (1 - p.dropout) : 1);
+    const T mean_norm = simd::sum<T>(kTileSide, [&](auto at) HWY_ATTR { return hn::Abs(at.load(mean_grads_)); });
+    for (int64_t j = keys.begin + pad_to(keys.count, kTileSide) - kTileSide; j >= keys.begin; j -= kTileSide) {
+      const auto norms = tiles_.norms_of_tile(j);
+      const T bound = score_bound(query_norm, norms.keys);
+      // A weight or a gradient of 0 still passes on a factor that is not finite.
+      const bool may_skip = std::isfinite(bound + score_bound(grad_norm, norms.values) + mean_norm);
+      for_each_piece(
+          p, *patch_.document, clipped(keys, j, j + kTileSide), block,
+          [&](const Piece& cell) HWY_ATTR {
+            const int64_t first = cell.queries.begin - block.begin;
+            return may_skip && (has_no_grad_[first / kCellSide] || masks_.erase(cell, bound, shifts_ + first));
+          },
+          [&](const Piece& piece) HWY_ATTR { run_piece(piece, piece.queries.begin - block.begin); });
     }
-    for (int64_t i = 0; i < queries.count; ++i)
-      scale_row(grads_.row(i), problem_.value_width, sums[i] == 0 ? T{0} : 1 / sums[i]);
+    query_grads_.store(query_grad, block, p.key_width, static_cast<T>(is_last ? p.scale : 1));
   }
 
-  /// `first` is the place of the first of `queries` in the block.
-  void run_tile(int64_t head, Positions keys, Positions queries, int64_t first) {
-    const int64_t lanes = pad_to(queries.count, kVectorSize<T>);
-    const Matrix<const T> key_rows = head_.keys_from(keys.begin);
-    compute_scores(problem_, head, keys, queries, key_rows, query_columns_.from(0, first), weights_, &cap_slopes_);
-    multiply_panels<T>(
+  void load_block(Positions block, bool is_first) {
+    const Attention<T>& p = problem_;
+    queries_.load(head_matrix(p, p.query, head_), block, p.key_width, static_cast<T>(p.scale));
+    query_columns_.load_transposed(queries_, block.count, p.key_width);
+    grads_.load(head_matrix(p, shared_.grad, head_), block, p.value_width);
+
+    const int64_t offset = head_ * p.queries + block.begin;
+    T *const shifts = &shared_.shifts[offset], *const factors = &shared_.factors[offset],
+             *const means = &shared_.mean_grads[offset];
+    if (is_first) find_shifts(block, shared_.log_sums + offset, shifts, factors);
+    for (int64_t i = 0; i < block.count; ++i) {
+      if (factors[i] != 1) scale_row(grads_.row(i), p.value_width, factors[i], grads_.row(i));
+    }
+    if (is_first) find_mean_grads(block, means);
+    std::fill(std::copy_n(shifts, block.count, shifts_), shifts_ + kTileSide, T{0});
+    std::fill(std::copy_n(means, block.count, mean_grads_), mean_grads_ + kTileSide, T{0});
+    grad_columns_.load_transposed(grads_, block.count, p.value_width);
+
+    for (int64_t i = 0; i < block.count; i += kCellSide) {
+      const int64_t end = std::min(i + kCellSide, block.count);
+      has_no_grad_[i / kCellSide] =
+          are_zeros(grads_.row(i), grads_.row(end)) &&
+          std::all_of(shifts_ + i, shifts_ + end, [](T each) { return std::isfinite(each); });
+    }
+  }
+
+  static bool are_zeros(const T* begin, const T* end) {
+    const hn::ScalableTag<T> d;
+    while (begin != end && hn::AllTrue(d, hn::Eq(hn::Load(d, begin), hn::Zero(d)))) begin += kVectorSize<T>;
+    return begin == end;
+  }
+
+  /// A shift is the log-sum-exp. If that is too coarse, it is the largest score, and the sum is computed again.
+  void find_shifts(Positions block, const T* log_sums, T* shifts, T* factors) {
+    const Attention<T>& p = problem_;
+    constexpr T kLowest = std::numeric_limits<T>::lowest();
+    if (std::none_of(log_sums, log_sums + block.count, is_too_coarse<T>)) {
+      // A query that sees no key has only masked scores, which a finite shift leaves masked.
+      for (int64_t i = 0; i < block.count; ++i)
+        shifts[i] = p.blind_gets_nan ? log_sums[i] : std::max(log_sums[i], kLowest);
+      std::fill_n(factors, block.count, T{1});
+      return;
+    }
+    T sums[kTileSide] = {};
+    std::fill_n(shifts_, kTileSide, kLowest);
+    const Positions keys = visible_keys(p, *patch_.document, block);
+    for (int64_t j = keys.begin; j < keys.end(); j += kTileSide) {
+      const Piece piece{clipped(keys, j, j + kTileSide), block};
+      compute_scores(p, masks_, piece, corner(shared_head_matrix(p, p.key, head_), j, 0), query_columns_.from(0),
+                     products_, weights_);
+      for (int64_t i = 0; i < block.count; i += kVectorSize<T>)
+        extend_softmax(weights_.row(0) + i, piece.keys.count, shifts_ + i, sums + i);
+    }
+    std::copy_n(shifts_, block.count, shifts);
+    for (int64_t i = 0; i < block.count; ++i) factors[i] = normalizer(p, sums[i]);
+  }
+
+  void find_mean_grads(Positions block, T* means) {
+    const Matrix<const T> results = corner(head_matrix(problem_, shared_.result, head_), block.begin, 0);
+    for (int64_t i = 0; i < block.count; ++i) {
+      const T *const grad = grads_.row(i), *const result = corner(results, i, 0).data;
+      means[i] =
+          simd::sum<T>(problem_.value_width, [=](auto at) HWY_ATTR { return hn::Mul(at.load(grad), at.load(result)); });
+    }
+  }
+
+  /// `first` is the place of the piece's first query in the block.
+  void run_piece(const Piece& piece, int64_t first) {
+    const Attention<T>& p = problem_;
+    const Positions keys = piece.keys, queries = piece.queries;
+    const int64_t lanes = pad_to(queries.count, kVectorSize<T>), row = keys.begin - patch_.keys.begin;
+    const Matrix<const T> key_rows = tiles_.keys_from(keys.begin);
+    compute_scores(p, masks_, piece, key_rows, query_columns_.from(0, first), products_, weights_, &cap_slopes_);
+    products_.multiply(
         {.m = keys.count,
          .n = lanes,
-         .k = problem_.value_width,
-         .a = head_.values_from(keys.begin),
+         .k = p.value_width,
+         .a = tiles_.values_from(keys.begin),
          .b = grad_columns_.from(0, first),
          .out = score_grads_.row(0),
-         .out_row_stride = kBlock});
-    const bool drops = problem_.seeds != nullptr;
-    if (drops) {
-      draw_dropout_factors(problem_.seeds[head], problem_.dropout, keys, queries, dropout_factors_);
-      multiply_elements(score_grads_.row(0), dropout_factors_, keys.count, lanes);
+         .out_row_stride = kTileSide});
+    if (p.seeds != nullptr) {
+      draw_dropout_factors(p.seeds[head_], p.dropout, keys, queries, dropout_factors_);
+      differentiate_softmax<true>(keys.count, first, lanes);
+    } else {
+      differentiate_softmax<false>(keys.count, first, lanes);
     }
-    differentiate_softmax(keys.count, first, lanes);
-    if (drops) multiply_elements(weights_.row(0), dropout_factors_, keys.count, lanes);
-    if (problem_.soft_cap != 0) multiply_elements(score_grads_.row(0), cap_slopes_, keys.count, lanes);
+    if (masks_.hidden.data != nullptr) fill_hidden(masks_.hidden, piece, T{0}, score_grads_.row(0));
+    if (shared_.mask_grad.data != nullptr) {
+      const Matrix<T> out = corner(head_matrix(p, shared_.mask_grad, head_), queries.begin, keys.begin);
+      copy_matrix(transposed(score_grads_.from(0)), queries.count, keys.count, out.data, out.row_stride);
+    }
+    if (p.soft_cap != 0) multiply_elements(score_grads_.row(0), cap_slopes_, keys.count, lanes);
 
-    const int64_t row = keys.begin - document_.keys.begin;
-    if (out_.value.is_wanted())
-      add_product(value_grads_, row, keys.count, queries.count, weights_.from(0), grads_.from(first));
-    if (out_.key.is_wanted())
-      add_product(key_grads_, row, keys.count, queries.count, score_grads_.from(0), queries_.from(first));
-    if (out_.query.data != nullptr)
+    if (shared_.query_grad.data != nullptr)
       add_product(query_grads_, first, queries.count, keys.count, transposed(score_grads_.from(0)), key_rows);
+    if (shared_.key_grad.is_wanted())
+      add_product(key_grads_, row, keys.count, queries.count, score_grads_.from(0), queries_.from(first));
+    if (shared_.value_grad.is_wanted())
+      add_product(value_grads_, row, keys.count, queries.count, weights_.from(0), grads_.from(first));
   }
 
-  /// Turns the scores in `weights_` into weights, and the weights' gradients in `score_grads_` into those of the
-  /// unscaled scores.
+  /// Turns the scores in `weights_` into weights after dropout, and their gradients in `score_grads_` into those of the
+  /// scores.
+  template <bool drops>
   void differentiate_softmax(int64_t keys, int64_t first, int64_t lanes) {
     const hn::ScalableTag<T> d;
-    const auto scale = hn::Set(d, static_cast<T>(problem_.scale));
     T* const weights = weights_.row(0);
     T* const grads = score_grads_.row(0);
+    const T* const factors = dropout_factors_.row(0);
     for (int64_t i = 0; i < lanes; i += kVectorSize<T>) {
       const auto shift = hn::LoadU(d, shifts_ + first + i);
       const auto mean = hn::LoadU(d, mean_grads_ + first + i);
-      for (int64_t at = i; at < keys * kBlock; at += kBlock) {
+      for (int64_t at = i; at < keys * kTileSide; at += kTileSide) {
         const auto weight = math::exp_bounded(hn::Sub(hn::Load(d, weights + at), shift));
-        hn::Store(weight, d, weights + at);
-        hn::Store(hn::Mul(weight, hn::Mul(hn::Sub(hn::Load(d, grads + at), mean), scale)), d, grads + at);
+        const auto dropped = [&](auto v) HWY_ATTR { return drops ? hn::Mul(v, hn::Load(d, factors + at)) : v; };
+        hn::Store(dropped(weight), d, weights + at);
+        hn::Store(hn::Mul(weight, hn::Sub(dropped(hn::Load(d, grads + at)), mean)), d, grads + at);
       }
     }
   }
 
   /// Adds a b to `rows` rows of `sums`, padding included.
-  static void add_product(PaddedMatrix<T>& sums, int64_t first, int64_t rows, int64_t depth, Matrix<const T> a,
-                          Matrix<const T> b) {
-    multiply_panels<T>(
+  void add_product(PaddedMatrix<T>& sums, int64_t first, int64_t rows, int64_t depth, Matrix<const T> a,
+                   Matrix<const T> b) {
+    products_.multiply(
         {.m = rows,
          .n = sums.stride(),
          .k = depth,
@@ -219,37 +304,33 @@ class AttentionBackward {
          .accumulate = true});
   }
 
-  static void store(const PaddedMatrix<T>& sums, Matrix<T> out, Positions rows, int64_t width) {
-    if (out.data != nullptr)
-      copy_matrix(sums.from(0), rows.count, width, corner(out, rows.begin, 0).data, out.row_stride);
-  }
-
   Attention<T> problem_;
-  const BackwardResults<T>& out_;
-  Heads<const T> grad_;
-  Heads<const T> result_;
-  const T* log_sums_;
+  const SharedBackward<T>& shared_;
+  PrefetchingProducts<T> products_;
 
-  // The head of the document.
-  Document document_ = {};
-  KeysAndValues<T> head_;
+  // The patch.
+  int64_t head_ = 0;
+  Patch patch_ = {};
+  HeadMasks<T> masks_;
+  KeysAndValues<T> tiles_;
   PaddedMatrix<T> key_grads_;
   PaddedMatrix<T> value_grads_;
 
-  // The block of queries.
-  PaddedMatrix<T> queries_{kBlock, problem_.key_width};
-  PaddedMatrix<T> query_columns_{problem_.key_width, kBlock};
-  PaddedMatrix<T> query_grads_{kBlock, problem_.key_width};
-  PaddedMatrix<T> grads_{kBlock, problem_.value_width};
-  PaddedMatrix<T> grad_columns_{problem_.value_width, kBlock};
-  T shifts_[kBlock];
-  T mean_grads_[kBlock];  ///< The weighted mean of each query's weight gradients, which is its grad times its result.
+  // The block of queries, which are scaled.
+  PaddedMatrix<T> queries_{kTileSide, problem_.key_width};
+  PaddedMatrix<T> query_columns_{problem_.key_width, kTileSide};
+  PaddedMatrix<T> query_grads_{kTileSide, problem_.key_width};
+  PaddedMatrix<T> grads_{kTileSide, problem_.value_width};
+  PaddedMatrix<T> grad_columns_{problem_.value_width, kTileSide};
+  T shifts_[kTileSide];
+  T mean_grads_[kTileSide];
+  bool has_no_grad_[kTileSide / kCellSide];  ///< For each cell's queries: finite weights, and a gradient of zeros.
 
   // The tile.
-  PaddedMatrix<T> weights_{kKeysPerTile, kBlock};
-  PaddedMatrix<T> score_grads_{kKeysPerTile, kBlock};
-  PaddedMatrix<T> cap_slopes_{problem_.soft_cap != 0 ? kKeysPerTile : 0, kBlock};
-  PaddedMatrix<T> dropout_factors_{problem_.seeds != nullptr ? kKeysPerTile : 0, kBlock};
+  PaddedMatrix<T> weights_{kTileSide, kTileSide};
+  PaddedMatrix<T> score_grads_{kTileSide, kTileSide};
+  PaddedMatrix<T> cap_slopes_{problem_.soft_cap != 0 ? kTileSide : 0, kTileSide};
+  PaddedMatrix<T> dropout_factors_{problem_.seeds != nullptr ? kTileSide : 0, kTileSide};
 };
 
 }  // namespace pullback::kernels::HWY_NAMESPACE

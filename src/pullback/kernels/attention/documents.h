@@ -10,6 +10,13 @@
 
 namespace pullback::kernels {
 
+/// Scores are computed for a tile of keys and a block of queries at a time. Both are counted from their document's
+/// start, and have this size, with which the operands of a product stay in the first-level cache.
+inline constexpr int64_t kTileSide = 64;
+
+/// Scores are skipped in square cells of this side, which is a whole number of vectors on every target.
+inline constexpr int64_t kCellSide = 16;
+
 /// A run of keys or queries.
 struct Positions {
   int64_t begin;
@@ -25,7 +32,16 @@ inline Positions clipped(Positions run, int64_t begin, int64_t end) {
   return {begin, std::clamp(end, begin, run.end()) - begin};
 }
 
+inline Positions overlap(Positions a, Positions b) { return clipped(a, b.begin, b.end()); }
+
 struct Document {
+  Positions queries;
+  Positions keys;
+};
+
+/// Some blocks of a document's queries, against some tiles of its keys.
+struct Patch {
+  const Document* document;
   Positions queries;
   Positions keys;
 };

@@ -18,7 +18,7 @@ HWY_BEFORE_NAMESPACE();
 namespace pullback::kernels::HWY_NAMESPACE {
 
 /// Fills the corner of `factors`, which has a row for each key, with 0 for a dropped weight and 1 / (1 - dropout) for a
-/// kept one. There are at most `kQueriesPerBlock` queries.
+/// kept one. There are at most `kTileSide` queries.
 template <class T>
 void draw_dropout_factors(int64_t seed, double dropout, Positions keys, Positions queries, PaddedMatrix<T>& factors) {
   constexpr int64_t kWords = 4;
@@ -40,7 +40,7 @@ void draw_dropout_factors(int64_t seed, double dropout, Positions keys, Position
     hn::Store(hn::IfThenZeroElse(hn::Lt(drawn, threshold), factor), d, factors.row(key - keys.begin) + lane);
   };
 
-  HWY_ALIGN uint32_t words[kWords * kQueriesPerBlock];
+  HWY_ALIGN uint32_t words[kWords * kTileSide];
   const int64_t counters = pad_to(queries.count, std::max<int64_t>(8, kVectorSize<T>));
   for (int64_t key = keys.begin - keys.begin % kWords; key < keys.end(); key += kWords) {
     philox({static_cast<uint64_t>(seed), static_cast<uint64_t>(key / kWords)}, queries.begin, counters, words);

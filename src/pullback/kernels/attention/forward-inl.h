@@ -18,87 +18,129 @@
 HWY_BEFORE_NAMESPACE();
 namespace pullback::kernels::HWY_NAMESPACE {
 
-/// The number of queries that are scored together. It is small, so that little of a causal strip is masked, but large
-/// enough that each key and value is used 16 times for each load.
+/// Attends with some blocks of queries to one tile of keys after another, and corrects what it has summed whenever a
+/// query's largest score rises.
 template <class T>
-inline constexpr int64_t kQueriesPerStrip = std::max<int64_t>(16, 2 * kVectorSize<T>);
-
-/// Divides a query's weighted values by the sum of the weights, and returns the log-sum-exp of its scores.
-template <class T>
-HWY_INLINE T normalize_query(T* out, int64_t width, T shift, T sum) {
-  scale_row(out, width, sum == 0 ? T{0} : 1 / sum);
-  return shift + std::log(sum);
-}
-
-/// Attends strip by strip. All the scores of a strip are kept, so the softmax is exact without running corrections.
-template <class T>
-class StripAttention {
+class TileAttention {
  public:
-  StripAttention(const Attention<T>& problem, const Heads<T>& out, T* log_sums, int64_t most_keys)
+  TileAttention(const Attention<T>& problem, const Heads<T>& out, T* log_sums, int64_t most_queries)
       : problem_(problem),
         out_(out),
         log_sums_(log_sums),
-        head_(problem, most_keys),
-        query_columns_(problem.key_width, kStrip),
-        scores_(most_keys, kStrip),
-        dropout_factors_(problem.seeds != nullptr ? kKeysPerTile : 0, kStrip) {}
+        query_columns_(most_queries / kTileSide * problem.key_width, kTileSide),
+        query_norms_(most_queries / kTileSide),
+        mixed_(most_queries, problem.value_width),
+        shifts_(most_queries),
+        sums_(most_queries) {}
 
-  /// Computes every `parts`th strip, starting at `part`, which shares out a causal triangle evenly.
-  void run(int64_t head, const Document& document, int64_t part, int64_t parts) {
-    const Positions all = document.queries;
-    for (int64_t i = all.begin + part * kStrip; i < all.end(); i += parts * kStrip) {
-      head_.load(problem_, head, visible_keys(problem_, document, all));
-      const Positions queries = clipped(all, i, i + kStrip);
-      attend(head, queries, visible_keys(problem_, document, queries));
+  /// Names the patch that comes after the next call of `run`.
+  void expect(int64_t head, const Patch& patch) {
+    const Attention<T>& p = problem_;
+    products_.forget();
+    products_.expect(head_matrix(p, p.query, head), patch.queries, p.key_width);
+    const Positions keys = clipped(patch.keys, 0, patch.keys.begin + std::max(patch.queries.count, kTileSide));
+    products_.expect(shared_head_matrix(p, p.key, head), keys, p.key_width);
+    products_.expect(shared_head_matrix(p, p.value, head), keys, p.value_width);
+    products_.expect(head_matrix(p, out_, head), patch.queries, p.value_width);
+  }
+
+  void run(int64_t head, const Patch& patch) {
+    const Attention<T>& p = problem_;
+    start(head, patch.queries);
+    const Positions all_keys = patch.document->keys;
+    const int64_t first_tile = patch.keys.begin - (patch.keys.begin - all_keys.begin) % kTileSide;
+    for (int64_t j = first_tile; j < patch.keys.end(); j += kTileSide) {
+      const Positions tile = clipped(all_keys, j, j + kTileSide);
+      tile_.load(p, head, tile);
+      const auto norms = tile_.norms_of_tile(j);
+      for (int64_t i = 0; i < queries_.count; i += kTileSide) {
+        const T bound = score_bound(query_norms_[i / kTileSide], norms.keys);
+        // A weight of 0 still passes on a value that is not finite.
+        const bool may_skip = std::isfinite(bound + norms.values);
+        for_each_piece(
+            p, *patch.document, tile, clipped(queries_, queries_.begin + i, queries_.begin + i + kTileSide),
+            [&](const Piece& cell) HWY_ATTR {
+              return may_skip && masks_.erase(cell, bound, &shifts_[cell.queries.begin - queries_.begin]);
+            },
+            [&](const Piece& piece) HWY_ATTR { attend(head, piece); });
+      }
     }
+    const Matrix<T> out = corner(head_matrix(p, out_, head), queries_.begin, 0);
+    T* const log_sums = log_sums_ + head * p.queries + queries_.begin;
+    for (int64_t i = 0; i < queries_.count; ++i)
+      scale_row(mixed_.row(i), p.value_width, normalizer(p, sums_[i]), corner(out, i, 0).data);
+    simd::for_each<T>(queries_.count, [&](auto at) HWY_ATTR {
+      at.store(hn::Add(at.load(shifts_.data()), math::log(at.load(sums_.data()))), log_sums);
+    });
   }
 
  private:
-  static constexpr int64_t kStrip = kQueriesPerStrip<T>;
+  void start(int64_t head, Positions queries) {
+    const Attention<T>& p = problem_;
+    queries_ = queries;
+    masks_ = {p, head};
+    for (int64_t i = 0; i < queries.count; i += kTileSide) {
+      const Positions block = clipped(queries, queries.begin + i, queries.begin + i + kTileSide);
+      query_rows_.load(head_matrix(p, p.query, head), block, p.key_width, static_cast<T>(p.scale));
+      query_norms_[i / kTileSide] = query_rows_.norm(0, block.count);
+      query_columns_.load_transposed(query_rows_, block.count, p.key_width, i / kTileSide * p.key_width);
+    }
+    mixed_.clear(queries.count);
+    std::fill_n(shifts_.data(), pad_to(queries.count, kCellSide), std::numeric_limits<T>::lowest());
+    std::fill_n(sums_.data(), pad_to(queries.count, kCellSide), T{0});
+  }
 
-  void attend(int64_t head, Positions queries, Positions keys) {
-    load_query_columns(problem_, head, queries, query_columns_);
-    compute_scores(problem_, head, keys, queries, head_.keys_from(keys.begin), query_columns_.from(0), scores_);
-
+  void attend(int64_t head, const Piece& piece) {
+    const Attention<T>& p = problem_;
+    const Positions keys = piece.keys, queries = piece.queries;
+    const int64_t first = queries.begin - queries_.begin;
+    compute_scores(p, masks_, piece, tile_.keys_from(keys.begin),
+                   query_columns_.from(first / kTileSide * p.key_width, first % kTileSide), products_, scores_);
     const hn::ScalableTag<T> d;
-    HWY_ALIGN T shifts[kStrip];
-    HWY_ALIGN T sums[kStrip];
     for (int64_t i = 0; i < queries.count; i += kVectorSize<T>) {
-      const auto shift = largest_scores(scores_.row(0) + i, kStrip, keys.count);
-      hn::Store(shift, d, shifts + i);
-      hn::Store(exponentiate_scores(scores_.row(0) + i, kStrip, keys.count, shift), d, sums + i);
-    }
-
-    const Matrix<T> out = corner(head_matrix(problem_, out_, head), queries.begin, 0);
-    for (int64_t j = 0; j == 0 || j < keys.count; j += kKeysPerTile) {
-      const Positions tile{keys.begin + j, std::min(kKeysPerTile, keys.count - j)};
-      if (problem_.seeds != nullptr) {
-        draw_dropout_factors(problem_.seeds[head], problem_.dropout, tile, queries, dropout_factors_);
-        multiply_elements(scores_.row(j), dropout_factors_, tile.count, queries.count);
+      const auto decay = extend_softmax(scores_.row(0) + i, keys.count, &shifts_[first + i], &sums_[first + i]);
+      if (hn::AllTrue(d, hn::Eq(decay, hn::Set(d, 1)))) continue;
+      HWY_ALIGN T decays[kVectorSize<T>];
+      hn::Store(decay, d, decays);
+      for (int64_t lane = 0; lane < std::min(kVectorSize<T>, queries.count - i); ++lane) {
+        T* const row = mixed_.row(first + i + lane);
+        scale_row(row, mixed_.stride(), decays[lane], row);
       }
-      multiply_panels<T>(
-          {.m = queries.count,
-           .n = problem_.value_width,
-           .k = tile.count,
-           .a = transposed(scores_.from(j)),
-           .b = head_.values_from(tile.begin),
-           .out = out.data,
-           .out_row_stride = out.row_stride,
-           .accumulate = j > 0});
     }
-    T* const log_sums = log_sums_ + head * problem_.queries + queries.begin;
-    for (int64_t i = 0; i < queries.count; ++i) {
-      log_sums[i] = normalize_query(out.data + i * out.row_stride, problem_.value_width, shifts[i], sums[i]);
+    if (p.seeds != nullptr) {
+      draw_dropout_factors(p.seeds[head], p.dropout, keys, queries, dropout_factors_);
+      multiply_elements(scores_.row(0), dropout_factors_, keys.count, queries.count);
     }
+    products_.multiply(
+        {.m = queries.count,
+         .n = mixed_.stride(),
+         .k = keys.count,
+         .a = transposed(scores_.from(0)),
+         .b = tile_.values_from(keys.begin),
+         .out = mixed_.row(first),
+         .out_row_stride = mixed_.stride(),
+         .accumulate = true});
   }
 
   Attention<T> problem_;
   Heads<T> out_;
   T* log_sums_;
-  KeysAndValues<T> head_;
-  PaddedMatrix<T> query_columns_;
-  PaddedMatrix<T> scores_;
-  PaddedMatrix<T> dropout_factors_;
+  PrefetchingProducts<T> products_;
+
+  // The patch.
+  Positions queries_ = {};
+  HeadMasks<T> masks_;
+  PaddedMatrix<T> query_rows_{kTileSide, problem_.key_width};
+  PaddedMatrix<T> query_columns_;  ///< One block below another.
+  Scratch<T> query_norms_;
+  PaddedMatrix<T> mixed_;
+  Scratch<T> shifts_;
+  Scratch<T> sums_;
+
+  // The tile.
+  KeysAndValues<T> tile_{problem_, kTileSide};
+  PaddedMatrix<T> scores_{kTileSide, kTileSide};
+  PaddedMatrix<T> dropout_factors_{problem_.seeds != nullptr ? kTileSide : 0, kTileSide};
 };
 
 /// Attends query by query, with a lane for each key and no copies. It is for queries too few to fill a vector, as
@@ -146,6 +188,10 @@ class RowAttention {
     if (p.soft_cap != 0) cap_scores<T>(scores, keys.count, p.soft_cap, nullptr);
     if (p.mask.data != nullptr)
       add_row(corner(head_matrix(p, p.mask, head), query, keys.begin).data, keys.count, scores);
+    if (p.hidden.data != nullptr) {
+      const uint8_t* const hidden = corner(head_matrix(p, p.hidden, head), query, keys.begin).data;
+      for (int64_t j = 0; j < keys.count; ++j) scores[j] = hidden[j] != 0 ? static_cast<T>(p.filler) : scores[j];
+    }
 
     const hn::ScalableTag<T> d;
     const int64_t vectors = count_steps(keys.count, kVectorSize<T>);
@@ -169,7 +215,9 @@ class RowAttention {
     }
     for (int64_t i = 0; i < heads_; ++i) {
       T& log_sum = log_sums_[(first_head + i) * p.queries + query];
-      log_sum = normalize_query(first_out + i * out_.head_stride, p.value_width, log_sum, sums_[i]);
+      T* const out = first_out + i * out_.head_stride;
+      scale_row(out, p.value_width, normalizer(p, sums_[i]), out);
+      log_sum += std::log(sums_[i]);
     }
   }
 

@@ -12,92 +12,12 @@
 #include <algorithm>
 #include <limits>
 
-#include "pullback/base/scratch.h"
-#include "pullback/kernels/attention/documents.h"
-#include "pullback/kernels/gemm/pack-inl.h"
-#include "pullback/kernels/gemm/tile-inl.h"
+#include "pullback/kernels/attention/masks-inl.h"
 #include "pullback/kernels/simd/math-inl.h"
 #include "pullback/kernels/simd/sigmoids-inl.h"
-#include "pullback/kernels/simd/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pullback::kernels::HWY_NAMESPACE {
-
-template <class T>
-inline constexpr T kMaskedScore = -std::numeric_limits<T>::infinity();
-
-/// As many keys as keep their values and a tile of scores in the first-level cache.
-inline constexpr int64_t kKeysPerTile = 64;
-
-/// The number of queries in a block of the backward pass. It is the inner dimension of the products that give the
-/// gradients of keys and values.
-inline constexpr int64_t kQueriesPerBlock = 64;
-
-/// One head of an operand that has `heads` heads in each batch row, counting through the batch. Null data stays null.
-template <class U>
-Matrix<U> head_of(const Heads<U>& operand, int64_t heads, int64_t head) {
-  if (operand.data == nullptr) return {nullptr, 0, 1};
-  const int64_t offset = head / heads * operand.batch_stride + head % heads * operand.head_stride;
-  return {operand.data + offset, operand.row_stride, 1};
-}
-
-/// One head of an operand that has the heads of the query.
-template <class T, class U>
-Matrix<U> head_matrix(const Attention<T>& problem, const Heads<U>& operand, int64_t head) {
-  return head_of(operand, problem.heads, head);
-}
-
-/// The head of keys or values that serves the given head of the query.
-template <class T, class U>
-Matrix<U> shared_head_matrix(const Attention<T>& problem, const Heads<U>& operand, int64_t head) {
-  return head_of(operand, problem.heads / problem.group, head / problem.group);
-}
-
-/// Scratch space for a matrix whose rows are whole vectors, so that it can be either operand of `multiply_panels`.
-/// Heads are copied here because their own rows tend to lie so far apart that they compete for a few cache sets.
-template <class T>
-class PaddedMatrix {
- public:
-  PaddedMatrix(int64_t rows, int64_t columns) : stride_(pad_to(columns, kVectorSize<T>)), data_(rows * stride_) {}
-
-  int64_t stride() const { return stride_; }
-  T* row(int64_t i) const { return data_.data() + i * stride_; }
-  Matrix<const T> from(int64_t i, int64_t j = 0) const { return {row(i) + j, stride_, 1}; }
-
-  void assign(Matrix<const T> source, int64_t rows, int64_t columns) {
-    copy_padded(source, rows, columns, row(0), stride_);
-  }
-
- private:
-  int64_t stride_;
-  Scratch<T> data_;
-};
-
-/// A copy of a run of one head's keys and values.
-template <class T>
-class KeysAndValues {
- public:
-  KeysAndValues(const Attention<T>& problem, int64_t most_keys)
-      : keys_(most_keys, problem.key_width), values_(most_keys, problem.value_width) {}
-
-  /// Copies nothing if the previous call, for another head of the same group, has copied the same.
-  void load(const Attention<T>& p, int64_t head, Positions run) {
-    if (head / p.group == shared_head_ && run == run_) return;
-    shared_head_ = head / p.group;
-    run_ = run;
-    keys_.assign(corner(shared_head_matrix(p, p.key, head), run.begin, 0), run.count, p.key_width);
-    values_.assign(corner(shared_head_matrix(p, p.value, head), run.begin, 0), run.count, p.value_width);
-  }
-
-  Matrix<const T> keys_from(int64_t position) const { return keys_.from(position - run_.begin); }
-  Matrix<const T> values_from(int64_t position) const { return values_.from(position - run_.begin); }
-
- private:
-  PaddedMatrix<T> keys_;
-  PaddedMatrix<T> values_;
-  int64_t shared_head_ = -1;
-  Positions run_ = {};
-};
 
 /// Multiplies the corner of `tile`, element by element, by that of `factors`.
 template <class T>
@@ -107,24 +27,6 @@ void multiply_elements(T* tile, const PaddedMatrix<T>& factors, int64_t keys, in
     for (int64_t i = 0; i < queries; i += kVectorSize<T>)
       hn::Store(hn::Mul(hn::Load(d, tile + i), hn::Load(d, factors.row(j) + i)), d, tile + i);
   }
-}
-
-template <class T>
-HWY_INLINE void scale_row(T* row, int64_t count, T factor) {
-  const hn::ScalableTag<T> d;
-  int64_t j = 0;
-  for (; j + kVectorSize<T> <= count; j += kVectorSize<T>)
-    hn::StoreU(hn::Mul(hn::LoadU(d, row + j), hn::Set(d, factor)), d, row + j);
-  for (; j < count; ++j) row[j] *= factor;
-}
-
-/// Fills `columns` with the given queries of one head, transposed and scaled.
-template <class T>
-void load_query_columns(const Attention<T>& problem, int64_t head, Positions queries, PaddedMatrix<T>& columns) {
-  const Matrix<const T> rows = corner(head_matrix(problem, problem.query, head), queries.begin, 0);
-  columns.assign(transposed(rows), problem.key_width, queries.count);
-  const int64_t lanes = pad_to(queries.count, kVectorSize<T>);
-  for (int64_t i = 0; i < problem.key_width; ++i) scale_row(columns.row(i), lanes, static_cast<T>(problem.scale));
 }
 
 /// Applies the soft cap to a row of scores. Its derivatives go to `slopes`, unless that is null.
@@ -139,58 +41,32 @@ HWY_INLINE void cap_scores(T* scores, int64_t count, double soft_cap, T* slopes)
   });
 }
 
-/// Masks the scores of the keys that come after a query's own key, or before its window.
+/// Writes the masked scores of a piece to the corner of `scores`, and the derivatives of a soft cap to that of
+/// `slopes`, if given. The operands start at the piece's first key and query.
 template <class T>
-void mask_unseen_keys(const Attention<T>& problem, Positions keys, Positions queries, PaddedMatrix<T>& scores) {
-  const hn::ScalableTag<T> d;
-  const auto masked = hn::Set(d, kMaskedScore<T>);
-  const int64_t own = problem.first_query + queries.begin;
-  for (int64_t key = std::max(keys.begin, own + 1); key < keys.end(); ++key) {
-    T* const row = scores.row(key - keys.begin);
-    const int64_t earlier = std::min(key - own, queries.count);
-    for (int64_t i = 0; i < earlier; i += kVectorSize<T>)
-      hn::Store(hn::IfThenElse(hn::FirstN(d, earlier - i), masked, hn::Load(d, row + i)), d, row + i);
-  }
-  if (problem.window == 0) return;
-  for (int64_t key = keys.begin; key < std::min(keys.end(), own + queries.count - problem.window); ++key) {
-    T* const row = scores.row(key - keys.begin);
-    const int64_t near = std::max<int64_t>(key + problem.window - own, 0);
-    for (int64_t i = near - near % kVectorSize<T>; i < queries.count; i += kVectorSize<T>) {
-      hn::Store(
-          hn::IfThenElse(hn::FirstN(d, std::max<int64_t>(near - i, 0)), hn::Load(d, row + i), masked), d, row + i);
-    }
-  }
-}
-
-/// Writes the masked scores of `keys` against `queries` to the corner of `scores`, and the derivatives of a soft cap to
-/// that of `slopes`, if given. The operands start at the first of these keys and queries.
-template <class T>
-void compute_scores(const Attention<T>& problem, int64_t head, Positions keys, Positions queries,
-                    Matrix<const T> key_rows, Matrix<const T> query_columns, PaddedMatrix<T>& scores,
+void compute_scores(const Attention<T>& p, const HeadMasks<T>& masks, const Piece& piece, Matrix<const T> key_rows,
+                    Matrix<const T> query_columns, PrefetchingProducts<T>& products, PaddedMatrix<T>& scores,
                     PaddedMatrix<T>* slopes = nullptr) {
-  const bool has_mask = problem.mask.data != nullptr;
-  const bool is_capped = problem.soft_cap != 0;
-  const auto mask = [&] { return corner(head_matrix(problem, problem.mask, head), queries.begin, keys.begin); };
-  const int64_t lanes = pad_to(queries.count, kVectorSize<T>);
-  if (has_mask && !is_capped) scores.assign(transposed(mask()), keys.count, queries.count);
-  multiply_panels<T>(
-      {.m = keys.count,
+  const int64_t lanes = pad_to(piece.queries.count, kVectorSize<T>);
+  products.multiply(
+      {.m = piece.keys.count,
        .n = lanes,
-       .k = problem.key_width,
+       .k = p.key_width,
        .a = key_rows,
        .b = query_columns,
        .out = scores.row(0),
-       .out_row_stride = scores.stride(),
-       .accumulate = has_mask && !is_capped});
-  if (is_capped) {
-    for (int64_t j = 0; j < keys.count; ++j)
-      cap_scores(scores.row(j), lanes, problem.soft_cap, slopes != nullptr ? slopes->row(j) : nullptr);
-    for (int64_t i = 0; has_mask && i < queries.count; ++i) {
-      const T* const terms = corner(mask(), i, 0).data;
-      for (int64_t j = 0; j < keys.count; ++j) scores.row(j)[i] += terms[j];
-    }
-  }
-  if (problem.causal) mask_unseen_keys(problem, keys, queries, scores);
+       .out_row_stride = kTileSide});
+  for (int64_t j = 0; p.soft_cap != 0 && j < piece.keys.count; ++j)
+    cap_scores(scores.row(j), lanes, p.soft_cap, slopes != nullptr ? slopes->row(j) : nullptr);
+  if (masks.added.data != nullptr) add_mask(masks.added, piece, scores.row(0));
+  if (masks.hidden.data != nullptr) fill_hidden(masks.hidden, piece, masks.filler, scores.row(0));
+  if (p.causal) mask_unseen_keys(p, piece.keys, piece.queries, scores);
+}
+
+/// No score of scaled queries and keys that have these norms exceeds this, however it is rounded.
+template <class T>
+T score_bound(T query_norm, T key_norm) {
+  return 2 * query_norm * key_norm + 1;
 }
 
 /// The lane-wise largest of `count` vectors that lie `stride` apart. It is finite even if all are masked, so that
@@ -199,7 +75,11 @@ template <class T>
 HWY_INLINE auto largest_scores(const T* scores, int64_t stride, int64_t count) {
   const hn::ScalableTag<T> d;
   auto largest = hn::Set(d, std::numeric_limits<T>::lowest());
-  for (int64_t i = 0; i < count; ++i) largest = hn::Max(largest, hn::Load(d, scores + i * stride));
+  const auto at = [=](int64_t i) HWY_ATTR { return hn::Load(d, scores + i * stride); };
+  int64_t i = 0;
+  for (; i + 4 <= count; i += 4)
+    largest = hn::Max(largest, hn::Max(hn::Max(at(i), at(i + 1)), hn::Max(at(i + 2), at(i + 3))));
+  for (; i < count; ++i) largest = hn::Max(largest, at(i));
   return largest;
 }
 
@@ -214,6 +94,25 @@ HWY_INLINE V exponentiate_scores(T* scores, int64_t stride, int64_t count, V shi
     sums = hn::Add(sums, weights);
   }
   return sums;
+}
+
+/// Takes `keys` more rows of a tile of scores into the softmax of a vector of queries, whose `shifts` are their largest
+/// scores so far. The scores become weights. Returns the factor by which the earlier weights have shrunk.
+template <class T>
+HWY_INLINE simd::Vector<T> extend_softmax(T* scores, int64_t keys, T* shifts, T* sums) {
+  const hn::ScalableTag<T> d;
+  const auto before = hn::LoadU(d, shifts), shift = hn::Max(before, largest_scores(scores, kTileSide, keys));
+  const auto earlier = hn::LoadU(d, sums), decay = math::exp_bounded(hn::Sub(before, shift));
+  hn::StoreU(hn::MulAdd(earlier, decay, exponentiate_scores(scores, kTileSide, keys, shift)), d, sums);
+  hn::StoreU(shift, d, shifts);
+  return hn::IfThenElse(hn::Eq(earlier, hn::Zero(d)), hn::Set(d, 1), decay);
+}
+
+/// What a query's weights are multiplied by, so that they add up to 1.
+template <class T>
+T normalizer(const Attention<T>& p, T sum) {
+  if (sum != 0) return 1 / sum;
+  return p.blind_gets_nan ? std::numeric_limits<T>::quiet_NaN() : 0;
 }
 
 }  // namespace pullback::kernels::HWY_NAMESPACE

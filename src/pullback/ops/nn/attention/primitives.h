@@ -16,9 +16,13 @@ struct AttentionRules {
   bool queries_are_last = false;
   double soft_cap = 0;
   double dropout = 0;
+  Tensor hidden = {};  ///< Bool. Where it is true, `filler` replaces the score with its mask.
+  double filler = 0;
+  /// Whether a query whose scores are all -inf gets NaN, as from a softmax, rather than zeros.
+  bool blind_gets_nan = false;
 };
 
-/// The operands and the mask are [batch, heads, length, width], and float32 or float64. The heads of the key and value
+/// The operands and the masks are [batch, heads, length, width], and float32 or float64. The heads of the key and value
 /// divide those of the query.
 Tensor fused_attention(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionRules& rules);
 

@@ -86,6 +86,32 @@ AttentionRules rules_for(const Tensor& query, const Tensor& key, const Attention
           .dropout = options.dropout};
 }
 
+/// `fused_attention` for operands and masks with any leading axes that broadcast, which also draws the seeds.
+Tensor fused_over_batch(const Tensor& q, const Tensor& k, const Tensor& v, AttentionRules rules, bool shares_heads,
+                        DType dtype) {
+  // Shared heads count as one head while the leading axes are broadcast.
+  Shape batch = ShapeRef(q.shape().first(q.dim() - 2)).copy();
+  for (const Tensor* each : {&k, &v}) {
+    Shape leading = ShapeRef(each->shape().first(each->dim() - 2)).copy();
+    if (shares_heads) leading.back() = 1;
+    broadcast_into(batch, leading, kAttentionName);
+  }
+  Shape key_batch = batch;
+  if (shares_heads) key_batch.back() = k.shape(-3);
+  const auto operand = [](const Tensor& t, ShapeRef leading) {
+    return as_four_axes(t, leading, t.shape(-2), t.shape(-1));
+  };
+  const Tensor queries = operand(q, batch);
+  for (Tensor* mask : {&rules.mask, &rules.hidden}) {
+    if (mask->defined()) *mask = as_four_axes(*mask, batch, q.shape(-2), k.shape(-2));
+  }
+  if (rules.dropout != 0) rules.seeds = randint(0, INT64_MAX, queries.shape().first(2), {.device = q.device()});
+  Tensor result = fused_attention(queries, operand(k, key_batch), operand(v, key_batch), rules).to(dtype);
+  if (batch.size() == 2) return result;
+  for (const SymInt size : {q.shape(-2), v.shape(-1)}) batch.push_back(size);
+  return result.reshape(batch).contiguous();
+}
+
 Tensor attention_by_name(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask,
                          double dropout, bool causal, std::optional<double> scale, bool grouped, IntList lengths,
                          std::optional<int64_t> window, std::optional<double> soft_cap, bool queries_are_last) {
@@ -140,26 +166,15 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
       for (Tensor* shared : {&k, &v}) *shared = repeat_heads(*shared, q);
     }
   }
+  return fused_over_batch(q, k, v, std::move(rules), shares_heads, query.dtype());
+}
 
-  // Shared heads count as one head while the leading axes are broadcast.
-  Shape batch = ShapeRef(q.shape().first(q.dim() - 2)).copy();
-  for (const Tensor* each : {&k, &v}) {
-    Shape leading = ShapeRef(each->shape().first(each->dim() - 2)).copy();
-    if (shares_heads) leading.back() = 1;
-    broadcast_into(batch, leading, kAttentionName);
-  }
-  Shape key_batch = batch;
-  if (shares_heads) key_batch.back() = k.shape(-3);
-  const auto operand = [](const Tensor& t, ShapeRef leading) {
-    return as_four_axes(t, leading, t.shape(-2), t.shape(-1));
-  };
-  const Tensor queries = operand(q, batch);
-  if (rules.mask.defined()) rules.mask = as_four_axes(rules.mask, batch, q.shape(-2), k.shape(-2));
-  if (rules.dropout != 0) rules.seeds = randint(0, INT64_MAX, queries.shape().first(2), {.device = q.device()});
-  Tensor result = fused_attention(queries, operand(k, key_batch), operand(v, key_batch), rules).to(query.dtype());
-  if (batch.size() == 2) return result;
-  for (const SymInt size : {q.shape(-2), v.shape(-1)}) batch.push_back(size);
-  return result.reshape(batch).contiguous();
+Tensor detail::spelled_attention(const Tensor& query, const Tensor& key, const Tensor& value, double scale,
+                                 const Tensor& bias, const Tensor& hidden, double filler) {
+  return fused_over_batch(
+      query, key, value,
+      {.mask = bias, .causal = false, .scale = scale, .hidden = hidden, .filler = filler, .blind_gets_nan = true},
+      false, query.dtype());
 }
 
 Tensor attention_probabilities(const Tensor& query, const Tensor& key, const AttentionOptions& options) {

@@ -34,4 +34,12 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
 /// The weights, [..., queries, keys], with which attention mixes the values. A query that sees no key gets zeros.
 Tensor attention_probabilities(const Tensor& query, const Tensor& key, const AttentionOptions& options = {});
 
+namespace detail {
+
+/// `softmax(where(hidden, filler, query @ key.mT * scale + bias), -1) @ value` as one op, with the same infinities and
+/// NaNs. The operands are all float32 or all float64. `bias` and the bool `hidden` may be undefined.
+Tensor spelled_attention(const Tensor& query, const Tensor& key, const Tensor& value, double scale, const Tensor& bias,
+                         const Tensor& hidden, double filler);
+
+}  // namespace detail
 }  // namespace pullback

@@ -1,0 +1,182 @@
+// How the tiles of attention find, copy and prefetch the rows of a head.
+#if defined(PULLBACK_KERNELS_ATTENTION_OPERANDS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef PULLBACK_KERNELS_ATTENTION_OPERANDS_INL_H_
+#undef PULLBACK_KERNELS_ATTENTION_OPERANDS_INL_H_
+#else
+#define PULLBACK_KERNELS_ATTENTION_OPERANDS_INL_H_
+#endif
+
+#include <algorithm>
+#include <cmath>
+
+#include "pullback/base/scratch.h"
+#include "pullback/base/small_vector.h"
+#include "pullback/kernels/attention/documents.h"
+#include "pullback/kernels/gemm/pack-inl.h"
+#include "pullback/kernels/gemm/tile-inl.h"
+#include "pullback/kernels/simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace pullback::kernels::HWY_NAMESPACE {
+
+/// One head of an operand that has `heads` heads in each batch row, counting through the batch. Null data stays null.
+template <class U>
+Matrix<U> head_of(const Heads<U>& operand, int64_t heads, int64_t head) {
+  if (operand.data == nullptr) return {nullptr, 0, 1};
+  const int64_t offset = head / heads * operand.batch_stride + head % heads * operand.head_stride;
+  return {operand.data + offset, operand.row_stride, 1};
+}
+
+/// One head of an operand that has the heads of the query.
+template <class T, class U>
+Matrix<U> head_matrix(const Attention<T>& problem, const Heads<U>& operand, int64_t head) {
+  return head_of(operand, problem.heads, head);
+}
+
+/// The head of keys or values that serves the given head of the query.
+template <class T, class U>
+Matrix<U> shared_head_matrix(const Attention<T>& problem, const Heads<U>& operand, int64_t head) {
+  return head_of(operand, problem.heads / problem.group, head / problem.group);
+}
+
+/// Writes `factor` times a row to another, or to itself.
+template <class T>
+HWY_INLINE void scale_row(const T* from, int64_t count, T factor, T* to) {
+  simd::for_each<T>(count, [&](auto at) HWY_ATTR { at.store(hn::Mul(at.load(from), simd::broadcast(factor)), to); });
+}
+
+/// Scratch space for a matrix whose rows are whole vectors, so that it can be either operand of `multiply_panels`.
+/// Heads are copied here because their own rows tend to lie so far apart that they compete for a few cache sets.
+template <class T>
+class PaddedMatrix {
+ public:
+  PaddedMatrix(int64_t rows, int64_t columns) : stride_(pad_to(columns, kVectorSize<T>)), data_(rows * stride_) {}
+
+  int64_t stride() const { return stride_; }
+  T* row(int64_t i) const { return data_.data() + i * stride_; }
+  Matrix<const T> from(int64_t i, int64_t j = 0) const { return {row(i) + j, stride_, 1}; }
+
+  void clear(int64_t rows) { std::fill(row(0), row(rows), T{0}); }
+
+  /// Copies `factor` times the given rows of `source` to the first rows.
+  void load(Matrix<const T> source, Positions rows, int64_t width, T factor = 1) {
+    const auto factors = simd::broadcast(factor);
+    for (int64_t i = 0; i < rows.count; ++i) {
+      const T* const from = corner(source, rows.begin + i, 0).data;
+      T* const to = row(i);
+      simd::for_each<T>(
+          width, [=](auto at) HWY_ATTR { hn::Store(hn::Mul(at.load(from), factors), simd::Tag<T>(), to + at.offset); });
+    }
+  }
+
+  /// The reverse of `load`. It does nothing if `to` has null data.
+  void store(Matrix<T> to, Positions rows, int64_t width, T factor = 1) const {
+    for (int64_t i = 0; to.data != nullptr && i < rows.count; ++i)
+      scale_row(row(i), width, factor, corner(to, rows.begin + i, 0).data);
+  }
+
+  /// Writes the transposed corner of `source` to the rows from `first` on.
+  void load_transposed(const PaddedMatrix& source, int64_t source_rows, int64_t width, int64_t first = 0) {
+    copy_padded(transposed(source.from(0)), width, source_rows, row(first), stride_);
+  }
+
+  /// The root of the sum of squares, which is not finite if any element is huge or not finite.
+  T norm(int64_t first, int64_t rows) const {
+    const T* const elements = row(first);
+    return std::sqrt(
+        simd::sum<T>(rows * stride_, [=](auto at) HWY_ATTR { return hn::Mul(at.load(elements), at.load(elements)); }));
+  }
+
+ private:
+  int64_t stride_;
+  Scratch<T> data_;
+};
+
+/// A copy of some tiles of one head's keys and values.
+template <class T>
+class KeysAndValues {
+ public:
+  KeysAndValues(const Attention<T>& problem, int64_t most_keys)
+      : keys_(most_keys, problem.key_width), values_(most_keys, problem.value_width) {}
+
+  void load(const Attention<T>& p, int64_t head, Positions run) {
+    first_ = run.begin;
+    keys_.load(shared_head_matrix(p, p.key, head), run, p.key_width);
+    values_.load(shared_head_matrix(p, p.value, head), run, p.value_width);
+    norms_.clear();
+    for (int64_t j = 0; j < run.count; j += kTileSide) {
+      const int64_t count = std::min(kTileSide, run.count - j);
+      norms_.push_back({keys_.norm(j, count), values_.norm(j, count)});
+    }
+  }
+
+  struct Norms {
+    T keys;
+    T values;
+  };
+
+  Matrix<const T> keys_from(int64_t position) const { return keys_.from(position - first_); }
+  Matrix<const T> values_from(int64_t position) const { return values_.from(position - first_); }
+  Norms norms_of_tile(int64_t position) const { return norms_[(position - first_) / kTileSide]; }
+
+ private:
+  PaddedMatrix<T> keys_;
+  PaddedMatrix<T> values_;
+  SmallVector<Norms, 16> norms_;
+  int64_t first_ = 0;
+};
+
+/// Computes products, and meanwhile fetches the rows that the next task will use. A short head would otherwise spend a
+/// third of its time waiting for them.
+template <class T>
+class PrefetchingProducts {
+ public:
+  void forget() {
+    queue_.clear();
+    next_ = 0;
+    room_ = kMostBytes / sizeof(T);
+  }
+
+  template <class U>
+  void expect(Matrix<U> head, Positions rows, int64_t width) {
+    if (head.data == nullptr || width == 0) return;
+    const int64_t count = std::min(rows.count, room_ / width);
+    room_ -= count * width;
+    if (count > 0) queue_.push_back({{corner(head, rows.begin, 0).data, head.row_stride, 1}, count, width});
+  }
+
+  void multiply(const Product<T>& product) {
+    multiply_panels(product, kPanelWidth<T>, next_ < queue_.size() ? next_rows(product) : Lookahead());
+  }
+
+ private:
+  static constexpr int64_t kMostBytes = 384 << 10;
+  /// One cache line is fetched for this many multiply-adds of vectors.
+  static constexpr int64_t kWorkPerLine = 96;
+
+  struct Rows {
+    Matrix<const T> matrix;
+    int64_t count;
+    int64_t width;
+  };
+
+  Lookahead next_rows(const Product<T>& p) {
+    Rows& rows = queue_[next_];
+    const int64_t lines = p.m * p.k * count_steps(p.n, kVectorSize<T>) / kWorkPerLine;
+    const int64_t count = std::min(rows.count, lines / count_steps(rows.width, kCacheLineSize<T>));
+    const Lookahead lookahead(rows.matrix, count, rows.width, std::max<int64_t>(count_tiles(p), 1));
+    rows.matrix = corner(rows.matrix, count, 0);
+    rows.count -= count;
+    if (rows.count == 0) ++next_;
+    return lookahead;
+  }
+
+  SmallVector<Rows, 8> queue_;
+  size_t next_ = 0;
+  int64_t room_ = 0;
+};
+
+}  // namespace pullback::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
