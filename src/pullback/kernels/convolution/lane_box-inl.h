@@ -7,34 +7,15 @@
 #endif
 
 #include <algorithm>
-#include <bit>
 #include <vector>
 
 #include "pullback/kernels/convolution/correlation.h"
-#include "pullback/kernels/simd/vector-inl.h"
+#include "pullback/kernels/simd/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pullback::kernels::HWY_NAMESPACE {
 
 inline constexpr int64_t kGroupLanes = simd::kLanes<float>;
-
-HWY_INLINE void transpose_vectors([[maybe_unused]] simd::Vector<float> (&rows)[kGroupLanes]) {
-#if HWY_TARGET != HWY_SCALAR
-  // Each round rotates the bits of an element's (row, column) index by one.
-  const simd::Tag<float> d;
-#pragma GCC unroll 4
-  for (int round = 0; round < std::countr_zero(uint64_t{kGroupLanes}); ++round) {
-    simd::Vector<float> dealt[kGroupLanes];
-#pragma GCC unroll 8
-    for (int64_t i = 0; i < kGroupLanes / 2; ++i) {
-      dealt[i] = hn::ConcatEven(d, rows[2 * i + 1], rows[2 * i]);
-      dealt[i + kGroupLanes / 2] = hn::ConcatOdd(d, rows[2 * i + 1], rows[2 * i]);
-    }
-#pragma GCC unroll 16
-    for (int64_t i = 0; i < kGroupLanes; ++i) rows[i] = dealt[i];
-  }
-#endif
-}
 
 /// Where a box lies: its image, its first group, and the position of its first plane and row, which may be negative.
 struct BoxPlace {
@@ -51,7 +32,7 @@ class LaneBox {
   /// The image's first column is column `left` of the box.
   LaneBox(const CorrelatedImages& images, const Triple& extent, int64_t left)
       : images_(images), extent_(extent), left_(left) {
-    places_.reserve(extent[1] * images.size[2] + kGroupLanes);
+    places_.reserve(extent[1] * images.size[2]);
     for (int64_t y = 0; y < extent[1]; ++y) {
       for (int64_t x = 0; x < images.size[2]; ++x) places_.push_back(offset(0, {0, y, left + x}));
     }
@@ -64,7 +45,7 @@ class LaneBox {
         (((channel * extent_[0] + at[0]) * extent_[1] + at[1]) * extent_[2] + at[2]) * kGroupLanes);
   }
 
-  /// Fills the box, with zeros outside the image. Unused lanes hold zeros or repeat a used one.
+  /// Fills the box, with zeros outside the image and in unused lanes.
   HWY_NOINLINE void load(const float* data, const BoxPlace& place, float* box) const {
     const int64_t line = extent_[2] * kGroupLanes, width = images_.size[2] * kGroupLanes;
     float* cleared = box;
@@ -113,21 +94,8 @@ class LaneBox {
     if (across == 1) {
       for (int64_t i = 0; i < count; ++i, from += along)
         hn::Store(lanes == kGroupLanes ? hn::LoadU(d, from) : simd::load_first(d, from, lanes), d, to + places[i]);
-    } else if (along == 1 && count >= kGroupLanes) {
-      // The last square overlaps the one before it.
-      for (int64_t next = 0; next < count; next += kGroupLanes) {
-        const int64_t i = std::min(next, count - kGroupLanes);
-        simd::Vector<float> square[kGroupLanes];
-        const float* row = from + i;
-#pragma GCC unroll 16
-        for (int64_t j = 0; j < kGroupLanes; ++j) {
-          square[j] = hn::LoadU(d, row);
-          if (j + 1 < lanes) row += across;
-        }
-        transpose_vectors(square);
-#pragma GCC unroll 16
-        for (int64_t j = 0; j < kGroupLanes; ++j) hn::Store(square[j], d, to + places[i + j]);
-      }
+    } else if (along == 1) {
+      simd::rows_to_lanes(from, across, lanes, count, [=](int64_t i) { return to + places[i]; });
     } else {
       for (int64_t i = 0; i < count; ++i, from += along) {
         hn::Store(hn::Zero(d), d, to + places[i]);
@@ -145,18 +113,8 @@ class LaneBox {
         const auto pixel = hn::Load(d, from + places[i]);
         lanes == kGroupLanes ? hn::StoreU(pixel, d, to) : simd::store_first(pixel, d, to, lanes);
       }
-    } else if (along == 1 && count >= kGroupLanes) {
-      for (int64_t next = 0; next < count; next += kGroupLanes) {
-        const int64_t i = std::min(next, count - kGroupLanes);
-        simd::Vector<float> square[kGroupLanes];
-#pragma GCC unroll 16
-        for (int64_t j = 0; j < kGroupLanes; ++j) square[j] = hn::Load(d, from + places[i + j]);
-        transpose_vectors(square);
-#pragma GCC unroll 16
-        for (int64_t j = 0; j < kGroupLanes; ++j) {
-          if (j < lanes) hn::StoreU(square[j], d, to + j * across + i);
-        }
-      }
+    } else if (along == 1) {
+      simd::lanes_to_rows([=](int64_t i) { return from + places[i]; }, lanes, count, to, across);
     } else {
       for (int64_t i = 0; i < count; ++i, to += along) {
         for (int64_t j = 0; j < lanes; ++j) to[j * across] = from[places[i] + j];

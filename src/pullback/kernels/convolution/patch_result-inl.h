@@ -207,7 +207,7 @@ class PatchResult {
     }
   }
 
-  HWY_NOINLINE void scatter(const Product<float>& p, const Task& task, const Tap& write,
+  HWY_NOINLINE HWY_FLATTEN void scatter(const Product<float>& p, const Task& task, const Tap& write,
                             std::vector<PatchRun>& runs) const {
     const CorrelatedImages& images = c_.result;
     find_runs(images, c_.points, {&write, 1}, task.block, task.block.count, runs);

@@ -10,6 +10,7 @@
 
 #include "pullback/kernels/convolution/patch_result-inl.h"
 #include "pullback/kernels/gemm/row-inl.h"
+#include "pullback/kernels/simd/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pullback::kernels::HWY_NAMESPACE {
@@ -73,6 +74,15 @@ class PatchWeight {
     return threads_ > 1 ? std::min(blocks_.count(), count_steps(threads_ * kPatchTasksPerThread, cells_)) : 1;
   }
 
+  /// Copies [columns, points] to the panels of its transpose.
+  void pack_points(Matrix<const float> b, int64_t columns, int64_t points, float* panels) const {
+    constexpr int64_t kWidth = kPanelWidth<float>;
+    if (c_.channels_last) return pack_panels(transposed(b), points, columns, panels);
+    for (int64_t j = 0; j < columns; j += kWidth) {
+      simd::planes_to_pixels(b.data + j * b.row_stride, b.row_stride, std::min(kWidth, columns - j), points, panels + j * points, kWidth);
+    }
+  }
+
   void sum_part(int64_t task, Patches& inputs, Patches& outputs, float* panels) const {
     const Cell own = cell(task % cells_);
     const auto& [reads, write] = c_.phases[0];
@@ -86,7 +96,7 @@ class PatchWeight {
       Matrix<const float> b =
           outputs.read({&write, 1}, block, own.group * c_.result.channels + own.result, own.results);
       if (along_terms_) std::swap(a, b);
-      pack_panels(transposed(b), block.count, columns, panels);
+      pack_points(b, columns, block.count, panels);
       multiply_panels<float>(
           {.m = rows,
            .n = pad_to(columns, kVectorSize<float>),

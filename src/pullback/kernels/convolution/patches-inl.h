@@ -68,33 +68,44 @@ inline bool find_runs(const CorrelatedImages& images, const Triple& points, std:
 
 /// Copies `rows` rows of `count` elements, which lie `from.column_stride` apart, to contiguous ones.
 HWY_INLINE void gather_rows(Matrix<const float> from, int64_t rows, int64_t count, float* to, int64_t to_stride) {
+  // Rows are short, so the loop over them is the inner one.
   const auto for_each_row = [&](const auto& copy) HWY_ATTR {
-    for (int64_t i = 0; i < rows; ++i) copy(from.data + i * from.row_stride, to + i * to_stride);
+    const float* row = from.data;
+    float* out = to;
+#pragma GCC unroll 2
+    for (int64_t left = rows; left > 0; --left, row += from.row_stride, out += to_stride) copy(row, out);
   };
   if (from.column_stride == 1) {
-    return for_each_row([&](const float* row, float* copy) HWY_ATTR {
-      simd::for_each<float>(count, [&](auto at) HWY_ATTR { at.store(at.load(row), copy); });
+    return simd::for_each<float>(count, [&](auto at) HWY_ATTR {
+      for_each_row([=](const float* row, float* out) HWY_ATTR { at.store(at.load(row), out); });
     });
   }
 #if HWY_TARGET != HWY_SCALAR
   if (from.column_stride == 2) {
-    // The element after the last may lie outside the images, so the last vector is read with care.
     constexpr int64_t kLanes = kVectorSize<float>;
     const simd::Tag<float> d;
-    const int64_t whole = (count - 1) / kLanes * kLanes, left = count - whole, span = 2 * left - 1;
-    return for_each_row([&](const float* row, float* copy) HWY_ATTR {
-      for (int64_t j = 0; j < whole; j += kLanes, row += 2 * kLanes)
-        hn::StoreU(hn::ConcatEven(d, hn::LoadU(d, row + kLanes), hn::LoadU(d, row)), d, copy + j);
-      const auto last =
-          span < kLanes ? hn::ConcatEven(d, hn::Zero(d), simd::load_first(d, row, span))
-                        : hn::ConcatEven(d, simd::load_first(d, row + kLanes, span - kLanes), hn::LoadU(d, row));
-      left == kLanes ? hn::StoreU(last, d, copy + whole) : simd::store_first(last, d, copy + whole, left);
+    int64_t j = 0;
+    for (; j + kLanes < count; j += kLanes) {
+      for_each_row([=](const float* row, float* out) HWY_ATTR {
+        hn::StoreU(hn::ConcatEven(d, hn::LoadU(d, row + 2 * j + kLanes), hn::LoadU(d, row + 2 * j)), d, out + j);
+      });
+    }
+    // The element after the last may lie outside the images.
+    const int64_t left = count - j, span = 2 * left - 1;
+    if (span < kLanes) {
+      return for_each_row([=](const float* row, float* out) HWY_ATTR {
+        simd::store_first(hn::ConcatEven(d, hn::Zero(d), simd::load_first(d, row + 2 * j, span)), d, out + j, left);
+      });
+    }
+    return for_each_row([=](const float* row, float* out) HWY_ATTR {
+      const auto last = hn::ConcatEven(d, simd::load_first(d, row + 2 * j + kLanes, span - kLanes), hn::LoadU(d, row + 2 * j));
+      left == kLanes ? hn::StoreU(last, d, out + j) : simd::store_first(last, d, out + j, left);
     });
   }
 #endif
-  for_each_row([&](const float* row, float* copy) {
+  for_each_row([=](const float* row, float* out) {
 #pragma GCC unroll 4
-    for (int64_t j = 0; j < count; ++j) copy[j] = row[j * from.column_stride];
+    for (int64_t j = 0; j < count; ++j) out[j] = row[j * from.column_stride];
   });
 }
 
@@ -171,14 +182,14 @@ class Patches {
   }
 
  private:
-  HWY_NOINLINE void copy_pixels(const float* first) const {
+  HWY_NOINLINE HWY_FLATTEN void copy_pixels(const float* first) const {
     for (const PatchRun& run : runs_) {
       gather_rows({first + run.element, images_.step[2] * images_.position_stride, 1}, run.count, channels_,
                   space_.data() + run.point * stride_ + run.tap * channels_, stride_);
     }
   }
 
-  HWY_NOINLINE void copy_planes(const float* first, int64_t taps) const {
+  HWY_NOINLINE HWY_FLATTEN void copy_planes(const float* first, int64_t taps) const {
     const int64_t plane = images_.channel_stride, step = images_.step[2], stride = stride_;
     const int64_t panel_gap = in_panels_ ? (channels_ * taps - 1) * kPanelWidth<float> : 0;
     for (int64_t channel = 0; channel < channels_; channel += kChannelsAtOnce) {

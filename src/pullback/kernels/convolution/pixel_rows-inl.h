@@ -14,6 +14,7 @@
 #include "pullback/kernels/convolution/convolution.h"
 #include "pullback/kernels/gemm/pack-inl.h"
 #include "pullback/kernels/gemm/row-inl.h"
+#include "pullback/kernels/simd/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pullback::kernels::HWY_NAMESPACE {
@@ -64,7 +65,8 @@ class PixelRows {
     std::fill_n(space_.data(), channels_, 0.0F);
     if constexpr (std::is_const_v<T>) {
       for_each_copied_image([&](Matrix<T> own, float* copy, int64_t count) {
-        copy_padded(own, count, images_.channels, copy, channels_);
+        if (images_.channels_last) return copy_padded(own, count, images_.channels, copy, channels_);
+        simd::planes_to_pixels(own.data, own.column_stride, images_.channels, count, copy, channels_);
       });
     }
   }
@@ -114,7 +116,7 @@ class PixelRows {
       if (images_.channels_last) {
         copy_matrix<float>({copy, channels_, 1}, count, images_.channels, own.data, own.row_stride);
       } else {
-        copy_matrix<float>({copy, 1, channels_}, images_.channels, count, own.data, own.column_stride);
+        simd::pixels_to_planes(copy, channels_, images_.channels, count, own.data, own.column_stride);
       }
     });
   }
