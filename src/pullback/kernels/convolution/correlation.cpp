@@ -28,18 +28,6 @@ std::vector<std::vector<AxisTap>> axis_phases(const ConvolutionAxis& axis, bool 
   return phases;
 }
 
-Tap tap_at(const CorrelatedImages& images, const Triple& points, const Triple& offset, int64_t weight) {
-  Tap tap{weight, offset, {}, {}};
-  for (size_t i = 0; i < offset.size(); ++i) {
-    const auto first_reaching = [&](int64_t position) {
-      return position <= offset[i] ? 0 : std::min((position - offset[i] - 1) / images.step[i] + 1, points[i]);
-    };
-    tap.begin[i] = first_reaching(0);
-    tap.end[i] = first_reaching(images.size[i]);
-  }
-  return tap;
-}
-
 CorrelatedImages images_of(const Convolution& p, int64_t channels, int64_t ConvolutionAxis::* extent,
                            int64_t weight_stride) {
   const Triple size = {p.axes[0].*extent, p.axes[1].*extent, p.axes[2].*extent};
@@ -83,8 +71,21 @@ Correlation::Correlation(const Convolution& p, ConvolutionTarget target)
       }
     }
     most_taps = std::max(most_taps, std::ssize(reads));
-    phases.push_back({std::move(reads), tap_at(result, points, first, 0)});
+    phases.push_back({std::move(reads), tap_at(result, points, first)});
   }
+}
+
+Tap tap_at(const CorrelatedImages& images, const Triple& points, const Triple& offset, int64_t weight) {
+  Tap tap{weight, offset, 0, {}, {}};
+  for (size_t i = 0; i < offset.size(); ++i) {
+    const auto first_reaching = [&](int64_t position) {
+      return position <= offset[i] ? 0 : std::min((position - offset[i] - 1) / images.step[i] + 1, points[i]);
+    };
+    tap.distance = tap.distance * images.size[i] + static_cast<uint64_t>(offset[i]) * images.position_stride;
+    tap.begin[i] = first_reaching(0);
+    tap.end[i] = first_reaching(images.size[i]);
+  }
+  return tap;
 }
 
 bool is_pointwise(const ConvolutionAxis& axis) {
@@ -99,6 +100,10 @@ int64_t threads_for_convolution(const Correlation& c) {
       (static_cast<double>(volume_of(c.points)) * static_cast<double>(c.groups * c.group_weights) +
        kMoveCost * static_cast<double>(c.source.image_stride + c.result.image_stride));
   return static_cast<int64_t>(std::clamp<double>(work / kWorkPerThread, 1, available_threads()));
+}
+
+int64_t convolution_grain(int64_t tasks, int64_t threads) {
+  return threads > 1 ? std::max<int64_t>(tasks / (threads * kConvolutionTasksPerThread), 1) : tasks;
 }
 
 }  // namespace pullback::kernels

@@ -32,6 +32,7 @@ struct CorrelatedImages {
 struct Tap {
   int64_t weight;  ///< The offset of its weight within a filter.
   Triple offset;
+  uint64_t distance;  ///< The offset in elements. It may wrap around in a vast padding.
   Triple begin;  ///< From `begin` to `end`, the points meet it inside the image.
   Triple end;
 };
@@ -56,10 +57,18 @@ struct Correlation {
   std::vector<CorrelationPhase> phases;
 };
 
+Tap tap_at(const CorrelatedImages& images, const Triple& points, const Triple& offset, int64_t weight = 0);
+
 /// Whether each output reads the input at its own position alone.
 bool is_pointwise(const ConvolutionAxis& axis);
 
 /// The threads that a convolution has enough work for.
 int64_t threads_for_convolution(const Correlation& correlation);
+
+/// Several tasks for each thread let a fast one make up for a slow one.
+inline constexpr int64_t kConvolutionTasksPerThread = 4;
+
+/// The grain that cuts `tasks` into that many pieces for each thread.
+int64_t convolution_grain(int64_t tasks, int64_t threads);
 
 }  // namespace pullback::kernels

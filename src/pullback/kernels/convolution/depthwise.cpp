@@ -140,9 +140,10 @@ class Tiles {
     places_.resize(places_.size() + kPointsAtOnce, places_.back());
     for (const CorrelationPhase& phase : c.phases) {
       for (int64_t channel = 0; channel < c.source.channels; ++channel) {
-        for (const auto& [weight, at, begin, end] : phase.reads) {
+        for (const Tap& tap : phase.reads) {
+ const Triple& at = tap.offset;
           terms_.push_back(source_.offset(channel, {at[0] - reach.low[0], at[1] - reach.low[1], at[2] - reach.low[2]}));
-          weights_.push_back(weight + channel * c.source.weight_stride);
+          weights_.push_back(tap.weight + channel * c.source.weight_stride);
         }
       }
     }
@@ -161,7 +162,7 @@ class Tiles {
       });
     });
 
-    parallel_for(tiles_ * bundles_, grain(tiles_ * bundles_), [&](int64_t begin, int64_t end) {
+    parallel_for(tiles_ * bundles_, convolution_grain(tiles_ * bundles_, threads_), [&](int64_t begin, int64_t end) {
       const Scratch<float> from(source_.size()), to(result_.size());
       for (int64_t task = begin; task < end; ++task) {
         const BoxPlace tile = place_of(task / bundles_, task % bundles_), place = result_place(tile);
@@ -186,11 +187,11 @@ class Tiles {
 
   /// The tiles are cut into parts, each of which has sums of its own.
   void differentiate_weight(const ConvolutionOperands<float>& operands) const {
-    constexpr int64_t kLeastParts = 16, kTasksPerThread = 4;
-    const int64_t parts = std::min(tiles_, std::max(kLeastParts, count_steps(threads_ * kTasksPerThread, bundles_)));
+    constexpr int64_t kLeastParts = 16;
+    const int64_t parts = std::min(tiles_, std::max(kLeastParts, count_steps(threads_ * kConvolutionTasksPerThread, bundles_)));
     const int64_t filter_size = std::ssize(terms_) * kGroupLanes, bundle_size = c_.result.channels * filter_size;
     const Scratch<float> sums(parts * bundles_ * bundle_size);
-    parallel_for(parts * bundles_, grain(parts * bundles_), [&](int64_t begin, int64_t end) {
+    parallel_for(parts * bundles_, convolution_grain(parts * bundles_, threads_), [&](int64_t begin, int64_t end) {
       const Scratch<float> inputs(source_.size()), outputs(result_.size());
       std::fill(sums.data() + begin * bundle_size, sums.data() + end * bundle_size, 0.0F);
       for (int64_t task = begin; task < end; ++task) {
@@ -223,11 +224,6 @@ class Tiles {
   }
 
  private:
-  int64_t grain(int64_t tasks) const {
-    constexpr int64_t kPiecesPerThread = 4;
-    return threads_ > 1 ? std::max<int64_t>(tasks / (threads_ * kPiecesPerThread), 1) : tasks;
-  }
-
   /// Calls `visit(filter among the bundles', lane, result channel, offset of the weights)` for a range of bundles.
   template <class Visit>
   void for_each_filter(int64_t begin, int64_t end, const Visit& visit) const {

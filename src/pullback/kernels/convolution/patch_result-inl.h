@@ -10,9 +10,9 @@
 #include <optional>
 #include <vector>
 
+#include "pullback/base/parallel.h"
 #include "pullback/kernels/convolution/patches-inl.h"
 #include "pullback/kernels/gemm/pack-inl.h"
-#include "pullback/kernels/gemm/tasks.h"
 #include "pullback/kernels/loops/loop_nest.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -21,8 +21,6 @@ namespace pullback::kernels::HWY_NAMESPACE {
 /// Patches, filters and results each come in blocks of at most this many elements, for the second-level cache.
 inline constexpr int64_t kPatchBlockSize = 64 << 10;
 inline constexpr int64_t kMostBlockPoints = 1024;
-/// Several tasks for each thread let a fast one make up for a slow one.
-inline constexpr int64_t kPatchTasksPerThread = 4;
 
 /// How many source channels give a layer about `terms` terms (see `product_layer`).
 inline int64_t channels_in_layer(const Correlation& c, int64_t terms) {
@@ -110,26 +108,28 @@ class PatchResult {
       : c_(c), operands_(operands), filters_(c, operands.second, layer_) {}
 
   void compute() const {
-    const int64_t parts = count_steps(c_.result.channels, results_);
-    share_tasks(blocks_.count() * c_.groups * parts, threads_, [&](TaskClaims& tasks) {
+    const int64_t parts = count_steps(c_.result.channels, results_), tasks = blocks_.count() * c_.groups * parts;
+    parallel_for(tasks, convolution_grain(tasks, threads_), [&](int64_t begin, int64_t end) {
       Workspace space{{c_, c_.source, operands_.first, layer_ * c_.most_taps, blocks_.largest(), !c_.channels_last},
-                      Scratch<float>(pad_to(results_, kVectorSize<float>) * blocks_.largest())};
-      while (const auto index = tasks.next()) {
-        const int64_t result = *index % parts * results_, group = *index / parts % c_.groups;
-        const Task task{blocks_[*index / parts / c_.groups], group, result,
+                      Scratch<float>(woven_ * sums_size_), Scratch<float>(woven_ * blocks_.largest() * kRowsAtOnce)};
+      for (int64_t index = begin; index < end; ++index) {
+        const int64_t result = index % parts * results_, group = index / parts % c_.groups;
+        const Task task{blocks_[index / parts / c_.groups], group, result,
                         std::min(results_, c_.result.channels - result), group * c_.result.channels + result};
-        for (size_t phase = 0; phase < c_.phases.size(); ++phase) compute_phase(task, phase, space);
+        for (size_t phase = 0; phase < c_.phases.size(); phase += woven_) compute_phases(task, phase, space);
         if (operands_.epilogue != nullptr) finish(task);
       }
     });
   }
 
  private:
-  static constexpr int64_t kLayerTerms = 512;
+  int64_t kLayerTerms = tune("LT", 512);
   static constexpr int64_t kMostResults = 512;
   /// With fewer points or results than these, a task would mostly read filters or copy patches.
   static constexpr int64_t kLeastPoints = 128;
   static constexpr int64_t kLeastResults = 48;
+  /// Planes that lie a power of two apart evict each other, so only this many are written side by side.
+  static constexpr int64_t kRowsAtOnce = 8;
 
   struct Task {
     PointBlock block;
@@ -142,15 +142,16 @@ class PatchResult {
   struct Workspace {
     Patches patches;
     Scratch<float> sums;
-    std::vector<PatchRun> runs = {};
+    Scratch<float> woven;
+    std::vector<PointRun> runs = {};
   };
 
-  int64_t wanted_tasks() const { return threads_ > 1 ? count_steps(threads_ * kPatchTasksPerThread, c_.groups) : 1; }
+  int64_t wanted_tasks() const { return threads_ > 1 ? count_steps(threads_ * kConvolutionTasksPerThread, c_.groups) : 1; }
 
   int64_t most_points() const {
-    const int64_t lines = std::max(layer_ * c_.most_taps, std::min(c_.result.channels, kMostResults));
+    const int64_t lines = std::max(layer_ * c_.most_taps, std::min(c_.result.channels, kMostResults) * woven_);
     const int64_t shared = std::max(c_.batch * volume_of(c_.points) / wanted_tasks(), kLeastPoints);
-    return std::clamp(std::min(kPatchBlockSize / lines, shared), kPanelWidth<float>, kMostBlockPoints);
+    return std::clamp(std::min({kPatchBlockSize / lines, tune("PB", 65536) / (layer_ * c_.most_taps), shared}), kPanelWidth<float>, kMostBlockPoints);
   }
 
   int64_t results_in_task() const {
@@ -159,19 +160,28 @@ class PatchResult {
                       c_.channels_last ? kPanelWidth<float> : kTileRows);
   }
 
-  void compute_phase(const Task& task, size_t phase, Workspace& space) const {
-    const auto& [reads, write] = c_.phases[phase];
+  void compute_phases(const Task& task, size_t first, Workspace& space) const {
+    const Tap& write = c_.phases[first].write;
     const int64_t columns = c_.channels_last ? task.results : task.block.count;
     Product<float> p = {.m = c_.channels_last ? task.block.count : task.results,
-                        .n = pad_to(columns, kVectorSize<float>),
-                        .out = space.sums.data()};
-    p.out_row_stride = p.n;
-    const bool in_place = p.n == columns && lies_in_place(c_, c_.result, {&write, 1}, task.block);
-    if (in_place) {
+                        .n = pad_to(columns, kVectorSize<float>)};
+    if (p.n == columns && lies_in_place(c_, c_.result, {&write, 1}, task.block)) {
       const Matrix<float> out = matrix_in_place(c_.result, operands_.result, task.channel, task.block);
       p.out = out.data;
       p.out_row_stride = c_.channels_last ? out.column_stride : out.row_stride;
+      return multiply(task, first, p, space.patches);
     }
+    p.out_row_stride = p.n;
+    for (int64_t i = 0; i < woven_; ++i) {
+      p.out = space.sums.data() + i * sums_size_;
+      multiply(task, first + i, p, space.patches);
+    }
+    c_.channels_last ? store_pixels(task, write, p.n, space) : store_planes(task, write, p.n, space);
+  }
+
+  /// Computes one phase into the result of `p`.
+  void multiply(const Task& task, size_t phase, Product<float> p, Patches& copies) const {
+    const std::vector<Tap>& reads = c_.phases[phase].reads;
     p.accumulate = operands_.bias != nullptr || reads.empty();
     if (p.accumulate) start_sums(p, task);
 
@@ -179,7 +189,7 @@ class PatchResult {
       const int64_t sources = std::min(layer_, c_.source.channels - source);
       const Matrix<const float> filters = filters_.at(task.group, phase, task.result, source, sources);
       const Matrix<const float> patches =
-          space.patches.read(reads, task.block, task.group * c_.source.channels + source, sources);
+          copies.read(reads, task.block, task.group * c_.source.channels + source, sources);
       p.k = sources * std::ssize(reads);
       p.a = c_.channels_last ? transposed(patches) : filters;
       const float* const panels = c_.channels_last ? filters.data : patches.data;
@@ -192,7 +202,6 @@ class PatchResult {
         multiply_panels(part, p.k * kPanelWidth<float>);
       }
     }
-    if (!in_place) scatter(p, task, write, space.runs);
   }
 
   /// Fills the product's result with the bias, or with zeros.
@@ -207,23 +216,40 @@ class PatchResult {
     }
   }
 
-  HWY_NOINLINE HWY_FLATTEN void scatter(const Product<float>& p, const Task& task, const Tap& write,
-                            std::vector<PatchRun>& runs) const {
-    const CorrelatedImages& images = c_.result;
-    find_runs(images, c_.points, {&write, 1}, task.block, task.block.count, runs);
-    float* const first = operands_.result + task.channel * images.channel_stride;
-    const int64_t step = images.step[2] * images.position_stride, plane = images.channel_stride;
-    if (c_.channels_last) {
-      for (const PatchRun& run : runs)
-        scatter_rows(p.out + run.point * p.n, p.n, run.count, task.results, {first + run.element, step, 1});
-      return;
+  HWY_FLATTEN void store_pixels(const Task& task, const Tap& write, int64_t stride, Workspace& space) const {
+    find_runs(c_.result, c_.points, {&write, 1}, task.block, space.runs);
+    for (const PointRun& run : space.runs) {
+      copy_short_rows(space.sums.data() + run.point * stride, stride, run.count, task.results,
+                         operands_.result + run.element + task.channel, c_.result.step[2] * c_.result.position_stride);
     }
-    for (int64_t row = 0; row < p.m; row += kChannelsAtOnce) {
-      for (const PatchRun& run : runs) {
-        scatter_rows(p.out + row * p.n + run.point, p.n, std::min(kChannelsAtOnce, p.m - row), run.count,
-                     {first + row * plane + run.element, plane, step});
-      }
+  }
+
+  HWY_FLATTEN void store_planes(const Task& task, const Tap& write, int64_t stride, Workspace& space) const {
+    CorrelatedImages images = c_.result;
+    images.step[2] = 1;
+    const Triple points = {c_.points[0], c_.points[1], c_.points[2] * woven_};
+    const Tap whole = tap_at(images, points, write.offset);
+    find_runs(images, points, {&whole, 1}, {task.block.first * woven_, task.block.count * woven_}, space.runs);
+    for (int64_t row = 0; row < task.results; row += kRowsAtOnce) {
+      const int64_t rows = std::min(kRowsAtOnce, task.results - row);
+      const float* from = space.sums.data() + row * stride;
+      if (woven_ > 1) from = weave(from, rows * stride, space.woven.data());
+      float* const to = operands_.result + (task.channel + row) * images.channel_stride;
+      for (const PointRun& run : space.runs)
+        copy_short_rows(from + run.point, stride * woven_, rows, run.count, to + run.element, images.channel_stride);
     }
+  }
+
+  /// Interleaves `count` sums of each phase, which are a whole number of vectors.
+  const float* weave(const float* sums, int64_t count, float* to) const {
+    const simd::Tag<float> d;
+    if (woven_ == 2) {
+      for (int64_t i = 0; i < count; i += kVectorSize<float>)
+        hn::StoreInterleaved2(hn::Load(d, sums + i), hn::Load(d, sums + sums_size_ + i), d, to + 2 * i);
+    } else {
+      copy_matrix<float>({sums, 1, sums_size_}, count, woven_, to, woven_);
+    }
+    return to;
   }
 
   void finish(const Task& task) const {
@@ -239,8 +265,11 @@ class PatchResult {
   const ConvolutionOperands<float>& operands_;
   int64_t threads_ = threads_for_convolution(c_);
   int64_t layer_ = channels_in_layer(c_, kLayerTerms);
-  PointBlocks blocks_{c_, most_points()};
+  /// The phases that share the rows of a plane. Their results are interleaved before they are stored.
+  int64_t woven_ = c_.channels_last ? 1 : c_.result.step[2];
+  PointBlocks blocks_{c_, most_points(), kVectorSize<float>, kPanelWidth<float>};
   int64_t results_ = results_in_task();
+  int64_t sums_size_ = pad_to(std::min(results_, c_.result.channels), kVectorSize<float>) * blocks_.largest();
   PatchFilters filters_;
 };
 

@@ -10,6 +10,7 @@
 
 #include "pullback/kernels/convolution/patch_result-inl.h"
 #include "pullback/kernels/gemm/row-inl.h"
+#include "pullback/kernels/gemm/tasks.h"
 #include "pullback/kernels/simd/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -39,7 +40,7 @@ class PatchWeight {
   }
 
  private:
-  static constexpr int64_t kCellTerms = 288;
+  int64_t kCellTerms = tune("CT", 288);
   static constexpr int64_t kCellResults = 256;
 
   struct Cell {
@@ -67,11 +68,11 @@ class PatchWeight {
 
   int64_t most_points() const {
     return std::clamp(
-        kPatchBlockSize / (terms_ + results_), std::max<int64_t>(kPanelWidth<float>, 128), kMostBlockPoints);
+        tune("WB", 65536) / (terms_ + results_), tune("WP", 128), kMostBlockPoints);
   }
 
   int64_t count_parts() const {
-    return threads_ > 1 ? std::min(blocks_.count(), count_steps(threads_ * kPatchTasksPerThread, cells_)) : 1;
+    return threads_ > 1 ? std::min(blocks_.count(), count_steps(threads_ * kConvolutionTasksPerThread, cells_)) : 1;
   }
 
   /// Copies [columns, points] to the panels of its transpose.
@@ -134,7 +135,7 @@ class PatchWeight {
   bool along_terms_ = prefers_vectors_along_terms();
   int64_t stride_ = pad_to(along_terms_ ? terms_ : results_, kVectorSize<float>);
   int64_t cell_size_ = (along_terms_ ? results_ : terms_) * stride_;
-  PointBlocks blocks_{c_, most_points()};
+  PointBlocks blocks_{c_, most_points(), kVectorSize<float>, kPanelWidth<float>};
   int64_t parts_ = count_parts();
   Scratch<float> sums_{parts_ * cells_ * cell_size_};
 };
