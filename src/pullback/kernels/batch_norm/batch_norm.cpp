@@ -1,6 +1,9 @@
 #include "pullback/kernels/batch_norm/batch_norm.h"
 
+#include <algorithm>
 #include <cmath>
+#include <functional>
+#include <numeric>
 
 #include "pullback/base/scratch.h"
 #include "pullback/kernels/batch_norm/tiles.h"
@@ -37,6 +40,15 @@ HWY_INLINE void for_each_in_tile(const ChannelTile tile, const Body& body) {
   }
 }
 
+template <class T>
+HWY_INLINE simd::Vector<T> own_lanes(simd::Whole<T>, simd::Vector<T> v) {
+  return v;
+}
+template <class T>
+HWY_INLINE simd::Vector<T> own_lanes(simd::Tail<T> at, simd::Vector<T> v) {
+  return hn::IfThenElseZero(hn::FirstN(simd::Tag<T>(), at.count), v);
+}
+
 /// Writes the sum of `term` over each of the tile's channels.
 template <class T, class Term>
 HWY_INLINE void sum_in_tile(const ChannelTile tile, T* sums, const Term& term) {
@@ -51,11 +63,31 @@ HWY_INLINE void sum_in_tile(const ChannelTile tile, T* sums, const Term& term) {
     });
     return;
   }
-  for (int64_t channel = first; channel < tile.end_channel; ++channel) {
-    const auto of_channel = [&](const T* values) HWY_ATTR { return simd::broadcast(values[channel]); };
-    const int64_t start = (tile.first_row * channels + channel) * inner;
-    sums[channel] = simd::sum<T>(inner, [&](auto at) HWY_ATTR { return term(at, start, of_channel); });
+  if (constexpr int64_t kShortPlane = 256; inner > kShortPlane) {
+    std::fill(sums + first, sums + tile.end_channel, T{0});
+    for (int64_t row = tile.first_row; row < tile.end_row; ++row) {
+      for (int64_t channel = first; channel < tile.end_channel; ++channel) {
+        const auto of_channel = [&](const T* values) HWY_ATTR { return simd::broadcast(values[channel]); };
+        const int64_t start = (row * channels + channel) * inner;
+        sums[channel] += simd::sum<T>(inner, [&](auto at) HWY_ATTR { return term(at, start, of_channel); });
+      }
+    }
+    return;
   }
+  // Adding up the lanes would be much of the work for a short plane, so that waits for the last row.
+  simd::Vector<T> totals[ChannelTile::kMostPlanes];
+  for (int64_t row = tile.first_row; row < tile.end_row; ++row) {
+    for (int64_t channel = first; channel < tile.end_channel; ++channel) {
+      const auto of_channel = [&](const T* values) HWY_ATTR { return simd::broadcast(values[channel]); };
+      const int64_t start = (row * channels + channel) * inner;
+      auto sum = simd::broadcast(T{0});
+      simd::for_each<T>(
+          inner, [&](auto at) HWY_ATTR { sum = hn::Add(sum, own_lanes(at, term(at, start, of_channel))); });
+      totals[channel - first] = row == tile.first_row ? sum : hn::Add(sum, totals[channel - first]);
+    }
+  }
+  for (int64_t channel = first; channel < tile.end_channel; ++channel)
+    sums[channel] = hn::GetLane(hn::SumOfLanes(simd::Tag<T>(), totals[channel - first]));
 }
 
 /// The tile's own means, and the squared distances from them: the mean of squares would cancel far from 0.
@@ -97,73 +129,119 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace pullback::kernels {
+namespace {
+
+/// For each of a column's channels, sums `term(elements in the band, index of its value, channel)` over the bands.
+template <class Term>
+void sum_bands(const ChannelLayout& layout, const ChannelTiles& tiles, const ChannelColumn& column, double* sums,
+               const Term& term) {
+  std::fill(sums + column.first_channel, sums + column.end_channel, 0.0);
+  for (int64_t band = 0; band < tiles.bands(); ++band) {
+    const int64_t start = (column.sample * tiles.bands() + band) * layout.channels;
+    const auto count = static_cast<double>(tiles.count_in(band));
+    for (int64_t c = column.first_channel; c < column.end_channel; ++c) sums[c] += term(count, start + c, c);
+  }
+}
+
+}  // namespace
 
 template <class T>
 void batch_norm(const ChannelLayout& layout, T* out, const ChannelStatistics<T>& statistics, const T* input,
                 const T* weight, const T* bias, double eps) {
   const ChannelTiles tiles(layout);
-  const int64_t channels = layout.channels;
-  const auto count = static_cast<double>(layout.rows * layout.inner);
-  const Scratch<T> band_means(tiles.bands() * channels), band_squares(tiles.bands() * channels);
+  const int64_t planes = layout.samples * layout.channels, group = layout.group_size;
+  const auto count = static_cast<double>(layout.rows * group * layout.inner);
+  const Scratch<T> band_means(tiles.bands() * planes), band_squares(tiles.bands() * planes);
+  const Scratch<double> all_means(planes), all_squares(planes);
+  const Scratch<T> centre(planes), slope(planes), shift(planes);
   const auto moments = PULLBACK_DISPATCH(tile_moments<T>);
-  tiles.for_each([&](const ChannelTile& tile, int64_t offset) {
-    moments(tile, band_means.data() + offset, band_squares.data() + offset, input);
-  });
-
-  // A channel's sum of squared distances from its mean is the sum of those within the bands, plus those of the bands'
-  // means.
-  const auto size_of = [&](int64_t band) { return static_cast<double>(tiles.count_in(band)); };
-  std::vector<double> means =
-      tiles.sum_bands([&](int64_t band, int64_t c) { return band_means[band * channels + c] * size_of(band); });
-  for (double& mean : means) mean /= count;
-  const std::vector<double> squares = tiles.sum_bands([&](int64_t band, int64_t c) {
-    const double distance = band_means[band * channels + c] - means[c];
-    return band_squares[band * channels + c] + distance * distance * size_of(band);
-  });
-
-  const Scratch<T> slope(channels), shift(channels);
-  for (int64_t c = 0; c < channels; ++c) {
-    statistics.mean[c] = static_cast<T>(means[c]);
-    statistics.inverse_deviation[c] = static_cast<T>(1 / std::sqrt(squares[c] / count + eps));
-    statistics.unbiased_variance[c] = static_cast<T>(squares[c] / (count - 1));
-    slope[c] = statistics.inverse_deviation[c] * (weight != nullptr ? weight[c] : 1);
-    shift[c] = bias != nullptr ? bias[c] : 0;
-  }
   const auto affine = PULLBACK_DISPATCH(tile_affine<T>);
-  tiles.for_each([&](const ChannelTile& tile, int64_t) {
-    affine(tile, out, input, statistics.mean, slope.data(), shift.data(), nullptr, nullptr);
-  });
+
+  // A group's sum of squared distances from its mean is the sum of those within the bands, plus those of the bands'
+  // means.
+  const auto combine = [&](const ChannelColumn& column) {
+    const int64_t start = column.sample * layout.channels;
+    double *const means = all_means.data() + start, *const squares = all_squares.data() + start;
+    sum_bands(layout, tiles, column, means, [&](double size, int64_t i, int64_t) { return band_means[i] * size; });
+    for (int64_t c = column.first_channel; c < column.end_channel; c += group)
+      std::fill_n(means + c, group, std::reduce(means + c, means + c + group) / count);
+    sum_bands(layout, tiles, column, squares, [&](double size, int64_t i, int64_t c) {
+      const double distance = band_means[i] - means[c];
+      return band_squares[i] + distance * distance * size;
+    });
+    for (int64_t first = column.first_channel; first < column.end_channel; first += group) {
+      const int64_t own = (start + first) / group;
+      const double total = std::reduce(squares + first, squares + first + group);
+      statistics.mean[own] = static_cast<T>(means[first]);
+      statistics.inverse_deviation[own] = static_cast<T>(1 / std::sqrt(total / count + eps));
+      if (statistics.unbiased_variance != nullptr)
+        statistics.unbiased_variance[own] = static_cast<T>(total / (count - 1));
+      for (int64_t c = first; c < first + group; ++c) {
+        centre[start + c] = statistics.mean[own];
+        slope[start + c] = statistics.inverse_deviation[own] * (weight != nullptr ? weight[c] : 1);
+        shift[start + c] = bias != nullptr ? bias[c] : 0;
+      }
+    }
+  };
+  tiles.for_each(
+      [&](const ChannelTile& tile) { moments(tile, &band_means[tile.of_band], &band_squares[tile.of_band], input); },
+      combine,
+      [&](const ChannelTile& tile) {
+        const int64_t start = tile.of_sample;
+        affine(tile, out, input, &centre[start], &slope[start], &shift[start], nullptr, nullptr);
+      });
 }
 
 template <class T>
 void batch_norm_backward(const ChannelLayout& layout, const BatchNormGrads<T>& out, const T* grad, const T* input,
                          const T* mean, const T* inverse_deviation, const T* weight) {
   const ChannelTiles tiles(layout);
-  const int64_t channels = layout.channels;
-  const auto count = static_cast<double>(layout.rows * layout.inner);
-  const Scratch<T> band_sums(tiles.bands() * channels), band_products(tiles.bands() * channels);
+  const int64_t planes = layout.samples * layout.channels, group = layout.group_size;
+  const auto count = static_cast<double>(layout.rows * group * layout.inner);
+  const Scratch<T> band_sums(tiles.bands() * planes), band_products(tiles.bands() * planes);
+  const Scratch<double> all_sums(planes), all_products(planes);
+  const Scratch<T> centre(planes), gain(planes), slope(planes), shift(planes);
+  for (int64_t own = 0; own * group < planes; ++own) std::fill_n(&centre[own * group], group, mean[own]);
   const auto projections = PULLBACK_DISPATCH(tile_projections<T>);
-  tiles.for_each([&](const ChannelTile& tile, int64_t offset) {
-    projections(tile, band_sums.data() + offset, band_products.data() + offset, grad, input, mean);
-  });
-  const auto sums = tiles.sum_bands([&](int64_t band, int64_t c) { return band_sums[band * channels + c]; });
-  const auto products = tiles.sum_bands([&](int64_t band, int64_t c) { return band_products[band * channels + c]; });
-
-  // The input's gradient is the scaled one without its components along the ones and along the centred channel.
-  const Scratch<T> gain(channels), slope(channels), shift(channels);
-  for (int64_t c = 0; c < channels; ++c) {
-    const double scale = inverse_deviation[c];
-    if (out.weight != nullptr) out.weight[c] = static_cast<T>(products[c] * scale);
-    if (out.bias != nullptr) out.bias[c] = static_cast<T>(sums[c]);
-    gain[c] = inverse_deviation[c] * (weight != nullptr ? weight[c] : 1);
-    slope[c] = static_cast<T>(-gain[c] * products[c] * scale * scale / count);
-    shift[c] = static_cast<T>(-gain[c] * sums[c] / count);
-  }
-  if (out.input == nullptr) return;
   const auto affine = PULLBACK_DISPATCH(tile_affine<T>);
-  tiles.for_each([&](const ChannelTile& tile, int64_t) {
-    affine(tile, out.input, input, mean, slope.data(), shift.data(), grad, gain.data());
-  });
+
+  // The input's gradient is the scaled one without its components along the ones and along the centred group.
+  const auto combine = [&](const ChannelColumn& column) {
+    const int64_t start = column.sample * layout.channels;
+    double *const sums = all_sums.data() + start, *const products = all_products.data() + start;
+    sum_bands(layout, tiles, column, sums, [&](double, int64_t i, int64_t) { return band_sums[i]; });
+    sum_bands(layout, tiles, column, products, [&](double, int64_t i, int64_t) { return band_products[i]; });
+    for (int64_t first = column.first_channel; first < column.end_channel; first += group) {
+      const T scale = inverse_deviation[(start + first) / group];
+      double along_ones = 0, along_values = 0;
+      for (int64_t c = first; c < first + group; ++c) {
+        products[c] *= scale;
+        gain[start + c] = scale * (weight != nullptr ? weight[c] : 1);
+        along_ones += gain[start + c] * sums[c];
+        along_values += gain[start + c] * products[c];
+      }
+      std::fill_n(&slope[start + first], group, static_cast<T>(-along_values * scale / count));
+      std::fill_n(&shift[start + first], group, static_cast<T>(-along_ones / count));
+    }
+  };
+  tiles.for_each(
+      [&](const ChannelTile& tile) {
+        projections(tile, &band_sums[tile.of_band], &band_products[tile.of_band], grad, input, &centre[tile.of_sample]);
+      },
+      combine,
+      [&](const ChannelTile& tile) {
+        const int64_t start = tile.of_sample;
+        if (out.input != nullptr)
+          affine(tile, out.input, input, &centre[start], &slope[start], &shift[start], grad, &gain[start]);
+      });
+
+  for (const auto& [result, terms] :
+       {std::pair(out.weight, all_products.data()), std::pair(out.bias, all_sums.data())}) {
+    if (result == nullptr) continue;
+    for (const double* own = terms + layout.channels; own < terms + planes; own += layout.channels)
+      std::transform(terms, terms + layout.channels, own, terms, std::plus());
+    std::copy_n(terms, layout.channels, result);
+  }
 }
 
 template void batch_norm(const ChannelLayout&, float*, const ChannelStatistics<float>&, const float*, const float*,

@@ -33,7 +33,7 @@ struct Tap {
   int64_t weight;  ///< The offset of its weight within a filter.
   Triple offset;
   uint64_t distance;  ///< The offset in elements. It may wrap around in a vast padding.
-  Triple begin;  ///< From `begin` to `end`, the points meet it inside the image.
+  Triple begin;       ///< From `begin` to `end`, the points meet it inside the image.
   Triple end;
 };
 

@@ -141,7 +141,7 @@ class Tiles {
     for (const CorrelationPhase& phase : c.phases) {
       for (int64_t channel = 0; channel < c.source.channels; ++channel) {
         for (const Tap& tap : phase.reads) {
- const Triple& at = tap.offset;
+          const Triple& at = tap.offset;
           terms_.push_back(source_.offset(channel, {at[0] - reach.low[0], at[1] - reach.low[1], at[2] - reach.low[2]}));
           weights_.push_back(tap.weight + channel * c.source.weight_stride);
         }
@@ -188,7 +188,8 @@ class Tiles {
   /// The tiles are cut into parts, each of which has sums of its own.
   void differentiate_weight(const ConvolutionOperands<float>& operands) const {
     constexpr int64_t kLeastParts = 16;
-    const int64_t parts = std::min(tiles_, std::max(kLeastParts, count_steps(threads_ * kConvolutionTasksPerThread, bundles_)));
+    const int64_t parts =
+        std::min(tiles_, std::max(kLeastParts, count_steps(threads_ * kConvolutionTasksPerThread, bundles_)));
     const int64_t filter_size = std::ssize(terms_) * kGroupLanes, bundle_size = c_.result.channels * filter_size;
     const Scratch<float> sums(parts * bundles_ * bundle_size);
     parallel_for(parts * bundles_, convolution_grain(parts * bundles_, threads_), [&](int64_t begin, int64_t end) {

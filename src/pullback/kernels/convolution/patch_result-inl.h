@@ -111,7 +111,8 @@ class PatchResult {
     const int64_t parts = count_steps(c_.result.channels, results_), tasks = blocks_.count() * c_.groups * parts;
     parallel_for(tasks, convolution_grain(tasks, threads_), [&](int64_t begin, int64_t end) {
       Workspace space{{c_, c_.source, operands_.first, layer_ * c_.most_taps, blocks_.largest(), !c_.channels_last},
-                      Scratch<float>(woven_ * sums_size_), Scratch<float>(woven_ * blocks_.largest() * kRowsAtOnce)};
+                      Scratch<float>(woven_ * sums_size_),
+                      Scratch<float>(woven_ * blocks_.largest() * kRowsAtOnce)};
       for (int64_t index = begin; index < end; ++index) {
         const int64_t result = index % parts * results_, group = index / parts % c_.groups;
         const Task task{blocks_[index / parts / c_.groups], group, result,
@@ -123,7 +124,7 @@ class PatchResult {
   }
 
  private:
-  int64_t kLayerTerms = tune("LT", 512);
+  static constexpr int64_t kLayerTerms = 512;
   static constexpr int64_t kMostResults = 512;
   /// With fewer points or results than these, a task would mostly read filters or copy patches.
   static constexpr int64_t kLeastPoints = 128;
@@ -146,12 +147,15 @@ class PatchResult {
     std::vector<PointRun> runs = {};
   };
 
-  int64_t wanted_tasks() const { return threads_ > 1 ? count_steps(threads_ * kConvolutionTasksPerThread, c_.groups) : 1; }
+  int64_t wanted_tasks() const {
+    return threads_ > 1 ? count_steps(threads_ * kConvolutionTasksPerThread, c_.groups) : 1;
+  }
 
   int64_t most_points() const {
-    const int64_t lines = std::max(layer_ * c_.most_taps, std::min(c_.result.channels, kMostResults) * woven_);
+    const int64_t terms = layer_ * c_.most_taps, sums = std::min(c_.result.channels, kMostResults) * woven_;
     const int64_t shared = std::max(c_.batch * volume_of(c_.points) / wanted_tasks(), kLeastPoints);
-    return std::clamp(std::min({kPatchBlockSize / lines, tune("PB", 65536) / (layer_ * c_.most_taps), shared}), kPanelWidth<float>, kMostBlockPoints);
+    return std::clamp(
+        std::min({kPatchBlockSize / sums, kPatchBlockSize / 2 / terms, shared}), kPanelWidth<float>, kMostBlockPoints);
   }
 
   int64_t results_in_task() const {
@@ -163,8 +167,8 @@ class PatchResult {
   void compute_phases(const Task& task, size_t first, Workspace& space) const {
     const Tap& write = c_.phases[first].write;
     const int64_t columns = c_.channels_last ? task.results : task.block.count;
-    Product<float> p = {.m = c_.channels_last ? task.block.count : task.results,
-                        .n = pad_to(columns, kVectorSize<float>)};
+    Product<float> p = {
+        .m = c_.channels_last ? task.block.count : task.results, .n = pad_to(columns, kVectorSize<float>)};
     if (p.n == columns && lies_in_place(c_, c_.result, {&write, 1}, task.block)) {
       const Matrix<float> out = matrix_in_place(c_.result, operands_.result, task.channel, task.block);
       p.out = out.data;
@@ -220,7 +224,7 @@ class PatchResult {
     find_runs(c_.result, c_.points, {&write, 1}, task.block, space.runs);
     for (const PointRun& run : space.runs) {
       copy_short_rows(space.sums.data() + run.point * stride, stride, run.count, task.results,
-                         operands_.result + run.element + task.channel, c_.result.step[2] * c_.result.position_stride);
+                      operands_.result + run.element + task.channel, c_.result.step[2] * c_.result.position_stride);
     }
   }
 

@@ -40,8 +40,9 @@ class PatchWeight {
   }
 
  private:
-  int64_t kCellTerms = tune("CT", 288);
+  static constexpr int64_t kCellTerms = 288;
   static constexpr int64_t kCellResults = 256;
+  static constexpr int64_t kLeastPoints = 128;
 
   struct Cell {
     int64_t group;
@@ -67,8 +68,7 @@ class PatchWeight {
   }
 
   int64_t most_points() const {
-    return std::clamp(
-        tune("WB", 65536) / (terms_ + results_), tune("WP", 128), kMostBlockPoints);
+    return std::clamp(kPatchBlockSize / 2 / (terms_ + results_), kLeastPoints, kMostBlockPoints);
   }
 
   int64_t count_parts() const {
@@ -80,7 +80,8 @@ class PatchWeight {
     constexpr int64_t kWidth = kPanelWidth<float>;
     if (c_.channels_last) return pack_panels(transposed(b), points, columns, panels);
     for (int64_t j = 0; j < columns; j += kWidth) {
-      simd::planes_to_pixels(b.data + j * b.row_stride, b.row_stride, std::min(kWidth, columns - j), points, panels + j * points, kWidth);
+      simd::planes_to_pixels(
+          b.data + j * b.row_stride, b.row_stride, std::min(kWidth, columns - j), points, panels + j * points, kWidth);
     }
   }
 

@@ -16,7 +16,6 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace pullback::kernels::HWY_NAMESPACE {
-inline int64_t tune(const char* n, int64_t d) { const char* v = getenv(n); return v ? atol(v) : d; }
 
 /// Copies a few short rows. The loop over them is the inner one, because they all end in the same part of a vector.
 HWY_INLINE void copy_short_rows(const float* from, int64_t from_stride, int64_t rows, int64_t count, float* to,

@@ -52,8 +52,13 @@ class PlanePatches {
   template <int64_t PanelVectors>
   void copy(int64_t channel, int64_t channels, float* to, int64_t row_stride, int64_t panel_stride) const {
     const auto copy_groups = [&]<int Channels>() {
-      for (; channels >= Channels; channels -= Channels, channel += Channels, to += Channels * taps_ * row_stride)
-        copy_channels<Channels, PanelVectors>(channel, to, row_stride, panel_stride);
+      for (; channels >= Channels; channels -= Channels, channel += Channels, to += Channels * taps_ * row_stride) {
+        if (images_.step[2] == 2) {
+          copy_channels<Channels, 2, PanelVectors>(channel, to, row_stride, panel_stride);
+        } else {
+          copy_channels<Channels, 1, PanelVectors>(channel, to, row_stride, panel_stride);
+        }
+      }
     };
     copy_groups.template operator()<8>();
     copy_groups.template operator()<3>();
@@ -92,14 +97,17 @@ class PlanePatches {
     return piece + 1;
   }
 
-  template <int Channels, int64_t PanelVectors>
-  HWY_NOINLINE HWY_FLATTEN void copy_channels(int64_t channel, float* to, int64_t row_stride, int64_t panel_stride) const {
+  /// Any step but `Step` is copied lane by lane.
+  template <int Channels, int Step, int64_t PanelVectors>
+  HWY_NOINLINE HWY_FLATTEN void copy_channels(int64_t channel, float* to, int64_t row_stride,
+                                              int64_t panel_stride) const {
     const simd::Tag<float> d;
     const int64_t plane = images_.channel_stride, step = images_.step[2], taps = taps_, ahead = ahead_;
     const float* const first = data_ + channel * plane;
     // Between these elements, whole vectors of all the channels lie inside the images.
     const int64_t lowest = -channel * plane;
-    const int64_t highest = step > 2 || kLanes == 1 ? lowest - 1 : c_.batch * images_.image_stride - (channel + Channels - 1) * plane - step * kLanes;
+    const int64_t highest =
+        step != Step ? lowest - 1 : c_.batch * images_.image_stride - (channel + Channels - 1) * plane - Step * kLanes;
 
     const Piece* piece = pieces_.data();
     for (int64_t vector = 0; vector < vectors_; ++vector) {
@@ -108,35 +116,37 @@ class PlanePatches {
         simd::Vector<float> values[Channels];
 #pragma GCC unroll 8
         for (auto& value : values) value = hn::Zero(d);
+        const Piece* const first_piece = piece;
+        bool is_complete = true;
         do {
-          const auto serves = hn::LoadMaskBits(d, reinterpret_cast<const uint8_t*>(&piece->lanes));
-          const auto blend = [&](const float* from, int64_t stride, const auto& load) HWY_ATTR {
-#pragma GCC unroll 8
-            for (int i = 0; i < Channels; ++i, from += stride) values[i] = hn::IfThenElse(serves, load(from), values[i]);
-          };
           if (piece->element < lowest || piece->element > highest) [[unlikely]] {
-            HWY_ALIGN float gathered[Channels * kLanes];
-            gather(*piece, first, Channels, gathered);
-            blend(gathered, kLanes, [&](const float* from) HWY_ATTR { return hn::Load(d, from); });
-          } else if (step == 1) {
-            blend(first + piece->element, plane, [&](const float* from) HWY_ATTR {
-              fetch(from, ahead);
-              return hn::LoadU(d, from);
-            });
-          } else {
-#if HWY_TARGET != HWY_SCALAR
-            blend(first + piece->element, plane, [&](const float* from) HWY_ATTR {
-              fetch(from, ahead);
-              fetch(from + kLanes, ahead);
-              return hn::ConcatEven(d, hn::LoadU(d, from + kLanes), hn::LoadU(d, from));
-            });
-#endif
+            is_complete = false;
+            continue;
           }
+          const auto serves = hn::LoadMaskBits(d, reinterpret_cast<const uint8_t*>(&piece->lanes));
+          const float* from = first + piece->element;
+#pragma GCC unroll 8
+          for (int i = 0; i < Channels; ++i, from += plane)
+            values[i] = hn::IfThenElse(serves, load_every<Step>(from, ahead), values[i]);
         } while ((piece++)->is_last == 0);
 #pragma GCC unroll 8
         for (int i = 0; i < Channels; ++i) hn::Store(values[i], d, out + i * taps * row_stride);
+        if (!is_complete) copy_lanes({first_piece, piece}, first, Channels, out, taps * row_stride);
       }
     }
+  }
+
+  template <int Step>
+  HWY_INLINE static simd::Vector<float> load_every(const float* from, int64_t ahead) {
+    const simd::Tag<float> d;
+    fetch(from, ahead);
+#if HWY_TARGET != HWY_SCALAR
+    if constexpr (Step == 2) {
+      fetch(from + kLanes, ahead);
+      return hn::ConcatEven(d, hn::LoadU(d, from + kLanes), hn::LoadU(d, from));
+    }
+#endif
+    return hn::LoadU(d, from);
   }
 
   /// The address may lie anywhere.
@@ -145,14 +155,17 @@ class PlanePatches {
     __builtin_prefetch(std::bit_cast<const void*>(address), /*write=*/0, /*locality=*/2);
   }
 
-  /// Copies the lanes that a piece serves one by one, into a vector for each channel.
-  HWY_INLINE void gather(const Piece& piece, const float* first, int channels, float* to) const {
+  /// Copies the lanes of one vector one by one.
+  HWY_INLINE void copy_lanes(std::span<const Piece> pieces, const float* first, int channels, float* to,
+                             int64_t to_stride) const {
     const int64_t plane = images_.channel_stride, step = images_.step[2];
-    for (uint32_t lanes = piece.lanes; lanes != 0; lanes &= lanes - 1) {
-      const int lane = std::countr_zero(lanes);
-      const float* const from = first + static_cast<int64_t>(piece.element + static_cast<uint64_t>(lane) * step);
+    for (const Piece& piece : pieces) {
+      for (uint32_t lanes = piece.lanes; lanes != 0; lanes &= lanes - 1) {
+        const int lane = std::countr_zero(lanes);
+        const float* const from = first + static_cast<int64_t>(piece.element + static_cast<uint64_t>(lane) * step);
 #pragma GCC unroll 8
-      for (int i = 0; i < channels; ++i) to[i * kLanes + lane] = from[i * plane];
+        for (int i = 0; i < channels; ++i) to[i * to_stride + lane] = from[i * plane];
+      }
     }
   }
 

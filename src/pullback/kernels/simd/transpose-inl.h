@@ -102,8 +102,9 @@ HWY_INLINE void lanes_to_rows(const Place& place, int64_t rows, int64_t columns,
 inline HWY_NOINLINE void planes_to_pixels(const float* planes, int64_t plane_stride, int64_t channels, int64_t count,
                                           float* pixels, int64_t pixel_stride) {
   for (int64_t c = 0; c < channels; c += kSquareSide) {
-    rows_to_lanes(planes + c * plane_stride, plane_stride, std::min(kSquareSide, channels - c), count,
-                  [=](int64_t i) { return pixels + i * pixel_stride + c; });
+    rows_to_lanes(planes + c * plane_stride, plane_stride, std::min(kSquareSide, channels - c), count, [=](int64_t i) {
+      return pixels + i * pixel_stride + c;
+    });
   }
 }
 

@@ -1,9 +1,8 @@
 #include "pullback/ops/nn/norm/batch_norm.h"
 
-#include "pullback/core/op/kernel_support.h"
 #include "pullback/core/op/op_builder.h"
 #include "pullback/core/thread_state.h"
-#include "pullback/kernels/batch_norm/batch_norm.h"
+#include "pullback/ops/nn/norm/channel_norm.h"
 #include "pullback/ops/nn/support/spatial.h"
 #include "pullback/ops/pointwise/arithmetic.h"
 #include "pullback/ops/pointwise/transcendental.h"
@@ -37,17 +36,6 @@ kernels::ChannelLayout channel_layout(const Tensor& input) {
   return {rows, channels, count / rows};
 }
 
-TensorMeta like_batch(const Tensor& input, bool wanted = true) {
-  return {.shape = input.shape().copy(),
-          .dtype = input.dtype(),
-          .strides = spatial_strides(input.shape(), has_channels_last(input)),
-          .omitted = !wanted};
-}
-
-TensorMeta one_for_each_channel(const Tensor& input, bool wanted = true) {
-  return {.shape = {input.shape(1)}, .dtype = input.dtype(), .omitted = !wanted};
-}
-
 // The decomposition recomputes the statistics, so that they are differentiated too.
 const Op batch_norm_backward_op =
     primitive("_batch_norm_backward",
@@ -60,13 +48,7 @@ const Op batch_norm_backward_op =
         })
         .kernel([](TensorList out, const Tensor& grad, const Tensor& input, const Tensor& weight, double, bool, bool,
                    bool, const Tensor& mean, const Tensor& inverse_deviation) {
-          const bool channels_last = has_channels_last(input);
-          visit_float_or_double(input.dtype(), [&]<class T>(T) {
-            kernels::batch_norm_backward<T>(
-                channel_layout(input), {data_or_null<T>(out[0]), data_or_null<T>(out[1]), data_or_null<T>(out[2])},
-                packed_spatial(grad, channels_last).data<T>(), packed_spatial(input, channels_last).data<T>(),
-                packed(mean).data<T>(), packed(inverse_deviation).data<T>(), data_or_null<T>(packed(weight)));
-          });
+          run_norm_backward(channel_layout(input), out, grad, input, weight, mean, inverse_deviation);
         })
         .decomposition([](const Tensor& grad, const Tensor& input, const Tensor& weight, double eps, bool for_input,
                           bool for_weight, bool for_bias) {
@@ -89,12 +71,7 @@ const Op batch_norm_op =
           return TensorMetas{like_batch(input), statistic, statistic, statistic};
         })
         .kernel([](TensorList out, const Tensor& input, const Tensor& weight, const Tensor& bias, double eps) {
-          visit_float_or_double(input.dtype(), [&]<class T>(T) {
-            kernels::batch_norm<T>(
-                channel_layout(input), out[0].data<T>(), {out[1].data<T>(), out[2].data<T>(), out[3].data<T>()},
-                packed_spatial(input, has_channels_last(input)).data<T>(), data_or_null<T>(packed(weight)),
-                data_or_null<T>(packed(bias)), eps);
-          });
+          run_norm(channel_layout(input), out, input, weight, bias, eps);
         })
         .decomposition([](const Tensor& input, const Tensor& weight, const Tensor& bias, double eps) {
           const StandardizedChannels x(input, eps);

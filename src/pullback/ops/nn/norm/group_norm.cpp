@@ -5,6 +5,7 @@
 #include "pullback/ops/creation/full.h"
 #include "pullback/ops/creation/input_format.h"
 #include "pullback/ops/nn/norm/batch_norm.h"
+#include "pullback/ops/nn/norm/channel_norm.h"
 #include "pullback/ops/nn/norm/layer_norm.h"
 #include "pullback/ops/nn/pool/avg_pool.h"
 #include "pullback/ops/nn/support/spatial.h"
@@ -13,6 +14,7 @@
 #include "pullback/ops/reduce/mean_var.h"
 #include "pullback/ops/shape/pad.h"
 #include "pullback/ops/support/axes.h"
+#include "pullback/ops/support/channels_last.h"
 #include "pullback/ops/support/dtypes.h"
 
 namespace pullback {
@@ -33,13 +35,81 @@ Tensor in_channel_groups(const Tensor& x, SymInt groups) {
   return x.reshape({x.shape(0), groups, groups == 0 ? 0 : element_count(x.shape().from(1)) / groups});
 }
 
+/// The mean and the inverse deviation of [batch, groups, the rest], with all three axes.
+TensorPair group_moments(const Tensor& grouped, double eps) {
+  const Tensor centre = grouped.mean(2, true);
+  return {centre, rsqrt(square(grouped - centre).mean(2, true) + eps)};
+}
+
+Tensor standardized_in_groups(const Tensor& x, int64_t groups, double eps) {
+  const Tensor grouped = in_channel_groups(x, groups);
+  return layer_norm(grouped, grouped.shape(2), {}, {}, eps).reshape(x.shape());
+}
+
+kernels::ChannelLayout group_layout(const Tensor& input, int64_t groups) {
+  const int64_t channels = input.size(1), positions = input.numel() / input.size(0) / channels;
+  const int64_t rows = has_channels_last(input) ? positions : 1;
+  return {rows, channels, positions / rows, input.size(0), channels / groups};
+}
+
+// The decomposition recomputes the statistics, so that they are differentiated too.
+const Op group_norm_backward_op =
+    primitive("_group_norm_backward",
+              "Tensor grad, Tensor input, Tensor? weight, int groups, float eps, bool for_input, bool for_weight, "
+              "bool for_bias, Tensor mean, Tensor rstd")
+        .shape([](const Tensor&, const Tensor& input, const Tensor&, int64_t, double, bool for_input, bool for_weight,
+                  bool for_bias) {
+          return TensorMetas{like_batch(input, for_input), one_for_each_channel(input, for_weight),
+                             one_for_each_channel(input, for_bias)};
+        })
+        .kernel([](TensorList out, const Tensor& grad, const Tensor& input, const Tensor& weight, int64_t groups,
+                   double, bool, bool, bool, const Tensor& mean, const Tensor& inverse_deviation) {
+          run_norm_backward(group_layout(input, groups), out, grad, input, weight, mean, inverse_deviation);
+        })
+        .decomposition([](const Tensor& grad, const Tensor& input, const Tensor& weight, int64_t groups, double eps,
+                          bool for_input, bool for_weight, bool for_bias) {
+          const Tensor grouped = in_channel_groups(input, groups);
+          const auto [centre, inverse_deviation] = group_moments(grouped, eps);
+          const Tensor values = (grouped - centre) * inverse_deviation;
+          const Ints axes = axes_beside_channels(input.dim());
+          Tensors grads(3);
+          if (for_input) {
+            const Tensor scaled = in_channel_groups(scale_channels(grad, weight, {}), groups);
+            const Tensor projected = scaled - scaled.mean(2, true) - values * (scaled * values).mean(2, true);
+            grads[0] = (projected * inverse_deviation).reshape(input.shape());
+          }
+          if (for_weight) grads[1] = (grad * values.reshape(input.shape())).sum(axes);
+          if (for_bias) grads[2] = grad.sum(axes);
+          return grads;
+        });
+
+// The results are the output, and the mean and the inverse deviation of each sample's groups.
+const Op group_norm_op =
+    primitive("_group_norm", "Tensor input, Tensor? weight, Tensor? bias, int groups, float eps")
+        .when([](const Tensor& input) { return input.sym_numel() != 0; })
+        .shape([](const Tensor& input, const Tensor&, const Tensor&, int64_t groups) {
+          const TensorMeta statistic = {{input.shape(0), groups, 1}, input.dtype()};
+          return TensorMetas{like_batch(input), statistic, statistic};
+        })
+        .kernel([](TensorList out, const Tensor& input, const Tensor& weight, const Tensor& bias, int64_t groups,
+                   double eps) { run_norm(group_layout(input, groups), out, input, weight, bias, eps); })
+        .decomposition([](const Tensor& input, const Tensor& weight, const Tensor& bias, int64_t groups, double eps) {
+          const auto [centre, inverse_deviation] = group_moments(in_channel_groups(input.detach(), groups), eps);
+          return Tensors{
+              scale_channels(standardized_in_groups(input, groups, eps), weight, bias), centre, inverse_deviation};
+        })
+        .differentiable_results(1)
+        .joint_pullback({0, 1, 2}, reads(0, 1, result(1), result(2)), [](const Derivation& c) {
+          return group_norm_backward_op.results(
+              c.grad(), c.input(0), c.input(1), c.arg<int64_t>(3), c.arg<double>(4), c.wants(0), c.wants(1), c.wants(2),
+              c.result(1), c.result(2));
+        });
+
 Tensor normalized_in_groups(const Tensor& input, int64_t groups, const Tensor& weight, const Tensor& bias, double eps) {
   check(input.dim() >= 2 && groups > 0 && input.shape(1) % groups == 0,
         "group_norm: cannot split the channels of shape {} into {} groups", input.shape(), groups);
   return in_full_precision("group_norm", input, [&](const Tensor& x) {
-    const Tensor grouped = in_channel_groups(x, groups);
-    const Tensor normalized = layer_norm(grouped, grouped.shape(2), {}, {}, eps).reshape(x.shape());
-    return scale_channels(normalized, group_parameter(weight, x), group_parameter(bias, x));
+    return group_norm_op.results(x, group_parameter(weight, x), group_parameter(bias, x), groups, eps)[0];
   });
 }
 
@@ -94,7 +164,7 @@ Tensor instance_norm(const Tensor& input, const Tensor& running_mean, const Tens
   check<ValueError>(input.dim() > 2 && element_count(input.shape().from(2)) != 1,
                     "instance_norm: expected more than 1 spatial element when training, got shape {}", input.shape());
   // As in PyTorch, the result is contiguous whatever the input is.
-  Tensor result = normalized_in_groups(input, std::max<int64_t>(input.size(1), 1), weight, bias, eps);
+  Tensor result = normalized_in_groups(input.contiguous(), std::max<int64_t>(input.size(1), 1), weight, bias, eps);
   for (const Tensor* running : {&running_mean, &running_var}) {
     if (!running->defined() || input.sym_numel() == 0) continue;
     check(running->shape() == input.shape(1), "instance_norm: a running statistic must have shape [{}], got {}",
