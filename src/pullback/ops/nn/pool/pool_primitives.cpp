@@ -2,7 +2,7 @@
 
 #include "pullback/core/op/kernel_support.h"
 #include "pullback/core/op/op_builder.h"
-#include "pullback/kernels/pooling.h"
+#include "pullback/kernels/pooling/pooling.h"
 
 namespace pullback::detail {
 namespace {

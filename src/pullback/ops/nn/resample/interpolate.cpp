@@ -8,6 +8,7 @@
 
 #include "pullback/core/op/kernel_support.h"
 #include "pullback/core/op/op_builder.h"
+#include "pullback/kernels/axis_filter.h"
 #include "pullback/kernels/resample.h"
 #include "pullback/ops/creation/from_values.h"
 #include "pullback/ops/creation/full.h"
@@ -16,6 +17,8 @@
 #include "pullback/ops/nn/pool/avg_pool.h"
 #include "pullback/ops/nn/resample/cubic.h"
 #include "pullback/ops/pointwise/arithmetic.h"
+#include "pullback/ops/shape/reshape.h"
+#include "pullback/ops/support/channels_last.h"
 
 namespace pullback {
 namespace {
@@ -83,17 +86,69 @@ FilterTaps filter_taps(const Resampling& line, int64_t radius, const Interpolate
   return taps;
 }
 
-Tensor filtered_along(const Tensor& x, int64_t axis, const FilterTaps& taps) {
-  Shape spread(x.dim() - axis, 1);
+/// The filter, or its transpose for `inputs` inputs, in simpler ops.
+Tensor filtered_by_taps(const Tensor& x, int64_t axis, const FilterTaps& taps, int64_t inputs, bool transposed) {
+  Shape spread(x.dim() - axis, 1), whole = x.shape().copy();
   spread[0] = -1;
+  whole[axis] = inputs;
   const Tensor where_from = tensor(taps.sources).view({-1, taps.count}).to(x.device());
   const Tensor shares = tensor(taps.weights).view({-1, taps.count}).to(x.dtype()).to(x.device());
-  Tensor total;
+  Tensor total = transposed ? zeros(whole, x.options()) : Tensor();
   for (int64_t tap = 0; tap < taps.count; ++tap) {
-    const Tensor term = index_select(x, axis, where_from.select(1, tap)) * shares.select(1, tap).reshape(spread);
-    total = total.defined() ? total + term : term;
+    const Tensor index = where_from.select(1, tap), share = shares.select(1, tap).reshape(spread);
+    if (transposed) {
+      total = index_add(total, axis, index, x * share);
+    } else {
+      const Tensor term = index_select(x, axis, index) * share;
+      total = total.defined() ? total + term : term;
+    }
   }
   return total;
+}
+
+// The input is float32 or float64. The transpose goes from `outputs` to `inputs` elements.
+const Op filter_axis_op =
+    primitive("_filter_axis",
+              "Tensor input, Axis dim, bool transposed, int inputs, int outputs, float step, int radius, "
+              "bool align_corners, bool antialias")
+        .shape([](const Tensor& input, int64_t axis, bool transposed, int64_t inputs, int64_t outputs) {
+          TensorMeta meta{input.shape().copy(), input.dtype()};
+          meta.shape[axis] = transposed ? inputs : outputs;
+          return meta;
+        })
+        .kernel([](const Tensor& out, const Tensor& input, int64_t axis, bool transposed, int64_t inputs,
+                   int64_t outputs, double step, int64_t radius, bool align_corners, bool antialias) {
+          const FilterTaps taps =
+              filter_taps({inputs, outputs, step}, radius, {.align_corners = align_corners, .antialias = antialias});
+          visit_float_or_double(input.dtype(), [&]<class T>(T) {
+            kernels::filter_axis<T>(
+                {inputs, outputs, taps.sources, taps.weights}, transposed,
+                element_count(input.shape().first(axis)).value(), element_count(input.shape().from(axis + 1)).value(),
+                out.data<T>(), packed(input).data<T>());
+          });
+        })
+        .decomposition([](const Tensor& input, int64_t axis, bool transposed, int64_t inputs, int64_t outputs,
+                          double step, int64_t radius, bool align_corners, bool antialias) {
+          const FilterTaps taps =
+              filter_taps({inputs, outputs, step}, radius, {.align_corners = align_corners, .antialias = antialias});
+          return filtered_by_taps(input, axis, taps, inputs, transposed);
+        })
+        .pullback(0, reads(),
+                  [](const Derivation& c) {
+                    return filter_axis_op(
+                        c.grad(), c.arg<int64_t>(1), !c.arg<bool>(2), c.arg<int64_t>(3), c.arg<int64_t>(4),
+                        c.arg<double>(5), c.arg<int64_t>(6), c.arg<bool>(7), c.arg<bool>(8));
+                  })
+        .forward(Forward::linear)
+        .batching(Batching::leading);
+
+Tensor filtered_along(const Tensor& x, int64_t axis, const Resampling& line, int64_t radius,
+                      const InterpolateOptions& options) {
+  const auto filter = [&](const Tensor& dense, int64_t along) {
+    return filter_axis_op(
+        dense, along, false, line.inputs, line.outputs, line.step, radius, options.align_corners, options.antialias);
+  };
+  return x.dim() > 3 && has_channels_last(x) ? movedim(filter(movedim(x, 1, -1), axis - 1), -1, 1) : filter(x, axis);
 }
 
 constexpr int64_t kMostFractionBits = 22;  ///< Sums of bytes with such weights fit int32.
@@ -189,9 +244,10 @@ Tensor interpolate(const Tensor& input, IntList size, const InterpolateOptions& 
     const Resampling line{input.size(2 + i), size[i], step};
     if (nearest) {
       x = nearest_along(x, 2 + i, line, mode == "nearest" ? 0 : 0.5);
+    } else if (x.is_floating_point()) {
+      x = filtered_along(x, 2 + i, line, radius, options);
     } else {
-      FilterTaps taps = filter_taps(line, radius, options);
-      x = x.is_floating_point() ? filtered_along(x, 2 + i, taps) : bytes_filtered_along(x, 2 + i, std::move(taps));
+      x = bytes_filtered_along(x, 2 + i, filter_taps(line, radius, options));
     }
   }
   return in_format_of(input, x.is_same(input) ? input.clone() : x.to(input.dtype()));

@@ -31,7 +31,7 @@ struct Pooling {
 template <class T>
 void locate_maxima(const Pooling& pooling, int64_t* out, const T* input);
 
-/// `T` is float, double or int64_t, whose averages are exact and then rounded towards zero.
+/// `T` is float, double or int64_t, whose averages are exact and then rounded towards zero. The steps must be 1.
 template <class T>
 void average_windows(const Pooling& pooling, T* out, const T* input);
 

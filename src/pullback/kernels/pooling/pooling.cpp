@@ -1,4 +1,4 @@
-#include "pullback/kernels/pooling.h"
+#include "pullback/kernels/pooling/pooling.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,6 +6,7 @@
 
 #include "pullback/base/parallel.h"
 #include "pullback/kernels/loops/loop_nest.h"
+#include "pullback/kernels/pooling/in_lanes.h"
 
 namespace pullback::kernels {
 namespace {
@@ -58,6 +59,9 @@ void for_each_pool_site(const Pooling& p, const Body& body) {
 
 template <class T>
 void locate_maxima(const Pooling& pooling, int64_t* out, const T* input) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (pools_in_lanes(pooling)) return locate_maxima_in_lanes(pooling, out, input);
+  }
   for_each_pool_site(pooling, [&]<class Site>(const Site& site) {
     T best[Site::kLanes];
     int64_t where[Site::kLanes];
@@ -79,6 +83,9 @@ void locate_maxima(const Pooling& pooling, int64_t* out, const T* input) {
 
 template <class T>
 void average_windows(const Pooling& pooling, T* out, const T* input) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (pools_in_lanes(pooling)) return average_windows_in_lanes(pooling, out, input);
+  }
   for_each_pool_site(pooling, [&]<class Site>(const Site& site) {
     std::conditional_t<std::is_integral_v<T>, __int128_t, T> sums[Site::kLanes] = {};
     site.for_each_position([&](int64_t position) {
@@ -91,6 +98,9 @@ void average_windows(const Pooling& pooling, T* out, const T* input) {
 
 template <class T>
 void spread_over_windows(const Pooling& pooling, T* out, const T* pooled) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (pools_in_lanes(pooling)) return spread_over_windows_in_lanes(pooling, out, pooled);
+  }
   std::fill_n(out, pooling.planes * pooling.height.size * pooling.width.size * pooling.lanes, T{0});
   for_each_pool_site(pooling, [&]<class Site>(const Site& site) {
     T shares[Site::kLanes];
