@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import tempfile
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,7 +16,7 @@ from .._tensor import Tensor
 from ..export._listing import Listing, Value
 from ..serialization._files import replacing
 from ._builder import Builder, Wire, bytes_of, element_type
-from ._translations import TRANSLATIONS
+from ._translations import TRANSLATIONS, is_translated
 from ._translator import Translator
 
 OLDEST_OPSET = 11
@@ -24,6 +25,21 @@ _MOST_BYTES_INLINE = 2**31 - 2**26
 _FEWEST_BYTES_EXTERNAL = 1024
 # Runtimes can map a weight into memory if it starts at a multiple of this.
 _ALIGNMENT = 2**16
+
+
+def _translatable_listing(native: Any) -> Listing:
+    """Decomposes the fused ops that have no translation. That must not fix a size which the user has named."""
+    listing = Listing(native)
+    fused = {call.op for call in listing.calls if call.is_fused and not is_translated(call)}
+    if not fused:
+        return listing
+    expanded = Listing(native.with_fused_ops_expanded(set(TRANSLATIONS) - fused))
+    free = {each.name for each in expanded.symbols}
+    for size in listing.symbols:
+        if size.name not in free and not re.fullmatch(r"input\d+_axis-?\d+", size.name):
+            ops = " or ".join(sorted(op.removeprefix("_") for op in fused))
+            raise RuntimeError(f"onnx.export: {ops} needs {size.name!r} to be fixed; do not make that size dynamic")
+    return expanded
 
 
 class Model:
@@ -40,10 +56,7 @@ class Model:
         newest = onnx.defs.onnx_opset_version()
         if not OLDEST_OPSET <= opset <= newest:
             raise ValueError(f"onnx.export: opset_version must be from {OLDEST_OPSET} to {newest}, got {opset}")
-        listing = Listing(native)
-        if any(call.is_fused and call.op not in TRANSLATIONS for call in listing.calls):
-            listing = Listing(native.with_fused_ops_expanded(set(TRANSLATIONS)))
-        self.listing = listing
+        self.listing = listing = _translatable_listing(native)
         graph = Builder(opset, [*input_names, *output_names], folds_weights)
         inputs = list(zip(input_names, listing.inputs, strict=True))
         results = Translator(listing, graph).translate([Wire(graph, name, x.dtype, x.shape) for name, x in inputs])

@@ -38,8 +38,10 @@ def _multiplications(name: str, shapes: list[Any], result: Any) -> int:
         case "attention_backward", _:
             scoring, mixing = _attention(*shapes[:3])
             return 3 * scoring + 2 * mixing
-        case _, [gates, hidden, *_] if "_sweep" in name:
-            return int(math.prod(gates) * hidden[-1] * (2 if name.endswith("_backward") else 1))
+        case _, [gates, _, _, weight, *options] if "_sweep" in name:
+            projection = options[1] if name.startswith("recurrent") else None
+            weights = math.prod(weight) + (math.prod(projection) if projection else 0)
+            return int(math.prod(gates[:-1]) * weights * (2 if name.endswith("_backward") else 1))
     return 0
 
 

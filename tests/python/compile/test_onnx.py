@@ -91,6 +91,28 @@ def test_an_lstm_takes_any_length_and_batch(options):
         assert_close(program(x), [outputs, hidden, cell])
 
 
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("GRU", {"num_layers": 2}), ("GRU", {"bias": False}), ("RNN", {}), ("RNN", {"nonlinearity": "relu"})],
+)
+def test_other_recurrent_layers_take_any_length_and_batch(name, options):
+    model = getattr(nn, name)(3, 5, bidirectional=True, **options).eval()
+    program = export(model, (pullback.ones(4, 2, 3),), dynamic_shapes=({0: "a", 1: "b"},))
+    assert name in ops_of(program) and "MatMul" not in ops_of(program)
+    for x in (pullback.randn(1, 1, 3), pullback.randn(9, 6, 3)):
+        assert_close(program(x), list(model(x)))
+
+
+def test_an_lstm_with_a_projection_takes_any_batch_but_one_length():
+    model = nn.LSTM(3, 5, proj_size=2).eval()
+    program = export(model, (pullback.ones(4, 2, 3),), dynamic_shapes=({1: "batch"},))
+    x = pullback.randn(4, 6, 3)
+    outputs, state = model(x)
+    assert_close(program(x), [outputs, *state])
+    with pytest.raises(RuntimeError, match="'length' to be fixed"):
+        export(model, (pullback.ones(4, 2, 3),), dynamic_shapes=({0: "length"},))
+
+
 def test_a_transformer_layer_takes_a_mask_by_keyword():
     model = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval()
     sizes = {0: Dim("batch"), 1: Dim("length", max=64)}

@@ -1,5 +1,7 @@
 """Recurrent layers, packed sequences, attention and Transformers, against the oracle."""
 
+import math
+
 import pytest
 from side_by_side import agrees, fails_alike, seeded, values
 
@@ -32,6 +34,49 @@ def test_recurrent_layers_continue_from_a_state(name, settings, form):
         if form == "packed":
             output = lib.nn.utils.rnn.pad_packed_sequence(output, True, -1.0, 5)
         return with_gradients(lib, layer, (output, state), x)
+
+    agrees(scenario)
+
+
+@pytest.mark.parametrize(("name", "settings"), [*RECURRENT, ("RNN", {"bidirectional": True}), ("GRU", {"bias": False})])
+@pytest.mark.parametrize("packed", [False, True])
+def test_recurrent_layers_have_second_derivatives(name, settings, packed):
+    def scenario(lib):
+        layer = seeded(lib, getattr(lib.nn, name)(3, 5, **settings)).double()
+        x = values(lib, 4, 4, 3).double().requires_grad_()
+        given = lib.nn.utils.rnn.pack_padded_sequence(x, [4, 3, 3, 1]) if packed else x
+        output, state = layer(given, layer(given)[1])
+        leaves = [output.data if packed else output, *lib.utils._pytree.tree_leaves(state)]
+        first = lib.autograd.grad(sum(leaf.sin().sum() for leaf in leaves), [x, *layer.parameters()], create_graph=True)
+        return with_gradients(lib, layer, first, x)
+
+    agrees(scenario)
+
+
+@pytest.mark.parametrize(("name", "settings"), [*RECURRENT, ("LSTM", {"proj_size": 37, "bidirectional": True})])
+@pytest.mark.parametrize(("steps", "batch", "width"), [(1, 3, 70), (6, 50, 70), (4, 7, 210), (3, 0, 70)])
+@pytest.mark.parametrize("frozen", [False, True])
+def test_recurrent_layers_that_span_many_vectors(name, settings, steps, batch, width, frozen):
+    def scenario(lib):
+        layer = seeded(lib, getattr(lib.nn, name)(3, width, **settings)).double().requires_grad_(not frozen)
+        for weight in layer.parameters():
+            weight.data /= width**0.5
+        x = values(lib, *((batch, steps) if layer.batch_first else (steps, batch)), 3).double().requires_grad_()
+        results = layer(x)
+        total = sum(leaf.sin().sum() for leaf in lib.utils._pytree.tree_leaves(results))
+        return results, lib.autograd.grad(total, [x] if frozen else [x, *layer.parameters()])
+
+    agrees(scenario)
+
+
+@pytest.mark.parametrize("name", ["RNN", "GRU", "LSTM"])
+@pytest.mark.parametrize("garbage", [math.inf, math.nan])
+def test_what_is_not_finite_stays_in_its_own_sequence(name, garbage):
+    def scenario(lib):
+        layer, x = seeded(lib, getattr(lib.nn, name)(3, 5)).double(), values(lib, 5, 3, 3).double()
+        x[2, 1, 0] = garbage
+        output = layer(x.requires_grad_())[0]
+        return [each.nan_to_num(7.0) for each in (output, *lib.autograd.grad(output.sum(), x))]
 
     agrees(scenario)
 

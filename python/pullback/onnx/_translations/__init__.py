@@ -5,5 +5,5 @@ a wire, or a list for an op with several results, and its caller converts those 
 has no translation is replaced by its decomposition.
 """
 
-from . import creation, indexing, layers, pointwise, pooling, reductions, shapes
-from .table import TRANSLATIONS
+from . import creation, indexing, layers, pointwise, pooling, recurrent, reductions, shapes
+from .table import TRANSLATIONS, is_translated

@@ -1,15 +1,10 @@
-"""Products, convolutions, normalisation and the LSTM."""
+"""Products, convolutions and normalisation."""
 
-from typing import Any
 
 from ..._dtypes import float32
 from ...export._sizes import Size
 from .._builder import Builder, UntranslatableError, Wire
-from .shapes import flip
 from .table import translates
-
-# Pullback's gates are the input, forget, cell and output gates. ONNX wants input, output, forget and cell.
-_GATES_IN_ONNX_ORDER = [0, 3, 1, 2]
 
 
 @translates("_matmul")
@@ -87,30 +82,3 @@ def _layer_norm(graph: Builder, x: Wire, weight: Wire | None, bias: Wire | None,
     result = centred / ((centred * centred).reduce("ReduceMean", [-1], keepdim=True) + eps).apply("Sqrt")
     result = result if weight is None else result * weight
     return result if bias is None else result + bias
-
-
-@translates("_lstm_sweep")
-def _lstm(graph: Builder, sums: Wire, hidden: Wire, cell: Wire, weight: Wire) -> list[Wire]:
-    """The primitive takes the input's share of the gates, whereas ONNX computes that from the input itself."""
-    batch, width = hidden.shape[0], graph.example_of(hidden.shape[1])
-
-    def reordered(gates: Wire, *columns: Any) -> Wire:
-        ordered = gates.reshape([4, width, *columns]).apply("Gather", graph.sizes(_GATES_IN_ONNX_ORDER))
-        return ordered.reshape([1, 4 * width, *columns])
-
-    source = graph.notes.get(("flipped", sums.name), sums)
-    if linear := graph.notes.get(("linear", source.name)):
-        x, input_weight, bias = linear
-    else:
-        places = graph.arange(4 * width)
-        x, input_weight, bias = source, places.equals(places.reshape([4 * width, 1])).to(sums.dtype), None
-    inputs = [
-        x if source is sums else flip(graph, x, [0]),
-        reordered(input_weight, x.shape[-1]),
-        reordered(weight, width),
-        bias and reordered(bias).apply("Concat", graph.constant(0, bias.dtype).expand([1, 4 * width]), axis=1),
-        None,
-        *(state.reshape([1, batch, width]) for state in (hidden, cell)),
-    ]
-    outputs, _, last_cell = graph.node_with_results("LSTM", inputs, [sums.dtype] * 3, hidden_size=width)
-    return [outputs.reshape([sums.shape[0], batch, width]), last_cell.reshape([batch, width])]

@@ -3,15 +3,10 @@
 #include "pullback/core/op/op_builder.h"
 #include "pullback/ops/creation/full.h"
 #include "pullback/ops/linalg/matmul.h"
-#include "pullback/ops/nn/activation/relu.h"
-#include "pullback/ops/nn/activation/sigmoid.h"
 #include "pullback/ops/nn/dropout/dropout.h"
-#include "pullback/ops/nn/recurrent/lstm_primitives.h"
+#include "pullback/ops/nn/recurrent/sweeps.h"
 #include "pullback/ops/pointwise/arithmetic.h"
-#include "pullback/ops/pointwise/transcendental.h"
 #include "pullback/ops/shape/cat.h"
-#include "pullback/ops/shape/flip.h"
-#include "pullback/ops/shape/slice.h"
 #include "pullback/ops/support/autocast.h"
 
 namespace pullback {
@@ -19,26 +14,16 @@ namespace {
 
 using namespace detail;
 
-/// The input's share of the gates. Only a GRU needs its two biases apart.
-Tensor input_gates(Cell cell, const Tensor& input, const CellWeights& weights) {
+/// All steps share one product with the input weights. Only a GRU needs its two biases apart.
+Recurrence recurrence_from(Cell cell, const Tensor& input, const RecurrentState& state, const CellWeights& weights) {
   const bool joined = cell != Cell::gru && weights.hidden_bias.defined();
-  return linear(input, weights.input, joined ? weights.input_bias + weights.hidden_bias : weights.input_bias);
-}
-
-RecurrentState advanced(Cell cell, const Tensor& from_input, const RecurrentState& state, const CellWeights& weights) {
-  if (cell == Cell::gru) {
-    const SymInt width = state.hidden.shape(1);
-    const Tensors x = split_with_sizes(from_input, {2 * width, width}, 1);
-    const Tensors h =
-        split_with_sizes(linear(state.hidden, weights.hidden, weights.hidden_bias), {2 * width, width}, 1);
-    const Tensors gates = chunk(sigmoid(x[0] + h[0]), 2, 1);
-    const Tensor fresh = tanh(x[1] + gates[0] * h[1]);
-    return {fresh + gates[1] * (state.hidden - fresh)};
-  }
-  const Tensor sums = from_input + linear(state.hidden, weights.hidden);
-  if (cell != Cell::lstm) return {cell == Cell::tanh ? tanh(sums) : relu(sums)};
-  const auto [hidden, memory] = lstm_state_after(sums, state.cell);
-  return {weights.projection.defined() ? linear(hidden, weights.projection) : hidden, memory};
+  return {.sums = linear(input, weights.input, joined ? weights.input_bias + weights.hidden_bias : weights.input_bias),
+          .hidden = state.hidden,
+          .cell = state.cell,
+          .weight = weights.hidden,
+          .bias = joined ? Tensor() : weights.hidden_bias,
+          .projection = weights.projection,
+          .kind = cell};
 }
 
 /// The state, or zeros, with `leading` sizes before its width.
@@ -65,44 +50,26 @@ RecurrentState checked_state(Cell cell, const Tensor& input, const RecurrentStat
           cell == Cell::lstm ? checked(state.cell, recurring.shape(0) / 4) : Tensor()};
 }
 
-/// Runs all the steps of an LSTM as one op. Half dtypes are computed in float32.
-RecurrentResult fused_sweep(const Tensor& gates, const RecurrentState& state, const Tensor& weight, bool backwards) {
+/// One layer in one direction. Half dtypes are computed in float32.
+RecurrentResult swept(Recurrence r) {
   const Autocast off(std::nullopt);
-  const DType wide = compute_dtype(gates.dtype()), dtype = gates.dtype();
-  for (const Tensor* each : {&state.hidden, &state.cell, &weight}) {
+  const DType dtype = r.sums.dtype(), wide = compute_dtype(dtype);
+  // Under autocast, a state that is carried by pointwise ops alone keeps its precision, but for a plain LSTM's.
+  const bool is_plain = r.batch_sizes.empty() && !r.projection.defined();
+  const DType carried =
+      r.kind == Cell::gru ? promote_types(dtype, r.hidden.dtype())
+      : r.kind == Cell::lstm && !is_plain
+          ? promote_types(dtype, r.cell.dtype())
+          : dtype;
+  for (Tensor* each : {&r.sums, &r.hidden, &r.cell, &r.weight, &r.bias, &r.projection}) {
+    if (!each->defined()) continue;
     check(is_inexact(dtype) && compute_dtype(each->dtype()) == wide,
-          "LSTM: the input is {}, but a state or weight is {}", dtype, each->dtype());
+          "recurrent: the input is {}, but a state or weight is {}", dtype, each->dtype());
+    *each = each->to(wide);
   }
-  const Tensors results = lstm_sweep_op.results(
-      (backwards ? flip(gates, 0) : gates).to(wide), state.hidden.to(wide), state.cell.to(wide), weight.to(wide));
-  const Tensor outputs = results[0].to(dtype);
-  return {backwards ? flip(outputs, 0) : outputs, {outputs[-1], results[1].to(dtype)}};
-}
-
-/// One layer in one direction. All steps share one product with the input weights.
-RecurrentResult swept(Cell cell, const Tensor& input, RecurrentState state, const CellWeights& weights,
-                      IntList batch_sizes, bool backwards) {
-  const Tensor gates = input_gates(cell, input, weights);
-  if (cell == Cell::lstm && batch_sizes.empty() && !weights.projection.defined())
-    return fused_sweep(gates, state, weights.hidden, backwards);
-  const Tensors steps = batch_sizes.empty() ? unbind(gates) : split_with_sizes(gates, batch_sizes);
-  const SymInt batch = state.hidden.shape(0);
-  Tensors outputs(steps.size());
-  for (size_t i = 0; i < steps.size(); ++i) {
-    const size_t t = backwards ? steps.size() - 1 - i : i;
-    const SymInt active = steps[t].shape(0);
-    // A sequence that has ended, or has yet to start, keeps its state.
-    const auto head = [&](const Tensor& all) {
-      return all.defined() && active != batch ? all.narrow(0, 0, active) : all;
-    };
-    const auto merged = [&](const Tensor& fresh, const Tensor& all) {
-      return all.defined() && active != batch ? cat({fresh, all.narrow(0, active, batch - active)}) : fresh;
-    };
-    const RecurrentState next = advanced(cell, steps[t], {head(state.hidden), head(state.cell)}, weights);
-    outputs[t] = next.hidden;
-    state = {merged(next.hidden, state.hidden), merged(next.cell, state.cell)};
-  }
-  return {batch_sizes.empty() ? stack(outputs) : cat(outputs), state};
+  const auto [outputs, last] = fused_sweep(r);
+  const DType shown = r.projection.defined() ? dtype : carried;
+  return {outputs.to(shown), {last.hidden.to(shown), last.cell.defined() ? last.cell.to(carried) : Tensor()}};
 }
 
 Cell cell_named(std::string_view mode) {
@@ -148,7 +115,7 @@ const Op recurrent_composites[] = {
 RecurrentState recurrent_step(Cell cell, const Tensor& input, const RecurrentState& state, const CellWeights& weights) {
   check<ValueError>(input.dim() == 2, "recurrent_step: expected [batch, inputs], got shape {}", input.shape());
   const RecurrentState start = checked_state(cell, input, state, weights, input.shape(0));
-  return advanced(cell, input_gates(cell, input, weights), start, weights);
+  return step_by_formula(recurrence_from(cell, input, start, weights));
 }
 
 RecurrentResult recurrent(Cell cell, const Tensor& input, const RecurrentState& state, ListRef<CellWeights> weights,
@@ -170,7 +137,10 @@ RecurrentResult recurrent(Cell cell, const Tensor& input, const RecurrentState& 
     for (int64_t i = first; i < first + directions; ++i) {
       const RecurrentState own = checked_state(
           cell, x, {start.hidden[i], cell == Cell::lstm ? start.cell[i] : Tensor()}, weights[i], start.hidden.shape(1));
-      const auto [output, last] = swept(cell, x, own, weights[i], sizes, i > first);
+      Recurrence recurrence = recurrence_from(cell, x, own, weights[i]);
+      recurrence.backwards = i > first;
+      recurrence.batch_sizes = sizes;
+      const auto [output, last] = swept(std::move(recurrence));
       outputs.push_back(output);
       hiddens.push_back(last.hidden);
       cells.push_back(last.cell);
