@@ -6,7 +6,7 @@
 #include "kernels/configurations.h"
 #include "kernels/test_array.h"
 #include "pullback/base/error.h"
-#include "pullback/kernels/indexed.h"
+#include "pullback/kernels/indexed/indexed.h"
 
 namespace pullback::kernels {
 namespace {
@@ -20,27 +20,59 @@ void expect_indexed(const Point& shape, const Point& index_strides, int64_t size
   TestArray table(dtype, {size, shape[1]}, {row_stride, 1}, 2);
   TestArray dense(dtype, shape, {shape[1], 1}, 3);
 
-  TestArray gathered = dense, assigned = table, accumulated = table;
+  TestArray gathered = dense, assigned = table, accumulated = table, largest = table, least = table;
   for_each_point(shape, [&](const Point& p) {
     const int64_t at = table.offset({(static_cast<int64_t>(index[p]) + size) % size, p[1]});
     gathered.set(dense.offset(p), table.get(at));
     assigned.set(at, dense[p]);
     accumulated.set(at, accumulated.get(at) + dense[p]);
+    largest.set(at, std::max(largest.get(at), dense[p]));
+    least.set(at, std::min(least.get(at), dense[p]));
   });
   const Point over_nest = {0, 1};
   for_each_configuration([&] {
     TestArray out = dense;
     gather(shape, out.strided(), {table.strided().data, dtype, over_nest.data()}, indices);
     EXPECT_TRUE(out == gathered);
-    for (const bool accumulate : {false, true}) {
+    for (const auto& [combine, expected] :
+         {std::pair{Combine::replace, &assigned},
+          {Combine::add, &accumulated},
+          {Combine::max, &largest},
+          {Combine::min, &least}}) {
+      if (is_complex(dtype) && combine >= Combine::max) continue;
       TestArray target = table;
-      scatter(shape, {target.strided().data, dtype, over_nest.data()}, dense.strided(), indices, accumulate);
-      EXPECT_TRUE(target == (accumulate ? accumulated : assigned));
+      scatter(shape, {target.strided().data, dtype, over_nest.data()}, dense.strided(), indices, combine);
+      EXPECT_TRUE(target == *expected);
     }
   });
 }
 
 TEST(Indexed, MovesWholeRowsInOrder) { expect_indexed({170, 301}, {1, 0}, 23, 301, DType::float32); }
+
+TEST(Indexed, MovesShortRowsOfEveryLength) {
+  for (int64_t length = 2; length < 36; ++length) {
+    for (const DType dtype : {DType::uint8, DType::bfloat16, DType::float32, DType::float64})
+      expect_indexed({9, length}, {1, 0}, 5, length + 1, dtype);
+  }
+}
+
+TEST(Indexed, SharesManyShortRowsAmongThreads) { expect_indexed({5000, 19}, {1, 0}, 300, 19, DType::float64); }
+
+TEST(Indexed, CutsLongRowsIntoStrips) { expect_indexed({5, 17001}, {1, 0}, 3, 17001, DType::float32); }
+
+TEST(Indexed, SharesSingleElementsAmongManyThreads) {
+  const int64_t count = 40000, zero = 0, one = 1;
+  Point positions(count), values(count), expected(1000);
+  for (int64_t i = 0; i < count; ++i) expected[positions[i] = i * i % 1000] = values[i] = i;
+  Point target(1000);
+  const IndexArray array{positions.data(), &one, 0, 1000, 1};
+  const int before = num_threads();
+  set_num_threads(8);
+  scatter(Point{count}, {target.data(), DType::int64, &zero}, {values.data(), DType::int64, &one},
+          {{&array, 1}, false, "scatter"}, Combine::replace);
+  set_num_threads(before);
+  EXPECT_EQ(target, expected);
+}
 
 TEST(Indexed, KeepsTheOrderWhenRowsOverlap) { expect_indexed({170, 301}, {1, 0}, 23, 100, DType::int32); }
 
@@ -54,7 +86,7 @@ TEST(Indexed, AccumulatesWithoutIndexArrays) {
   const Point windows = {1, 1};
   const Point dense = {2, 1};
   scatter(Point{2, 2}, {target.data(), DType::float32, windows.data()}, {values.data(), DType::float32, dense.data()},
-          {}, true);
+          {}, Combine::add);
   EXPECT_EQ(target, (std::array<float, 3>{1, 5, 4}));
 }
 
@@ -67,7 +99,7 @@ TEST(Indexed, WritesNothingIfAnIndexIsBad) {
     std::array<float, 2> target = {};
     float value = 1;
     EXPECT_THROW(scatter(Point{2}, {target.data(), DType::float32, &zero}, {&value, DType::float32, &zero},
-                         {{&array, 1}, false, "scatter"}, false),
+                         {{&array, 1}, false, "scatter"}, Combine::replace),
                  IndexError);
     EXPECT_EQ(target[0], 0);
   }

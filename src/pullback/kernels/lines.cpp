@@ -14,6 +14,7 @@
 #include "pullback/base/small_vector.h"
 #include "pullback/kernels/loops/convert.h"
 #include "pullback/kernels/loops/loop_nest.h"
+#include "pullback/kernels/radix_sort.h"
 #include "pullback/kernels/reduce/folds.h"
 
 namespace pullback::kernels {
@@ -141,8 +142,8 @@ int64_t first_extreme(const Folds<T>& folds, bool largest, std::span<T> values) 
 /// An integer that orders as the value does. Every NaN is the largest, and the two zeros are equal.
 int64_t sort_key(double value) {
   if (std::isnan(value)) return std::numeric_limits<int64_t>::max();
-  const auto magnitude = std::bit_cast<int64_t>(std::abs(value));
-  return value < 0 ? -magnitude : magnitude;
+  const int64_t sign = std::bit_cast<int64_t>(value) >> 63;
+  return (std::bit_cast<int64_t>(std::abs(value)) ^ sign) - sign;
 }
 
 int64_t sort_key(int64_t value) { return value; }
@@ -161,6 +162,26 @@ struct SortEntry {
 template <class T>
 SortEntry sort_entry(T value, int64_t position, bool descending) {
   return {descending ? ~sort_key(value) : sort_key(value), position};
+}
+
+/// Brings the first `count` entries of the sorted order to the front. The entries start in the order of their
+/// positions.
+void sort_front(std::span<SortEntry> entries, int64_t count) {
+  constexpr int64_t kMostSelected = 8, kShortestForRadix = 96;
+  const int64_t length = std::ssize(entries);
+  if (length >= kShortestForRadix && count > kMostSelected) return radix_sort<&SortEntry::key>(entries);
+  if (count > kMostSelected) return std::sort(entries.begin(), entries.end());
+  // A search for the least key has no branch to mispredict. The rest stay in order, so the first of equal keys wins.
+  for (int64_t rank = 0; rank < count; ++rank) {
+    int64_t best = rank, least = entries[rank].key;
+    for (int64_t i = rank + 1; i < length; ++i) {
+      best ^= (best ^ i) & -static_cast<int64_t>(entries[i].key < least);
+      least = std::min(least, entries[i].key);
+    }
+    const SortEntry found = entries[best];
+    std::copy_backward(entries.begin() + rank, entries.begin() + best, entries.begin() + best + 1);
+    entries[rank] = found;
+  }
 }
 
 /// Finds the first few entries of a line's sorted order with a heap. That beats a sort when nearly every value is
@@ -270,8 +291,7 @@ void arg_sort(bool descending, int64_t count, Extents shape, int64_t axis, const
     for_each_line<T>(shape, axis, positions, input, 32, length, [&](const LinePiece<T>& line) {
       const Scratch<SortEntry> entries(length);
       for (int64_t i = 0; i < length; ++i) entries[i] = sort_entry(line.values[i], i, descending);
-      std::nth_element(entries.data(), entries.data() + count, entries.data() + length);
-      std::sort(entries.data(), entries.data() + count);
+      sort_front(std::span(entries.data(), length), count);
       for (int64_t i = 0; i < count; ++i) out[line.offset + i * step] = entries[i].position;
     });
   });

@@ -1,8 +1,10 @@
 #include "pullback/sparse/coo.h"
 
 #include "pullback/autograd/function/custom_function.h"
+#include "pullback/core/thread_state.h"
 #include "pullback/ops/creation/full.h"
 #include "pullback/ops/index/index.h"
+#include "pullback/ops/nn/embedding/bag_ops.h"
 #include "pullback/ops/nn/embedding/embedding.h"
 #include "pullback/ops/pointwise/arithmetic.h"
 #include "pullback/ops/pointwise/comparison.h"
@@ -12,6 +14,7 @@
 #include "pullback/ops/shape/cat.h"
 #include "pullback/ops/shape/slice.h"
 #include "pullback/sparse/csr_state.h"
+#include "pullback/sparse/rows.h"
 
 namespace pullback {
 namespace sparse {
@@ -81,10 +84,11 @@ Tensor to_dense(const Tensor& tensor) {
 }
 
 Tensor coalesce(const Tensor& tensor) {
-  if (entries(tensor).coalesced) return tensor;
+  const detail::PickedEntries picked = detail::picked_entries(tensor);
+  if (picked.entries.coalesced) return tensor;
   return convert(
       "Coalesce", tensor,
-      [&] { return detail::from_entries(detail::coalesced(entries(tensor), tensor.shape()), tensor.shape()); },
+      [&] { return detail::from_entries(detail::coalesced(picked, tensor.shape()), tensor.shape()); },
       [](const Tensor& grad) { return grad; });
 }
 
@@ -110,20 +114,27 @@ Tensor values(const Tensor& tensor) {
 }
 
 Entries detail::coalesced(const Entries& entries, ShapeRef shape) {
-  const SymInt count = entries.values.shape(0);
-  if (entries.coalesced || count < 2) return {entries.indices, entries.values, true};
-  Tensor keys = entries.indices[0];
-  for (int64_t axis = 1; axis < entries.indices.size(0); ++axis) keys = keys * shape[axis] + entries.indices[axis];
-  const auto [sorted, order] = sort(keys);
+  return coalesced(PickedEntries{entries, {}}, shape);
+}
+
+Entries detail::coalesced(const PickedEntries& picked, ShapeRef shape) {
+  const auto& [entries, picks] = picked;
+  const SymInt count = entries.indices.shape(1);
+  if (entries.coalesced || count < 2)
+    return {entries.indices, picks.defined() ? index(entries.values, picks) : entries.values, true};
+  const pullback::detail::TrustedIndices in_range;
+  const auto [sorted, order] = sort(flat_positions(entries.indices, shape));
   const Tensor starts_run =
       cat({ones({1}, {DType::boolean}), ne(sorted.narrow(0, 1, count - 1), sorted.narrow(0, 0, count - 1))});
   const Tensor indices = index(entries.indices, index(order, nonzero(starts_run).flatten()), 1);
   Shape merged = entries.values.shape().copy();
   merged[0] = indices.shape(1);
-  return {indices,
-          index_put(expanded_zeros(merged, entries.values.options()), cumsum(starts_run, 0) - 1,
-                    index(entries.values, order), true),
-          true};
+  const Tensor places = cumsum(starts_run, 0) - 1, sources = picks.defined() ? index(picks, order) : order;
+  const Tensor& values = entries.values;
+  if (!values.is_floating_point() || values.dim() == 1)
+    return {indices, index_put(expanded_zeros(merged, values.options()), places, index(values, sources), true), true};
+  const Tensor sums = pullback::detail::sum_bags(values.flatten(1), {sources, places, merged[0], {}});
+  return {indices, sums.to(values.dtype()).reshape(merged), true};
 }
 
 const Tensor& detail::add_entries_(const Tensor& dense, const Entries& entries) {

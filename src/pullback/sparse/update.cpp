@@ -11,18 +11,19 @@
 #include "pullback/ops/pointwise/arithmetic.h"
 #include "pullback/ops/pointwise/transcendental.h"
 #include "pullback/ops/shape/slice.h"
-#include "pullback/sparse/coo.h"
+#include "pullback/sparse/rows.h"
 
 namespace pullback::sparse {
 namespace {
 
 using pullback::detail::composite;
 
-/// Gathers the entries of `tables` that `grad` holds, lets `rule` change them in place, and writes them back.
+/// Serves the dtypes and layouts that `update_rows` does not. Gathers the entries of `tables` that `grad` holds, lets
+/// `rule` change them in place, and writes them back.
 void update_entries(const Tensor& grad, TensorList tables, FunctionRef<void(const Tensor&, TensorList)> rule) {
   const NoGrad no_grad;
   // The rules are not linear, so repeated coordinates must be summed first.
-  const Entries merged = detail::coalesced(entries(grad), grad.shape());
+  const Entries merged = detail::coalesced(detail::picked_entries(grad), grad.shape());
   const auto coordinates = unbind(merged.indices);
   Tensors parts;
   for (const Tensor& table : tables) parts.push_back(index(table, coordinates));
@@ -56,6 +57,14 @@ void adagrad_update(const Tensor& weight, const Tensor& grad, const Tensor& step
   if (grad.layout() == Layout::strided) return pullback::adagrad_update(weight, grad, step, sum, options);
   check(
       options.weight_decay == 0, "Adagrad: weight_decay must be 0 with sparse gradients, got {}", options.weight_decay);
+  if (detail::can_update_rows(grad, {weight, sum})) {
+    const NoGrad no_grad;
+    detail::update_rows(
+        grad, {weight, sum}, 1 / (1 + step.to(DType::float64) * options.lr_decay),
+        {.rule = kernels::RowRule::adagrad, .rate = options.lr, .eps = options.eps, .maximize = options.maximize});
+    step += 1;
+    return;
+  }
   update_entries(grad, {weight, sum}, [&](const Tensor& values, TensorList parts) {
     pullback::adagrad_update(parts[0], values, step, parts[1], options);
   });
@@ -65,6 +74,11 @@ void adam_update(const Tensor& weight, const Tensor& grad, int64_t step, const T
                  const SparseAdamOptions& options) {
   check(grad.layout() == Layout::sparse_coo, "SparseAdam does not support dense gradients; use Adam for them");
   const double rate = options.lr * std::sqrt(1 - std::pow(options.beta2, step)) / (1 - std::pow(options.beta1, step));
+  if (const Tensors tables{weight, square_mean, mean}; detail::can_update_rows(grad, tables)) {
+    return detail::update_rows(
+        grad, tables, *Operand(rate),
+        {kernels::RowRule::adam, 1, options.beta1, options.beta2, options.eps, options.maximize});
+  }
   update_entries(grad, {weight, mean, square_mean}, [&](const Tensor& values, TensorList parts) {
     pullback::detail::update_widely(
         parts[0], values, parts.from(1), [&](const Tensor& weights, const Tensor& g, TensorList moments) {

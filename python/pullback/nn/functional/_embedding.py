@@ -45,12 +45,18 @@ def embedding_bag(
         offsets = _ops.arange(input.shape[0] + 1, device=input.device) * input.shape[1]
     elif not include_last_offset:
         offsets = _ops.constant_pad_nd(offsets, (0, 1), input.shape[0])
-    ids = input.flatten()
-    rows = embedding(ids, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse)
+    ids, weights = input.flatten(), None
     if per_sample_weights is not None:
         if per_sample_weights.shape != input.shape:
             raise ValueError(f"embedding_bag: per_sample_weights must have the input's shape, {list(input.shape)}")
         if mode != "sum":
             raise NotImplementedError(f"embedding_bag: per_sample_weights need mode='sum', got {mode!r}")
-        rows = rows * per_sample_weights.reshape(-1, 1)
+        weights = per_sample_weights.flatten()
+    if max_norm is not None:
+        _ops.embedding_renorm_(weight, ids, max_norm, norm_type)
+    if not scale_grad_by_freq:
+        return _ops._embedding_bag(ids, weight, offsets, mode, weights, padding_idx, sparse)
+    rows = embedding(ids, weight, padding_idx, scale_grad_by_freq=True, sparse=sparse)
+    if weights is not None:
+        rows = rows * weights.unsqueeze(1)
     return _ops._reduce_bags(rows, ids, offsets, mode, None if padding_idx is None else padding_idx % weight.shape[0])

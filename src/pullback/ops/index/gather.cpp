@@ -2,10 +2,14 @@
 
 #include "pullback/core/op/kernel_support.h"
 #include "pullback/core/op/op_builder.h"
-#include "pullback/kernels/indexed.h"
+#include "pullback/kernels/indexed/indexed.h"
 #include "pullback/ops/creation/copy.h"
 #include "pullback/ops/creation/full.h"
+#include "pullback/ops/index/index_op.h"
+#include "pullback/ops/pointwise/arithmetic.h"
+#include "pullback/ops/pointwise/clamp.h"
 #include "pullback/ops/reduce/min_max.h"
+#include "pullback/ops/reduce/sort.h"
 #include "pullback/ops/support/axes.h"
 #include "pullback/ops/support/dtypes.h"
 
@@ -22,9 +26,9 @@ struct AlongIndex {
             index.data<int64_t>(), index.strides().data(), axis, indexed.size(axis), std::exchange(strides[axis], 0)} {}
 
   /// Calls `kernel(indices)`. For these ops, PyTorch reports a position that is out of bounds as a RuntimeError.
-  void run(std::string_view op, FunctionRef<void(const kernels::Indices&)> kernel) const {
+  void run(std::string_view op, bool checks_first, FunctionRef<void(const kernels::Indices&)> kernel) const {
     try {
-      kernel({{&array, 1}, false, op, true});
+      kernel({{&array, 1}, false, op, true, checks_first});
     } catch (const IndexError& error) {
       throw Error(error.what());
     }
@@ -38,6 +42,35 @@ constexpr auto kIndexFitsAxis = [](const Tensor& indexed, int64_t axis, const Te
   return all_elements<int64_t>(index, [size = indexed.size(axis)](int64_t each) { return each >= 0 && each < size; });
 };
 
+void run_scatter(const Tensor& out, const Tensor& input, int64_t axis, const Tensor& index, const Tensor& source,
+                 kernels::Combine combine) {
+  copy_elements(out, input);
+  const AlongIndex along(out, axis, index);
+  along.run("scatter", out.is_same(input), [&](const kernels::Indices& indices) {
+    kernels::scatter(extents(index), strided(out, along.strides), strided(source), indices, combine);
+  });
+}
+
+/// The last write to a position wins, so scattering the values in sorted order leaves the extreme.
+Tensor extremes_by_sorting(const Tensor& input, int64_t axis, const Tensor& index, const Tensor& source, bool largest) {
+  // Negating floats, instead of sorting downwards, keeps NaN last.
+  const bool negated = !largest && source.is_floating_point();
+  const Tensor order = argsort(negated ? -source : source, axis, !largest && !negated);
+  const Tensor arrived = scatter(input, axis, gather(index, axis, order), gather(source, axis, order));
+  return (largest ? maximum : minimum)(arrived, input);
+}
+
+const Op scatter_extremes_op =
+    primitive("_scatter_extremes", "Tensor input, Axis dim, Tensor index, Tensor src, bool largest")
+        .shape([](const Tensor& input) { return TensorMeta{input.shape().copy(), input.dtype()}; })
+        .kernel([](const Tensor& out, const Tensor& input, int64_t axis, const Tensor& index, const Tensor& source,
+                   bool largest) {
+          run_scatter(out, input, axis, index, source, largest ? kernels::Combine::max : kernels::Combine::min);
+        })
+        .decomposition<extremes_by_sorting>()
+        .checks_values(2, kIndexFitsAxis)
+        .batching(Batching::leading);
+
 extern const Op gather_op;
 
 // The source has the shape of the index.
@@ -47,11 +80,7 @@ const Op scatter_op =
         .shape([](const Tensor& input) { return TensorMeta{input.shape().copy(), input.dtype()}; })
         .kernel([](const Tensor& out, const Tensor& input, int64_t axis, const Tensor& index, const Tensor& source,
                    bool accumulate) {
-          copy_elements(out, input);
-          const AlongIndex along(out, axis, index);
-          along.run("scatter", [&](const kernels::Indices& indices) {
-            kernels::scatter(extents(index), strided(out, along.strides), strided(source), indices, accumulate);
-          });
+          run_scatter(out, input, axis, index, source, accumulate ? kernels::Combine::add : kernels::Combine::replace);
         })
         .pullback(0, reads(2),
                   [](const Derivation& c) {
@@ -60,7 +89,8 @@ const Op scatter_op =
         .pullback(3, reads(2), [](const Derivation& c) { return gather_op(c.grad(), c.arg<int64_t>(1), c.input(2)); })
         .checks_values(2, kIndexFitsAxis)
         .forward(Forward::linear)
-        .batching(Batching::leading);
+        .batching(Batching::leading)
+        .in_place();
 
 const Op gather_op =
     primitive("_gather", "Tensor input, Axis dim, Tensor index")
@@ -70,7 +100,7 @@ const Op gather_op =
         })
         .kernel([](const Tensor& out, const Tensor& input, int64_t axis, const Tensor& index) {
           const AlongIndex along(input, axis, index);
-          along.run("gather", [&](const kernels::Indices& indices) {
+          along.run("gather", false, [&](const kernels::Indices& indices) {
             kernels::gather(extents(out), strided(out), strided(input, along.strides), indices);
           });
         })
@@ -95,7 +125,8 @@ Tensor checked_index(const Tensor& input, int64_t axis, const Tensor& index, std
   return positions;
 }
 
-Tensor scatter_values(const Tensor& input, int64_t axis, const Tensor& index, const Tensor& source, bool accumulate) {
+Tensor scatter_values(const Tensor& input, int64_t axis, const Tensor& index, const Tensor& source, bool accumulate,
+                      bool in_place = false) {
   const bool is_number = source.impl()->is_number;
   check(is_number || source.dtype() == input.dtype(), "scatter: the input is {}, but the source {}", input.dtype(),
         source.dtype());
@@ -108,15 +139,31 @@ Tensor scatter_values(const Tensor& input, int64_t axis, const Tensor& index, co
     for (int64_t each = 0; each < x.dim(); ++each) {
       if (values.shape(each) != positions.shape(each)) values = values.narrow(each, 0, positions.shape(each));
     }
-    return scatter_op(x, along, positions, values, accumulate);
+    return dispatch({scatter_op, {x, along, positions, values, accumulate}, in_place})[0];
   });
 }
 
+template <bool kAccumulates>
+Tensor scatter_in_place(const Tensor& input, int64_t axis, const Tensor& index, const Operand& source) {
+  scatter_values(input, axis, index, *source, kAccumulates, true);
+  return input;
+}
+
+constexpr std::string_view kScatter = "Tensor input, int dim, Tensor index, Operand src";
+constexpr std::string_view kScatterValue = "Tensor input, int dim, Tensor index, *, Operand value";
+constexpr std::string_view kScatterAdd = "Tensor input, int dim, Tensor index, Tensor src";
+
 const Op gather_composites[] = {
     composite<gather>("gather", "Tensor input, int dim, Tensor index"),
-    composite<scatter>("scatter", "Tensor input, int dim, Tensor index, Operand src").in_place(),
-    composite<scatter>("scatter", "Tensor input, int dim, Tensor index, *, Operand value").in_place(),
-    composite<scatter_add>("scatter_add", "Tensor input, int dim, Tensor index, Tensor src").in_place(),
+    composite<scatter>("scatter", kScatter),
+    composite<scatter>("scatter", kScatterValue),
+    composite<scatter_add>("scatter_add", kScatterAdd),
+    composite<scatter_in_place<false>>("scatter_", kScatter),
+    composite<scatter_in_place<false>>("scatter_", kScatterValue),
+    composite("scatter_add_", kScatterAdd,
+              [](const Tensor& input, int64_t axis, const Tensor& index, const Tensor& source) {
+                return scatter_in_place<true>(input, axis, index, source);
+              }),
     composite<one_hot>("one_hot", "Tensor tensor, int num_classes=-1").layer(),
 };
 
@@ -136,6 +183,12 @@ Tensor scatter(const Tensor& input, int64_t axis, const Tensor& index, const Ope
 }
 Tensor scatter_add(const Tensor& input, int64_t axis, const Tensor& index, const Tensor& source) {
   return scatter_values(input, axis, index, source, true);
+}
+
+Tensor detail::scatter_extremes(const Tensor& input, int64_t axis, const Tensor& index, const Tensor& source,
+                                bool largest) {
+  return scatter_extremes_op(
+      input.detach(), axis, checked_index(input, axis, index, "scatter_reduce"), source.detach(), largest);
 }
 
 Tensor one_hot(const Tensor& labels, SymInt classes) {

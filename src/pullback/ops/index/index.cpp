@@ -2,7 +2,7 @@
 
 #include "pullback/core/op/kernel_support.h"
 #include "pullback/core/op/op_builder.h"
-#include "pullback/kernels/indexed.h"
+#include "pullback/kernels/indexed/indexed.h"
 #include "pullback/ops/creation/arange.h"
 #include "pullback/ops/creation/copy.h"
 #include "pullback/ops/creation/full.h"
@@ -82,8 +82,10 @@ const Op index_put_op =
                    const Tensor& values, bool accumulate) {
           copy_elements(out, input);
           const IndexedWalk walk(out, indices, first, values.dim());
-          kernels::scatter(
-              extents(values), strided(out, walk.strides), strided(values), walk.indices(from_end), accumulate);
+          kernels::Indices positions = walk.indices(from_end);
+          positions.checks_first = out.is_same(input);
+          kernels::scatter(extents(values), strided(out, walk.strides), strided(values), positions,
+                           accumulate ? kernels::Combine::add : kernels::Combine::replace);
         })
         .pullback(0, reads(1),
                   [](const Derivation& c) {
@@ -148,10 +150,30 @@ Tensor as_position_list(const Tensor& positions, std::string_view op) {
   return positions.flatten();
 }
 
+Tensor add_slices(const Tensor& input, int64_t axis, const Tensor& positions, const Tensor& source, Scalar alpha,
+                  bool in_place) {
+  return along_axis(input, axis, [&](const Tensor& x, int64_t along) {
+    const Tensor list = as_position_list(positions, "index_add");
+    const Tensor slices = checked_slices("index_add", x, along, list, source);
+    check_coefficient(alpha.dtype(), source.dtype(), "index_add");
+    const bool is_scaled = alpha.to<std::complex<double>>() != 1.0;
+    return put(x, list, is_scaled ? (slices * alpha).to(source.dtype()) : slices, true, along, false, in_place);
+  });
+}
+
+/// Writes only the indexed slices, because each expert of a mixture adds its few rows to one result this way.
+Tensor index_add_in_place(const Tensor& input, int64_t axis, const Tensor& positions, const Tensor& source,
+                          Scalar alpha) {
+  add_slices(input, axis, positions, source, alpha, true);
+  return input;
+}
+
+constexpr std::string_view kIndexAdd = "Tensor input, int dim, Tensor index, Tensor source, *, Scalar alpha=1";
+
 const Op index_composites[] = {
     composite<index_select>("index_select", "Tensor input, int dim, Tensor index"),
-    composite<index_add>("index_add", "Tensor input, int dim, Tensor index, Tensor source, *, Scalar alpha=1")
-        .in_place(),
+    composite<index_add>("index_add", kIndexAdd),
+    composite<index_add_in_place>("index_add_", kIndexAdd),
     composite<nonzero>("_nonzero_rows", "Tensor input"),
 };
 
@@ -225,13 +247,7 @@ Tensor index_select(const Tensor& input, int64_t axis, const Tensor& positions) 
 }
 
 Tensor index_add(const Tensor& input, int64_t axis, const Tensor& positions, const Tensor& source, Scalar alpha) {
-  return along_axis(input, axis, [&](const Tensor& x, int64_t along) {
-    const Tensor list = as_position_list(positions, "index_add");
-    const Tensor slices = checked_slices("index_add", x, along, list, source);
-    check_coefficient(alpha.dtype(), source.dtype(), "index_add");
-    const bool is_scaled = alpha.to<std::complex<double>>() != 1.0;
-    return put(x, list, is_scaled ? (slices * alpha).to(source.dtype()) : slices, true, along, false, false);
-  });
+  return add_slices(input, axis, positions, source, alpha, false);
 }
 
 Tensor nonzero(const Tensor& input) {

@@ -1,10 +1,12 @@
 #include "pullback/ops/index/scatter_reduce.h"
 
 #include "pullback/core/op/op_builder.h"
+#include "pullback/core/thread_state.h"
 #include "pullback/ops/creation/copy.h"
 #include "pullback/ops/creation/full.h"
 #include "pullback/ops/index/gather.h"
 #include "pullback/ops/index/index.h"
+#include "pullback/ops/index/index_op.h"
 #include "pullback/ops/pointwise/arithmetic.h"
 #include "pullback/ops/pointwise/clamp.h"
 #include "pullback/ops/pointwise/comparison.h"
@@ -49,16 +51,20 @@ Tensor arrived_products(const Arrivals& a) {
   return Arrivals{a.input, a.axis, places, products}.total(where(partial, false, products));
 }
 
-/// The last write to a position wins, so scattering the values in sorted order leaves the extreme. Ties share the
-/// gradient equally.
-Tensor arrived_extremes(const Arrivals& a, const Tensor& counts_input, bool largest) {
+/// Whether autograd, a transform or a mode may ask for the derivatives of what is made from the arrivals.
+bool may_be_differentiated(const Arrivals& a) {
+  return (is_grad_enabled() && (a.input.requires_grad() || a.values.requires_grad())) ||
+         thread_state.level != nullptr || thread_state.dual_level != 0 || thread_state.mode != nullptr;
+}
+
+/// Ties share the gradient equally.
+Tensor arrived_extremes(const Arrivals& a, bool include_self, bool largest) {
   const Tensor values = a.values.detach(), input = a.input.detach();
-  // Negating floats, instead of sorting downwards, keeps NaN last.
-  const bool negated = !largest && values.is_floating_point();
-  const Tensor order = argsort(negated ? -values : values, a.axis, !largest && !negated);
-  const Tensor arrived = scatter(input, a.axis, gather(a.index, a.axis, order), gather(values, a.axis, order));
-  Tensor best = where(counts_input, (largest ? maximum : minimum)(arrived, input), arrived);
-  if (!best.is_floating_point()) return best;
+  // Any of the values that arrive can replace an element that does not count.
+  Tensor best = scatter_extremes(
+      include_self ? input : scatter(input, a.axis, a.index, values), a.axis, a.index, values, largest);
+  if (!best.is_floating_point() || !may_be_differentiated(a)) return best;
+  const Tensor counts_input = logical_or(eq(a.count(ones({}, a.index.options())), 0), include_self);
   const Tensor wins = eq(values, gather(best, a.axis, a.index)), stays = logical_and(counts_input, eq(input, best));
   const Tensor winners = a.total(where(wins, a.values, 0)) + where(stays, a.input, 0);
   return with_derivatives_of(best, winners / clamp_min(a.count(wins) + stays, 1));
@@ -66,9 +72,9 @@ Tensor arrived_extremes(const Arrivals& a, const Tensor& counts_input, bool larg
 
 Tensor reduce_arrivals(const Arrivals& a, std::string_view reduce, bool include_self) {
   if (reduce == "sum" && include_self) return scatter_add(a.input, a.axis, a.index, a.values);
+  if (reduce == "amax" || reduce == "amin") return arrived_extremes(a, include_self, reduce == "amax");
   const Tensor counts = a.count(ones({}, a.index.options()));
   const Tensor untouched = eq(counts, 0), counts_input = logical_or(untouched, include_self);
-  if (reduce == "amax" || reduce == "amin") return arrived_extremes(a, counts_input, reduce == "amax");
   if (reduce == "prod") return where(counts_input, a.input, true) * where(untouched, true, arrived_products(a));
   Tensor sums = scatter_add(where(counts_input, a.input, false), a.axis, a.index, a.values);
   if (reduce == "sum") return sums;

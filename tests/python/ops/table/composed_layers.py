@@ -53,6 +53,12 @@ def bags(lib, weight, **options):
     return lib.nn.functional.embedding_bag(ids, weight, offsets, **options)
 
 
+def bags_of_rows(lib, weight, **options):
+    """Scaling by frequency looks the rows up first. It changes nothing here, since no id repeats."""
+    ids, offsets = (lib.tensor(values, device=weight.device) for values in ([0, 2, 1], [0, 1, 1]))
+    return lib.nn.functional.embedding_bag(ids, weight, offsets, scale_grad_by_freq=True, **options)
+
+
 def top_level(name):
     return lambda lib, *args: getattr(lib, name)(*args)
 
@@ -132,10 +138,9 @@ ROWS = [
     ),
     layer("max_unpool", S(t(1, 2), at([[1, 2]]), 2), call=functional("max_unpool1d")),
     layer("lp_pool", S(positive(1, 5), 3, 2), call=functional("lp_pool1d")),
-    layer("reduce_bags", S(t(3, 2), mode="sum"), S(t(3, 2), mode="mean"), call=bags),
-    layer(
-        "reduce_bags", S(t(3, 2), mode="max"), call=bags, without=["meta"], because="the longest bag decides a shape"
-    ),
+    layer("embedding_bag", *(S(t(3, 2), mode=mode) for mode in ("sum", "mean", "max")), call=bags),
+    layer("embedding_bag", S(t(3, 2), mode="sum", per_sample_weights=t(4), padding_idx=0), call=bags),
+    layer("reduce_bags", S(t(3, 2), mode="sum"), S(t(3, 2), mode="mean"), call=bags_of_rows),
     layer(
         "scale_grad_by_freq",
         S(below(2, 4), t(2, 2), scale_grad_by_freq=True),

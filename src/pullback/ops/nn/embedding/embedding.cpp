@@ -4,6 +4,7 @@
 #include "pullback/ops/creation/full.h"
 #include "pullback/ops/index/index.h"
 #include "pullback/ops/index/index_op.h"
+#include "pullback/ops/nn/embedding/bag_ops.h"
 #include "pullback/ops/pointwise/comparison.h"
 #include "pullback/ops/pointwise/where.h"
 #include "pullback/ops/support/dtypes.h"
@@ -45,14 +46,18 @@ const Op embedding_composites[] = {
 
 }  // namespace
 
+std::optional<int64_t> detail::checked_padding(std::string_view op, const Tensor& ids, const Tensor& weight,
+                                               std::optional<int64_t> padding_index) {
+  check(weight.dim() == 2, "{}: the weight must be a matrix, got shape {}", op, weight.shape());
+  check(is_index_dtype(ids.dtype()), "{}: the ids must be int32 or int64, got {}", op, ids.dtype());
+  if (!padding_index) return {};
+  check<IndexError>(*padding_index >= -weight.shape(0) && *padding_index < weight.shape(0),
+                    "{}: padding_idx {} is out of range for {} rows", op, *padding_index, weight.shape(0));
+  return *padding_index < 0 ? *padding_index + weight.size(0) : *padding_index;
+}
+
 Tensor embedding(const Tensor& ids, const Tensor& weight, std::optional<int64_t> padding_index, bool sparse) {
-  check(weight.dim() == 2, "embedding: the weight must be a matrix, got shape {}", weight.shape());
-  check(is_index_dtype(ids.dtype()), "embedding: the ids must be int32 or int64, got {}", ids.dtype());
-  if (padding_index) {
-    check<IndexError>(*padding_index >= -weight.shape(0) && *padding_index < weight.shape(0),
-                      "embedding: padding_idx {} is out of range for {} rows", *padding_index, weight.shape(0));
-    if (*padding_index < 0) *padding_index += weight.size(0);
-  }
+  padding_index = checked_padding("embedding", ids, weight, padding_index);
   return embedding_op(weight, TensorList(ids.to(DType::int64)), 0, false, padding_index, sparse);
 }
 

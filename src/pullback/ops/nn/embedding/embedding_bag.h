@@ -19,4 +19,9 @@ Tensor scale_grad_by_frequency(const Tensor& rows, const Tensor& ids, SymInt tab
 Tensor reduce_bags(const Tensor& rows, const Tensor& ids, const Tensor& offsets, std::string_view mode = "mean",
                    std::optional<int64_t> padding_index = {});
 
+/// `reduce_bags` of the `embedding` of a vector of ids, without a copy of the rows. A sum may weight each of its rows.
+Tensor embedding_bag(const Tensor& ids, const Tensor& weight, const Tensor& offsets, std::string_view mode = "mean",
+                     const Tensor& per_sample_weights = {}, std::optional<int64_t> padding_index = {},
+                     bool sparse = false);
+
 }  // namespace pullback
