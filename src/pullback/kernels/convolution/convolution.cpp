@@ -10,6 +10,7 @@
 #include "pullback/kernels/convolution/patch_product.h"
 #include "pullback/kernels/convolution/unfolding.h"
 #include "pullback/kernels/convolution/winograd.h"
+#include "pullback/kernels/steps.h"
 
 namespace pullback::kernels {
 namespace {
@@ -77,10 +78,17 @@ void convolve(const Convolution& p, ConvolutionTarget target, const ConvolutionO
     }
     convolve_unfolded(p, target, operands);
   }
-  if (operands.epilogue == nullptr) return;
+  if (operands.epilogue != nullptr) run_epilogue_afterwards(p, *operands.epilogue);
+}
+
+void run_epilogue_afterwards(const Convolution& p, ConvolutionEpilogue epilogue) {
   const int64_t channels = p.groups * p.outputs, positions = p.axes[0].output * p.axes[1].output * p.axes[2].output;
-  parallel_for(p.batch, grain_for(channels * positions), [&](int64_t begin, int64_t end) {
-    for (int64_t image = begin; image < end; ++image) (*operands.epilogue)({image, 0, channels, 0, positions});
+  const int64_t size = std::min(positions, grain_for(channels)), blocks = count_steps(positions, size);
+  parallel_for(p.batch * blocks, grain_for(channels * size), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const int64_t position = i % blocks * size;
+      epilogue({i / blocks, 0, channels, position, std::min(size, positions - position)});
+    }
   });
 }
 

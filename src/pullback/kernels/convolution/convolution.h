@@ -58,4 +58,7 @@ struct ConvolutionOperands {
 template <class T>
 void convolve(const Convolution& problem, ConvolutionTarget target, const ConvolutionOperands<T>& operands);
 
+/// Covers an output that is already complete, for kernels that do not finish it block by block.
+void run_epilogue_afterwards(const Convolution& problem, ConvolutionEpilogue epilogue);
+
 }  // namespace pullback::kernels

@@ -29,26 +29,29 @@ std::vector<std::vector<AxisTap>> axis_phases(const ConvolutionAxis& axis, bool 
 }
 
 CorrelatedImages images_of(const Convolution& p, int64_t channels, int64_t ConvolutionAxis::* extent,
-                           int64_t weight_stride) {
+                           bool channels_last, int64_t weight_stride) {
   const Triple size = {p.axes[0].*extent, p.axes[1].*extent, p.axes[2].*extent};
   return {.channels = channels,
+          .channels_last = channels_last,
           .size = size,
           .step = {1, 1, 1},
           .image_stride = p.groups * channels * volume_of(size),
-          .channel_stride = p.channels_last ? 1 : volume_of(size),
-          .position_stride = p.channels_last ? p.groups * channels : 1,
+          .channel_stride = channels_last ? 1 : volume_of(size),
+          .position_stride = channels_last ? p.groups * channels : 1,
           .weight_stride = weight_stride};
 }
 
 }  // namespace
 
-Correlation::Correlation(const Convolution& p, ConvolutionTarget target)
-    : batch(p.batch), groups(p.groups), channels_last(p.channels_last) {
+Correlation::Correlation(const Convolution& p, ConvolutionTarget target, bool channels_last)
+    : batch(p.batch), groups(p.groups) {
   const bool transposed = target == ConvolutionTarget::input;
   const int64_t taps = p.axes[0].taps * p.axes[1].taps * p.axes[2].taps;
   group_weights = p.outputs * p.inputs * taps;
-  source = images_of(p, p.inputs, &ConvolutionAxis::input, channels_last ? 1 : taps);
-  result = images_of(p, p.outputs, &ConvolutionAxis::output, p.inputs * taps);
+  source = images_of(
+      p, p.inputs, &ConvolutionAxis::input, transposed ? p.channels_last : channels_last, channels_last ? 1 : taps);
+  result =
+      images_of(p, p.outputs, &ConvolutionAxis::output, transposed ? channels_last : p.channels_last, p.inputs * taps);
   if (transposed) std::swap(source, result);
 
   std::array<std::vector<std::vector<AxisTap>>, 3> along;

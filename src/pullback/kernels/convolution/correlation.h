@@ -21,6 +21,7 @@ constexpr int64_t volume_of(const Triple& size) { return size[0] * size[1] * siz
 /// The source or the result of a correlation. Point `q` meets a tap at position `q * step + offset`.
 struct CorrelatedImages {
   int64_t channels;  ///< In each group.
+  bool channels_last;
   Triple size;
   Triple step;
   int64_t image_stride;
@@ -44,11 +45,13 @@ struct CorrelationPhase {
 
 struct Correlation {
   /// The gradient of the weight relates the same elements as the output does, and so has the same correlation.
-  Correlation(const Convolution& problem, ConvolutionTarget target);
+  Correlation(const Convolution& problem, ConvolutionTarget target)
+      : Correlation(problem, target, problem.channels_last) {}
+  /// The source and the weight may have another memory format than the result, which has that of the problem.
+  Correlation(const Convolution& problem, ConvolutionTarget target, bool channels_last);
 
   int64_t batch;
   int64_t groups;
-  bool channels_last;
   int64_t group_weights;  ///< The number of weights in each group.
   int64_t most_taps = 1;  ///< The most that any phase reads, and at least 1.
   Triple points;

@@ -31,12 +31,31 @@ constexpr int64_t kTermsAtOnce = 9;
 constexpr int64_t kTileVectors = (64 << 10) / (kGroupLanes * sizeof(float));
 constexpr double kMostTileVectors = 1 << 17;
 
+/// The memory that is needed next. It arrives while the sums are computed, a little for every `kPointsAtOnce` points.
+struct Fetches {
+  /// Each step advances twice, because a lookahead limits its bursts.
+  static int64_t count_advances(int64_t points, int64_t passes) {
+    return 2 * count_steps(points, kPointsAtOnce) * passes;
+  }
+
+  HWY_INLINE void advance() {
+    for (int i = 0; i < 2; ++i) {
+      source.advance();
+      result.advance();
+    }
+  }
+
+  Lookahead source;
+  Lookahead result;
+};
+
 /// For each point, `to[places[point]] = start + Σ weights[term] * from[points[point] + terms[term]]`. The two lists of
 /// points are readable up to a multiple of `kPointsAtOnce`.
 HWY_NOINLINE void sum_terms(const float* from, Offsets points, Offsets terms, const float* weights, const float* start,
-                            float* to, const int32_t* places) {
+                            float* to, const int32_t* places, Fetches& fetches) {
   const simd::Tag<float> d;
   for (size_t first = 0; first < points.size(); first += kPointsAtOnce) {
+    fetches.advance();
     simd::Vector<float> sums[kPointsAtOnce];
     const float* at[kPointsAtOnce];
 #pragma GCC unroll 8
@@ -57,7 +76,8 @@ HWY_NOINLINE void sum_terms(const float* from, Offsets points, Offsets terms, co
 }
 
 /// For each term, `totals[term] += Σ factors[point] * from[points[point] + terms[term]]`.
-HWY_NOINLINE void sum_points(const float* from, Offsets points, Offsets terms, const float* factors, float* totals) {
+HWY_NOINLINE void sum_points(const float* from, Offsets points, Offsets terms, const float* factors, float* totals,
+                             Fetches& fetches) {
   const simd::Tag<float> d;
   for (int64_t first = 0; first < std::ssize(terms); first += kTermsAtOnce) {
     const int64_t count = std::min(kTermsAtOnce, std::ssize(terms) - first);
@@ -68,10 +88,10 @@ HWY_NOINLINE void sum_points(const float* from, Offsets points, Offsets terms, c
       sums[i] = hn::Zero(d);
       at[i] = from + terms[first + std::min(i, count - 1)];
     }
-    const float* next = factors;
-    for (const int64_t point : points) {
-      const auto factor = hn::Load(d, next);
-      next += kGroupLanes;
+    for (size_t index = 0; index < points.size(); ++index) {
+      if (index % kPointsAtOnce == 0) fetches.advance();
+      const int64_t point = points[index];
+      const auto factor = hn::Load(d, factors + index * kGroupLanes);
 #pragma GCC unroll 9
       for (int64_t i = 0; i < kTermsAtOnce; ++i) sums[i] = hn::MulAdd(factor, hn::Load(d, at[i] + point), sums[i]);
     }
@@ -167,13 +187,18 @@ class Tiles {
       for (int64_t task = begin; task < end; ++task) {
         const BoxPlace tile = place_of(task / bundles_, task % bundles_), place = result_place(tile);
         source_.load(operands.first, source_place(tile), from.data());
+        const int64_t steps =
+            Fetches::count_advances(std::ssize(points_of(tile)), c_.result.channels * std::ssize(c_.phases));
+        const BoxPlace next = source_place(place_of((task + 1) / bundles_, (task + 1) % bundles_));
+        Fetches fetches{task + 1 < end ? source_.lookahead(operands.first, next, steps) : Lookahead(),
+                        result_.lookahead(operands.result, place, steps)};
         for (int64_t channel = 0; channel < c_.result.channels; ++channel) {
           const float* const bias = filters.data() + task % bundles_ * bundle_size + channel * filter_size;
           size_t term = 0;
           for (const auto& [reads, write] : c_.phases) {
             const Offsets terms = Offsets(terms_).subspan(term, reads.size() * c_.source.channels);
             sum_terms(from.data(), points_of(tile), terms, bias + (1 + term) * kGroupLanes, bias,
-                      to.data() + result_.offset(channel, write.offset), places_.data());
+                      to.data() + result_.offset(channel, write.offset), places_.data(), fetches);
             term += terms.size();
           }
         }
@@ -192,18 +217,27 @@ class Tiles {
         std::min(tiles_, std::max(kLeastParts, count_steps(threads_ * kConvolutionTasksPerThread, bundles_)));
     const int64_t filter_size = std::ssize(terms_) * kGroupLanes, bundle_size = c_.result.channels * filter_size;
     const Scratch<float> sums(parts * bundles_ * bundle_size);
+    const auto first_tile = [&](int64_t task) { return task / bundles_ * tiles_ / parts; };
     parallel_for(parts * bundles_, convolution_grain(parts * bundles_, threads_), [&](int64_t begin, int64_t end) {
       const Scratch<float> inputs(source_.size()), outputs(result_.size());
       std::fill(sums.data() + begin * bundle_size, sums.data() + end * bundle_size, 0.0F);
       for (int64_t task = begin; task < end; ++task) {
-        const int64_t part = task / bundles_;
-        for (int64_t index = part * tiles_ / parts; index < (part + 1) * tiles_ / parts; ++index) {
+        for (int64_t index = first_tile(task); index < first_tile(task + bundles_); ++index) {
           const BoxPlace tile = place_of(index, task % bundles_);
           source_.load(operands.second, source_place(tile), inputs.data());
           result_.load(operands.first, result_place(tile), outputs.data());
+          Fetches fetches;
+          if (const bool goes_on = index + 1 < first_tile(task + bundles_); goes_on || task + 1 < end) {
+            const BoxPlace next =
+                goes_on ? place_of(index + 1, task % bundles_) : place_of(first_tile(task + 1), (task + 1) % bundles_);
+            const int64_t steps = Fetches::count_advances(
+                std::ssize(points_of(tile)), c_.result.channels * count_steps(std::ssize(terms_), kTermsAtOnce));
+            fetches = {source_.lookahead(operands.second, source_place(next), steps),
+                       result_.lookahead(operands.first, result_place(next), steps)};
+          }
           for (int64_t channel = 0; channel < c_.result.channels; ++channel) {
             sum_points(inputs.data(), points_of(tile), terms_, outputs.data() + result_.offset(channel, {}),
-                       sums.data() + task * bundle_size + channel * filter_size);
+                       sums.data() + task * bundle_size + channel * filter_size, fetches);
           }
         }
       }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "pullback/kernels/convolution/correlation.h"
+#include "pullback/kernels/gemm/lookahead.h"
 #include "pullback/kernels/simd/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -46,7 +47,7 @@ class LaneBox {
   }
 
   /// Fills the box, with zeros outside the image and in unused lanes.
-  HWY_NOINLINE void load(const float* data, const BoxPlace& place, float* box) const {
+  HWY_NOINLINE HWY_FLATTEN void load(const float* data, const BoxPlace& place, float* box) const {
     const int64_t line = extent_[2] * kGroupLanes, width = images_.size[2] * kGroupLanes;
     float* cleared = box;
     const auto clear_until = [&](const float* end) HWY_ATTR {
@@ -63,10 +64,25 @@ class LaneBox {
   }
 
   /// Writes the part of the box that lies inside the image.
-  HWY_NOINLINE void store(const float* box, const BoxPlace& place, float* data) const {
+  HWY_NOINLINE HWY_FLATTEN void store(const float* box, const BoxPlace& place, float* data) const {
     for_each_plane(place, [&](int64_t element, int64_t start, int64_t rows) HWY_ATTR {
       store_pixels(box + start, place.groups, rows * images_.size[2], data + element);
     });
+  }
+
+  /// Fetches the part of the images that the box covers, in `steps` steps. Of a volume, that is the last plane.
+  Lookahead lookahead(const float* data, const BoxPlace& place, int64_t steps) const {
+    const auto& [depth, height, width] = images_.size;
+    const int64_t top = std::max<int64_t>(place.row, 0), rows = std::min(place.row + extent_[1], height) - top;
+    const int64_t plane = std::min(place.plane + extent_[0], depth) - 1;
+    if (rows <= 0 || plane < 0) return {};
+    const float* const first =
+        data + place.image * images_.image_stride + place.group * lane_stride() +
+        (plane * height + top) * width * images_.position_stride;
+    // The start of a pixel's channels shares its cache line with the groups before these.
+    const int64_t skipped = images_.channels_last ? std::min(place.groups * images_.channels, kGroupLanes) - 1 : 0;
+    return {Matrix<const float>{first + skipped, images_.channel_stride, images_.position_stride},
+            place.groups * images_.channels, rows * width, steps};
   }
 
  private:

@@ -25,22 +25,22 @@ inline constexpr int64_t kMostBlockPoints = 1024;
 /// How many source channels give a layer about `terms` terms (see `product_layer`).
 inline int64_t channels_in_layer(const Correlation& c, int64_t terms) {
   const int64_t most = std::max<int64_t>(terms / c.most_taps, 1);
-  const int64_t multiple = c.channels_last && most >= kVectorSize<float> / 2 ? kVectorSize<float> : 1;
+  const int64_t multiple = c.source.channels_last && most >= kVectorSize<float> / 2 ? kVectorSize<float> : 1;
   return std::min(c.source.channels, even_block(c.source.channels, most, multiple));
 }
 
 /// The filters of each group and phase, as the operand that meets the patches: rows [results, terms], or panels of
-/// [terms, results] for each layer if the channels are last.
+/// [terms, results] for each layer if the result has its channels last.
 class PatchFilters {
  public:
   PatchFilters(const Correlation& c, const float* weight, int64_t layer) : c_(c), weight_(weight) {
-    const int64_t results = c.channels_last ? pad_to(c.result.channels, kPanelWidth<float>) : c.result.channels;
+    const int64_t results = c.result.channels_last ? pad_to(c.result.channels, kPanelWidth<float>) : c.result.channels;
     for (const CorrelationPhase& phase : c.phases) {
       starts_.push_back(group_size_);
       group_size_ += std::ssize(phase.reads) * c.source.channels * results;
     }
     const int64_t taps = std::ssize(c.phases[0].reads);
-    if (!c.channels_last && c.phases.size() == 1 && c.source.weight_stride == taps &&
+    if (!c.result.channels_last && c.phases.size() == 1 && c.source.weight_stride == taps &&
         c.result.weight_stride == c.source.channels * taps) {
       return;
     }
@@ -61,13 +61,15 @@ class PatchFilters {
   Matrix<const float> at(int64_t group, size_t phase, int64_t result, int64_t source, int64_t sources) const {
     const int64_t terms = std::ssize(c_.phases[phase].reads) * c_.source.channels;
     return {(copy_ ? copy_->data() : weight_) + offset(group, phase, result, source, sources),
-            c_.channels_last ? kPanelWidth<float> : terms, 1};
+            c_.result.channels_last ? kPanelWidth<float> : terms, 1};
   }
 
  private:
   int64_t offset(int64_t group, size_t phase, int64_t result, int64_t source, int64_t sources) const {
-    const int64_t within = c_.channels_last ? source * pad_to(c_.result.channels, kPanelWidth<float>) + result * sources
-                                            : result * c_.source.channels + source;
+    const int64_t within =
+        c_.result.channels_last
+            ? source * pad_to(c_.result.channels, kPanelWidth<float>) + result * sources
+            : result * c_.source.channels + source;
     return group * group_size_ + starts_[phase] + within * std::ssize(c_.phases[phase].reads);
   }
 
@@ -80,8 +82,9 @@ class PatchFilters {
     float* const to = copy_->data() + offset(group, phase, result, source, sources);
     for (int64_t tap = 0; tap < count; ++tap) {
       const Matrix<const float> from = {filters.data + taps[tap].weight, filters.row_stride, filters.column_stride};
-      if (c_.channels_last) {
-        copy_padded(from, sources, results, to + tap * sources * kPanelWidth<float>, kPanelWidth<float>);
+      if (c_.result.channels_last) {
+        const int64_t first = c_.source.channels_last ? tap * sources : tap, step = c_.source.channels_last ? 1 : count;
+        copy_padded(from, sources, results, to + first * kPanelWidth<float>, step * kPanelWidth<float>);
       } else if (count == 1) {
         copy_matrix(transposed(from), results, sources, to, c_.source.channels);
       } else {
@@ -110,9 +113,10 @@ class PatchResult {
   void compute() const {
     const int64_t parts = count_steps(c_.result.channels, results_), tasks = blocks_.count() * c_.groups * parts;
     parallel_for(tasks, convolution_grain(tasks, threads_), [&](int64_t begin, int64_t end) {
-      Workspace space{{c_, c_.source, operands_.first, layer_ * c_.most_taps, blocks_.largest(), !c_.channels_last},
-                      Scratch<float>(woven_ * sums_size_),
-                      Scratch<float>(woven_ * blocks_.largest() * kRowsAtOnce)};
+      Workspace space{
+          {c_, c_.source, operands_.first, layer_ * c_.most_taps, blocks_.largest(), !c_.result.channels_last},
+          Scratch<float>(woven_ * sums_size_),
+          Scratch<float>(woven_ * blocks_.largest() * kRowsAtOnce)};
       for (int64_t index = begin; index < end; ++index) {
         const int64_t result = index % parts * results_, group = index / parts % c_.groups;
         const Task task{blocks_[index / parts / c_.groups], group, result,
@@ -161,18 +165,18 @@ class PatchResult {
   int64_t results_in_task() const {
     const int64_t shared = count_steps(c_.result.channels, count_steps(wanted_tasks(), blocks_.count()));
     return even_block(c_.result.channels, std::clamp(shared, kLeastResults, kMostResults),
-                      c_.channels_last ? kPanelWidth<float> : kTileRows);
+                      c_.result.channels_last ? kPanelWidth<float> : kTileRows);
   }
 
   void compute_phases(const Task& task, size_t first, Workspace& space) const {
     const Tap& write = c_.phases[first].write;
-    const int64_t columns = c_.channels_last ? task.results : task.block.count;
+    const int64_t columns = c_.result.channels_last ? task.results : task.block.count;
     Product<float> p = {
-        .m = c_.channels_last ? task.block.count : task.results, .n = pad_to(columns, kVectorSize<float>)};
+        .m = c_.result.channels_last ? task.block.count : task.results, .n = pad_to(columns, kVectorSize<float>)};
     if (p.n == columns && lies_in_place(c_, c_.result, {&write, 1}, task.block)) {
       const Matrix<float> out = matrix_in_place(c_.result, operands_.result, task.channel, task.block);
       p.out = out.data;
-      p.out_row_stride = c_.channels_last ? out.column_stride : out.row_stride;
+      p.out_row_stride = c_.result.channels_last ? out.column_stride : out.row_stride;
       return multiply(task, first, p, space.patches);
     }
     p.out_row_stride = p.n;
@@ -180,7 +184,7 @@ class PatchResult {
       p.out = space.sums.data() + i * sums_size_;
       multiply(task, first + i, p, space.patches);
     }
-    c_.channels_last ? store_pixels(task, write, p.n, space) : store_planes(task, write, p.n, space);
+    c_.result.channels_last ? store_pixels(task, write, p.n, space) : store_planes(task, write, p.n, space);
   }
 
   /// Computes one phase into the result of `p`.
@@ -195,8 +199,8 @@ class PatchResult {
       const Matrix<const float> patches =
           copies.read(reads, task.block, task.group * c_.source.channels + source, sources);
       p.k = sources * std::ssize(reads);
-      p.a = c_.channels_last ? transposed(patches) : filters;
-      const float* const panels = c_.channels_last ? filters.data : patches.data;
+      p.a = c_.result.channels_last ? transposed(patches) : filters;
+      const float* const panels = c_.result.channels_last ? filters.data : patches.data;
       const int64_t width = even_block(p.n, count_steps(kPatchBlockSize, p.k), kPanelWidth<float>);
       for (int64_t column = 0; column < p.n; column += width) {
         Product<float> part = p;
@@ -211,7 +215,7 @@ class PatchResult {
   /// Fills the product's result with the bias, or with zeros.
   void start_sums(const Product<float>& p, const Task& task) const {
     const float* const bias = operands_.bias != nullptr ? operands_.bias + task.channel : nullptr;
-    if (bias != nullptr && c_.channels_last)
+    if (bias != nullptr && c_.result.channels_last)
       return copy_padded<float>({bias, 0, 1}, p.m, task.results, p.out, p.out_row_stride);
     for (int64_t i = 0; i < p.m; ++i) {
       const auto value = simd::broadcast(bias != nullptr ? bias[i] : 0.0F);
@@ -223,6 +227,7 @@ class PatchResult {
   HWY_FLATTEN void store_pixels(const Task& task, const Tap& write, int64_t stride, Workspace& space) const {
     find_runs(c_.result, c_.points, {&write, 1}, task.block, space.runs);
     for (const PointRun& run : space.runs) {
+      if (!run.is_inside) continue;
       copy_short_rows(space.sums.data() + run.point * stride, stride, run.count, task.results,
                       operands_.result + run.element + task.channel, c_.result.step[2] * c_.result.position_stride);
     }
@@ -239,8 +244,10 @@ class PatchResult {
       const float* from = space.sums.data() + row * stride;
       if (woven_ > 1) from = weave(from, rows * stride, space.woven.data());
       float* const to = operands_.result + (task.channel + row) * images.channel_stride;
-      for (const PointRun& run : space.runs)
+      for (const PointRun& run : space.runs) {
+        if (!run.is_inside) continue;
         copy_short_rows(from + run.point, stride * woven_, rows, run.count, to + run.element, images.channel_stride);
+      }
     }
   }
 
@@ -270,7 +277,7 @@ class PatchResult {
   int64_t threads_ = threads_for_convolution(c_);
   int64_t layer_ = channels_in_layer(c_, kLayerTerms);
   /// The phases that share the rows of a plane. Their results are interleaved before they are stored.
-  int64_t woven_ = c_.channels_last ? 1 : c_.result.step[2];
+  int64_t woven_ = c_.result.channels_last ? 1 : c_.result.step[2];
   PointBlocks blocks_{c_, most_points(), kVectorSize<float>, kPanelWidth<float>};
   int64_t results_ = results_in_task();
   int64_t sums_size_ = pad_to(std::min(results_, c_.result.channels), kVectorSize<float>) * blocks_.largest();

@@ -78,7 +78,8 @@ class PatchWeight {
   /// Copies [columns, points] to the panels of its transpose.
   void pack_points(Matrix<const float> b, int64_t columns, int64_t points, float* panels) const {
     constexpr int64_t kWidth = kPanelWidth<float>;
-    if (c_.channels_last) return pack_panels(transposed(b), points, columns, panels);
+    if ((along_terms_ ? c_.source : c_.result).channels_last)
+      return pack_panels(transposed(b), points, columns, panels);
     for (int64_t j = 0; j < columns; j += kWidth) {
       simd::planes_to_pixels(
           b.data + j * b.row_stride, b.row_stride, std::min(kWidth, columns - j), points, panels + j * points, kWidth);
@@ -119,7 +120,7 @@ class PatchWeight {
     const int64_t stride = c_.result.weight_stride;
     float* const to =
         operands_.result + own.group * c_.group_weights + own.result * stride + own.source * c_.source.weight_stride;
-    if (!c_.channels_last) return copy_matrix(sums, own.results, own.sources * c_.most_taps, to, stride);
+    if (!c_.source.channels_last) return copy_matrix(sums, own.results, own.sources * c_.most_taps, to, stride);
     for (int64_t tap = 0; tap < c_.most_taps; ++tap)
       copy_matrix(corner(sums, 0, tap * own.sources), own.results, own.sources, to + tap * c_.source.channels, stride);
   }

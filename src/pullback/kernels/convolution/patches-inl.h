@@ -17,13 +17,17 @@
 HWY_BEFORE_NAMESPACE();
 namespace pullback::kernels::HWY_NAMESPACE {
 
-/// Copies a few short rows. The loop over them is the inner one, because they all end in the same part of a vector.
+/// Takes a few rows at a time, and loops over those innermost, because they all end in the same part of a vector.
 HWY_INLINE void copy_short_rows(const float* from, int64_t from_stride, int64_t rows, int64_t count, float* to,
                                 int64_t to_stride) {
-  simd::for_each<float>(count, [=](auto at) HWY_ATTR {
+  constexpr int64_t kRows = 8;
+  for (int64_t first = 0; first < rows; first += kRows) {
+    const int64_t end = std::min(first + kRows, rows);
+    simd::for_each<float>(count, [=](auto at) HWY_ATTR {
 #pragma GCC unroll 2
-    for (int64_t i = 0; i < rows; ++i) at.store(at.load(from + i * from_stride), to + i * to_stride);
-  });
+      for (int64_t i = first; i < end; ++i) at.store(at.load(from + i * from_stride), to + i * to_stride);
+    });
+  }
 }
 
 /// What a block of points reads from some channels, as a matrix [terms, points]. The terms are ordered as in a filter:
@@ -37,15 +41,15 @@ class Patches {
         images_(images),
         data_(data),
         in_panels_(in_panels),
-        stride_(in_panels ? kPanelWidth<float> : spread_stride(c.channels_last ? most_terms : most_points)),
-        space_(c.channels_last ? most_points * stride_ : most_terms * pad_to(most_points, stride_)) {}
+        stride_(in_panels ? kPanelWidth<float> : spread_stride(images.channels_last ? most_terms : most_points)),
+        space_(images.channels_last ? most_points * stride_ : most_terms * pad_to(most_points, stride_)) {}
 
   /// Panels lie `terms * kPanelWidth` apart, and end in zeros. The matrix is valid until the next call.
   Matrix<const float> read(std::span<const Tap> taps, PointBlock block, int64_t channel, int64_t channels) {
     if (!in_panels_ && lies_in_place(c_, images_, taps, block)) return matrix_in_place(images_, data_, channel, block);
     if (block != block_ || !std::ranges::equal(taps, taps_, {}, &Tap::offset, &Tap::offset)) locate(taps, block);
     if (channel != channel_ || channels != channels_) {
-      if (c_.channels_last) {
+      if (images_.channels_last) {
         copy_pixels(channel, channels);
       } else {
         const int64_t panel_stride = kPanelWidth<float> * (in_panels_ ? channels * std::ssize(taps) : 1);
@@ -55,7 +59,7 @@ class Patches {
       channels_ = channels;
     }
     const Matrix<const float> rows = {space_.data(), stride_, 1};
-    return c_.channels_last ? transposed(rows) : rows;
+    return images_.channels_last ? transposed(rows) : rows;
   }
 
  private:
@@ -68,19 +72,28 @@ class Patches {
     taps_ = taps;
     block_ = block;
     channels_ = 0;
-    if (c_.channels_last) {
-      has_gaps_ = find_runs(images_, c_.points, taps, block, runs_);
+    if (images_.channels_last) {
+      find_runs(images_, c_.points, taps, block, runs_);
     } else {
       planes_.locate(taps, block);
     }
   }
 
   HWY_NOINLINE HWY_FLATTEN void copy_pixels(int64_t channel, int64_t channels) const {
-    // The same runs of as many channels leave the same gaps, which still hold their zeros.
-    if (has_gaps_ && channels != channels_) std::fill_n(space_.data(), block_.count * stride_, 0.0F);
+    const int64_t pixel = images_.position_stride, stride = stride_;
     for (const PointRun& run : runs_) {
-      copy_short_rows(data_ + run.element + channel, images_.step[2] * images_.position_stride, run.count, channels,
-                      space_.data() + run.point * stride_ + run.tap * channels, stride_);
+      float* const to = space_.data() + run.point * stride + run.tap * channels;
+      if (!run.is_inside) {
+        simd::for_each<float>(run.taps * channels, [&](auto at) HWY_ATTR {
+          for (int64_t i = 0; i < run.count; ++i) at.store(simd::broadcast(0.0F), to + i * stride);
+        });
+        continue;
+      }
+      const int64_t together = channels == pixel ? run.taps : 1;
+      for (int64_t tap = 0; tap < run.taps; tap += together) {
+        copy_short_rows(data_ + run.element + tap * pixel + channel, images_.step[2] * pixel, run.count,
+                        together * channels, to + tap * channels, stride);
+      }
     }
   }
 
@@ -97,7 +110,6 @@ class Patches {
   int64_t channels_ = 0;
   PlanePatches planes_{c_, images_, data_};
   std::vector<PointRun> runs_;
-  bool has_gaps_ = false;
 };
 
 }  // namespace pullback::kernels::HWY_NAMESPACE

@@ -25,7 +25,8 @@ class PointBlocks {
     // A block inside one image can be used in place, but the last block of each image may end in an unfilled vector.
     constexpr int64_t kLeastWholeVectors = 128, kLeastRagged = 1024;
     const int64_t positions = volume_of(c.points);
-    const bool by_image = !c.channels_last && positions >= (positions % lanes == 0 ? kLeastWholeVectors : kLeastRagged);
+    const bool by_image =
+        !c.result.channels_last && positions >= (positions % lanes == 0 ? kLeastWholeVectors : kLeastRagged);
     stretch_ = by_image ? positions : c.batch * positions;
     size_ = even_block(stretch_, most, panel);
     in_stretch_ = count_steps(stretch_, size_);
@@ -91,16 +92,18 @@ inline std::array<int64_t, 2> points_inside(const Tap& tap, const Triple& at, in
   return {std::max<int64_t>(tap.begin[2] - at[2], 0), std::min(tap.end[2] - at[2], count)};
 }
 
-/// Points that meet a tap at evenly spaced elements inside the images.
+/// Points that meet some consecutive taps at evenly spaced elements inside the images, or else all outside them.
 struct PointRun {
   int64_t point;  ///< The first, counted from the start of the block.
   int64_t count;
   int64_t tap;
-  int64_t element;  ///< The offset in the images at which the first point meets the tap, for channel 0.
+  int64_t taps;  ///< They meet neighbouring positions.
+  bool is_inside;
+  int64_t element;  ///< If so, the offset in the images at which the first point meets the first tap, for channel 0.
 };
 
-/// Replaces `runs` with those of a block, and returns whether they leave gaps.
-bool find_runs(const CorrelatedImages& images, const Triple& points, std::span<const Tap> taps, PointBlock block,
+/// Replaces `runs` with those of a block.
+void find_runs(const CorrelatedImages& images, const Triple& points, std::span<const Tap> taps, PointBlock block,
                std::vector<PointRun>& runs);
 
 /// Whether a block's points are evenly spaced elements of the images, so that they form a matrix in place.
