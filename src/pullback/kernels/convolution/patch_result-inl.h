@@ -14,6 +14,7 @@
 #include "pullback/kernels/convolution/patches-inl.h"
 #include "pullback/kernels/gemm/pack-inl.h"
 #include "pullback/kernels/loops/loop_nest.h"
+#include "pullback/kernels/simd/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pullback::kernels::HWY_NAMESPACE {
@@ -27,6 +28,12 @@ inline int64_t channels_in_layer(const Correlation& c, int64_t terms) {
   const int64_t most = std::max<int64_t>(terms / c.most_taps, 1);
   const int64_t multiple = c.source.channels_last && most >= kVectorSize<float> / 2 ? kVectorSize<float> : 1;
   return std::min(c.source.channels, even_block(c.source.channels, most, multiple));
+}
+
+/// `copy_matrix`, with wider vectors where it transposes whole ones.
+inline void copy_filters(Matrix<const float> from, int64_t rows, int64_t columns, float* to, int64_t to_stride) {
+  if (from.row_stride != 1 || columns % kVectorSize<float> != 0) return copy_matrix(from, rows, columns, to, to_stride);
+  simd::planes_to_pixels(from.data, from.column_stride, columns, rows, to, to_stride);
 }
 
 /// The filters of each group and phase, as the operand that meets the patches: rows [results, terms], or panels of
@@ -86,7 +93,7 @@ class PatchFilters {
         const int64_t first = c_.source.channels_last ? tap * sources : tap, step = c_.source.channels_last ? 1 : count;
         copy_padded(from, sources, results, to + first * kPanelWidth<float>, step * kPanelWidth<float>);
       } else if (count == 1) {
-        copy_matrix(transposed(from), results, sources, to, c_.source.channels);
+        copy_filters(transposed(from), results, sources, to, c_.source.channels);
       } else {
         for (int64_t i = 0; i < results; ++i) {
           for (int64_t j = 0; j < sources; ++j)

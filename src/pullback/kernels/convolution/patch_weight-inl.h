@@ -120,9 +120,9 @@ class PatchWeight {
     const int64_t stride = c_.result.weight_stride;
     float* const to =
         operands_.result + own.group * c_.group_weights + own.result * stride + own.source * c_.source.weight_stride;
-    if (!c_.source.channels_last) return copy_matrix(sums, own.results, own.sources * c_.most_taps, to, stride);
+    if (!c_.source.channels_last) return copy_filters(sums, own.results, own.sources * c_.most_taps, to, stride);
     for (int64_t tap = 0; tap < c_.most_taps; ++tap)
-      copy_matrix(corner(sums, 0, tap * own.sources), own.results, own.sources, to + tap * c_.source.channels, stride);
+      copy_filters(corner(sums, 0, tap * own.sources), own.results, own.sources, to + tap * c_.source.channels, stride);
   }
 
   const Correlation& c_;
