@@ -80,6 +80,20 @@ def test_a_bias_gets_its_gradient_without_stored_weights(dtype, shape):
     assert saved_bytes(F.scaled_dot_product_attention, *inputs) < 2 * 3 * 70 * 90
 
 
+def test_a_bias_may_be_overwritten_before_the_backward_pass():
+    def overwriting(attend):
+        def function(query, key, value, table):
+            bias = table * 2
+            result = attend(query, key, value, bias)
+            bias += 3 * table
+            return result
+
+        return function
+
+    inputs = drawn((1, 2, 5, 4), (1, 2, 6, 4), (1, 2, 6, 3), (5, 6))
+    assert_agree(overwriting(F.scaled_dot_product_attention), overwriting(spelled), inputs)
+
+
 @pytest.mark.parametrize("options", [{}, {"is_causal": True}, {"window": 200, "dropout_p": 0.1}])
 def test_one_long_head_gives_the_same_bits_on_any_number_of_threads(options):
     inputs = drawn(*[(1, 1, 700, 16)] * 3, dtype="float32")

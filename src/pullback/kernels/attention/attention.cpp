@@ -48,14 +48,9 @@ void run_schedule(const AttentionSchedule& schedule, int64_t heads, int64_t thre
         const bool claims_early = *task + 2 * (threads - 1) < count - 1;
         const std::optional<int64_t> next = claims_early ? claims.next() : std::nullopt;
         const AttentionSchedule::Job& job = jobs[*task / heads];
-        for (size_t i = 0; i < job.size(); ++i) {
-          if (i + 1 < job.size()) {
-            kernel.expect(*task % heads, job[i + 1]);
-          } else if (next) {
-            kernel.expect(*next % heads, jobs[*next / heads][0]);
-          }
-          kernel.run(*task % heads, job[i]);
-        }
+        const int64_t head = *task % heads;
+        for (size_t i = 0; i + 1 < job.size(); ++i) kernel.run(head, job[i], {head, &job[i + 1]});
+        kernel.run(head, job.back(), next ? HeadPatch{*next % heads, jobs[*next / heads].data()} : HeadPatch{});
         task = claims_early ? next : claims.next();
       }
     });
@@ -110,7 +105,8 @@ void clear_rows(int64_t heads, Positions rows, int64_t width, const MatrixOf& ma
 template <class T>
 void clear_unreached(const Attention<T>& p, const Documents& documents, const SharedBackward<T>& shared) {
   const int64_t heads = p.batch * p.heads;
-  clear_rows(heads, {0, p.queries}, p.keys, [&](int64_t head) { return head_matrix(p, shared.mask_grad, head); });
+  if (p.causal || p.documents != nullptr)
+    clear_rows(heads, {0, p.queries}, p.keys, [&](int64_t head) { return head_matrix(p, shared.mask_grad, head); });
   for (int64_t i = 0; i < documents.count(); ++i) {
     const auto [queries, keys] = documents[i];
     if (keys.count == 0 || seeing_queries(p, queries, keys) != queries)

@@ -7,7 +7,7 @@
 #endif
 
 #include <algorithm>
-#include <span>
+#include <optional>
 
 #include "pullback/kernels/attention/dropout-inl.h"
 #include "pullback/kernels/attention/scores-inl.h"
@@ -100,21 +100,8 @@ class AttentionBackward {
         key_grads_(most_keys, problem.key_width),
         value_grads_(most_keys, problem.value_width) {}
 
-  /// Names the patch that comes after the next call of `run`.
-  void expect(int64_t head, const Patch& patch) {
-    const Attention<T>& p = problem_;
-    products_.forget();
-    products_.expect(shared_head_matrix(p, p.key, head), patch.keys, p.key_width);
-    products_.expect(shared_head_matrix(p, p.value, head), patch.keys, p.value_width);
-    products_.expect(head_matrix(p, p.query, head), patch.queries, p.key_width);
-    products_.expect(head_matrix(p, shared_.grad, head), patch.queries, p.value_width);
-    products_.expect(head_matrix(p, shared_.result, head), patch.queries, p.value_width);
-    products_.expect(head_matrix(p, shared_.query_grad, head), patch.queries, p.key_width);
-    products_.expect(shared_.key_grad.term(head), patch.keys, p.key_width);
-    products_.expect(shared_.value_grad.term(head), patch.keys, p.value_width);
-  }
-
-  void run(int64_t head, const Patch& patch) {
+  /// `next` is what this thread will run afterwards.
+  void run(int64_t head, const Patch& patch, HeadPatch next) {
     const Attention<T>& p = problem_;
     const Positions keys = patch.keys, queries = patch.queries;
     head_ = head;
@@ -124,12 +111,40 @@ class AttentionBackward {
     const bool is_first = seeing_queries(p, patch.document->queries, keys).begin >= queries.begin;
     resume(key_grads_, shared_.key_grad.term(head), keys, p.key_width, is_first);
     resume(value_grads_, shared_.value_grad.term(head), keys, p.value_width, is_first);
-    for (int64_t i = queries.begin; i < queries.end(); i += kTileSide) run_block(clipped(queries, i, i + kTileSide));
+    for (int64_t i = queries.begin; i < queries.end(); i += kTileSide) {
+      if (i + kLastPositions < queries.end()) {
+        products_.forget();
+        expect_queries(head, clipped(queries, i + kTileSide, i + 2 * kTileSide));
+      } else if (i == queries.begin || i + kLastPositions - kTileSide < queries.end()) {
+        expect_end(clipped(queries, i + kTileSide, queries.end()), next);
+      }
+      run_block(clipped(queries, i, i + kTileSide));
+    }
     key_grads_.store(shared_.key_grad.term(head), keys, p.key_width);
     value_grads_.store(shared_.value_grad.term(head), keys, p.value_width);
   }
 
  private:
+  void expect_queries(int64_t head, Positions queries) {
+    const Attention<T>& p = problem_;
+    products_.expect(head_matrix(p, p.query, head), queries, p.key_width);
+    products_.expect(head_matrix(p, shared_.grad, head), queries, p.value_width);
+    products_.expect(head_matrix(p, shared_.result, head), queries, p.value_width);
+    products_.expect(head_matrix(p, shared_.query_grad, head), queries, p.key_width);
+  }
+
+  void expect_end(Positions last_queries, HeadPatch next) {
+    const Attention<T>& p = problem_;
+    products_.forget();
+    expect_queries(head_, last_queries);
+    products_.expect(shared_.key_grad.term(head_), patch_.keys, p.key_width);
+    products_.expect(shared_.value_grad.term(head_), patch_.keys, p.value_width);
+    if (next.patch == nullptr) return;
+    products_.expect(shared_head_matrix(p, p.key, next.head), next.patch->keys, p.key_width);
+    products_.expect(shared_head_matrix(p, p.value, next.head), next.patch->keys, p.value_width);
+    expect_queries(next.head, clipped(next.patch->queries, 0, next.patch->queries.begin + kTileSide));
+  }
+
   /// Starts the sums of some rows of a gradient, or takes them up where an earlier patch has left them.
   static void resume(PaddedMatrix<T>& sums, Matrix<T> gradient, Positions rows, int64_t width, bool is_first) {
     if (gradient.data == nullptr) return;
@@ -149,14 +164,22 @@ class AttentionBackward {
     load_block(block, is_first);
     resume(query_grads_, query_grad, block, p.key_width, is_first);
 
-    const T query_norm = queries_.norm(0, block.count);
-    const T grad_norm = grads_.norm(0, block.count) * static_cast<T>(p.dropout < 1 ? 1 / (1 - p.dropout) : 1);
-    const T mean_norm = simd::sum<T>(kTileSide, [&](auto at) HWY_ATTR { return hn::Abs(at.load(mean_grads_)); });
+    if (shared_.mask_grad.data != nullptr) {
+      const Matrix<T> rows = head_matrix(p, shared_.mask_grad, head_);
+      for (int64_t i = block.begin; i < block.end(); ++i)
+        std::fill_n(corner(rows, i, keys.begin).data, keys.count, T{0});
+    }
+
+    const std::optional<BlockNorms> norms = norms_if_needed(block);
     for (int64_t j = keys.begin + pad_to(keys.count, kTileSide) - kTileSide; j >= keys.begin; j -= kTileSide) {
-      const auto norms = tiles_.norms_of_tile(j);
-      const T bound = score_bound(query_norm, norms.keys);
-      // A weight or a gradient of 0 still passes on a factor that is not finite.
-      const bool may_skip = std::isfinite(bound + score_bound(grad_norm, norms.values) + mean_norm);
+      T bound = 0;
+      bool may_skip = false;
+      if (norms) {
+        const auto tile = tiles_.norms_of_tile(j);
+        bound = score_bound(norms->queries, tile.keys);
+        // A weight or a gradient of 0 still passes on a factor that is not finite.
+        may_skip = std::isfinite(bound + score_bound(norms->grads, tile.values) + norms->mean_grads);
+      }
       for_each_piece(
           p, *patch_.document, clipped(keys, j, j + kTileSide), block,
           [&](const Piece& cell) HWY_ATTR {
@@ -166,6 +189,21 @@ class AttentionBackward {
           [&](const Piece& piece) HWY_ATTR { run_piece(piece, piece.queries.begin - block.begin); });
     }
     query_grads_.store(query_grad, block, p.key_width, static_cast<T>(is_last ? p.scale : 1));
+  }
+
+  struct BlockNorms {
+    T queries;
+    T grads;
+    T mean_grads;
+  };
+
+  /// They are needed only if there may be cells to skip.
+  std::optional<BlockNorms> norms_if_needed(Positions block) const {
+    const bool* const end = has_no_grad_ + count_steps(block.count, kCellSide);
+    if (!masks_.exist() && std::find(has_no_grad_, end, true) == end) return std::nullopt;
+    const T kept_factor = static_cast<T>(problem_.dropout < 1 ? 1 / (1 - problem_.dropout) : 1);
+    return BlockNorms{queries_.norm(0, block.count), grads_.norm(0, block.count) * kept_factor,
+                      simd::sum<T>(kTileSide, [&](auto at) HWY_ATTR { return hn::Abs(at.load(mean_grads_)); })};
   }
 
   void load_block(Positions block, bool is_first) {

@@ -46,6 +46,12 @@ struct Patch {
   Positions keys;
 };
 
+/// A patch of one head. Without a patch, it stands for no work.
+struct HeadPatch {
+  int64_t head = 0;
+  const Patch* patch = nullptr;
+};
+
 /// The keys of a document that the given queries see between them.
 template <class T>
 Positions visible_keys(const Attention<T>& p, const Document& document, Positions queries) {

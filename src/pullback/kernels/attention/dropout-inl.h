@@ -18,39 +18,45 @@ HWY_BEFORE_NAMESPACE();
 namespace pullback::kernels::HWY_NAMESPACE {
 
 /// Fills the corner of `factors`, which has a row for each key, with 0 for a dropped weight and 1 / (1 - dropout) for a
-/// kept one. There are at most `kTileSide` queries.
+/// kept one.
 template <class T>
 void draw_dropout_factors(int64_t seed, double dropout, Positions keys, Positions queries, PaddedMatrix<T>& factors) {
   constexpr int64_t kWords = 4;
-  constexpr int kBits = 24;  // A float holds so many exactly, so both dtypes drop the same weights.
+  constexpr int kBits = 24;
+  // A counter takes a lane of 64 bits, so a vector of floats needs two: one of the even queries, and one of the odd.
+  constexpr bool kIsPaired = sizeof(T) == 4 && kVectorSize<T> > 1;
   const hn::ScalableTag<T> d;
-  const hn::Rebind<uint32_t, decltype(d)> du;
-  const hn::Rebind<int32_t, decltype(d)> di;
-  const auto threshold = hn::Set(d, static_cast<T>(std::round(dropout * (1 << kBits))));
+  const hn::RebindToSigned<decltype(d)> di;
+  const simd::Tag<uint64_t> wide;
+  using Word = hn::TFromD<decltype(di)>;
+  const auto threshold = hn::Set(di, static_cast<Word>(std::round(dropout * (1 << kBits))));
   const auto factor = hn::Set(d, static_cast<T>(dropout < 1 ? 1 / (1 - dropout) : 0));
-  const auto store = [&](auto word, int64_t key, int64_t lane) HWY_ATTR {
-    if (key < keys.begin || key >= keys.end()) return;
-    const auto bits = hn::BitCast(di, hn::ShiftRight<32 - kBits>(word));
-    auto drawn = hn::Zero(d);
-    if constexpr (std::is_same_v<T, float>) {
-      drawn = hn::ConvertTo(d, bits);
-    } else {
-      drawn = hn::PromoteTo(d, bits);
-    }
-    hn::Store(hn::IfThenZeroElse(hn::Lt(drawn, threshold), factor), d, factors.row(key - keys.begin) + lane);
-  };
-
-  HWY_ALIGN uint32_t words[kWords * kTileSide];
-  const int64_t counters = pad_to(queries.count, std::max<int64_t>(8, kVectorSize<T>));
+  const auto lane_numbers = hn::ShiftLeft<kIsPaired ? 1 : 0>(hn::Iota(wide, 0));
+  T* const rows = factors.row(0);
+  const int64_t stride = factors.stride();
   for (int64_t key = keys.begin - keys.begin % kWords; key < keys.end(); key += kWords) {
-    philox({static_cast<uint64_t>(seed), static_cast<uint64_t>(key / kWords)}, queries.begin, counters, words);
+    const auto high = hn::Set(wide, key / kWords);
     for (int64_t lane = 0; lane < queries.count; lane += kVectorSize<T>) {
-      hn::Vec<decltype(du)> first, second, third, fourth;
-      hn::LoadInterleaved4(du, words + kWords * lane, first, second, third, fourth);
-      store(first, key, lane);
-      store(second, key + 1, lane);
-      store(third, key + 2, lane);
-      store(fourth, key + 3, lane);
+      simd::Vector<uint64_t> counters[kIsPaired ? 2 : 1][kWords];
+      auto low = hn::Add(lane_numbers, hn::Set(wide, queries.begin + lane));
+#pragma GCC unroll 2
+      for (auto& counter : counters) {
+        counter[0] = low;
+        counter[1] = hn::ShiftRight<32>(low);
+        counter[2] = high;
+        counter[3] = hn::ShiftRight<32>(high);
+        low = hn::Add(low, hn::Set(wide, 1));
+      }
+      philox_rounds(seed, counters);
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < kWords; ++i) {
+        auto words = hn::BitCast(di, counters[0][i]);
+        if constexpr (kIsPaired) words = hn::OddEven(hn::BitCast(di, hn::ShiftLeft<32>(counters[1][i])), words);
+        const auto drawn = hn::And(hn::ShiftRight<32 - kBits>(words), hn::Set(di, (1 << kBits) - 1));
+        if (key + i < keys.begin || key + i >= keys.end()) continue;
+        hn::Store(hn::IfThenZeroElse(hn::RebindMask(d, hn::Lt(drawn, threshold)), factor), d,
+                  rows + (key + i - keys.begin) * stride + lane);
+      }
     }
   }
 }

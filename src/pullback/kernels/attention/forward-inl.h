@@ -33,18 +33,8 @@ class TileAttention {
         shifts_(most_queries),
         sums_(most_queries) {}
 
-  /// Names the patch that comes after the next call of `run`.
-  void expect(int64_t head, const Patch& patch) {
-    const Attention<T>& p = problem_;
-    products_.forget();
-    products_.expect(head_matrix(p, p.query, head), patch.queries, p.key_width);
-    const Positions keys = clipped(patch.keys, 0, patch.keys.begin + std::max(patch.queries.count, kTileSide));
-    products_.expect(shared_head_matrix(p, p.key, head), keys, p.key_width);
-    products_.expect(shared_head_matrix(p, p.value, head), keys, p.value_width);
-    products_.expect(head_matrix(p, out_, head), patch.queries, p.value_width);
-  }
-
-  void run(int64_t head, const Patch& patch) {
+  /// `next` is what this thread will run afterwards.
+  void run(int64_t head, const Patch& patch, HeadPatch next) {
     const Attention<T>& p = problem_;
     start(head, patch.queries);
     const Positions all_keys = patch.document->keys;
@@ -52,11 +42,17 @@ class TileAttention {
     for (int64_t j = first_tile; j < patch.keys.end(); j += kTileSide) {
       const Positions tile = clipped(all_keys, j, j + kTileSide);
       tile_.load(p, head, tile);
-      const auto norms = tile_.norms_of_tile(j);
+      if (j + kLastPositions < patch.keys.end()) {
+        products_.forget();
+        expect_keys(head, clipped(patch.keys, tile.end(), tile.end() + kTileSide));
+      } else if (j == first_tile || j + kLastPositions - kTileSide < patch.keys.end()) {
+        expect_end(head, clipped(patch.keys, tile.end(), patch.keys.end()), next);
+      }
+      const auto norms = masks_.exist() ? tile_.norms_of_tile(j) : typename KeysAndValues<T>::Norms{};
       for (int64_t i = 0; i < queries_.count; i += kTileSide) {
         const T bound = score_bound(query_norms_[i / kTileSide], norms.keys);
         // A weight of 0 still passes on a value that is not finite.
-        const bool may_skip = std::isfinite(bound + norms.values);
+        const bool may_skip = masks_.exist() && std::isfinite(bound + norms.values);
         for_each_piece(
             p, *patch.document, tile, clipped(queries_, queries_.begin + i, queries_.begin + i + kTileSide),
             [&](const Piece& cell) HWY_ATTR {
@@ -75,6 +71,21 @@ class TileAttention {
   }
 
  private:
+  void expect_keys(int64_t head, Positions keys) {
+    products_.expect(shared_head_matrix(problem_, problem_.key, head), keys, problem_.key_width);
+    products_.expect(shared_head_matrix(problem_, problem_.value, head), keys, problem_.value_width);
+  }
+
+  void expect_end(int64_t head, Positions last_keys, HeadPatch next) {
+    const Attention<T>& p = problem_;
+    products_.forget();
+    expect_keys(head, last_keys);
+    products_.expect(head_matrix(p, out_, head), queries_, p.value_width);
+    if (next.patch == nullptr) return;
+    products_.expect(head_matrix(p, p.query, next.head), next.patch->queries, p.key_width);
+    expect_keys(next.head, clipped(next.patch->keys, 0, next.patch->keys.begin + kTileSide));
+  }
+
   void start(int64_t head, Positions queries) {
     const Attention<T>& p = problem_;
     queries_ = queries;
@@ -82,7 +93,7 @@ class TileAttention {
     for (int64_t i = 0; i < queries.count; i += kTileSide) {
       const Positions block = clipped(queries, queries.begin + i, queries.begin + i + kTileSide);
       query_rows_.load(head_matrix(p, p.query, head), block, p.key_width, static_cast<T>(p.scale));
-      query_norms_[i / kTileSide] = query_rows_.norm(0, block.count);
+      query_norms_[i / kTileSide] = masks_.exist() ? query_rows_.norm(0, block.count) : 0;
       query_columns_.load_transposed(query_rows_, block.count, p.key_width, i / kTileSide * p.key_width);
     }
     mixed_.clear(queries.count);

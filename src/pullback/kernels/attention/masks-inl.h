@@ -123,6 +123,8 @@ struct HeadMasks {
   HeadMasks(const Attention<T>& p, int64_t head)
       : added(head_matrix(p, p.mask, head)), hidden(head_matrix(p, p.hidden, head)), filler(static_cast<T>(p.filler)) {}
 
+  bool exist() const { return added.data != nullptr || hidden.data != nullptr; }
+
   /// Whether the masks leave every weight of a cell exactly 0. No unmasked score exceeds `bound`, and `shifts` are
   /// those of the cell's queries.
   bool erase(const Piece& cell, T bound, const T* shifts) const {

@@ -103,11 +103,8 @@ class KeysAndValues {
     first_ = run.begin;
     keys_.load(shared_head_matrix(p, p.key, head), run, p.key_width);
     values_.load(shared_head_matrix(p, p.value, head), run, p.value_width);
+    count_ = run.count;
     norms_.clear();
-    for (int64_t j = 0; j < run.count; j += kTileSide) {
-      const int64_t count = std::min(kTileSide, run.count - j);
-      norms_.push_back({keys_.norm(j, count), values_.norm(j, count)});
-    }
   }
 
   struct Norms {
@@ -117,16 +114,27 @@ class KeysAndValues {
 
   Matrix<const T> keys_from(int64_t position) const { return keys_.from(position - first_); }
   Matrix<const T> values_from(int64_t position) const { return values_.from(position - first_); }
-  Norms norms_of_tile(int64_t position) const { return norms_[(position - first_) / kTileSide]; }
+
+  Norms norms_of_tile(int64_t position) {
+    for (int64_t j = std::ssize(norms_) * kTileSide; j < count_; j += kTileSide) {
+      const int64_t rows = std::min(kTileSide, count_ - j);
+      norms_.push_back({keys_.norm(j, rows), values_.norm(j, rows)});
+    }
+    return norms_[(position - first_) / kTileSide];
+  }
 
  private:
   PaddedMatrix<T> keys_;
   PaddedMatrix<T> values_;
   SmallVector<Norms, 16> norms_;
   int64_t first_ = 0;
+  int64_t count_ = 0;
 };
 
-/// Computes products, and meanwhile fetches the rows that the next task will use. A short head would otherwise spend a
+/// So many tiles or blocks before its end, a task starts to fetch for the next.
+inline constexpr int64_t kLastPositions = 3 * kTileSide;
+
+/// Computes products, and meanwhile fetches rows that will be used soon. A short head would otherwise spend a
 /// third of its time waiting for them.
 template <class T>
 class PrefetchingProducts {
@@ -134,46 +142,54 @@ class PrefetchingProducts {
   void forget() {
     queue_.clear();
     next_ = 0;
-    room_ = kMostBytes / sizeof(T);
   }
 
   template <class U>
   void expect(Matrix<U> head, Positions rows, int64_t width) {
-    if (head.data == nullptr || width == 0) return;
-    const int64_t count = std::min(rows.count, room_ / width);
-    room_ -= count * width;
-    if (count > 0) queue_.push_back({{corner(head, rows.begin, 0).data, head.row_stride, 1}, count, width});
+    if (head.data != nullptr && width > 0 && rows.count > 0)
+      queue_.push_back({corner(head, rows.begin, 0).data, head.row_stride, rows.count, width});
   }
 
-  void multiply(const Product<T>& product) {
-    multiply_panels(product, kPanelWidth<T>, next_ < queue_.size() ? next_rows(product) : Lookahead());
+  void multiply(const Product<T>& p) {
+    const int64_t lines = std::min(kTileRows * p.k * count_steps(p.n, kVectorSize<T>) / kWorkPerLine, kLongestBurst);
+    int64_t row = 0;
+    for (; next_ < queue_.size() && p.m - row > 2 * kTileRows; row += kTileRows) {
+      fetch(lines);
+      multiply_panels(product_rows(p, row, kTileRows));
+    }
+    fetch(lines);
+    multiply_panels(product_rows(p, row, p.m));
   }
 
  private:
-  static constexpr int64_t kMostBytes = 384 << 10;
   /// One cache line is fetched for this many multiply-adds of vectors.
-  static constexpr int64_t kWorkPerLine = 96;
+  static constexpr int64_t kWorkPerLine = 8;
+  /// A core has only so many misses in flight; beyond that a prefetch waits.
+  static constexpr int64_t kLongestBurst = 32;
 
   struct Rows {
-    Matrix<const T> matrix;
+    const T* first;
+    int64_t stride;
     int64_t count;
     int64_t width;
   };
 
-  Lookahead next_rows(const Product<T>& p) {
-    Rows& rows = queue_[next_];
-    const int64_t lines = p.m * p.k * count_steps(p.n, kVectorSize<T>) / kWorkPerLine;
-    const int64_t count = std::min(rows.count, lines / count_steps(rows.width, kCacheLineSize<T>));
-    const Lookahead lookahead(rows.matrix, count, rows.width, std::max<int64_t>(count_tiles(p), 1));
-    rows.matrix = corner(rows.matrix, count, 0);
-    rows.count -= count;
-    if (rows.count == 0) ++next_;
-    return lookahead;
+  /// Fetches into the first-level cache, because Zen 5 drops most prefetches that ask for less.
+  void fetch(int64_t lines) {
+    while (lines > 0 && next_ < queue_.size()) {
+      const auto [first, stride, count, width] = queue_[next_];
+      int64_t i = 0;
+      for (; i < count && lines > 0; ++i) {
+        for (int64_t j = 0; j < width; j += kCacheLineSize<T>, --lines) hwy::Prefetch(first + i * stride + j);
+      }
+      queue_[next_].first += i * stride;
+      queue_[next_].count -= i;
+      if (i == count) ++next_;
+    }
   }
 
-  SmallVector<Rows, 8> queue_;
+  SmallVector<Rows, 16> queue_;
   size_t next_ = 0;
-  int64_t room_ = 0;
 };
 
 }  // namespace pullback::kernels::HWY_NAMESPACE

@@ -15,7 +15,7 @@ struct AttentionSchedule {
   using Job = std::vector<Patch>;
   using Round = std::vector<Job>;
 
-  int64_t side;  ///< The most queries of a patch and, in the backward pass, the most keys.
+  int64_t side;  ///< The most queries of a patch, or in the backward pass the most keys.
   std::vector<Round> rounds;
 };
 
@@ -31,6 +31,10 @@ int64_t cached_side(const Attention<T>& p, const Documents& documents) {
   return kTileSide * std::max<int64_t>(1, std::min(kBytes / tile_bytes, count_steps(longest, kTileSide)));
 }
 
+inline Positions nth_run(Positions all, int64_t n, int64_t side) {
+  return clipped(all, all.begin + n * side, all.begin + (n + 1) * side);
+}
+
 inline int64_t halved_side(int64_t side) { return pad_to(side / 2, kTileSide); }
 
 /// A job is a run of queries against all that they see. The last runs of a document see the most, so they come first.
@@ -43,48 +47,61 @@ AttentionSchedule forward_schedule(const Attention<T>& p, const Documents& docum
   for (int64_t i = 0; i < documents.count(); ++i) {
     const Document& document = documents[i];
     for (int64_t run = count_steps(document.queries.count, side) - 1; run >= 0; --run) {
-      const int64_t begin = document.queries.begin + run * side;
-      const Positions queries = clipped(document.queries, begin, begin + side);
+      const Positions queries = nth_run(document.queries, run, side);
       schedule.rounds[0].push_back({{&document, queries, visible_keys(p, document, queries)}});
     }
   }
   return schedule;
 }
 
-/// A document is cut into squares, which run diagonal by diagonal. Those of one diagonal share no query and no key, so
-/// they can add to the gradients at the same time. A query always meets its keys from the last to the first, and a key
-/// its queries from the first to the last. If there are heads enough, a job is a whole document.
+/// A job is a whole document, as one run of keys after another.
+template <class T>
+AttentionSchedule schedule_by_documents(const Attention<T>& p, const Documents& documents, int64_t side) {
+  AttentionSchedule schedule{side, {{}}};
+  for (int64_t i = 0; i < documents.count(); ++i) {
+    const Document& document = documents[i];
+    AttentionSchedule::Job job;
+    for (int64_t run = count_steps(document.keys.count, side) - 1; run >= 0; --run) {
+      const Positions keys = nth_run(document.keys, run, side), seeing = seeing_queries(p, document.queries, keys);
+      const int64_t first = seeing.begin - (seeing.begin - document.queries.begin) % kTileSide;
+      if (seeing.count > 0)
+        job.push_back(
+            {&document, clipped(document.queries, first, first + pad_to(seeing.end() - first, kTileSide)), keys});
+    }
+    if (!job.empty()) schedule.rounds[0].push_back(std::move(job));
+  }
+  return schedule;
+}
+
+/// A job is a square of a document, and a round is a diagonal of squares, which share no query and no key.
+template <class T>
+AttentionSchedule schedule_by_diagonals(const Attention<T>& p, const Documents& documents, int64_t side) {
+  const int64_t most_columns = count_steps(documents.most_keys(), side);
+  AttentionSchedule schedule{side, std::vector<AttentionSchedule::Round>(most_columns + count_steps(p.queries, side))};
+  for (int64_t i = 0; i < documents.count(); ++i) {
+    const Document& document = documents[i];
+    for (int64_t row = 0; row * side < document.queries.count; ++row) {
+      const Positions queries = nth_run(document.queries, row, side), visible = visible_keys(p, document, queries);
+      for (int64_t column = (visible.begin - document.keys.begin) / side;
+           visible.count > 0 && document.keys.begin + column * side < visible.end(); ++column) {
+        schedule.rounds[most_columns + row - column].push_back(
+            {{&document, queries, nth_run(document.keys, column, side)}});
+      }
+    }
+  }
+  return schedule;
+}
+
+/// A query always meets its keys from the last to the first, and a key its queries from the first to the last. Heads
+/// are cut only if they are too few for the threads.
 template <class T>
 AttentionSchedule backward_schedule(const Attention<T>& p, const Documents& documents, int64_t threads) {
   const int64_t heads = p.batch * p.heads, wanted = threads > 1 ? kAttentionTasksPerThread * threads : 0;
-  const bool by_diagonals = heads * p.keys < wanted * documents.most_keys();
   int64_t side = cached_side(p, documents);
+  if (heads * p.keys >= wanted * documents.most_keys()) return schedule_by_documents(p, documents, side);
   const auto mean_tasks = [&] { return heads * count_steps(std::min(p.queries, p.keys), side) / 2; };
-  while (by_diagonals && side > 2 * kTileSide && mean_tasks() < wanted) side = halved_side(side);
-
-  const int64_t most_columns = count_steps(documents.most_keys(), side);
-  AttentionSchedule schedule{side, {}};
-  schedule.rounds.resize(by_diagonals ? most_columns + count_steps(p.queries, side) : 1);
-  for (int64_t i = 0; i < documents.count(); ++i) {
-    const Document& document = documents[i];
-    const int64_t rows = count_steps(document.queries.count, side), columns = count_steps(document.keys.count, side);
-    AttentionSchedule::Job whole;
-    for (int64_t diagonal = 1 - columns; diagonal < rows; ++diagonal) {
-      for (int64_t row = std::max<int64_t>(diagonal, 0); row < std::min(rows, diagonal + columns); ++row) {
-        const int64_t query = document.queries.begin + row * side, key = document.keys.begin + (row - diagonal) * side;
-        const Patch patch{
-            &document, clipped(document.queries, query, query + side), clipped(document.keys, key, key + side)};
-        if (seeing_queries(p, patch.queries, patch.keys).count == 0) continue;
-        if (by_diagonals) {
-          schedule.rounds[most_columns + diagonal].push_back({patch});
-        } else {
-          whole.push_back(patch);
-        }
-      }
-    }
-    if (!whole.empty()) schedule.rounds[0].push_back(std::move(whole));
-  }
-  return schedule;
+  while (side > 2 * kTileSide && mean_tasks() < wanted) side = halved_side(side);
+  return schedule_by_diagonals(p, documents, side);
 }
 
 }  // namespace pullback::kernels

@@ -96,12 +96,14 @@ HWY_INLINE V exponentiate_scores(T* scores, int64_t stride, int64_t count, V shi
   return sums;
 }
 
-/// Takes `keys` more rows of a tile of scores into the softmax of a vector of queries, whose `shifts` are their largest
-/// scores so far. The scores become weights. Returns the factor by which the earlier weights have shrunk.
+/// Takes `keys` more rows of a tile of scores into the softmax of a vector of queries, whose `shifts` are near their
+/// largest scores so far. The scores become weights. Returns the factor by which the earlier weights have shrunk.
 template <class T>
 HWY_INLINE simd::Vector<T> extend_softmax(T* scores, int64_t keys, T* shifts, T* sums) {
+  constexpr T kSlack = 3;  // A shift stays while scores exceed it by no more, which saves most corrections.
   const hn::ScalableTag<T> d;
-  const auto before = hn::LoadU(d, shifts), shift = hn::Max(before, largest_scores(scores, kTileSide, keys));
+  const auto before = hn::LoadU(d, shifts), largest = largest_scores(scores, kTileSide, keys);
+  const auto shift = hn::IfThenElse(hn::Gt(hn::Sub(largest, before), hn::Set(d, kSlack)), largest, before);
   const auto earlier = hn::LoadU(d, sums), decay = math::exp_bounded(hn::Sub(before, shift));
   hn::StoreU(hn::MulAdd(earlier, decay, exponentiate_scores(scores, kTileSide, keys, shift)), d, sums);
   hn::StoreU(shift, d, shifts);

@@ -81,7 +81,14 @@ class BackwardSweep {
       T* const sum = is_initial ? out_.hidden + offset : &carried_[offset];
       simd::for_each<T>(
           block.units, [=](auto at) HWY_ATTR { at.store(hn::Add(at.load(carried), at.load(passed)), sum); });
-      if (!is_initial) receive(i - 1, s, block.first_unit, block.units);
+      if (is_initial) continue;
+      const int64_t row = steps_[i - 1].first_row + s, unit = block.first_unit;
+      block.prefetch(grad_ + row * p_.outputs + unit);
+      if (p_.projection == nullptr) {
+        for (const T* rows : std::initializer_list<const T*>{p_.gates, out_.sums})
+          block.prefetch(rows + row * wide_ + unit, gates_of(p_.cell), p_.width);
+      }
+      receive(i - 1, s, unit, block.units);
     }
   }
 

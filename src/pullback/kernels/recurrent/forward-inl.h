@@ -83,10 +83,15 @@ class ForwardSweep {
     T* const unprojected = p_.projection != nullptr ? &unprojected_[sequence * width + unit] : nullptr;
     const Destinations to =
         unprojected != nullptr ? Destinations{unprojected, unprojected} : destinations(i, sequence, unit);
+    block.prefetch(from_input, gates_of(p_.cell), width);
+    block.prefetch(gates, gates_of(p_.cell), width);
+    block.prefetch(to.out);
+    block.prefetch(to.next);
 
     if (p_.cell == RecurrentCell::lstm) {
       const T* const before = p_.cells + row * width + unit;
       T* const after = p_.cells + steps_.row_after(i, sequence) * width + unit;
+      block.prefetch(after);
       simd::for_each<T>(block.units, [=](auto at) HWY_ATTR {
         const auto sum = [=](int64_t gate) HWY_ATTR {
           return hn::Add(at.load(from_input + gate * width), at.load(from_state + gate * stride));
@@ -104,6 +109,7 @@ class ForwardSweep {
       const T* const bias = p_.bias != nullptr ? p_.bias + unit : nullptr;
       const T* const before = p_.hiddens + row * width + unit;
       T* const shares = p_.cells + row * width + unit;
+      block.prefetch(shares);
       simd::for_each<T>(block.units, [=](auto at) HWY_ATTR {
         const auto state = [=](int64_t gate) HWY_ATTR {
           const auto product = at.load(from_state + gate * stride);

@@ -28,6 +28,16 @@ struct StepBlock {
   const T* sums;
   int64_t row_stride;
   int64_t gate_stride;
+  int64_t ahead = 0;  ///< The thread's next block probably starts so many units further on.
+
+  /// Fetches the next block's part of `gates` runs, of which the first has this block's part at `run`. Blocks are so
+  /// narrow that the hardware does not foresee that.
+  HWY_INLINE void prefetch(const T* run, int64_t gates = 1, int64_t width = 0) const {
+    for (int64_t gate = 0; gate < gates; ++gate) {
+      for (int64_t i = 0; i < units; i += kCacheLineSize<T>)
+        hwy::Prefetch(run + gate * width + ahead + i + (ahead > 0 ? kCacheLineSize<T> - 1 : 0));
+    }
+  }
 
   const T* row(int64_t sequence) const { return sums + (sequence - sequences.begin) * row_stride; }
 };
@@ -65,7 +75,8 @@ class StepProduct {
       for (int64_t i = begin; i < end; ++i) {
         // Every other step goes the other way, and so starts with the blocks that are still in the cache.
         const int64_t task = step % 2 == 0 ? i : begin + end - 1 - i, first = sequences.begin + task % groups * group;
-        run_block(task / groups, rows, sequences.from(first).below(first + group), finish);
+        run_block(
+            task / groups, step % 2 == 0 ? units_ : -units_, rows, sequences.from(first).below(first + group), finish);
       }
     });
   }
@@ -98,7 +109,7 @@ class StepProduct {
     }
   }
 
-  void run_block(int64_t block, const T* rows, Sequences sequences,
+  void run_block(int64_t block, int64_t ahead, const T* rows, Sequences sequences,
                  FunctionRef<void(const StepBlock<T>&)> finish) const {
     HWY_ALIGN T sums[kMostRows * kMostColumns];
     const int64_t first = block * units_, units = std::min(units_, width_ - first);
@@ -113,7 +124,7 @@ class StepProduct {
     const int64_t layer = even_block(std::max<int64_t>(depth_, 1), kLayerDepth, 1);
     for (int64_t k = 0; k == 0 || k < depth_; k += layer)
       multiply_panels(product_layer(product, k, layer), panel_width_ * depth_);
-    finish({sequences, first, units, sums, kMostColumns, units_});
+    finish({sequences, first, units, sums, kMostColumns, units_, ahead});
   }
 
   void run_unpacked(const T* rows, Sequences sequences, FunctionRef<void(const StepBlock<T>&)> finish) const {

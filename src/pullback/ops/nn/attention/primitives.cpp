@@ -204,6 +204,7 @@ class AttentionOps {
         })
         .template decomposition<forward_by_formula>()
         .differentiable_results(1)
+        .preserves(3)
         .joint_pullback({0, 1, 2, 3}, saved, [](const Derivation& c) {
           return call_backward(backward_op, c, std::index_sequence_for<Rules...>());
         });
