@@ -137,6 +137,7 @@ class PatchResult {
  private:
   static constexpr int64_t kLayerTerms = 512;
   static constexpr int64_t kMostResults = 512;
+  static constexpr int64_t kMostWovenResults = 2048;
   /// With fewer points or results than these, a task would mostly read filters or copy patches.
   static constexpr int64_t kLeastPoints = 128;
   static constexpr int64_t kLeastResults = 48;
@@ -171,7 +172,8 @@ class PatchResult {
 
   int64_t results_in_task() const {
     const int64_t shared = count_steps(c_.result.channels, count_steps(wanted_tasks(), blocks_.count()));
-    return even_block(c_.result.channels, std::clamp(shared, kLeastResults, kMostResults),
+    return even_block(c_.result.channels,
+                      std::min(std::clamp(shared, kLeastResults, kMostResults), count_steps(kMostWovenResults, woven_)),
                       c_.result.channels_last ? kPanelWidth<float> : kTileRows);
   }
 
