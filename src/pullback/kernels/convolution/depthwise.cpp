@@ -58,10 +58,11 @@ HWY_NOINLINE void sum_terms(const float* from, Offsets points, Offsets terms, co
     fetches.advance();
     simd::Vector<float> sums[kPointsAtOnce];
     const float* at[kPointsAtOnce];
+    const int32_t* const own = &points[first];
 #pragma GCC unroll 8
     for (int64_t i = 0; i < kPointsAtOnce; ++i) {
       sums[i] = hn::Load(d, start);
-      at[i] = from + points.data()[first + i];
+      at[i] = from + own[i];
     }
     const float* weight = weights;
     for (const int64_t term : terms) {
