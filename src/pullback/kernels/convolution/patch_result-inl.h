@@ -199,8 +199,7 @@ class PatchResult {
   /// Computes one phase into the result of `p`.
   void multiply(const Task& task, size_t phase, Product<float> p, Patches& copies) const {
     const std::vector<Tap>& reads = c_.phases[phase].reads;
-    p.accumulate = operands_.bias != nullptr || reads.empty();
-    if (p.accumulate) start_sums(p, task);
+    for (int64_t i = 0; i < p.m && reads.empty(); ++i) std::fill_n(p.out + i * p.out_row_stride, p.n, 0.0F);
 
     for (int64_t source = 0; source < c_.source.channels && !reads.empty(); source += layer_, p.accumulate = true) {
       const int64_t sources = std::min(layer_, c_.source.channels - source);
@@ -219,17 +218,18 @@ class PatchResult {
         multiply_panels(part, p.k * kPanelWidth<float>);
       }
     }
+    if (operands_.bias != nullptr) add_bias(p, operands_.bias + task.channel, task.results);
   }
 
-  /// Fills the product's result with the bias, or with zeros.
-  void start_sums(const Product<float>& p, const Task& task) const {
-    const float* const bias = operands_.bias != nullptr ? operands_.bias + task.channel : nullptr;
-    if (bias != nullptr && c_.result.channels_last)
-      return copy_padded<float>({bias, 0, 1}, p.m, task.results, p.out, p.out_row_stride);
+  HWY_FLATTEN void add_bias(const Product<float>& p, const float* bias, int64_t channels) const {
     for (int64_t i = 0; i < p.m; ++i) {
-      const auto value = simd::broadcast(bias != nullptr ? bias[i] : 0.0F);
-      for (int64_t j = 0; j < p.n; j += kVectorSize<float>)
-        hn::StoreU(value, simd::Tag<float>(), p.out + i * p.out_row_stride + j);
+      float* const row = p.out + i * p.out_row_stride;
+      if (c_.result.channels_last) {
+        simd::for_each<float>(channels, [=](auto at) HWY_ATTR { at.store(hn::Add(at.load(row), at.load(bias)), row); });
+      } else {
+        const auto shift = simd::broadcast(bias[i]);
+        simd::for_each<float>(p.n, [&](auto at) HWY_ATTR { at.store(hn::Add(at.load(row), shift), row); });
+      }
     }
   }
 
