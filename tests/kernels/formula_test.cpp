@@ -125,6 +125,11 @@ TEST(Formulas, OfDoublesAreAccurateWhereTheirReductionsCancel) {
     for (const double end : {7.0, 1e5, 2e9}) {
       expect_accurate_doubles<scalar::Sin>(std::sin, 1.5, -end, end);
       expect_accurate_doubles<scalar::Cos>(std::cos, 1.5, -end, end);
+      expect_accurate_doubles<scalar::Tan>(std::tan, 1.5, -end, end);
+    }
+    for (const auto& [low, high] : {std::pair{-3.0, 3.0}, {-700.0, 700.0}, {709.0, 711.0}}) {
+      expect_accurate_doubles<scalar::Sinh>(std::sinh, 2, low, high);
+      expect_accurate_doubles<scalar::Cosh>(std::cosh, 2, low, high);
     }
     expect_accurate_doubles<scalar::Expm1>(std::expm1, 2.5, -2, 2);
     expect_accurate_doubles<scalar::Expm1>(std::expm1, 2.5, 709, 711);

@@ -40,6 +40,20 @@ TEST(Pointwise, HandlesAnyLayoutAndDType) {
   }
 }
 
+TEST(Pointwise, ComputesOnHalvesInAnyLayout) {
+  for_each_configuration([] {
+    if (num_threads() > 1) return;
+    for (const Point& shape : kElementwiseShapes) {
+      const Point dense = strides_in_order(shape, {0, 1, 2});
+      for (const Point& order : kElementwiseOrders) {
+        for (const DType half : {DType::float16, DType::bfloat16})
+          expect_scaled_sum(DType::float32, shape, {half, shape, dense}, {half, shape, dense, 2},
+                            {half, shape, strides_in_order(shape, order), 3});
+      }
+    }
+  });
+}
+
 TEST(Pointwise, WorksInPlaceOnAnyNumberOfThreads) {
   const Point shape = {257, 203};
   const TestArray before(DType::float32, shape, {205, 1});

@@ -59,6 +59,19 @@ TEST(Reduce, ComputesEachReductionInEachType) {
   });
 }
 
+TEST(Reduce, SumsFloatsInDoubles) {
+  for_each_configuration([] {
+    for (const Point& shape : {Point{70, 3}, Point{9, 13}, Point{11, 75}}) {
+      for (const Point& strides : {Point{shape[1], 1}, Point{2 * shape[1], 2}}) {
+        for (const int64_t kept : {0, 1}) {
+          for (const Reduction reduction : {Reduction::sum, Reduction::sum_of_squares})
+            expect_reduced(reduction, shape, {kept}, DType::float64, {DType::float32, shape, strides});
+        }
+      }
+    }
+  });
+}
+
 /// Reduces a contiguous matrix to `count` values.
 std::vector<float> reduce_matrix(Reduction reduction, std::vector<float>& values, const Point& shape,
                                  const Point& out_strides, int64_t count) {

@@ -7,6 +7,7 @@
 #include "kernels/test_array.h"
 #include "pullback/base/error.h"
 #include "pullback/kernels/softmax.h"
+#include "pullback/kernels/softmax_columns.h"
 
 namespace pullback::kernels {
 namespace {
@@ -60,6 +61,38 @@ TEST(Softmax, MatchesItsDefinitionAtAnyWidth) {
   for (const int64_t width : {1, 7, 10, 65, 5003}) {
     expect_softmax_family<float>(3, width, 3e-6);
     expect_softmax_family<double>(3, width, 1e-14);
+  }
+}
+
+TEST(Softmax, OfColumnsMatchesItsDefinition) {
+  for (const ColumnShape shape : {ColumnShape{2, 3, 5}, {3, 131, 37}, {1, 7, 531}, {1, 600, 70}}) {
+    const int64_t count = shape.matrices * shape.rows * shape.columns, size = shape.rows * shape.columns;
+    std::vector<float> logits = uniform_values<float>(count, 10, 20);
+    logits[1] = -INFINITY;
+    const std::vector<float> grad = uniform_values<float>(count, -1, 1, 2);
+    std::vector<double> totals(shape.matrices * shape.columns), grad_totals = totals, expectations = totals;
+    const auto line = [&](int64_t i) { return i / size * shape.columns + i % shape.columns; };
+    for (int64_t i = 0; i < count; ++i) {
+      totals[line(i)] += std::exp(double{logits[i]});
+      grad_totals[line(i)] += grad[i];
+      expectations[line(i)] += grad[i] * std::exp(double{logits[i]});
+    }
+    for (const bool log : {false, true}) {
+      std::vector<double> expected(count), expected_grad(count);
+      for (int64_t i = 0; i < count; ++i) {
+        const double p = std::exp(double{logits[i]}) / totals[line(i)];
+        expected[i] = log ? std::log(p) : p;
+        expected_grad[i] =
+            log ? grad[i] - p * grad_totals[line(i)] : p * (grad[i] - expectations[line(i)] / totals[line(i)]);
+      }
+      for_each_configuration([&] {
+        std::vector<float> out(count), input_grad(count);
+        softmax_columns(log, shape, out.data(), logits.data());
+        softmax_columns_backward(log, shape, input_grad.data(), grad.data(), out.data());
+        EXPECT_LE(largest_difference(out, expected), 3e-6);
+        EXPECT_LE(largest_difference(input_grad, expected_grad), 3e-6);
+      });
+    }
   }
 }
 

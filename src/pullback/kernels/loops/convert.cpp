@@ -92,6 +92,25 @@ HWY_INLINE void copy_bytes(int64_t count, uint8_t* to, const uint8_t* from) {
   if (i < count) std::memcpy(to + i, from + i, count - i);
 }
 
+/// Copies rows, or with `kRepeats` fills each with its one value, in the widest vectors that a row fills. The last
+/// vector of a row overlaps the one before, so a short row costs neither a call nor a loop over its rest.
+template <class Lane, bool kRepeats, int64_t kStep = hn::MaxLanes(hn::ScalableTag<Lane>())>
+void move_rows_in_vectors(int64_t rows, int64_t columns, Matrix<void> to, Matrix<const void> from) {
+  if constexpr (kStep > 1) {
+    if (columns < kStep) return move_rows_in_vectors<Lane, kRepeats, kStep / 2>(rows, columns, to, from);
+  }
+  const hn::CappedTag<Lane, kStep> d;
+  for (int64_t row = 0; row < rows; ++row) {
+    Lane* const out = static_cast<Lane*>(to.data) + row * to.row_stride;
+    const Lane* const in = static_cast<const Lane*>(from.data) + row * from.row_stride;
+    Lane first;
+    std::memcpy(&first, in, sizeof(first));
+    const auto at = [&](int64_t i) HWY_ATTR { return kRepeats ? hn::Set(d, first) : hn::LoadU(d, in + i); };
+    for (int64_t i = 0; i + kStep < columns; i += kStep) hn::StoreU(at(i), d, out + i);
+    hn::StoreU(at(columns - kStep), d, out + columns - kStep);
+  }
+}
+
 template <class To, class From>
 void convert_contiguous(int64_t count, To* to, const From* from) {
   if constexpr (std::is_same_v<To, From>) {
@@ -157,9 +176,16 @@ void transpose_block(T* to, int64_t row_stride, const T* from, int64_t column_st
   }
 }
 
-/// Converts between equal dtypes, where transposition has a fast path.
+/// Converts between equal dtypes, where short rows and transposition have fast paths.
 template <class T>
 void move_matrix(int64_t rows, int64_t columns, const Matrix<void>& to, const Matrix<const void>& from) {
+  if constexpr (constexpr int64_t kLongestShortRow = 1024 / sizeof(T); sizeof(T) <= sizeof(uint64_t)) {
+    using Lane = hwy::UnsignedFromSize<sizeof(T)>;
+    if (to.column_stride == 1 && columns > 0 && columns <= kLongestShortRow) {
+      if (from.column_stride == 0) return move_rows_in_vectors<Lane, true>(rows, columns, to, from);
+      if (from.column_stride == 1) return move_rows_in_vectors<Lane, false>(rows, columns, to, from);
+    }
+  }
   if (to.column_stride != 1 || from.row_stride != 1 || from.column_stride <= 1)
     return convert_rows<T, T>(rows, columns, to, from);
   T* out = static_cast<T*>(to.data);

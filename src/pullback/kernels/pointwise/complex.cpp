@@ -23,13 +23,29 @@ namespace hn = hwy::HWY_NAMESPACE;
 // These formulas work on vectors whose parts stay interleaved, which takes fewer shuffles than the compiler's loop.
 template <class F>
 constexpr bool kHasInterleavedForm =
-    HWY_TARGET != HWY_SCALAR && (std::is_same_v<F, scalar::Mul> || std::is_same_v<F, scalar::Conjugate>);
+    HWY_TARGET != HWY_SCALAR &&
+    (std::is_same_v<F, scalar::Mul> || std::is_same_v<F, scalar::Div> || std::is_same_v<F, scalar::Conjugate>);
 
 #if HWY_TARGET != HWY_SCALAR
 template <class V>
 HWY_INLINE V interleaved_value(scalar::Mul /*formula*/, V x, V y) {
   const V straight = hn::Mul(hn::DupEven(x), y), crossed = hn::Mul(hn::DupOdd(x), hn::Reverse2(hn::DFromV<V>(), y));
   return hn::OddEven(hn::Add(straight, crossed), hn::Sub(straight, crossed));
+}
+
+/// The steps of `scalar::over`, and so its bits.
+template <class V>
+HWY_INLINE V interleaved_value(scalar::Div /*formula*/, V x, V y) {
+  const hn::DFromV<V> d;
+  const V real = hn::DupEven(y), imag = hn::DupOdd(y);
+  const auto swaps = hn::Lt(hn::Abs(real), hn::Abs(imag));
+  const V large = hn::IfThenElse(swaps, imag, real), small = hn::IfThenElse(swaps, real, imag);
+  const auto is_zero = hn::Eq(large, hn::Zero(d));
+  const V ratio = hn::Div(small, hn::IfThenElse(is_zero, hn::Set(d, 1), large));
+  const V scale = hn::IfThenZeroElse(is_zero, hn::Add(large, hn::Mul(small, ratio)));
+  const V parts = hn::IfThenElse(swaps, hn::Reverse2(d, x), x), crossed = hn::Mul(hn::Reverse2(d, parts), ratio);
+  const V quotient = hn::Div(hn::OddEven(hn::Sub(parts, crossed), hn::Add(parts, crossed)), scale);
+  return hn::IfThenElse(swaps, hn::OddEven(hn::Neg(quotient), quotient), quotient);
 }
 
 template <class V>

@@ -1,6 +1,7 @@
 // Compiles the contiguous loops of every formula.
 #include "pullback/kernels/pointwise/kernel.h"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <utility>
@@ -57,6 +58,71 @@ void real_loop(int64_t count, void* out, const void* const* inputs, unsigned rep
   run_with_tail<T>(count, out, inputs, repeated, formula_over_vectors<F, T, Input...>, F::kArity);
 }
 
+/// Highway's portable conversions of float16 do not round to nearest.
+template <class Half>
+constexpr bool kHasHalfVectors =
+    std::is_same_v<Half, BFloat16> ? HWY_TARGET != HWY_SCALAR : HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
+
+template <class Half, class D>
+HWY_INLINE hn::Vec<D> load_halves(D d, const Half* from) {
+  if constexpr (std::is_same_v<Half, Float16>) {
+    return hn::PromoteTo(d, hn::LoadU(hn::Rebind<hwy::float16_t, D>(), reinterpret_cast<const hwy::float16_t*>(from)));
+  } else {
+    const auto bits = hn::LoadU(hn::Rebind<uint16_t, D>(), reinterpret_cast<const uint16_t*>(from));
+    return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<D>(), bits)));
+  }
+}
+
+template <class Half, class D>
+HWY_INLINE void store_halves(hn::Vec<D> v, D /*d*/, Half* to) {
+  if constexpr (std::is_same_v<Half, Float16>) {
+    const hn::Rebind<hwy::float16_t, D> narrow;
+    hn::StoreU(hn::DemoteTo(narrow, v), narrow, reinterpret_cast<hwy::float16_t*>(to));
+  } else {
+    // The rounding of `BFloat16`.
+    const hn::RebindToUnsigned<D> du;
+    const hn::Rebind<uint16_t, D> narrow;
+    const auto bits = hn::BitCast(du, v), is_odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(du, 1));
+    const auto rounded = hn::ShiftRight<16>(hn::Add(hn::Add(bits, hn::Set(du, 0x7FFF)), is_odd));
+    const auto result = hn::IfThenElse(hn::RebindMask(du, hn::IsNaN(v)), hn::Set(du, 0x7FC0), rounded);
+    hn::StoreU(
+        hn::DemoteTo(narrow, hn::BitCast(hn::RebindToSigned<D>(), result)), narrow, reinterpret_cast<uint16_t*>(to));
+  }
+}
+
+/// Converts in registers. The tail goes through buffers of floats, as the other formulas of halves do.
+template <class F, class Half, size_t... Input>
+HWY_FLATTEN void half_loop(int64_t count, void* out, const void* const* inputs, unsigned repeated) {
+  constexpr int64_t kLanes = simd::kLanes<float>;
+  const simd::Tag<float> d;
+  const void* const arrays[] = {inputs[Input]...};
+  int64_t i = 0;
+  const auto load = [&](size_t input) HWY_ATTR {
+    return input_step(repeated, input) == 0
+               ? hn::LoadU(d, static_cast<const float*>(arrays[input]))
+               : load_halves(d, static_cast<const Half*>(arrays[input]) + i);
+  };
+  for (; i + kLanes <= count; i += kLanes)
+    store_halves(F::apply(number::Real<float>(load(Input))...).lanes, d, static_cast<Half*>(out) + i);
+  if (i == count) return;
+  float rest[F::kArity][kLanes] = {};
+  for (size_t input = 0; input < F::kArity; ++input) {
+    for (int64_t j = 0; i + j < count; ++j) {
+      rest[input][j] = input_step(repeated, input) == 0 ? *static_cast<const float*>(arrays[input])
+                                                        : static_cast<const Half*>(arrays[input])[i + j];
+    }
+  }
+  Half results[kLanes];
+  store_halves(F::apply(number::Real<float>(hn::LoadU(d, rest[Input]))...).lanes, d, results);
+  std::copy_n(results, count - i, static_cast<Half*>(out) + i);
+}
+
+/// These are so cheap that passing halves through buffers would take most of their time.
+template <class F>
+constexpr bool kIsPlainArithmetic =
+    std::is_same_v<F, scalar::Add> || std::is_same_v<F, scalar::Sub> || std::is_same_v<F, scalar::Mul> ||
+    std::is_same_v<F, scalar::Div> || std::is_same_v<F, scalar::AddScaled>;
+
 /// Blocks of a fixed length are what the compiler vectorises.
 template <class F, size_t... Input>
 HWY_FLATTEN void integer_loop(int64_t count, void* out, const void* const* inputs, unsigned repeated) {
@@ -81,6 +147,8 @@ constexpr PointwiseKernel compile_formula(std::index_sequence<Input...>) {
     kernel.float32 = real_loop<F, float, Input...>;
     kernel.float64 = real_loop<F, double, Input...>;
   }
+  if constexpr (kIsPlainArithmetic<F> && kHasHalfVectors<Float16>) kernel.float16 = half_loop<F, Float16, Input...>;
+  if constexpr (kIsPlainArithmetic<F> && kHasHalfVectors<BFloat16>) kernel.bfloat16 = half_loop<F, BFloat16, Input...>;
   if constexpr (F::kIntegers) {
     kernel.int64 = integer_loop<F, Input...>;
     kernel.uint64 = uint64_loop<F, Input...>;

@@ -26,6 +26,9 @@ struct PointwiseKernel {
   PointwiseLoop uint64 = nullptr;
   PointwiseLoop complex64 = nullptr;
   PointwiseLoop complex128 = nullptr;
+  /// Only the commonest formulas have these. They compute in float32, and a repeated input is float32 too.
+  PointwiseLoop float16 = nullptr;
+  PointwiseLoop bfloat16 = nullptr;
   int arity;
   int64_t grain;  ///< The fewest elements that are worth a thread.
 };

@@ -37,9 +37,9 @@ class StagedOperand {
     number_ = number;
     row_stride_ = tiling.row_stride(number);
     column_stride_ = tiling.column_stride(number);
-    if (operand.dtype == compute && tiling.is_contiguous(number)) return;
+    repeated_ = number > 0 && tiling.is_repeated(number);
+    if (operand.dtype == compute && tiling.is_contiguous(number) && !repeated_) return;
     convert_ = number == 0 ? converter(operand.dtype, compute) : converter(compute, operand.dtype);
-    repeated_ = tiling.is_repeated(number);
   }
 
   /// Whether `read` gives `kRepeatedCopies` copies of the tile's one value instead of a run.
@@ -87,23 +87,28 @@ class StagedOperand {
 
 void pointwise(const PointwiseKernel& kernel, DType compute, Extents shape, const Strided& out,
                std::span<const Strided> inputs) {
-  const PointwiseLoop loop = loop_for(kernel, compute);
+  const auto are_all = [&](DType dtype) {
+    return out.dtype == dtype && std::ranges::all_of(inputs, [&](const Strided& input) {
+             return input.dtype == dtype ||
+                    std::all_of(input.strides, input.strides + shape.size(), std::logical_not());
+           });
+  };
+  const PointwiseLoop of_halves = out.dtype == DType::float16 ? kernel.float16 : kernel.bfloat16;
+  const bool keeps_halves =
+      is_half(out.dtype) && compute == DType::float32 && of_halves != nullptr && are_all(out.dtype);
+  const PointwiseLoop loop = keeps_halves ? of_halves : loop_for(kernel, compute);
+  const DType in_runs = keeps_halves ? out.dtype : compute;
   std::array<const int64_t*, kMostOperands> strides = {out.strides};
-  bool converts = out.dtype != compute;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    strides[i + 1] = inputs[i].strides;
-    const bool is_one_value = std::all_of(strides[i + 1], strides[i + 1] + shape.size(), std::logical_not());
-    converts = converts || (inputs[i].dtype != compute && !is_one_value);
-  }
-  const Tiling tiling(shape, std::span(strides).first(inputs.size() + 1), converts);
+  for (size_t i = 0; i < inputs.size(); ++i) strides[i + 1] = inputs[i].strides;
+  const Tiling tiling(shape, std::span(strides).first(inputs.size() + 1), !are_all(in_runs));
 
   tiling.share(kernel.grain, [&](int64_t begin, int64_t end) {
     StagedOperand result;
     std::array<StagedOperand, kMostPointwiseInputs> operands;
-    result.bind(out, 0, tiling, compute);
+    result.bind(out, 0, tiling, in_runs);
     unsigned repeated = 0;
     for (size_t i = 0; i < inputs.size(); ++i) {
-      operands[i].bind(inputs[i], i + 1, tiling, compute);
+      operands[i].bind(inputs[i], i + 1, tiling, tiling.is_repeated(i + 1) ? compute : in_runs);
       if (operands[i].repeated()) repeated |= 1U << i;
     }
     tiling.for_each(begin, end, [&](const Tile& tile) {

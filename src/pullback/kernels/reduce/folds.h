@@ -10,14 +10,16 @@ namespace pullback::kernels {
 template <class T>
 struct Folds {
   /// Folds `depth` values into each of `width` contiguous totals.
-  using Fold = void (*)(T* totals, int64_t width, int64_t depth, const T* values, int64_t stride);
+  using Fold = void (*)(T* totals, int64_t width, int64_t depth, const void* values, int64_t stride);
 
   T identity;
+  DType reads;  ///< The dtype of the values.
   Fold along;   ///< Value i of total j is at `values[j * stride + i]`.
   Fold across;  ///< Value i of total j is at `values[i * stride + j]`.
 };
 
+/// The folds read the `offered` dtype if they can, and otherwise `T`.
 template <class T>
-Folds<T> folds_for(Reduction reduction);
+Folds<T> folds_for(Reduction reduction, DType offered = dtype_of<T>);
 
 }  // namespace pullback::kernels

@@ -18,8 +18,8 @@ template <class T>
 class Reducer {
  public:
   Reducer(Reduction reduction, Extents shape, const Strided& out, const Strided& input)
-      : folds_(folds_for<T>(reduction)),
-        merge_(reduction == Reduction::sum_of_squares ? folds_for<T>(Reduction::sum).across : folds_.across),
+      : folds_(folds_for<T>(reduction, input.dtype)),
+        merge_(folds_for<T>(reduction == Reduction::sum_of_squares ? Reduction::sum : reduction).across),
         out_(out),
         input_(input) {
     LoopNest nest = make_nest(shape, std::array{out.strides, input.strides});
@@ -81,7 +81,7 @@ class Reducer {
   /// Vectors run along the reduced loop or across the kept one: whichever is closer in memory, unless it is short.
   void choose_direction() {
     const Loop& line = reduced_.front();
-    packed_ = input_.dtype == dtype_of<T> && kept_.size < kNarrowRow && kept_.strides[kInput] == 1 &&
+    packed_ = input_.dtype == folds_.reads && kept_.size < kNarrowRow && kept_.strides[kInput] == 1 &&
               line.strides[kInput] == kept_.size && line.size >= 4 * kPackedRows;
     if (packed_) {
       along_ = false;
@@ -91,7 +91,7 @@ class Reducer {
       along_ =
           kept_.strides[kInput] == 0 || (line.strides[kInput] != 0 && line.strides[kInput] < kept_.strides[kInput]);
     }
-    staged_ = input_.dtype != dtype_of<T> || (along_ ? line : kept_).strides[kInput] != 1;
+    staged_ = input_.dtype != folds_.reads || (along_ ? line : kept_).strides[kInput] != 1;
     const int64_t run = std::max<int64_t>(line.size, 1);
     // Outputs that are interleaved in memory share a strip, so that it is read once.
     const bool interleaved = kept_.strides[kInput] < line.strides[kInput];
@@ -124,12 +124,12 @@ class Reducer {
     const int64_t kept_stride = kept_.strides[kInput];
     const int64_t line_stride = reduced_.front().strides[kInput];
     if (!staged_) {
-      const T* values = static_cast<const T*>(input_.data) + offset;
-      if (packed_) return fold_packed(totals, width, depth, values);
+      if (packed_) return fold_packed(totals, width, depth, offset);
+      const void* values = element_at(input_, offset);
       return along_ ? folds_.along(totals, width, depth, values, kept_stride)
                     : folds_.across(totals, width, depth, values, line_stride);
     }
-    const Converter convert = converter(dtype_of<T>, input_.dtype);
+    const Converter convert = converter(folds_.reads, input_.dtype);
     alignas(detail::kAlignment) T stage[kStageElements];
     for (int64_t done = 0; done < depth; done += kStageElements / width) {
       const int64_t count = std::min(depth - done, kStageElements / width);
@@ -145,12 +145,13 @@ class Reducer {
   }
 
   /// Narrow rows that lie end to end are folded as fewer, wider ones, which fill the vectors.
-  void fold_packed(T* totals, int64_t width, int64_t depth, const T* values) const {
+  void fold_packed(T* totals, int64_t width, int64_t depth, int64_t offset) const {
     const int64_t wide = kPackedRows * width;
     alignas(detail::kAlignment) T wide_totals[kPackedRows * kNarrowRow];
     std::fill_n(wide_totals, wide, folds_.identity);
-    folds_.across(wide_totals, wide, depth / kPackedRows, values, wide);
-    folds_.across(wide_totals, depth % kPackedRows * width, 1, values + depth / kPackedRows * wide, 0);
+    folds_.across(wide_totals, wide, depth / kPackedRows, element_at(input_, offset), wide);
+    folds_.across(
+        wide_totals, depth % kPackedRows * width, 1, element_at(input_, offset + depth / kPackedRows * wide), 0);
     merge_(totals, width, kPackedRows, wide_totals, width);
   }
 

@@ -128,11 +128,17 @@ HWY_INLINE V pow(V x, V y) {
 /// Beyond this, three doubles of pi no longer reduce every angle accurately.
 inline constexpr double kLargestReducedAngle = 1e9;
 
-/// sin(x + quarters pi / 2), for 0 <= x <= kLargestReducedAngle.
+/// The sine and cosine of what is left of an angle after its nearest number of quarter turns.
 template <class V>
-HWY_INLINE V shifted_sine(V x, int quarters) {
-  const hn::DFromV<V> d;
-  const hn::RebindToUnsigned<decltype(d)> du;
+struct ReducedAngle {
+  Extended<V> sine;
+  Extended<V> cosine;
+  V quadrant;  ///< The number of quarter turns is in its low bits.
+};
+
+/// Reduces x + quarters pi / 2, for 0 <= x <= kLargestReducedAngle.
+template <class V>
+HWY_INLINE ReducedAngle<V> reduce_angle(V x, int quarters) {
   const V rounder = splat<V>(kRounder<V> + quarters);
   const V rounded = hn::MulAdd(x, splat<V>(2 * std::numbers::inv_pi), rounder), n = hn::Sub(rounded, rounder);
   const Extended<V> second = exact_product(n, splat<V>(-6.123233995736766e-17));
@@ -144,12 +150,42 @@ HWY_INLINE V shifted_sine(V x, int quarters) {
       -2.5052106231157904e-08, 1.605853141458901e-10, -7.586685070091267e-13);
   const V cosine_curve = polynomial(square, -0.5, 0.041666666666666664, -0.0013888888888887395, 2.4801587298763433e-05,
                                     -2.7557317270560326e-07, 2.0876146024689747e-09, -1.1382614868556325e-11);
-  const V sine = hn::Add(r, hn::MulAdd(hn::Mul(r, square), sine_curve, r_rest));
-  const V cosine = hn::Add(splat<V>(1), hn::MulSub(square, cosine_curve, hn::Mul(r, r_rest)));
-  const auto quadrant = hn::BitCast(du, rounded);
-  const auto is_odd = hn::RebindMask(d, hn::TestBit(quadrant, hn::Set(du, 1)));
-  const V sign = hn::And(hn::BitCast(d, hn::ShiftLeft<62>(quadrant)), hn::SignBit(d));
-  return hn::Xor(hn::IfThenElse(is_odd, cosine, sine), sign);
+  return {{r, hn::MulAdd(hn::Mul(r, square), sine_curve, r_rest)},
+          {splat<V>(1), hn::MulSub(square, cosine_curve, hn::Mul(r, r_rest))},
+          rounded};
+}
+
+template <class V>
+HWY_INLINE auto is_odd_quadrant(V quadrant) {
+  const hn::RebindToUnsigned<hn::DFromV<V>> du;
+  return hn::RebindMask(hn::DFromV<V>(), hn::TestBit(hn::BitCast(du, quadrant), hn::Set(du, 1)));
+}
+
+/// sin(x + quarters pi / 2), for 0 <= x <= kLargestReducedAngle.
+template <class V>
+HWY_INLINE V shifted_sine(V x, int quarters) {
+  const hn::DFromV<V> d;
+  const hn::RebindToUnsigned<decltype(d)> du;
+  const auto [sine, cosine, quadrant] = reduce_angle(x, quarters);
+  const V sign = hn::And(hn::BitCast(d, hn::ShiftLeft<62>(hn::BitCast(du, quadrant))), hn::SignBit(d));
+  return hn::Xor(
+      hn::IfThenElse(is_odd_quadrant(quadrant), hn::Add(cosine.high, cosine.low), hn::Add(sine.high, sine.low)), sign);
+}
+
+/// The tangent in the same range. The quotient is corrected for the rounding of both of its operands.
+template <class V>
+HWY_INLINE V tan(V x) {
+  const ReducedAngle<V> angle = reduce_angle(x, 0);
+  const Extended<V> sine = exact_sum(angle.sine.high, angle.sine.low),
+                    cosine = exact_sum(angle.cosine.high, angle.cosine.low);
+  const auto is_odd = is_odd_quadrant(angle.quadrant);
+  const V top = hn::IfThenElse(is_odd, hn::Neg(cosine.high), sine.high),
+          top_rest = hn::IfThenElse(is_odd, hn::Neg(cosine.low), sine.low);
+  const V bottom = hn::IfThenElse(is_odd, sine.high, cosine.high),
+          bottom_rest = hn::IfThenElse(is_odd, sine.low, cosine.low);
+  const V reciprocal = hn::Div(splat<V>(1), bottom), quotient = hn::Mul(top, reciprocal);
+  const V missing = hn::NegMulAdd(quotient, bottom_rest, hn::Add(hn::NegMulAdd(quotient, bottom, top), top_rest));
+  return hn::MulAdd(missing, reciprocal, quotient);
 }
 
 /// erf(x) for |x| <= 1.

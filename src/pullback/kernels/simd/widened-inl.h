@@ -75,9 +75,20 @@ template <class V>
 HWY_INLINE V tan(V x) {
   if constexpr (kHasFloatPolynomials<V>) {
     return mend_large_angles(in_doubles([](auto w) HWY_ATTR { return widened_tan(w); }, x), std::tan, x);
+  } else if constexpr (HWY_NATIVE_FMA) {
+    return mend_large_angles(hn::Xor(doubles::tan(hn::Abs(x)), hn::And(x, hn::SignBit(hn::DFromV<V>()))), std::tan, x);
   } else {
     return each_lane(std::tan, x);
   }
+}
+
+/// e^x / 2 for doubles x >= 0. It is finite a little further than e^x is.
+template <class V>
+HWY_INLINE V half_exp(V x) {
+  const V overflows = splat<V>(711);
+  V exponent;
+  const V r = reduce_by_ln2(hn::IfThenElse(hn::Gt(x, overflows), overflows, x), 2 * kExponentBias<V> - 1, exponent);
+  return times_power_of_two(hn::Add(splat<V>(1), hn::MulAdd(hn::Mul(r, r), exp_curve(r), r)), exponent);
 }
 
 template <class V>
@@ -90,6 +101,13 @@ HWY_INLINE V sinh(V x) {
     // The result overflows before this, and an infinite quotient would be NaN.
     const V most = splat<V>(100);
     return hn::CopySign(in_doubles(of_magnitude, hn::IfThenElse(hn::Gt(hn::Abs(x), most), most, hn::Abs(x))), x);
+  } else if constexpr (HWY_NATIVE_FMA) {
+    // Below 1 the exponentials cancel, and Taylor's series serves.
+    const V a = hn::Abs(x), square = hn::Mul(a, a), half = half_exp(a);
+    const V curve = polynomial(square, 1.0 / 6, 1.0 / 120, 1.0 / 5040, 1.0 / 362880, 1.0 / 39916800, 1.0 / 6227020800,
+                               1.0 / 1307674368000, 1.0 / 355687428096000);
+    const V near = hn::MulAdd(hn::Mul(a, square), curve, a), far = hn::Sub(half, hn::Div(splat<V>(0.25), half));
+    return hn::CopySign(hn::IfThenElse(hn::Lt(a, splat<V>(1)), near, far), x);
   } else {
     return each_lane(std::sinh, x);
   }
@@ -103,6 +121,9 @@ HWY_INLINE V cosh(V x) {
       return hn::MulAdd(grown, splat<W>(0.5), hn::Div(splat<W>(0.5), grown));
     };
     return in_doubles(of_magnitude, hn::Abs(x));
+  } else if constexpr (HWY_NATIVE_FMA) {
+    const V half = half_exp(hn::Abs(x));
+    return hn::Add(half, hn::Div(splat<V>(0.25), half));
   } else {
     return each_lane(std::cosh, x);
   }

@@ -18,7 +18,7 @@ def with_constant_weight(name):
 ROWS = [
     row("softmax log_softmax", S(t(2, 3), 1), S(strided(2, 3, 2), -2), S(t(), 0)),
     row("softmax log_softmax", floats_only(S(t(0, 3), 1)), floats_only(S(t(2, 0), 1))),
-    row("softmax log_softmax", S(t(2, 3), 0, dtype=Named("float64"))),
+    row("softmax log_softmax", S(t(2, 3), 0, dtype=Named("float64")), S(t(2, 2, 5), 1), floats_only(S(t(0, 4), 0))),
     row("layer_norm", S(t(2, 4), (4,)), S(t(2, 4), (4,), t(4), t(4)), S(t(4), [4], None, t(4), 0.1), S(t(0, 3), (3,))),
     row("layer_norm", S(strided(2, 2, 3), (2, 3), strided(2, 3)), S(t(2, 0), (0,))),
     row("embedding", S(below(4, 2, 3), t(4, 2)), S(at(1), strided(3, 2)), S(at([]), t(3, 2))),

@@ -3,6 +3,7 @@
 #include "pullback/core/op/kernel_support.h"
 #include "pullback/core/op/op_builder.h"
 #include "pullback/kernels/softmax.h"
+#include "pullback/kernels/softmax_columns.h"
 #include "pullback/ops/creation/full.h"
 #include "pullback/ops/index/gather.h"
 #include "pullback/ops/pointwise/arithmetic.h"
@@ -20,6 +21,10 @@ namespace {
 
 using namespace detail;
 
+Tensor softmax_backward_in_ops(const Tensor& grad, const Tensor& result, int64_t axis, bool log) {
+  return log ? grad - exp(result) * grad.sum(axis, true) : result * (grad - (grad * result).sum(axis, true));
+}
+
 // Both ops work along the last axis.
 const Op softmax_backward_op =
     primitive("_softmax_backward", "Tensor grad, Tensor result, bool log")
@@ -31,7 +36,7 @@ const Op softmax_backward_op =
           });
         })
         .decomposition([](const Tensor& grad, const Tensor& result, bool log) {
-          return log ? grad - exp(result) * grad.sum(-1, true) : result * (grad - (grad * result).sum(-1, true));
+          return softmax_backward_in_ops(grad, result, -1, log);
         })
         .axes([] { return "..._->..._"; })
         .batching(Batching::leading);
@@ -53,12 +58,58 @@ const Op softmax_op =
         .axes([] { return "..._->..._"; })
         .batching(Batching::leading);
 
+kernels::ColumnShape columns_around(const Tensor& tensor, int64_t axis) {
+  kernels::ColumnShape shape{1, tensor.size(axis), 1};
+  for (int64_t other = 0; other < tensor.dim(); ++other) {
+    if (other != axis) (other < axis ? shape.matrices : shape.columns) *= tensor.size(other);
+  }
+  return shape;
+}
+
+// These two work along any other axis.
+const Op softmax_columns_backward_op =
+    primitive("_softmax_columns_backward", "Tensor grad, Tensor result, Axis dim, bool log")
+        .shape([](const Tensor& grad, const Tensor& result) {
+          check(grad.shape() == result.shape(), "softmax: a gradient of shape {} does not fit a result of shape {}",
+                grad.shape(), result.shape());
+          return TensorMeta{grad.shape().copy(), grad.dtype()};
+        })
+        .kernel([](const Tensor& out, const Tensor& grad, const Tensor& result, int64_t axis, bool log) {
+          visit_float_or_double(out.dtype(), [&]<class T>(T) {
+            kernels::softmax_columns_backward<T>(
+                log, columns_around(out, axis), out.data<T>(), packed(grad).data<T>(), packed(result).data<T>());
+          });
+        })
+        .decomposition<softmax_backward_in_ops>()
+        .batching(Batching::leading);
+
+const Op softmax_columns_op =
+    primitive("_softmax_columns", "Tensor input, Axis dim, bool log")
+        // The columns must fill a good part of a vector, and a softmax that is already contiguous is better off as a
+        // row.
+        .when([](const Tensor& input, int64_t axis) {
+          return input.is_contiguous() && input.geometry().strides[axis] >= 4;
+        })
+        .shape([](const Tensor& input) { return TensorMeta{input.shape().copy(), input.dtype()}; })
+        .kernel([](const Tensor& out, const Tensor& input, int64_t axis, bool log) {
+          visit_float_or_double(out.dtype(), [&]<class T>(T) {
+            kernels::softmax_columns<T>(log, columns_around(out, axis), out.data<T>(), packed(input).data<T>());
+          });
+        })
+        .decomposition([](const Tensor& input, int64_t axis, bool log) {
+          return softmax_op(input.transpose(axis, -1), log).transpose(axis, -1).contiguous();
+        })
+        .pullback(0, reads(result()),
+                  [](const Derivation& c) {
+                    return softmax_columns_backward_op(c.grad(), c.result(), c.arg<int64_t>(1), c.arg<bool>(2));
+                  })
+        .batching(Batching::leading);
+
 Tensor softmax_along(const Tensor& input, int64_t axis, std::optional<DType> dtype, bool log) {
   const DType result = dtype.value_or(input.dtype());
   check_floating(log ? "log_softmax" : "softmax", result);
   const Tensor wide = along_axis(input.to(result).to(compute_dtype(result)), axis, [&](const Tensor& x, int64_t along) {
-    return along == x.dim() - 1 ? softmax_op(x, log)
-                                : softmax_op(x.transpose(along, -1), log).transpose(along, -1).contiguous();
+    return along == x.dim() - 1 ? softmax_op(x, log) : softmax_columns_op(x, along, log);
   });
   return wide.to(result);
 }
