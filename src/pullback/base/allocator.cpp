@@ -7,7 +7,6 @@
 #include <atomic>
 #include <bit>
 #include <chrono>
-#include <csignal>
 #include <cstdlib>
 #include <mutex>
 #include <thread>
@@ -15,6 +14,7 @@
 
 #include "pullback/base/arena.h"
 #include "pullback/base/error.h"
+#include "pullback/base/platform/threads.h"
 
 namespace pullback {
 namespace {
@@ -116,28 +116,15 @@ SharedArena& shared_arena() {
 bool is_worth_sweeping(const detail::Arena& arena) { return arena.cached_bytes() >= detail::Arena::kHugeBlockBytes; }
 
 /// Runs on a thread of its own, because a program that is done with its memory may never call the allocator again.
-void* sweep(void* /*unused*/) {
+void sweep() {
   SharedArena& shared = shared_arena();
   while (true) {
     std::this_thread::sleep_for(std::chrono::seconds(1));
     const std::scoped_lock lock(shared.mutex);
     shared.arena.release_idle_pages();
     shared.has_sweeper = is_worth_sweeping(shared.arena);
-    if (!shared.has_sweeper) return nullptr;
+    if (!shared.has_sweeper) return;
   }
-}
-
-/// Starts the thread with all signals blocked. A new thread inherits its parent's signal mask, so that is changed for a
-/// moment.
-bool start_sweeper() {
-  sigset_t all, before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  pthread_t thread;
-  const bool started = pthread_create(&thread, nullptr, sweep, nullptr) == 0;
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  if (started) pthread_detach(thread);
-  return started;
 }
 
 /// What the arena would hold, if blocks were reused.
@@ -160,7 +147,7 @@ constinit std::atomic<size_t> unpooled_bytes = 0;
   SharedArena& shared = shared_arena();
   const std::scoped_lock lock(shared.mutex);
   shared.arena.deallocate(static_cast<std::byte*>(block), aligned(bytes));
-  if (!shared.has_sweeper && is_worth_sweeping(shared.arena)) shared.has_sweeper = start_sweeper();
+  if (!shared.has_sweeper && is_worth_sweeping(shared.arena)) shared.has_sweeper = detail::start_detached_thread(sweep);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Loops over the OpenMP thread pool, which oneDNN shares.
+// Loops over the team of threads.
 #pragma once
 
 #include <cstdint>
@@ -16,7 +16,8 @@ namespace detail {
 void split_over_threads(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_t)> body);
 }
 
-/// Covers [0, count) with calls of `body(begin, end)`, one for each thread that gets at least `grain` items.
+/// Covers [0, count) with calls of `body(begin, end)`, of at least `grain` items each. Any thread may make any number
+/// of the calls, but the ranges depend only on the arguments and on the number of threads.
 template <class Body>
 void parallel_for(int64_t count, int64_t grain, const Body& body) {
   if (count >= 2 * grain) {

@@ -5,12 +5,16 @@
 
 #include <cstdint>
 
+#include "pullback/base/parallel.h"
+#include "pullback/base/platform/numa.h"
+
 namespace pullback::detail {
 
 std::byte* map_pages(size_t bytes) {
   void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (pages == MAP_FAILED) return nullptr;
   madvise(pages, bytes, MADV_HUGEPAGE);
+  interleave_pages(pages, bytes, nodes_for_team(num_threads()));
   return static_cast<std::byte*>(pages);
 }
 

@@ -5,7 +5,8 @@
 
 namespace pullback::detail {
 
-/// Reserves address space, and asks that it be backed by huge pages once it is touched. Null if there is none left.
+/// Reserves address space, and asks that it be backed by huge pages from all the team's NUMA nodes once it is touched.
+/// Null if there is none left.
 std::byte* map_pages(size_t bytes);
 void unmap_pages(std::byte* start, size_t bytes);
 

@@ -118,6 +118,8 @@ struct KernelForm {
     join,     ///< Takes (tensors, axis, ...), and concatenates the tensors.
     product,  ///< A matrix product. Takes (input, matrix) or (input, matrix, bias, whether the matrix is transposed).
     reshape,  ///< A view of the same elements in the same order.
+    /// A forward convolution, whose kernel can hand the blocks of its result to an epilogue.
+    convolution,
   };
 
   Kind kind = opaque;

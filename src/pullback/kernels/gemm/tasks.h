@@ -18,9 +18,15 @@ class TaskClaims {
       : thread_(thread), threads_(threads), count_(count), claimed_(claimed) {}
 
   std::optional<int64_t> next() {
-    const int64_t task = started_ ? threads_ + claimed_.fetch_add(1, std::memory_order_relaxed) : thread_;
-    started_ = true;
-    return task < count_ ? std::optional(task) : std::nullopt;
+    if (!task_) {
+      task_ = thread_;
+    } else if (count_ <= threads_ || Rehearsal::current() != nullptr) {
+      // A rehearsal runs the threads' parts one after another, and the first would claim all the tasks.
+      *task_ += threads_;
+    } else {
+      task_ = threads_ + claimed_.fetch_add(1, std::memory_order_relaxed);
+    }
+    return *task_ < count_ ? task_ : std::nullopt;
   }
 
  private:
@@ -28,7 +34,7 @@ class TaskClaims {
   int threads_;
   int64_t count_;
   std::atomic<int64_t>& claimed_;
-  bool started_ = false;
+  std::optional<int64_t> task_;
 };
 
 /// Runs `body(claims)` on each of at most `threads` threads, whose claims cover [0, count) once between them.
