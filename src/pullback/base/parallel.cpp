@@ -94,8 +94,7 @@ void parallel_region(int wanted, FunctionRef<void(int, int)> body) {
   run_tasks(parts, parts, [&](int part) { body(part, parts); });
 }
 
-LentThreads::LentThreads()
-    : count_(openmp_threads_are_lost ? 1 : available_threads()), previous_(omp_get_max_threads()) {
+LentThreads::LentThreads(int count) : count_(openmp_threads_are_lost ? 1 : count), previous_(omp_get_max_threads()) {
   if (count_ > 1) openmp_has_threads = true;
   omp_set_num_threads(count_);
 }

@@ -13,10 +13,10 @@ int available_threads();
 void parallel_region(int wanted, FunctionRef<void(int, int)> body);
 
 /// Within its scope, a library that asks OpenMP for the number of threads, as OpenBLAS and oneDNN do, gets
-/// `available_threads()`. More than one are OpenMP's own, and not the team's.
+/// `count`. More than one are OpenMP's own, and not the team's.
 class LentThreads {
  public:
-  LentThreads();
+  explicit LentThreads(int count = available_threads());
   LentThreads(const LentThreads&) = delete;
   LentThreads& operator=(const LentThreads&) = delete;
   ~LentThreads();

@@ -1,15 +1,20 @@
-// The implementations that `gemm` chooses between. All require that no size is 0.
+// The implementations that `gemm` chooses between. Each runs on the calling thread, and requires that no size is 0.
 #pragma once
 
-#include "pullback/kernels/gemm/gemm.h"
+#include "pullback/kernels/gemm/parts.h"
 
 namespace pullback::kernels {
 
-/// Computes any floating-point product with this library's own kernels, on at most `threads` threads. Each
-/// finished block goes to the epilogue, if there is one.
-template <class T>
-void highway_gemm(const Product<T>& product, int threads,
-                  const FunctionRef<void(const ResultBlock&)>* epilogue = nullptr);
+/// Computes a product whose result is float32 or float64, with this library's own kernels.
+template <class T, class B>
+void highway_gemm(const Product<T, B>& product, const Needed& needed);
+
+/// The same for a product of halves.
+template <class H>
+void widened_gemm(const Product<H>& product, const Needed& needed);
+
+/// The width of the panels in which those two take b, in the type of their sums.
+int64_t panel_bytes();
 
 inline constexpr int64_t kTinySide = 8;
 
@@ -20,8 +25,7 @@ void tiny_gemm(const Product<T>& product);
 /// Whether the kernels run with AVX2 or AVX-512.
 bool runs_avx2_or_avx512();
 
-/// Computes the product on `available_threads()` threads. Returns false, having written nothing, if oneDNN has no
-/// fast kernel for it.
+/// For float32 and bfloat16. Returns false, having written nothing, if oneDNN has no fast kernel for the product.
 template <class T>
 bool onednn_gemm(const Product<T>& product);
 

@@ -7,6 +7,7 @@
 #endif
 
 #include <algorithm>
+#include <type_traits>
 
 #include "pullback/base/scratch.h"
 #include "pullback/kernels/gemm/pack-inl.h"
@@ -40,49 +41,71 @@ constexpr int64_t span_bytes(int64_t lines, int64_t stride) {
   return lines * stride * int64_t{sizeof(T)};
 }
 
-/// Computes a layer from blocks of b that are packed one at a time. Each strip of a then meets a whole block.
+/// A stride for copied rows. An odd number of cache lines spreads them over all the sets of a cache.
 template <class T>
-void multiply_packing_b(const Product<T>& p) {
+constexpr int64_t spread_stride(int64_t length) {
+  return (count_steps(length, kCacheLineSize<T>) | 1) * kCacheLineSize<T>;
+}
+
+/// Computes a layer from blocks of b that are packed one at a time. Each strip of a then meets a whole block.
+template <class T, class B>
+void multiply_packing_b(const Product<T, B>& p, const Needed& needed) {
   const int64_t width = even_block(p.n, kPackedBlockBytes / span_bytes<T>(p.k, 1), kPanelWidth<T>);
+  const int64_t panel_size = p.k * kPanelWidth<T>;
   const Scratch<T> panels(p.k * width);
   for (int64_t j = 0; j < p.n; j += width) {
-    Product<T> block = product_columns(p, j, width);
-    pack_panels(block.b, p.k, block.n, panels.data());
-    block.b = {panels.data(), kPanelWidth<T>, 1};
-    const Product<T> next = product_columns(p, j + block.n, width);
-    multiply_panels(block, p.k * kPanelWidth<T>, Lookahead(next.b, next.k, next.n, count_tiles(block)));
+    const Product<T, B> columns = product_columns(p, j, width), next = product_columns(p, j + columns.n, width);
+    pack_panels(columns.b, p.k, columns.n, panels.data(), needed.terms);
+    const Product<T> block = with_operands<T>(columns, p.a, {panels.data(), kPanelWidth<T>, 1});
+    const Picks rows = needed.rows;
+    Lookahead lookahead(next.b, needed.terms.empty() ? p.k : 0, next.n,
+                        count_advances(product_rows(block, 0, rows.empty() ? p.m : std::ssize(rows))));
+    if (rows.empty()) multiply_strips(block, 0, p.m, panel_size, lookahead);
+    for (size_t first = 0, end = 1; first < rows.size(); first = end++) {
+      while (end < rows.size() && rows[end] == rows[end - 1] + 1) ++end;
+      multiply_strips(block, rows[first], rows[end - 1] + 1, panel_size, lookahead);
+    }
   }
 }
 
 /// Computes a layer from copies of a that have contiguous rows.
-template <class T>
-void multiply_packing_both(const Product<T>& p) {
-  const int64_t height = even_block(p.m, kMostCopiedRows, 1);
-  // An odd number of cache lines spreads the rows over all the sets of a cache.
-  const int64_t stride = (count_steps(p.k, kCacheLineSize<T>) | 1) * kCacheLineSize<T>;
+template <class T, class B>
+void multiply_packing_both(const Product<T, B>& p, Picks terms) {
+  const int64_t height = even_block(p.m, kMostCopiedRows, 1), stride = spread_stride<T>(p.k);
   const Scratch<T> rows(height * stride);
   for (int64_t i = 0; i < p.m; i += height) {
-    Product<T> block = product_rows(p, i, height);
-    copy_matrix(block.a, block.m, p.k, rows.data(), stride);
+    Product<T, B> block = product_rows(p, i, height);
+    copy_matrix(block.a, block.m, p.k, rows.data(), stride, terms);
     block.a = {rows.data(), stride, 1};
-    multiply_packing_b(block);
+    multiply_packing_b(block, {.terms = terms});
   }
 }
 
-/// Computes a product layer by layer, and copies whichever operands the tiles could not read quickly in place.
+/// Whether the tiles can read the b of a layer quickly where it is.
 template <class T>
-void multiply_layers(const Product<T>& p) {
+bool reads_b_in_place(const Product<T>& p) {
+  return p.b.column_stride == 1 && p.n % kVectorSize<T> == 0 &&
+         span_bytes<T>(p.k, std::max(p.b.row_stride, p.n)) <= kFirstCacheBytes;
+}
+
+/// Computes a product layer by layer, and copies whichever operands the tiles could not read quickly in place.
+template <class T, class B>
+void multiply_layers(const Product<T, B>& p, const Needed& needed = {}) {
   const int64_t depth = even_block(p.k, kMostLayerDepth, kCacheLineSize<T>);
-  const bool has_vector_rows = p.b.column_stride == 1 && p.n % kVectorSize<T> == 0;
   for (int64_t i = 0; i < p.k; i += depth) {
-    const Product<T> layer = product_layer(p, i, depth);
-    if (p.a.column_stride != 1 && span_bytes<T>(layer.k, p.a.column_stride) > kMostTransposedBytes) {
-      multiply_packing_both(layer);
-    } else if (has_vector_rows && span_bytes<T>(layer.k, std::max(p.b.row_stride, p.n)) <= kFirstCacheBytes) {
-      multiply_panels(layer);
-    } else {
-      multiply_packing_b(layer);
+    const auto [layer, own] = product_layer(p, needed, i, depth);
+    if (!own.terms.empty() ||
+        (p.a.column_stride != 1 && span_bytes<T>(layer.k, p.a.column_stride) > kMostTransposedBytes)) {
+      multiply_packing_both(layer, own.terms);
+      continue;
     }
+    if constexpr (std::is_same_v<T, B>) {
+      if (own.rows.empty() && reads_b_in_place(layer)) {
+        multiply_panels(layer);
+        continue;
+      }
+    }
+    multiply_packing_b(layer, own);
   }
 }
 
@@ -100,7 +123,7 @@ void multiply_streaming(const Product<T>& p) {
   for (int64_t i = 0; i < p.k && whole.n > 0; i += kDepth) {
     const Product<T> layer = product_layer(whole, i, kDepth);
     const Product<T> next = product_layer(whole, i + layer.k, kDepth);
-    multiply_panels(layer, kPanelWidth<T>, Lookahead(next.b, next.k, next.n, count_tiles(layer)));
+    multiply_panels(layer, kPanelWidth<T>, Lookahead(next.b, next.k, next.n, count_advances(layer)));
   }
 }
 
@@ -113,28 +136,38 @@ bool prefers_transposed(const Product<T>& p) {
   return p.n * pad_to(p.m, kVectorSize<T>) * p.k + kTransposeCost * p.m * (p.k + 2 * p.n) < as_given;
 }
 
+/// Whether it is cheaper to transpose a narrow result than to read a transposed a, as in the gradient of a low-rank
+/// factor.
+template <class T>
+bool has_narrow_result(const Product<T>& p) {
+  if (p.n > kMostTransposedRows || p.a.row_stride != 1 || p.a.column_stride == 1 || std::min(p.m, p.k) < 8 * p.n)
+    return false;
+  return p.n <= kMostStreamingRows ||
+         span_bytes<T>(std::min(p.k, kMostLayerDepth), p.a.column_stride) > kMostTransposedBytes;
+}
+
 template <class T>
 void multiply_transposed(const Product<T>& p) {
   const Scratch<T> columns(p.n * p.m);
-  if (p.accumulate) copy_matrix<T>({p.out, 1, p.out_row_stride}, p.n, p.m, columns.data(), p.m);
-  multiply_layers(transposed_product(p, columns.data()));
-  copy_matrix<T>({columns.data(), 1, p.m}, p.m, p.n, p.out, p.out_row_stride);
+  if (p.accumulate) copy_matrix<T, T>({p.out, 1, p.out_row_stride}, p.n, p.m, columns.data(), p.m);
+  const Product<T> flipped = transposed_product(p, columns.data());
+  prefers_streaming(flipped) ? multiply_streaming(flipped) : multiply_layers(flipped);
+  copy_matrix<T, T>({columns.data(), 1, p.m}, p.m, p.n, p.out, p.out_row_stride);
   if (p.bias == nullptr) return;
   for (int64_t i = 0; i < p.m; ++i) add_row(p.bias, p.n, p.out + i * p.out_row_stride);
 }
 
 /// Requires that no size is 0.
-template <class T>
-void multiply_serially(const Product<T>& p) {
-  if (is_row_product(p)) {
-    multiply_row(p);
-  } else if (prefers_streaming(p)) {
-    multiply_streaming(p);
-  } else if (prefers_transposed(p)) {
-    multiply_transposed(p);
-  } else {
-    multiply_layers(p);
+template <class T, class B = T>
+void multiply_serially(const Product<T, B>& p, const Needed& needed = {}) {
+  if constexpr (std::is_same_v<T, B>) {
+    if (needed.rows.empty() && needed.terms.empty()) {
+      if (is_row_product(p)) return multiply_row(p);
+      if (prefers_streaming(p)) return multiply_streaming(p);
+      if (prefers_transposed(p) || has_narrow_result(p)) return multiply_transposed(p);
+    }
   }
+  multiply_layers(p, needed);
 }
 
 }  // namespace pullback::kernels::HWY_NAMESPACE

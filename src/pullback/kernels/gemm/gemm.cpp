@@ -7,7 +7,9 @@
 #include "pullback/base/parallel.h"
 #include "pullback/base/thread_team.h"
 #include "pullback/kernels/gemm/backends.h"
-#include "pullback/kernels/gemm/parts.h"
+#include "pullback/kernels/gemm/cells.h"
+#include "pullback/kernels/gemm/zeros.h"
+#include "pullback/kernels/libraries.h"
 
 namespace pullback::kernels {
 namespace {
@@ -16,11 +18,12 @@ namespace {
 constexpr double kProductWorkPerThread = 1 << 17;
 /// oneDNN takes microseconds for each call, and packs both operands. Below this much work, that overhead dominates.
 constexpr double kLeastOneDnnWork = 1 << 23;
+constexpr double kLeastBfloat16Work = 1 << 18;
 constexpr int64_t kLeastOneDnnSize = 16;
 
 /// The time that a product takes, in multiply-adds. With few rows or columns, reading the operands sets it.
-template <class T>
-double product_work(const Product<T>& p) {
+template <class T, class B>
+double product_work(const Product<T, B>& p) {
   constexpr int64_t kLeastReuse = 4;
   return static_cast<double>(std::max(p.m, kLeastReuse)) * std::max(p.n, kLeastReuse) * std::max<int64_t>(p.k, 1);
 }
@@ -30,29 +33,62 @@ int threads_for_work(double work) {
   return static_cast<int>(std::min<double>(available_threads(), work / kProductWorkPerThread));
 }
 
-/// With AVX2 or AVX-512, `highway_gemm` is at least as fast at every size.
-bool prefers_onednn(const Product<float>& p) {
-  return product_work(p) >= kLeastOneDnnWork && std::min({p.m, p.n, p.k}) >= kLeastOneDnnSize && !runs_avx2_or_avx512();
+/// With AVX2 or AVX-512, `highway_gemm` is at least as fast at every size. Only oneDNN has kernels for the bfloat16
+/// instructions.
+template <class T, class B>
+bool prefers_onednn(const Product<T, B>& p) {
+  if constexpr (std::is_same_v<T, BFloat16>) return product_work(p) >= kLeastBfloat16Work && has_bfloat16_products();
+  return std::is_same_v<B, float> && product_work(p) >= kLeastOneDnnWork &&
+         std::min({p.m, p.n, p.k}) >= kLeastOneDnnSize && !runs_avx2_or_avx512();
 }
 
-template <class T>
-bool is_tiny(const Product<T>& p) {
-  return std::max({p.m, p.n, p.k}) <= kTinySide && p.bias == nullptr && !p.accumulate;
+template <class T, class B>
+void multiply_with_own_kernel(const Product<T, B>& p, const Needed& needed) {
+  if constexpr (std::is_floating_point_v<T>) {
+    highway_gemm(p, needed);
+  } else {
+    widened_gemm(p, needed);
+  }
+}
+
+template <class T, class B>
+void multiply_with_onednn(const Product<T, B>& p, const Needed& needed) {
+  if constexpr (std::is_same_v<B, float> || std::is_same_v<T, BFloat16>) {
+    if (onednn_gemm(p)) return;
+  }
+  multiply_with_own_kernel(p, needed);
+}
+
+/// Requires that no size is 0.
+template <class T, class B>
+void multiply_inexact(Product<T, B> p, const Epilogue* epilogue) {
+  if constexpr (std::is_floating_point_v<B>) {
+    if (std::max({p.m, p.n, p.k}) <= kTinySide && p.bias == nullptr && !p.accumulate) {
+      tiny_gemm(p);
+      if (epilogue != nullptr) (*epilogue)({0, p.m, 0, p.n});
+      return;
+    }
+    // Transposed, this is a product with one row, which has a fast path.
+    if (p.n == 1 && p.out_row_stride == 1 && p.bias == nullptr && epilogue == nullptr) p = transposed_product(p, p.out);
+  }
+  const int threads = threads_for_work(product_work(p));
+  if (prefers_onednn(p)) return multiply_in_cells<T, B>(p, {}, multiply_with_onednn, threads, epilogue);
+  const NonzeroParts nonzero = find_nonzero_parts(p);
+  if (!nonzero.terms.empty()) p.k = std::ssize(nonzero.terms);
+  multiply_in_cells<T, B>(p, {nonzero.rows, nonzero.terms}, multiply_with_own_kernel, threads, epilogue);
 }
 
 /// Integers wrap around on overflow.
-template <class T>
-void plain_gemm(const Product<T>& p, int64_t first_row, int64_t end_row) {
-  using Sum = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+template <class T, class B>
+void plain_gemm(const Product<T, B>& p, int64_t first_row, int64_t end_row) {
+  using Sum = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
   for (int64_t i = first_row; i < end_row; ++i) {
     for (int64_t j = 0; j < p.n; ++j) {
       T& out = p.out[i * p.out_row_stride + j];
-      Sum sum = p.accumulate ? out : 0;
-      if (p.bias != nullptr) sum += p.bias[j];
-      for (int64_t l = 0; l < p.k; ++l) {
-        sum += static_cast<Sum>(p.a.data[i * p.a.row_stride + l * p.a.column_stride]) *
-               static_cast<Sum>(p.b.data[l * p.b.row_stride + j * p.b.column_stride]);
-      }
+      Sum sum = p.accumulate ? static_cast<Sum>(out) : 0;
+      if (p.bias != nullptr) sum += static_cast<Sum>(p.bias[j]);
+      for (int64_t l = 0; l < p.k; ++l)
+        sum += static_cast<Sum>(*corner(p.a, i, l).data) * static_cast<Sum>(*corner(p.b, l, j).data);
       out = static_cast<T>(sum);
     }
   }
@@ -71,45 +107,20 @@ Product<T> product_in_batch(Product<T> product, int64_t index, Extents batch, co
 
 }  // namespace
 
-template <class T>
-void gemm(const Product<T>& p) {
+template <class T, class B>
+void gemm(const Product<T, B>& p) {
   if (p.m == 0 || p.n == 0) return;
-  if constexpr (std::is_floating_point_v<T>) {
-    if (is_tiny(p)) return tiny_gemm(p);
+  if constexpr (!std::is_integral_v<T>) {
+    if (p.k > 0) return multiply_inexact(p, nullptr);
   }
-  const int threads = threads_for_work(product_work(p));
-  if constexpr (std::is_integral_v<T>) {
-    parallel_for(
-        p.m, std::max<int64_t>(p.m / threads, 1), [&](int64_t begin, int64_t end) { plain_gemm(p, begin, end); });
-  } else if (p.k == 0) {
-    plain_gemm(p, 0, p.m);
-  } else if (p.n == 1 && p.out_row_stride == 1 && p.bias == nullptr) {
-    // Transposed, this is a product with one row, which has a fast path.
-    highway_gemm(transposed_product(p, p.out), threads);
-  } else {
-    if constexpr (std::is_same_v<T, float>) {
-      if (prefers_onednn(p) && onednn_gemm(p)) return;
-    }
-    highway_gemm(p, threads);
-  }
+  parallel_for(p.m, std::max<int64_t>(p.m / threads_for_work(product_work(p)), 1), [&](int64_t begin, int64_t end) {
+    plain_gemm(p, begin, end);
+  });
 }
 
-template <std::floating_point T>
-void gemm_then(const Product<T>& p, FunctionRef<void(const ResultBlock&)> epilogue) {
-  const int threads = threads_for_work(product_work(p));
-  if constexpr (std::is_same_v<T, float>) {
-    if (prefers_onednn(p) && onednn_gemm(p)) {
-      parallel_for(p.m, std::max<int64_t>(p.m / threads, 1), [&](int64_t begin, int64_t end) {
-        epilogue({begin, end - begin, 0, p.n});
-      });
-      return;
-    }
-  }
-  if (is_tiny(p)) {
-    tiny_gemm(p);
-    return epilogue({0, p.m, 0, p.n});
-  }
-  highway_gemm(p, threads, &epilogue);
+template <std::floating_point T, class B>
+void gemm_then(const Product<T, B>& p, Epilogue epilogue) {
+  multiply_inexact(p, &epilogue);
 }
 
 template <class T>
@@ -126,17 +137,25 @@ void batched_gemm(const Product<T>& first, Extents batch, const BatchStrides& st
   const auto multiply = [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) gemm(product_in_batch(first, i, batch, strides));
   };
-  parallel_for(whole, std::max<int64_t>(whole / threads, 1), multiply);
+  parallel_for(whole, threads == 1 ? count : static_cast<int64_t>(kProductWorkPerThread / work) + 1, multiply);
   multiply(whole, count);
 }
 
 template void gemm(const Product<float>&);
 template void gemm(const Product<double>&);
 template void gemm(const Product<int64_t>&);
-template void gemm_then(const Product<float>&, FunctionRef<void(const ResultBlock&)>);
-template void gemm_then(const Product<double>&, FunctionRef<void(const ResultBlock&)>);
+template void gemm(const Product<BFloat16>&);
+template void gemm(const Product<Float16>&);
+template void gemm(const Product<float, BFloat16>&);
+template void gemm(const Product<float, Float16>&);
+template void gemm_then(const Product<float>&, Epilogue);
+template void gemm_then(const Product<double>&, Epilogue);
+template void gemm_then(const Product<float, BFloat16>&, Epilogue);
+template void gemm_then(const Product<float, Float16>&, Epilogue);
 template void batched_gemm(const Product<float>&, Extents, const BatchStrides&);
 template void batched_gemm(const Product<double>&, Extents, const BatchStrides&);
 template void batched_gemm(const Product<int64_t>&, Extents, const BatchStrides&);
+template void batched_gemm(const Product<BFloat16>&, Extents, const BatchStrides&);
+template void batched_gemm(const Product<Float16>&, Extents, const BatchStrides&);
 
 }  // namespace pullback::kernels

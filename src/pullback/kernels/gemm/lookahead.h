@@ -32,7 +32,9 @@ class Lookahead {
     burst_ = std::min(count_steps(rows * count_steps(row_bytes_, kCacheLineBytes), steps), kLongestBurst);
   }
 
-  void advance() {
+  bool is_done() const { return rows_ == 0; }
+
+  [[gnu::always_inline]] void advance() {
     for (int64_t i = 0; i < burst_ && rows_ > 0; ++i) {
       __builtin_prefetch(row_ + offset_, /*write=*/0, /*locality=*/2);
       offset_ += kCacheLineBytes;

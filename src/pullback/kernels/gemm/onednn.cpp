@@ -7,7 +7,6 @@
 
 #include "pullback/base/thread_team.h"
 #include "pullback/kernels/gemm/backends.h"
-#include "pullback/kernels/libraries.h"
 
 namespace pullback::kernels {
 namespace {
@@ -82,7 +81,7 @@ class PreparedMatmul {
 /// One for each thread, because a primitive's scratch space belongs to the thread that made it.
 template <class T>
 struct MatmulCache {
-  using Key = std::array<int64_t, 11>;
+  using Key = std::array<int64_t, 10>;
 
   dnnl::engine engine{dnnl::engine::kind::cpu, 0};
   dnnl::stream stream{engine};
@@ -95,7 +94,7 @@ template <class T>
 bool onednn_gemm(const Product<T>& p) {
   if (!has_dense_lines(p.a, p.m, p.k) || !has_dense_lines(p.b, p.k, p.n) || p.out_row_stride < p.n) return false;
 
-  const LentThreads threads;
+  const LentThreads threads(1);
   thread_local MatmulCache<T> cache;
   if (cache.matmuls.size() > kMostCachedMatmuls) cache.matmuls.clear();
   const typename MatmulCache<T>::Key key = {
@@ -108,8 +107,7 @@ bool onednn_gemm(const Product<T>& p) {
       p.b.column_stride,
       p.out_row_stride,
       p.bias != nullptr,
-      p.accumulate,
-      threads.count()};
+      p.accumulate};
   PreparedMatmul<T>& matmul = cache.matmuls.try_emplace(key, p, cache.engine).first->second;
   if (!matmul.is_fast()) return false;
   matmul.run(p, cache.stream);
@@ -117,9 +115,6 @@ bool onednn_gemm(const Product<T>& p) {
 }
 
 template bool onednn_gemm(const Product<float>&);
-
-bool try_bfloat16_gemm(const Product<BFloat16>& p) {
-  return has_bfloat16_products() && p.m > 0 && p.n > 0 && p.k > 0 && onednn_gemm(p);
-}
+template bool onednn_gemm(const Product<BFloat16>&);
 
 }  // namespace pullback::kernels

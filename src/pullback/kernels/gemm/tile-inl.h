@@ -30,6 +30,9 @@ inline constexpr int64_t kVectorSize = hn::MaxLanes(hn::ScalableTag<T>());
 inline constexpr int kTileRows = 6;
 inline constexpr int kTileVectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
 
+/// A tile advances its `Lookahead` once for this many terms.
+inline constexpr int64_t kTermsPerAdvance = 64;
+
 /// A panel is the columns of b that one tile reads.
 template <class T>
 inline constexpr int64_t kPanelWidth = kTileVectors * kVectorSize<T>;
@@ -86,7 +89,7 @@ HWY_NOINLINE void store_ragged_tile(const Product<T>& p, const T* sums, T* out, 
 
 /// Computes the tile of the result whose first element is (row, column). `b` points to its panel.
 template <int Rows, int Vectors, class T>
-HWY_INLINE void multiply_tile(const Product<T>& p, int64_t row, int64_t column, const T* b) {
+HWY_INLINE void multiply_tile(const Product<T>& p, int64_t row, int64_t column, const T* b, Lookahead& lookahead) {
   const hn::ScalableTag<T> d;
   constexpr int64_t kLanes = kVectorSize<T>;
   const int64_t out_stride = p.out_row_stride;
@@ -103,8 +106,18 @@ HWY_INLINE void multiply_tile(const Product<T>& p, int64_t row, int64_t column, 
   const T* a = p.a.data + row * p.a.row_stride;
   // Each of a strip's first tiles fetches one row of the next strip.
   const int64_t ahead = (Rows + std::min<int64_t>(column / kPanelWidth<T>, Rows - 1)) * p.a.row_stride;
+  int64_t left = p.k;
+  for (; !lookahead.is_done(); left -= kTermsPerAdvance) {
+    lookahead.advance();
+    if (left <= kTermsPerAdvance) break;
+#pragma GCC unroll 2
+    for (int l = 0; l < kTermsPerAdvance; ++l, a += p.a.column_stride, b += p.b.row_stride) {
+      hwy::Prefetch(a + ahead);
+      add_outer_product(sums, a, p.a.row_stride, b);
+    }
+  }
 #pragma GCC unroll 4
-  for (int64_t left = p.k; left > 0; --left, a += p.a.column_stride, b += p.b.row_stride) {
+  for (; left > 0; --left, a += p.a.column_stride, b += p.b.row_stride) {
     hwy::Prefetch(a + ahead);
     add_outer_product(sums, a, p.a.row_stride, b);
   }
@@ -125,35 +138,41 @@ template <int Rows, int Vectors, class T>
 HWY_NOINLINE void multiply_strip(const Product<T>& p, int64_t row, int64_t column, const T* b, int64_t panel_stride,
                                  Lookahead& lookahead) {
   for (; p.n - column > (Vectors - 1) * kVectorSize<T>; column += kPanelWidth<T>, b += panel_stride) {
-    lookahead.advance();
-    multiply_tile<Rows, Vectors>(p, row, column, b);
+    multiply_tile<Rows, Vectors>(p, row, column, b, lookahead);
   }
   if constexpr (Vectors > 1) {
     if (column < p.n) multiply_strip<Rows, Vectors - 1>(p, row, column, b, panel_stride, lookahead);
   }
 }
 
+/// How often `multiply_panels` advances its lookahead.
 template <class T>
-int64_t count_tiles(const Product<T>& p) {
-  return count_steps(p.m, kTileRows) * count_steps(p.n, kPanelWidth<T>);
+int64_t count_advances(const Product<T>& p) {
+  return count_steps(p.m, kTileRows) * count_steps(p.n, kPanelWidth<T>) * count_steps(p.k, kTermsPerAdvance);
 }
 
-/// Computes a product on this thread without copying, so b should fit in a cache. The rows of each panel of b must be
-/// contiguous, and readable up to a whole number of vectors. The default `panel_stride` is that of a plain matrix.
-/// `lookahead` advances once for each tile.
+/// `multiply_panels` for the rows in [row, end).
 template <class T>
-void multiply_panels(const Product<T>& p, int64_t panel_stride = kPanelWidth<T>, Lookahead lookahead = {}) {
+HWY_INLINE void multiply_strips(const Product<T>& p, int64_t row, int64_t end, int64_t panel_stride,
+                                Lookahead& lookahead) {
   static constexpr std::array kStrips = {
       multiply_strip<1, kTileVectors, T>, multiply_strip<2, kTileVectors, T>, multiply_strip<3, kTileVectors, T>,
       multiply_strip<4, kTileVectors, T>, multiply_strip<5, kTileVectors, T>, multiply_strip<6, kTileVectors, T>};
   static_assert(kStrips.size() == kTileRows);
-  for (int64_t row = 0; row < p.m;) {
+  while (row < end) {
     // The last two strips share their rows evenly: one or two rows have too few sums to hide a multiply-add's latency.
-    const int64_t left = p.m - row;
+    const int64_t left = end - row;
     const int64_t rows = left <= kTileRows ? left : std::min<int64_t>(kTileRows, (left + 1) / 2);
     kStrips[rows - 1](p, row, 0, p.b.data, panel_stride, lookahead);
     row += rows;
   }
+}
+
+/// Computes a product on this thread without copying, so b should fit in a cache. The rows of each panel of b must be
+/// contiguous, and readable up to a whole number of vectors. The default `panel_stride` is that of a plain matrix.
+template <class T>
+void multiply_panels(const Product<T>& p, int64_t panel_stride = kPanelWidth<T>, Lookahead lookahead = {}) {
+  multiply_strips(p, 0, p.m, panel_stride, lookahead);
 }
 
 }  // namespace pullback::kernels::HWY_NAMESPACE

@@ -64,7 +64,7 @@ class FloatBlocks {
         p_.transposed ? widen_transposed(tile(block, group), panels, panel_size)
                       : widen(tile(block, group), panels, panel_size);
       }
-      multiply_panels(product, panel_size, next.lookahead(p_, count_tiles(product)));
+      multiply_panels(product, panel_size, next.lookahead(p_, count_advances(product)));
     }
     update_.add_to(block);
   }
@@ -101,7 +101,8 @@ class FloatBlocks {
       for (int64_t n = 0; n < kTileSide; n += kSide) {
 #pragma GCC unroll 4
         for (int64_t k = 0; k < kWidth; k += kSide) {
-          transpose_square(rows + k * kTileSide + n, kTileSide, panels + n * kWidth + k, kWidth);
+          transpose_square(
+              SquareTag<float>(), Lines<float>{rows + k * kTileSide, kTileSide}, n, panels + n * kWidth + k, kWidth);
         }
       }
     }

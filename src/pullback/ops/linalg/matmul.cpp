@@ -53,28 +53,15 @@ void multiply_batches(const Tensor& out, const Tensor& a, const Tensor& b) {
       extents(out.sizes().first(rank)), {a_strides.data(), b_strides.data(), out.strides().data()});
 }
 
-/// Returns false, having written nothing, if the processor or the layout does not allow it.
-bool multiply_rows_in_bfloat16(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias,
-                               bool transposed) {
-  const Shape shape = rows_shape(a);
-  const std::optional<Shape> strides = reshaped_strides(a.shape(), a.geometry().strides, shape);
-  return strides &&
-         kernels::try_bfloat16_gemm(
-             {shape[0].value(),
-              out.size(-1),
-              shape[1].value(),
-              {a.data<BFloat16>(), (*strides)[0].value(), (*strides)[1].value()},
-              last_two_axes<BFloat16>(b, transposed),
-              out.data<BFloat16>(),
-              out.size(-1),
-              data_or_null<BFloat16>(packed(bias))});
+/// The kernel widens halves as it packs them. For many tiny products it is quicker to widen all their operands at once.
+bool multiplies_as_halves(const Tensor& out, const Tensor& a, bool one_matrix) {
+  constexpr int64_t kLeastBatchedWork = 1 << 15;
+  return is_half(out.dtype()) && (one_matrix || out.size(-2) * out.size(-1) >= kLeastBatchedWork / (a.size(-1) + 1));
 }
 
 /// out = a b + bias, in any real dtype. Only a `b` that is one matrix can be `transposed`, or have a bias.
 void multiply(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias, bool transposed) {
   const bool one_matrix = element_count(leading_axes(b, 2)) == 1;
-  if (out.dtype() == DType::bfloat16 && one_matrix && multiply_rows_in_bfloat16(out, a, b, bias, transposed)) return;
-
   const auto multiply_as = [&]<class T>(T) {
     if (one_matrix) {
       multiply_rows<T>(out, a, last_two_axes<T>(b, transposed), data_or_null<T>(packed(bias)));
@@ -82,6 +69,8 @@ void multiply(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor&
       multiply_batches<T>(out, a, b);
     }
   };
+  if (multiplies_as_halves(out, a, one_matrix))
+    return out.dtype() == DType::bfloat16 ? multiply_as(BFloat16{}) : multiply_as(Float16{});
   // Sums and products of uint64 wrap to the same bits in int64.
   if (const DType compute = is_floating(out.dtype()) ? compute_dtype(out.dtype()) : DType::int64;
       compute != out.dtype()) {
