@@ -56,7 +56,7 @@ TEST(Indexed, MovesShortRowsOfEveryLength) {
   }
 }
 
-TEST(Indexed, SharesManyShortRowsAmongThreads) { expect_indexed({5000, 19}, {1, 0}, 300, 19, DType::float64); }
+TEST(Indexed, SharesManyShortRowsAmongThreads) { expect_indexed({4200, 35}, {1, 0}, 300, 35, DType::float64); }
 
 TEST(Indexed, CutsLongRowsIntoStrips) { expect_indexed({5, 17001}, {1, 0}, 3, 17001, DType::float32); }
 

@@ -69,27 +69,29 @@ void land_bag_rows(const BagEntries& entries, bool transposed, const T* weights,
     }
     return count;
   };
-  land_in_order<Move>(
-      entries.count, entries.width, sizeof(T), list, [&](std::span<const Move> moves, int64_t first, int64_t columns) {
-        if (dtype == dtype_of<T>) return land(moves, moves, first, columns, static_cast<const T*>(source) + first);
-        constexpr size_t kStagedRows = 16;
-        const Converter convert = converter(dtype_of<T>, dtype);
-        const Scratch<T> stage(kStagedRows * columns);
-        const auto row = [&](const Move& move) {
-          return static_cast<const std::byte*>(source) + (move.from + first) * item_size(dtype);
-        };
-        for (; !moves.empty(); moves = moves.subspan(std::min(kStagedRows, moves.size()))) {
-          const auto some = moves.first(std::min(kStagedRows, moves.size()));
-          std::array<Move, kStagedRows> staged;
-          for (size_t i = 0; i < some.size(); ++i) {
-            if (i + kStagedRows < moves.size()) prefetch_row(row(moves[i + kStagedRows]), columns * item_size(dtype));
-            staged[i] = some[i];
-            staged[i].from = static_cast<int64_t>(i) * columns;
-            convert(1, columns, {&stage[staged[i].from], 0, 1}, {row(some[i]), 0, 1});
-          }
-          land(some, std::span<const Move>(staged.data(), some.size()), first, columns, stage.data());
-        }
-      });
+  land_in_order<Move>(entries.count, entries.width, sizeof(T), Source::scattered, list,
+                      [&](std::span<const Move> moves, int64_t first, int64_t columns) {
+                        if (dtype == dtype_of<T>)
+                          return land(moves, moves, first, columns, static_cast<const T*>(source) + first);
+                        constexpr size_t kStagedRows = 16;
+                        const Converter convert = converter(dtype_of<T>, dtype);
+                        const Scratch<T> stage(kStagedRows * columns);
+                        const auto row = [&](const Move& move) {
+                          return static_cast<const std::byte*>(source) + (move.from + first) * item_size(dtype);
+                        };
+                        for (; !moves.empty(); moves = moves.subspan(std::min(kStagedRows, moves.size()))) {
+                          const auto some = moves.first(std::min(kStagedRows, moves.size()));
+                          std::array<Move, kStagedRows> staged;
+                          for (size_t i = 0; i < some.size(); ++i) {
+                            if (i + kStagedRows < moves.size())
+                              prefetch_row(row(moves[i + kStagedRows]), columns * item_size(dtype));
+                            staged[i] = some[i];
+                            staged[i].from = static_cast<int64_t>(i) * columns;
+                            convert(1, columns, {&stage[staged[i].from], 0, 1}, {row(some[i]), 0, 1});
+                          }
+                          land(some, std::span<const Move>(staged.data(), some.size()), first, columns, stage.data());
+                        }
+                      });
 }
 
 template <class T>

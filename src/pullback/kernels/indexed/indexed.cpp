@@ -266,7 +266,7 @@ class Scatter {
     const Loop& loop = nest_[shared];
     const int64_t points = count_points(nest_);
     const bool has_lines = indices_.keeps_lines_apart && loop.strides[kIndexed] != 0;
-    if ((!has_lines || loop.size < available_threads()) && groups_for(points, item_bytes_) > 1)
+    if ((!has_lines || loop.size < available_threads()) && groups_for(points, item_bytes_, Source::streamed) > 1)
       return share_rows(Loop(), nest_, landing);
     parallel_for(loop.size, has_lines ? grain_for(2 * points / loop.size) : loop.size, [&](int64_t begin, int64_t end) {
       LoopNest part = nest_;
@@ -288,7 +288,7 @@ class Scatter {
 
   void share_rows(const Loop& row, const LoopNest& rows, const Landing& landing) const {
     land_in_order<RowMove>(
-        count_points(rows), row.size, item_bytes_,
+        count_points(rows), row.size, item_bytes_, Source::streamed,
         [&](int64_t begin, int64_t end, RowMove* moves) { return list_moves<false>(rows, jumps_, begin, end, moves); },
         [&](std::span<const RowMove> moves, int64_t first, int64_t count) { landing.rows(moves, row, first, count); });
   }

@@ -23,12 +23,16 @@ namespace pullback::kernels {
 template <class Move>
 using MoveLister = FunctionRef<int64_t(int64_t, int64_t, Move*)>;
 
+/// Whether the entries read their source from start to end. Groups skip through it instead, at half the speed.
+enum class Source : uint8_t { streamed, scattered };
+
 /// How many groups repay their sorting, for `count` moves of `row_bytes` each.
-inline int64_t groups_for(int64_t count, int64_t row_bytes) {
-  // In bytes moved: what any move costs, and what putting it in a group adds.
-  constexpr int64_t kMove = 32, kGrouping = 96, kLeastWork = 16 * kElementsPerThread, kMostGroups = 512;
+inline int64_t groups_for(int64_t count, int64_t row_bytes, Source source) {
+  // In bytes moved: what any move costs, what putting it in a group adds, and the most that a skip adds.
+  constexpr int64_t kMove = 32, kGrouping = 128, kSkip = 384, kLeastWork = 16 * kElementsPerThread, kMostGroups = 512;
   const int64_t threads = available_threads(), cost = row_bytes + kMove;
-  if (cost + kGrouping >= threads * cost) return 1;
+  const int64_t added = kGrouping + (source == Source::streamed ? std::min(row_bytes, kSkip) : 0);
+  if (cost + added >= threads * cost) return 1;
   return std::clamp<int64_t>(count * cost / kLeastWork, 1, std::min({2 * threads, count, kMostGroups}));
 }
 
@@ -102,7 +106,7 @@ class MoveGroups {
 /// Calls `land(moves, first column, columns)` until the `length` columns of the moves of `count` entries are covered.
 /// Each element of the target gets its moves in order. Two target rows are the same or have no element in common.
 template <class Move>
-void land_in_order(int64_t count, int64_t length, int64_t item_bytes, MoveLister<Move> list,
+void land_in_order(int64_t count, int64_t length, int64_t item_bytes, Source source, MoveLister<Move> list,
                    FunctionRef<void(std::span<const Move>, int64_t, int64_t)> land) {
   constexpr int64_t kWidestStrip = 8192;
   constexpr int64_t kMostGrouped = 1 << 20;  // Bounds the memory of the groups.
@@ -113,7 +117,7 @@ void land_in_order(int64_t count, int64_t length, int64_t item_bytes, MoveLister
   };
   for (int64_t first = 0; first < count; first += kMostGrouped) {
     const int64_t size = std::min(kMostGrouped, count - first);
-    const int64_t groups = groups_for(size, std::min(length, kWidestStrip) * item_bytes);
+    const int64_t groups = groups_for(size, std::min(length, kWidestStrip) * item_bytes, source);
     if (groups == 1 && strips == 1) {
       std::array<Move, kMovesPerBatch> batch;
       for (int64_t i = first; i < first + size; i += kMovesPerBatch)

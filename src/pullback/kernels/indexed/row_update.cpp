@@ -87,7 +87,7 @@ void update_rows(const RowSettings& settings, const RowGradient<T>& gradient, co
   };
   // Sorting a move costs about as much as moving this many bytes.
   constexpr int64_t kSorting = 128;
-  const int64_t groups = groups_for(gradient.count, 2 * tables.width * sizeof(T) + kSorting);
+  const int64_t groups = groups_for(gradient.count, 2 * tables.width * sizeof(T) + kSorting, Source::scattered);
   const MoveGroups<RowMove> grouped(0, gradient.count, groups, list);
   const auto kernel = PULLBACK_DISPATCH(step_sorted_rows<T>);
   parallel_for(groups, 1, [&](int64_t begin, int64_t end) {
