@@ -141,6 +141,13 @@ def test_images_of_any_size_are_resized_and_shifted(resize):
         assert_close(program(x), [resize(x)])
 
 
+@pytest.mark.parametrize("layer", [F.hardswish, F.hardsigmoid, F.relu6, lambda x: F.group_norm(x, 2)])
+def test_the_layers_of_mobile_networks_take_any_batch(layer):
+    program = export(layer, (pullback.ones(2, 4, 3, 3),), dynamic_shapes=({0: "batch"},))
+    x = pullback.randn(5, 4, 3, 3) * 4
+    assert_close(program(x), [layer(x)])
+
+
 def test_writes_through_views_reach_every_other_view():
     def model(x):
         y = x * 2
