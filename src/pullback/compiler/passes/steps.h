@@ -2,15 +2,17 @@
 //
 // `passes/` turns a recorded graph into these steps, in this order. `partition.h` chooses what to keep for the backward
 // pass. `rewrite.h` changes and reorders nodes, mostly by the rules of `rules.h`. `fusion.cpp` gathers nodes into the
-// loops of `loop.h`, `products.cpp` attaches loops to matrix products, `collectives.cpp` overlaps communication, and
-// `memory.cpp` plans the memory. A pass reads an op's `KernelForm`, never its name, and touches no tensor.
+// loops of `loop.h`, `products.cpp` attaches loops to products and convolutions, `collectives.cpp` overlaps
+// communication, and `memory.cpp` plans the memory. A pass reads an op's `KernelForm`, never its name, and touches no
+// tensor.
 #pragma once
 
 #include "pullback/compiler/passes/loop.h"
+#include "pullback/kernels/convolution/convolution.h"
 
 namespace pullback::graph {
 
-/// A float32 or float64 product of two matrices, whose result is contiguous.
+/// A float32 or float64 product of two matrices, whose result is contiguous, or a convolution.
 struct MatrixProduct {
   int64_t m;
   int64_t n;
@@ -20,6 +22,8 @@ struct MatrixProduct {
   std::optional<Access> bias;
   ValueId result;
   ValueId sum = kNone;  ///< If the product accumulates, the value that it adds to, which is laid out like the result.
+  /// If it is set, `a` and `b` are its dense input and weight, and each image of the result is an `m` by `n` matrix.
+  std::optional<kernels::Convolution> convolution = {};
 };
 
 /// The node as a call of the matrix kernel, if it is one.
@@ -32,7 +36,7 @@ struct Allocation {
 };
 
 /// One eager kernel, matrix product or generated loop. If it has both a product and a loop, the loop is the product's
-/// epilogue, and runs over the two axes of its result.
+/// epilogue, and runs over the two axes of its result. For a convolution of several images, those are a third axis.
 struct Step {
   /// A collective may take two steps, one that starts it and a later one that waits for its end.
   enum class Phase : uint8_t { whole, start, await };
@@ -65,7 +69,8 @@ Steps unfused(const Graph& graph);
 /// only if `sizes_are_fixed`, since other sizes must need no new code.
 Steps fuse_loops(const Graph& graph, bool sizes_are_fixed);
 
-/// Hands products to the matrix kernel, each with the loop after it as its epilogue where that fits.
+/// Hands products to the matrix kernel, each with the loop after it as its epilogue where that fits. A convolution
+/// becomes a product only if it gets an epilogue.
 void attach_products(const Graph& graph, Steps& steps);
 
 /// Waits for each collective only where its result is needed.

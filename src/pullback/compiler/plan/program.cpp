@@ -47,6 +47,24 @@ void run_checked(const graph::Node& node, std::span<const std::string> lines, Fu
   }
 }
 
+/// The loop's last two axes are those of one image. If there are several images, they are its first axis.
+template <class T>
+void convolve_then(const kernels::Convolution& problem, kernels::ConvolutionOperands<T> operands,
+                   const codegen::CompiledLoop& loop, std::span<std::byte* const> arrays) {
+  const auto run = [&](const kernels::OutputBlock& block) {
+    SmallVector<std::byte*, 32> image(arrays.begin(), arrays.end());
+    for (size_t i = 0; i < image.size() && block.image > 0; ++i)
+      image[i] += block.image * loop.bindings()[i].access.strides[0] * item_size(loop.loop_body().arrays[i].dtype);
+    loop.run_block(
+        {image.data(), image.size()},
+        problem.channels_last ? kernels::ResultBlock{block.position, block.positions, block.channel, block.channels}
+                              : kernels::ResultBlock{block.channel, block.channels, block.position, block.positions});
+  };
+  const kernels::ConvolutionEpilogue epilogue = run;
+  operands.epilogue = &epilogue;
+  kernels::convolve(problem, kernels::ConvolutionTarget::output, operands);
+}
+
 }  // namespace
 
 /// The addresses of a step's arrays. The values of scalars are stored in this object.
@@ -112,18 +130,23 @@ void Program::add_product(const Graph& graph, const graph::MatrixProduct& produc
        product.k,
        {a.strides[0], a.strides[1], b.strides[0], b.strides[1]},
        product.bias.has_value(),
-       product.sum != graph::kNone});
+       product.sum != graph::kNone,
+       product.convolution ? static_cast<int32_t>(convolutions_.size()) : graph::kNone});
+  if (product.convolution) convolutions_.push_back(*product.convolution);
 }
 
 template <class T>
 void Program::run_product(const Product& product, std::span<std::byte* const> arrays,
-                          const codegen::CompiledLoop* epilogue) {
+                          const codegen::CompiledLoop* epilogue) const {
   size_t taken = 0;
   const auto take = [&] { return reinterpret_cast<T*>(arrays[taken++]); };
-  const auto& [m, n, k, strides, has_bias, accumulates] = product;
+  const auto& [m, n, k, strides, has_bias, accumulates, convolution] = product;
   T* const out = take();
   const kernels::Matrix<const T> a{take(), strides[0], strides[1]}, b{take(), strides[2], strides[3]};
   const kernels::Product<T> bound{m, n, k, a, b, out, n, has_bias ? take() : nullptr, accumulates};
+  if (convolution != graph::kNone)
+    return convolve_then<T>(
+        convolutions_[convolution], {out, a.data, b.data, bound.bias}, *epilogue, arrays.subspan(taken));
   if (const T* sum = accumulates ? take() : out; sum != out) std::copy_n(sum, m * n, out);
   if (epilogue == nullptr) return kernels::gemm(bound);
   kernels::gemm_then(

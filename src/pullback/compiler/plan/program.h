@@ -38,6 +38,7 @@ class Program {
     std::array<int64_t, 4> strides;
     bool has_bias;
     bool accumulates;
+    int32_t convolution;  ///< Its place in `convolutions_`, or `kNone`.
   };
 
   /// A step takes the next entries of each list.
@@ -56,13 +57,14 @@ class Program {
   void add_product(const graph::Graph& graph, const graph::MatrixProduct& product);
   void add_array(const graph::Graph& graph, graph::ValueId value, int64_t offset);
   template <class T>
-  static void run_product(const Product& product, std::span<std::byte* const> arrays,
-                          const codegen::CompiledLoop* epilogue);
+  void run_product(const Product& product, std::span<std::byte* const> arrays,
+                   const codegen::CompiledLoop* epilogue) const;
 
   std::vector<Instruction> instructions_;
   std::vector<graph::Allocation> allocations_;
   std::vector<Array> arrays_;
   std::vector<Product> products_;
+  std::vector<kernels::Convolution> convolutions_;
   std::vector<codegen::CompiledLoop> loops_;
   std::vector<graph::ValueId> releases_;
 };

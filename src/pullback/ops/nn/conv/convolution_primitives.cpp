@@ -4,7 +4,6 @@
 
 #include "pullback/core/op/kernel_support.h"
 #include "pullback/core/op/op_builder.h"
-#include "pullback/kernels/convolution/convolution.h"
 #include "pullback/ops/nn/support/spatial.h"
 #include "pullback/ops/pointwise/arithmetic.h"
 #include "pullback/ops/shape/reshape.h"
@@ -23,18 +22,6 @@ constexpr auto kConvolutionShape = [](const Tensor& a, const Tensor& b, ShapeRef
   return TensorMeta{shape.copy(), a.dtype(), spatial_strides(shape, convolves_channels_last(a, b))};
 };
 
-kernels::Convolution convolution_problem(
-    const Tensor& output, const Tensor& input, const Tensor& weight, bool channels_last, IntList stride,
-    IntList padding, IntList dilation, int64_t groups) {
-  kernels::Convolution p{
-      input.size(0), groups, weight.size(1), weight.size(0) / groups, channels_last, input.dim() - 2};
-  for (int64_t i = 0; i < p.rank; ++i) {
-    p.axes[p.axes.size() - p.rank + i] = {
-        input.size(2 + i), output.size(2 + i), weight.size(2 + i), stride[i], padding[i], dilation[i]};
-  }
-  return p;
-}
-
 /// Computes `result` from the other two operands, which it first makes dense in the layout of the result.
 template <ConvolutionTarget target>
 void run_convolution(const Tensor& result, const Tensor& a, const Tensor& b, IntList stride, IntList padding,
@@ -49,10 +36,12 @@ void run_convolution(const Tensor& result, const Tensor& a, const Tensor& b, Int
   const Tensor& input = target == ConvolutionTarget::input ? result : target == ConvolutionTarget::output ? a : b;
   const bool channels_last = convolves_channels_last(a, b);
   const Tensor dense_a = packed_spatial(a, channels_last), dense_b = packed_spatial(b, channels_last);
+  const kernels::Convolution problem = convolution_problem(
+      output.shape().numbers(), input.shape().numbers(), weight.shape().numbers(), channels_last, stride, padding,
+      dilation, groups);
   const auto convolve_as = [&]<class T>(T) {
     kernels::convolve<T>(
-        convolution_problem(output, input, weight, channels_last, stride, padding, dilation, groups), target,
-        {result.data<T>(), dense_a.data<T>(), dense_b.data<T>(), data_or_null<T>(packed(bias))});
+        problem, target, {result.data<T>(), dense_a.data<T>(), dense_b.data<T>(), data_or_null<T>(packed(bias))});
   };
   if (result.dtype() == DType::int64) return convolve_as(int64_t{});
   visit_float_or_double(result.dtype(), convolve_as);
@@ -100,10 +89,20 @@ Tensors convolve_as_groups(const BatchedCall& b) {
 
 }  // namespace
 
+kernels::Convolution convolution_problem(IntList output, IntList input, IntList weight, bool channels_last,
+                                         IntList stride, IntList padding, IntList dilation, int64_t groups) {
+  kernels::Convolution p{input[0], groups, weight[1], weight[0] / groups, channels_last, std::ssize(input) - 2};
+  for (int64_t i = 0; i < p.rank; ++i)
+    p.axes[p.axes.size() - p.rank + i] = {
+        input[2 + i], output[2 + i], weight[2 + i], stride[i], padding[i], dilation[i]};
+  return p;
+}
+
 const Op convolution_op =
     convolution_to<ConvolutionTarget::output>(
         "_convolution",
         "Tensor input, Tensor weight, Shape size, int[] stride, int[] padding, int[] dilation, int groups")
+        .form(KernelForm::convolution)
         .pullback(0, reads(1), convolution_input_grad)
         .pullback(1, reads(0), convolution_weight_grad)
         .batching(convolve_as_groups<1, 0, 1>);
@@ -113,6 +112,7 @@ const Op biased_convolution_op =
               "Tensor input, Tensor weight, Shape size, int[] stride, int[] padding, int[] dilation, int groups, "
               "Tensor bias")
         .when([](const Tensor& input) { return input.sym_numel() != 0; })
+        .form(KernelForm::convolution)
         .shape(kConvolutionShape)
         .kernel([](const Tensor& output, const Tensor& input, const Tensor& weight, ShapeRef, IntList stride,
                    IntList padding, IntList dilation, int64_t groups, const Tensor& bias) {

@@ -5,11 +5,9 @@
 #pragma once
 
 #include "pullback/core/op/op.h"
+#include "pullback/kernels/convolution/convolution.h"
 
 namespace pullback::detail {
-
-// All take (two operands, the result's shape, stride, padding, dilation, groups), in float32 or float64. The padding is
-// that before each axis; the shapes imply what comes after.
 
 /// (input, weight, ...)
 extern const Op convolution_op;
@@ -19,5 +17,9 @@ extern const Op biased_convolution_op;
 extern const Op convolution_input_op;
 /// (output, input, ...)
 extern const Op convolution_weight_op;
+
+/// A call of the primitives in the kernel's terms, from the shapes of its three operands and its settings.
+kernels::Convolution convolution_problem(IntList output, IntList input, IntList weight, bool channels_last,
+                                         IntList stride, IntList padding, IntList dilation, int64_t groups);
 
 }  // namespace pullback::detail
