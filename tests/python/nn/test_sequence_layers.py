@@ -81,6 +81,18 @@ def test_what_is_not_finite_stays_in_its_own_sequence(name, garbage):
     agrees(scenario)
 
 
+@pytest.mark.parametrize(("name", "settings"), RECURRENT)
+def test_compiled_layers_take_packed_sequences(name, settings):
+    layer, x = getattr(pullback.nn, name)(3, 5, **settings), pullback.randn(4, 3, 3, requires_grad=True)
+
+    def run(x):
+        output, state = layer(pullback.nn.utils.rnn.pack_padded_sequence(x, [4, 2, 1]))
+        return output.data, state
+
+    found, expected = (with_gradients(pullback, layer, each(x), x)[2:] for each in (pullback.compile(run), run))
+    pullback.testing.assert_close(found, expected)
+
+
 @pytest.mark.parametrize("name", ["RNNCell", "GRUCell", "LSTMCell"])
 @pytest.mark.parametrize("shape", [(2, 3), (3,)])
 def test_cells(name, shape):
