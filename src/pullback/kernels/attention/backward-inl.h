@@ -83,7 +83,7 @@ struct SharedBackward {
   Heads<T> mask_grad;
 
   // The first patch that a query meets leaves these for the others.
-  Scratch<T> shifts;      ///< A weight is exp(score - shift) times the factor.
+  Scratch<T> shifts;      ///< Only after coarse log-sum-exps: a weight is exp(score - shift) times the factor.
   Scratch<T> factors;     ///< Every result is linear in a weight times the incoming gradient, so they scale that.
   Scratch<T> mean_grads;  ///< The weighted mean of a query's weight gradients, which is its grad times its result.
 };
@@ -135,6 +135,7 @@ class AttentionBackward {
 
   void expect_end(Positions last_queries, HeadPatch next) {
     const Attention<T>& p = problem_;
+    if (!is_worth_prefetching(p)) return;
     products_.forget();
     expect_queries(head_, last_queries);
     products_.expect(shared_.key_grad.term(head_), patch_.keys, p.key_width);
@@ -146,7 +147,8 @@ class AttentionBackward {
   }
 
   /// Starts the sums of some rows of a gradient, or takes them up where an earlier patch has left them.
-  static void resume(PaddedMatrix<T>& sums, Matrix<T> gradient, Positions rows, int64_t width, bool is_first) {
+  static HWY_INLINE void resume(PaddedMatrix<T>& sums, Matrix<T> gradient, Positions rows, int64_t width,
+                                bool is_first) {
     if (gradient.data == nullptr) return;
     if (is_first) {
       sums.clear(rows.count);
@@ -209,20 +211,26 @@ class AttentionBackward {
   void load_block(Positions block, bool is_first) {
     const Attention<T>& p = problem_;
     queries_.load(head_matrix(p, p.query, head_), block, p.key_width, static_cast<T>(p.scale));
-    query_columns_.load_transposed(queries_, block.count, p.key_width);
+    queries_.transpose_to(query_columns_, block.count);
     grads_.load(head_matrix(p, shared_.grad, head_), block, p.value_width);
 
     const int64_t offset = head_ * p.queries + block.begin;
-    T *const shifts = &shared_.shifts[offset], *const factors = &shared_.factors[offset],
-             *const means = &shared_.mean_grads[offset];
-    if (is_first) find_shifts(block, shared_.log_sums + offset, shifts, factors);
-    for (int64_t i = 0; i < block.count; ++i) {
-      if (factors[i] != 1) scale_row(grads_.row(i), p.value_width, factors[i], grads_.row(i));
+    const T* const log_sums = shared_.log_sums + offset;
+    std::fill_n(shifts_, kTileSide, T{0});
+    if (std::none_of(log_sums, log_sums + block.count, [](T each) { return is_too_coarse(each); })) {
+      // A query that sees no key has only masked scores, which a finite shift leaves masked.
+      const T least = p.blind_gets_nan ? kMaskedScore<T> : std::numeric_limits<T>::lowest();
+      for (int64_t i = 0; i < block.count; ++i) shifts_[i] = std::max(log_sums[i], least);
+    } else {
+      T *const shifts = &shared_.shifts[offset], *const factors = &shared_.factors[offset];
+      if (is_first) normalize_again(block, shifts, factors);
+      std::copy_n(shifts, block.count, shifts_);
+      for (int64_t i = 0; i < block.count; ++i) scale_row(grads_.row(i), p.value_width, factors[i], grads_.row(i));
     }
+    T* const means = &shared_.mean_grads[offset];
     if (is_first) find_mean_grads(block, means);
-    std::fill(std::copy_n(shifts, block.count, shifts_), shifts_ + kTileSide, T{0});
     std::fill(std::copy_n(means, block.count, mean_grads_), mean_grads_ + kTileSide, T{0});
-    grad_columns_.load_transposed(grads_, block.count, p.value_width);
+    grads_.transpose_to(grad_columns_, block.count);
 
     for (int64_t i = 0; i < block.count; i += kCellSide) {
       const int64_t end = std::min(i + kCellSide, block.count);
@@ -238,28 +246,20 @@ class AttentionBackward {
     return begin == end;
   }
 
-  /// A shift is the log-sum-exp. If that is too coarse, it is the largest score, and the sum is computed again.
-  void find_shifts(Positions block, const T* log_sums, T* shifts, T* factors) {
+  /// For log-sum-exps that are too coarse to be the shifts: computes the softmax's shifts and sums again.
+  void normalize_again(Positions block, T* shifts, T* factors) {
     const Attention<T>& p = problem_;
-    constexpr T kLowest = std::numeric_limits<T>::lowest();
-    if (std::none_of(log_sums, log_sums + block.count, is_too_coarse<T>)) {
-      // A query that sees no key has only masked scores, which a finite shift leaves masked.
-      for (int64_t i = 0; i < block.count; ++i)
-        shifts[i] = p.blind_gets_nan ? log_sums[i] : std::max(log_sums[i], kLowest);
-      std::fill_n(factors, block.count, T{1});
-      return;
-    }
-    T sums[kTileSide] = {};
-    std::fill_n(shifts_, kTileSide, kLowest);
+    T largest[kTileSide], sums[kTileSide] = {};
+    std::fill_n(largest, kTileSide, std::numeric_limits<T>::lowest());
     const Positions keys = visible_keys(p, *patch_.document, block);
     for (int64_t j = keys.begin; j < keys.end(); j += kTileSide) {
       const Piece piece{clipped(keys, j, j + kTileSide), block};
       compute_scores(p, masks_, piece, corner(shared_head_matrix(p, p.key, head_), j, 0), query_columns_.from(0),
                      products_, weights_);
       for (int64_t i = 0; i < block.count; i += kVectorSize<T>)
-        extend_softmax(weights_.row(0) + i, piece.keys.count, shifts_ + i, sums + i);
+        extend_softmax(weights_.row(0) + i, piece.keys.count, largest + i, sums + i);
     }
-    std::copy_n(shifts_, block.count, shifts);
+    std::copy_n(largest, block.count, shifts);
     for (int64_t i = 0; i < block.count; ++i) factors[i] = normalizer(p, sums[i]);
   }
 
@@ -356,10 +356,10 @@ class AttentionBackward {
 
   // The block of queries, which are scaled.
   PaddedMatrix<T> queries_{kTileSide, problem_.key_width};
-  PaddedMatrix<T> query_columns_{problem_.key_width, kTileSide};
+  PaddedMatrix<T> query_columns_{queries_.stride(), kTileSide};
   PaddedMatrix<T> query_grads_{kTileSide, problem_.key_width};
   PaddedMatrix<T> grads_{kTileSide, problem_.value_width};
-  PaddedMatrix<T> grad_columns_{problem_.value_width, kTileSide};
+  PaddedMatrix<T> grad_columns_{grads_.stride(), kTileSide};
   T shifts_[kTileSide];
   T mean_grads_[kTileSide];
   bool has_no_grad_[kTileSide / kCellSide];  ///< For each cell's queries: finite weights, and a gradient of zeros.

@@ -27,7 +27,7 @@ class TileAttention {
       : problem_(problem),
         out_(out),
         log_sums_(log_sums),
-        query_columns_(most_queries / kTileSide * problem.key_width, kTileSide),
+        query_columns_(most_queries / kTileSide * query_rows_.stride(), kTileSide),
         query_norms_(most_queries / kTileSide),
         mixed_(most_queries, problem.value_width),
         shifts_(most_queries),
@@ -61,13 +61,7 @@ class TileAttention {
             [&](const Piece& piece) HWY_ATTR { attend(head, piece); });
       }
     }
-    const Matrix<T> out = corner(head_matrix(p, out_, head), queries_.begin, 0);
-    T* const log_sums = log_sums_ + head * p.queries + queries_.begin;
-    for (int64_t i = 0; i < queries_.count; ++i)
-      scale_row(mixed_.row(i), p.value_width, normalizer(p, sums_[i]), corner(out, i, 0).data);
-    simd::for_each<T>(queries_.count, [&](auto at) HWY_ATTR {
-      at.store(hn::Add(at.load(shifts_.data()), math::log(at.load(sums_.data()))), log_sums);
-    });
+    finish(head);
   }
 
  private:
@@ -78,6 +72,7 @@ class TileAttention {
 
   void expect_end(int64_t head, Positions last_keys, HeadPatch next) {
     const Attention<T>& p = problem_;
+    if (!is_worth_prefetching(p)) return;
     products_.forget();
     expect_keys(head, last_keys);
     products_.expect(head_matrix(p, out_, head), queries_, p.value_width);
@@ -94,19 +89,32 @@ class TileAttention {
       const Positions block = clipped(queries, queries.begin + i, queries.begin + i + kTileSide);
       query_rows_.load(head_matrix(p, p.query, head), block, p.key_width, static_cast<T>(p.scale));
       query_norms_[i / kTileSide] = masks_.exist() ? query_rows_.norm(0, block.count) : 0;
-      query_columns_.load_transposed(query_rows_, block.count, p.key_width, i / kTileSide * p.key_width);
+      query_rows_.transpose_to(query_columns_, block.count, i / kTileSide * query_rows_.stride());
     }
     mixed_.clear(queries.count);
     std::fill_n(shifts_.data(), pad_to(queries.count, kCellSide), std::numeric_limits<T>::lowest());
     std::fill_n(sums_.data(), pad_to(queries.count, kCellSide), T{0});
   }
 
+  void finish(int64_t head) {
+    const Attention<T>& p = problem_;
+    T *const sums = sums_.data(), *const log_sums = log_sums_ + head * p.queries + queries_.begin;
+    simd::for_each<T>(queries_.count, [&](auto at) HWY_ATTR {
+      at.store(hn::Add(at.load(shifts_.data()), math::log(at.load(sums))), log_sums);
+    });
+    const Matrix<T> out = corner(head_matrix(p, out_, head), queries_.begin, 0);
+    const Matrix<const T> mixed = mixed_.from(0);
+    for (int64_t i = 0, count = queries_.count, width = p.value_width; i < count; ++i)
+      scale_row(mixed.data + i * mixed.row_stride, width, normalizer(p, sums[i]), out.data + i * out.row_stride);
+  }
+
   void attend(int64_t head, const Piece& piece) {
     const Attention<T>& p = problem_;
     const Positions keys = piece.keys, queries = piece.queries;
     const int64_t first = queries.begin - queries_.begin;
-    compute_scores(p, masks_, piece, tile_.keys_from(keys.begin),
-                   query_columns_.from(first / kTileSide * p.key_width, first % kTileSide), products_, scores_);
+    compute_scores(
+        p, masks_, piece, tile_.keys_from(keys.begin),
+        query_columns_.from(first / kTileSide * query_rows_.stride(), first % kTileSide), products_, scores_);
     const hn::ScalableTag<T> d;
     for (int64_t i = 0; i < queries.count; i += kVectorSize<T>) {
       const auto decay = extend_softmax(scores_.row(0) + i, keys.count, &shifts_[first + i], &sums_[first + i]);

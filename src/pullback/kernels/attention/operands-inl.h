@@ -59,25 +59,31 @@ class PaddedMatrix {
   void clear(int64_t rows) { std::fill(row(0), row(rows), T{0}); }
 
   /// Copies `factor` times the given rows of `source` to the first rows.
-  void load(Matrix<const T> source, Positions rows, int64_t width, T factor = 1) {
+  HWY_INLINE void load(Matrix<const T> source, Positions rows, int64_t width, T factor = 1) {
     const auto factors = simd::broadcast(factor);
-    for (int64_t i = 0; i < rows.count; ++i) {
-      const T* const from = corner(source, rows.begin + i, 0).data;
-      T* const to = row(i);
+    const T* from = corner(source, rows.begin, 0).data;
+    T* to = row(0);
+    for (int64_t i = 0, stride = stride_; i < rows.count; ++i, from += source.row_stride, to += stride) {
       simd::for_each<T>(
           width, [=](auto at) HWY_ATTR { hn::Store(hn::Mul(at.load(from), factors), simd::Tag<T>(), to + at.offset); });
     }
   }
 
-  /// The reverse of `load`. It does nothing if `to` has null data.
-  void store(Matrix<T> to, Positions rows, int64_t width, T factor = 1) const {
-    for (int64_t i = 0; to.data != nullptr && i < rows.count; ++i)
-      scale_row(row(i), width, factor, corner(to, rows.begin + i, 0).data);
+  /// The reverse of `load`. It does nothing if `out` has null data.
+  HWY_INLINE void store(Matrix<T> out, Positions rows, int64_t width, T factor = 1) const {
+    if (out.data == nullptr) return;
+    const T* from = row(0);
+    T* to = corner(out, rows.begin, 0).data;
+    for (int64_t i = 0, stride = stride_; i < rows.count; ++i, from += stride, to += out.row_stride)
+      scale_row(from, width, factor, to);
   }
 
-  /// Writes the transposed corner of `source` to the rows from `first` on.
-  void load_transposed(const PaddedMatrix& source, int64_t source_rows, int64_t width, int64_t first = 0) {
-    copy_padded(transposed(source.from(0)), width, source_rows, row(first), stride_);
+  /// Pads the first `rows` rows with rows of zeros to a whole number of vectors, and writes them as the columns of
+  /// `out`, from its row `first` on. That takes `stride()` rows.
+  HWY_INLINE void transpose_to(PaddedMatrix& out, int64_t rows, int64_t first = 0) {
+    const int64_t padded = pad_to(rows, kVectorSize<T>);
+    std::fill(row(rows), row(padded), T{0});
+    copy_matrix(transposed(from(0)), stride_, padded, out.row(first), out.stride_);
   }
 
   /// The root of the sum of squares, which is not finite if any element is huge or not finite.
@@ -134,6 +140,12 @@ class KeysAndValues {
 /// So many tiles or blocks before its end, a task starts to fetch for the next.
 inline constexpr int64_t kLastPositions = 3 * kTileSide;
 
+/// The rows of a tiny head lie close enough to those of the next for the hardware to fetch them.
+template <class T>
+bool is_worth_prefetching(const Attention<T>& p) {
+  return std::max(p.queries, p.keys) > kTileSide / 2;
+}
+
 /// Computes products, and meanwhile fetches rows that will be used soon. A short head would otherwise spend a
 /// third of its time waiting for them.
 template <class T>
@@ -150,16 +162,7 @@ class PrefetchingProducts {
       queue_.push_back({corner(head, rows.begin, 0).data, head.row_stride, rows.count, width});
   }
 
-  void multiply(const Product<T>& p) {
-    const int64_t lines = std::min(kTileRows * p.k * count_steps(p.n, kVectorSize<T>) / kWorkPerLine, kLongestBurst);
-    int64_t row = 0;
-    for (; next_ < queue_.size() && p.m - row > 2 * kTileRows; row += kTileRows) {
-      fetch(lines);
-      multiply_panels(product_rows(p, row, kTileRows));
-    }
-    fetch(lines);
-    multiply_panels(product_rows(p, row, p.m));
-  }
+  HWY_INLINE void multiply(const Product<T>& p) { next_ < queue_.size() ? multiply_fetching(p) : multiply_panels(p); }
 
  private:
   /// One cache line is fetched for this many multiply-adds of vectors.
@@ -173,6 +176,17 @@ class PrefetchingProducts {
     int64_t count;
     int64_t width;
   };
+
+  void multiply_fetching(const Product<T>& p) {
+    const int64_t lines = std::min(kTileRows * p.k * count_steps(p.n, kVectorSize<T>) / kWorkPerLine, kLongestBurst);
+    int64_t row = 0;
+    for (; next_ < queue_.size() && p.m - row > 2 * kTileRows; row += kTileRows) {
+      fetch(lines);
+      multiply_panels(product_rows(p, row, kTileRows));
+    }
+    fetch(lines);
+    multiply_panels(product_rows(p, row, p.m));
+  }
 
   /// Fetches into the first-level cache, because Zen 5 drops most prefetches that ask for less.
   void fetch(int64_t lines) {
