@@ -80,6 +80,25 @@ TEST(Indexed, MovesSingleElementsOfAnyDType) {
   for (const DType dtype : kAllDTypes) expect_indexed({6, 11}, {11, 1}, 5, 11, dtype);
 }
 
+TEST(Indexed, ListsThePositionsOfAMaskInOrder) {
+  for (const Point& shape : {Point{3, 5}, Point{100003}, Point{7, 331, 59}}) {
+    std::vector<uint8_t> mask;
+    Point expected;
+    for_each_point(shape, [&](const Point& p) {
+      mask.push_back(mask.size() * mask.size() % 7 % 3);
+      if (mask.back() != 0) expected.insert(expected.end(), p.begin(), p.end());
+    });
+    for_each_configuration([&] {
+      for (const size_t count : {expected.size() / shape.size(), size_t{2}}) {
+        Point found(count * shape.size());
+        list_positions(
+            shape, reinterpret_cast<const bool*>(mask.data()), std::ssize(found) / std::ssize(shape), found.data());
+        EXPECT_TRUE(std::equal(found.begin(), found.end(), expected.begin()));
+      }
+    });
+  }
+}
+
 TEST(Indexed, AccumulatesWithoutIndexArrays) {
   std::array<float, 3> target = {};
   std::array<float, 4> values = {1, 2, 3, 4};

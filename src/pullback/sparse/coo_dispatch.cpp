@@ -98,7 +98,7 @@ Tensors add_sparse(const Call& call, Scalar sign) {
   // The sum of a row's entries is scaled, where the general way scales each.
   if (call.in_place && is_sparse(b) && call.args.size() > 2 && call.input(2).impl()->is_number &&
       detail::can_update_rows(b, a)) {
-    detail::update_rows(b, a, call.input(2), {.rule = kernels::RowRule::descent, .rate = -sign.to<double>()});
+    detail::update_rows(b, a, call.input(2), {.rule = kernels::RowRule::descent, .rate = -1});
     return {a};
   }
   const Tensor scaled = call.args.size() > 2 ? b * call.input(2) : sign.to<int>() < 0 ? -b : b;

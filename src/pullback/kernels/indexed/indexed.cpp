@@ -4,6 +4,7 @@
 #include <array>
 #include <atomic>
 #include <cmath>
+#include <functional>
 #include <limits>
 #include <numeric>
 #include <optional>
@@ -335,6 +336,40 @@ int64_t indexed_span(Extents shape, const Strided& indexed, const Indices& indic
   return span;
 }
 
+/// Lists at most `count` of the true elements [begin, end).
+void list_positions_between(Extents shape, const uint8_t* mask, int64_t begin, int64_t end, int64_t count,
+                            int64_t* coordinates) {
+  constexpr int64_t kPiece = 1024;
+  if (begin == end) return;
+  const size_t outer = shape.size() - 1;
+  const int64_t length = shape.back();
+  SmallVector<int64_t, 6> row(outer, 0);
+  for (int64_t rest = begin / length, axis = std::ssize(row); axis-- > 0; rest /= shape[axis])
+    row[axis] = rest % shape[axis];
+  for (int64_t start = begin - begin % length; start < end && count > 0; start += length) {
+    const int64_t last = std::min(length, end - start);
+    for (int64_t first = std::max<int64_t>(begin - start, 0); first < last; first += kPiece) {
+      // Without a branch, which a mixed mask would mispredict half of the time.
+      std::array<int64_t, kPiece> columns;
+      int64_t found = 0;
+      for (int64_t j = first; j < std::min(first + kPiece, last); ++j) {
+        columns[found] = j;
+        found += mask[start + j] != 0 ? 1 : 0;
+      }
+      found = std::min(found, count);
+      for (size_t axis = 0; axis <= outer; ++axis) {
+        for (int64_t i = 0; i < found; ++i)
+          coordinates[i * shape.size() + axis] = axis < outer ? row[axis] : columns[i];
+      }
+      coordinates += found * shape.size();
+      count -= found;
+    }
+    for (size_t axis = outer; axis-- > 0; row[axis] = 0) {
+      if (++row[axis] < shape[axis]) break;
+    }
+  }
+}
+
 bool has_no_points(Extents shape) { return std::ranges::find(shape, 0) != shape.end(); }
 
 }  // namespace
@@ -393,32 +428,28 @@ void scatter(Extents shape, const Strided& target, const Strided& values, const 
 }
 
 void list_positions(Extents shape, const bool* mask, int64_t count, int64_t* coordinates) {
-  constexpr int64_t kPiece = 1024;
-  const size_t outer = shape.size() - 1;
-  const int64_t length = shape.back();
-  SmallVector<int64_t, 6> row(outer, 0);
   // Borrowed memory may hold any nonzero byte for true.
-  for (const auto* bytes = reinterpret_cast<const uint8_t*>(mask); count > 0; bytes += length) {
-    for (int64_t first = 0; first < length; first += kPiece) {
-      // Without a branch, which a mixed mask would mispredict half of the time.
-      std::array<int64_t, kPiece> columns;
-      int64_t found = 0;
-      for (int64_t j = first; j < std::min(first + kPiece, length); ++j) {
-        columns[found] = j;
-        found += bytes[j] != 0 ? 1 : 0;
-      }
-      found = std::min(found, count);
-      for (size_t axis = 0; axis <= outer; ++axis) {
-        for (int64_t i = 0; i < found; ++i)
-          coordinates[i * shape.size() + axis] = axis < outer ? row[axis] : columns[i];
-      }
-      coordinates += found * shape.size();
-      count -= found;
+  const auto* const bytes = reinterpret_cast<const uint8_t*>(mask);
+  const int64_t size = std::reduce(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
+  const int64_t chunks = available_threads() > 1 ? std::max<int64_t>(size / (2 * kElementsPerThread), 1) : 1;
+  const auto start_of = [&](int64_t chunk) { return chunk == chunks ? size : size / chunks * chunk; };
+  const Scratch<int64_t> found_before(chunks);
+  found_before[0] = 0;
+  parallel_for(chunks - 1, 4, [&](int64_t begin, int64_t end) {
+    for (int64_t chunk = begin; chunk < end; ++chunk) {
+      int32_t found = 0;
+      const int64_t last = start_of(chunk + 1);
+#pragma omp simd reduction(+ : found)
+      for (int64_t i = start_of(chunk); i < last; ++i) found += bytes[i] != 0 ? 1 : 0;
+      found_before[chunk + 1] = found;
     }
-    for (size_t axis = outer; axis-- > 0; row[axis] = 0) {
-      if (++row[axis] < shape[axis]) break;
-    }
-  }
+  });
+  std::inclusive_scan(found_before.data(), found_before.data() + chunks, found_before.data());
+  parallel_for(chunks, 1, [&](int64_t begin, int64_t end) {
+    const int64_t skipped = std::min(found_before[begin], count);
+    list_positions_between(
+        shape, bytes, start_of(begin), start_of(end), count - skipped, coordinates + skipped * shape.size());
+  });
 }
 
 }  // namespace pullback::kernels
