@@ -1,6 +1,8 @@
 #include "pullback/kernels/indexed/bags.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <type_traits>
 
 #include "pullback/base/error.h"
@@ -28,7 +30,7 @@ void keep_larger_of_row(int64_t width, const T* row, int64_t id, T* best, int64_
 #pragma omp simd
   for (int64_t j = 0; j < width; ++j) {
     const T value = row[j], old = best[j];
-    const int64_t wins = static_cast<int64_t>(!(value <= old)) & static_cast<int64_t>(old == old);
+    const int64_t wins = static_cast<int64_t>(!(value <= old)) & static_cast<int64_t>(!std::isnan(old));
     winners[j] ^= (winners[j] ^ id) & -wins;
     best[j] = wins != 0 ? value : old;
   }
