@@ -123,7 +123,7 @@ Entries detail::coalesced(const PickedEntries& picked, ShapeRef shape) {
   if (entries.coalesced || count < 2)
     return {entries.indices, picks.defined() ? index(entries.values, picks) : entries.values, true};
   const pullback::detail::TrustedIndices in_range;
-  const auto [sorted, order] = sort(flat_positions(entries.indices, shape));
+  const auto [sorted, order] = sort(merged_coordinates(entries.indices, shape));
   const Tensor starts_run =
       cat({ones({1}, {DType::boolean}), ne(sorted.narrow(0, 1, count - 1), sorted.narrow(0, 0, count - 1))});
   const Tensor indices = index(entries.indices, index(order, nonzero(starts_run).flatten()), 1);

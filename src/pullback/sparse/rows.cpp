@@ -51,7 +51,7 @@ Tensor detail::sparse_picked_rows(const Tensor& rows, const Tensor& values, cons
 
 namespace sparse::detail {
 
-Tensor flat_positions(const Tensor& indices, ShapeRef shape) {
+Tensor merged_coordinates(const Tensor& indices, ShapeRef shape) {
   Tensor positions = indices[0];
   for (int64_t axis = 1; axis < indices.size(0); ++axis) positions = positions * shape[axis] + indices[axis];
   return positions;
@@ -75,7 +75,7 @@ void update_rows(const Tensor& grad, TensorList tables, const Tensor& rate, cons
   int64_t row_count = 1;
   for (int64_t axis = 0; axis < entries.indices.size(0); ++axis) row_count *= grad.size(axis);
   update_rows_op.results(
-      tables, flat_positions(entries.indices, grad.shape()), row_count, entries.values, picks, rate,
+      tables, merged_coordinates(entries.indices, grad.shape()), row_count, entries.values, picks, rate,
       static_cast<int64_t>(settings.rule), settings.rate, settings.beta1, settings.beta2, settings.eps,
       settings.maximize);
 }

@@ -18,7 +18,7 @@ Tensor from_picked_entries(PickedEntries picked, ShapeRef shape);
 Entries coalesced(const PickedEntries& picked, ShapeRef shape);
 
 /// The position of each entry among the sparse axes, if those were one.
-Tensor flat_positions(const Tensor& indices, ShapeRef shape);
+Tensor merged_coordinates(const Tensor& indices, ShapeRef shape);
 
 /// Whether `update_rows` takes these operands.
 bool can_update_rows(const Tensor& grad, TensorList tables);
