@@ -34,7 +34,8 @@ x @ y.t(); x.t() @ y; x @ y[0]; F.mse_loss(x, y); F.dropout(x, 0.1)
 ONE_LAYOUT = """
 x + y[0]; x * y[:, :1]; x[0] + y[:, :1]; x + y.t().contiguous().t(); torch.zeros_like(x); torch.rand_like(x); torch.randn_like(x)
 torch.arange(x.numel()); torch.eye(len(x)); h.float(); h + h; b.float(); b * b; b.sum(1); d + d; d.exp(); d.sum(1); d @ d.t()
-d.abs().log(); d.sin(); d.cos(); d.abs().pow(d); d.erf()
+d.abs().log(); d.sin(); d.cos(); d.abs().pow(d); d.erf(); d.tan(); d.sinh(); d.cosh(); d.tanh(); d.view(-1, 64).sum(0)
+x.view(-1, 8).sum(1); x.view(-1, 8) * y.view(-1, 8)[:, :1]; x.view(-1, 4, 32).softmax(1); F.embedding_bag(r.view(-1, 4), x)
 """
 # Powers of two and primes, alone and in batches. s makes real signals of a shape, and z complex ones.
 FOURIER = """

@@ -9,7 +9,7 @@ namespace pullback::kernels {
 
 void copy(Extents shape, const Strided& out, const Strided& source) {
   if (out.data == source.data && out.dtype == source.dtype) return;
-  const Tiling tiling(shape, std::array{out.strides, source.strides}, false);
+  const Tiling tiling(shape, std::array{out.strides, source.strides}, Tiling::Buffers::never);
   const Converter convert = converter(out.dtype, source.dtype);
   tiling.share(kElementsPerThread, [&](int64_t begin, int64_t end) {
     tiling.for_each(begin, end, [&](const Tile& tile) {

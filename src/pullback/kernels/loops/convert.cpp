@@ -12,13 +12,12 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "pullback/kernels/loops/convert.cpp"
 #include <hwy/foreach_target.h>
-#include <hwy/highway.h>
+
+#include "pullback/kernels/simd/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pullback::kernels::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 /// Highway's portable conversions of float16 do not round to nearest.
 constexpr bool kConvertsFloat16 = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
@@ -192,6 +191,15 @@ void move_matrix(int64_t rows, int64_t columns, const Matrix<void>& to, const Ma
   const T* in = static_cast<const T*>(from.data);
   const int64_t row_stride = to.row_stride;
   const int64_t column_stride = from.column_stride;
+  if (std::is_same_v<T, float> && std::min(rows, columns) >= simd::kSquareSide) {
+    // The last square overlaps the one before it.
+    for (int64_t next = 0; next < columns; next += simd::kSquareSide) {
+      const int64_t j = std::min(next, columns - simd::kSquareSide);
+      simd::rows_to_lanes(reinterpret_cast<const float*>(in + j * column_stride), column_stride, simd::kSquareSide,
+                          rows, [=](int64_t i) { return reinterpret_cast<float*>(out + i * row_stride + j); });
+    }
+    return;
+  }
   const int64_t whole_rows = rows - rows % kTransposedSide;
   const int64_t whole_columns = columns - columns % kTransposedSide;
   for (int64_t i = 0; i < whole_rows; i += kTransposedSide) {

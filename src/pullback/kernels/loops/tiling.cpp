@@ -28,7 +28,7 @@ bool raise_transposed_loop(LoopNest& nest, size_t operands) {
 
 }  // namespace
 
-Tiling::Tiling(Extents shape, std::span<const int64_t* const> strides, bool converts)
+Tiling::Tiling(Extents shape, std::span<const int64_t* const> strides, Buffers buffers)
     : tiles_(make_nest(shape, strides)), elements_(count_points(tiles_)) {
   if (elements_ == 0) return;
   sort_loops(tiles_, 0);
@@ -37,11 +37,12 @@ Tiling::Tiling(Extents shape, std::span<const int64_t* const> strides, bool conv
   columns_ = tiles_[0];
   rows_ = tiles_[1];
   const bool is_direct =
-      !converts && columns_.strides[0] == 1 &&
+      buffers != Buffers::always && columns_.strides[0] == 1 &&
       std::ranges::all_of(columns_.strides, [](int64_t stride) { return stride == 0 || stride == 1; });
   const int64_t longest = is_direct ? kLongTileElements : kTileElements;
   tile_columns_ = std::min(columns_.size, transposed ? kTileElements / std::min(rows_.size, kSquareSide) : longest);
   if (transposed || columns_.size < kLongRow) tile_rows_ = std::min(rows_.size, kTileElements / tile_columns_);
+  if (buffers == Buffers::never && !transposed) tile_rows_ = std::min(rows_.size, longest / tile_columns_);
   tiles_[0] = columns_.in_pieces(tile_columns_);
   tiles_[1] = rows_.in_pieces(tile_rows_);
 }

@@ -21,9 +21,15 @@ struct Tile {
 /// are short, and a square if an input is transposed, so that each cache line that it touches is used up.
 class Tiling {
  public:
-  /// Takes the strides of the output, then those of the inputs. `converts` says that some operand passes through a
-  /// buffer whatever its strides.
-  Tiling(Extents shape, std::span<const int64_t* const> strides, bool converts);
+  /// When operands pass through a buffer.
+  enum class Buffers : uint8_t {
+    never,       ///< The kernel takes any strides, so a tile may have several long rows.
+    if_strided,  ///< Where a tile is not one run.
+    always,      ///< Some operand needs a conversion.
+  };
+
+  /// Takes the strides of the output, then those of the inputs.
+  Tiling(Extents shape, std::span<const int64_t* const> strides, Buffers buffers);
 
   int64_t row_stride(size_t operand) const { return rows_.strides[operand]; }
   int64_t column_stride(size_t operand) const { return columns_.strides[operand]; }

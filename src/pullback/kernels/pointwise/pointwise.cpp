@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <cstring>
 #include <functional>
 
 #include "pullback/base/allocator.h"
@@ -38,6 +39,7 @@ class StagedOperand {
     row_stride_ = tiling.row_stride(number);
     column_stride_ = tiling.column_stride(number);
     repeated_ = number > 0 && tiling.is_repeated(number);
+    repeats_float_ = repeated_ && operand.dtype == DType::float32 && compute == DType::float32;
     if (operand.dtype == compute && tiling.is_contiguous(number) && !repeated_) return;
     convert_ = number == 0 ? converter(operand.dtype, compute) : converter(compute, operand.dtype);
   }
@@ -48,6 +50,13 @@ class StagedOperand {
   const void* read(const Tile& tile) {
     const void* source = address(tile);
     if (convert_ == nullptr) return source;
+    if (repeats_float_) {
+      // A broadcast column has a new value for each row, and a converter's call would cost as much as a short row.
+      float value;
+      std::memcpy(&value, source, sizeof(value));
+      std::fill_n(reinterpret_cast<float*>(buffer_), kRepeatedCopies, value);
+      return buffer_;
+    }
     const int64_t rows = repeated_ ? 1 : tile.rows;
     const int64_t columns = repeated_ ? kRepeatedCopies : tile.columns;
     // A broadcast operand may still be in the buffer from the last tile.
@@ -78,6 +87,7 @@ class StagedOperand {
   int64_t column_stride_;
   Converter convert_ = nullptr;
   bool repeated_ = false;
+  bool repeats_float_ = false;
   const void* held_ = nullptr;
   int64_t held_rows_ = 0;
   int64_t held_columns_ = 0;
@@ -100,7 +110,8 @@ void pointwise(const PointwiseKernel& kernel, DType compute, Extents shape, cons
   const DType in_runs = keeps_halves ? out.dtype : compute;
   std::array<const int64_t*, kMostOperands> strides = {out.strides};
   for (size_t i = 0; i < inputs.size(); ++i) strides[i + 1] = inputs[i].strides;
-  const Tiling tiling(shape, std::span(strides).first(inputs.size() + 1), !are_all(in_runs));
+  const Tiling tiling(shape, std::span(strides).first(inputs.size() + 1),
+                      are_all(in_runs) ? Tiling::Buffers::if_strided : Tiling::Buffers::always);
 
   tiling.share(kernel.grain, [&](int64_t begin, int64_t end) {
     StagedOperand result;
