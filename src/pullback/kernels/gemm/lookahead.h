@@ -36,7 +36,7 @@ class Lookahead {
 
   [[gnu::always_inline]] void advance() {
     for (int64_t i = 0; i < burst_ && rows_ > 0; ++i) {
-      __builtin_prefetch(row_ + offset_, /*write=*/0, /*locality=*/2);
+      __builtin_prefetch(row_ + offset_, /*write=*/0, /*locality=*/3);
       offset_ += kCacheLineBytes;
       if (offset_ >= row_bytes_) {
         offset_ = 0;
