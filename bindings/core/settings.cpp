@@ -3,7 +3,7 @@
 #include "bindings/ops/arguments.h"
 #include "pullback/autograd/anomaly.h"
 #include "pullback/autograd/forward_mode/forward_mode.h"
-#include "pullback/base/parallel.h"
+#include "pullback/base/thread_team.h"
 #include "pullback/core/generator_state.h"
 #include "pullback/core/thread_state.h"
 #include "pullback/io/print.h"
@@ -36,6 +36,12 @@ void bind_settings(nb::module_& module) {
   module.def("can_cast", can_cast);
   module.def("get_num_threads", num_threads);
   module.def("set_num_threads", set_num_threads);
+  module.def("_rehearse", [](const nb::callable& function) {
+    const Rehearsal rehearsal;
+    function();
+    const auto [loops, work, longest, shared] = rehearsal.totals();
+    return nb::make_tuple(loops, work, longest, shared);
+  });
   module.def("_allocated_bytes", allocated_bytes);
   module.def("release_cached_memory", release_cached_memory, "Returns memory that no tensor uses to the system.");
 

@@ -50,6 +50,13 @@ CompiledLoop::CompiledLoop(const graph::Graph& graph, const graph::Loop& loop, b
     sums_in_place_ &= bindings()[i].role != Role::total_sum && value_dtypes_[i] == loop_body().arrays[i].dtype;
   }
 
+  for (size_t i = 0; i < bindings().size(); ++i) {
+    const std::optional<graph::Pick>& pick = bindings()[i].pick;
+    if (!pick) continue;
+    tables_.push_back(static_cast<int64_t>(i));
+    steps_.insert(steps_.end(), {pick->size, pick->stride * item_size(value_dtypes_[i])});
+  }
+
   section_ = loop.needs_whole_rows() ? columns_ : std::min(columns_, kLongestSection);
   items_ = sections_ = count_steps(columns_, section_);
   for (const int64_t extent : row_axes_) items_ *= extent;
@@ -58,9 +65,24 @@ CompiledLoop::CompiledLoop(const graph::Graph& graph, const graph::Loop& loop, b
   if (loop.has(Role::column_sum)) items_per_sum_ = kRowsPerColumnSum;
 }
 
+// Indices were checked when their op was recorded, but the program may have spoilt them before the backward pass.
+void CompiledLoop::enter(std::byte* const* arrays, int64_t rows, int64_t columns) const {
+  for (const int64_t table : tables_) {
+    const graph::Pick& pick = *bindings()[table].pick;
+    const int64_t indices = loop_body().arrays[table].index, least = pick.from_end ? -pick.size : 0;
+    for (int64_t row = 0; row < rows; ++row) {
+      int64_t index = 0;
+      std::memcpy(&index, arrays[indices] + row * steps_[2 * indices], sizeof index);
+      check<IndexError>(index >= least && index < pick.size, "index {} is out of bounds for dimension {} with size {}",
+                        index, pick.axis, pick.size);
+    }
+  }
+  entry_(arrays, steps_.data(), formula_kernels(), rows, columns);
+}
+
 void CompiledLoop::run_items(Arrays first, int64_t begin, int64_t end) const {
   if (begin == 0 && sections_ == 1 && row_axes_.size() == 1)
-    return entry_(first.data(), steps_.data(), formula_kernels(), end, columns_);
+    return enter(first.data(), end, columns_);
   const size_t count = first.size();
   Addresses at(count);
   while (begin < end) {
@@ -72,7 +94,7 @@ void CompiledLoop::run_items(Arrays first, int64_t begin, int64_t end) const {
       const int64_t position = row % row_axes_[--axis];
       for (size_t i = 0; i < count; ++i) at[i] += position * row_steps_[axis * count + i];
     }
-    entry_(at.data(), steps_.data(), formula_kernels(), rows, std::min(section_, columns_ - column));
+    enter(at.data(), rows, std::min(section_, columns_ - column));
     begin += rows;
   }
 }
@@ -129,7 +151,7 @@ void CompiledLoop::run(Arrays first) const {
 void CompiledLoop::run_block(Arrays first, const kernels::ResultBlock& block) const {
   Addresses at(first.begin(), first.end());
   for (size_t i = 0; i < at.size(); ++i) at[i] += block.row * steps_[2 * i] + block.column * steps_[2 * i + 1];
-  entry_(at.data(), steps_.data(), formula_kernels(), block.rows, block.columns);
+  enter(at.data(), block.rows, block.columns);
 }
 
 }  // namespace pullback::codegen

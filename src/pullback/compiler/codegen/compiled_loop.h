@@ -31,6 +31,7 @@ class CompiledLoop {
  private:
   using Addresses = SmallVector<std::byte*, 32>;
 
+  void enter(std::byte* const* arrays, int64_t rows, int64_t columns) const;
   /// Runs a range of items. An item is the unit of parallel work: a row, or a section of a long row.
   void run_items(Arrays first, int64_t begin, int64_t end) const;
   void run_with_sums(Arrays first) const;
@@ -46,6 +47,7 @@ class CompiledLoop {
   int64_t grain_;              ///< The fewest items that are worth a thread.
   int64_t items_per_sum_ = 0;  ///< How many items add to one partial sum; 0 if the loop has no column or total sum.
   bool sums_in_place_ = true;  ///< Whether a single task can add straight into the results.
+  Ints tables_;                ///< The arrays whose rows an index picks.
   Lowered lowered_;
   std::vector<DType> value_dtypes_;  ///< The dtype of each binding's value. It differs from the array's only for a sum.
 };

@@ -50,7 +50,8 @@ class FunctionWriter {
     write_entry();
     out_.line("br label %row\nrow:\n%r = phi i64 [0, %entry], [%next_r, %row_end]");
     for (size_t i = 0; i < loop_body_.arrays.size(); ++i) {
-      out_.line("%row{0} = getelementptr i8, ptr %array{0}, i64 {1}", i, out_.let("mul i64 %r, %row_step{}", i));
+      out_.line("%row{0} = getelementptr i8, ptr %array{0}, i64 {1}", i, row_offset(i, "%r"));
+      if (loop_body_.arrays[i].index >= 0) prefetch_later_row(i);
     }
     for (int generation = 0; generation <= std::ranges::max(generation_); ++generation) walk_row(generation);
     write_stores(
@@ -90,6 +91,36 @@ class FunctionWriter {
       out_.line("%array{} = load ptr, ptr {}", i, out_.let("getelementptr ptr, ptr %arrays, i64 {}", i));
       out_.line("%row_step{} = load i64, ptr {}", i, out_.let("getelementptr i64, ptr %steps, i64 {}", 2 * i));
       out_.line("%column_step{} = load i64, ptr {}", i, out_.let("getelementptr i64, ptr %steps, i64 {}", 2 * i + 1));
+    }
+    for (size_t i = 0, step = 2 * loop_body_.arrays.size(); i < loop_body_.arrays.size(); ++i) {
+      if (loop_body_.arrays[i].index < 0) continue;
+      for (const char* name : {"table_size", "table_step"})
+        out_.line("%{}{} = load i64, ptr {}", name, i, out_.let("getelementptr i64, ptr %steps, i64 {}", step++));
+    }
+  }
+
+  /// The bytes from the start of an array to a row of the loop.
+  std::string row_offset(size_t array, const std::string& row) {
+    const std::string plain = out_.let("mul i64 {}, %row_step{}", row, array);
+    const int32_t index = loop_body_.arrays[array].index;
+    if (index < 0) return plain;
+    const std::string address = out_.let("getelementptr i8, ptr %array{}, i64 {}", index, row_offset(index, row));
+    const std::string given = out_.let("load i64, ptr {}, align 1", address);
+    const std::string wrap = out_.let("and i64 {}, %table_size{}", out_.let("ashr i64 {}, 63", given), array);
+    const std::string place = out_.let("add i64 {}, {}", given, wrap);
+    return out_.let("add i64 {}, {}", plain, out_.let("mul i64 {}, %table_step{}", place, array));
+  }
+
+  /// The hardware cannot foresee which row of a table comes next, though it can follow a long one.
+  void prefetch_later_row(size_t table) {
+    constexpr int kRowsAhead = 8, kFetchedBytes = 256, kLineBytes = 64;
+    function_.declarations.insert("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)\n");
+    const std::string later = out_.let("add i64 %r, {}", kRowsAhead);
+    const std::string row = out_.let("select i1 {}, i64 {}, i64 %r", out_.let("icmp slt i64 {}, %rows", later), later);
+    const std::string start = out_.let("getelementptr i8, ptr %array{}, i64 {}", table, row_offset(table, row));
+    for (int byte = 0; byte < kFetchedBytes; byte += kLineBytes) {
+      out_.line("call void @llvm.prefetch.p0(ptr {}, i32 0, i32 3, i32 1)",
+                out_.let("getelementptr i8, ptr {}, i64 {}", start, byte));
     }
   }
 

@@ -71,6 +71,7 @@ std::string to_string(const LoopBody& loop_body) {
   for (size_t i = 0; i < loop_body.arrays.size(); ++i) {
     fmt::format_to(
         out, "array {}: {} {}\n", i, loop_body.arrays[i].dtype, kWalks[static_cast<size_t>(loop_body.arrays[i].walk)]);
+    if (loop_body.arrays[i].index >= 0) fmt::format_to(out, "  at the row in array {}\n", loop_body.arrays[i].index);
   }
   for (size_t i = 0; i < loop_body.instructions.size(); ++i) {
     const auto& [opcode, type, operands, attribute] = loop_body.instructions[i];

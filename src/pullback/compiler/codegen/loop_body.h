@@ -48,6 +48,8 @@ struct Array {
 
   DType dtype;
   Walk walk;  ///< How the address moves along a row: not at all, by one element, or by a stride.
+  /// If the array is a table, the array whose element says which row of it is read. Otherwise negative.
+  int32_t index = -1;
 };
 
 struct Store {

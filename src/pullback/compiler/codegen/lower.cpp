@@ -34,6 +34,8 @@ class Lowering {
       const kernels::Reduction reduction = reduction_of(node);
       const bool squares = reduction == kernels::Reduction::sum_of_squares;
       result = loop_body().fold(squares ? kernels::Reduction::sum : reduction, term_of(member, dtype));
+    } else if (member.pick) {
+      result = gather(member);
     } else {
       result = node.form.kind == KernelForm::formula ? apply_formula(member) : read(member.reads[0]);
     }
@@ -59,11 +61,18 @@ class Lowering {
   Register read(const Access& access) {
     if (const auto made = made_.find(access.value); made != made_.end()) return made->second;
     const auto is_it = [&](const Binding& each) {
-      return each.access.value == access.value && each.access.same_elements(access);
+      return !each.pick && each.access.value == access.value && each.access.same_elements(access);
     };
     const size_t array = std::ranges::find_if(lowered_.bindings, is_it) - lowered_.bindings.begin();
     if (array == lowered_.bindings.size()) add_array({access}, graph_.values[access.value].dtype);
     return loop_body().load(array);
+  }
+
+  Register gather(const Member& member) {
+    const size_t index = add_array({member.reads[1]}, DType::int64);
+    const size_t table = add_array({member.reads[0], Role::map, member.pick}, graph_.values[member.write.value].dtype);
+    loop_body().arrays[table].index = static_cast<int32_t>(index);
+    return loop_body().load(table);
   }
 
   Register term_of(const Member& fold, DType dtype) {

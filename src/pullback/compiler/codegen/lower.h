@@ -10,6 +10,7 @@ namespace pullback::codegen {
 struct Binding {
   graph::Access access;
   graph::Role role = graph::Role::map;
+  std::optional<graph::Pick> pick = {};  ///< Set for a table.
 };
 
 struct Lowered {

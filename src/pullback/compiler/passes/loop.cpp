@@ -1,8 +1,11 @@
 #include "pullback/compiler/passes/loop.h"
 
 #include <numeric>
+#include <utility>
 
 #include "pullback/kernels/reduce/reduce.h"
+#include "pullback/ops/index/index_op.h"
+#include "pullback/sym/shape_math.h"
 
 namespace pullback::graph {
 namespace {
@@ -109,6 +112,30 @@ bool is_fusable(const Graph& graph, const Node& node) {
   return !is_floating(source) || kind_of(graph.values[node.results[0].value].dtype) != DTypeKind::integer;
 }
 
+std::optional<Loop> loop_of_gather(const Node& node, NodeId id) {
+  const View &table = node.inputs[0], &index = node.inputs[1], &result = node.results[0];
+  const Shape& shape = result.geometry.shape;
+  const auto axis = node.arguments[2].plain.as<int64_t>();
+  const size_t index_rank = index.geometry.shape.size();
+  if (element_count(shape) == 0 || !is_contiguous(shape, result.geometry.strides)) return std::nullopt;
+
+  Access rows = broadcast_access(table, table.geometry.shape.size()), places = broadcast_access(index, index_rank);
+  Ints table_strides, index_strides;
+  for (size_t i = 0; i < shape.size(); ++i) {
+    const bool is_before = std::cmp_less(i, axis), is_indexed = !is_before && i - axis < index_rank;
+    table_strides.push_back(is_indexed ? 0 : rows.strides[is_before ? i : i + 1 - index_rank]);
+    index_strides.push_back(is_indexed ? places.strides[i - axis] : 0);
+  }
+  const Pick pick = {axis, table.geometry.shape[axis].value(), rows.strides[axis], node.arguments[3].plain.as<bool>()};
+  rows.strides = std::move(table_strides);
+  places.strides = std::move(index_strides);
+  const IntList extents = ShapeRef(shape).numbers();
+  Loop loop{{extents.begin(), extents.end()},
+            {{id, Role::map, {rows, places}, broadcast_access(result, shape.size()), true, pick}}};
+  coalesce(loop);
+  return loop.members[0].reads[0].strides.back() == 1 ? std::optional(loop) : std::nullopt;
+}
+
 /// A loop, with the one of its accesses through which it shares memory with another loop. The reference to the access
 /// stays valid while the loop's axes are reordered and split.
 struct SharedAccess {
@@ -197,6 +224,7 @@ bool align(const SharedAccess& a, const SharedAccess& b) {
 struct Contact {
   const Member* writer;
   const Access* other;
+  bool is_gathered = false;  ///< The access is the table or the index of a gather, which must be complete in memory.
 };
 
 std::vector<Contact> contacts(const Graph& graph, const Loop& writing, const Loop& other) {
@@ -206,7 +234,7 @@ std::vector<Contact> contacts(const Graph& graph, const Loop& writing, const Loo
     const auto shares = [&](const Access& access) { return graph.values[access.value].memory == written.memory; };
     for (const Member& member : other.members) {
       for (const Access& read : member.reads) {
-        if (shares(read)) found.push_back({&writer, &read});
+        if (shares(read)) found.push_back({&writer, &read, member.pick.has_value()});
       }
       // The pieces of one value never overlap.
       if (shares(member.write) && member.write.value != writer.write.value) found.push_back({&writer, &member.write});
@@ -221,8 +249,17 @@ bool Loop::makes(ValueId value) const {
   return std::ranges::any_of(members, [&](const Member& member) { return member.write.value == value; });
 }
 
+bool is_row_gather(const Graph& graph, const Node& node) {
+  constexpr int64_t kShortestRow = 8;
+  if (node.op->kernel != detail::index_op.kernel || node.inputs.size() != 2 || node.inputs[0].is_complex) return false;
+  const ShapeRef row = ShapeRef(node.inputs[0].geometry.shape).from(node.arguments[2].plain.as<int64_t>() + 1);
+  return is_floating(graph.values[node.inputs[0].value].dtype) && element_count(row) >= kShortestRow &&
+         graph.values[node.inputs[1].value].dtype == DType::int64;
+}
+
 std::optional<Loop> loop_of(const Graph& graph, NodeId id) {
   const Node& node = graph.nodes[id];
+  if (is_row_gather(graph, node) && !node.can_fail()) return loop_of_gather(node, id);
   if (!is_fusable(graph, node)) return std::nullopt;
   const bool folds = node.form.kind == KernelForm::reduce;
   const IntList shape = ShapeRef((folds ? node.inputs[0] : node.results[0]).geometry.shape).numbers();
@@ -259,7 +296,7 @@ std::optional<Loop> merged(const Graph& graph, Loop first, Loop second) {
     const Member& writer = *contact.writer;
     const bool at_once =
         (writer.role == Role::map || writer.role == Role::row_fold) && !graph.values[writer.write.value].in_pieces;
-    return at_once && writer.write.same_elements(*contact.other);
+    return at_once && !contact.is_gathered && writer.write.same_elements(*contact.other);
   };
   if (!aligned || !std::ranges::all_of(onward, is_safe) || !std::ranges::all_of(back, is_safe)) return std::nullopt;
 

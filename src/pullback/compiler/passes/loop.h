@@ -24,12 +24,22 @@ enum class Role : uint8_t {
   total_sum,
 };
 
+/// How a member takes each row from a table, at the place that an index gives.
+struct Pick {
+  int64_t axis;
+  int64_t size;
+  int64_t stride;
+  bool from_end;  ///< Whether a negative index counts from the end.
+};
+
 struct Member {
   NodeId node;
   Role role;
   SmallVector<Access, 2> reads;
   Access write;
   bool stored = true;  ///< Whether anything outside the loop needs the result.
+  /// Set for a gather. It reads the table at index 0, and then the index, which does not change along a row.
+  std::optional<Pick> pick = {};
 };
 
 /// Wherever two members touch the same memory and one of them writes it, they do so at the same point of the loop. So
@@ -43,6 +53,9 @@ struct Loop {
   bool needs_whole_rows() const { return has(Role::row_fold) || has(Role::column_sum); }
   bool makes(ValueId value) const;
 };
+
+/// Whether the node takes rows of a table by one tensor of indices, and they are long enough for vectors.
+bool is_row_gather(const Graph& graph, const Node& node);
 
 /// The loop of a single node, if generated code can run it.
 std::optional<Loop> loop_of(const Graph& graph, NodeId node);

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "pullback/compiler/passes/loop.h"
 #include "pullback/compiler/passes/max_flow.h"
 #include "pullback/kernels/reduce/reduce.h"
 
@@ -10,10 +11,16 @@ namespace {
 
 constexpr int64_t kUnlimited = FlowNetwork::kUnlimited;
 
-bool is_cheap(const Node& node) {
+bool is_cheap(const Graph& graph, const Node& node) {
   const KernelForm::Kind kind = node.form.kind;
   return kind == KernelForm::formula || kind == KernelForm::convert || kind == KernelForm::fill ||
-         kind == KernelForm::join;
+         kind == KernelForm::join || is_row_gather(graph, node);
+}
+
+/// Whether the node's users can read its operands in place of its result, which is larger.
+bool only_expands(const Graph& graph, const Node& node) {
+  if (node.form.kind != KernelForm::convert || node.in_place) return is_row_gather(graph, node);
+  return is_half(graph.values[node.inputs.back().value].dtype) && graph.values[node.results[0].value].dtype == DType::float32;
 }
 
 /// A sum's order of terms, and so its last bits, depend on the loop that it is fused into.
@@ -43,7 +50,7 @@ double estimated_time(const Node& node) {
 class CutProblem {
  public:
   CutProblem(const Graph& graph, bool any_input)
-      : graph_(graph), any_input_(any_input), producers_(graph.producers()), read_(graph.values.size()) {
+      : graph_(graph), producers_(graph.producers()), read_(graph.values.size()), is_offered_(read_.size(), any_input) {
     for (const View& view : graph.saved) read_[view.value] = true;
     const std::vector<bool> overwritten = graph.overwritten();
     // A result that both the user and the backward pass hold is never recomputed: as in eager mode, they must share its
@@ -55,6 +62,7 @@ class CutProblem {
       bool repeatable = is_reproducible(graph, node) && std::ranges::none_of(node.results, is_shared);
       graph.for_each_needed(node, [&](ValueId value) { repeatable &= !overwritten[value]; });
       repeatable_.push_back(repeatable);
+      if (only_expands(graph, node)) graph.for_each_needed(node, [&](ValueId value) { is_offered_[value] = true; });
     }
   }
 
@@ -102,13 +110,13 @@ class CutProblem {
 
   bool may_keep(ValueId value) const {
     if (read_[value]) return true;
-    return graph_.memory_of(value).kind == Value::Kind::input ? any_input_ : !graph_.values[value].escapes;
+    return graph_.memory_of(value).kind == Value::Kind::input ? is_offered_[value] : !graph_.values[value].escapes;
   }
 
   int64_t price(NodeId id, std::optional<double> rate) const {
     const Node& node = graph_.nodes[id];
     if (!repeatable_[id]) return kUnlimited;
-    if (is_cheap(node)) return 0;
+    if (is_cheap(graph_, node)) return 0;
     if (!rate) return kUnlimited;
     // Later nodes cost a little more, or else identical layers would all change sides at the same rate.
     const double lateness = 1 + 0.25 * id / static_cast<double>(graph_.nodes.size());
@@ -116,9 +124,10 @@ class CutProblem {
   }
 
   const Graph& graph_;
-  bool any_input_;
   std::vector<NodeId> producers_;
   std::vector<bool> read_;
+  /// The inputs that may be kept although no pullback reads them. A write to one must then first copy it.
+  std::vector<bool> is_offered_;
   std::vector<bool> repeatable_;  ///< Whether running a node again can stand in for keeping its results.
 };
 

@@ -182,6 +182,31 @@ bool transpose_once(Rewriter& rewriter, const Match& match) {
   return true;
 }
 
+bool read_halves(Rewriter& rewriter, const Match& match) {
+  const Graph& graph = rewriter.graph();
+  const NodeId id = match.calls[0];
+  Node product = graph.nodes[id];
+  View& weight = product.inputs[1];
+  const NodeId maker = rewriter.producer(weight.value);
+  if (maker == kNone || graph.values[weight.value].dtype != DType::float32 || graph.values[weight.value].in_pieces ||
+      !matrix_product(graph, product)) {
+    return false;
+  }
+  const Node& copy = graph.nodes[maker];
+  if (copy.form.kind != KernelForm::convert || copy.in_place) return false;
+  const View &halves = copy.inputs.back(), &wide = copy.results[0];
+  const NodeId overwriter = rewriter.overwriter(halves.value);
+  if (!is_half(graph.values[halves.value].dtype) || graph.values[halves.value].kind == Value::Kind::scalar ||
+      halves.geometry.shape != wide.geometry.shape || halves.geometry.strides != wide.geometry.strides ||
+      (overwriter != kNone && overwriter <= id)) {
+    return false;
+  }
+  weight.value = halves.value;
+  weight.geometry.offset += halves.geometry.offset - wide.geometry.offset;
+  rewriter.replace(id, {std::move(product)});
+  return true;
+}
+
 template <bool shares_left>
 bool merge_with_later(Rewriter& rewriter, const Match& match) {
   return SharedProducts(rewriter, match.calls[0], shares_left).merge();
@@ -194,6 +219,13 @@ void merge_products(Graph& graph) {
       {Pattern::call("product"), merge_with_later<true>},
       {Pattern::call("product"), merge_with_later<false>},
       {Pattern::call("product"), transpose_once},
+  };
+  Rewriter(graph).apply(rules);
+}
+
+void widen_in_products(Graph& graph) {
+  static const Rewriter::Rule rules[] = {
+      {Pattern::call("product"), read_halves},
   };
   Rewriter(graph).apply(rules);
 }

@@ -23,12 +23,14 @@ void remove_dead_nodes(Graph& graph);
 /// that serve only it. So a gradient is used, and can be freed, while the rest of the backward pass is yet to run.
 void schedule(Graph& graph);
 
-// These two may change the last bits of a product.
+// These three may change the last bits of a product.
 
 /// Makes one product of those that share an operand, where that saves more than it costs to join the others.
 /// Products that cannot be merged, as in a recurrence, at least share the transposing of their weight.
 void merge_products(Graph& graph);
 /// Lets a product add its result to a sum that would be overwritten anyway, such as a gradient.
 void accumulate_products(Graph& graph);
+/// Lets a float32 product read a right operand of halves in place of its float32 copy, and widen it block by block.
+void widen_in_products(Graph& graph);
 
 }  // namespace pullback::graph

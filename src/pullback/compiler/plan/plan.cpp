@@ -68,7 +68,10 @@ graph::Steps Plan::optimize(Effort effort, bool exact_products, bool listed) {
   run("decompose", {graph::decompose});
   run("simplify", {graph::forward_scalars, graph::remove_dead_nodes});
   run("schedule", {graph::schedule});
-  if (!exact_products) run("products", {graph::merge_products, graph::accumulate_products});
+  if (!exact_products) {
+    run("products",
+        {graph::merge_products, graph::accumulate_products, graph::widen_in_products, graph::remove_dead_nodes});
+  }
   graph::Steps steps = graph::fuse_loops(graph_, effort == Effort::these_sizes);
   graph::attach_products(graph_, steps);
   graph::overlap_collectives(graph_, steps);

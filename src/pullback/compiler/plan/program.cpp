@@ -129,6 +129,7 @@ void Program::add_product(const Graph& graph, const graph::MatrixProduct& produc
        product.n,
        product.k,
        {a.strides[0], a.strides[1], b.strides[0], b.strides[1]},
+       graph.values[b.value].dtype,
        product.bias.has_value(),
        product.sum != graph::kNone,
        product.convolution ? static_cast<int32_t>(convolutions_.size()) : graph::kNone});
@@ -140,7 +141,7 @@ void Program::run_product(const Product& product, std::span<std::byte* const> ar
                           const codegen::CompiledLoop* epilogue) const {
   size_t taken = 0;
   const auto take = [&] { return reinterpret_cast<T*>(arrays[taken++]); };
-  const auto& [m, n, k, strides, has_bias, accumulates, convolution] = product;
+  const auto& [m, n, k, strides, b_dtype, has_bias, accumulates, convolution] = product;
   T* const out = take();
   const kernels::Matrix<const T> a{take(), strides[0], strides[1]}, b{take(), strides[2], strides[3]};
   const kernels::Product<T> bound{m, n, k, a, b, out, n, has_bias ? take() : nullptr, accumulates};
@@ -148,9 +149,18 @@ void Program::run_product(const Product& product, std::span<std::byte* const> ar
     return convolve_then<T>(
         convolutions_[convolution], {out, a.data, b.data, bound.bias}, *epilogue, arrays.subspan(taken));
   if (const T* sum = accumulates ? take() : out; sum != out) std::copy_n(sum, m * n, out);
-  if (epilogue == nullptr) return kernels::gemm(bound);
-  kernels::gemm_then(
-      bound, [&](const kernels::ResultBlock& block) { epilogue->run_block(arrays.subspan(taken), block); });
+  const auto multiply = [&]<class B>(B) {
+    const kernels::Product<T, B> typed{
+        m, n, k, a, {reinterpret_cast<const B*>(b.data), strides[2], strides[3]}, out, n, bound.bias, accumulates};
+    if (epilogue == nullptr) return kernels::gemm(typed);
+    kernels::gemm_then(
+        typed, [&](const kernels::ResultBlock& block) { epilogue->run_block(arrays.subspan(taken), block); });
+  };
+  if constexpr (std::is_same_v<T, float>) {
+    if (b_dtype == DType::bfloat16) return multiply(BFloat16{});
+    if (b_dtype == DType::float16) return multiply(Float16{});
+  }
+  multiply(T{});
 }
 
 void Program::run(const Graph& graph, Frame& frame, std::span<const std::string> lines) const {

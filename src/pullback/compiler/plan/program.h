@@ -36,6 +36,7 @@ class Program {
     int64_t n;
     int64_t k;
     std::array<int64_t, 4> strides;
+    DType b_dtype;
     bool has_bias;
     bool accumulates;
     int32_t convolution;  ///< Its place in `convolutions_`, or `kNone`.
