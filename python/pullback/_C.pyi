@@ -1,4 +1,5 @@
 # The extension module. What users meet is typed, and the package's own helpers are not.
+from collections.abc import Callable
 from typing import Any, Self, overload
 
 from ._dtypes import Size

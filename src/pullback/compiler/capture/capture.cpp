@@ -160,9 +160,17 @@ Tensors Capture::recognize(const Call& call, Tensors (*layer)(const Call&)) {
   return results;
 }
 
+// Within one graph, a value stays in memory until its last use. So if the forward pass has saved much, it runs now, and
+// the cut chooses what to keep.
 void Capture::before_backward() {
+  constexpr size_t kLeastBytesToCut = 64 << 20;
   const auto lock = open_.lock();
   settle_idioms();
+  const CompileOptions& options = site_->options();
+  if (direction_ == Direction::forward && options.partitioner == Partitioner::min_cut &&
+      segment_->saved_bytes() > (options.memory_budget < 1 ? 0 : kLeastBytesToCut)) {
+    flush("a backward pass starts, for which less can be saved");
+  }
 }
 
 // After another thread has run the segment, the choices are those of a trace that is gone.

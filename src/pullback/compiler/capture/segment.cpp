@@ -305,6 +305,14 @@ void Segment::save(Ref<LazySavedTensor> saved) {
   saved_.push_back(std::move(saved));
 }
 
+size_t Segment::saved_bytes() const {
+  size_t bytes = 0;
+  for (const Ref<LazySavedTensor>& saved : saved_) {
+    if (saved->use_count() > 1 && saved->storage().capture().producer == recorder_) bytes += saved->storage().bytes();
+  }
+  return bytes;
+}
+
 // In a backward pass too the segment becomes the last owner of much memory, but nothing new is allocated, so running
 // the pass in pieces would gain nothing. Large inputs therefore count only up to the growth of `allocated_bytes()`.
 // Small inputs count in full, because that figure leaves them out.

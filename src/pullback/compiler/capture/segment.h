@@ -48,6 +48,8 @@ class Segment {
   void prefer_alternative(const Trace::Choice& choice) { trace_.prefer_alternative(choice); }
 
   void save(Ref<LazySavedTensor> saved);
+  /// The size of the saved tensors that the segment is yet to compute. Each counts once for every node that saves it.
+  size_t saved_bytes() const;
   /// Records a stand-in for each saved tensor that may have one, and saves that instead. The cut can then keep whatever
   /// is smallest on the way from the one to the other.
   void save_stand_ins();

@@ -81,8 +81,7 @@ void CompiledLoop::enter(std::byte* const* arrays, int64_t rows, int64_t columns
 }
 
 void CompiledLoop::run_items(Arrays first, int64_t begin, int64_t end) const {
-  if (begin == 0 && sections_ == 1 && row_axes_.size() == 1)
-    return enter(first.data(), end, columns_);
+  if (begin == 0 && sections_ == 1 && row_axes_.size() == 1) return enter(first.data(), end, columns_);
   const size_t count = first.size();
   Addresses at(count);
   while (begin < end) {

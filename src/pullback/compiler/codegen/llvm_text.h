@@ -7,9 +7,9 @@
 namespace pullback::codegen {
 
 /// A compiled loop body, which runs over `rows` > 0 rows of `columns` points. Array i starts at `arrays[i]`. Its row
-/// stride and column stride, in bytes, are `steps[2 * i]` and `steps[2 * i + 1]`. After all of those come, for each table,
-/// the size and the stride in bytes of the axis that is indexed. The indices must be within bounds. The kernel of formula f is
-/// `formulas[2 * f]` for float32 and `formulas[2 * f + 1]` for float64.
+/// stride and column stride, in bytes, are `steps[2 * i]` and `steps[2 * i + 1]`. After all of those come, for each
+/// table, the size and the stride in bytes of the axis that is indexed. The indices must be within bounds. The kernel
+/// of formula f is `formulas[2 * f]` for float32 and `formulas[2 * f + 1]` for float64.
 using Entry = void (*)(std::byte* const* arrays, const int64_t* steps, const kernels::PointwiseLoop* formulas,
                        int64_t rows, int64_t columns);
 

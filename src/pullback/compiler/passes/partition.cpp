@@ -20,7 +20,8 @@ bool is_cheap(const Graph& graph, const Node& node) {
 /// Whether the node's users can read its operands in place of its result, which is larger.
 bool only_expands(const Graph& graph, const Node& node) {
   if (node.form.kind != KernelForm::convert || node.in_place) return is_row_gather(graph, node);
-  return is_half(graph.values[node.inputs.back().value].dtype) && graph.values[node.results[0].value].dtype == DType::float32;
+  return is_half(graph.values[node.inputs.back().value].dtype) &&
+         graph.values[node.results[0].value].dtype == DType::float32;
 }
 
 /// A sum's order of terms, and so its last bits, depend on the loop that it is fused into.
