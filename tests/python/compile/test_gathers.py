@@ -84,3 +84,48 @@ def test_a_loop_refuses_an_index_that_is_spoilt_before_the_backward_pass():
     index.data.fill_(1 << 40)
     with pytest.raises(IndexError, match="out of bounds"):
         loss.backward()
+
+
+@pytest.mark.parametrize("has_grad", [False, True])
+def test_the_gradient_of_a_tied_embedding_is_scattered_into_that_of_the_head(has_grad):
+    def loss_of(table):
+        return F.cross_entropy(F.linear(F.embedding(INDEX, table).tanh(), table, table[:, 0].detach()), INDEX.flip(0))
+
+    tables = [pullback.linspace(-1, 1, 7 * 16).view(7, 16).clone().requires_grad_() for _ in range(2)]
+    for function, table in zip((loss_of, pullback.compile(loss_of)), tables, strict=True):
+        for _ in range(2):
+            table.grad = pullback.ones(7, 16) if has_grad else None
+            function(table).backward()
+    assert_close(tables[1].grad, tables[0].grad)
+    assert " index_put_(" in dict(pullback.explain(loss_of)(tables[0]).graphs[1].stages)["plan memory"]
+
+
+@pytest.mark.parametrize("start", [pullback.zeros, pullback.ones])
+def test_a_scatter_is_added_to_a_sum_whatever_it_starts_from(start):
+    def function(x, rows):
+        first = x.sin()
+        total = first.cos() + start(7, 16).index_put((INDEX,), rows, accumulate=True)
+        return total.mul_(2), first + start(7, 16).index_put((INDEX,), rows * 3, accumulate=True), first
+
+    arguments = pullback.randn(7, 16), pullback.randn(12, 16)
+    assert_close(pullback.compile(function)(*arguments), function(*arguments))
+
+
+def test_an_array_that_changes_between_two_reads_is_read_twice():
+    def function(array):
+        shared = pullback.from_numpy(array)
+        before = shared + 1, shared + 2
+        array[-1] = 5
+        return *before, shared + 3
+
+    arrays = [pullback.zeros(20_000).numpy() for _ in range(2)]
+    assert_close(pullback.compile(function)(arrays[0]), function(arrays[1]))
+
+
+def test_a_compiled_step_keeps_nothing_for_each_edge():
+    def step(*arguments):
+        messages(*arguments).sum().backward()
+
+    report = pullback.explain(step)(*graph_of(300_000))
+    assert len(report.graphs) == 2
+    assert "300000, 32" not in "".join(line for line in report.summary().splitlines() if " saved v" in line)

@@ -13,6 +13,7 @@ using detail::TensorMeta, detail::TensorMetas, detail::KernelForm, detail::Param
 /// Memory with external references may change at any time, so a deferred op reads a copy of it. Above this size the op
 /// runs at once instead.
 constexpr int64_t kLargestSharedCopy = 4 << 20;
+constexpr size_t kMostRememberedCopies = 8;
 constexpr size_t kMostSpares = 2;
 constexpr size_t kMostSpareWords = 1 << 18;
 constexpr size_t kMostRetainedBytes = 64 << 20;
@@ -93,6 +94,7 @@ void Segment::clear() {
   saved_.clear();
   tracked_.clear();
   input_places_.clear();
+  copies_.clear();
   trace_.clear();
   sizes_vary_ = false;
   unaudited_bytes_ = 0;
@@ -145,11 +147,25 @@ int32_t Segment::track(Storage& storage, DType dtype, int64_t offset) {
 int32_t Segment::track_operand(const Elements& operand) {
   Storage& storage = *operand.storage;
   if (storage.capture().external_refs == 0) return track(storage, operand.dtype, operand.traced_offset());
-  const auto copy = make_ref<Storage>(operand.spanned_bytes());
-  if (copy->bytes() > 0)
-    std::memcpy(copy->data(), storage.data() + operand.offset() * item_size(operand.dtype), copy->bytes());
   sizes_vary_ |= storage.capture().sizes_vary;
-  return track(*copy, operand.dtype, 0);
+  const size_t bytes = operand.spanned_bytes();
+  const std::byte* const source = bytes > 0 ? storage.data() + operand.offset() * item_size(operand.dtype) : nullptr;
+  // Many ops may read the same array, as the layers of a graph network read its edges.
+  for (const SharedCopy& each : copies_) {
+    const Storage& earlier = *tracked_[each.place].storage;
+    if (each.source == source && each.dtype == operand.dtype && earlier.bytes() == bytes &&
+        std::memcmp(earlier.data(), source, bytes) == 0) {
+      return each.place;
+    }
+  }
+  const auto copy = make_ref<Storage>(bytes);
+  std::copy_n(source, bytes, copy->data());
+  const int32_t place = track(*copy, operand.dtype, 0);
+  if (bytes > kLargestSmallInput) {
+    if (copies_.size() == kMostRememberedCopies) copies_.erase(copies_.begin());
+    copies_.push_back({source, operand.dtype, place});
+  }
+  return place;
 }
 
 // A write to the whole of a lazy tensor is recorded as a new value in new memory, which leaves the old one free to be

@@ -77,6 +77,13 @@ class Segment {
     bool written = false;
   };
 
+  /// An input that was copied from memory with external references.
+  struct SharedCopy {
+    const std::byte* source;
+    DType dtype;
+    int32_t place;
+  };
+
   // In place of a position in `tracked_`, for operands of which no memory is read.
   static constexpr int32_t kNumber = -2;
   static constexpr int32_t kPrototype = -3;
@@ -101,6 +108,7 @@ class Segment {
   Trace trace_;
   std::vector<Tracked> tracked_;
   InputTable input_places_;
+  std::vector<SharedCopy> copies_;
   std::vector<Ref<LazySavedTensor>> saved_;
   std::vector<Ref<SavedValues>> consumed_;  ///< Those that a recorded pass reads, whose releases wait for `seal`.
   std::vector<graph::Memory> inputs_;

@@ -20,7 +20,7 @@ struct Argument {
 
   Arg::Kind kind;
   size_t tensor_count = 0;
-  Arg plain;  ///< The value, unless it is a list of sizes, a text or a scalar of the run.
+  Arg plain;  ///< The value, unless it is a list of sizes, a text or a scalar that the trace does not fix.
   Shape sizes;
   std::string text;
   int32_t scalar = kNone;  ///< If the value changes from run to run, its place among a run's scalars.

@@ -7,10 +7,6 @@
 namespace pullback::graph {
 namespace {
 
-enum Variable : uint8_t { kSum, kProduct };
-
-/// A product is moved down by at most this many nodes, since it keeps its operands alive on the way.
-constexpr NodeId kLongestMove = 8;
 /// Products are merged only with those that follow within this many nodes, since their results are then all alive.
 constexpr NodeId kWidestMerge = 256;
 /// The shared operand must be this many times the size of what each product adds to the copies.
@@ -18,43 +14,6 @@ constexpr int64_t kLeastSharing = 4;
 constexpr int64_t kMostRowsToTranspose = 128;
 constexpr int64_t kLargestToTranspose = 1 << 20;
 constexpr size_t kLeastUsesToTranspose = 4;
-
-bool is_whole_matrix(const Graph& graph, const View& view) {
-  const Geometry& part = view.geometry;
-  return is_contiguous(part.shape, part.strides) && part.offset == graph.memory_of(view.value).layout.offset &&
-         element_count(part.shape) * item_size(graph.values[view.value].dtype) == graph.bytes(view.value);
-}
-
-bool accumulate(Rewriter& rewriter, const Match& match) {
-  const Graph& graph = rewriter.graph();
-  const NodeId add_id = match.calls[0], product_id = match.calls[1];
-  const Node &add = graph.nodes[add_id], &product = graph.nodes[product_id];
-  const View &sum = rewriter.view(match[kSum]), &term = rewriter.view(match[kProduct]), &total = add.results[0];
-  const DType dtype = graph.values[term.value].dtype;
-  const auto disturbs = [&](const View& operand) {
-    const NodeId overwriter = rewriter.overwriter(operand.value);
-    return (overwriter != kNone && overwriter <= add_id) ||
-           graph.values[operand.value].memory == graph.values[sum.value].memory;
-  };
-  // A sum that is no input must have no other use, or its memory could not be taken.
-  const bool is_overwritten =
-      graph.values[total.value].previous != kNone
-          ? graph.values[total.value].previous == sum.value && sum.geometry.offset == total.geometry.offset
-          : graph.memory_of(sum.value).kind == Value::Kind::made && rewriter.use_count(sum.value) == 1;
-  if (!is_overwritten || add_id - product_id > kLongestMove || rewriter.use_count(term.value) != 1 ||
-      !matrix_product(graph, product) || sum.geometry.shape != term.geometry.shape ||
-      graph.values[sum.value].dtype != dtype || graph.values[total.value].dtype != dtype ||
-      !is_whole_matrix(graph, sum) || !is_whole_matrix(graph, total) || std::ranges::any_of(product.inputs, disturbs)) {
-    return false;
-  }
-  Node merged = product;
-  merged.accumulates = true;
-  merged.inputs.push_back(sum);
-  merged.results = {total};
-  rewriter.replace(product_id, {});
-  rewriter.replace(add_id, {std::move(merged)});
-  return true;
-}
 
 View matrix_view(const Access& access, int64_t rows, int64_t columns) {
   return {access.value, {{rows, columns}, {access.strides[0], access.strides[1]}, access.offset}};
@@ -226,13 +185,6 @@ void merge_products(Graph& graph) {
 void widen_in_products(Graph& graph) {
   static const Rewriter::Rule rules[] = {
       {Pattern::call("product"), read_halves},
-  };
-  Rewriter(graph).apply(rules);
-}
-
-void accumulate_products(Graph& graph) {
-  static const Rewriter::Rule rules[] = {
-      {Pattern::call("add", {kSum, Pattern::call("product").as(kProduct)}), accumulate},
   };
   Rewriter(graph).apply(rules);
 }

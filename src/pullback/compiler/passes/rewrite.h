@@ -23,8 +23,11 @@ void remove_dead_nodes(Graph& graph);
 /// that serve only it. So a gradient is used, and can be freed, while the rest of the backward pass is yet to run.
 void schedule(Graph& graph);
 
-// These three may change the last bits of a product.
+// These may change the last bits of a sum.
 
+/// Scatters straight into a sum, in place of scattering into zeros and adding those. The gradient of a tied embedding
+/// then needs no second table.
+void accumulate_scatters(Graph& graph);
 /// Makes one product of those that share an operand, where that saves more than it costs to join the others.
 /// Products that cannot be merged, as in a recurrence, at least share the transposing of their weight.
 void merge_products(Graph& graph);

@@ -1,6 +1,7 @@
 #include "pullback/compiler/passes/rules.h"
 
 #include "pullback/ops/creation/copy.h"
+#include "pullback/ops/index/index_op.h"
 #include "pullback/scalar/formulas.h"
 
 namespace pullback::graph {
@@ -45,7 +46,9 @@ bool Rewriter::is_named(int32_t call, std::string_view name) const {
     case KernelForm::fill: return name == "fill";
     case KernelForm::join: return name == "join";
     case KernelForm::product: return name == "product";
-    default: return name == "update" && graph_.nodes[call].is_update();
+    default:
+      return name == "scatter" ? graph_.nodes[call].op == &detail::index_put_primitive()
+                               : name == "update" && graph_.nodes[call].is_update();
   }
 }
 

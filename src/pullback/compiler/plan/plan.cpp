@@ -65,6 +65,7 @@ graph::Steps Plan::optimize(Effort effort, bool exact_products, bool listed) {
     }
     if (listed) listings_.emplace_back(name, to_string(graph_));
   };
+  if (!exact_products) graph::accumulate_scatters(graph_);
   run("decompose", {graph::decompose});
   run("simplify", {graph::forward_scalars, graph::remove_dead_nodes});
   run("schedule", {graph::schedule});

@@ -165,7 +165,11 @@ class TraceReader {
     graph::Argument argument(kind, 0);
     if (const auto passing = take<Trace::Passing>(); passing != Trace::Passing::fixed) {
       argument.scalar = scalars_++;
-      if (passing == Trace::Passing::named) argument.scalar = named_.emplace(take(), argument.scalar).first->second;
+      if (passing == Trace::Passing::named) {
+        const int64_t value = take();
+        argument.scalar = named_.emplace(value, argument.scalar).first->second;
+        argument.plain = Arg(value != 0);
+      }
       return argument;
     }
     switch (kind) {

@@ -216,6 +216,8 @@ OpBuilder detail::index_reader(std::string_view name, std::string_view signature
       .forward(Forward::linear);
 }
 
+const Op& detail::index_put_primitive() { return index_put_op; }
+
 const Op detail::index_op =
     index_reader("_index", "Tensor input, Tensor[] indices, int first, bool from_end")
         .pullback(0, reads(1),

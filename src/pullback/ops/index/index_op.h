@@ -8,6 +8,9 @@ namespace pullback::detail {
 /// Its arguments are (input, indices, first indexed axis, whether negative indices count from the end).
 extern const Op index_op;
 
+/// `_index_put(input, indices, first, from_end, values, accumulate)`, for the compiler.
+const Op& index_put_primitive();
+
 /// An op with the shape rule and the kernel of `index_op`. Its signature starts with the same four parameters.
 OpBuilder index_reader(std::string_view name, std::string_view signature);
 
