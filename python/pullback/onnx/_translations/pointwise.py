@@ -120,6 +120,7 @@ _FORMULAS: dict[str, _Formula] = {
     "_gelu_tanh": _gelu_tanh,
     "_hardtanh": _clamp,
     "_leak": _leak,
+    "_leak_keeping_signs": _leak,
     "_softplus": _softplus,
     "_trunc_divide": lambda a, b: _trunc(a / b),
     "add": lambda a, b, alpha=None: a + (b if alpha is None else b * alpha),

@@ -40,6 +40,13 @@ const Op leak_op =
         .pullback(0, reads(1, 2), [](auto& c) { return leak_op(c.grad(), c.input(1), c.input(2)); })
         .pullback(1, reads(), zero_gradient);
 
+// The same, for a value that has the signs of `input` and a slope that keeps them. It need not save what it overwrites.
+const Op leak_keeping_signs_op =
+    pointwise<scalar::Leak>("_leak_keeping_signs", "Tensor value, Tensor input, *, Operand slope")
+        .stand_in(reads(result()), one_where_positive)
+        .pullback(0, reads(result(), 2), [](auto& c) { return leak_op(c.grad(), c.result().detach(), c.input(2)); })
+        .pullback(1, reads(), zero_gradient);
+
 // At exactly 0, the first derivative is that of the exponential branch, and the second that of the linear branch.
 const Op exponential_unit_backward_op =
     pointwise<scalar::ExponentialUnitBackward>(
@@ -73,13 +80,52 @@ const Op hardtanh_op =
           return hardtanh_backward_op(c.grad(), c.input(0), c.input(1), c.input(2));
         });
 
+void check_limits(Scalar low, Scalar high) {
+  check<ValueError>(low.to<double>() <= high.to<double>(), "hardtanh: min_val {} is greater than max_val {}",
+                    low.to<double>(), high.to<double>());
+}
+
+// These in-place forms let their primitive write to the input, where a composite's own would copy its result there.
+
+Tensor leaky_relu_in_place(const Tensor& input, double negative_slope) {
+  check_floating("leaky_relu_", input.dtype());
+  const Op& op = negative_slope >= 0 ? leak_keeping_signs_op : leak_op;
+  return op.in_place(input, input.detach(), Operand(negative_slope));
+}
+
+Tensor celu_in_place(const Tensor& input, double alpha) {
+  if (!input.is_floating_point() || is_half(input.dtype()) || alpha == 0) return input.copy_(celu(input, alpha));
+  return exponential_unit_op.in_place(input, Operand(alpha), Operand(alpha));
+}
+
+Tensor elu_in_place(const Tensor& input, double alpha) {
+  if (!input.is_floating_point() || is_half(input.dtype())) return input.copy_(elu(input, alpha));
+  return exponential_unit_op.in_place(input, Operand(alpha), Operand(1.0));
+}
+
+// The gradient reads a clone of the input, because PyTorch lets a program overwrite the result.
+Tensor hardtanh_in_place(const Tensor& input, Scalar low, Scalar high) {
+  if (!input.is_floating_point()) return input.copy_(hardtanh(input, low, high));
+  check_limits(low, high);
+  return hardtanh_op.in_place(input, Operand(low.to<double>()), Operand(high.to<double>()));
+}
+
+constexpr std::string_view kWithSlope = "Tensor input, float negative_slope=0.01";
+constexpr std::string_view kWithAlpha = "Tensor input, float alpha=1.0";
+constexpr std::string_view kWithLimits = "Tensor input, Scalar min_val=-1, Scalar max_val=1";
+
 const Op relu_composites[] = {
-    composite<leaky_relu>("leaky_relu", "Tensor input, float negative_slope=0.01").layer().in_place(),
-    composite<elu>("elu", "Tensor input, float alpha=1.0").layer().in_place(),
-    composite<celu>("celu", "Tensor input, float alpha=1.0").layer().in_place(),
+    composite<leaky_relu>("leaky_relu", kWithSlope).layer(),
+    composite<leaky_relu_in_place>("leaky_relu_", kWithSlope).layer(),
+    composite<elu>("elu", kWithAlpha).layer(),
+    composite<elu_in_place>("elu_", kWithAlpha).layer(),
+    composite<celu>("celu", kWithAlpha).layer(),
+    composite<celu_in_place>("celu_", kWithAlpha).layer(),
     composite<selu>("selu", "Tensor input").layer().in_place(),
-    composite<hardtanh>("hardtanh", "Tensor input, Scalar min_val=-1, Scalar max_val=1").layer().in_place(),
-    composite<relu6>("relu6", "Tensor input").layer().in_place(),
+    composite<hardtanh>("hardtanh", kWithLimits).layer(),
+    composite<hardtanh_in_place>("hardtanh_", kWithLimits).layer(),
+    composite<relu6>("relu6", "Tensor input").layer(),
+    composite("relu6_", "Tensor input", [](const Tensor& input) { return hardtanh_in_place(input, 0, 6); }).layer(),
     composite<threshold>("threshold", "Tensor input, Scalar threshold, Scalar value").layer().in_place(),
     composite<prelu>("prelu", "Tensor input, Tensor weight"),
     composite<rrelu>("rrelu", "Tensor input, float lower=0.125, float upper=0.3333333333333333, bool training=False")
@@ -111,8 +157,7 @@ Tensor selu(const Tensor& input) {
 
 Tensor hardtanh(const Tensor& input, Scalar low, Scalar high) {
   check(input.dtype() != DType::boolean, "hardtanh: not implemented for bool");
-  check<ValueError>(low.to<double>() <= high.to<double>(), "hardtanh: min_val {} is greater than max_val {}",
-                    low.to<double>(), high.to<double>());
+  check_limits(low, high);
   if (!input.is_floating_point()) {
     check(input.dtype() != DType::uint8 || low.to<int64_t>() >= 0, "hardtanh: uint8 cannot have a negative limit");
     return clamp(input, low.to<int64_t>(), high.to<int64_t>());
