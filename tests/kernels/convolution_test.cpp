@@ -7,8 +7,10 @@
 
 #include "kernels/configurations.h"
 #include "kernels/test_array.h"
+#include "pullback/kernels/convolution/box_product.h"
 #include "pullback/kernels/convolution/depthwise.h"
 #include "pullback/kernels/convolution/patch_product.h"
+#include "pullback/kernels/convolution/pixel_depthwise.h"
 #include "pullback/kernels/convolution/winograd.h"
 
 namespace pullback::kernels {
@@ -164,6 +166,23 @@ TEST(PatchProduct, IsExactAcrossBlocks) {
       });
 }
 
+TEST(BoxProduct, IsExactAcrossTilesLayersAndPanels) {
+  const auto by_boxes = [](const Convolution& p, ConvolutionTarget target, const ConvolutionOperands<float>& operands) {
+    if (box_convolve(p, target, operands)) return true;
+    // It declines some gradients of the input, and a gradient of the weight that too many threads would share.
+    return target != ConvolutionTarget::output && by_patches(p, target, operands);
+  };
+  expect_exact_on_small_integers(
+      by_boxes,
+      {
+          {4, 1, 3, 16, false, 2, {{{}, axis(67, 3, 2, 1), axis(64, 3, 2, 1)}}},
+          {9, 1, 13, 77, false, 2, {{{}, axis(15, 5, 1, 2), axis(13, 5, 1, 2)}}},
+          {5, 1, 16, 48, false, 2, {{{}, axis(29, 2, 1, 4, 3), axis(23, 3, 1, 0, 2)}}},
+          {4, 1, 3, 31, false, 2, {{{}, axis(50, 4, 4), axis(47, 4, 4)}}},
+          {3, 1, 14, 15, false, 3, {{axis(5, 3, 1, 1), axis(8, 3, 1, 1), axis(9, 3, 1, 1)}}},
+      });
+}
+
 TEST(Depthwise, IsExactWithAnySettings) {
   expect_exact_on_small_integers(depthwise_convolve, random_problems(40, 3, 37, 1));
   expect_exact_on_small_integers(depthwise_convolve, random_problems(20, 9, 19, 3));
@@ -176,6 +195,24 @@ TEST(Depthwise, IsExactAcrossTiles) {
           {2, 19, 1, 1, false, 2, {{{}, axis(61, 3, 2, 1), axis(70, 3, 2, 1)}}},
           {20, 17, 1, 1, false, 2, {{{}, axis(7, 5, 1, 2), axis(7, 5, 1, 2)}}},
           {1, 5, 1, 2, false, 1, {{{}, {}, axis(4099, 4, 1, 3)}}},
+      });
+}
+
+TEST(PixelDepthwise, IsExactWithEachWindow) {
+  const auto by_pixels =
+      [](const Convolution& p, ConvolutionTarget target, const ConvolutionOperands<float>& operands) {
+        return (p.channels_last ? pixel_depthwise_convolve : depthwise_convolve)(p, target, operands);
+      };
+  expect_exact_on_small_integers(
+      by_pixels,
+      {
+          {2, 16, 1, 1, false, 2, {{{}, axis(40, 3, 1, 1), axis(17, 3, 1, 1)}}},
+          {2, 19, 1, 1, false, 2, {{{}, axis(9, 3, 2, 1), axis(35, 3, 2, 1)}}},
+          {1, 33, 1, 1, false, 2, {{{}, axis(8, 2, 3), axis(20, 5, 2, 2)}}},
+          {3, 21, 1, 1, false, 2, {{{}, axis(7, 5, 1, 2, 2), axis(7, 5, 1, 6)}}},
+          {1, 323, 1, 1, false, 2, {{{}, axis(5, 7, 1, 3), axis(9, 7, 1, 3)}}},
+          {2, 17, 1, 1, false, 3, {{axis(5, 3, 2, 1), axis(4, 3, 1, 1), axis(6, 2)}}},
+          {2, 24, 1, 1, false, 1, {{{}, {}, axis(301, 1)}}},
       });
 }
 

@@ -17,6 +17,8 @@ def resized(**settings):
 
 LAYERS = {
     "stem": (conv("conv2d", stride=2, padding=3), (2, 3, 67, 70), (20, 3, 7, 7), (20,)),
+    "5x5": (conv("conv2d", padding=2), (3, 16, 25, 21), (76, 16, 5, 5), (76,)),
+    "stem of a volume": (conv("conv3d", stride=2, padding=1), (2, 3, 7, 20, 21), (32, 3, 3, 3, 3), (32,)),
     "pointwise": (conv("conv2d"), (5, 72, 14, 14), (24, 72, 1, 1)),
     "pointwise with a stride": (conv("conv2d", stride=2), (3, 20, 15, 16), (33, 20, 1, 1), (33,)),
     "one pixel": (conv("conv2d"), (6, 40, 1, 1), (9, 40, 1, 1), (9,)),
@@ -32,6 +34,14 @@ LAYERS = {
     "grouped": (conv("conv2d", padding=1, groups=3), (2, 30, 13, 12), (36, 10, 3, 3)),
     "many small groups": (conv("conv2d", padding=1, groups=18), (2, 72, 13, 12), (72, 4, 3, 3)),
     "depthwise": (conv("conv2d", stride=2, padding=2, groups=21), (3, 21, 57, 40), (21, 1, 5, 5), (21,)),
+    "depthwise 3x3": (conv("conv2d", padding=1, groups=40), (3, 40, 11, 19), (40, 1, 3, 3), (40,)),
+    "depthwise 3x3 with a stride": (conv("conv2d", stride=2, padding=1, groups=32), (2, 32, 15, 37), (32, 1, 3, 3)),
+    "depthwise 7x7": (conv("conv2d", padding=3, groups=323), (2, 323, 9, 10), (323, 1, 7, 7), (323,)),
+    "depthwise in a volume": (
+        conv("conv3d", stride=(2, 1, 1), padding=1, groups=17),
+        (2, 17, 5, 6, 9),
+        (17, 1, 3, 3, 3),
+    ),
     "depthwise with a multiplier": (
         conv("conv2d", padding="same", dilation=(1, 3), groups=9),
         (2, 9, 20, 21),
@@ -96,3 +106,30 @@ def test_hard_activations_equal_pytorchs_at_their_corners(name):
         return y.detach().numpy(), lib.autograd.grad(y.sum(), x)[0].numpy()
 
     np.testing.assert_allclose(evaluate(pullback), evaluate(torch), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [("leaky_relu", (0.2,)), ("leaky_relu", (0,)), ("elu", (2,)), ("celu", (2,)), ("hardtanh", ())],
+)
+def test_activations_in_place_write_through_a_view(name, settings):
+    def evaluate(lib):
+        x = lib.tensor([-5, -7, -1, -0.5, 0, 0.5, 1, 7], requires_grad=True)
+        y = x * 1
+        view = y[1:]
+        assert getattr(lib.nn.functional, name)(view, *settings, inplace=True) is view
+        return y.detach().numpy(), lib.autograd.grad((y * lib.arange(8)).sum(), x)[0].numpy()
+
+    np.testing.assert_allclose(evaluate(pullback), evaluate(torch), rtol=1e-6, atol=1e-6)
+
+
+def test_leaky_relu_in_place_with_a_negative_slope_has_a_gradient():
+    x = pullback.tensor([-2.0, 3.0], requires_grad=True)
+    pullback.nn.functional.leaky_relu_(x * 1, -0.5).sum().backward()
+    assert x.grad.tolist() == [-0.5, 1]
+
+
+def test_the_result_of_relu6_in_place_may_be_overwritten():
+    x = pullback.tensor([-2.0, 3.0, 7.0], requires_grad=True)
+    pullback.nn.functional.relu6(x * 1, inplace=True).mul_(2).sum().backward()
+    assert x.grad.tolist() == [0, 2, 0]

@@ -5,9 +5,11 @@
 #include <atomic>
 #include <bit>
 
+#include "pullback/kernels/convolution/box_product.h"
 #include "pullback/kernels/convolution/correlation.h"
 #include "pullback/kernels/convolution/depthwise.h"
 #include "pullback/kernels/convolution/patch_product.h"
+#include "pullback/kernels/convolution/pixel_depthwise.h"
 #include "pullback/kernels/convolution/unfolding.h"
 #include "pullback/kernels/convolution/winograd.h"
 #include "pullback/kernels/steps.h"
@@ -51,7 +53,10 @@ bool convolve_floats(const Convolution& p, ConvolutionTarget target, const Convo
       !has_finite_weight(p, operands.second)) {
     return false;
   }
-  if (!depthwise_convolve(p, target, operands)) patch_convolve(p, target, operands);
+  for (const auto kernel : {pixel_depthwise_convolve, depthwise_convolve, box_convolve}) {
+    if (kernel(p, target, operands)) return true;
+  }
+  patch_convolve(p, target, operands);
   return true;
 }
 
