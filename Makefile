@@ -63,15 +63,14 @@ sanitize: | packages-build packages-test
 	cmake --build build-sanitize
 	ctest --test-dir build-sanitize --output-on-failure --no-tests=error
 
-# ThreadSanitizer cannot see how OpenMP's threads wait for each other, so kernels get one.
 races: | packages-build packages-test packages-clang
 	cmake -S . -B build-races -G Ninja -DPULLBACK_TESTS=ON -DPULLBACK_SANITIZE=thread -DCMAKE_CXX_COMPILER=clang++-19 \
 		-DCMAKE_COMPILE_WARNING_AS_ERROR=ON
 	cmake --build build-races
-	OMP_NUM_THREADS=1 build-races/tests/library_tests --gtest_filter='*.Threads*'
+	build-races/tests/library_tests --gtest_filter='*.Threads*'
 
 # One test starts its own program anew, which a process under qemu-user cannot do.
-arm: export GTEST_FILTER = -Parallel.ForkedChildKeepsOutOfAPoolThatALibraryHasStarted
+arm: export GTEST_FILTER = -Parallel.ForkedChildStartsItsOwnTeamAndKeepsOutOfOpenMps
 arm: build-arm/sysroot | packages-build packages-cross
 	cmake -S . -B build-arm -G Ninja -DPULLBACK_TESTS=ON -DPULLBACK_INSTALL=OFF --toolchain cmake/Aarch64.cmake \
 		-DCMAKE_SYSROOT=$(CURDIR)/$<

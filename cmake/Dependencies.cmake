@@ -45,7 +45,7 @@ pullback_find_header(LLVM llvm-c/LLJIT.h llvm-19-dev HINTS /usr/lib/llvm-19/incl
 pullback_find_header(MPI mpi.h libopenmpi-dev
   PATH_SUFFIXES openmpi HINTS /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/openmpi/include)
 
-# This is loaded when it is first used too. Debian has three builds of it, and only this one shares OpenMP's threads.
+# This is loaded when it is first used too. Debian has three builds of it, and only this one takes a number of threads for each call.
 find_library(PULLBACK_OPENBLAS_LIBRARY libopenblas.so.0 HINTS /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/openblas-openmp)
 if(NOT PULLBACK_OPENBLAS_LIBRARY)
   list(APPEND missing_packages libopenblas0-openmp)

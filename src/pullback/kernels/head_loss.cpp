@@ -118,21 +118,26 @@ class LogitBlock {
 
  private:
   void multiply(bool backward, const float* input, float* out) const {
-    if (const auto* const packed = std::get_if<PackedMatrix>(&p_.head)) {
-      multiply_packed(
-          {.weight = *packed,
-           .transposed = backward,
-           .rows = size(),
-           .input = input,
-           .out = out,
-           .first_output = first_,
-           .outputs = classes_,
-           .accumulate = backward});
-      return;
-    }
-    const Matrix<const float> head = corner(std::get<Matrix<const float>>(p_.head), first_, 0);
+    std::visit([&](const auto& head) { multiply_by(head, backward, input, out); }, p_.head);
+  }
+
+  void multiply_by(const PackedMatrix& head, bool backward, const float* input, float* out) const {
+    multiply_packed(
+        {.weight = head,
+         .transposed = backward,
+         .rows = size(),
+         .input = input,
+         .out = out,
+         .first_output = first_,
+         .outputs = classes_,
+         .accumulate = backward});
+  }
+
+  template <class T>
+  void multiply_by(const Matrix<const T>& head, bool backward, const float* input, float* out) const {
+    const Matrix<const T> range = corner(head, first_, 0);
     const int64_t n = backward ? p_.width : classes_, k = backward ? classes_ : p_.width;
-    gemm<float>({size(), n, k, {input, k, 1}, backward ? head : transposed(head), out, n, nullptr, backward});
+    gemm<float, T>({size(), n, k, {input, k, 1}, backward ? range : transposed(range), out, n, nullptr, backward});
   }
 
   const HeadLoss& p_;
@@ -155,13 +160,13 @@ void for_each_labelled_block(const HeadLoss& p, const Body& body) {
 
 float cap_derivative(float capped, float cap) { return cap > 0 ? 1 - capped * capped / (cap * cap) : 1; }
 
-void read_class(const HeadLoss& p, int64_t target, float* out) {
-  if (const auto* const packed = std::get_if<PackedMatrix>(&p.head)) {
-    unpack_rows(*packed, &target, 1, out);
-    return;
-  }
-  const Matrix<const float> row = corner(std::get<Matrix<const float>>(p.head), target, 0);
-  for (int64_t k = 0; k < p.width; ++k) out[k] = row.data[k * row.column_stride];
+void read_class(const PackedMatrix& head, int64_t target, int64_t /*width*/, float* out) {
+  unpack_rows(head, &target, 1, out);
+}
+
+template <class T>
+void read_class(const Matrix<const T>& head, int64_t target, int64_t width, float* out) {
+  for (int64_t k = 0; k < width; ++k) out[k] = *corner(head, target, k).data;
 }
 
 /// One row's softmax over the classes so far. The target is kept apart from the others, since its probability less 1
@@ -204,7 +209,7 @@ void block_loss(const HeadLoss& p, std::span<const int64_t> rows, float* losses,
       log_sums[rows[i]] = softmax.largest + std::log(total);
       if (slopes == nullptr) continue;
       float* const slope = slopes + rows[i] * width;
-      read_class(p, p.targets[rows[i]], slope);
+      std::visit([&](const auto& head) { read_class(head, p.targets[rows[i]], width, slope); }, p.head);
       const auto inverse = static_cast<float>(1 / total);
       const float missing = static_cast<float>(softmax.others / total) * cap_derivative(softmax.target, p.soft_cap);
       for (int64_t k = 0; k < width; ++k) slope[k] = sums[i * width + k] * inverse - missing * slope[k];

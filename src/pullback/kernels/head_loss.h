@@ -12,9 +12,10 @@ struct HeadLoss {
   int64_t rows;
   int64_t width;
   int64_t classes;
-  const float* features;                                 ///< Contiguous, [rows, width].
-  std::variant<PackedMatrix, Matrix<const float>> head;  ///< [classes, width]
-  const int64_t* targets;                                ///< Each is a class or `ignored`.
+  const float* features;  ///< Contiguous, [rows, width].
+  /// [classes, width]
+  std::variant<PackedMatrix, Matrix<const float>, Matrix<const BFloat16>, Matrix<const Float16>> head;
+  const int64_t* targets;  ///< Each is a class or `ignored`.
   int64_t ignored;
   float soft_cap;  ///< If positive, each logit becomes `soft_cap * tanh(logit / soft_cap)`.
 };

@@ -61,3 +61,20 @@ def test_every_write_to_a_frozen_weight_is_seen(write, compiles, dtype):
         assert layer(x, weight).eq(1).all()
     WRITES[write](weight)
     assert layer(x, weight).eq(0).all()
+
+
+@pytest.mark.parametrize("dtype", [pullback.bfloat16, pullback.float16])
+def test_a_frozen_head_of_halves_is_not_copied_for_its_loss(dtype):
+    def spelled(x, head, labels):
+        return F.cross_entropy(F.linear(x, head.float()), labels)
+
+    x, head = pullback.randn(40, 48, requires_grad=True), pullback.randn(1000, 48).div(7).to(dtype)
+    arguments = x, head, pullback.randint(1000, (40,))
+    expected = spelled(*arguments)
+    expected = expected, grad(expected, x)
+    for function in (pullback.compile(spelled), pullback.ops.linear_cross_entropy):
+        found = function(*arguments)
+        assert_close((found, grad(found, x)), expected)
+    assert not any(
+        "to_copy(" in dict(each.stages)["plan memory"] for each in pullback.explain(spelled)(*arguments).graphs
+    )

@@ -145,10 +145,11 @@ bool read_halves(Rewriter& rewriter, const Match& match) {
   const Graph& graph = rewriter.graph();
   const NodeId id = match.calls[0];
   Node product = graph.nodes[id];
-  View& weight = product.inputs[1];
+  const bool is_plain = product.form.kind == KernelForm::product;
+  View& weight = is_plain ? product.inputs[1] : product.inputs.back();
   const NodeId maker = rewriter.producer(weight.value);
   if (maker == kNone || graph.values[weight.value].dtype != DType::float32 || graph.values[weight.value].in_pieces ||
-      !matrix_product(graph, product)) {
+      (is_plain && !matrix_product(graph, product))) {
     return false;
   }
   const Node& copy = graph.nodes[maker];
@@ -184,7 +185,7 @@ void merge_products(Graph& graph) {
 
 void widen_in_products(Graph& graph) {
   static const Rewriter::Rule rules[] = {
-      {Pattern::call("product"), read_halves},
+      {Pattern::call("product") | Pattern::call("head_loss"), read_halves},
   };
   Rewriter(graph).apply(rules);
 }

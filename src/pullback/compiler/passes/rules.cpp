@@ -2,6 +2,7 @@
 
 #include "pullback/ops/creation/copy.h"
 #include "pullback/ops/index/index_op.h"
+#include "pullback/ops/nn/loss/linear_cross_entropy.h"
 #include "pullback/scalar/formulas.h"
 
 namespace pullback::graph {
@@ -46,10 +47,12 @@ bool Rewriter::is_named(int32_t call, std::string_view name) const {
     case KernelForm::fill: return name == "fill";
     case KernelForm::join: return name == "join";
     case KernelForm::product: return name == "product";
-    default:
-      return name == "scatter" ? graph_.nodes[call].op == &detail::index_put_primitive()
-                               : name == "update" && graph_.nodes[call].is_update();
+    default: break;
   }
+  const Node& node = graph_.nodes[call];
+  if (name == "scatter") return node.op == &detail::index_put_primitive();
+  if (name == "head_loss") return node.op == &detail::head_loss_primitive();
+  return name == "update" && node.is_update();
 }
 
 SmallVector<int32_t, 4> Rewriter::operands(int32_t call) const {

@@ -11,8 +11,8 @@ namespace pullback::graph {
 /// A graph in the middle of a pass. Its nodes keep their ids until the pass ends.
 ///
 /// To the matcher, an operand is a view and a call is a node. A pattern names a node by its form: "add", "fill",
-/// "join", "product", "scatter" or "update". It sees a view as made by a node only if the view is that node's whole
-/// result.
+/// "join", "product", "scatter", "head_loss" or "update". It sees a view as made by a node only if the view is that
+/// node's whole result.
 class Rewriter final : public Expressions {
  public:
   explicit Rewriter(Graph& graph);

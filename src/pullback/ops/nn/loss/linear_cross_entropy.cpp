@@ -41,10 +41,10 @@ Tensor logit_slopes(const Tensor& logits, const Tensor& targets, int64_t ignored
 Tensors unfused_results(const Tensor& features, const Tensor& head, const Tensor& targets, int64_t ignored, double cap,
                         bool with_slopes) {
   const Autocast off(std::nullopt);
-  const Tensor logits = linear(features, head), scores = capped(logits, cap);
+  const Tensor wide = head.to(features.dtype()), logits = linear(features, wide), scores = capped(logits, cap);
   return {cross_entropy(scores, targets, {.ignore_index = ignored, .reduction = "none"}),
           logsumexp(scores.detach().to(DType::float64), -1),
-          with_slopes ? matmul(logit_slopes(logits, targets, ignored, cap), head) : Tensor()};
+          with_slopes ? matmul(logit_slopes(logits, targets, ignored, cap), wide) : Tensor()};
 }
 
 void check_targets(const Tensor& features, const Tensor& targets) {
@@ -86,8 +86,11 @@ auto writing_results(TensorList out) {
   };
 }
 
-kernels::Matrix<const float> as_matrix(const Tensor& head) {
-  return {head.data<float>(), head.stride(0), head.stride(1)};
+decltype(kernels::HeadLoss::head) as_matrix(const Tensor& head) {
+  const auto of = [&]<class T>(T) { return kernels::Matrix<const T>{head.data<T>(), head.stride(0), head.stride(1)}; };
+  if (head.dtype() == DType::bfloat16) return of(BFloat16{});
+  if (head.dtype() == DType::float16) return of(Float16{});
+  return of(float{});
 }
 
 /// The gradient of each row's loss, as a column. That of an ignored row may be infinite, in a mean over no rows.
@@ -211,7 +214,10 @@ Tensor linear_cross_entropy(const Tensor& features, const Tensor& head, const Te
   check_floating(kName, features.dtype());
   check_floating(kName, head.dtype());
   const DType dtype = compute_dtype(promote_types(features.dtype(), head.dtype()));
-  return reduced_head_loss(head_loss_op, features.to(dtype), targets, options, head.to(dtype));
+  const bool stays_half = dtype == DType::float32 && !head.requires_grad();
+  return reduced_head_loss(head_loss_op, features.to(dtype), targets, options, stays_half ? head : head.to(dtype));
 }
+
+const Op& detail::head_loss_primitive() { return head_loss_op; }
 
 }  // namespace pullback

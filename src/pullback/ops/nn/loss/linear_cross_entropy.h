@@ -24,4 +24,11 @@ Tensor linear_cross_entropy(const Tensor& features, const PackedWeight& head, co
 Tensor linear_cross_entropy(const Tensor& features, const Tensor& head, const Tensor& targets,
                             const HeadLossOptions& options = {});
 
+class Op;
+
+namespace detail {
+/// For the compiler. Its last tensor is the head, which may be of halves.
+const Op& head_loss_primitive();
+}  // namespace detail
+
 }  // namespace pullback
