@@ -8,6 +8,7 @@ import pytest
 import pullback
 import pullback.nn.functional as F
 from pullback.autograd import grad
+from pullback.nn import packed
 from pullback.testing import assert_close
 
 
@@ -72,7 +73,7 @@ def test_a_frozen_head_of_halves_is_not_copied_for_its_loss(dtype):
     arguments = x, head, pullback.randint(1000, (40,))
     expected = spelled(*arguments)
     expected = expected, grad(expected, x)
-    for function in (pullback.compile(spelled), pullback.ops.linear_cross_entropy):
+    for function in (pullback.compile(spelled), packed.linear_cross_entropy):
         found = function(*arguments)
         assert_close((found, grad(found, x)), expected)
     assert not any(
