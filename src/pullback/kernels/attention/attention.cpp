@@ -128,10 +128,11 @@ void attend_backward(const Attention<T>& p, const AttentionGrads<T>& out, const 
   const AttentionSchedule schedule = backward_schedule(p, documents, threads);
   run_schedule(schedule, heads, threads, [&] { return AttentionBackward<T>(p, shared, schedule.side); });
   if (p.group == 1) return;
-  const int64_t tiles = count_steps(p.keys, kTileSide), tile_work = kTileSide * p.group * (p.key_width + p.value_width);
+  const int64_t tiles = count_steps(p.keys, kScoreTileSide),
+                tile_work = kScoreTileSide * p.group * (p.key_width + p.value_width);
   parallel_for(heads / p.group * tiles, grain_for(tile_work), [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
-      const Positions keys = clipped({0, p.keys}, i % tiles * kTileSide, (i % tiles + 1) * kTileSide);
+      const Positions keys = clipped({0, p.keys}, i % tiles * kScoreTileSide, (i % tiles + 1) * kScoreTileSide);
       shared.key_grad.add_up(i / tiles * p.group, keys);
       shared.value_grad.add_up(i / tiles * p.group, keys);
     }
@@ -139,9 +140,9 @@ void attend_backward(const Attention<T>& p, const AttentionGrads<T>& out, const 
 }
 
 void draw_head_mask(int64_t queries, int64_t keys, int64_t seed, double dropout, bool* kept) {
-  PaddedMatrix<float> factors(keys, kTileSide);
-  for (int64_t first = 0; first < queries; first += kTileSide) {
-    const Positions block = clipped({0, queries}, first, first + kTileSide);
+  PaddedMatrix<float> factors(keys, kScoreTileSide);
+  for (int64_t first = 0; first < queries; first += kScoreTileSide) {
+    const Positions block = clipped({0, queries}, first, first + kScoreTileSide);
     draw_dropout_factors(seed, dropout, {0, keys}, block, factors);
     for (int64_t i = 0; i < block.count; ++i) {
       for (int64_t j = 0; j < keys; ++j) kept[(first + i) * keys + j] = factors.row(j)[i] != 0;

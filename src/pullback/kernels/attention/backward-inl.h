@@ -111,14 +111,14 @@ class AttentionBackward {
     const bool is_first = seeing_queries(p, patch.document->queries, keys).begin >= queries.begin;
     resume(key_grads_, shared_.key_grad.term(head), keys, p.key_width, is_first);
     resume(value_grads_, shared_.value_grad.term(head), keys, p.value_width, is_first);
-    for (int64_t i = queries.begin; i < queries.end(); i += kTileSide) {
+    for (int64_t i = queries.begin; i < queries.end(); i += kScoreTileSide) {
       if (i + kLastPositions < queries.end()) {
         products_.forget();
-        expect_queries(head, clipped(queries, i + kTileSide, i + 2 * kTileSide));
-      } else if (i == queries.begin || i + kLastPositions - kTileSide < queries.end()) {
-        expect_end(clipped(queries, i + kTileSide, queries.end()), next);
+        expect_queries(head, clipped(queries, i + kScoreTileSide, i + 2 * kScoreTileSide));
+      } else if (i == queries.begin || i + kLastPositions - kScoreTileSide < queries.end()) {
+        expect_end(clipped(queries, i + kScoreTileSide, queries.end()), next);
       }
-      run_block(clipped(queries, i, i + kTileSide));
+      run_block(clipped(queries, i, i + kScoreTileSide));
     }
     key_grads_.store(shared_.key_grad.term(head), keys, p.key_width);
     value_grads_.store(shared_.value_grad.term(head), keys, p.value_width);
@@ -143,7 +143,7 @@ class AttentionBackward {
     if (next.patch == nullptr) return;
     products_.expect(shared_head_matrix(p, p.key, next.head), next.patch->keys, p.key_width);
     products_.expect(shared_head_matrix(p, p.value, next.head), next.patch->keys, p.value_width);
-    expect_queries(next.head, clipped(next.patch->queries, 0, next.patch->queries.begin + kTileSide));
+    expect_queries(next.head, clipped(next.patch->queries, 0, next.patch->queries.begin + kScoreTileSide));
   }
 
   /// Starts the sums of some rows of a gradient, or takes them up where an earlier patch has left them.
@@ -173,7 +173,8 @@ class AttentionBackward {
     }
 
     const std::optional<BlockNorms> norms = norms_if_needed(block);
-    for (int64_t j = keys.begin + pad_to(keys.count, kTileSide) - kTileSide; j >= keys.begin; j -= kTileSide) {
+    for (int64_t j = keys.begin + pad_to(keys.count, kScoreTileSide) - kScoreTileSide; j >= keys.begin;
+         j -= kScoreTileSide) {
       T bound = 0;
       bool may_skip = false;
       if (norms) {
@@ -183,7 +184,7 @@ class AttentionBackward {
         may_skip = std::isfinite(bound + score_bound(norms->grads, tile.values) + norms->mean_grads);
       }
       for_each_piece(
-          p, *patch_.document, clipped(keys, j, j + kTileSide), block,
+          p, *patch_.document, clipped(keys, j, j + kScoreTileSide), block,
           [&](const Piece& cell) HWY_ATTR {
             const int64_t first = cell.queries.begin - block.begin;
             return may_skip && (has_no_grad_[first / kCellSide] || masks_.erase(cell, bound, shifts_ + first));
@@ -205,7 +206,7 @@ class AttentionBackward {
     if (!masks_.exist() && std::find(has_no_grad_, end, true) == end) return std::nullopt;
     const T kept_factor = static_cast<T>(problem_.dropout < 1 ? 1 / (1 - problem_.dropout) : 1);
     return BlockNorms{queries_.norm(0, block.count), grads_.norm(0, block.count) * kept_factor,
-                      simd::sum<T>(kTileSide, [&](auto at) HWY_ATTR { return hn::Abs(at.load(mean_grads_)); })};
+                      simd::sum<T>(kScoreTileSide, [&](auto at) HWY_ATTR { return hn::Abs(at.load(mean_grads_)); })};
   }
 
   void load_block(Positions block, bool is_first) {
@@ -216,7 +217,7 @@ class AttentionBackward {
 
     const int64_t offset = head_ * p.queries + block.begin;
     const T* const log_sums = shared_.log_sums + offset;
-    std::fill_n(shifts_, kTileSide, T{0});
+    std::fill_n(shifts_, kScoreTileSide, T{0});
     if (std::none_of(log_sums, log_sums + block.count, [](T each) { return is_too_coarse(each); })) {
       // A query that sees no key has only masked scores, which a finite shift leaves masked.
       const T least = p.blind_gets_nan ? kMaskedScore<T> : std::numeric_limits<T>::lowest();
@@ -229,7 +230,7 @@ class AttentionBackward {
     }
     T* const means = &shared_.mean_grads[offset];
     if (is_first) find_mean_grads(block, means);
-    std::fill(std::copy_n(means, block.count, mean_grads_), mean_grads_ + kTileSide, T{0});
+    std::fill(std::copy_n(means, block.count, mean_grads_), mean_grads_ + kScoreTileSide, T{0});
     grads_.transpose_to(grad_columns_, block.count);
 
     for (int64_t i = 0; i < block.count; i += kCellSide) {
@@ -249,11 +250,11 @@ class AttentionBackward {
   /// For log-sum-exps that are too coarse to be the shifts: computes the softmax's shifts and sums again.
   void normalize_again(Positions block, T* shifts, T* factors) {
     const Attention<T>& p = problem_;
-    T largest[kTileSide], sums[kTileSide] = {};
-    std::fill_n(largest, kTileSide, std::numeric_limits<T>::lowest());
+    T largest[kScoreTileSide], sums[kScoreTileSide] = {};
+    std::fill_n(largest, kScoreTileSide, std::numeric_limits<T>::lowest());
     const Positions keys = visible_keys(p, *patch_.document, block);
-    for (int64_t j = keys.begin; j < keys.end(); j += kTileSide) {
-      const Piece piece{clipped(keys, j, j + kTileSide), block};
+    for (int64_t j = keys.begin; j < keys.end(); j += kScoreTileSide) {
+      const Piece piece{clipped(keys, j, j + kScoreTileSide), block};
       compute_scores(p, masks_, piece, corner(shared_head_matrix(p, p.key, head_), j, 0), query_columns_.from(0),
                      products_, weights_);
       for (int64_t i = 0; i < block.count; i += kVectorSize<T>)
@@ -286,7 +287,7 @@ class AttentionBackward {
          .a = tiles_.values_from(keys.begin),
          .b = grad_columns_.from(0, first),
          .out = score_grads_.row(0),
-         .out_row_stride = kTileSide});
+         .out_row_stride = kScoreTileSide});
     if (p.seeds != nullptr) {
       draw_dropout_factors(p.seeds[head_], p.dropout, keys, queries, dropout_factors_);
       differentiate_softmax<true>(keys.count, first, lanes);
@@ -319,7 +320,7 @@ class AttentionBackward {
     for (int64_t i = 0; i < lanes; i += kVectorSize<T>) {
       const auto shift = hn::LoadU(d, shifts_ + first + i);
       const auto mean = hn::LoadU(d, mean_grads_ + first + i);
-      for (int64_t at = i; at < keys * kTileSide; at += kTileSide) {
+      for (int64_t at = i; at < keys * kScoreTileSide; at += kScoreTileSide) {
         const auto weight = math::exp_bounded(hn::Sub(hn::Load(d, weights + at), shift));
         const auto dropped = [&](auto v) HWY_ATTR { return drops ? hn::Mul(v, hn::Load(d, factors + at)) : v; };
         hn::Store(dropped(weight), d, weights + at);
@@ -355,20 +356,20 @@ class AttentionBackward {
   PaddedMatrix<T> value_grads_;
 
   // The block of queries, which are scaled.
-  PaddedMatrix<T> queries_{kTileSide, problem_.key_width};
-  PaddedMatrix<T> query_columns_{queries_.stride(), kTileSide};
-  PaddedMatrix<T> query_grads_{kTileSide, problem_.key_width};
-  PaddedMatrix<T> grads_{kTileSide, problem_.value_width};
-  PaddedMatrix<T> grad_columns_{grads_.stride(), kTileSide};
-  T shifts_[kTileSide];
-  T mean_grads_[kTileSide];
-  bool has_no_grad_[kTileSide / kCellSide];  ///< For each cell's queries: finite weights, and a gradient of zeros.
+  PaddedMatrix<T> queries_{kScoreTileSide, problem_.key_width};
+  PaddedMatrix<T> query_columns_{queries_.stride(), kScoreTileSide};
+  PaddedMatrix<T> query_grads_{kScoreTileSide, problem_.key_width};
+  PaddedMatrix<T> grads_{kScoreTileSide, problem_.value_width};
+  PaddedMatrix<T> grad_columns_{grads_.stride(), kScoreTileSide};
+  T shifts_[kScoreTileSide];
+  T mean_grads_[kScoreTileSide];
+  bool has_no_grad_[kScoreTileSide / kCellSide];  ///< For each cell's queries: finite weights, and a gradient of zeros.
 
   // The tile.
-  PaddedMatrix<T> weights_{kTileSide, kTileSide};
-  PaddedMatrix<T> score_grads_{kTileSide, kTileSide};
-  PaddedMatrix<T> cap_slopes_{problem_.soft_cap != 0 ? kTileSide : 0, kTileSide};
-  PaddedMatrix<T> dropout_factors_{problem_.seeds != nullptr ? kTileSide : 0, kTileSide};
+  PaddedMatrix<T> weights_{kScoreTileSide, kScoreTileSide};
+  PaddedMatrix<T> score_grads_{kScoreTileSide, kScoreTileSide};
+  PaddedMatrix<T> cap_slopes_{problem_.soft_cap != 0 ? kScoreTileSide : 0, kScoreTileSide};
+  PaddedMatrix<T> dropout_factors_{problem_.seeds != nullptr ? kScoreTileSide : 0, kScoreTileSide};
 };
 
 }  // namespace pullback::kernels::HWY_NAMESPACE

@@ -12,7 +12,7 @@ namespace pullback::kernels {
 
 /// Scores are computed for a tile of keys and a block of queries at a time. Both are counted from their document's
 /// start, and have this size, with which the operands of a product stay in the first-level cache.
-inline constexpr int64_t kTileSide = 64;
+inline constexpr int64_t kScoreTileSide = 64;
 
 /// Scores are skipped in square cells of this side, which is a whole number of vectors on every target.
 inline constexpr int64_t kCellSide = 16;

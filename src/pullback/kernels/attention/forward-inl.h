@@ -27,8 +27,8 @@ class TileAttention {
       : problem_(problem),
         out_(out),
         log_sums_(log_sums),
-        query_columns_(most_queries / kTileSide * query_rows_.stride(), kTileSide),
-        query_norms_(most_queries / kTileSide),
+        query_columns_(most_queries / kScoreTileSide * query_rows_.stride(), kScoreTileSide),
+        query_norms_(most_queries / kScoreTileSide),
         mixed_(most_queries, problem.value_width),
         shifts_(most_queries),
         sums_(most_queries) {}
@@ -38,23 +38,23 @@ class TileAttention {
     const Attention<T>& p = problem_;
     start(head, patch.queries);
     const Positions all_keys = patch.document->keys;
-    const int64_t first_tile = patch.keys.begin - (patch.keys.begin - all_keys.begin) % kTileSide;
-    for (int64_t j = first_tile; j < patch.keys.end(); j += kTileSide) {
-      const Positions tile = clipped(all_keys, j, j + kTileSide);
+    const int64_t first_tile = patch.keys.begin - (patch.keys.begin - all_keys.begin) % kScoreTileSide;
+    for (int64_t j = first_tile; j < patch.keys.end(); j += kScoreTileSide) {
+      const Positions tile = clipped(all_keys, j, j + kScoreTileSide);
       tile_.load(p, head, tile);
       if (j + kLastPositions < patch.keys.end()) {
         products_.forget();
-        expect_keys(head, clipped(patch.keys, tile.end(), tile.end() + kTileSide));
-      } else if (j == first_tile || j + kLastPositions - kTileSide < patch.keys.end()) {
+        expect_keys(head, clipped(patch.keys, tile.end(), tile.end() + kScoreTileSide));
+      } else if (j == first_tile || j + kLastPositions - kScoreTileSide < patch.keys.end()) {
         expect_end(head, clipped(patch.keys, tile.end(), patch.keys.end()), next);
       }
       const auto norms = masks_.exist() ? tile_.norms_of_tile(j) : typename KeysAndValues<T>::Norms{};
-      for (int64_t i = 0; i < queries_.count; i += kTileSide) {
-        const T bound = score_bound(query_norms_[i / kTileSide], norms.keys);
+      for (int64_t i = 0; i < queries_.count; i += kScoreTileSide) {
+        const T bound = score_bound(query_norms_[i / kScoreTileSide], norms.keys);
         // A weight of 0 still passes on a value that is not finite.
         const bool may_skip = masks_.exist() && std::isfinite(bound + norms.values);
         for_each_piece(
-            p, *patch.document, tile, clipped(queries_, queries_.begin + i, queries_.begin + i + kTileSide),
+            p, *patch.document, tile, clipped(queries_, queries_.begin + i, queries_.begin + i + kScoreTileSide),
             [&](const Piece& cell) HWY_ATTR {
               return may_skip && masks_.erase(cell, bound, &shifts_[cell.queries.begin - queries_.begin]);
             },
@@ -78,18 +78,18 @@ class TileAttention {
     products_.expect(head_matrix(p, out_, head), queries_, p.value_width);
     if (next.patch == nullptr) return;
     products_.expect(head_matrix(p, p.query, next.head), next.patch->queries, p.key_width);
-    expect_keys(next.head, clipped(next.patch->keys, 0, next.patch->keys.begin + kTileSide));
+    expect_keys(next.head, clipped(next.patch->keys, 0, next.patch->keys.begin + kScoreTileSide));
   }
 
   void start(int64_t head, Positions queries) {
     const Attention<T>& p = problem_;
     queries_ = queries;
     masks_ = {p, head};
-    for (int64_t i = 0; i < queries.count; i += kTileSide) {
-      const Positions block = clipped(queries, queries.begin + i, queries.begin + i + kTileSide);
+    for (int64_t i = 0; i < queries.count; i += kScoreTileSide) {
+      const Positions block = clipped(queries, queries.begin + i, queries.begin + i + kScoreTileSide);
       query_rows_.load(head_matrix(p, p.query, head), block, p.key_width, static_cast<T>(p.scale));
-      query_norms_[i / kTileSide] = masks_.exist() ? query_rows_.norm(0, block.count) : 0;
-      query_rows_.transpose_to(query_columns_, block.count, i / kTileSide * query_rows_.stride());
+      query_norms_[i / kScoreTileSide] = masks_.exist() ? query_rows_.norm(0, block.count) : 0;
+      query_rows_.transpose_to(query_columns_, block.count, i / kScoreTileSide * query_rows_.stride());
     }
     mixed_.clear(queries.count);
     std::fill_n(shifts_.data(), pad_to(queries.count, kCellSide), std::numeric_limits<T>::lowest());
@@ -114,7 +114,7 @@ class TileAttention {
     const int64_t first = queries.begin - queries_.begin;
     compute_scores(
         p, masks_, piece, tile_.keys_from(keys.begin),
-        query_columns_.from(first / kTileSide * query_rows_.stride(), first % kTileSide), products_, scores_);
+        query_columns_.from(first / kScoreTileSide * query_rows_.stride(), first % kScoreTileSide), products_, scores_);
     const hn::ScalableTag<T> d;
     for (int64_t i = 0; i < queries.count; i += kVectorSize<T>) {
       const auto decay = extend_softmax(scores_.row(0) + i, keys.count, &shifts_[first + i], &sums_[first + i]);
@@ -149,7 +149,7 @@ class TileAttention {
   // The patch.
   Positions queries_ = {};
   HeadMasks<T> masks_;
-  PaddedMatrix<T> query_rows_{kTileSide, problem_.key_width};
+  PaddedMatrix<T> query_rows_{kScoreTileSide, problem_.key_width};
   PaddedMatrix<T> query_columns_;  ///< One block below another.
   Scratch<T> query_norms_;
   PaddedMatrix<T> mixed_;
@@ -157,9 +157,9 @@ class TileAttention {
   Scratch<T> sums_;
 
   // The tile.
-  KeysAndValues<T> tile_{problem_, kTileSide};
-  PaddedMatrix<T> scores_{kTileSide, kTileSide};
-  PaddedMatrix<T> dropout_factors_{problem_.seeds != nullptr ? kTileSide : 0, kTileSide};
+  KeysAndValues<T> tile_{problem_, kScoreTileSide};
+  PaddedMatrix<T> scores_{kScoreTileSide, kScoreTileSide};
+  PaddedMatrix<T> dropout_factors_{problem_.seeds != nullptr ? kScoreTileSide : 0, kScoreTileSide};
 };
 
 /// Attends query by query, with a lane for each key and no copies. It is for queries too few to fill a vector, as

@@ -54,7 +54,7 @@ HWY_INLINE void for_each_cell(const Piece& piece, T* tile, const Body& body) {
   for (int64_t i = piece.queries.begin; i < piece.queries.end(); i += kCellSide) {
     for (int64_t j = piece.keys.begin; j < piece.keys.end(); j += kCellSide) {
       body(Piece{clipped(piece.keys, j, j + kCellSide), clipped(piece.queries, i, i + kCellSide)},
-           tile + (j - piece.keys.begin) * kTileSide + i - piece.queries.begin);
+           tile + (j - piece.keys.begin) * kScoreTileSide + i - piece.queries.begin);
     }
   }
 }
@@ -70,7 +70,7 @@ void add_mask(Matrix<const T> mask, const Piece& piece, T* tile) {
                   terms, kCellSide);
     }
     const hn::ScalableTag<T> d;
-    for (int64_t j = 0; j < cell.keys.count; ++j, scores += kTileSide) {
+    for (int64_t j = 0; j < cell.keys.count; ++j, scores += kScoreTileSide) {
       for (int64_t i = 0; i < cell.queries.count; i += kVectorSize<T>) {
         const auto term = common ? hn::Set(d, *common) : hn::Load(d, terms + j * kCellSide + i);
         hn::Store(hn::Add(hn::Load(d, scores + i), term), d, scores + i);
@@ -86,8 +86,8 @@ void fill_hidden(Matrix<const uint8_t> hidden, const Piece& piece, T filler, T* 
     for (int64_t i = 0; i < cell.queries.count; ++i) {
       const uint8_t* const flags = corner(hidden, cell.queries.begin + i, cell.keys.begin).data;
       for (int64_t j = 0; j < cell.keys.count; ++j) {
-        const T choices[] = {scores[j * kTileSide + i], filler};
-        scores[j * kTileSide + i] = choices[flags[j] != 0 ? 1 : 0];
+        const T choices[] = {scores[j * kScoreTileSide + i], filler};
+        scores[j * kScoreTileSide + i] = choices[flags[j] != 0 ? 1 : 0];
       }
     }
   });

@@ -122,11 +122,11 @@ class KeysAndValues {
   Matrix<const T> values_from(int64_t position) const { return values_.from(position - first_); }
 
   Norms norms_of_tile(int64_t position) {
-    for (int64_t j = std::ssize(norms_) * kTileSide; j < count_; j += kTileSide) {
-      const int64_t rows = std::min(kTileSide, count_ - j);
+    for (int64_t j = std::ssize(norms_) * kScoreTileSide; j < count_; j += kScoreTileSide) {
+      const int64_t rows = std::min(kScoreTileSide, count_ - j);
       norms_.push_back({keys_.norm(j, rows), values_.norm(j, rows)});
     }
-    return norms_[(position - first_) / kTileSide];
+    return norms_[(position - first_) / kScoreTileSide];
   }
 
  private:
@@ -138,12 +138,12 @@ class KeysAndValues {
 };
 
 /// So many tiles or blocks before its end, a task starts to fetch for the next.
-inline constexpr int64_t kLastPositions = 3 * kTileSide;
+inline constexpr int64_t kLastPositions = 3 * kScoreTileSide;
 
 /// The rows of a tiny head lie close enough to those of the next for the hardware to fetch them.
 template <class T>
 bool is_worth_prefetching(const Attention<T>& p) {
-  return std::max(p.queries, p.keys) > kTileSide / 2;
+  return std::max(p.queries, p.keys) > kScoreTileSide / 2;
 }
 
 /// Computes products, and meanwhile fetches rows that will be used soon. A short head would otherwise spend a

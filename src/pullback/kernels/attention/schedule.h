@@ -26,23 +26,24 @@ inline constexpr int64_t kAttentionTasksPerThread = 4;
 template <class T>
 int64_t cached_side(const Attention<T>& p, const Documents& documents) {
   constexpr int64_t kBytes = 256 << 10;
-  const int64_t tile_bytes = kTileSide * std::max<int64_t>(p.key_width + p.value_width, 64) * sizeof(T);
+  const int64_t tile_bytes = kScoreTileSide * std::max<int64_t>(p.key_width + p.value_width, 64) * sizeof(T);
   const int64_t longest = p.documents != nullptr ? documents.most_keys() : std::max(p.queries, p.keys);
-  return kTileSide * std::max<int64_t>(1, std::min(kBytes / tile_bytes, count_steps(longest, kTileSide)));
+  return kScoreTileSide * std::max<int64_t>(1, std::min(kBytes / tile_bytes, count_steps(longest, kScoreTileSide)));
 }
 
 inline Positions nth_run(Positions all, int64_t n, int64_t side) {
   return clipped(all, all.begin + n * side, all.begin + (n + 1) * side);
 }
 
-inline int64_t halved_side(int64_t side) { return pad_to(side / 2, kTileSide); }
+inline int64_t halved_side(int64_t side) { return pad_to(side / 2, kScoreTileSide); }
 
 /// A job is a run of queries against all that they see. The last runs of a document see the most, so they come first.
 template <class T>
 AttentionSchedule forward_schedule(const Attention<T>& p, const Documents& documents, int64_t threads) {
   int64_t side = cached_side(p, documents);
   const auto tasks = [&] { return p.batch * p.heads * count_steps(p.queries, side); };
-  while (threads > 1 && side > kTileSide && tasks() < 2 * kAttentionTasksPerThread * threads) side = halved_side(side);
+  while (threads > 1 && side > kScoreTileSide && tasks() < 2 * kAttentionTasksPerThread * threads)
+    side = halved_side(side);
   AttentionSchedule schedule{side, {{}}};
   for (int64_t i = 0; i < documents.count(); ++i) {
     const Document& document = documents[i];
@@ -63,10 +64,10 @@ AttentionSchedule schedule_by_documents(const Attention<T>& p, const Documents& 
     AttentionSchedule::Job job;
     for (int64_t run = count_steps(document.keys.count, side) - 1; run >= 0; --run) {
       const Positions keys = nth_run(document.keys, run, side), seeing = seeing_queries(p, document.queries, keys);
-      const int64_t first = seeing.begin - (seeing.begin - document.queries.begin) % kTileSide;
+      const int64_t first = seeing.begin - (seeing.begin - document.queries.begin) % kScoreTileSide;
       if (seeing.count > 0)
         job.push_back(
-            {&document, clipped(document.queries, first, first + pad_to(seeing.end() - first, kTileSide)), keys});
+            {&document, clipped(document.queries, first, first + pad_to(seeing.end() - first, kScoreTileSide)), keys});
     }
     if (!job.empty()) schedule.rounds[0].push_back(std::move(job));
   }
@@ -100,7 +101,7 @@ AttentionSchedule backward_schedule(const Attention<T>& p, const Documents& docu
   int64_t side = cached_side(p, documents);
   if (heads * p.keys >= wanted * documents.most_keys()) return schedule_by_documents(p, documents, side);
   const auto mean_tasks = [&] { return heads * count_steps(std::min(p.queries, p.keys), side) / 2; };
-  while (side > 2 * kTileSide && mean_tasks() < wanted) side = halved_side(side);
+  while (side > 2 * kScoreTileSide && mean_tasks() < wanted) side = halved_side(side);
   return schedule_by_diagonals(p, documents, side);
 }
 

@@ -55,7 +55,7 @@ void compute_scores(const Attention<T>& p, const HeadMasks<T>& masks, const Piec
        .a = key_rows,
        .b = query_columns,
        .out = scores.row(0),
-       .out_row_stride = kTileSide});
+       .out_row_stride = kScoreTileSide});
   for (int64_t j = 0; p.soft_cap != 0 && j < piece.keys.count; ++j)
     cap_scores(scores.row(j), lanes, p.soft_cap, slopes != nullptr ? slopes->row(j) : nullptr);
   if (masks.added.data != nullptr) add_mask(masks.added, piece, scores.row(0));
@@ -102,10 +102,10 @@ template <class T>
 HWY_INLINE simd::Vector<T> extend_softmax(T* scores, int64_t keys, T* shifts, T* sums) {
   constexpr T kSlack = 3;  // A shift stays while scores exceed it by no more, which saves most corrections.
   const hn::ScalableTag<T> d;
-  const auto before = hn::LoadU(d, shifts), largest = largest_scores(scores, kTileSide, keys);
+  const auto before = hn::LoadU(d, shifts), largest = largest_scores(scores, kScoreTileSide, keys);
   const auto shift = hn::IfThenElse(hn::Gt(hn::Sub(largest, before), hn::Set(d, kSlack)), largest, before);
   const auto earlier = hn::LoadU(d, sums), decay = math::exp_bounded(hn::Sub(before, shift));
-  hn::StoreU(hn::MulAdd(earlier, decay, exponentiate_scores(scores, kTileSide, keys, shift)), d, sums);
+  hn::StoreU(hn::MulAdd(earlier, decay, exponentiate_scores(scores, kScoreTileSide, keys, shift)), d, sums);
   hn::StoreU(shift, d, shifts);
   return hn::IfThenElse(hn::Eq(earlier, hn::Zero(d)), hn::Set(d, 1), decay);
 }

@@ -10,6 +10,7 @@
 #include <type_traits>
 
 #include "pullback/kernels/gemm/tile-inl.h"
+#include "pullback/kernels/simd/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pullback::kernels::HWY_NAMESPACE {
@@ -61,20 +62,7 @@ HWY_INLINE void transpose_square(D d, Lines<From> from, int64_t first, T* to, in
   hn::Vec<D> rows[kSide];
 #pragma GCC unroll 16
   for (int i = 0; i < kSide; ++i) rows[i] = load_as(d, from[i] + first);
-#if HWY_TARGET != HWY_SCALAR
-  // Each round rotates the bits of an element's (row, column) index by one.
-#pragma GCC unroll 4
-  for (int side = kSide; side > 1; side /= 2) {
-    hn::Vec<D> shuffled[kSide];
-#pragma GCC unroll 8
-    for (int i = 0; i < kSide / 2; ++i) {
-      shuffled[i] = hn::ConcatEven(d, rows[2 * i + 1], rows[2 * i]);
-      shuffled[i + kSide / 2] = hn::ConcatOdd(d, rows[2 * i + 1], rows[2 * i]);
-    }
-#pragma GCC unroll 16
-    for (int i = 0; i < kSide; ++i) rows[i] = shuffled[i];
-  }
-#endif
+  simd::transpose(rows);
 #pragma GCC unroll 16
   for (int i = 0; i < kSide; ++i) hn::StoreU(rows[i], d, to + i * to_stride);
 }

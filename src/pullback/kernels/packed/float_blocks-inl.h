@@ -13,27 +13,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace pullback::kernels::HWY_NAMESPACE {
 
-template <class T>
-HWY_INLINE simd::Vector<float> load_widened(const T* from) {
-  const simd::Tag<float> d;
-  if constexpr (std::is_same_v<T, float>) {
-    return hn::LoadU(d, from);
-  } else if constexpr (std::is_same_v<T, BFloat16>) {
-    const auto bits = hn::LoadU(hn::Rebind<uint16_t, decltype(d)>(), &from->bits);
-    return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(simd::Tag<uint32_t>(), bits)));
-  } else {
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-    const hn::Rebind<hwy::float16_t, decltype(d)> half;
-    return hn::PromoteTo(d, hn::LoadU(half, reinterpret_cast<const hwy::float16_t*>(from)));
-#else
-    // Where Highway emulates the conversion, it loses infinities and NaNs.
-    HWY_ALIGN float lanes[simd::kLanes<float>];
-    std::copy_n(from, simd::kLanes<float>, lanes);
-    return hn::Load(d, lanes);
-#endif
-  }
-}
-
 /// `T` is the weight's element. Each thread has its own.
 template <class T>
 class FloatBlocks {
@@ -85,7 +64,7 @@ class FloatBlocks {
 #pragma GCC unroll 16
       for (int64_t n = 0; n < kTileSide; n += kLanes) {
         float* const to = panels + n / kWidth * panel_size + k * kWidth + n % kWidth;
-        hn::Store(load_widened(tile + k * kTileSide + n), simd::Tag<float>(), to);
+        hn::Store(load_as(simd::Tag<float>(), tile + k * kTileSide + n), simd::Tag<float>(), to);
       }
     }
   }
@@ -96,7 +75,7 @@ class FloatBlocks {
     for (int64_t top = 0; top < kTileSide; top += kWidth, panels += panel_size) {
 #pragma GCC unroll 8
       for (int64_t i = 0; i < kWidth * kTileSide; i += kLanes) {
-        hn::Store(load_widened(tile + top * kTileSide + i), simd::Tag<float>(), rows + i);
+        hn::Store(load_as(simd::Tag<float>(), tile + top * kTileSide + i), simd::Tag<float>(), rows + i);
       }
       for (int64_t n = 0; n < kTileSide; n += kSide) {
 #pragma GCC unroll 4
@@ -121,7 +100,8 @@ class FloatBlocks {
 #pragma GCC unroll 4
       for (int64_t n = 0; n < kTileSide; n += kCacheLineSize<T>) hwy::Prefetch(tiles + kAhead + n);
 #pragma GCC unroll 16
-      for (int j = 0; j < kVectors; ++j) sums[0][j] = hn::MulAdd(factor, load_widened(tiles + j * kLanes), sums[0][j]);
+      for (int j = 0; j < kVectors; ++j)
+        sums[0][j] = hn::MulAdd(factor, load_as(simd::Tag<float>(), tiles + j * kLanes), sums[0][j]);
     }
     HWY_ALIGN float row[kTileSide];
     store_tile(sums, row, 0);

@@ -18,21 +18,23 @@ namespace pullback::kernels::HWY_NAMESPACE::simd {
 
 inline constexpr int64_t kSquareSide = kLanes<float>;
 
-HWY_INLINE void transpose([[maybe_unused]] Vector<float> (&rows)[kSquareSide]) {
+/// Transposes a square of as many vectors as each has lanes.
+template <class V, int64_t Side>
+HWY_INLINE void transpose([[maybe_unused]] V (&rows)[Side]) {
 #if HWY_TARGET != HWY_SCALAR
   // Each round rotates the bits of an element's (row, column) index by one.
-  constexpr int kRounds = std::countr_zero(uint64_t{kSquareSide});
-  const Tag<float> d;
+  constexpr int kRounds = std::countr_zero(uint64_t{Side});
+  const hn::DFromV<V> d;
 #pragma GCC unroll 4
   for (int round = 0; round < kRounds; ++round) {
-    Vector<float> dealt[kSquareSide];
+    V dealt[Side];
 #pragma GCC unroll 8
-    for (int64_t i = 0; i < kSquareSide / 2; ++i) {
+    for (int64_t i = 0; i < Side / 2; ++i) {
       dealt[i] = hn::ConcatEven(d, rows[2 * i + 1], rows[2 * i]);
-      dealt[i + kSquareSide / 2] = hn::ConcatOdd(d, rows[2 * i + 1], rows[2 * i]);
+      dealt[i + Side / 2] = hn::ConcatOdd(d, rows[2 * i + 1], rows[2 * i]);
     }
 #pragma GCC unroll 16
-    for (int64_t i = 0; i < kSquareSide; ++i) rows[i] = dealt[i];
+    for (int64_t i = 0; i < Side; ++i) rows[i] = dealt[i];
   }
 #endif
 }
