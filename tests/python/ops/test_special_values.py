@@ -107,3 +107,11 @@ def test_float32_sums_of_ten_million_elements_stay_accurate(ten_million, shape, 
 
 def test_a_repeated_float32_term_does_not_drift():
     assert pullback.full((), 0.1).expand(10_000_000).sum().item() == pytest.approx(1e6, rel=1e-6)
+
+
+@pytest.mark.parametrize("terms", [16, 17, 65])
+def test_an_infinite_last_term_gives_an_infinite_bfloat16_product(terms):
+    a = pullback.ones(256, terms + 3, dtype=pullback.bfloat16)[:, :terms]
+    a[5, -1] = -INF
+    product = a @ pullback.ones(terms, 128, dtype=pullback.bfloat16)
+    assert product.tolist() == [[-INF if row == 5 else terms] * 128 for row in range(256)]

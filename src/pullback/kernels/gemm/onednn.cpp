@@ -1,8 +1,10 @@
 // Products through oneDNN's matmul primitive, in versions 2.6 and 3.
 #include <array>
+#include <cmath>
 #include <map>
 #include <oneapi/dnnl/dnnl.hpp>
 #include <string_view>
+#include <type_traits>
 #include <unordered_map>
 
 #include "pullback/base/thread_team.h"
@@ -18,6 +20,17 @@ template <class T>
 bool has_dense_lines(const Matrix<const T>& matrix, int64_t rows, int64_t columns) {
   return (matrix.column_stride == 1 && matrix.row_stride >= columns) ||
          (matrix.row_stride == 1 && matrix.column_stride >= rows);
+}
+
+/// The bfloat16 instructions take terms in pairs. oneDNN pairs an odd last term of a with itself, times 0, which would
+/// turn an infinite sum into NaN.
+template <class T>
+bool has_unpaired_infinity(const Product<T>& p) {
+  if (!std::is_same_v<T, BFloat16> || p.k % 2 == 0) return false;
+  for (int64_t i = 0; i < p.m; ++i) {
+    if (std::isinf(static_cast<float>(*corner(p.a, i, p.k - 1).data))) return true;
+  }
+  return false;
 }
 
 /// Away from x86, the implementation named "gemm:jit" generates no code and runs portable loops.
@@ -93,6 +106,7 @@ struct MatmulCache {
 template <class T>
 bool onednn_gemm(const Product<T>& p) {
   if (!has_dense_lines(p.a, p.m, p.k) || !has_dense_lines(p.b, p.k, p.n) || p.out_row_stride < p.n) return false;
+  if (has_unpaired_infinity(p)) return false;
 
   const LentThreads threads(1);
   thread_local MatmulCache<T> cache;
