@@ -36,9 +36,9 @@ std::atomic<int>& thread_setting() {
       started_workers = nullptr;
       openmp_threads_are_lost = openmp_has_threads;
     });
-    // OpenMP reads its variable, and knows which cores this process may use, but not its quota, nor that ranks share
+    // OpenMP reads its variables, and knows which cores this process may use, but not its quota, nor that ranks share
     // them.
-    const int usable = std::min(omp_get_max_threads(), kMostThreads);
+    const int usable = std::min({omp_get_max_threads(), omp_get_thread_limit(), kMostThreads});
     if (std::getenv("OMP_NUM_THREADS") != nullptr) return usable;
     const int cores = std::min(usable, detail::cpu_quota().value_or(kMostThreads));
     const int ranks = detail::count_in_environment("OMPI_COMM_WORLD_LOCAL_SIZE").value_or(1);
