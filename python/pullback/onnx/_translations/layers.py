@@ -1,6 +1,5 @@
 """Products, convolutions and normalisation."""
 
-
 from ..._dtypes import float32
 from ...export._sizes import Size
 from .._builder import Builder, UntranslatableError, Wire
