@@ -23,7 +23,7 @@ constexpr int64_t kRowsPerColumnSum = 32;
 /// The estimated time for one point of the loop, where copying one element takes 1.
 int64_t cost_of_point(const LoopBody& loop_body) {
   const auto calls = std::ranges::count(loop_body.instructions, Opcode::call, &Instruction::opcode);
-  return 1 + std::ssize(loop_body.arrays) / 3 + 4 * calls;
+  return 1 + std::ssize(loop_body.arrays) / 2 + 8 * calls;
 }
 
 }  // namespace

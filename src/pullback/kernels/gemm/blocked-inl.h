@@ -85,7 +85,7 @@ void multiply_packing_both(const Product<T, B>& p, Picks terms) {
 template <class T>
 bool reads_b_in_place(const Product<T>& p) {
   return p.b.column_stride == 1 && p.n % kVectorSize<T> == 0 &&
-         span_bytes<T>(p.k, std::max(p.b.row_stride, p.n)) <= kFirstCacheBytes;
+         (span_bytes<T>(p.k, std::max(p.b.row_stride, p.n)) <= kFirstCacheBytes || is_b_better_unpacked(p));
 }
 
 /// Computes a product layer by layer, and copies whichever operands the tiles could not read quickly in place.

@@ -11,6 +11,9 @@
 namespace pullback::kernels {
 namespace {
 
+/// Fewer rows could not keep a tile's multiply-adds busy.
+constexpr int64_t kLeastRowsPerThread = 6;
+
 template <class T>
 void add_elements(const T* from, int64_t count, T* to) {
 #pragma omp simd
@@ -65,7 +68,8 @@ class Cells {
          .k = p_.k,
          .panel_width = panel_bytes() / int64_t{sizeof(Sum)},
          .copies_a = p_.a.column_stride != 1 || !std::is_same_v<T, Sum>,
-         .may_split_sums = std::is_same_v<T, Sum>},
+         .may_split_sums = std::is_same_v<T, Sum>,
+         .copies_b = !std::is_same_v<B, Sum> || p_.m < kLeastRowsPerThread * threads_ || !is_b_better_unpacked(p_)},
         threads_);
     const int64_t across = count_steps(p_.n, grid.cell_columns), area = across * count_steps(m, grid.cell_rows);
     const int64_t layers = count_steps(p_.k, grid.cell_terms);

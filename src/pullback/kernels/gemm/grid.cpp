@@ -24,6 +24,7 @@ struct PricedGrid {
 /// Of the grids with at most `cells` cells, the one whose largest cell is done soonest.
 PricedGrid cheapest_grid(const GridProblem& p, int64_t cells) {
   const int64_t a_cost = p.copies_a ? kPackedElementCost : kStreamedElementCost;
+  const int64_t b_cost = p.copies_b ? kPackedElementCost : 0;
   const int64_t most_layers = p.may_split_sums ? std::clamp<int64_t>(p.k / kLeastCellTerms, 1, cells) : 1;
   PricedGrid best = {{}, std::numeric_limits<double>::infinity()};
   for (int64_t layers = 1; layers <= most_layers; ++layers) {
@@ -34,7 +35,7 @@ PricedGrid cheapest_grid(const GridProblem& p, int64_t cells) {
       const int64_t across = each / down;
       const int64_t rows = count_steps(p.m, each / across), columns = pad_to(count_steps(p.n, across), p.panel_width);
       const int64_t used = std::min(columns, p.n);
-      double cost = static_cast<double>(rows * used + rows * a_cost + used * kPackedElementCost) * terms;
+      double cost = static_cast<double>(rows * used + rows * a_cost + used * b_cost) * terms;
       if (layers > 1) cost += static_cast<double>(rows * used * kPartialSumCost + kSecondLoopCost);
       if (cost < best.cell_cost) best = {{rows, columns, terms}, cost};
     }

@@ -12,6 +12,7 @@ struct GridProblem {
   int64_t panel_width;  ///< Cells are a multiple of it wide.
   bool copies_a;
   bool may_split_sums = false;
+  bool copies_b = true;
 };
 
 /// Each cell is a product of its own, which packs its operands into its own core's cache and waits for no other.

@@ -88,6 +88,14 @@ Product<T> with_operands(const Product<T, B>& p, Matrix<const T> a, Matrix<const
   return {p.m, p.n, p.k, a, b, p.out, p.out_row_stride, p.bias, p.accumulate};
 }
 
+/// Whether b is small enough for a second-level cache, and meets so few rows of a that packing it would not pay.
+template <class T, class B>
+bool is_b_better_unpacked(const Product<T, B>& p) {
+  constexpr int64_t kMostRows = 64, kMostBytes = 256 << 10;
+  return p.m <= kMostRows && p.b.column_stride == 1 &&
+         p.k * std::max(p.b.row_stride, p.n) * int64_t{sizeof(B)} <= kMostBytes;
+}
+
 /// The product that writes the transposed result to `out`, without the bias.
 template <class T>
 Product<T> transposed_product(const Product<T>& p, T* out) {
