@@ -127,15 +127,15 @@ std::optional<Tensors> Capture::defer(const Call& call, TensorMetas& results) {
     return std::nullopt;
   }
   const detail::ValueCheck check = value_check_of(call, results);
-  const bool checks_now = check.passes != nullptr && !detail::thread_state.trusts_indices;
-  if (checks_now && !passes(check, call.args)) {
+  if (check.passes != nullptr && !detail::thread_state.trusts_indices && !passes(check, call.args)) {
     flush("an op refuses its operands");
     return std::nullopt;
   }
   if (segment_->trace().call_count() >= kMostCallsInSegment) flush("the trace has reached its greatest length");
   if (segment_->retains_too_much()) flush("the trace keeps too much memory alive");
   if (call.in_place || call.op.writes_arguments()) take_snapshots(call);
-  return segment_->record(call, results, !checks_now && (call.op.checks_values || check.passes != nullptr));
+  // Indices have been checked, now or in the forward pass, so their ops may be fused and moved like any other.
+  return segment_->record(call, results, call.op.checks_values && check.passes == nullptr);
 }
 
 void Capture::flush_uses_of(const Storage& storage) {
