@@ -101,7 +101,7 @@ class FunctionWriter {
 
   /// The bytes from the start of an array to a row of the loop.
   std::string row_offset(size_t array, const std::string& row) {
-    const std::string plain = out_.let("mul i64 {}, %row_step{}", row, array);
+    std::string plain = out_.let("mul i64 {}, %row_step{}", row, array);
     const int32_t index = loop_body_.arrays[array].index;
     if (index < 0) return plain;
     const std::string address = out_.let("getelementptr i8, ptr %array{}, i64 {}", index, row_offset(index, row));
