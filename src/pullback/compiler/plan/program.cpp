@@ -143,18 +143,20 @@ void Program::run_product(const Product& product, std::span<std::byte* const> ar
   const auto take = [&] { return reinterpret_cast<T*>(arrays[taken++]); };
   const auto& [m, n, k, strides, b_dtype, has_bias, accumulates, convolution] = product;
   T* const out = take();
-  const kernels::Matrix<const T> a{take(), strides[0], strides[1]}, b{take(), strides[2], strides[3]};
-  const kernels::Product<T> bound{m, n, k, a, b, out, n, has_bias ? take() : nullptr, accumulates};
-  if (convolution != graph::kNone)
+  const T* const a = take();
+  const void* const b = take();
+  const T* const bias = has_bias ? take() : nullptr;
+  if (convolution != graph::kNone) {
     return convolve_then<T>(
-        convolutions_[convolution], {out, a.data, b.data, bound.bias}, *epilogue, arrays.subspan(taken));
+        convolutions_[convolution], {out, a, static_cast<const T*>(b), bias}, *epilogue, arrays.subspan(taken));
+  }
   if (const T* sum = accumulates ? take() : out; sum != out) std::copy_n(sum, m * n, out);
   const auto multiply = [&]<class B>(B) {
-    const kernels::Product<T, B> typed{
-        m, n, k, a, {reinterpret_cast<const B*>(b.data), strides[2], strides[3]}, out, n, bound.bias, accumulates};
-    if (epilogue == nullptr) return kernels::gemm(typed);
+    const kernels::Matrix<const B> right{static_cast<const B*>(b), strides[2], strides[3]};
+    const kernels::Product<T, B> bound{m, n, k, {a, strides[0], strides[1]}, right, out, n, bias, accumulates};
+    if (epilogue == nullptr) return kernels::gemm(bound);
     kernels::gemm_then(
-        typed, [&](const kernels::ResultBlock& block) { epilogue->run_block(arrays.subspan(taken), block); });
+        bound, [&](const kernels::ResultBlock& block) { epilogue->run_block(arrays.subspan(taken), block); });
   };
   if constexpr (std::is_same_v<T, float>) {
     if (b_dtype == DType::bfloat16) return multiply(BFloat16{});
