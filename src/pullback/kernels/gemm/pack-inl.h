@@ -7,9 +7,9 @@
 #endif
 
 #include <algorithm>
-#include <type_traits>
 
 #include "pullback/kernels/gemm/tile-inl.h"
+#include "pullback/kernels/simd/load_as-inl.h"
 #include "pullback/kernels/simd/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -17,24 +17,6 @@ namespace pullback::kernels::HWY_NAMESPACE {
 
 /// Rows that lie far apart defeat the hardware's prefetcher, so copies fetch this many ahead.
 inline constexpr int64_t kRowsAhead = 8;
-
-/// Loads a vector of `From`, which is the lane type or a half.
-template <class D, class From>
-HWY_INLINE hn::Vec<D> load_as(D d, const From* from) {
-  if constexpr (std::is_same_v<From, BFloat16>) {
-    const auto halves = hn::LoadU(hn::Rebind<uint16_t, D>(), reinterpret_cast<const uint16_t*>(from));
-    return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<D>(), halves)));
-  } else if constexpr (std::is_same_v<From, Float16> && HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) {
-    return hn::PromoteTo(d, hn::LoadU(hn::Rebind<hwy::float16_t, D>(), reinterpret_cast<const hwy::float16_t*>(from)));
-  } else if constexpr (std::is_same_v<From, Float16>) {
-    // Highway's portable conversion takes infinities and NaNs for numbers.
-    HWY_ALIGN float lanes[hn::MaxLanes(D())];
-    std::copy_n(from, hn::MaxLanes(d), lanes);
-    return hn::Load(d, lanes);
-  } else {
-    return hn::LoadU(d, from);
-  }
-}
 
 /// The contiguous rows or columns of a matrix, or some of them.
 template <class T>

@@ -16,6 +16,7 @@
 #include <hwy/foreach_target.h>
 
 #include "pullback/kernels/pointwise/real-inl.h"
+#include "pullback/kernels/simd/load_as-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pullback::kernels::HWY_NAMESPACE {
@@ -64,16 +65,6 @@ constexpr bool kHasHalfVectors =
     std::is_same_v<Half, BFloat16> ? HWY_TARGET != HWY_SCALAR : HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
 
 template <class Half, class D>
-HWY_INLINE hn::Vec<D> load_halves(D d, const Half* from) {
-  if constexpr (std::is_same_v<Half, Float16>) {
-    return hn::PromoteTo(d, hn::LoadU(hn::Rebind<hwy::float16_t, D>(), reinterpret_cast<const hwy::float16_t*>(from)));
-  } else {
-    const auto bits = hn::LoadU(hn::Rebind<uint16_t, D>(), reinterpret_cast<const uint16_t*>(from));
-    return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<D>(), bits)));
-  }
-}
-
-template <class Half, class D>
 HWY_INLINE void store_halves(hn::Vec<D> v, D /*d*/, Half* to) {
   if constexpr (std::is_same_v<Half, Float16>) {
     const hn::Rebind<hwy::float16_t, D> narrow;
@@ -100,7 +91,7 @@ HWY_FLATTEN void half_loop(int64_t count, void* out, const void* const* inputs, 
   const auto load = [&](size_t input) HWY_ATTR {
     return input_step(repeated, input) == 0
                ? hn::LoadU(d, static_cast<const float*>(arrays[input]))
-               : load_halves(d, static_cast<const Half*>(arrays[input]) + i);
+               : load_as(d, static_cast<const Half*>(arrays[input]) + i);
   };
   for (; i + kLanes <= count; i += kLanes)
     store_halves(F::apply(number::Real<float>(load(Input))...).lanes, d, static_cast<Half*>(out) + i);
