@@ -10,6 +10,7 @@
 #   make arm        cross-builds for aarch64, and runs the C++ tests and a short training run under QEMU
 #   make wheel      builds a wheel with its libraries inside into dist/, and tries it in a new environment
 #   make subproject builds the library again inside a separate project, by FetchContent, and runs that
+#   make cluster    runs jobs of up to 64 ranks in network namespaces, and one under Slurm; it needs root
 #   make gguf       checks exported files with llama.cpp, which it installs from conda-forge with micromamba
 #   make clean      removes the builds and .venv
 
@@ -28,7 +29,7 @@ CXX_FILES := $(filter %.h %.cpp,$(call sources,apps bindings examples src tests)
 # Tests neither depend on nor fill the user's own cache of kernels.
 test sanitize races arm: export PULLBACK_CACHE_DIR = $(CURDIR)/build/cache
 
-.PHONY: train install test lint format sanitize races arm wheel subproject gguf clean
+.PHONY: train install test lint format sanitize races arm wheel subproject cluster gguf clean
 .NOTPARALLEL:
 
 train: install
@@ -40,8 +41,9 @@ test: .venv/installed-with-tests .venv/test-requirements
 	ctest --test-dir build --output-on-failure --no-tests=error --label-exclude rebuilds
 	$(BIN)/python -m pytest -q
 	CONFORMANCE_EXPECT=pullback $(BIN)/python -m pullback run -m pytest -q tests/conformance
-	for ranks in 2 3 4; do \
-		timeout 600 $(BIN)/python -m pullback run --nproc-per-node $$ranks -m pytest -qx -p no:cacheprovider \
+	for job in 2/direct 3/direct 4/direct 3/mpi 4/mpi; do \
+		PULLBACK_COLLECTIVES=$${job#*/} timeout 600 $(BIN)/python -m pullback run --nproc-per-node $${job%/*} \
+			-m pytest -qx -p no:cacheprovider \
 			tests/conformance/dtensor tests/conformance/pipelining tests/conformance/ranks || exit; \
 	done
 
@@ -90,6 +92,9 @@ wheel: .venv/build-requirements .venv/wheel-requirements | packages-build
 subproject: .venv/installed-with-tests
 	ctest --test-dir build --output-on-failure --no-tests=error --label-regex rebuilds
 
+cluster: .venv/installed-with-tests .venv/test-requirements | packages-cluster
+	$(BIN)/python -m pytest -q -rP tests/cluster/test_*.py
+
 gguf: .venv/installed-with-tests .venv/test-requirements
 	test -d .venv/llama.cpp || micromamba create --yes --prefix .venv/llama.cpp --channel conda-forge 'llama.cpp=*=cpu*'
 	PATH="$$PATH:$(CURDIR)/.venv/llama.cpp/bin" $(BIN)/python -m pytest -q tests/apps/test_gguf.py
@@ -119,6 +124,6 @@ install_package = $(PIP_INSTALL) --verbose --no-build-isolation --no-deps . \
 $(BIN)/pip: | packages-build
 	$(PYTHON) -m venv .venv
 
-.PHONY: packages-build packages-test packages-lint packages-clang packages-cross
-packages-build packages-test packages-lint packages-clang packages-cross:
+.PHONY: packages-build packages-test packages-lint packages-clang packages-cross packages-cluster
+packages-build packages-test packages-lint packages-clang packages-cross packages-cluster:
 	@tools/install-debian-packages $(@:packages-%=%)

@@ -18,6 +18,12 @@ using namespace distributed;
 std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 nb::bytes to_bytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
 
+nb::list to_list(const std::vector<std::string>& texts) {
+  nb::list all;
+  for (const std::string& each : texts) all.append(to_bytes(each));
+  return all;
+}
+
 /// A collective in the background writes to its outputs without an op. So the writes are announced first, in case
 /// compiled code will recompute other values from those tensors.
 comm::Work start_for_user(const Collective& call) {
@@ -78,9 +84,19 @@ void bind_collectives(nb::module_& module) {
                return std::nullopt;
              });
   module.def("all_gather_bytes", [](const nb::bytes& mine, Group group) {
-    nb::list all;
-    for (const std::string& each : all_gather_bytes(view_of(mine), group)) all.append(to_bytes(each));
-    return all;
+    return to_list(all_gather_bytes(view_of(mine), group));
+  });
+  module.def("gather_bytes", [](const nb::bytes& mine, int root, Group group) {
+    return to_list(gather_bytes(view_of(mine), root, group));
+  });
+  module.def("broadcast_bytes", [](const nb::bytes& roots, int root, Group group) {
+    return to_bytes(broadcast_bytes(view_of(roots), root, group));
+  });
+  module.def("scatter_bytes", [](const std::vector<nb::bytes>& roots, int root, Group group) {
+    std::vector<std::string> texts;
+    texts.reserve(roots.size());
+    for (const nb::bytes& each : roots) texts.emplace_back(view_of(each));
+    return to_bytes(scatter_bytes(texts, root, group));
   });
   module.def("collective_counts", collective_counts);
   module.def("is_debug_enabled", is_debug_enabled);

@@ -23,13 +23,15 @@ void bind_parallel(nb::module_& module) {
              return result;
            })
       .def("sync_only_after_run", &DataParallel::sync_only_after_run)
+      .def("scale_averages", &DataParallel::scale_averages)
       .def("reduce_with", &DataParallel::reduce_with)
       .def("__init__",
            [](DataParallel* self, const Tensors& parameters, Group group, int64_t bucket_bytes, bool broadcast) {
              std::construct_at(self, all_defined(parameters), group, DataParallel::Options{bucket_bytes, broadcast});
            });
-  module.def(
-      "broadcast_values", [](const Tensors& tensors, Group group) { broadcast_values(all_defined(tensors), group); });
+  module.def("broadcast_values", [](const Tensors& tensors, Group group, int root) {
+    broadcast_values(all_defined(tensors), group, root);
+  });
 
   module.def("shard_parameter", shard_parameter);
   nb::class_<ShardedUnit, GradientSync>(module, "ShardedUnit")
@@ -53,6 +55,12 @@ void bind_parallel(nb::module_& module) {
           nb::arg().none(), nb::arg())
       .def("is_in_use", &ShardedUnit::is_in_use)
       .def("gather", &ShardedUnit::gather)
+      .def("prefetch", &ShardedUnit::prefetch)
+      .def("set_backward_prefetches",
+           [](ShardedUnit& unit, const std::vector<ShardedUnit*>& others) {
+             unit.backward_prefetches.clear();
+             for (ShardedUnit* other : others) unit.backward_prefetches.push_back(other->weak_from_this());
+           })
       .def("release", &ShardedUnit::release)
       .def_rw("release_after_forward", &ShardedUnit::release_after_forward)
       .def_rw("on_use", &ShardedUnit::on_use);

@@ -73,7 +73,9 @@ from ._objects import (
     scatter_object_list,
     send_object_list,
 )
-from ._store import HashStore
+from ._stores.file import FileStore
+from ._stores.store import DistStoreError, HashStore, PrefixStore, Store
+from ._stores.tcp import TCPStore
 from .device_mesh import DeviceMesh, init_device_mesh
 
 all_gather_single, reduce_scatter_single = all_gather_into_tensor, reduce_scatter_tensor
@@ -81,7 +83,7 @@ all_gather_single, reduce_scatter_single = all_gather_into_tensor, reduce_scatte
 
 def __getattr__(name: str) -> Any:
     """The larger subpackages are imported when they are first named."""
-    if name in ("checkpoint", "fsdp", "nn", "pipelining", "tensor"):
+    if name in ("algorithms", "checkpoint", "fsdp", "nn", "optim", "pipelining", "tensor"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"this is Pullback, which has no attribute distributed.{name}")
 

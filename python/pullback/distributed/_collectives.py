@@ -136,6 +136,12 @@ def all_gather(tensor_list: Sequence[Tensor], tensor: Tensor, group: _Group = No
     return _communicate(_Kind.all_gather, group, async_op, tensor_list, [tensor])
 
 
+def all_gather_lists(lists: Sequence[Sequence[Tensor]], group: _Group) -> None:
+    """Each list has one tensor for each rank, which gives its values to the others. All travel in one collective."""
+    rank = get_rank(group)
+    _communicate(_Kind.all_gather, group, False, [each for row in lists for each in row], [row[rank] for row in lists])
+
+
 def all_gather_into_tensor(
     output_tensor: Tensor, input_tensor: Tensor, group: _Group = None, async_op: bool = False
 ) -> Any:

@@ -9,6 +9,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from .._C import _distributed
 from . import _rank_variables, _siblings
+from ._stores.store import Store
 
 _DEFAULT_TIMEOUT = timedelta(minutes=30)
 
@@ -62,15 +63,19 @@ def init_process_group(
     timeout: timedelta | None = None,
     world_size: int = -1,
     rank: int = -1,
-    store: Any = None,
+    store: Store | None = None,
     group_name: str = "",
     pg_options: Any = None,
     device_id: Any = None,
 ) -> None:
-    """Joins the job that this process is a rank of. An address only names the job, and is not contacted."""
+    """Joins the job that this process is a rank of. An address or a store only names the job, and is not used."""
     if is_initialized():
         raise ValueError("trying to initialize the default process group twice")
     name = _cpu_backend(backend)
+    if store is not None:
+        if init_method is not None:
+            raise ValueError("init_process_group takes an init_method or a store, not both")
+        init_method = store._address()
     query = parse_qs(urlsplit(init_method or "").query)
     if is_torchelastic_launched():
         _rank_variables.export()

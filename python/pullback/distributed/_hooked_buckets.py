@@ -45,7 +45,7 @@ CommunicationHook = Callable[[Any, GradBucket], Future[Tensor]]
 
 def _gradient_of(parameter: Tensor) -> Tensor:
     if parameter.grad is not None and parameter.grad.is_sparse:
-        raise NotImplementedError("data parallelism does not support sparse gradients")
+        raise NotImplementedError("register_comm_hook does not support sparse gradients")
     return _ops.zeros_like(parameter) if parameter.grad is None else parameter.grad
 
 

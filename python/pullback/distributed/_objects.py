@@ -8,13 +8,9 @@ from .._C import _distributed, _from_buffer
 from .._C import ops as _ops
 from .._dtypes import int64, uint8
 from ._collectives import group_rank_of, recv, send
-from ._groups import ProcessGroup, get_rank, get_world_size, is_non_member, native_group
+from ._groups import ProcessGroup, get_rank, is_non_member, native_group
 
 _Group = ProcessGroup | None
-
-
-def _exchange(value: Any, group: _Group, is_sender: bool = True) -> list[bytes]:
-    return _distributed.all_gather_bytes(pickle.dumps(value) if is_sender else b"", native_group(group))
 
 
 def _fill(target: list[Any], values: Sequence[Any]) -> None:
@@ -26,7 +22,8 @@ def _fill(target: list[Any], values: Sequence[Any]) -> None:
 def all_gather_object(object_list: list[Any], obj: Any, group: _Group = None) -> None:
     """`all_gather` for values that can be pickled. Unpickling trusts the other ranks."""
     if not is_non_member(group):
-        _fill(object_list, [pickle.loads(each) for each in _exchange(obj, group)])
+        gathered = _distributed.all_gather_bytes(pickle.dumps(obj), native_group(group))
+        _fill(object_list, [pickle.loads(each) for each in gathered])
 
 
 def gather_object(
@@ -39,8 +36,8 @@ def gather_object(
     """`gather` for values that can be pickled."""
     if is_non_member(group):
         return
-    gathered = _exchange(obj, group)
-    if get_rank(group) == group_rank_of(group, dst, group_dst, 0):
+    root = group_rank_of(group, dst, group_dst, 0)
+    if gathered := _distributed.gather_bytes(pickle.dumps(obj), root, native_group(group)):
         _fill(object_gather_list or [], [pickle.loads(each) for each in gathered])
 
 
@@ -55,9 +52,10 @@ def broadcast_object_list(
     if is_non_member(group):
         return
     root = group_rank_of(group, src, group_src, 0)
-    gathered = _exchange(object_list, group, get_rank(group) == root)
-    if get_rank(group) != root:
-        _fill(object_list, pickle.loads(gathered[root]))
+    is_root = get_rank(group) == root
+    data = _distributed.broadcast_bytes(pickle.dumps(object_list) if is_root else b"", root, native_group(group))
+    if not is_root:
+        _fill(object_list, pickle.loads(data))
 
 
 def scatter_object_list(
@@ -70,11 +68,10 @@ def scatter_object_list(
     """`scatter` for values that can be pickled. Each rank's arrives as the first entry of its list."""
     if is_non_member(group):
         return
-    box = [scatter_object_input_list]
-    broadcast_object_list(box, src, group, group_src=group_src)
-    if box[0] is None or len(box[0]) != get_world_size(group):
-        raise ValueError("scatter_object_list: the source needs one object for each rank")
-    scatter_object_output_list[0] = box[0][get_rank(group)]
+    root = group_rank_of(group, src, group_src, 0)
+    objects = scatter_object_input_list if get_rank(group) == root else None
+    data = _distributed.scatter_bytes([pickle.dumps(each) for each in objects or ()], root, native_group(group))
+    scatter_object_output_list[0] = pickle.loads(data)
 
 
 def send_object_list(

@@ -46,8 +46,8 @@ std::vector<std::string> launch_command(const LaunchOptions& options, const std:
     add({"--map-by", fmt::format("ppr:{}:node", options.ranks_per_host)});
     if (!options.host_file.empty()) add({"--hostfile", options.host_file});
     if (!options.hosts.empty()) add({"--host", fmt::format("{}", fmt::join(options.hosts, ","))});
-    for (const char* name :
-         {"OMP_NUM_THREADS", "PYTHONPATH", "MASTER_ADDR", "MASTER_PORT", "TORCH_DISTRIBUTED_DEBUG"}) {
+    for (const char* name : {"OMP_NUM_THREADS", "PYTHONPATH", "MASTER_ADDR", "MASTER_PORT", "TORCH_DISTRIBUTED_DEBUG",
+                             "PULLBACK_COLLECTIVES"}) {
       if (std::getenv(name) != nullptr) add({"-x", name});
     }
   }

@@ -25,6 +25,11 @@ std::string mpi_version();
 /// does not watch such processes, so each looks for the end of the others itself. `processes` has their ids by rank.
 void join_job(std::vector<int> processes);
 
+bool has_joined();
+
+/// A number that the ranks of one machine share.
+int host_of(int rank);
+
 int largest_tag();
 
 /// The most bytes in one message, which MPI counts with an int.

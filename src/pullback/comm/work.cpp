@@ -26,7 +26,8 @@ struct Work::State {
   std::exception_ptr error = {};
   int source = kAnyRank;
   bool awaits_exited_rank = false;
-  std::atomic<bool> ended = false;
+  std::atomic<bool> rounds_ended = false;
+  std::atomic<bool> has_call_left = false;
   /// Set on failure. The remaining messages may never end, and their memory is kept until they do.
   std::atomic<bool> failed = false;
 };
@@ -96,7 +97,20 @@ void advance(State& state) {
   } catch (...) {
     fail_operation(state, std::current_exception());
   }
-  state.ended = state.messages.empty();
+  state.rounds_ended = state.messages.empty();
+}
+
+std::string describe_delay(const State& state) {
+  if (state.rounds_ended) return "although every rank has started it. A machine or a link may be down";
+  const Round& round = state.operation.rounds[state.rounds_started - 1];
+  if (const std::vector<int> suspects = round.suspects ? round.suspects() : std::vector<int>(); !suspects.empty())
+    return fmt::format(
+        "waiting for {} {}", suspects.size() > 1 ? "one of the ranks" : "rank", fmt::join(suspects, ", "));
+  std::set<int> awaited;
+  for (const Message& message : state.messages) awaited.insert(message.rank());
+  return awaited.contains(kAnyRank)
+             ? "waiting for any rank"
+             : fmt::format("waiting for rank {}", fmt::join(awaited, ", "));
 }
 
 class Progress {
@@ -111,7 +125,12 @@ class Progress {
     const std::scoped_lock lock(mutex_);
     if (!std::exchange(has_started_, true) && is_launched()) finish_at_exit(finish);
     advance(*state);
-    if (state->ended) return;
+    if (state->operation.communicator) {
+      state->has_call_left = true;
+      calling_.insert(state.get());
+      state->operation.communicator->enqueue([this, state] { make_call(*state); });
+    }
+    if (state->rounds_ended) return;
     running_.push_back(state);
     if (!std::exchange(has_thread_, true)) start_thread();
     if (std::exchange(thread_sleeps_, false)) has_work_.notify_one();
@@ -124,22 +143,27 @@ class Progress {
     for (const auto& state : running_) {
       const size_t before = state->rounds_started;
       advance(*state);
-      if (state->rounds_started != before && !state->ended) has_moved_ = true;
-      if (state->ended) ended.push_back(state);
+      if (state->rounds_started != before && !state->rounds_ended) has_moved_ = true;
+      if (state->rounds_ended) ended.push_back(state);
+      if (state->rounds_ended && state->has_call_left) changed_.notify_all();
     }
-    std::erase_if(running_, [](const auto& state) { return state->ended.load(); });
+    std::erase_if(running_, [](const auto& state) { return state->rounds_ended.load(); });
     return std::ranges::any_of(running_, [](const auto& state) { return !state->failed; });
   }
 
   void give_up(State& state) {
     const std::scoped_lock lock(mutex_);
-    if (state.ended) return;
-    std::set<int> awaited;
-    for (const Message& message : state.messages) awaited.insert(message.rank());
-    const std::string whom = awaited.contains(kAnyRank) ? "any rank" : fmt::format("rank {}", fmt::join(awaited, ", "));
+    if (state.rounds_ended && !state.has_call_left) return;
+    if (state.operation.communicator) state.operation.communicator->fall_out_of_step();
     fail_operation(state, std::make_exception_ptr(Error(fmt::format(
-                              "{} on rank {} has timed out after {:g} s, waiting for {}", state.operation.name,
-                              world_rank(), state.operation.timeout.count(), whom))));
+                              "{} on rank {} has timed out after {:g} s, {}", state.operation.name, world_rank(),
+                              state.operation.timeout.count(), describe_delay(state)))));
+  }
+
+  /// Sleeps until the operation's call has ended, or for a moment.
+  void sleep_during_call(const State& state) {
+    std::unique_lock lock(mutex_);
+    changed_.wait_for(lock, kShortestPause, [&] { return !state.has_call_left; });
   }
 
   /// Fails an operation that waits for a rank which has exited. It does so only on the second call, so that the rank's
@@ -159,10 +183,44 @@ class Progress {
   std::atomic<int> waiters = 0;
 
  private:
-  /// Runs at exit. It gives sends that nobody waited for some time to complete, and then keeps the lock, so that the
-  /// polling thread stays out of MPI.
+  /// Runs on the communicator's thread.
+  void make_call(State& state) {
+    for (auto pause = 50us; !state.rounds_ended && !state.failed; pause = std::min(pause * 5 / 4, kLongestPause)) {
+      if (waiters == 0) poll();
+      std::unique_lock lock(mutex_);
+      changed_.wait_for(lock, pause, [&] { return state.rounds_ended.load(); });
+    }
+    Communicator& communicator = *state.operation.communicator;
+    std::exception_ptr error;
+    try {
+      if (state.failed) std::rethrow_exception(state.error);
+      communicator.check_in_step(state.operation.name);
+      state.operation.call(communicator);
+    } catch (const MismatchError&) {
+      error = std::current_exception();  // All members have found it at the same point.
+    } catch (...) {
+      error = std::current_exception();
+      communicator.fall_out_of_step();
+    }
+    {
+      const std::scoped_lock lock(mutex_);
+      if (error) fail_operation(state, error);
+      state.has_call_left = false;
+      calling_.erase(&state);
+    }
+    changed_.notify_all();
+  }
+
+  bool has_live_call() {
+    const std::scoped_lock lock(mutex_);
+    return std::ranges::any_of(calling_, [](const State* state) { return !state->failed; });
+  }
+
+  /// Runs at exit. It gives operations that nobody waited for some time to complete, and then keeps the lock, so that
+  /// the polling thread stays out of MPI.
   static void finish() {
-    for (const auto deadline = Clock::now() + 10s; instance().poll() && Clock::now() < deadline;)
+    for (const auto deadline = Clock::now() + 10s;
+         (instance().poll() || instance().has_live_call()) && Clock::now() < deadline;)
       std::this_thread::yield();
     instance().mutex_.lock();
     close_mailbox();
@@ -188,7 +246,9 @@ class Progress {
 
   std::mutex mutex_;
   std::condition_variable has_work_;
-  std::vector<std::shared_ptr<State>> running_;
+  std::condition_variable changed_;              ///< An operation with a call has ended its rounds, or that call.
+  std::vector<std::shared_ptr<State>> running_;  ///< Those that have messages on their way.
+  std::set<const State*> calling_;               ///< Those that have a call left.
   std::atomic<bool> has_moved_ = false;
   bool has_started_ = false;
   bool has_thread_ = false;
@@ -202,8 +262,9 @@ Work::Work(Operation operation) : state_(std::make_shared<State>(std::move(opera
 }
 
 bool Work::is_completed() const {
-  if (state_ && !state_->ended) Progress::instance().poll();
-  return !state_ || state_->ended || state_->failed;
+  const auto has_ended = [this] { return !state_ || (state_->rounds_ended && !state_->has_call_left); };
+  if (!has_ended()) Progress::instance().poll();
+  return has_ended() || state_->failed;
 }
 
 int Work::source() const { return state_ ? state_->source : kAnyRank; }
@@ -227,7 +288,9 @@ void Work::wait(void (*now_and_then)()) const {
       now_and_then();
     }
     // Spin at first, and then sleep. A long wait means that the other rank is busy, perhaps on this same core.
-    if (now - started < 100ms) {
+    if (state_->rounds_ended) {
+      progress.sleep_during_call(*state_);
+    } else if (now - started < 100ms) {
       std::this_thread::yield();
     } else {
       std::this_thread::sleep_for(20us);

@@ -1,9 +1,9 @@
 // Communication that goes on in the background.
 //
 // `comm/` moves bytes between the processes of a job, and knows nothing of tensors. `transport.h` loads Open MPI when
-// it is first needed, so a program on one rank runs without it. A `Message` is one send or receive. An `Operation` is
-// rounds of messages with local work between them, and a `Work` is the handle of one that has started. `launch.h`
-// starts the ranks.
+// it is first needed, so a program on one rank runs without it. A `Message` is one send or receive, and a
+// `Communicator` has MPI's own collectives. An `Operation` is rounds of messages with local work between them, perhaps
+// followed by such collectives, and a `Work` is the handle of one that has started. `launch.h` starts the ranks.
 #pragma once
 
 #include <chrono>
@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include "pullback/comm/communicator.h"
 #include "pullback/comm/message.h"
 
 namespace pullback::comm {
@@ -32,6 +33,8 @@ struct Round {
   // These two run on any thread, and must not communicate.
   std::function<void()> then = {};                            ///< Runs after the transfers.
   std::function<std::vector<Transfer>()> late_receives = {};  ///< Gives `receives` that depend on earlier rounds.
+  /// For a round whose sender first waits for others: all the ranks that may be holding it up.
+  std::function<std::vector<int>()> suspects = {};
 };
 
 struct Operation {
@@ -40,6 +43,9 @@ struct Operation {
   std::vector<Round> rounds;
   std::shared_ptr<void> memory;  ///< Keeps the memory of the transfers alive.
   uint64_t signature = 0;  ///< The operation fails unless the ranks that it receives from have the same signature.
+  /// If there is a communicator, `call` runs on its thread, after the rounds and after the calls of earlier operations.
+  std::shared_ptr<Communicator> communicator = {};
+  std::function<void(Communicator&)> call = {};
 };
 
 }  // namespace detail

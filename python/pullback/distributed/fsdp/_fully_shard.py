@@ -1,7 +1,7 @@
 """Shards a module in place, and gathers its parameters while it runs."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -13,7 +13,7 @@ from ...nn import Module
 from ...nn.parameter import is_lazy
 from ...utils import _pytree as pytree
 from ..device_mesh import DeviceMesh, _mesh_or_world
-from ..tensor import DTensor
+from ..tensor import DTensor, Shard
 from ..tensor._ties import replacement_for, same_origin
 
 _Slot = tuple[dict[str, Any], str]
@@ -76,6 +76,8 @@ class _Unit:
         self.slots, self.mesh, self.reshard, self.policy = slots, mesh, reshard, policy
         self.is_root = self.syncing = self.between_replicas = True
         self.divisor: float | None = None
+        self.forward_prefetches: list[_Unit] = []
+        self.backward_prefetches: list[_Unit] = []
         self.open_calls: list[list[Tensor]] = []  # The tensor arguments of each forward call that is running.
         self._number = _distributed.ShardedUnit.reserve_number(mesh._native)
         self._native: Any = None
@@ -122,6 +124,9 @@ class _Unit:
         native.release_after_forward = not self.is_root if self.reshard is None else self.reshard
         native.before_forward()
         self.open_calls.append([value for value in (*args, *kwargs.values()) if isinstance(value, Tensor)])
+        for other in self.forward_prefetches:
+            other.native.prefetch()
+        native.set_backward_prefetches([other.native for other in self.backward_prefetches])
         wanted = self.policy.param_dtype if self.policy.cast_forward_inputs else None
         return tuple(_converted(x, wanted) for x in args), {name: _converted(x, wanted) for name, x in kwargs.items()}
 
@@ -140,11 +145,17 @@ class _Unit:
         raise TypeError("a sharded module cannot be copied; copy it before fully_shard, or copy its state_dict()")
 
 
-class _Unsharded:
-    """What an asynchronous `unshard` returns, which has finished."""
+class UnshardHandle:
+    """What an asynchronous `unshard` returns."""
+
+    def __init__(self, unit: _Unit) -> None:
+        self._unit: _Unit | None = unit
 
     def wait(self) -> None:
-        """Returns at once."""
+        """Gives the module its whole parameters, once they have arrived."""
+        if self._unit is not None:
+            self._unit.native.gather()
+        self._unit = None
 
 
 class FSDPModule:
@@ -190,22 +201,43 @@ class FSDPModule:
         for unit in self._units(recurse):
             unit.reshard = reshard_after_forward
 
-    def unshard(self, async_op: bool = False) -> _Unsharded | None:
+    def unshard(self, async_op: bool = False) -> UnshardHandle | None:
         """Gives the module its whole parameters, until `reshard` or the end of its next forward pass.
 
         What is written to them reaches the shards, and must be the same on all ranks.
         """
+        if async_op:
+            self._fsdp_unit.native.prefetch()
+            return UnshardHandle(self._fsdp_unit)
         self._fsdp_unit.native.gather()
-        return _Unsharded() if async_op else None
+        return None
 
     def reshard(self) -> None:
         self._fsdp_unit.release()
+
+    def set_modules_to_forward_prefetch(self, modules: Iterable["FSDPModule"]) -> None:
+        """Starts to gather the parameters of these modules whenever this one starts its forward pass."""
+        self._fsdp_unit.forward_prefetches = _units_of(modules)
+
+    def set_modules_to_backward_prefetch(self, modules: Iterable["FSDPModule"]) -> None:
+        """The same for the backward pass, where these take the place of the module that comes next."""
+        self._fsdp_unit.backward_prefetches = _units_of(modules)
 
     def _ignore_tuning(self, *args: Any, **kwargs: Any) -> None:
         """Accepted, and changes nothing."""
 
     set_is_last_backward = set_reshard_after_backward = set_force_sum_reduction_for_comms = _ignore_tuning
-    set_modules_to_forward_prefetch = set_modules_to_backward_prefetch = _ignore_tuning
+
+
+def _units_of(modules: Iterable[FSDPModule]) -> list[_Unit]:
+    units = []
+    for module in modules:
+        if not isinstance(module, FSDPModule):
+            raise ValueError(
+                f"only a module that fully_shard has sharded can be prefetched, got {type(module).__name__}"
+            )
+        units.append(module._fsdp_unit)
+    return units
 
 
 @functools.cache
@@ -218,22 +250,21 @@ def fully_shard(
     *,
     mesh: DeviceMesh | None = None,
     reshard_after_forward: bool | int | None = None,
-    shard_placement_fn: Any = None,
+    shard_placement_fn: Callable[[Tensor], Shard | None] | None = None,
     mp_policy: MixedPrecisionPolicy | None = None,
     offload_policy: OffloadPolicy | None = None,
     ignored_params: Iterable[Tensor] | None = None,
 ) -> Any:
-    """Shards the rows of the parameters that no earlier call has taken. Apply it to the layers, and then to the model.
+    """Shards the parameters that no earlier call has taken. Apply it to the layers, and then to the model.
 
     The last dim of the mesh shards, and one before it replicates. By default all but the outermost module give up
-    their whole parameters between the forward and the backward pass.
+    their whole parameters between the forward and the backward pass. `shard_placement_fn` chooses the sharded axis of
+    a parameter, which is otherwise the first.
     """
     if isinstance(module, Sequence) and not isinstance(module, Module):
         options: dict[str, Any] = {"mesh": mesh, "reshard_after_forward": reshard_after_forward, "mp_policy": mp_policy}
         options |= {"shard_placement_fn": shard_placement_fn, "ignored_params": ignored_params}
         return [fully_shard(each, **options) for each in module]
-    if shard_placement_fn is not None:
-        raise NotImplementedError("fully_shard does not support shard_placement_fn; it shards the first axis")
     if isinstance(module, FSDPModule):
         raise RuntimeError("fully_shard has already been applied to this module")
     mesh = _mesh_or_world(mesh)
@@ -242,7 +273,8 @@ def fully_shard(
     if any(map(is_lazy, originals.values())):
         raise RuntimeError("fully_shard needs initialised parameters; run a lazy module once first")
     shards = {
-        key: replacement_for(each, _distributed.shard_parameter(each, mesh._native)) for key, each in originals.items()
+        key: replacement_for(each, _distributed.shard_parameter(each, mesh._native, _axis_of(each, shard_placement_fn)))
+        for key, each in originals.items()
     }
     if (untied := same_origin([*module.parameters(), *shards.values()])) is not None:
         raise RuntimeError(
@@ -263,6 +295,13 @@ def fully_shard(
     module.register_state_dict_pre_hook(unit.release)
     module.register_load_state_dict_pre_hook(unit.release)
     return module
+
+
+def _axis_of(parameter: Tensor, choose: Callable[[Tensor], Shard | None] | None) -> int:
+    placement = choose(parameter) if choose is not None else None
+    if placement is not None and not isinstance(placement, Shard):
+        raise ValueError(f"shard_placement_fn must return a Shard or None, got {placement!r}")
+    return 0 if placement is None else placement.dim
 
 
 def _free_slots(module: Module, ignored: set[Tensor]) -> list[_Slot]:

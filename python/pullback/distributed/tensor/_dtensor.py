@@ -109,7 +109,7 @@ def _check_and_replicate(made: DTensor) -> None:
         if len(found := set(_distributed.all_gather_bytes(description, group._native))) > 1:
             raise ValueError(f"from_local: the ranks disagree on the whole tensor: {sorted(map(bytes.decode, found))}")
         if placement.is_replicate():
-            _distributed.broadcast_values([made], group._native)
+            _distributed.broadcast_values([made], group._native, 0)
 
 
 def distribute_tensor(

@@ -8,8 +8,10 @@ from ..._C import _distributed, is_grad_enabled
 from ..._tensor import Tensor
 from ...distributed._groups import ProcessGroup, native_group
 from ...distributed._hooked_buckets import CommunicationHook, HookedBuckets
+from ...distributed.algorithms.join import Join, Joinable, JoinHook
 from ..modules import Module
 from ..parameter import is_lazy
+from ._uneven_inputs import UnevenInputs
 
 
 class _Reducer:
@@ -21,7 +23,7 @@ class _Reducer:
     _rebuild_buckets = _delay_all_reduce = prepare_for_backward
 
 
-class DistributedDataParallel(Module):
+class DistributedDataParallel(Module, Joinable):
     """Gives every rank the first rank's parameters, and averages their gradients during each backward pass.
 
     Unused parameters are always found, and gradients are reduced in place, so `find_unused_parameters` and
@@ -119,7 +121,7 @@ class DistributedDataParallel(Module):
         return {"module_name": type(self.module).__name__, "world_size": native_group(self.process_group).size()}
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_averager": None}
+        return vars(self) | {"_averager": None, "_join": None, "_uneven_inputs": None}
 
     @contextmanager
     def no_sync(self) -> Iterator[None]:
@@ -131,13 +133,43 @@ class DistributedDataParallel(Module):
             self.require_backward_grad_sync = previous
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        if self._buffers_differ:
+        syncs = is_grad_enabled() and bool(self.require_backward_grad_sync)
+        if self._join is not None:
+            Join.notify_join_context(self)
+            self._uneven_inputs.start_iteration(True, self._buffers_differ, syncs)
+        elif self._buffers_differ:
             self._share_buffers()
-        self._buffers_differ = is_grad_enabled() and self.require_backward_grad_sync
+        self._buffers_differ = syncs
         if not is_grad_enabled():
             return self.module(*args, **kwargs)
-        return self._gradient_sync().run(bool(self.require_backward_grad_sync), self.module, args, kwargs)
+        return self._gradient_sync().run(syncs, self.module, args, kwargs)
 
-    def _share_buffers(self) -> None:
+    def join(
+        self, divide_by_initial_world_size: bool = True, enable: bool = True, throw_on_early_termination: bool = False
+    ) -> Join:
+        """A context for a loop over which the ranks have different numbers of batches.
+
+        A rank that has run out counts with gradients of zero, or not at all without `divide_by_initial_world_size`. At
+        the end, all ranks get the model of one that has trained longest.
+        """
+        return Join(
+            [self], enable, throw_on_early_termination, divide_by_initial_world_size=divide_by_initial_world_size
+        )
+
+    def join_hook(self, **kwargs: Any) -> JoinHook:
+        self._uneven_inputs = UnevenInputs(self, kwargs.get("divide_by_initial_world_size", True))
+        return self._uneven_inputs
+
+    @property
+    def join_device(self) -> Any:
+        return next(self.module.parameters()).device
+
+    @property
+    def join_process_group(self) -> Any:
+        return self.process_group
+
+    def _share_buffers(self, root: int = 0) -> None:
         if self.broadcast_buffers:
-            _distributed.broadcast_values(self._replicated(self.module.named_buffers), native_group(self.process_group))
+            _distributed.broadcast_values(
+                self._replicated(self.module.named_buffers), native_group(self.process_group), root
+            )

@@ -9,6 +9,7 @@
 #include <typeinfo>
 
 #include "pullback/core/op/op.h"
+#include "pullback/core/region.h"
 #include "pullback/core/thread_state.h"
 
 namespace pullback {
@@ -80,6 +81,10 @@ class Subclass : public detail::Wrapper {
   /// and accepts plain tensors beside it, and `to_plain` returns the value as a plain tensor with its history.
   virtual bool is_complete() const { return false; }
   virtual Tensor to_plain(const Tensor& self) const { return self; }
+  /// A tensor with the shape of `self` that is spread over processes as it is. `make` gives this process's region.
+  virtual Tensor from_regions(const Tensor& self, FunctionRef<Tensor(const detail::Region&)> make) const {
+    return make({self.shape().copy()});
+  }
 
   /// The plain tensor that holds a subclass's elements in this process, and a function that wraps another like it.
   struct Unwrapped {

@@ -2,9 +2,9 @@
 
 #include "pullback/compiler/capture/outside_capture.h"
 #include "pullback/core/host.h"
-#include "pullback/core/op/kernel_support.h"
 #include "pullback/core/op/op_builder.h"
 #include "pullback/core/thread_state.h"
+#include "pullback/distributed/collectives/operations.h"
 
 namespace pullback::distributed {
 namespace {
@@ -71,32 +71,10 @@ std::string describe_for_members(const Collective& call) {
   return text + ")";
 }
 
-Tensor host_tensor(int64_t count, DType dtype) {
-  return pullback::detail::allocate_tensor({count}, {}, dtype, Device::cpu);
-}
-
-/// An all-gather of byte strings. It calls no op, so a kernel can use it.
-std::vector<std::string> exchange_bytes(std::string_view mine, Group group, std::string_view name) {
-  const auto gather = [&](const Tensor& own, const Tensors& pieces) {
-    comm::detail::Operation operation = detail::build_operation({Collective::all_gather, group, pieces, {own}});
-    operation.name = name;
-    wait(comm::Work(std::move(operation)));
-  };
-  Tensors lengths, texts;
-  for (int member = 0; member < group.size(); ++member) lengths.push_back(host_tensor(1, DType::int64));
-  *lengths[group.rank()].data<int64_t>() = std::ssize(mine);
-  gather(lengths[group.rank()], lengths);
-  for (const Tensor& length : lengths) texts.push_back(host_tensor(*length.data<int64_t>(), DType::uint8));
-  std::ranges::copy(mine, texts[group.rank()].data<uint8_t>());
-  gather(texts[group.rank()], texts);
-  std::vector<std::string> all;
-  for (const Tensor& text : texts) all.emplace_back(static_cast<const char*>(text.data_ptr()), text.numel());
-  return all;
-}
-
 comm::Work begin_collective(const Collective& call) {
   if (is_debug_enabled() && call.kind != Collective::send && call.kind != Collective::receive) {
-    const std::vector<std::string> calls = exchange_bytes(describe_for_members(call), call.group, to_string(call.kind));
+    const std::vector<std::string> calls =
+        detail::exchange_bytes(describe_for_members(call), call.group, to_string(call.kind));
     const size_t odd =
         std::ranges::find_if(calls, [&](const std::string& each) { return each != calls[0]; }) - calls.begin();
     if (odd < calls.size()) {
@@ -104,7 +82,7 @@ comm::Work begin_collective(const Collective& call) {
            call.group.ranks()[odd], calls[odd]);
     }
   }
-  return comm::Work(detail::build_operation(call));
+  return detail::start_operation(call, to_string(call.kind));
 }
 
 std::function<void()> begin_call(TensorList outputs, TensorList inputs, Kind kind, int64_t group, int root, ReduceOp op,
@@ -157,19 +135,6 @@ comm::Work start(const Collective& call) {
 
 void wait(const comm::Work& work) {
   pullback::detail::host.run_unlocked([&] { work.wait(pullback::detail::host.check_signals); });
-}
-
-std::vector<std::string> all_gather_bytes(std::string_view mine, Group group) {
-  check<ValueError>(group.is_member(), "all_gather: this rank is not part of the group");
-  std::vector<std::string> all;
-  compiler::outside_capture("objects are exchanged", [&] { all = exchange_bytes(mine, group, "all_gather_object"); });
-  return all;
-}
-
-std::string broadcast_bytes(std::string_view roots, int root, Group group) {
-  check<ValueError>(
-      root >= 0 && root < group.size(), "broadcast: {} is not a rank of a group of {}", root, group.size());
-  return std::move(all_gather_bytes(group.rank() == root ? roots : "", group)[root]);
 }
 
 const std::map<Kind, int64_t>& collective_counts() { return counts_of_thread; }

@@ -4,7 +4,7 @@
 // `checkpoint/` and `pipelining/`.
 //
 // `collectives/` is the tensor interface to `comm/`, which moves only bytes. A `Group` is a list of ranks, and a
-// `Collective` describes one call. `rounds.cpp` turns the call into rounds of messages with arithmetic between them. A
+// `Collective` describes one call. `operations.h` carries it out, by MPI's own collectives or by a direct exchange. A
 // blocking collective is an op, so compiled code keeps its order.
 #pragma once
 
@@ -12,6 +12,7 @@
 
 #include "pullback/comm/work.h"
 #include "pullback/core/tensor.h"
+#include "pullback/distributed/collectives/byte_strings.h"
 #include "pullback/distributed/collectives/group.h"
 
 namespace pullback::distributed {
@@ -41,7 +42,7 @@ struct Collective {
   Tensors outputs = {};
   Tensors inputs = {};
   int root = 0;
-  /// Terms are combined in the order of the ranks, so all get the same bits in every run.
+  /// All members get the same bits, and so does every run on the same ranks with the same settings of MPI.
   ReduceOp op = ReduceOp::sum;
   /// A receive takes only what was sent with its tag. Any other kind fails unless the members give the same one.
   int64_t tag = 0;
@@ -68,17 +69,7 @@ inline void broadcast(const Tensor& tensor, int root, Group group = Group::world
 }
 inline void barrier(Group group = Group::world()) { run({Collective::barrier, group}); }
 
-// Collectives on byte strings, whose lengths may differ between the ranks.
-std::vector<std::string> all_gather_bytes(std::string_view mine, Group group = Group::world());
-std::string broadcast_bytes(std::string_view roots, int root, Group group = Group::world());
-
 /// How many of each kind this thread has run or started.
 const std::map<Collective::Kind, int64_t>& collective_counts();
 
-namespace detail {
-
-/// Builds the transfers and arithmetic of a call that has been checked. Its tensors must not be lazy.
-comm::detail::Operation build_operation(const Collective& collective);
-
-}  // namespace detail
 }  // namespace pullback::distributed

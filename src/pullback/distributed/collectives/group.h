@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "pullback/comm/communicator.h"
 #include "pullback/comm/message.h"
 #include "pullback/sym/shape.h"
 
@@ -35,6 +36,7 @@ struct GroupState {
   int64_t collectives = 0;  ///< How many collectives have started, which numbers the next.
   int64_t duplicates = 0;
   int64_t sharded_units = 0;  ///< How many `ShardedUnit`s have been made over the group.
+  std::shared_ptr<comm::detail::Communicator> communicator = {};  ///< Null until a collective needs it.
 };
 
 }  // namespace detail

@@ -51,6 +51,16 @@ void DTensorState::become_view(const Tensor& source, bool is_gathered) {
   }
 }
 
+Tensor DTensorState::from_regions(const Tensor& self, FunctionRef<Tensor(const pullback::detail::Region&)> make) const {
+  const Placements spread = without_partials(placements);
+  pullback::detail::Region region{local_shape(mesh, spread, self.shape())};
+  for (int64_t axis = 0; axis < self.dim(); ++axis) {
+    region.whole.push_back(self.size(axis));
+    region.origin.push_back(local_range(mesh, spread, axis, self.size(axis)).first);
+  }
+  return wrap_local(make(region), self.shape(), mesh, spread);
+}
+
 const Tensor& DTensorState::local(const Tensor& self) {
   if (gathered_) gathered_->refresh(self, local_);
   if (reshaped_) reshaped_->refresh();

@@ -22,6 +22,7 @@ class DTensorState final : public Subclass {
   std::optional<Tensors> dispatch(const Call& call) override;
   bool is_complete() const override { return true; }
   Tensor to_plain(const Tensor& self) const override;
+  Tensor from_regions(const Tensor& self, FunctionRef<Tensor(const pullback::detail::Region&)> make) const override;
   std::optional<Unwrapped> unwrap(const Tensor& self) override;
 
   /// This rank's part, without history. `self` is the tensor that has this state.

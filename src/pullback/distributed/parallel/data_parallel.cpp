@@ -47,12 +47,17 @@ class DataParallel::Reducer : public std::enable_shared_from_this<Reducer> {
   void finish_round() {
     if (trigger == Trigger::next_pass) trigger = Trigger::no_pass;
     round_.reset();
-    if (own_reduction) return own_reduction();
-    buckets_.finish();
+    own_reduction ? own_reduction() : buckets_.finish();
+    if (scale == 1) return;
+    const NoGrad no_grad;
+    for (const Tensor& parameter : buckets_.parameters()) {
+      if (parameter.grad().defined()) parameter.grad().mul_(scale);
+    }
   }
 
   Trigger trigger = Trigger::every_pass;
   bool syncing = true;
+  double scale = 1;
   std::function<void()> own_reduction;
 
  private:
@@ -103,10 +108,10 @@ class DataParallel::Call final : public autograd::ForwardCall {
 
 // The writes do not bump version counters, so a tensor that an earlier forward pass has saved, such as a buffer, stays
 // usable.
-void broadcast_values(TensorList tensors, Group group) {
+void broadcast_values(TensorList tensors, Group group, int root) {
   Tensors parts;
   for (const Tensor& tensor : tensors) parts.push_back(autograd::untracked_data(detail::part_of(tensor)));
-  if (!parts.empty()) run({.kind = Collective::broadcast, .group = group, .outputs = parts});
+  if (!parts.empty()) run({.kind = Collective::broadcast, .group = group, .outputs = parts, .root = root});
 }
 
 DataParallel::DataParallel(TensorList parameters, Group group, const Options& options) {
@@ -131,6 +136,8 @@ void DataParallel::synchronize() { reducer_->finish_round(); }
 void DataParallel::sync_only_after_run() { reducer_->trigger = Reducer::Trigger::no_pass; }
 
 void DataParallel::reduce_with(std::function<void()> reduce) { reducer_->own_reduction = std::move(reduce); }
+
+void DataParallel::scale_averages(double factor) { reducer_->scale = factor; }
 
 void DataParallel::run(bool syncs, FunctionRef<void()> forward) {
   const auto call = make_ref<Call>(reducer_, syncs);

@@ -12,7 +12,7 @@ namespace pullback::distributed {
 /// While this lives, each backward pass that reaches the parameters leaves their `grad` averaged over the group.
 /// Buckets of gradients are reduced in place while the pass goes on, and the rest when the outermost pass ends. A
 /// parameter that only some ranks have used counts as zero on the others, and one that no rank has used gets no
-/// gradient. Parameters may be DTensors on another mesh.
+/// gradient. Parameters may be DTensors on another mesh. A gradient stays sparse unless some rank has a dense one.
 class DataParallel final : public GradientSync {
  public:
   struct Options {
@@ -38,6 +38,8 @@ class DataParallel final : public GradientSync {
   /// From now on, `reduce` combines the ranks' gradients in place of the buckets. It runs when the outermost pass ends,
   /// so its collectives have the same place among the others on every rank.
   void reduce_with(std::function<void()> reduce);
+  /// From now on, multiplies the averages by `factor`. This can leave out ranks that have no inputs.
+  void scale_averages(double factor);
 
  private:
   class Reducer;
@@ -46,7 +48,7 @@ class DataParallel final : public GradientSync {
   std::shared_ptr<Reducer> reducer_;
 };
 
-/// Gives every rank the first one's values.
-void broadcast_values(TensorList tensors, Group group = Group::world());
+/// Gives every rank the values of the member `root`.
+void broadcast_values(TensorList tensors, Group group = Group::world(), int root = 0);
 
 }  // namespace pullback::distributed

@@ -1,7 +1,6 @@
 #include "pullback/distributed/parallel/fully_sharded.h"
 
 #include <map>
-#include <ranges>
 
 #include "pullback/autograd/engine/engine.h"
 #include "pullback/autograd/history.h"
@@ -47,17 +46,16 @@ Ref<autograd::Node> accumulator_of(const Tensor& leaf) {
 
 }  // namespace
 
-Tensor shard_parameter(const Tensor& parameter, const Mesh& mesh) {
+Tensor shard_parameter(const Tensor& parameter, const Mesh& mesh, int axis) {
   check<ValueError>(parameter.dim() > 0, "a parameter without axes cannot be sharded; give it the shape [1]");
   Placements placements = is_dtensor(parameter) ? placements_of(parameter) : Placements();
   Placements added(mesh.dims());
-  added.back() = Shard(0);
+  added.back() = Shard(axis);
+  added = detail::checked_placements(added, mesh, parameter.dim());
   placements.append(added.begin(), added.end());
 
   const NoGrad no_grad;
-  const Tensor local =
-      clone(part_of(part_of(parameter), mesh, detail::checked_placements(added, mesh, parameter.dim())),
-            MemoryFormat::contiguous);
+  const Tensor local = clone(part_of(part_of(parameter), mesh, added), MemoryFormat::contiguous);
   const Mesh all = is_dtensor(parameter) ? Mesh::concatenate(mesh_of(parameter), mesh) : mesh;
   return detail::wrap_local(local, parameter.shape(), all, placements).requires_grad_(parameter.requires_grad());
 }
@@ -125,6 +123,18 @@ class ShardedUnit::OutermostRun final : public autograd::ForwardCall {
     }
     outermost->open_.push_back(outermost->events_.size());
     outermost->events_.push_back({unit.shared_from_this(), autograd::Node::next_sequence()});
+    outermost->runs_.push_back(unit.weak_from_this());
+  }
+
+  /// Prefetches for the run that has followed the latest one before, if this run has gone the same way so far.
+  static void prefetch_next() {
+    OutermostRun& outermost = *of_thread();
+    const auto &last = outermost.events_[0].unit->last_runs_, &runs = outermost.runs_;
+    if (runs.size() >= last.size() || last[runs.size() - 1].lock() != runs.back().lock()) return;
+    const std::shared_ptr<ShardedUnit> next = last[runs.size()].lock();
+    if (!next || !next->gathered_.gains_from_prefetch()) return;
+    next->prefetch();
+    outermost.prefetched_.push_back(next);
   }
 
   /// Ends the innermost open run, and returns whether a backward pass may later go through it.
@@ -143,19 +153,29 @@ class ShardedUnit::OutermostRun final : public autograd::ForwardCall {
     outermost->events_[first].has_backward = has_backward;
     outermost->events_.push_back({unit, sequence, true, has_backward});
     outermost->open_.pop_back();
-    if (outermost->open_.empty()) std::exchange(of_thread(), nullptr)->end();
+    if (!outermost->open_.empty()) return has_backward;
+    std::exchange(of_thread(), nullptr)->end();
+    unit->last_runs_ = std::move(outermost->runs_);
+    for (const auto& guessed : std::exchange(outermost->prefetched_, {})) {
+      if (!guessed->gathered_.is_resident()) guessed->gathered_.release();
+    }
     return has_backward;
   }
 
   // The forward pass may itself start a backward pass, for example to get forces from an energy. Runs that are still
   // open then are skipped.
   void join(BackwardPass& pass) override {
-    for (const Event& event : std::views::reverse(events_)) {
+    const auto is_entered = [](const Event& event) { return event.has_backward && event.is_end; };
+    for (auto at = events_.rbegin(); at != events_.rend(); ++at) {
+      const Event& event = *at;
       if (!event.has_backward) continue;
       const std::shared_ptr<ShardedUnit>& unit = event.unit;
       if (event.is_end) {
         unit->expect_backward();
-        pass.queue_milestone(event.sequence, [unit] { unit->enter_backward(); });
+        const auto later = std::find_if(at + 1, events_.rend(), is_entered);
+        pass.queue_milestone(event.sequence, [unit, next = later != events_.rend() ? later->unit : nullptr] {
+          unit->enter_backward(next.get());
+        });
         continue;
       }
       const bool accumulates = std::ranges::any_of(
@@ -181,6 +201,8 @@ class ShardedUnit::OutermostRun final : public autograd::ForwardCall {
 
   std::vector<Event> events_;
   std::vector<size_t> open_;  ///< For each open run, the index in `events_` of its beginning.
+  std::vector<std::weak_ptr<ShardedUnit>> runs_;
+  std::vector<std::shared_ptr<ShardedUnit>> prefetched_;
 };
 
 ShardedUnit::ShardedUnit(TensorList shards, Tensors unsharded, const Mesh& mesh, int64_t number,
@@ -214,11 +236,15 @@ ShardedUnit::~ShardedUnit() {
 
 int64_t ShardedUnit::reserve_number(const Mesh& mesh) { return mesh.group(-1).state().sharded_units++; }
 
-std::shared_ptr<ShardedUnit> ShardedUnit::over(TensorList parameters, const Mesh& mesh, MixedPrecision precision) {
+std::shared_ptr<ShardedUnit> ShardedUnit::over(TensorList parameters, const Mesh& mesh, MixedPrecision precision,
+                                               IntList axes) {
   check_precision(precision);
   detail::check_parameter_list(parameters, "ShardedUnit");
+  check<ValueError>(axes.empty() || axes.size() == parameters.size(), "ShardedUnit: got {} axes for {} parameters",
+                    axes.size(), parameters.size());
   Tensors shards;
-  for (const Tensor& parameter : parameters) shards.push_back(shard_parameter(parameter, mesh));
+  for (size_t i = 0; i < parameters.size(); ++i)
+    shards.push_back(shard_parameter(parameters[i], mesh, axes.empty() ? 0 : static_cast<int>(axes[i])));
   // The parameters give up their values only now, when `shard_parameter` has accepted all of them.
   for (size_t i = 0; i < shards.size(); ++i)
     parameters[i].impl()->take_elements_of(*unsharded_for(shards[i], mesh, precision).impl());
@@ -307,6 +333,11 @@ void ShardedUnit::release() {
   if (was_held) gathered_.compare_writes();
 }
 
+void ShardedUnit::prefetch() {
+  gathered_.prefetch();
+  if (BackwardPass::current() != nullptr) TouchedUnits::of_thread().add(*this);
+}
+
 void ShardedUnit::set_in_step(bool in_step) {
   users_.step = in_step ? Step::before_gather : Step::outside;
   report_use();
@@ -320,6 +351,7 @@ void ShardedUnit::before_forward() {
   if (users_.step == Step::before_gather) users_.step = Step::gathered;
   if (in_pass) TouchedUnits::of_thread().add(*this);
   OutermostRun::begin_run(*this);
+  OutermostRun::prefetch_next();
   ++users_.forward_runs;
   report_use();
 }
@@ -355,8 +387,12 @@ void ShardedUnit::expect_backward() {
   gathered_.note_writes_to_shards();
 }
 
-void ShardedUnit::enter_backward() {
+void ShardedUnit::enter_backward(ShardedUnit* next) {
   if (!gathered_.is_resident()) gathered_.gather();
+  if (backward_prefetches.empty() && next != nullptr && next->gathered_.gains_from_prefetch()) next->prefetch();
+  for (const std::weak_ptr<ShardedUnit>& each : backward_prefetches) {
+    if (const auto unit = each.lock()) unit->prefetch();
+  }
   ++users_.backward_runs;
   report_use();
 }

@@ -11,10 +11,10 @@
 
 namespace pullback::distributed {
 
-/// Returns a leaf DTensor with this rank's rows of a parameter, copied from this rank's values. The last dim of the
-/// mesh shards, and any other dims replicate. If the parameter is already a DTensor, the result's mesh has the dims of
-/// the parameter's mesh followed by those of `mesh`.
-Tensor shard_parameter(const Tensor& parameter, const Mesh& mesh);
+/// Returns a leaf DTensor with this rank's slice of a parameter along `axis`, copied from this rank's values. The last
+/// dim of the mesh shards, and any other dims replicate. If the parameter is already a DTensor, the result's mesh has
+/// the dims of the parameter's mesh followed by those of `mesh`.
+Tensor shard_parameter(const Tensor& parameter, const Mesh& mesh, int axis = 0);
 
 /// The parameters of one part of a model, which are unsharded only while that part runs forward or backward.
 ///
@@ -34,7 +34,9 @@ class ShardedUnit final
       pullback::detail::Pager {
  public:
   /// Shards a model's parameters, each of which must be listed once. If it throws, it has changed none of them.
-  static std::shared_ptr<ShardedUnit> over(TensorList parameters, const Mesh& mesh, MixedPrecision precision = {});
+  /// `axes` has the sharded axis of each; by default it is the first.
+  static std::shared_ptr<ShardedUnit> over(TensorList parameters, const Mesh& mesh, MixedPrecision precision = {},
+                                           IntList axes = {});
   /// Makes a unit, with new unsharded parameters, from results of `shard_parameter`. Units are numbered in the order in
   /// which they are made. A caller that makes its unit lazily passes a `number` that it got from `reserve_number` at a
   /// point that all ranks share.
@@ -66,6 +68,11 @@ class ShardedUnit final
   /// Keeps the parameters unsharded until `release`, or until the end of the next forward pass.
   void gather();
   void release();
+  /// Starts the next gather in the background. All ranks must call it at the same point.
+  ///
+  /// Where that hides waiting, a run within an outermost one does so by itself for the unit that came next the last
+  /// time, and a backward pass for the unit that it enters next.
+  void prefetch();
 
   /// Whether the model needs the unsharded parameters at this moment.
   bool is_in_use() const { return is_in_use_; }
@@ -73,6 +80,8 @@ class ShardedUnit final
   /// If this is false, the parameters stay unsharded until the backward pass, which saves gathering them again.
   bool release_after_forward = true;
   ShardReduction reduction;
+  /// If there are any, a backward pass prefetches these when it enters this unit, in place of the next one.
+  std::vector<std::weak_ptr<ShardedUnit>> backward_prefetches;
   /// For the bindings: called with true when the model starts needing the unsharded parameters and with false when it
   /// stops, in both the forward and the backward pass.
   std::function<void(bool)> on_use;
@@ -111,7 +120,7 @@ class ShardedUnit final
 
   // A backward pass announces each of the unit's runs, and later enters and leaves them, the latest first.
   void expect_backward();
-  void enter_backward();
+  void enter_backward(ShardedUnit* next);
   void leave_backward(bool accumulates, bool creates_graph);
   void end_pass();
   void abandon_pass();
@@ -127,6 +136,8 @@ class ShardedUnit final
   detail::ShardReducer reducer_;
   std::vector<autograd::HookHandle> hooks_;
 
+  /// The units that have run within its last outermost run, in their order and starting with itself.
+  std::vector<std::weak_ptr<ShardedUnit>> last_runs_;
   Users users_;
   BackwardState backward_;
   bool syncing_ = true;

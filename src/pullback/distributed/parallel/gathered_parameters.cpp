@@ -6,6 +6,7 @@
 #include "pullback/autograd/history.h"
 #include "pullback/compiler/capture/outside_capture.h"
 #include "pullback/core/op/kernel_support.h"
+#include "pullback/distributed/collectives/operations.h"
 #include "pullback/distributed/dtensor/dtensor_state.h"
 #include "pullback/ops/pointwise/comparison.h"
 #include "pullback/ops/pointwise/where.h"
@@ -67,13 +68,14 @@ std::shared_ptr<GatheredParameters::Holders> GatheredParameters::holders_of(cons
   return holders;
 }
 
-Tensors GatheredParameters::pieces_of(const Tensor& parameter) const {
+Tensors GatheredParameters::pieces_of(const Tensor& parameter, const Tensor& shard) const {
+  const int axis = placements_of(shard).back().axis;
   Tensors pieces;
   for (int member = 0; member < group_.size(); ++member) {
-    const Range rows = shard_of({0, parameter.size(0)}, group_.size(), member);
+    const Range range = shard_of({0, parameter.size(axis)}, group_.size(), member);
     Geometry geometry = parameter.geometry();
-    geometry.shape[0] = rows.length;
-    geometry.offset += rows.length > 0 ? geometry.strides[0] * rows.first : 0;
+    geometry.shape[axis] = range.length;
+    geometry.offset += range.length > 0 ? geometry.strides[axis] * range.first : 0;
     pieces.push_back(pullback::detail::plain_view(parameter, std::move(geometry)));
   }
   return pieces;
@@ -112,17 +114,17 @@ void GatheredParameters::gather() {
   }
   note_writes_to_shards();
   unobserved([&] {
-    Collective call{Collective::all_gather, group_};
+    const Tensors prefetched = take_prefetched();
+    Tensors wholes;
     for (Entry& entry : entries_) {
       memory_of(entry.original).make_resident();
-      const Tensors pieces = pieces_of(part_of(entry.original));
-      call.outputs.append(pieces.begin(), pieces.end());
-      call.inputs.push_back(part_of(entry.shard).to(entry.original.dtype()));
+      wholes.push_back(part_of(entry.original));
       note_agreement(entry);
     }
     is_resident_ = has_values_ = true;
+    for (size_t i = 0; i < prefetched.size(); ++i) pullback::detail::copy_elements(wholes[i], prefetched[i]);
     try {
-      wait(start(std::move(call)));
+      if (prefetched.empty()) wait(start_gather(wholes));
     } catch (...) {
       // The memory is not freed, because messages may still arrive in it.
       release(true);
@@ -135,7 +137,54 @@ void GatheredParameters::gather() {
   });
 }
 
+comm::Work GatheredParameters::start_gather(TensorList wholes) {
+  Collective call{Collective::all_gather, group_};
+  for (size_t i = 0; i < entries_.size(); ++i) {
+    const Tensors pieces = pieces_of(wholes[i], entries_[i].shard);
+    call.outputs.append(pieces.begin(), pieces.end());
+    call.inputs.push_back(part_of(entries_[i].shard).to(wholes[i].dtype()));
+  }
+  return start(std::move(call));
+}
+
+bool GatheredParameters::gains_from_prefetch() const { return !exchanges_directly(group_); }
+
+void GatheredParameters::prefetch() {
+  // A write to a tied parameter reaches the shards of only those ranks whose part it changes.
+  const auto is_tied = [](const Entry& entry) { return entry.holders->size() > 1; };
+  if (entries_.empty() || is_resident_ || has_values_ || prefetch_ || std::ranges::any_of(entries_, is_tied)) return;
+  unobserved([&] {
+    Prefetch started;
+    for (const Entry& entry : entries_) {
+      const Tensor shard = part_of(entry.shard);
+      Storage& memory = memory_of(shard);
+      memory.capture().has_new_external_ref = false;
+      started.sources.push_back({shard, memory.writes(), {}});
+      if (memory.capture().external_refs > 0) started.sources.back().digest = digest_of(shard.contiguous());
+      started.wholes.push_back(pullback::detail::allocate_tensor(
+          part_of(entry.original).shape().copy(), {}, entry.original.dtype(), Device::cpu));
+    }
+    started.work = start_gather(started.wholes);
+    prefetch_ = std::move(started);
+  });
+}
+
+Tensors GatheredParameters::take_prefetched() {
+  const std::optional<Prefetch> taken = std::exchange(prefetch_, std::nullopt);
+  if (!taken) return {};
+  wait(taken->work);
+  for (size_t i = 0; i < entries_.size(); ++i) {
+    const auto& [shard, writes, digest] = taken->sources[i];
+    const Storage& memory = memory_of(shard);
+    if (&memory_of(entries_[i].shard) != &memory || memory.writes() != writes ||
+        memory.capture().has_new_external_ref || (digest && digest != digest_of(shard.contiguous())))
+      return {};
+  }
+  return taken->wholes;
+}
+
 void GatheredParameters::release(bool keeps_memory) {
+  if (const std::optional<Prefetch> dropped = std::exchange(prefetch_, std::nullopt)) wait(dropped->work);
   if (entries_.empty() || (!is_resident_ && !has_values_)) return;
   keep_writes();
   compiler::outside_capture(kShardingBreak, [&] {
@@ -179,14 +228,13 @@ void GatheredParameters::keep_writes(Entry& entry) {
   // it.
   const bool is_written = memory.writes() != entry.unsharded_writes;
   const bool is_shard_written = memory_of(entry.shard).writes() != entry.shard_writes;
-  const Tensor rows = pieces_of(local)[group_.rank()];
+  const Tensor own = pieces_of(local, entry.shard)[group_.rank()].contiguous();
   if (is_written) entry.digest = digest_of(local);
-  const Tensor shard = part_of(entry.shard), gathered = shard.to(rows.dtype()).contiguous();
-  const bool differs = bytes_of(rows) != bytes_of(gathered);
+  const Tensor shard = part_of(entry.shard), gathered = shard.to(own.dtype()).contiguous();
+  const bool differs = bytes_of(own) != bytes_of(gathered);
   if (differs && !is_shard_written) {
     // Under mixed precision, the elements that have not changed keep the shard's precision.
-    autograd::untracked_data(shard).copy_(
-        shard.dtype() == rows.dtype() ? rows : where(eq(rows, gathered), shard, rows));
+    autograd::untracked_data(shard).copy_(shard.dtype() == own.dtype() ? own : where(eq(own, gathered), shard, own));
   }
   note_agreement(entry);
   for (const auto& [unit, tied] : *entry.holders) {

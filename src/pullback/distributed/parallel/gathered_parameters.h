@@ -22,10 +22,16 @@ class GatheredParameters {
   /// Gives the unsharded parameters the present values of the shards. It communicates even if this rank's shards are
   /// unchanged, because another rank's may have changed.
   void gather();
-  /// Evicts the unsharded parameters, and frees their memory unless `keeps_memory` is set.
+  /// Starts the next `gather` in the background, unless the parameters are resident. If the shards are written to in
+  /// between, which all ranks must then do, that `gather` starts again.
+  void prefetch();
+  /// Whether a gather spends its time waiting, which computation could fill. A direct exchange keeps the core busy.
+  bool gains_from_prefetch() const;
+  /// Evicts the unsharded parameters, and frees their memory unless `keeps_memory` is set. It drops what was
+  /// prefetched.
   void release(bool keeps_memory = false);
 
-  /// For each unsharded parameter that has been written to, copies this rank's rows into its shard.
+  /// For each unsharded parameter that has been written to, copies this rank's part into its shard.
   void keep_writes();
   /// Throws unless all ranks have made the same writes since the unit's last collective.
   void compare_writes();
@@ -41,8 +47,9 @@ class GatheredParameters {
   comm::Work start(Collective collective);
   static void wait(const comm::Work& work);
 
-  /// Splits the local part of an unsharded parameter, or of its gradient, into each member's rows.
-  Tensors pieces_of(const Tensor& parameter) const;
+  /// Splits the local part of an unsharded parameter, or of its gradient, into each member's shard. `shard` is this
+  /// rank's, which tells the axis.
+  Tensors pieces_of(const Tensor& parameter, const Tensor& shard) const;
 
  private:
   struct Entry;
@@ -68,6 +75,24 @@ class GatheredParameters {
     std::optional<size_t> shared_digest = {};
   };
 
+  /// A gather that has started. It fills memory of its own, so that nothing can read a parameter that is half there.
+  struct Prefetch {
+    struct Source {
+      Tensor shard;  ///< The local part.
+      uint32_t writes;
+      std::optional<size_t> digest;  ///< Set if a write could go unseen, as one through a NumPy array would.
+    };
+
+    comm::Work work;
+    Tensors wholes;
+    std::vector<Source> sources;
+  };
+
+  /// Starts to gather the shards into one local tensor for each parameter.
+  comm::Work start_gather(TensorList wholes);
+  /// Waits for the prefetched values and returns them, or none if they are not those of the shards any more.
+  Tensors take_prefetched();
+
   static std::shared_ptr<Holders> holders_of(const Tensor& shard);
   static bool may_be_written(const Entry& entry);
   static void note_agreement(Entry& entry);
@@ -77,6 +102,7 @@ class GatheredParameters {
   Group group_;
   int64_t number_;
   pullback::detail::Pager& pager_;
+  std::optional<Prefetch> prefetch_;
   bool is_resident_ = true;
   bool has_values_ = false;  ///< The memory still holds the gathered values, even if they are released.
 };

@@ -2,6 +2,7 @@
 
 #include "pullback/distributed/dtensor/dtensor.h"
 #include "pullback/distributed/dtensor/dtensor_state.h"
+#include "pullback/distributed/parallel/sparse_gradients.h"
 #include "pullback/ops/creation/from_values.h"
 #include "pullback/ops/creation/full.h"
 #include "pullback/ops/pointwise/arithmetic.h"
@@ -66,9 +67,11 @@ void GradientBuckets::start(Bucket& bucket, const Tensor& extra) {
   for (const size_t i : bucket.parameters) {
     const Tensor& parameter = parameters_[i];
     Tensor grad = parameter.grad();
+    if (grad.defined() && grad.layout() != Layout::strided) {
+      progress_[i].is_late = true;
+      grad = {};
+    }
     uses.push_back(grad.defined() ? 1 : 0);
-    check<NotImplementedError>(
-        !grad.defined() || grad.layout() == Layout::strided, "data parallelism does not support sparse gradients");
     if (grad.defined() && is_dtensor(grad)) parameter.set_grad(grad = redistribute(grad, placements_of(parameter)));
     parts.push_back(part_of(bucket.grads.emplace_back(grad.defined() ? grad : zeros_like(parameter))));
   }
@@ -95,7 +98,8 @@ void GradientBuckets::finish() {
   if (buckets_.empty()) return;
   std::vector<float> is_late;
   for (size_t i = 0; i < parameters_.size(); ++i) {
-    const bool is_left_out = progress_[i].bucket == kNoBucket && parameters_[i].grad().defined();
+    const Tensor grad = parameters_[i].grad();
+    const bool is_left_out = grad.defined() && (progress_[i].bucket == kNoBucket || grad.layout() != Layout::strided);
     is_late.push_back(progress_[i].is_late || is_left_out ? 1 : 0);
   }
   const Tensor lateness = tensor(is_late);
@@ -108,16 +112,31 @@ void GradientBuckets::finish() {
     throw;
   }
   reset();
-
-  // A parameter with a late gradient now holds the average plus this rank's late part. Averaging that again leaves the
-  // first term as it is, and averages the second.
-  Bucket late;
+  std::vector<size_t> late;
   for (size_t i = 0; i < parameters_.size(); ++i) {
-    if (lateness.data<float>()[i] > 0) late.parameters.push_back(i);
+    if (lateness.data<float>()[i] > 0) late.push_back(i);
   }
-  if (late.parameters.empty()) return;
-  start(late);
-  collect(late);
+  if (!late.empty()) average_late(late);
+}
+
+// A parameter with a late gradient now holds the average plus this rank's late part. Averaging that again leaves the
+// first term as it is, and averages the second.
+void GradientBuckets::average_late(const std::vector<size_t>& late) {
+  Tensors parameters;
+  for (const size_t i : late) parameters.push_back(parameters_[i]);
+  const std::vector<bool> is_sparse = average_sparse_gradients(parameters, Group(own_group_));
+  Bucket dense;
+  for (size_t k = 0; k < late.size(); ++k) {
+    if (!is_sparse[k]) {
+      dense.parameters.push_back(late[k]);
+    } else if (const size_t bucket = std::exchange(progress_[late[k]].bucket, kNoBucket); bucket != kNoBucket) {
+      std::erase(buckets_[bucket].parameters, late[k]);
+    }
+  }
+  reset();
+  if (dense.parameters.empty()) return;
+  start(dense);
+  collect(dense);
 }
 
 void GradientBuckets::abandon() {

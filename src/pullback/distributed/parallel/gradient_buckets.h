@@ -11,7 +11,8 @@ namespace pullback::distributed::detail {
 class GradientBuckets {
  public:
   /// Every member of the group must construct its `GradientBuckets` objects in the same order. Frozen parameters are in
-  /// no bucket. If one gets a gradient after all, it is averaged with the late gradients at the end of the round.
+  /// no bucket. If one gets a gradient after all, it is averaged with the late gradients at the end of the round. So
+  /// are sparse gradients, whose parameters then leave their buckets.
   GradientBuckets(TensorList parameters, Group group, int64_t bucket_bytes);
 
   const Tensors& parameters() const { return parameters_; }
@@ -51,6 +52,7 @@ class GradientBuckets {
   /// `extra`, if it is defined, is averaged along with the gradients.
   void start(Bucket& bucket, const Tensor& extra = {});
   void collect(Bucket& bucket);
+  void average_late(const std::vector<size_t>& late);
   void reset();
 
   Tensors parameters_;

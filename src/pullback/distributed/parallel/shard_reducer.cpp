@@ -60,7 +60,8 @@ void ShardReducer::start() {
     if (!was_trained[i] && !(has_deferred() && deferred_[i].defined())) continue;
     const Tensor grad = take_gradient(i), &holder = holders_[i];
     uses[i] = grad.defined() ? 1 : 0;
-    const Tensors pieces = gathered_.pieces_of(grad.defined() ? grad : zeros(holder.shape(), holder.options()));
+    const Tensors pieces =
+        gathered_.pieces_of(grad.defined() ? grad : zeros(holder.shape(), holder.options()), shards_[i]);
     call.inputs.append(pieces.begin(), pieces.end());
     call.outputs.push_back(running.grads[i] = empty(part_of(shards_[i]).shape(), holder.options()));
   }

@@ -13,6 +13,7 @@
 #include "pullback/ops/pointwise/rounding.h"
 #include "pullback/ops/pointwise/surrogate_gradient.h"
 #include "pullback/ops/pointwise/transcendental.h"
+#include "pullback/ops/random/drawn_like.h"
 #include "pullback/ops/random/rand.h"
 #include "pullback/ops/random/twister.h"
 #include "pullback/ops/support/dtypes.h"
@@ -44,7 +45,9 @@ const Op gamma_op =
 
 /// Float64 draws strictly between 0 and 1, one for each element of `prototype`.
 Tensor open_uniform(const Tensor& prototype, Generator* generator) {
-  const auto uniform = [&](ShapeRef shape) { return rand(shape, {DType::float64, prototype.device()}, generator); };
+  const auto uniform = [&](const Region& region) {
+    return rand_in(region, {DType::float64, prototype.device()}, generator);
+  };
   return clamp_min(drawn_like(prototype, generator, uniform), 0x1p-54);
 }
 
@@ -76,7 +79,9 @@ Tensor normal(const Operand& mean, const Operand& std, Generator* generator) {
   require_all(ge(spreads, 0), "normal: expected all elements of std >= 0");
   Shape shape = centres.shape().copy();
   broadcast_into(shape, spreads.shape(), "normal");
-  const Tensor noise = randn(shape, (mean->impl()->is_number ? spreads : centres).options(), generator);
+  const Tensor& like = mean->impl()->is_number ? spreads : centres;
+  const auto standard = [&](const Region& region) { return randn_in(region, like.options(), generator); };
+  const Tensor noise = like.shape() == shape ? drawn_in_parts(like, generator, standard) : standard({shape});
   return with_zero_gradient(with_zero_gradient(centres.detach() + spreads.detach() * noise, centres), spreads);
 }
 
@@ -121,9 +126,9 @@ const Tensor& log_normal_(const Tensor& target, double mean, double std, Generat
   check_floating("log_normal_", target.dtype());
   check(std > 0, "log_normal_: expected std > 0, got {}", std);
   const TensorOptions options{DType::float64, target.device()};
-  const Tensor noise = drawn_like(target, generator, [&](ShapeRef shape) {
-    return is_twister(generator) ? twister_normal(shape, options, 0, 1, /*is_contiguous=*/false, generator)
-                                 : randn(shape, options, generator);
+  const Tensor noise = drawn_like(target, generator, [&](const Region& region) {
+    return is_twister(generator) ? twister_normal(region.shape, options, 0, 1, /*is_contiguous=*/false, generator)
+                                 : randn_in(region, options, generator);
   });
   return target.copy_(exp(mean + std * noise));
 }
@@ -132,10 +137,10 @@ const Tensor& random_(const Tensor& target, int64_t low, std::optional<int64_t> 
   const auto digits = traits_of(target.dtype()).digits;
   const int64_t bound =
       high.value_or(digits >= 63 ? INT64_MAX : (int64_t{1} << digits) + (target.is_floating_point() ? 1 : 0));
-  return target.copy_(drawn_like(target, generator, [&](ShapeRef shape) {
+  return target.copy_(drawn_like(target, generator, [&](const Region& region) {
     const bool is_whole_range = is_twister(generator) && low == 0 && !high && !target.is_complex();
-    return is_whole_range ? twister_whole_range(shape, target.options(), generator)
-                          : randint(low, bound, shape, target.options(), generator);
+    return is_whole_range ? twister_whole_range(region.shape, target.options(), generator)
+                          : randint_in(region, low, bound, target.options(), generator);
   }));
 }
 

@@ -5,7 +5,6 @@
 #include "pullback/core/dispatch/layers.h"
 #include "pullback/core/op/op_builder.h"
 #include "pullback/core/thread_state.h"
-#include "pullback/kernels/random/random.h"
 #include "pullback/ops/creation/factory_options.h"
 #include "pullback/ops/creation/full.h"
 #include "pullback/ops/index/search.h"
@@ -15,6 +14,8 @@
 #include "pullback/ops/pointwise/transcendental.h"
 #include "pullback/ops/pointwise/where.h"
 #include "pullback/ops/random/distributions.h"
+#include "pullback/ops/random/drawn_like.h"
+#include "pullback/ops/random/philox_draws.h"
 #include "pullback/ops/random/twister.h"
 #include "pullback/ops/reduce/cumsum.h"
 #include "pullback/ops/reduce/min_max.h"
@@ -30,67 +31,35 @@ namespace {
 
 using namespace detail;
 
-// The primitives are pure functions of a seed and an offset, so recomputing one draws the same numbers.
-#define PULLBACK_DRAW "Shape size, DType dtype, Device device, int seed, int offset"
-
-OpBuilder draw_op(std::string_view name, std::string_view signature) {
-  return primitive(name, signature)
-      .shape([](ShapeRef shape, DType dtype, Device device) { return TensorMeta{shape.copy(), dtype, {}, device}; })
-      .random();
-}
-
-const Op rand_op =
-    draw_op("_rand", PULLBACK_DRAW)
-        .kernel([](const Tensor& out, ShapeRef, DType dtype, Device, uint64_t seed, uint64_t offset) {
-          kernels::random_uniform({seed, offset}, dtype, out.numel(), out.data_ptr());
-        });
-
-const Op randn_op =
-    draw_op("_randn", PULLBACK_DRAW)
-        .kernel([](const Tensor& out, ShapeRef, DType dtype, Device, uint64_t seed, uint64_t offset) {
-          kernels::random_normal({seed, offset}, dtype, out.numel(), out.data_ptr());
-        });
-
-const Op randint_op =
-    draw_op("_randint", PULLBACK_DRAW ", int low, int high")
-        .kernel(
-            [](const Tensor& out, ShapeRef, DType, Device, uint64_t seed, uint64_t offset, int64_t low, int64_t high) {
-              kernels::random_integers({seed, offset}, low, high, out.dtype(), out.numel(), out.data_ptr());
-            });
-
-const Op bernoulli_op =
-    draw_op("_bernoulli", PULLBACK_DRAW ", float p")
-        .kernel([](const Tensor& out, ShapeRef, DType, Device, uint64_t seed, uint64_t offset, double probability) {
-          kernels::random_bernoulli({seed, offset}, probability, out.numel(), out.data<bool>());
-        });
-
-template <class... Extra>
-Tensor draw(const Op& op, ShapeRef shape, DType dtype, MaybeDevice device, Generator* generator, Extra... extra) {
-  const Generator::State key = (generator != nullptr ? *generator : default_generator()).next();
-  return op(shape, dtype, device.value_or(Device::cpu), static_cast<int64_t>(key.seed),
-            static_cast<int64_t>(key.offset), extra...);
-}
+enum class Density : uint8_t { uniform, normal };
 
 /// `is_contiguous` is about the tensor that the numbers are for; see `twister_normal`.
-Tensor draw_real(const Op& op, ShapeRef shape, TensorOptions options, Generator* generator, bool is_contiguous) {
+Tensor draw_real(Density density, const Region& region, DType dtype, MaybeDevice device, Generator* generator,
+                 bool is_contiguous) {
   if (!is_twister(generator))
-    return draw(op, shape, options.dtype.value_or(default_dtype()), options.device, generator);
-  return &op == &rand_op ? twister_uniform(shape, options, 0, 1, generator)
-                         : twister_normal(shape, options, 0, 1, is_contiguous, generator);
+    return (density == Density::uniform ? philox_uniform : philox_normal)(
+        region, dtype, device.value_or(Device::cpu), generator);
+  return density == Density::uniform
+             ? twister_uniform(region.shape, {dtype, device}, 0, 1, generator)
+             : twister_normal(region.shape, {dtype, device}, 0, 1, is_contiguous, generator);
 }
 
-Tensor draw_inexact(const Op& op, ShapeRef shape, TensorOptions options, Generator* generator,
+Tensor draw_inexact(Density density, const Region& region, TensorOptions options, Generator* generator,
                     bool is_contiguous = true) {
   const DType dtype = options.dtype.value_or(default_dtype());
   if (is_complex(dtype)) {
-    Shape pairs = shape.copy();
-    pairs.push_back(2);
-    const Tensor parts = draw_real(op, pairs, {real_dtype(dtype), options.device}, generator, is_contiguous);
+    Region pairs = region;
+    pairs.shape.push_back(2);
+    if (!pairs.whole.empty()) {
+      pairs.whole.push_back(2);
+      pairs.origin.push_back(0);
+    }
+    const Tensor parts = draw_real(density, pairs, real_dtype(dtype), options.device, generator, is_contiguous);
     // The two parts of a normal draw share its variance of 1. The clone is no view, and so can become a leaf.
-    return view_as_complex(&op == &randn_op ? parts * std::sqrt(0.5) : parts).clone();
+    return view_as_complex(density == Density::normal ? parts * std::sqrt(0.5) : parts).clone();
   }
-  check_floating(op.public_name(), dtype);
-  return draw_real(op, shape, options, generator, is_contiguous);
+  check_floating(density == Density::uniform ? "rand" : "randn", dtype);
+  return draw_real(density, region, dtype, options.device, generator, is_contiguous);
 }
 
 /// Whether a new tensor like this one is contiguous.
@@ -103,9 +72,9 @@ bool has_axes_in_order(const Tensor& tensor) {
 Tensor draw_flags(const Tensor& probabilities, const Tensor& prototype, Generator* generator) {
   require_all(logical_and(ge(probabilities, 0), le(probabilities, 1)), "bernoulli: each probability must be in [0, 1]");
   const TensorOptions options{compute_dtype(probabilities.dtype()), probabilities.device()};
-  const auto uniform = [&](ShapeRef shape) { return rand(shape, options, generator); };
-  const Tensor levels =
-      prototype.defined() ? drawn_like(prototype, generator, uniform) : uniform(probabilities.shape());
+  const auto uniform = [&](const Region& region) { return rand_in(region, options, generator); };
+  const Tensor levels = prototype.defined() ? drawn_like(prototype, generator, uniform)
+                                            : drawn_in_parts(probabilities, generator, uniform);
   return with_zero_gradient(lt(levels, probabilities).to(probabilities.dtype()), probabilities);
 }
 
@@ -126,18 +95,19 @@ TensorOptions options_like(const Tensor& prototype, MaybeDType dtype, MaybeDevic
   return {dtype.value_or(prototype.dtype()), device.value_or(prototype.device())};
 }
 
-template <const Op& op>
+template <Density density>
 Tensor random_like(const Tensor& prototype, MaybeDType dtype, MaybeDevice device, Generator* generator) {
   const bool is_contiguous = !is_twister(generator) || has_axes_in_order(prototype);
-  return held_like(prototype, drawn_like(prototype, generator, [&](ShapeRef shape) {
-                     return draw_inexact(op, shape, options_like(prototype, dtype, device), generator, is_contiguous);
-                   }));
+  return held_like(
+      prototype, drawn_like(prototype, generator, [&](const Region& region) {
+        return draw_inexact(density, region, options_like(prototype, dtype, device), generator, is_contiguous);
+      }));
 }
 
 Tensor integers_like(const Tensor& prototype, int64_t low, int64_t high, MaybeDType dtype, MaybeDevice device,
                      Generator* generator) {
-  return held_like(prototype, drawn_like(prototype, generator, [&](ShapeRef shape) {
-                     return randint(low, high, shape, options_like(prototype, dtype, device), generator);
+  return held_like(prototype, drawn_like(prototype, generator, [&](const Region& region) {
+                     return randint_in(region, low, high, options_like(prototype, dtype, device), generator);
                    }));
 }
 
@@ -146,8 +116,8 @@ Tensor integers_like(const Tensor& prototype, int64_t low, int64_t high, MaybeDT
 const Op rand_composites[] = {
     composite<random_sized<rand>>("rand", "Shape... size, " PULLBACK_RANDOM_OPTIONS),
     composite<random_sized<randn>>("randn", "Shape... size, " PULLBACK_RANDOM_OPTIONS),
-    composite<random_like<rand_op>>("rand_like", "Tensor input, " PULLBACK_RANDOM_OPTIONS),
-    composite<random_like<randn_op>>("randn_like", "Tensor input, " PULLBACK_RANDOM_OPTIONS),
+    composite<random_like<Density::uniform>>("rand_like", "Tensor input, " PULLBACK_RANDOM_OPTIONS),
+    composite<random_like<Density::normal>>("randn_like", "Tensor input, " PULLBACK_RANDOM_OPTIONS),
     composite("randint", "int high, Shape size, " PULLBACK_RANDOM_OPTIONS,
               [](int64_t high, ShapeRef shape, MaybeDType t, MaybeDevice d, Generator* g) {
                 return randint(0, high, shape, {t, d}, g);
@@ -166,7 +136,10 @@ const Op rand_composites[] = {
     composite<bernoulli>("bernoulli", "Tensor input, *, Generator? generator=None"),
     composite("bernoulli", "Tensor input, float p, *, Generator? generator=None",
               [](const Tensor& input, double p, Generator* g) {
-                return bernoulli(full(input.shape(), p, {DType::float64, input.device()}), g).to(input.dtype());
+                const auto chances = [&](const Region& region) {
+                  return full(region.shape, p, {DType::float64, input.device()});
+                };
+                return bernoulli(drawn_in_parts(input, g, chances), g).to(input.dtype());
               }),
     composite("bernoulli_", "Tensor input, float p=0.5, *, Generator? generator=None",
               [](const Tensor& input, double p, Generator* g) {
@@ -186,31 +159,43 @@ const Op rand_composites[] = {
 }  // namespace
 
 Tensor detail::bernoulli_mask(const Tensor& prototype, double probability, Generator* generator) {
-  if (is_twister(generator)) {
-    return drawn_like(prototype, generator, [&](ShapeRef shape) {
-      return twister_bernoulli(shape, prototype.device(), probability, generator);
-    });
-  }
-  return draw(bernoulli_op, prototype.shape(), DType::boolean, prototype.device(), generator, probability);
+  return drawn_like(prototype, generator, [&](const Region& region) {
+    return is_twister(generator) ? twister_bernoulli(region.shape, prototype.device(), probability, generator)
+                                 : philox_bernoulli(region, prototype.device(), probability, generator);
+  });
 }
 
-Tensor rand(ShapeRef shape, TensorOptions options, Generator* generator) {
-  return draw_inexact(rand_op, shape, options, generator);
+Tensor detail::rand_in(const Region& region, TensorOptions options, Generator* generator) {
+  return draw_inexact(Density::uniform, region, options, generator);
 }
 
-Tensor randn(ShapeRef shape, TensorOptions options, Generator* generator) {
-  return draw_inexact(randn_op, shape, options, generator);
+Tensor detail::randn_in(const Region& region, TensorOptions options, Generator* generator) {
+  return draw_inexact(Density::normal, region, options, generator);
 }
 
-Tensor randint(int64_t low, int64_t high, ShapeRef shape, TensorOptions options, Generator* generator) {
+Tensor detail::randint_in(const Region& region, int64_t low, int64_t high, TensorOptions options,
+                          Generator* generator) {
   check(low < high, "randint: low must be less than high, got {} and {}", low, high);
   const DType dtype = options.dtype.value_or(DType::int64);
   check<NotImplementedError>(!is_complex(dtype), "randint: not implemented for {}", dtype);
   check(dtype != DType::boolean || (low >= 0 && high <= 2), "randint: [{}, {}) is out of bounds for bool", low, high);
   for (const int64_t bound : {low, high - 1}) check_fits(bound, dtype);
   if (is_twister(generator))
-    return twister_integers(shape, options, low, static_cast<uint64_t>(high) - static_cast<uint64_t>(low), generator);
-  return draw(randint_op, shape, dtype, options.device, generator, low, high);
+    return twister_integers(
+        region.shape, options, low, static_cast<uint64_t>(high) - static_cast<uint64_t>(low), generator);
+  return philox_integers(region, dtype, options.device.value_or(Device::cpu), low, high, generator);
+}
+
+Tensor rand(ShapeRef shape, TensorOptions options, Generator* generator) {
+  return rand_in({shape.copy()}, options, generator);
+}
+
+Tensor randn(ShapeRef shape, TensorOptions options, Generator* generator) {
+  return randn_in({shape.copy()}, options, generator);
+}
+
+Tensor randint(int64_t low, int64_t high, ShapeRef shape, TensorOptions options, Generator* generator) {
+  return randint_in({shape.copy()}, low, high, options, generator);
 }
 
 Tensor randperm(SymInt count, TensorOptions options, Generator* generator) {
@@ -262,11 +247,12 @@ const Tensor& uniform_(const Tensor& target, double low, double high, Generator*
   for (const double number : {low, high, high - low}) check_fits(number, target.dtype());
   if (is_twister(generator)) {
     check_floating("uniform_", target.dtype());
-    return target.copy_(drawn_like(target, generator, [&](ShapeRef shape) {
-      return twister_uniform(shape, target.options(), low, high, generator);
+    return target.copy_(drawn_like(target, generator, [&](const Region& region) {
+      return twister_uniform(region.shape, target.options(), low, high, generator);
     }));
   }
-  const Tensor values = rand(target.shape(), target.options(), generator).mul_(high - low).add_(low);
+  const auto uniform = [&](const Region& region) { return rand_in(region, target.options(), generator); };
+  const Tensor values = drawn_like(target, generator, uniform).mul_(high - low).add_(low);
   // Rounding can carry a draw up to the bound that is excluded.
   return target.copy_(where(lt(values, high), values, low));
 }
@@ -274,12 +260,13 @@ const Tensor& uniform_(const Tensor& target, double low, double high, Generator*
 const Tensor& normal_(const Tensor& target, double mean, double std, Generator* generator) {
   check(std >= 0, "normal_: expected std >= 0, got {}", std);
   if (is_twister(generator) && target.is_floating_point()) {
-    return target.copy_(drawn_like(target, generator, [&](ShapeRef shape) {
-      return twister_normal(shape, target.options(), mean, std, target.is_contiguous(), generator);
+    return target.copy_(drawn_like(target, generator, [&](const Region& region) {
+      return twister_normal(region.shape, target.options(), mean, std, target.is_contiguous(), generator);
     }));
   }
-  const auto standard = [&](ShapeRef shape) {
-    return draw_inexact(randn_op, shape, target.options(), generator, !is_twister(generator) || target.is_contiguous());
+  const auto standard = [&](const Region& region) {
+    return draw_inexact(
+        Density::normal, region, target.options(), generator, !is_twister(generator) || target.is_contiguous());
   };
   return target.copy_(drawn_like(target, generator, standard))
       .mul_(std)
@@ -287,11 +274,11 @@ const Tensor& normal_(const Tensor& target, double mean, double std, Generator* 
 }
 
 Tensor rand_like(const Tensor& prototype, TensorOptions options, Generator* generator) {
-  return random_like<rand_op>(prototype, options.dtype, options.device, generator);
+  return random_like<Density::uniform>(prototype, options.dtype, options.device, generator);
 }
 
 Tensor randn_like(const Tensor& prototype, TensorOptions options, Generator* generator) {
-  return random_like<randn_op>(prototype, options.dtype, options.device, generator);
+  return random_like<Density::normal>(prototype, options.dtype, options.device, generator);
 }
 
 Tensor randint_like(const Tensor& prototype, int64_t low, int64_t high, TensorOptions options, Generator* generator) {

@@ -1,7 +1,6 @@
 #include "pullback/ops/random/twister.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "pullback/base/scoped.h"
 #include "pullback/core/op/op_builder.h"
@@ -11,7 +10,6 @@
 #include "pullback/ops/pointwise/comparison.h"
 #include "pullback/ops/pointwise/where.h"
 #include "pullback/ops/support/dtypes.h"
-#include "pullback/sym/shape_math.h"
 
 namespace pullback::detail {
 namespace {
@@ -139,20 +137,6 @@ Tensor twister_bernoulli(ShapeRef shape, Device device, double probability, Gene
 
 Tensor twister_permutation(SymInt count, Device device, Generator* generator) {
   return draw(permutation_op, Shape{count}, DType::int64, device, generator);
-}
-
-Tensor drawn_like(const Tensor& prototype, const Generator* generator, FunctionRef<Tensor(ShapeRef)> draw) {
-  if (!is_twister(generator) || prototype.is_contiguous()) return draw(prototype.shape());
-  const Shape strides = dense_strides_like(prototype.shape(), prototype.geometry().strides);
-  Ints outermost_first(prototype.dim(), 0), places(prototype.dim(), 0);
-  std::iota(outermost_first.begin(), outermost_first.end(), 0);
-  std::ranges::stable_sort(outermost_first, std::greater{}, [&](int64_t axis) { return strides[axis].value(); });
-  Shape shape;
-  for (const int64_t axis : outermost_first) {
-    places[axis] = std::ssize(shape);
-    shape.push_back(prototype.shape(axis));
-  }
-  return draw(shape).permute(places);
 }
 
 }  // namespace pullback::detail

@@ -4,7 +4,6 @@
 // at once even under `compile`, where their results are inputs of the graph.
 #pragma once
 
-#include "pullback/base/function_ref.h"
 #include "pullback/core/generator.h"
 #include "pullback/core/tensor.h"
 
@@ -24,10 +23,6 @@ Tensor twister_integers(ShapeRef shape, TensorOptions options, int64_t low, uint
 Tensor twister_whole_range(ShapeRef shape, TensorOptions options, Generator* generator);
 Tensor twister_bernoulli(ShapeRef shape, Device device, double probability, Generator* generator);
 Tensor twister_permutation(SymInt count, Device device, Generator* generator);
-
-/// A tensor shaped like `prototype`, which `draw(shape)` makes. A Mersenne Twister's numbers go to the elements in the
-/// order in which the prototype's lie in memory.
-Tensor drawn_like(const Tensor& prototype, const Generator* generator, FunctionRef<Tensor(ShapeRef)> draw);
 
 /// Gives a generator another state for one scope.
 class ScopedRandomState {

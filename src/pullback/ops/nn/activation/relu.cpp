@@ -10,7 +10,7 @@
 #include "pullback/ops/pointwise/comparison.h"
 #include "pullback/ops/pointwise/pointwise_op.h"
 #include "pullback/ops/pointwise/where.h"
-#include "pullback/ops/random/rand.h"
+#include "pullback/ops/random/drawn_like.h"
 #include "pullback/ops/support/autocast.h"
 #include "pullback/ops/support/dtypes.h"
 
@@ -192,7 +192,7 @@ Tensor rrelu(const Tensor& input, double lower, double upper, bool training) {
         "rrelu: expected finite bounds with lower <= upper, got {} and {}", lower, upper);
   return in_full_precision("rrelu", input, [&](const Tensor& x) {
     if (!training) return leaky_relu(x, (lower + upper) / 2);
-    return where(gt(x, 0), x, x * (lower + (upper - lower) * rand(x.shape(), x.options())));
+    return where(gt(x, 0), x, x * (lower + (upper - lower) * detail::rand_in_parts(x)));
   });
 }
 

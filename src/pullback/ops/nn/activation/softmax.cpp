@@ -10,7 +10,7 @@
 #include "pullback/ops/pointwise/clamp.h"
 #include "pullback/ops/pointwise/transcendental.h"
 #include "pullback/ops/random/distributions.h"
-#include "pullback/ops/random/rand.h"
+#include "pullback/ops/random/drawn_like.h"
 #include "pullback/ops/random/twister.h"
 #include "pullback/ops/reduce/min_max.h"
 #include "pullback/ops/support/axes.h"
@@ -137,7 +137,7 @@ Tensor gumbel_softmax(const Tensor& logits, double temperature, bool hard, int64
     const Tensor waits =
         detail::is_twister(nullptr)
             ? detail::standard_exponential(x.contiguous(), nullptr).to(x.dtype())
-            : -log(clamp_min(rand(x.shape(), x.options()), std::numeric_limits<float>::min()));
+            : -log(clamp_min(detail::rand_in_parts(x), std::numeric_limits<float>::min()));
     Tensor soft = softmax((x - log(waits)) / temperature, axis);
     if (!hard) return soft;
     const Tensor fixed = soft.detach();

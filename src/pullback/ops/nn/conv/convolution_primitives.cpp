@@ -56,6 +56,7 @@ OpBuilder convolution_to(std::string_view name, std::string_view signature) {
                  IntList dilation, int64_t groups) {
         run_convolution<target>(result, a, b, stride, padding, dilation, groups, {});
       })
+      .axes([] { return target == ConvolutionTarget::weight ? "b~~~->~~~" : "b~~~,~~~->b~~~"; })
       .forward(Forward::multilinear);
 }
 
@@ -114,6 +115,7 @@ const Op biased_convolution_op =
         .when([](const Tensor& input) { return input.sym_numel() != 0; })
         .form(KernelForm::convolution)
         .shape(kConvolutionShape)
+        .axes([] { return "b~~~,~~~->b~~~"; })
         .kernel([](const Tensor& output, const Tensor& input, const Tensor& weight, ShapeRef, IntList stride,
                    IntList padding, IntList dilation, int64_t groups, const Tensor& bias) {
           run_convolution<ConvolutionTarget::output>(output, input, weight, stride, padding, dilation, groups, bias);

@@ -21,11 +21,10 @@ using namespace detail;
 /// 0 for what is dropped, and 1 / (1 - probability) for what is kept.
 Tensor dropout_factors(const Tensor& input, double probability, bool by_channel) {
   check(!by_channel || input.dim() >= 2, "feature dropout needs at least 2 dimensions, got shape {}", input.shape());
+  if (!by_channel) return bernoulli_mask(input, 1 - probability, nullptr).to(input.dtype()) * (1 / (1 - probability));
   Shape shape = input.shape().copy();
-  if (by_channel) std::fill(shape.begin() + 2, shape.end(), 1);
-  const Tensor kept = ones(shape, input.options());
-  if (by_channel) return dropout(kept, probability);
-  return kept * bernoulli_mask(input, 1 - probability, nullptr) * (1 / (1 - probability));
+  std::fill(shape.begin() + 2, shape.end(), 1);
+  return dropout(ones(shape, input.options()), probability);
 }
 
 bool drops_nothing(double probability, bool training) {

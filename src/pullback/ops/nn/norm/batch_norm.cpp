@@ -20,15 +20,32 @@ struct StandardizedChannels {
   StandardizedChannels(const Tensor& input, double eps)
       : axes(axes_beside_channels(input.dim())), mean(input.mean(axes, true)) {
     const Tensor centred = input - mean;
-    inverse_deviation = rsqrt(square(centred).mean(axes, true) + eps);
+    variance = square(centred).mean(axes, true);
+    inverse_deviation = rsqrt(variance + eps);
     values = centred * inverse_deviation;
   }
 
   Ints axes;
   Tensor mean;
+  Tensor variance;
   Tensor inverse_deviation;
   Tensor values;
 };
+
+/// The gradients of the input, the weight and the bias. `values` is the standardised input.
+Tensors batch_norm_gradients(const Tensor& grad, const Tensor& values, const Tensor& inverse_deviation,
+                             const Tensor& weight, bool for_input, bool for_weight, bool for_bias) {
+  const Ints axes = axes_beside_channels(grad.dim());
+  const Tensor along_values = grad * values;
+  Tensors grads(3);
+  if (for_input) {
+    const Tensor projected = grad - grad.mean(axes, true) - values * along_values.mean(axes, true);
+    grads[0] = scale_channels(projected * inverse_deviation, weight, {});
+  }
+  if (for_weight) grads[1] = along_values.sum(axes);
+  if (for_bias) grads[2] = grad.sum(axes);
+  return grads;
+}
 
 kernels::ChannelLayout channel_layout(const Tensor& input) {
   const int64_t channels = input.size(1), count = input.numel() / channels;
@@ -53,14 +70,13 @@ const Op batch_norm_backward_op =
         .decomposition([](const Tensor& grad, const Tensor& input, const Tensor& weight, double eps, bool for_input,
                           bool for_weight, bool for_bias) {
           const StandardizedChannels x(input, eps);
-          Tensors grads(3);
-          if (for_input) {
-            const Tensor projected = grad - grad.mean(x.axes, true) - x.values * (grad * x.values).mean(x.axes, true);
-            grads[0] = scale_channels(projected * x.inverse_deviation, weight, {});
-          }
-          if (for_weight) grads[1] = (grad * x.values).sum(x.axes);
-          if (for_bias) grads[2] = grad.sum(x.axes);
-          return grads;
+          return batch_norm_gradients(grad, x.values, x.inverse_deviation, weight, for_input, for_weight, for_bias);
+        })
+        .sharded_form([](const Tensor& grad, const Tensor& input, const Tensor& weight, double, bool for_input,
+                         bool for_weight, bool for_bias, const Tensor& mean, const Tensor& inverse_deviation) {
+          const Tensor scale = along_channels(inverse_deviation, input.dim());
+          const Tensor values = (input - along_channels(mean, input.dim())) * scale;
+          return batch_norm_gradients(grad, values, scale, weight, for_input, for_weight, for_bias);
         });
 
 // The input is not empty. The results are the output, and each channel's mean, inverse deviation and unbiased variance.
@@ -77,6 +93,13 @@ const Op batch_norm_op =
           const StandardizedChannels x(input, eps);
           return Tensors{scale_channels(x.values, weight, bias), x.mean.detach().flatten(),
                          x.inverse_deviation.detach().flatten(), var(input.detach(), x.axes)};
+        })
+        // Ranks that have parts of the batch exchange only sums for each channel.
+        .sharded_form([](const Tensor& input, const Tensor& weight, const Tensor& bias, double eps) {
+          const StandardizedChannels x(input, eps);
+          const auto count = static_cast<double>(element_count(input.shape().from(2)).value() * input.size(0));
+          return Tensors{scale_channels(x.values, weight, bias), x.mean.flatten(), x.inverse_deviation.flatten(),
+                         x.variance.flatten() * (count / (count - 1))};
         })
         .differentiable_results(1)
         .joint_pullback({0, 1, 2}, reads(0, 1, result(1), result(2)), [](const Derivation& c) {

@@ -57,6 +57,8 @@ const Op group_norm_backward_op =
     primitive("_group_norm_backward",
               "Tensor grad, Tensor input, Tensor? weight, int groups, float eps, bool for_input, bool for_weight, "
               "bool for_bias, Tensor mean, Tensor rstd")
+        .when([](const Tensor& grad) { return grad.sym_numel() != 0; })
+        .axes([] { return "b~~~,b~~~,_,b__->b~~~,_"; })
         .shape([](const Tensor&, const Tensor& input, const Tensor&, int64_t, double, bool for_input, bool for_weight,
                   bool for_bias) {
           return TensorMetas{like_batch(input, for_input), one_for_each_channel(input, for_weight),
@@ -87,6 +89,7 @@ const Op group_norm_backward_op =
 const Op group_norm_op =
     primitive("_group_norm", "Tensor input, Tensor? weight, Tensor? bias, int groups, float eps")
         .when([](const Tensor& input) { return input.sym_numel() != 0; })
+        .axes([] { return "b~~~,_->b~~~,b__"; })
         .shape([](const Tensor& input, const Tensor&, const Tensor&, int64_t groups) {
           const TensorMeta statistic = {{input.shape(0), groups, 1}, input.dtype()};
           return TensorMetas{like_batch(input), statistic, statistic};

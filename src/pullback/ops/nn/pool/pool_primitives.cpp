@@ -66,6 +66,7 @@ const Op max_pool_indices_op =
             locate(int64_t{});
           }
         })
+        .axes([] { return "...__c->...__c"; })
         .batching(Batching::leading);
 
 const Op avg_pool_op =
@@ -102,6 +103,7 @@ const Op avg_pool_op =
                         c.grad(), ShapeRef(c.shape(0).last(3).first(2)), c.arg<IntList>(2), c.arg<IntList>(3),
                         c.arg<IntList>(4), c.arg<bool>(5), c.arg<int64_t>(6), !c.arg<bool>(7));
                   })
+        .axes([] { return "...__c->...__c"; })
         .forward(Forward::linear)
         .batching(Batching::leading);
 
