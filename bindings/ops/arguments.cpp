@@ -220,7 +220,7 @@ nb::object to_python(const Arg& arg) {
     case Arg::Kind::device: return nb::cast(arg.as<Device>());
     case Arg::Kind::format: return nb::cast(arg.as<MemoryFormat>());
     case Arg::Kind::generator: return nb::cast(arg.as<Generator*>(), nb::rv_policy::reference);
-    case Arg::Kind::text: fail("only composites take text, and no handler sees those");
+    case Arg::Kind::text: return nb::str(arg.as<std::string_view>().data(), arg.as<std::string_view>().size());
     default: return to_python(arg.as<Scalar>());
   }
 }
