@@ -2,6 +2,7 @@
 #include "bindings/casters.h"
 #include "bindings/core/modes.h"
 #include "bindings/ops/callable.h"
+#include "pullback/ops/creation/full.h"
 #include "pullback/ops/shape/reshape.h"
 
 namespace pullback::python {
@@ -32,10 +33,14 @@ Tensors call_dispatch_handler(const nb::object& handler, const Call& call) {
   const nb::dict kwargs;
   for (size_t i = 0; i < call.args.size(); ++i) {
     const Param& param = call.op.params()[i];
+    nb::object value = to_python(call.args[i]);
+    // A composite may give a number to an op that takes only tensors from Python, and the handler will call that op.
+    if (param.type == pullback::detail::ParamType::tensor && !value.is_none() && !is_tensor(value))
+      value = wrap(full({}, *pullback::detail::number_in(call.input(i)), call.input(i).options()));
     if (param.keyword_only) {
-      kwargs[nb::str(param.name.data(), param.name.size())] = to_python(call.args[i]);
+      kwargs[nb::str(param.name.data(), param.name.size())] = value;
     } else {
-      args.append(to_python(call.args[i]));
+      args.append(value);
     }
   }
   const std::string name = std::string(call.op.public_name()) + (call.in_place ? "_" : "");

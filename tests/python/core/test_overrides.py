@@ -34,6 +34,16 @@ def test_modes_nest_from_the_inside_out_and_end_with_their_block(mode):
     assert log == [("inner", "add"), ("outer", "add")]
 
 
+@pytest.mark.parametrize("draw", [pb.bernoulli, lambda x: pb.normal(x, 2.0)])
+def test_a_dispatch_mode_can_call_ops_that_take_text_or_got_a_number_for_a_tensor(draw):
+    x = pb.rand(5)
+    pb.manual_seed(0)
+    expected = draw(x)
+    pb.manual_seed(0)
+    with DispatchLog([], "dispatch"):
+        assert pb.equal(draw(x), expected)
+
+
 def test_only_the_dispatch_mode_sees_the_backward_pass():
     x, log = pb.ones(2, requires_grad=True), []
     loss = x.sin().sum()

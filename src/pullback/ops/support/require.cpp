@@ -15,6 +15,7 @@ OpBuilder requiring(std::string_view name, std::string_view signature) {
   return primitive(name, signature)
       .shape([](const Tensor& conditions) { return TensorMeta{conditions.shape().copy(), DType::boolean}; })
       .checks_values(0, [](const Tensor& conditions) { return all_hold(conditions); })
+      .axes([] { return "...->..."; })
       .batching(Batching::leading);
 }
 
@@ -36,8 +37,7 @@ const Op requirement_op =
             case Requirement::variances: fail<ValueError>("gaussian_nll_loss: var has negative entries");
             default: fail("embedding_bag: the offsets must start at 0, never fall, and stay within the input");
           }
-        })
-        .axes([] { return "...->..."; });
+        });
 
 }  // namespace
 
