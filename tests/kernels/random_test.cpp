@@ -67,6 +67,29 @@ TEST(Random, NormalHasItsDistributionOnEveryTarget) {
   });
 }
 
+TEST(Random, RunsHaveTheNumbersOfTheWholeDraw) {
+  const auto check_runs = []<class T>(T, const auto& draw) {
+    std::vector<T> whole(2000);
+    draw(std::ssize(whole), whole.data());
+    for (const int64_t length : {1, 33, 512, 545}) {
+      RandomRuns runs(length);
+      runs.starts = {31, 0, 1025, 64};
+      std::vector<T> found(4 * length), expected;
+      draw(runs, found.data());
+      for (const int64_t start : runs.starts) std::copy_n(whole.begin() + start, length, std::back_inserter(expected));
+      EXPECT_EQ(found, expected);
+    }
+  };
+  for_each_configuration([&] {
+    check_runs(0.0F, [](const RandomRuns& runs, float* out) { random_normal(kTestKey, DType::float32, runs, out); });
+    check_runs(0.0, [](const RandomRuns& runs, double* out) { random_uniform(kTestKey, DType::float64, runs, out); });
+    check_runs(0, [](const RandomRuns& runs, int* out) { random_integers(kTestKey, -9, 99, DType::int32, runs, out); });
+    check_runs(uint8_t{}, [](const RandomRuns& runs, uint8_t* out) {
+      random_bernoulli(kTestKey, 0.5, runs, reinterpret_cast<bool*>(out));
+    });
+  });
+}
+
 TEST(Random, UniformHalvesStayBelowOne) {
   std::vector<BFloat16> values(5000);
   random_uniform(kTestKey, DType::bfloat16, std::ssize(values), values.data());

@@ -75,7 +75,9 @@ struct Communicator::Thread {
     pthread_sigmask(SIG_BLOCK, &all, nullptr);
     while (const std::function<void()> job = next_job()) job();
     const std::shared_lock use(mpi().in_use);
-    if (handle != nullptr) PULLBACK_MPI(Comm_free)(&handle);
+    int has_ended = 0;
+    PULLBACK_MPI(Finalized)(&has_ended);  // A program that has started MPI itself may have ended it.
+    if (handle != nullptr && has_ended == 0) PULLBACK_MPI(Comm_free)(&handle);
   }
 
   /// Empty once the communicator is gone.
@@ -118,7 +120,7 @@ class Communicator::Use {
   MPI_Comm handle() const { return thread_.handle; }
 
  private:
-  std::shared_lock<std::shared_mutex> lock_{mpi().in_use};
+  std::shared_lock<std::shared_timed_mutex> lock_{mpi().in_use};
   Thread& thread_;
 };
 

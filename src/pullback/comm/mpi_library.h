@@ -39,7 +39,7 @@ struct Mpi {
   int largest_tag = 0;
   std::vector<int> hosts;  ///< For each rank, the lowest rank on its machine.
   /// Held by each communication thread while it is inside MPI, so that MPI is not finalised under it.
-  mutable std::shared_mutex in_use;
+  mutable std::shared_timed_mutex in_use;
 };
 
 /// Starts MPI at the first call.

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdlib>
 #include <ranges>
 #include <utility>
@@ -24,8 +25,9 @@ const std::vector<int>* joined_processes = nullptr;
 /// Tells the other ranks that this one is exiting. `MPI_Finalize` waits for all ranks, so a rank that is waiting for a
 /// message from this one would otherwise hang until its timeout.
 void leave(const Mpi& m) {
-  if (!m.in_use.try_lock()) return;         // A collective is stuck, so the launcher must end the job.
   if (joined_processes != nullptr) return;  // The others see it end, and one of them may never call `MPI_Finalize`.
+  // If a collective is stuck, the launcher must end the job.
+  if (!m.in_use.try_lock_for(std::chrono::seconds(5))) return;
   for (int rank = 0; rank < m.size; ++rank) {
     MPI_Request request{};
     if (rank != m.rank && PULLBACK_MPI(Isend)(nullptr, 0, m.byte, rank, 0, m.farewells, &request) == MPI_SUCCESS)
