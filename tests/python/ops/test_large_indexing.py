@@ -75,3 +75,11 @@ def test_sorts_are_stable(dtype, length):
         return x.sort(stable=True).indices, x.sort(stable=True, descending=True).indices, x.topk(3).values
 
     agrees(scenario)
+
+
+def test_most_of_a_large_transposed_tensor_is_read():
+    def scenario(lib):
+        x, places = values(lib, 400, 500).t(), positions(lib, 400, 500, 300)
+        return x.gather(1, places), x[places[:, 0]]
+
+    agrees(scenario)

@@ -5,6 +5,7 @@
 #include "pullback/kernels/indexed/indexed.h"
 #include "pullback/ops/creation/copy.h"
 #include "pullback/ops/creation/full.h"
+#include "pullback/ops/index/gather_source.h"
 #include "pullback/ops/index/index_op.h"
 #include "pullback/ops/pointwise/arithmetic.h"
 #include "pullback/ops/pointwise/clamp.h"
@@ -99,9 +100,10 @@ const Op gather_op =
           return TensorMeta{index.shape().copy(), input.dtype()};
         })
         .kernel([](const Tensor& out, const Tensor& input, int64_t axis, const Tensor& index) {
-          const AlongIndex along(input, axis, index);
+          const Tensor source = gather_source(input, out);
+          const AlongIndex along(source, axis, index);
           along.run("gather", false, [&](const kernels::Indices& indices) {
-            kernels::gather(extents(out), strided(out), strided(input, along.strides), indices);
+            kernels::gather(extents(out), strided(out), strided(source, along.strides), indices);
           });
         })
         .pullback(0, reads(2),

@@ -6,6 +6,7 @@
 #include "pullback/ops/creation/arange.h"
 #include "pullback/ops/creation/copy.h"
 #include "pullback/ops/creation/full.h"
+#include "pullback/ops/index/gather_source.h"
 #include "pullback/ops/index/index_op.h"
 #include "pullback/ops/pointwise/arithmetic.h"
 #include "pullback/ops/pointwise/clamp.h"
@@ -205,8 +206,9 @@ OpBuilder detail::index_reader(std::string_view name, std::string_view signature
         return TensorMeta{indexed_shape(input.shape(), indices, first), input.dtype()};
       })
       .kernel([](const Tensor& out, const Tensor& input, TensorList indices, int64_t first, bool from_end) {
-        const IndexedWalk walk(input, indices, first, out.dim());
-        kernels::gather(extents(out), strided(out), strided(input, walk.strides), walk.indices(from_end));
+        const Tensor source = gather_source(input, out);
+        const IndexedWalk walk(source, indices, first, out.dim());
+        kernels::gather(extents(out), strided(out), strided(source, walk.strides), walk.indices(from_end));
       })
       .axes([](const Tensor& input, TensorList indices, int64_t first) {
         const auto [whole, part] = indexing_axes(input, indices, first, "...");
