@@ -24,7 +24,6 @@ namespace pullback::apps {
 namespace {
 
 constexpr int kFailureStatus = 1;
-constexpr int kUsageStatus = 2;
 
 struct NumberRange {
   double least;
@@ -128,6 +127,24 @@ void add_parallel_flags(CLI::App& command, Parallelism& parallelism) {
       ->group(group);
 }
 
+void add_job_flags(CLI::App& command, JobFlags& job) {
+  const std::string group = "Machines and failures";
+  command.add_option("--hosts", job.hosts, "The machines that share the ranks, by ssh (default: this one)")
+      ->delimiter(',')
+      ->take_all()
+      ->type_name("NAMES")
+      ->group(group);
+  const auto set_restarts = [&job](double count) { job.max_restarts = static_cast<int>(count); };
+  add_number(command, "--max-restarts", {0, 1e9, true}, set_restarts, "How often a run that fails resumes by itself")
+      ->default_str("0")
+      ->group(group);
+  const auto set_timeout = [&job](double seconds) { job.timeout = seconds; };
+  add_number(command, "--timeout", {1e-3, 1e9, false}, set_timeout, "The seconds that a rank waits for the others")
+      ->default_str("1800")
+      ->group(group);
+  command.add_option("--earlier-run", job.earlier_run)->group("");
+}
+
 void add_train_flags(CLI::App& command, TrainRequest& request) {
   // CLI11 splits a value like [a,b] if the option takes any number of them, so this one has a limit.
   constexpr int kMostTextFiles = 1 << 20;
@@ -183,6 +200,7 @@ void add_train_flags(CLI::App& command, TrainRequest& request) {
       ->type_name("SIZE")
       ->group("Training");
   add_parallel_flags(command, request.parallelism);
+  add_job_flags(command, request.job);
 }
 
 /// The flags that `generate` and `chat` share.
@@ -268,11 +286,12 @@ int run_program(int argc, char** argv) {
   program.require_subcommand(0, 1);
   program.option_defaults()->take_last();
 
-  // These three are hidden: the installed command passes them, as apps/run/needs.h describes.
+  // These four are hidden: the installed command passes them, as apps/run/needs.h describes.
   bool print_needs = false;
   TrainRequest training;
   program.add_flag("--print-needs", print_needs)->group("");
   program.add_option("--fetched-model", training.fetched_model)->group("");
+  program.add_option("--python", training.job.python)->group("");
   program.add_option("--rendered", training.rendered)->allow_extra_args(false)->expected(1, 2)->take_all()->group("");
 
   auto* train = program.add_subcommand("train", "Train a byte-level GPT-2, or fine-tune a pretrained model");
@@ -314,17 +333,20 @@ int run_program(int argc, char** argv) {
   }
   check<UsageError>(!system || io::is_utf8(*system), "--system is not valid UTF-8");
   if (print_needs) {
-    Needs needs = uses_model ? needs_of_model(generation.model) : needs_of(training);
+    Needs needs = uses_model ? needs_of_model(generation.model) : needs_of(after_restart(training));
     needs.system = system;
     print(format_needs(needs));
     return 0;
   }
   if (train->parsed()) {
     std::signal(SIGPIPE, SIG_IGN);  // Ctrl-C also ends the reader of a pipe, and the run has yet to save.
+    if (needs_launcher(training)) return run_ranks(training, std::span(argv, argc).subspan(1));
     if (comm::is_launched()) {
       comm::end_with_launcher();
-    } else if (training.parallelism.ranks() > 1 && !training.show_data) {
-      return run_ranks(training.parallelism.ranks(), std::span(argv, argc).subspan(1));
+      // The ranks that mpirun or srun has started, and that the flags have no other use for, are replicas.
+      Parallelism& parallelism = training.parallelism;
+      if (train->count("--data-parallel") == 0 && comm::world_size() % parallelism.ranks() == 0)
+        parallelism.data = static_cast<int>(comm::world_size() / parallelism.ranks());
     }
     const int signal = run_train(training);
     return signal == 0 ? 0 : 128 + signal;

@@ -24,3 +24,15 @@ target_link_libraries(pullback
 target_precompile_headers(pullback PRIVATE
   <algorithm> <array> <atomic> <cmath> <complex> <functional> <memory> <optional> <string> <vector> <fmt/format.h>)
 target_link_options(pullback PRIVATE LINKER:-Bsymbolic-functions)
+
+# The process that watches over each rank. The library looks for it in its own folder.
+add_executable(pullback_supervisor supervisor/main.cpp supervisor/predecessor.cpp
+  pullback/comm/job/rank_variables.cpp pullback/comm/job/relay.cpp)
+target_include_directories(pullback_supervisor PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+get_target_property(library_folder pullback LIBRARY_OUTPUT_DIRECTORY)
+if(NOT library_folder)
+  set(library_folder ${CMAKE_CURRENT_BINARY_DIR})
+endif()
+set_target_properties(pullback_supervisor PROPERTIES
+  OUTPUT_NAME pullback-supervisor RUNTIME_OUTPUT_DIRECTORY ${library_folder})
+add_dependencies(pullback pullback_supervisor)

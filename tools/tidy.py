@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-FOLDERS = ("src/pullback/*/", "apps/", "bindings/", "tests/*/")
+FOLDERS = ("src/pullback/*/", "src/supervisor/", "apps/", "bindings/", "tests/*/")
 
 
 def preprocessor_flags(build: Path) -> list[str]:

@@ -3,6 +3,7 @@
 #include "apps/generate/continuation.h"
 #include "apps/report/console.h"
 #include "apps/run/checkpoint.h"
+#include "apps/train/launcher.h"
 #include "apps/train/prepared_run.h"
 #include "apps/train/training_loop.h"
 
@@ -107,14 +108,16 @@ int train_prepared_run(const TrainRequest& request, const PreparedRun& run, RunF
       trainer, settings, folder, {.checkpoint = run.checkpoint, .pretrained = !run.record.init.empty()});
   if (!request.parallelism.timeline.empty() && outcome.step > run.checkpoint.value_or(0))
     draw_last_step(trainer.pipeline(), request.parallelism);
-  if (!is_main_rank()) return 0;
 
   const std::string where = io::printable(folder.path().native());
   if (outcome.signal != 0) {
     inform(fmt::format("stopped and saved after step {}; continue with --resume --out {}{}\n", outcome.step, where,
                        io::printable(request.parallelism.flags())));
+    // mpirun and srun may kill all ranks once one has exited like this, so none leaves before the main rank is done.
+    distributed::barrier();
     return outcome.signal;
   }
+  if (!is_main_rank()) return 0;
   if (settings.sample_tokens > 0 && is_alone && !request.parallelism.shard) {
     print_sample(model, run);
   } else if (settings.sample_tokens > 0) {
@@ -141,6 +144,10 @@ int follow_main_rank(const TrainRequest& given) {
 
 }  // namespace
 
+std::filesystem::path folder_of(const TrainRequest& request) {
+  return !request.out.empty() ? request.out : request.resume ? latest_default_folder() : next_default_folder();
+}
+
 Needs needs_of(const TrainRequest& request) {
   const std::filesystem::path out = request.out.empty() && request.resume ? latest_default_folder() : request.out;
   const auto started = request.resume ? read_run_record(out / kRecordFileName) : std::nullopt;
@@ -165,14 +172,14 @@ int run_train(const TrainRequest& request) {
     return 0;
   }
   const int ranks = distributed::Group::world().size();
+  if (request.job.timeout) distributed::Group::world().set_timeout(std::chrono::duration<double>(*request.job.timeout));
   if (!is_main_rank()) return follow_main_rank(request);
   check<UsageError>(ranks == request.parallelism.ranks(), "the launcher has started {} ranks, but the flags ask for {}",
                     ranks, request.parallelism.ranks());
   if (!request.init.empty()) finish_interrupted_overwrite(request.init);
-  RunFolder folder(!request.out.empty() ? request.out
-                   : request.resume     ? latest_default_folder()
-                                        : next_default_folder());
-  return train_prepared_run(request, prepare_run(request, folder), folder);
+  RunFolder folder(folder_of(request));
+  const TrainRequest current = after_restart(request);
+  return train_prepared_run(current, prepare_run(current, folder), folder);
 }
 
 }  // namespace pullback::apps

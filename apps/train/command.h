@@ -17,6 +17,15 @@
 
 namespace pullback::apps {
 
+/// The flags for the job that runs the ranks.
+struct JobFlags {
+  std::vector<std::string> hosts;
+  int max_restarts = 0;
+  std::optional<double> timeout;           ///< For a collective, in seconds.
+  std::optional<std::string> earlier_run;  ///< The launcher gives it to its ranks: see launcher.cpp.
+  std::string python;                      ///< The interpreter that has rendered the examples, if any.
+};
+
 /// The command's flags. A field is empty if its flag was not given.
 struct TrainRequest {
   std::vector<std::filesystem::path> text_files;
@@ -36,11 +45,15 @@ struct TrainRequest {
   std::optional<bool> bf16;
   SettingValues settings;
   Parallelism parallelism;
+  JobFlags job;
 
   // What the installed command has prepared, as `needs_of` asked.
   std::filesystem::path fetched_model;
   std::vector<std::filesystem::path> rendered;  ///< One for each file of examples.
 };
+
+/// --out, or the default for this request.
+std::filesystem::path folder_of(const TrainRequest& request);
 
 /// What the installed command must fetch and render before it starts the run.
 Needs needs_of(const TrainRequest& request);

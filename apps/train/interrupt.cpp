@@ -8,16 +8,18 @@ namespace pullback::apps {
 namespace {
 
 std::atomic<int> first_signal;
-std::atomic<int64_t> first_signal_milliseconds;
+/// When the first signal other than `kStopRequest` came, or 0.
+std::atomic<int64_t> interrupted_at_milliseconds;
 
 void note_signal(int number) {
+  if (first_signal == 0) first_signal = number;
+  if (number == kStopRequest) return;
   timespec now{};
   ::clock_gettime(CLOCK_MONOTONIC, &now);
   const int64_t milliseconds = now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
-  if (first_signal == 0) {
-    first_signal_milliseconds = milliseconds;
-    first_signal = number;
-  } else if (milliseconds - first_signal_milliseconds >= 1000) {
+  if (interrupted_at_milliseconds == 0) {
+    interrupted_at_milliseconds = milliseconds;
+  } else if (milliseconds - interrupted_at_milliseconds >= 1000) {
     std::signal(number, SIG_DFL);
     std::raise(number);
   }
@@ -27,6 +29,7 @@ void note_signal(int number) {
 
 InterruptGuard::InterruptGuard() {
   first_signal = 0;
+  interrupted_at_milliseconds = 0;
   struct sigaction action{};
   action.sa_handler = note_signal;
   action.sa_flags = SA_RESTART;

@@ -1,10 +1,9 @@
-// Starting ranks, groups and collectives.
+// Groups and collectives.
 #include <nanobind/stl/chrono.h>
 #include <nanobind/stl/map.h>
 
 #include "bindings/casters.h"
 #include "bindings/distributed/distributed.h"
-#include "pullback/comm/launch.h"
 #include "pullback/comm/transport.h"
 #include "pullback/compiler/capture/outside_capture.h"
 #include "pullback/core/dispatch/recorder.h"
@@ -36,16 +35,6 @@ comm::Work start_for_user(const Collective& call) {
 }
 
 }  // namespace
-
-void bind_launch(nb::module_& module) {
-  module.def("launch_command", [](int ranks, const std::vector<std::string>& hosts, const std::string& host_file,
-                                  const std::vector<std::string>& program) {
-    return comm::launch_command({ranks, hosts, host_file}, program);
-  });
-  module.def("is_launched", comm::is_launched);
-  module.def("join_job", comm::detail::join_job);
-  module.def("end_with_launcher", comm::end_with_launcher);
-}
 
 void bind_collectives(nb::module_& module) {
   nb::class_<Group>(module, "Group")

@@ -3,7 +3,6 @@
 import json
 import os
 import random
-import re
 import subprocess
 import sys
 import time
@@ -12,8 +11,6 @@ from pathlib import Path
 PROGRAM = str(Path(os.environ.get("PULLBACK_PROGRAM") or Path(sys.executable).with_name("pullback")).absolute())
 
 TINY = ("--layers", 2, "--heads", 2, "--width", 32, "--context", 16, "--batch", 4, "--threads", 1)
-# No setting turns it off.
-OPEN_MPI_5_REPORT = re.compile(r"-+\nprterun detected .*?\n-+\n|\[\S+\] PMIX ERROR[^\n]*\n", re.DOTALL)
 
 
 def command(*args):
@@ -31,7 +28,7 @@ def refuse(*args, status=1, **options):
     """Returns the error, which must be one line."""
     result = subprocess.run(command(*args), check=False, capture_output=True, timeout=300, **options)
     assert result.returncode == status, result
-    (line,) = OPEN_MPI_5_REPORT.sub("", result.stderr.decode()).splitlines()
+    (line,) = result.stderr.decode().splitlines()
     assert line.startswith("pullback: error: ")
     return line
 

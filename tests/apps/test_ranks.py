@@ -3,9 +3,12 @@
 import json
 import os
 import signal
+import subprocess
+import time
+from pathlib import Path
 
 import pytest
-from cli_support import log_of, made_up_text, refuse, start, succeed, wait_for_step
+from cli_support import log_of, made_up_text, refuse, start, succeed, wait_for_step, weights_of
 from processes import children_of
 
 MODEL = ("--layers", 4, "--heads", 2, "--width", 16, "--context", 8, "--batch", 10, "--threads", 1, "--lr", 1e-2)
@@ -59,18 +62,86 @@ def interrupt_at(step, folder, *args):
     return len(log_of(folder))
 
 
+def ranks_of(job):
+    """Each is the child of a supervisor. Several supervisors are the children of mpirun."""
+    level = [job.pid]
+    while below := [child for process in level for child in children_of(process)]:
+        level = below
+    return level
+
+
 def test_a_run_that_loses_a_rank_resumes_on_other_ranks(train, tmp_path):
     endless = (*train, "--steps", 10**6, "--warmup", 0, "--lr", 1e-3, "--save-every", 5)
     out = tmp_path / "moved"
     with start(*endless, "--out", out, "--data-parallel", 2, "--tensor-parallel", 2, "--shard") as job:
         wait_for_step(job, out, 12)
-        os.kill(children_of(children_of(job.pid)[0])[-1], signal.SIGKILL)
+        os.kill(ranks_of(job)[-1], signal.SIGKILL)
         assert job.wait(30) != 0
     steps = (out / "log.jsonl").read_text().count("\n")
     for flags in ("--pipeline-parallel 2 --tensor-parallel 2", "--data-parallel 3 --shard"):
         steps = interrupt_at(steps + 10, out, "train", "--resume", *flags.split())
     interrupt_at(steps + 1, tmp_path / "alone", *endless)
     assert_same_log(log_of(out)[:-1], log_of(tmp_path / "alone")[: steps - 1], 5e-3)
+
+
+@pytest.mark.parametrize(("ranks", "save_every"), [(2, 5), (1, 5), (1, 0)])
+def test_a_killed_run_resumes_by_itself_to_the_same_bits(train, tmp_path, ranks, save_every):
+    """It replaces an earlier run, which is not the one to resume."""
+    run = (*train, "--steps", 200, "--dropout", 0.1, "--data-parallel", ranks, "--save-every", save_every)
+    succeed(*run, "--out", tmp_path / "whole")
+    out = tmp_path / "killed"
+    succeed(*train, "--steps", 1, "--out", out)
+    with start(*run, "--out", out, "--overwrite", "--max-restarts", 2, stderr=subprocess.PIPE) as job:
+        wait_for_step(job, out if save_every else out / ".next-run", 7)
+        os.kill(ranks_of(job)[-1], signal.SIGKILL)
+        output, errors = job.communicate(timeout=120)
+    assert job.returncode == 0 and errors.count("signal 9 (Killed); restart 1 of 2") == 1
+    assert ("resuming after step" in output) == (save_every > 0)
+    assert (weights_of(out), log_of(out)) == (weights_of(tmp_path / "whole"), log_of(tmp_path / "whole"))
+
+
+def test_a_restart_keeps_the_default_folder(train, tmp_path):
+    with start(*train, "--steps", 200, "--save-every", 5, "--max-restarts", 1, cwd=tmp_path) as job:
+        wait_for_step(job, tmp_path / "out/run-1", 7)
+        os.kill(ranks_of(job)[0], signal.SIGKILL)
+        assert "resuming after step" in job.communicate(timeout=120)[0]
+    assert job.returncode == 0 and not (tmp_path / "out/run-2").exists()
+
+
+def test_a_restart_does_not_resume_a_run_that_was_refused(train, tmp_path):
+    succeed(*train, *STEPS, "--out", tmp_path)
+    with start(*train, *STEPS, "--out", tmp_path, "--max-restarts", 1, stderr=subprocess.PIPE) as job:
+        assert job.communicate(timeout=60)[1].count("holds an earlier run") == 2
+    assert job.returncode == 1
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGUSR1], ids=lambda each: each.name)
+def test_signals_suspend_and_stop_a_run_without_a_restart(train, tmp_path, stop):
+    with start(*train, "--steps", 10**6, "--data-parallel", 2, "--max-restarts", 1, "--out", tmp_path) as job:
+        try:
+            wait_for_step(job, tmp_path, 2)
+            job.send_signal(signal.SIGTSTP)
+            deadline = time.monotonic() + 30
+            while not all(") T " in Path(f"/proc/{pid}/stat").read_text() for pid in (job.pid, *ranks_of(job))):
+                assert time.monotonic() < deadline
+                time.sleep(0.05)
+            job.send_signal(signal.SIGCONT)
+            job.stdout.close()
+            wait_for_step(job, tmp_path, (tmp_path / "log.jsonl").read_text().count("\n") + 110)
+            job.send_signal(stop)
+            assert job.wait(30) == 128 + stop
+        finally:
+            job.kill()
+    assert (tmp_path / f"optimizer-{log_of(tmp_path)[-1]['step']}.safetensors").exists()
+
+
+def test_a_rank_that_hangs_fails_the_run_after_the_timeout(train, tmp_path):
+    flags = ("--steps", 10**6, "--data-parallel", 2, "--timeout", 5, "--out", tmp_path)
+    with start(*train, *flags, stderr=subprocess.PIPE) as job:
+        wait_for_step(job, tmp_path, 2)
+        os.kill(ranks_of(job)[-1], signal.SIGSTOP)
+        assert "has timed out after 5 s" in job.communicate(timeout=60)[1]
+    assert job.returncode == 1
 
 
 def test_a_real_step_is_drawn(train, tmp_path):
@@ -84,7 +155,8 @@ def test_a_real_step_is_drawn(train, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "status", "cause"),
     [
-        ("--tensor-parallel 3", 2, "has only 2 heads"),
+        ("--data-parallel 3 --hosts a,b", 2, "2 hosts cannot share equally"),
+        ("--tensor-parallel 3 --max-restarts 2", 2, "has only 2 heads"),
         ("--data-parallel 2 --microbatches 6", 2, "cuts it into 12 pieces"),
         ("--pipeline-parallel 2 --schedule fast", 2, "must be a CSV file"),
         ("--data-parallel 2 --text /dev/stdin", 1, "not a stream"),

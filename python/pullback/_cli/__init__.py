@@ -6,8 +6,7 @@ line's `needs` are met: `hub` fetches a model, and a file of examples goes throu
 each turn. `export` has the program merge an adapter, and `gguf_model` and `gguf_tokenizer` convert the result.
 
 `run` runs a Python program with `torch` resolving to Pullback: `options` parses its command line, and `ranks` decides
-whether to start several processes. If so, `job` watches over mpirun, and a `supervisor` stands between mpirun and each
-rank. `activation` makes `torch` resolve to Pullback without `run`.
+whether to hand it to the library's launcher. `activation` makes `torch` resolve to Pullback without `run`.
 
 Only `distributed.run` imports from this package. Its slow imports are deferred, because every rank starts through it.
 """

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from typing import NoReturn
 
 from . import hub
@@ -48,7 +49,7 @@ def _render_data(needs: Needs, folder: str) -> list[str]:
     from .rendering import render_file  # noqa: PLC0415
 
     template = read_chat_template(needs, folder)
-    flags = []
+    flags = ["--python", sys.executable]
     for path in needs.data:
         # The descriptor outlives `exec`, which keeps the process id. So ranks can open this path too.
         descriptor = os.memfd_create("examples", 0)

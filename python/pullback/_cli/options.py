@@ -59,12 +59,10 @@ def _ranks_per_host(text: str) -> int:
     return int(text)
 
 
-def _no_restarts(text: str) -> int:
-    if text != "0":
-        raise argparse.ArgumentTypeError(
-            f"must be 0, got {text!r}: a job that fails is not restarted. Leave it out, and rerun the command in a loop"
-        )
-    return 0
+def _restarts(text: str) -> int:
+    if not text.isdecimal() or len(text) > 9:
+        raise argparse.ArgumentTypeError(f"must be 0 or a positive number, got {text!r}")
+    return int(text)
 
 
 def _add(group: Any, names: str, **settings: Any) -> None:
@@ -103,7 +101,10 @@ def add_options_of_torchrun(parser: argparse.ArgumentParser) -> None:
     _add(parser, "--nnodes", metavar="N", default="1", help="more than 1 is refused without --hosts or --hostfile")
     timeout = "the seconds that ranks have to end after Ctrl-C, SIGTERM or SIGHUP (default: 30)"
     _add(parser, "--shutdown-timeout", metavar="S", help=timeout)
-    _add(parser, "--max-restarts", metavar="N", type=_no_restarts, help="more than 0 is refused")
+    start = "the seconds within which the ranks on --hosts or in --hostfile must have started (default: 60)"
+    _add(parser, "--start-timeout", metavar="S", help=start)
+    restarts = "start all ranks again after one has failed, up to N times (default: 0)"
+    _add(parser, "--max-restarts", metavar="N", type=_restarts, help=restarts)
     _add(parser, "--master-addr", metavar="HOST", help="sets MASTER_ADDR")
     _add(parser, "--master-port", metavar="PORT", help="sets MASTER_PORT")
 

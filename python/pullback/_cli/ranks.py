@@ -1,12 +1,13 @@
 """Starts the ranks of `pullback run`, and gives each of them torchrun's environment variables."""
 
 import argparse
+import io
 import os
 import sys
-from typing import NoReturn
 
 from .._C import _distributed
 from .error import CommandError
+from .native import restore_default_signals
 
 
 def start(options: argparse.Namespace) -> None:
@@ -20,41 +21,45 @@ def start(options: argparse.Namespace) -> None:
     count = options.nproc_per_node or 1
     if options.nnodes not in ("1", "1:1") and not (hosts or options.hostfile):
         raise CommandError("to span machines, run this once with --hosts or --hostfile instead of --nnodes", status=2)
-    if count > 1 or hosts or options.hostfile:
+    if count > 1 or hosts or options.hostfile or options.max_restarts:
         if not options.program:
-            raise CommandError("several ranks need a program to run", status=2)
+            raise CommandError("several ranks, and restarts, need a program to run", status=2)
         flags = {"-m": options.module, "-c": options.code, "--no-python": options.no_python}
         program = [*filter(flags.get, flags), "--", *options.program]
-        _launch(count, hosts, options.hostfile, program, _grace_seconds(options.shutdown_timeout))
-    elif _distributed.is_launched() or options.nproc_per_node:
-        _become_rank()
-
-
-def _become_rank() -> None:
-    from ..distributed import _rank_variables  # noqa: PLC0415 - a program without ranks need not wait for this import
-
-    if _distributed.is_launched():
+        _launch(options, count, hosts, program)
+    elif _distributed.is_launched():
         _distributed.end_with_launcher()
-        _rank_variables.export()
-    else:
-        _rank_variables.export_for_one_machine(0, 1)
+        _become_rank(_distributed.launched_variables())
+    elif _distributed.is_supervised():
+        _become_rank({})
+    elif options.nproc_per_node:
+        os.environ.update(_distributed.local_variables(0, 1))
 
 
-def _grace_seconds(given: str | None) -> float:
-    text = os.environ.get("TORCH_ELASTIC_SHUTDOWN_TIMEOUT", "30") if given is None else given
+def _become_rank(variables: dict[str, str]) -> None:
+    os.environ.update(variables)
+    # Whole lines keep the ranks' output apart, and none is lost when a rank is killed.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)
+
+
+def _seconds(name: str, given: str | None, default: str) -> float:
+    text = default if given is None else given
     if not text.replace(".", "", 1).isdecimal():
-        raise CommandError(f"the shutdown timeout must be a number of seconds, got {text!r}", status=2)
+        raise CommandError(f"the {name} timeout must be a number of seconds, got {text!r}", status=2)
     return float(text)
 
 
-def _launch(count: int, hosts: list[str], host_file: str, program: list[str], grace: float) -> NoReturn:
-    from . import job  # noqa: PLC0415 - only a launcher needs its imports
-
+def _launch(options: argparse.Namespace, count: int, hosts: list[str], program: list[str]) -> None:
+    """Ends this process as the job ends."""
     if _distributed.is_launched():
-        raise CommandError("this process is already a rank of a job; leave out --nproc-per-node", status=2)
-    rank = job.under_supervisor([sys.executable, "-m", "pullback", "run", *program])
+        advice = "leave out --nproc-per-node, --hosts and --max-restarts"
+        raise CommandError(f"this process is already a rank of a job; {advice}", status=2)
+    shutdown = _seconds("shutdown", options.shutdown_timeout, os.environ.get("TORCH_ELASTIC_SHUTDOWN_TIMEOUT", "30"))
+    start = _seconds("start", options.start_timeout, "60")
+    rank = [os.fsencode(word) for word in (sys.executable, "-m", "pullback", "run", *program)]
+    restore_default_signals()
     try:
-        command = _distributed.launch_command(count, hosts, host_file, rank)
-    except (RuntimeError, ValueError) as error:
+        _distributed.launch(count, hosts, options.hostfile, options.max_restarts or 0, shutdown, start, rank)
+    except (RuntimeError, ValueError, OSError) as error:
         raise CommandError(str(error)) from None
-    job.run(command, grace)

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 from .._C import _distributed
-from . import _rank_variables, _siblings
+from . import _siblings
 from ._stores.store import Store
 
 _DEFAULT_TIMEOUT = timedelta(minutes=30)
@@ -78,7 +78,7 @@ def init_process_group(
         init_method = store._address()
     query = parse_qs(urlsplit(init_method or "").query)
     if is_torchelastic_launched():
-        _rank_variables.export()
+        os.environ.update(_distributed.launched_variables())
     if world_size < 0:
         world_size = int(query.get("world_size", [os.environ.get("WORLD_SIZE", "1")])[0])
     if rank < 0:

@@ -96,7 +96,7 @@ def _start_proxy_ranks(address: str, processes: list[int]) -> subprocess.Popen[b
         "OMPI_MCA_orte_execute_quiet": "1",
         "PRTE_MCA_prte_allowed_exit_without_sync": "1",
     }
-    command = _distributed.launch_command(len(processes), [], "", program)
+    command = _distributed.mpirun_command(len(processes), program)
     quiet = subprocess.DEVNULL
     return subprocess.Popen(command, env=environment, stdin=quiet, stdout=quiet, start_new_session=True)
 

@@ -12,7 +12,17 @@ from .elastic.multiprocessing.api import SignalException
 from .elastic.multiprocessing.errors import ChildFailedError
 
 # The options that `pullback run` acts on, warns of or refuses. A library may have put its own values among them.
-_OPTIONS = ("nnodes", "hosts", "hostfile", "shutdown_timeout", "master_addr", "master_port", "log_dir", "max_restarts")
+_OPTIONS = (
+    "nnodes",
+    "hosts",
+    "hostfile",
+    "shutdown_timeout",
+    "start_timeout",
+    "master_addr",
+    "master_port",
+    "log_dir",
+    "max_restarts",
+)
 _STOPPING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 

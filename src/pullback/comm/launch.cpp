@@ -5,68 +5,83 @@
 
 #include <algorithm>
 #include <csignal>
-#include <cstring>
-#include <sstream>
+#include <cstdio>
+#include <random>
 
 #include "pullback/base/error.h"
+#include "pullback/base/platform/cpu_quota.h"
 #include "pullback/base/platform/process.h"
+#include "pullback/comm/job/attempt.h"
+#include "pullback/comm/job/protocol.h"
+#include "pullback/comm/transport.h"
 
 namespace pullback::comm {
 namespace {
 
-constexpr int kMostRanksPerHost = 1024;
+constexpr int kFirstPauseSeconds = 5;
+constexpr int kLongestPauseSeconds = 60;
 
-std::string find_mpirun() {
-  const char* path = std::getenv("PATH");
-  std::istringstream folders(path != nullptr ? path : "/usr/bin");
-  for (std::string folder; std::getline(folders, folder, ':');) {
-    for (const char* name : {"/mpirun.openmpi", "/mpirun"}) {
-      if (!folder.empty() && access((folder + name).c_str(), X_OK) == 0) return folder + name;
+void tell(const std::string& message) { std::fprintf(stderr, "pullback: %s\n", message.c_str()); }
+
+std::string new_job_name() {
+  std::random_device random;
+  return fmt::format("{:08x}{:08x}", random(), random());
+}
+
+/// Returns early with the number of a signal, if one comes. There are no ranks that could take it.
+int pause_for(int seconds, job::CaughtSignals& signals) {
+  const double until = job::seconds_now() + seconds;
+  do {
+    while (const int number = signals.next()) {
+      if (number != SIGTSTP) return number;
+      std::raise(SIGSTOP);
     }
-  }
-  fail("several ranks need Open MPI's mpirun, which is not on the PATH. On Debian: apt-get install openmpi-bin");
+    pollfd wanted = signals.wanted();
+    if (seconds > 0) poll(&wanted, 1, job::kTickMilliseconds);
+  } while (job::seconds_now() < until);
+  return 0;
 }
 
 }  // namespace
 
-std::vector<std::string> launch_command(const LaunchOptions& options, const std::vector<std::string>& program) {
-  check<ValueError>(options.ranks_per_host >= 1 && options.ranks_per_host <= kMostRanksPerHost,
-                    "the ranks on a host must number from 1 to {}, got {}", kMostRanksPerHost, options.ranks_per_host);
-  // Ranks stay unbound, and each takes its share of the cores for its threads.
-  std::vector<std::string> command{find_mpirun(), "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"};
-  const auto add = [&](std::initializer_list<std::string> words) { command.insert(command.end(), words); };
-  // Each option must suit Open MPI 4 and 5. Both refuse an unknown flag or component, but not an unknown parameter.
-  if (options.quiet) add({"--mca", "orte_execute_quiet", "1"});
-  if (options.hosts.empty() && options.host_file.empty()) {
-    // Open MPI 4 otherwise insists on finding ssh, and spends a quarter of a second looking for network cards.
-    add({"-n", std::to_string(options.ranks_per_host), "-x", "OMPI_MCA_pml=ob1", "--mca", "plm", "^rsh,slurm"});
-    // TCP is used only if shared memory is not available, and then over the loopback interface.
-    add({"-x", "OMPI_MCA_btl_tcp_if_include=lo"});
-  } else {
-    add({"--map-by", fmt::format("ppr:{}:node", options.ranks_per_host)});
-    if (!options.host_file.empty()) add({"--hostfile", options.host_file});
-    if (!options.hosts.empty()) add({"--host", fmt::format("{}", fmt::join(options.hosts, ","))});
-    for (const char* name : {"OMP_NUM_THREADS", "PYTHONPATH", "MASTER_ADDR", "MASTER_PORT", "TORCH_DISTRIBUTED_DEBUG",
-                             "PULLBACK_COLLECTIVES"}) {
-      if (std::getenv(name) != nullptr) add({"-x", name});
-    }
+JobOutcome run_job(const LaunchOptions& options, const std::vector<std::string>& program) {
+  check<ValueError>(!program.empty(), "a job needs a program to run");
+  check<ValueError>(options.max_restarts >= 0, "max_restarts must not be negative, got {}", options.max_restarts);
+  check<ValueError>(options.shutdown_timeout.value_or(0) >= 0 && options.start_timeout > 0,
+                    "shutdown_timeout must not be negative, and start_timeout must be positive");
+  check(!is_launched(), "this process is already a rank of a job, and cannot launch another");
+  check(!is_supervised() || job::needs_mpirun(options),
+        "this process is already the one rank of a job; launch only if comm::is_supervised() is false");
+  std::fflush(nullptr);
+  const std::string name = new_job_name();
+  job::CaughtSignals signals;
+  for (int restart = 0, pause = 0;; ++restart) {
+    job::Attempt attempt(options, job::job_command(options, program, name, restart), signals);
+    JobOutcome outcome = attempt.wait();
+    const bool is_final = outcome.failure.empty() || std::ranges::count(options.final_statuses, outcome.status) > 0;
+    if (is_final || restart == options.max_restarts) return outcome;
+    // A host that is out of reach would otherwise use up all restarts at once.
+    pause = attempt.has_started() ? 0 : std::clamp(2 * pause, kFirstPauseSeconds, kLongestPauseSeconds);
+    tell(fmt::format("{}; restart {} of {}{}", outcome.failure, restart + 1, options.max_restarts,
+                     pause > 0 ? fmt::format(" in {} s", pause) : ""));
+    if (const int number = pause_for(pause, signals)) return {.status = 128 + number, .stopped_by = number};
   }
-  // To mpirun, a colon among the arguments starts another program.
-  check<ValueError>(
-      std::ranges::find(program, ":") == program.end(), "an argument that is just ':' cannot be passed to ranks");
-  command.insert(command.end(), program.begin(), program.end());
-  return command;
 }
 
 void launch(const LaunchOptions& options, const std::vector<std::string>& program) {
-  std::vector<std::string> command = launch_command(options, program);
-  std::vector<char*> words;
-  words.reserve(command.size() + 1);
-  for (std::string& word : command) words.push_back(word.data());
-  words.push_back(nullptr);
-  execv(words[0], words.data());
-  fail("cannot start {}: {}", command[0], std::strerror(errno));
+  const JobOutcome outcome = run_job(options, program);
+  if (!outcome.failure.empty()) tell(outcome.failure);
+  if (outcome.stopped_by != 0 && outcome.status == 128 + outcome.stopped_by) {
+    // A shell leaves the loop or script that started the job only if the job dies of the signal.
+    std::signal(outcome.stopped_by, SIG_DFL);
+    std::raise(outcome.stopped_by);
+  }
+  std::_Exit(outcome.status);
 }
+
+bool is_supervised() { return pullback::detail::count_in_environment(job::kSupervisorVariable) == getppid(); }
+
+int restart_count() { return pullback::detail::count_in_environment(job::kRestartCountVariable).value_or(0); }
 
 void end_with_launcher() { pullback::detail::die_with_parent(); }
 

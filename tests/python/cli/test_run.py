@@ -168,21 +168,24 @@ def test_torchruns_unsupported_option_is_refused_as_such(python):
 
 
 @pytest.mark.parametrize("launcher", [RUN, (*RUN, "-m", "torch.distributed.run")], ids=["run", "torchrun"])
-def test_restarts_are_refused_unless_there_are_none(python, tmp_path, launcher):
-    (tmp_path / "program.py").write_text("print('ran')")
+def test_a_program_that_fails_is_restarted_as_often_as_allowed(python, tmp_path, launcher):
+    (tmp_path / "program.py").write_text(
+        "import os; print(n := os.environ['TORCHELASTIC_RESTART_COUNT']); exit(n < '1')"
+    )
     status, output, errors = python(*launcher, "--max-restarts", "3", "program.py")
-    assert (status, output) == (2, "") and "--max-restarts: must be 0, got '3'" in errors
-    assert python(*launcher, "--max_restarts=0", "program.py")[:2] == (0, "ran\n")
+    assert (status, output, errors) == (0, "0\n1\n", "pullback: rank 0 has failed with status 1; restart 1 of 3\n")
+    assert python(*launcher, "--nproc-per-node=1", "--max_restarts=0", "program.py")[:2] == (1, "0\n")
+    assert python(*launcher, "--max-restarts", "-1", "program.py")[:2] == (2, "")
 
 
-def test_restarts_that_a_library_sets_on_torchruns_options_are_refused(run_source):
-    status, output, errors = run_source("""
+def test_restarts_that_a_library_sets_on_torchruns_options_are_honoured(run_source):
+    status, output, _ = run_source("""
         from torch.distributed import run
-        options = run.parse_args(["--no-python", "echo", "ran"])
-        options.max_restarts = 3
+        options = run.parse_args(["--no-python", "sh", "-c", "echo ran; false"])
+        options.max_restarts = 2
         run.run(options)
     """)
-    assert (status, output) == (1, "") and "must be 0, got '3'" in errors
+    assert (status, output) == (1, "ran\n" * 3)
 
 
 def test_the_help_names_every_option_of_torchruns(python):

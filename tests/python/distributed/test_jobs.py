@@ -1,9 +1,11 @@
 """How jobs start, fail and end."""
 
 import os
+import pty
 import signal
 import subprocess
 import sys
+import termios
 import textwrap
 
 import pytest
@@ -37,6 +39,73 @@ def test_ranks_get_torchruns_variables_and_a_share_of_the_cores(command):
     result = finish(command(source, "--standalone", "--nproc_per_node=3", "--nnodes", "1"), env=environment)
     threads = max(1, len(os.sched_getaffinity(0)) // 3)
     assert sorted(result.stdout.splitlines()) == [f"{rank} {rank} 3 {threads}" for rank in range(3)]
+
+
+PLACE = "RANK WORLD_SIZE ROLE_RANK ROLE_WORLD_SIZE LOCAL_RANK LOCAL_WORLD_SIZE GROUP_RANK GROUP_WORLD_SIZE"
+ECHO_VARIABLES = ["sh", "-c", f"echo ${PLACE.replace(' ', ' $')} $MASTER_ADDR $TORCHELASTIC_RESTART_COUNT"]
+RUN = [sys.executable, "-m", "pullback", "run"]
+
+
+def test_any_program_gets_all_of_torchruns_variables():
+    lines = finish([*RUN, "--nproc-per-node", "2", *ECHO_VARIABLES]).stdout.splitlines()
+    assert sorted(lines) == ["0 2 0 2 0 2 0 1 127.0.0.1 0", "1 2 1 2 1 2 0 1 127.0.0.1 0"]
+
+
+UNDER_SRUN = os.environ | {
+    "SLURM_STEP_NUM_TASKS": "11",
+    "SLURM_PROCID": "10",
+    "SLURM_LOCALID": "1",
+    "SLURM_NODEID": "3",
+    "SLURM_STEP_NUM_NODES": "4",
+    "SLURM_STEP_TASKS_PER_NODE": "3(x3),2",
+    "SLURM_STEP_NODELIST": "rack[2-3]-node[07,12]",
+    "SLURM_RESTART_COUNT": "5",
+}
+
+
+def test_the_variables_follow_from_those_of_srun():
+    assert finish([*RUN, *ECHO_VARIABLES], env=UNDER_SRUN).stdout == "10 11 10 11 1 2 3 4 rack2-node07 5\n"
+
+
+def test_what_cannot_work_under_srun_is_explained(command):
+    assert "Use `srun --mpi=pmix`" in finish(command("dist.init_process_group()"), env=UNDER_SRUN).stderr
+    assert "already a rank" in finish(command("", "--max-restarts", "1"), env=UNDER_SRUN).stderr
+
+
+def test_ranks_that_are_bound_to_cores_use_all_of_those(command):
+    cores = sorted(os.sched_getaffinity(0))
+    half = cores[: max(len(cores) // 2, 1)]
+    launcher = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--mca", "plm", "^rsh"]
+    bound = [*launcher, "-n", "2", "taskset", "-c", ",".join(map(str, half))]
+    environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+    assert finish(bound + command("say(torch.get_num_threads())"), env=environment).stdout == f"{len(half)}\n" * 2
+
+
+@pytest.mark.parametrize("options", [("--nproc-per-node", "2"), ("--max-restarts", "1")], ids=["two ranks", "one"])
+def test_ranks_have_a_terminal_exactly_if_the_launcher_has(command, options):
+    asks = command("if os.environ['RANK'] == '0': say(os.isatty(1) and os.get_terminal_size().columns)", *options)
+    assert finish(asks).stdout == "False\n"
+    screen, terminal = pty.openpty()
+    with open(screen, "rb") as shown, open(terminal, "wb") as stdout:
+        termios.tcsetwinsize(stdout, (24, 57))
+        subprocess.run(asks, stdout=stdout, timeout=60, check=True)
+        assert shown.readline() == b"57\r\n"
+
+
+def test_all_output_of_a_failed_job_arrives():
+    result = finish([*RUN, "--nproc-per-node", "2", "sh", "-c", "[ $RANK = 0 ] || { seq 100000; exit 5; }"])
+    assert (result.returncode, result.stderr) == (5, "pullback: rank 1 has failed with status 5\n")
+    assert result.stdout.split() == [str(number) for number in range(1, 100001)]
+
+
+def test_one_rank_saves_alone_without_a_process_group(command, tmp_path):
+    source = """
+        import torch.distributed.checkpoint as dcp
+        if os.environ["RANK"] == "0":
+            dcp.save({"weight": torch.ones(2)}, checkpoint_id="saved", no_dist=True)
+    """
+    assert finish(command(source, "--nproc-per-node", "2"), cwd=tmp_path).returncode == 0
+    assert any((tmp_path / "saved").iterdir())
 
 
 def test_plain_mpirun_works(command):

@@ -33,12 +33,15 @@ DEAF = "signal.signal(signal.SIGINT, signal.SIG_IGN); idle()"
 
 @pytest.fixture
 def start(tmp_path):
-    """Starts two ranks, and returns once both have said their process ids. Only a test's own timeout can pass."""
+    """Starts two ranks, and returns once both have said their process ids. Only a test's own timeout can pass.
+
+    The job may restart, which no signal must make it do.
+    """
     with contextlib.ExitStack() as stack:
 
         def run(source, grace="600", stdin=subprocess.DEVNULL, join=JOIN):
             (tmp_path / "job.py").write_text(PRELUDE + join + textwrap.dedent(source))
-            options = ["--nproc-per-node", "2", "--shutdown-timeout", grace]
+            options = ["--nproc-per-node", "2", "--shutdown-timeout", grace, "--max-restarts", "1"]
             command = [sys.executable, "-m", "pullback", "run", *options, "job.py"]
             pipes = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
             job = stack.enter_context(subprocess.Popen(command, cwd=tmp_path, bufsize=0, process_group=0, **pipes))
@@ -112,6 +115,26 @@ def test_the_children_of_ranks_get_the_signal_itself(start):
     """)
     job.terminate()
     assert finish(job) == (0, ["7", "7"], "")
+
+
+def test_a_rank_can_take_more_batches_after_sigterm(start):
+    job, _ = start("""
+        batches, stops = iter(torch.utils.data.DataLoader(range(100), num_workers=1)), []
+        next(batches)
+        signal.signal(signal.SIGTERM, lambda *_: stops.append(1))
+        say(os.getpid())
+        while not stops: time.sleep(0.05)
+        say(sum(next(batches).item() for _ in range(9)))
+    """)
+    job.terminate()
+    assert finish(job) == (0, ["45", "45"], "")
+
+
+def test_a_rank_that_a_passed_signal_ends_is_not_restarted(start):
+    job, ranks = start("idle()")
+    job.send_signal(signal.SIGUSR1)
+    assert finish(job) == (-signal.SIGUSR1, [], "")
+    assert_all_end(ranks)
 
 
 def test_a_second_interrupt_kills_the_ranks(start):

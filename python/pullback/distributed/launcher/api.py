@@ -8,8 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ..._C import _distributed
 from ...multiprocessing import ProcessExitedException, ProcessRaisedException, start_processes
-from .. import _rank_variables
 from ..elastic.multiprocessing.errors import ChildFailedError
 
 
@@ -62,6 +62,6 @@ class elastic_launch:
 
 
 def _run_rank(rank: int, size: int, restarts: int, folder: str, function: Callable[..., Any], args: Any) -> None:
-    _rank_variables.export_for_one_machine(rank, size)
+    os.environ.update(_distributed.local_variables(rank, size))
     os.environ["TORCHELASTIC_RESTART_COUNT"] = str(restarts)
     Path(folder, str(rank)).write_bytes(pickle.dumps(function(*args)))
