@@ -5,9 +5,9 @@ import contextlib
 import itertools
 import multiprocessing
 import multiprocessing.connection
+import multiprocessing.util
 import os
 import time
-import weakref
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -74,7 +74,8 @@ class Pool:
         self._is_in_sync = False
         # Why the epoch cannot go on.
         self._failure: str | None = None
-        weakref.finalize(self, _stop, os.getpid(), self._workers)
+        # At exit this runs before `multiprocessing` sends its children SIGTERM, which workers outlast, and waits.
+        multiprocessing.util.Finalize(self, _stop, (os.getpid(), self._workers), exitpriority=0)
 
     def restart(self, indices: Iterator[Any]) -> None:
         self._failure = INTERRUPTED

@@ -8,6 +8,7 @@ import queue
 import random
 import signal
 import threading
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -99,11 +100,23 @@ def _send_each(answers: "queue.SimpleQueue[Any]", connection: Any) -> None:
         return
 
 
+def _end_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.1)
+    os._exit(0)
+
+
+def _leave_stopping_to_parent() -> None:
+    """Ctrl-C and a launcher's SIGTERM reach the whole process group. The parent may still want batches."""
+    parent = os.getppid()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=_end_with, args=(parent,), daemon=True).start())
+
+
 def serve(
     connection: Any, recipe: Recipe, info: WorkerInfo, initialise: Callable[[int], object] | None, engine: str
 ) -> None:
-    # Ctrl-C reaches the whole process group, and is for the loader's process to handle.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    _leave_stopping_to_parent()
     _C.set_num_threads(1)
     _this_worker.append(info)
     set_engine(engine)
