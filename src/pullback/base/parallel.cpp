@@ -2,11 +2,16 @@
 
 #include <omp.h>
 #include <pthread.h>
+#include <sched.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
+#include <fstream>
+#include <sstream>
+#include <string>
 #include <vector>
 
 #include "pullback/base/error.h"
@@ -28,6 +33,19 @@ constinit std::atomic<Workers*> started_workers = nullptr;
 constinit std::atomic<bool> openmp_has_threads = false;
 constinit bool openmp_threads_are_lost = false;
 
+/// The cores that mpirun, or its daemon on this machine, may use. It makes each rank the leader of a process group.
+std::optional<int> cores_of_launcher() {
+  std::string status;
+  std::getline(std::ifstream("/proc/" + std::to_string(getpgrp()) + "/stat"), status);
+  // The state and the parent follow the program's name, which is in brackets.
+  std::istringstream fields(status.substr(status.rfind(')') + 1));
+  char state = 0;
+  pid_t launcher = 0;
+  cpu_set_t cores;
+  if (!(fields >> state >> launcher) || sched_getaffinity(launcher, sizeof(cores), &cores) != 0) return std::nullopt;
+  return CPU_COUNT(&cores);
+}
+
 std::atomic<int>& thread_setting() {
   static std::atomic<int> threads = [] {
     // A forked child usually has many siblings, so it gets one thread. If it asks for more, it starts its own workers.
@@ -40,9 +58,11 @@ std::atomic<int>& thread_setting() {
     // them.
     const int usable = std::min({omp_get_max_threads(), omp_get_thread_limit(), kMostThreads});
     if (std::getenv("OMP_NUM_THREADS") != nullptr) return usable;
-    const int cores = std::min(usable, detail::cpu_quota().value_or(kMostThreads));
     const int ranks = detail::count_in_environment("OMPI_COMM_WORLD_LOCAL_SIZE").value_or(1);
-    return std::clamp(cores / ranks, 1, detail::slurm_cores(ranks).value_or(kMostThreads));
+    // The ranks divide their launcher's cores. A rank that is bound to some of those has its part already.
+    const int shared = std::max(usable, ranks > 1 ? cores_of_launcher().value_or(0) : 0);
+    const int share = std::min(shared, detail::cpu_quota().value_or(shared)) / ranks;
+    return std::clamp(share, 1, std::min(usable, detail::slurm_cores(ranks).value_or(kMostThreads)));
   }();
   return threads;
 }
