@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "pullback/base/error.h"
+#include "pullback/comm/job/rank_variables.h"
 
 namespace pullback::comm::detail {
 namespace {
@@ -51,6 +52,10 @@ Mpi::Mpi() : process(getpid()) {
   int started = 0, threading = MPI_THREAD_SINGLE;
   PULLBACK_MPI(Initialized)(&started);
   started_here = started == 0;
+  check(
+      !started_here || !job::lacks_slurm_mpi(),
+      "srun has started these ranks in a way that lets MPI find none of the others. Use `srun --mpi=pmix`, or another "
+      "type from `srun --mpi=list` that your Open MPI was built for");
   // A communication thread shares its core with the computation, so it must not spin while it waits.
   if (started_here) setenv("OMPI_MCA_mpi_yield_when_idle", "1", 0);
   check_mpi(started_here ? PULLBACK_MPI(Init_thread)(nullptr, nullptr, MPI_THREAD_MULTIPLE, &threading)

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <numeric>
 
+#include "pullback/comm/job/rank_variables.h"
 #include "pullback/comm/transport.h"
 
 namespace pullback::distributed {
@@ -61,7 +62,9 @@ Group Group::world() {
 // This group never sends, so it takes no entry in the table. If only some ranks called this, an entry would give their
 // later groups different handles from the other ranks'.
 Group Group::self() {
-  static GroupState alone{{world().rank()}, 0, kDefaultTimeout, kSelfHandle};
+  // Nor does it start MPI, which all ranks must do together.
+  static const int own = comm::detail::has_joined() ? comm::world_rank() : comm::job::launched_place().rank;
+  static GroupState alone{{own}, 0, kDefaultTimeout, kSelfHandle};
   return Group(alone);
 }
 
