@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <vector>
@@ -14,8 +15,13 @@ namespace pullback::apps {
 
 class Continuation {
  public:
+  /// Does the work of `LanguageModel::next_logits`.
+  using NextLogits = std::function<Tensor(const Tensor& tokens, KeyValueCache& cache)>;
+
   /// The model and its description must outlive this.
   Continuation(const LanguageModel& model, const ModelDescription& description, const SamplingOptions& sampling);
+  /// For a model that is spread over ranks.
+  Continuation(NextLogits next_logits, const ModelDescription& description, const SamplingOptions& sampling);
 
   /// With no tokens, the model reads its start token, or a newline. It does not read again the tokens with which the
   /// earlier text also began.
@@ -30,7 +36,7 @@ class Continuation {
   std::span<const float> logits() const { return {logits_.data<float>(), static_cast<size_t>(vocabulary_)}; }
 
  private:
-  const LanguageModel& model_;
+  NextLogits next_logits_;
   const ModelDescription& description_;
   int64_t vocabulary_;  ///< Leaves out rows that only pad the embedding.
   std::vector<Token> end_tokens_;

@@ -12,7 +12,6 @@ namespace pullback::apps {
 /// The keys or the values of one attention layer, for a single sequence. It grows as needed.
 class CachedHeads {
  public:
-  int64_t length() const { return length_; }
   void truncate(int64_t length) { length_ = std::min(length_, length); }
 
   /// Takes [1, heads, new tokens, head width], and returns the same for all the tokens so far.
@@ -31,18 +30,26 @@ class CachedHeads {
   int64_t length_ = 0;
 };
 
-struct KeyValueCache {
+/// A rank of a pipeline fills only the layers that it runs.
+class KeyValueCache {
+ public:
   explicit KeyValueCache(int64_t layers) : keys(layers), values(layers) {}
 
-  int64_t length() const { return keys[0].length(); }
+  int64_t length() const { return length_; }
+  /// Counts the tokens that a pass is about to append to the layers.
+  void extend(int64_t tokens) { length_ += tokens; }
   /// Forgets all but the first `length` tokens.
   void truncate(int64_t length) {
+    length_ = std::min(length_, length);
     for (CachedHeads& layer : keys) layer.truncate(length);
     for (CachedHeads& layer : values) layer.truncate(length);
   }
 
   std::vector<CachedHeads> keys;
   std::vector<CachedHeads> values;
+
+ private:
+  int64_t length_ = 0;
 };
 
 }  // namespace pullback::apps

@@ -72,6 +72,7 @@ int64_t LanguageModel::parameter_count(bool only_trained) const {
 Pass LanguageModel::begin_pass(std::vector<int64_t> document_lengths, KeyValueCache* cache) const {
   Pass pass{.document_lengths = std::move(document_lengths), .cache = cache};
   const int64_t first = cache != nullptr ? cache->length() : 0;
+  if (cache != nullptr) cache->extend(pass.document_lengths[0]);
   if (positions_ != nullptr) {
     std::vector<int64_t> positions;
     for (const int64_t length : pass.document_lengths) {

@@ -28,7 +28,8 @@ class LanguageModel {
   /// Counts the elements of the weights that train, or of all weights.
   int64_t parameter_count(bool only_trained = false) const;
 
-  /// Begins a pass over documents of these lengths. With a `cache`, the single document follows what is in it.
+  /// Begins a pass over documents of these lengths. With a `cache`, the single document follows what is in it, and
+  /// the pass adds it there.
   Pass begin_pass(std::vector<int64_t> document_lengths, KeyValueCache* cache = nullptr) const;
 
   // The parts of a forward pass, in order. `tokens` is [rows, length].

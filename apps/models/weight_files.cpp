@@ -53,8 +53,9 @@ class StoredWeights {
 
   Tensor read(const std::string& name) {
     Tensor tensor = reader_.read(stored_names_.at(name));
-    check<ValueError>(
-        !find_non_finite({{name, tensor}}), "{}: the tensor {} holds values that are not finite", source_, name);
+    // This also refuses values so large that their sum overflows.
+    check<ValueError>(std::isfinite(sum(tensor, {}, false, compute_dtype(tensor.dtype())).item<double>()),
+                      "{}: the tensor {} holds values that are not finite", source_, name);
     return tensor;
   }
 
@@ -101,10 +102,14 @@ std::optional<StoredWeights> open_adapter(const LanguageModel& model, const std:
   return stored;
 }
 
-Tensor drawn(const Weight& weight, const ModelConfig& config) {
+/// With `ranks`, the result is sharded over them, and each draws only its own rows.
+Tensor drawn(const Weight& weight, const ModelConfig& config, const std::optional<distributed::Mesh>& ranks = {}) {
   using enum Weight::Role;
   constexpr double kDeviation = 0.02;
-  Tensor value = zeros(weight.shape, {.dtype = DType::float32});
+  const auto blank = [](ShapeRef shape) { return zeros(shape, {.dtype = DType::float32}); };
+  Tensor value = ranks ? distributed::make_dtensor(
+                             weight.shape, *ranks, distributed::Placements(ranks->dims(), distributed::Shard(0)), blank)
+                       : blank(weight.shape);
   if (weight.role == table || weight.role == matrix) nn::init::normal_(value, 0, kDeviation);
   // Each block adds to the residual stream twice, and the sum should not grow with the depth.
   if (weight.role == residual_matrix) nn::init::normal_(value, 0, kDeviation / std::sqrt(2.0 * config.layers()));
@@ -137,19 +142,27 @@ void load_weights(LanguageModel& model, const ModelDescription& description, Pac
   const int ranks = shard.tensor_ranks ? shard.tensor_ranks->size() : 1;
   const int rank = shard.tensor_ranks ? shard.tensor_ranks->coordinate(0) : 0;
 
-  std::vector<bool> holds_block(model.config().layers());
-  for (Weight& weight : model.weights()) {
+  for (auto next = model.weights().begin(); next != model.weights().end();) {
+    Weight& weight = *next++;
     const std::optional<std::string> base_name = name_in_base(weight);
     const bool in_adapter = adapter && weight.is_adapter(), in_base = base && base_name;
-    // Every rank makes every draw, so that each weight gets the same values however the model is spread.
-    Tensor whole = in_adapter || in_base ? Tensor() : drawn(weight, model.config());
-    if (shard.holds && !shard.holds(weight)) continue;
-    if (!whole.defined()) whole = in_adapter ? adapter->read(weight.name) : base->read(*base_name);
-    assign(weight, weight.cut ? weight.cut->part_of(whole, rank, ranks) : whole, packing);
-    if (weight.block >= 0) holds_block[weight.block] = true;
-  }
-  for (size_t block = 0; block < holds_block.size(); ++block) {
-    if (holds_block[block]) model.block(block).finish_loading({.tensor_ranks = shard.tensor_ranks}, !adapter);
+    if (shard.holds && !shard.holds(weight)) {
+      // Each weight must get the same values however the model is spread. To draw a few rows of this one advances the
+      // generator as far as to draw all of it.
+      if (!in_adapter && !in_base) drawn(weight, model.config(), shard.all_ranks);
+      continue;
+    }
+    const auto own_part = [&](const Tensor& whole) {
+      return weight.cut ? weight.cut->part_of(whole, rank, ranks) : whole;
+    };
+    assign(weight,
+           own_part(in_adapter ? adapter->read(weight.name)
+                    : in_base  ? base->read(*base_name)
+                               : drawn(weight, model.config())),
+           packing);
+    if (weight.block < 0 || (next != model.weights().end() && next->block == weight.block)) continue;
+    model.block(weight.block).finish_loading({.tensor_ranks = shard.tensor_ranks}, !adapter);
+    if (shard.on_block) shard.on_block(weight.block);
   }
 }
 
@@ -177,17 +190,9 @@ void for_each_merged_weight(const LanguageModel& model, const ModelDescription& 
   }
 }
 
-void add_tied_copies(const LanguageModel& model, StateDict& trained) {
-  const Weight& tokens = model.weights()[0];
-  if (model.config().tied_head && tokens.is_adapter() && trained.contains(tokens.name))
-    trained[head_weight_name(kAdapterPrefix)] = trained.at(tokens.name);
-}
-
-std::optional<std::string> find_non_finite(const StateDict& tensors) {
-  for (const auto& [name, tensor] : tensors) {
-    if (!std::isfinite(sum(tensor, {}, false, compute_dtype(tensor.dtype())).item<double>())) return name;
-  }
-  return std::nullopt;
+std::optional<std::string> name_of_tied_copy(const LanguageModel& model) {
+  if (!model.config().tied_head || !model.weights()[0].is_adapter()) return std::nullopt;
+  return head_weight_name(kAdapterPrefix);
 }
 
 }  // namespace pullback::apps

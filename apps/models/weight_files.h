@@ -15,6 +15,10 @@ struct ModelShard {
   /// Whether it uses a weight. Null means all of them.
   std::function<bool(const Weight&)> holds = nullptr;
   std::optional<distributed::Mesh> tensor_ranks = {};
+  /// All the ranks of the job. They are needed if `holds` is ever false.
+  std::optional<distributed::Mesh> all_ranks = {};
+  /// Called as soon as a block that this process holds is complete, so that it can be sharded before the next is read.
+  std::function<void(int block)> on_block = nullptr;
 };
 
 /// Reads each weight, converts it to float32 if it trains and packs it if it is frozen, and drops what it has read. So
@@ -28,10 +32,8 @@ void load_weights(LanguageModel& model, const ModelDescription& description, Pac
 void for_each_merged_weight(const LanguageModel& model, const ModelDescription& description,
                             FunctionRef<void(const std::string& name, const Tensor& weight)> take);
 
-/// Adds the names under which an adapter's file repeats a table that is tied to the head, as PEFT expects.
-void add_tied_copies(const LanguageModel& model, StateDict& trained);
-
-/// The name of a tensor that holds NaN or infinity, or values so large that their sum overflows.
-std::optional<std::string> find_non_finite(const StateDict& tensors);
+/// The name under which an adapter's file repeats the model's first weight, if that is a table that trains and is tied
+/// to the head. PEFT expects the copy.
+std::optional<std::string> name_of_tied_copy(const LanguageModel& model);
 
 }  // namespace pullback::apps

@@ -21,23 +21,21 @@ bool has_version(const io::Metadata& metadata, const std::filesystem::path& path
   return true;
 }
 
-void save_part(const std::filesystem::path& path, int64_t step, const StateDict& tensors) {
-  const io::Metadata metadata{
-      {"format", "pt"}, {kCheckpointVersionKey, kCheckpointVersion}, {"step", std::to_string(step)}};
-  io::save_safetensors(path, tensors, io::with_full_checksum(tensors, metadata));
+void save_part(const std::filesystem::path& path, int64_t step, const io::TensorSource& tensors) {
+  io::stream_safetensors(
+      path, tensors, {{"format", "pt"}, {kCheckpointVersionKey, kCheckpointVersion}, {"step", std::to_string(step)}});
 }
 
-StateDict load_part(const std::filesystem::path& path, int64_t step) {
-  io::Safetensors file = io::load_safetensors(path);
-  if (has_version(file.metadata, path)) {
+void check_part(const std::filesystem::path& path, int64_t step) {
+  io::Metadata metadata = io::load_safetensors_metadata(path);
+  if (has_version(metadata, path)) {
     check<IoError>(
-        file.metadata.contains(io::kFullChecksumKey) || file.metadata[kCheckpointVersionKey] == kFirstCheckpointVersion,
+        metadata.contains(io::kFullChecksumKey) || metadata[kCheckpointVersionKey] == kFirstCheckpointVersion,
         "{} is damaged: it has no checksum", path.native());
-    check<IoError>(file.metadata["step"] == std::to_string(step), "{} is damaged or misplaced: it is not from step {}",
+    check<IoError>(metadata["step"] == std::to_string(step), "{} is damaged or misplaced: it is not from step {}",
                    path.native(), step);
   }
-  io::check_checksum(file, path);
-  return std::move(file.tensors);
+  io::check_checksum(path);
 }
 
 }  // namespace
@@ -54,8 +52,8 @@ std::optional<int64_t> checkpoint_step(const RunFolder& folder) {
   return step;
 }
 
-void save_checkpoint(RunFolder& folder, int64_t step, const StateDict& weights,
-                     const std::optional<StateDict>& optimizer) {
+void save_checkpoint(RunFolder& folder, int64_t step, const io::TensorSource& weights,
+                     const std::optional<io::TensorSource>& optimizer) {
   try {
     if (optimizer) save_part(folder.optimizer_file(step), step, *optimizer);
     save_part(folder.weights_file(), step, weights);
@@ -68,10 +66,17 @@ void save_checkpoint(RunFolder& folder, int64_t step, const StateDict& weights,
   folder.remove_leftovers(step);
 }
 
-void check_weights_intact(const RunFolder& folder, int64_t step) { load_part(folder.weights_file(), step); }
+void fetch_without_saving(const io::TensorSource& weights, const std::optional<io::TensorSource>& optimizer) {
+  const auto fetch_all = [](const io::TensorSource& tensors) {
+    for (const auto& [name, prototype] : tensors.contents) tensors.fetch(name);
+  };
+  if (optimizer) fetch_all(*optimizer);
+  fetch_all(weights);
+}
 
-StateDict load_optimizer_state(const RunFolder& folder, int64_t step) {
-  return load_part(folder.optimizer_file(step), step);
+void check_checkpoint_intact(const RunFolder& folder, int64_t step, bool has_optimizer) {
+  check_part(folder.weights_file(), step);
+  if (has_optimizer) check_part(folder.optimizer_file(step), step);
 }
 
 }  // namespace pullback::apps

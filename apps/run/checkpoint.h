@@ -17,13 +17,16 @@ namespace pullback::apps {
 /// The step of the folder's checkpoint, if it has one. Throws if the checkpoint is of an unknown version.
 std::optional<int64_t> checkpoint_step(const RunFolder& folder);
 
-/// A run that is complete needs no `optimizer`, whose state is twice the size of the model.
-void save_checkpoint(RunFolder& folder, int64_t step, const StateDict& weights,
-                     const std::optional<StateDict>& optimizer);
+/// Holds one tensor at a time. A run that is complete needs no `optimizer`, whose state is twice the size of the model.
+void save_checkpoint(RunFolder& folder, int64_t step, const io::TensorSource& weights,
+                     const std::optional<io::TensorSource>& optimizer);
 
-/// Throws if the weights do not match their checksum, or are from another step.
-void check_weights_intact(const RunFolder& folder, int64_t step);
+/// Fetches the tensors in the order in which `save_checkpoint` does, and drops them. It is for the processes that help
+/// the one that saves to put each tensor together.
+void fetch_without_saving(const io::TensorSource& weights, const std::optional<io::TensorSource>& optimizer);
 
-StateDict load_optimizer_state(const RunFolder& folder, int64_t step);
+/// Throws if a file of the checkpoint does not match its checksum, or is from another step. It holds one tensor at a
+/// time.
+void check_checkpoint_intact(const RunFolder& folder, int64_t step, bool has_optimizer);
 
 }  // namespace pullback::apps

@@ -4,6 +4,7 @@
 #include "apps/report/console.h"
 #include "apps/run/checkpoint.h"
 #include "apps/train/launcher.h"
+#include "apps/train/memory_budget.h"
 #include "apps/train/prepared_run.h"
 #include "apps/train/training_loop.h"
 
@@ -15,15 +16,6 @@ void write_run_description(RunFolder& folder, const PreparedRun& run) {
   folder.remove_leftovers(run.checkpoint);
   io::replace_file(folder.record_file(), format_run_record(run.record));
   if (!run.checkpoint) write_description(folder.working_path(), run.description);
-}
-
-void restore_optimizer(const RunFolder& folder, int64_t step, Trainer& trainer) {
-  const StateDict state = load_optimizer_state(folder, step);
-  try {
-    trainer.restore_optimizer(state);
-  } catch (const ValueError& error) {
-    fail<ValueError>("{} does not fit the model: {}", folder.optimizer_file(step).native(), error.what());
-  }
 }
 
 void announce(const PreparedRun& run, const LanguageModel& model, const RunFolder& folder, int64_t ranks) {
@@ -45,8 +37,10 @@ void announce(const PreparedRun& run, const LanguageModel& model, const RunFolde
   if (run.checkpoint) inform(fmt::format("resuming after step {}\n", *run.checkpoint));
 }
 
-void print_sample(const LanguageModel& model, const PreparedRun& run) {
-  Continuation continuation(model, run.description, {.seed = static_cast<uint64_t>(run.settings.seed)});
+/// All ranks compute the sample together, since none may be able to hold the model.
+void print_sample(const ModelPartition& model, const PreparedRun& run) {
+  Continuation continuation(std::bind_front(&ModelPartition::next_logits, &model), run.description,
+                            {.seed = static_cast<uint64_t>(run.settings.seed)});
   continuation.set_prompt(run.sample_prompt);
   std::string bytes;
   for (const Token token : run.sample_prompt) bytes += run.description.tokenizer.decode(token);
@@ -56,14 +50,6 @@ void print_sample(const LanguageModel& model, const PreparedRun& run) {
     bytes += run.description.tokenizer.decode(*token);
   }
   inform(fmt::format("\nsample:\n{}\n\n", io::printable(bytes)));
-}
-
-/// For a run in which the main rank has held only a part of the model.
-void print_sample_of_saved(const RunFolder& folder, const PreparedRun& run) {
-  const ModelDescription saved = read_description(folder.path(), run.record.base);
-  LanguageModel model(saved.config, saved.adapter);
-  load_weights(model, saved, run.record.mode.packing);
-  print_sample(model, run);
 }
 
 void draw_last_step(const pipelining::Executor& pipeline, const Parallelism& parallelism) {
@@ -88,7 +74,8 @@ int train_prepared_run(const TrainRequest& request, const PreparedRun& run, RunF
   const bool divides_cores = !is_alone && !request.settings.contains("threads");
   set_num_threads(
       static_cast<int>(divides_cores ? std::min<int64_t>(settings.threads, num_threads()) : settings.threads));
-  if (run.checkpoint && is_main_rank()) check_weights_intact(folder, *run.checkpoint);
+  const bool has_optimizer = run.checkpoint && run.checkpoint < settings.steps;
+  if (run.checkpoint && is_main_rank()) check_checkpoint_intact(folder, *run.checkpoint, has_optimizer);
   LanguageModel model(run.description.config, run.description.adapter);
   // Other ranks need run.json before they can help to build the trainer. A rank that is alone writes it later, so that
   // a damaged optimizer file is found before anything in the folder has changed.
@@ -99,7 +86,7 @@ int train_prepared_run(const TrainRequest& request, const PreparedRun& run, RunF
   if (!is_alone && is_main_rank()) open_folder();
   seed_step(settings.seed, 0);
   Trainer trainer(model, run, request.parallelism);
-  if (run.checkpoint && run.checkpoint < settings.steps) restore_optimizer(folder, *run.checkpoint, trainer);
+  if (has_optimizer) trainer.restore_optimizer(folder, *run.checkpoint);
   if (is_alone) open_folder();
 
   announce(run, model, folder, request.parallelism.ranks());
@@ -117,12 +104,8 @@ int train_prepared_run(const TrainRequest& request, const PreparedRun& run, RunF
     distributed::barrier();
     return outcome.signal;
   }
+  if (settings.sample_tokens > 0) print_sample(trainer.partition(), run);
   if (!is_main_rank()) return 0;
-  if (settings.sample_tokens > 0 && is_alone && !request.parallelism.shard) {
-    print_sample(model, run);
-  } else if (settings.sample_tokens > 0) {
-    print_sample_of_saved(folder, run);
-  }
   inform(fmt::format("saved in {}: the {}, log.jsonl and loss.svg\n", where, model.adapter() ? "adapter" : "model"));
   if (outcome.validation_loss) inform(fmt::format("validation loss: {:.4f}\n", *outcome.validation_loss));
   return 0;
@@ -173,13 +156,14 @@ int run_train(const TrainRequest& request) {
   }
   const int ranks = distributed::Group::world().size();
   if (request.job.timeout) distributed::Group::world().set_timeout(std::chrono::duration<double>(*request.job.timeout));
+  const double free_memory = free_memory_per_rank();
   if (!is_main_rank()) return follow_main_rank(request);
   check<UsageError>(ranks == request.parallelism.ranks(), "the launcher has started {} ranks, but the flags ask for {}",
                     ranks, request.parallelism.ranks());
   if (!request.init.empty()) finish_interrupted_overwrite(request.init);
   RunFolder folder(folder_of(request));
   const TrainRequest current = after_restart(request);
-  return train_prepared_run(current, prepare_run(current, folder), folder);
+  return train_prepared_run(current, prepare_run(current, folder, free_memory), folder);
 }
 
 }  // namespace pullback::apps

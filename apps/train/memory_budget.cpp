@@ -1,5 +1,13 @@
 #include "apps/train/memory_budget.h"
 
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+#include <cmath>
+
+#include "apps/train/model_layout.h"
+
 namespace pullback::apps {
 namespace {
 
@@ -23,29 +31,98 @@ double floats_saved_in_block(const ModelConfig& config, double tensor_ranks) {
   return norms * config.width + (heads * config.head_width + (config.gated ? 4.0 : 2.0) * config.hidden) / tensor_ranks;
 }
 
+/// The bytes of some weights on one rank before they are sharded, and of those among them that train.
+struct WeightBytes {
+  double all = 0;
+  double trained = 0;
+};
+
+/// Those of each part that a pipeline rank holds.
+std::map<int, WeightBytes> bytes_of_parts(const LanguageModel& model, Packing packing, const ModelLayout& layout,
+                                          int pipeline_rank, double tensor_ranks) {
+  std::map<int, WeightBytes> parts;
+  for (const Weight& weight : model.weights()) {
+    if (std::ranges::count(layout.owners_of(weight), pipeline_rank) == 0) continue;
+    const double share = weight.cut ? std::ceil(weight.cut->units / tensor_ranks) / weight.cut->units : 1;
+    const double bytes =
+        share * weight.element_count() *
+        (weight.trains ? sizeof(float) : bytes_for_element(weight, packing, model.config().stored_bytes));
+    WeightBytes& part = parts[layout.part_of(weight)];
+    part.all += bytes;
+    if (weight.trains) part.trained += bytes;
+  }
+  return parts;
+}
+
+/// What a sharded run holds besides its shards: two blocks, of which one is prefetched, and an end of the model. Each
+/// has its gradient, and the messages that reduce it.
+double gathered_bytes(const std::map<int, WeightBytes>& parts) {
+  double block = 0, end = 0;
+  for (const auto& [part, bytes] : parts) {
+    if (part >= 0) block = std::max(block, 2 * bytes.all + 3 * bytes.trained);
+    if (part < 0) end = std::max(end, bytes.all + 2 * bytes.trained);
+  }
+  return block + end;
+}
+
+/// The most runs of a block whose activations a rank holds at once.
+double most_blocks_in_flight(const pipelining::Schedule& schedule, const ModelLayout& layout) {
+  int64_t most = 0;
+  for (const std::vector<pipelining::Action>& actions : schedule.ranks) {
+    int64_t held = 0;
+    for (const auto& [stage, pass, microbatch] : actions) {
+      const int blocks = layout.first_block(stage + 1) - layout.first_block(stage);
+      if (pass != pipelining::Pass::input_half) held += pass == pipelining::Pass::forward ? blocks : -blocks;
+      most = std::max(most, held);
+    }
+  }
+  return static_cast<double>(most);
+}
+
 }  // namespace
 
 MemoryEstimate estimate_memory(const LanguageModel& model, Packing packing, const Parallelism& parallelism,
-                               bool all_logits) {
+                               const pipelining::Schedule& schedule, bool all_logits) {
   const ModelConfig& config = model.config();
-  const double stored_bytes = config.stored_bytes;
-  double loaded = 0, state = 0, largest = 0;
+  const ModelLayout layout(config, schedule);
+  // Files pass through memory a whole tensor at a time. One that several ranks put together is there twice.
+  double largest_read = 0, largest_gathered = 0;
   for (const Weight& weight : model.weights()) {
     const auto count = static_cast<double>(weight.element_count());
-    const double own = count / (weight.cut ? parallelism.tensor : 1) / (weight.block >= 0 ? parallelism.pipeline : 1);
-    loaded += own * (weight.trains ? sizeof(float) : bytes_for_element(weight, packing, stored_bytes));
-    // A gradient and AdamW's two moments.
-    if (weight.trains) state += 3 * sizeof(float) * own / (parallelism.shard ? parallelism.data : 1);
-    largest = std::max(largest, count * stored_bytes);
+    largest_read = std::max(largest_read, count * config.stored_bytes);
+    if (weight.trains && parallelism.ranks() > 1)
+      largest_gathered = std::max(largest_gathered, 2 * sizeof(float) * count);
+  }
+  double in_step = 0, with_files = 0;
+  for (int rank = 0; rank < parallelism.pipeline; ++rank) {
+    const std::map<int, WeightBytes> parts = bytes_of_parts(model, packing, layout, rank, parallelism.tensor);
+    double weights = 0, trained = 0;
+    for (const auto& [part, bytes] : parts) {
+      weights += bytes.all / parallelism.shards();
+      trained += bytes.trained / parallelism.shards();
+    }
+    const double gathered = parallelism.shards() > 1 ? gathered_bytes(parts) : 0;
+    // Each weight that trains has AdamW's two moments, and within a step also a gradient.
+    in_step = std::max(in_step, weights + 3 * trained + gathered);
+    with_files = std::max({with_files, weights + gathered + largest_read, weights + 2 * trained + largest_gathered});
   }
   const double block = sizeof(float) * floats_saved_in_block(config, parallelism.tensor);
-  // A pipeline's rank has fewer blocks, but as many more microbatches in flight. The backward pass of a block, and the
-  // head, need about as much as two blocks save.
+  const double blocks = most_blocks_in_flight(schedule, layout);
+  // The backward pass of a block, and the head, need about as much as two blocks save.
   const double passing = 2 * block + (all_logits ? 2.0 * sizeof(float) * config.vocabulary : 0);
-  return {.fixed = kProgramBytes + loaded + state,
-          .while_loading = kProgramBytes + loaded + largest,
-          .for_token = config.layers() * block + passing,
-          .for_token_recomputed = sizeof(float) * config.layers() * config.width + block + passing};
+  return {.fixed = kProgramBytes + in_step,
+          .with_files = kProgramBytes + with_files,
+          .for_token = blocks * block + passing,
+          .for_token_recomputed = sizeof(float) * blocks * config.width + block + passing};
+}
+
+double free_memory_per_rank() {
+  std::array<char, HOST_NAME_MAX + 1> host{};
+  gethostname(host.data(), HOST_NAME_MAX);
+  const auto neighbours = std::ranges::count(distributed::all_gather_bytes(host.data()), std::string_view(host.data()));
+  const Tensor least = full({}, static_cast<double>(available_memory()) / neighbours, {DType::float64});
+  distributed::all_reduce(least, distributed::ReduceOp::min);
+  return least.item<double>();
 }
 
 void fit_into_memory(TrainSettings& settings, const MemoryEstimate& estimate, double budget, int64_t longest_row,

@@ -10,21 +10,24 @@
 
 namespace pullback::apps {
 
-/// The bytes that one rank needs.
+/// The bytes that the rank with the largest share needs.
 struct MemoryEstimate {
-  double fixed;  ///< The program, the weights, their gradients and the optimizer's state.
-  double while_loading;
-  double for_token;  ///< For each token of a row.
+  double fixed;       ///< The program, the weights, their gradients and the optimizer's state.
+  double with_files;  ///< The most that it needs while it loads or saves.
+  double for_token;   ///< For each token of a row.
   double for_token_recomputed;
 
   double peak(int64_t tokens, bool recompute) const {
-    return std::max(while_loading, fixed + tokens * (recompute ? for_token_recomputed : for_token));
+    return std::max(with_files, fixed + tokens * (recompute ? for_token_recomputed : for_token));
   }
 };
 
 /// With `all_logits`, a pass holds the logits of all its tokens at once.
 MemoryEstimate estimate_memory(const LanguageModel& model, Packing packing, const Parallelism& parallelism,
-                               bool all_logits);
+                               const pipelining::Schedule& schedule, bool all_logits);
+
+/// The bytes that each rank can have if the ranks of each machine divide its free memory. All ranks must call it.
+double free_memory_per_rank();
 
 /// Fills in `row_tokens`, for a run on examples, and `recompute`, unless they are given. A pass has at least
 /// `longest_row` tokens. Throws an OutOfMemoryError that names the flags that would help if no choice fits in `budget`.

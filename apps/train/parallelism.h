@@ -22,6 +22,8 @@ struct Parallelism {
   std::filesystem::path timeline;   ///< Where the last step is drawn, without the extension.
 
   int64_t ranks() const { return int64_t{data} * tensor * pipeline; }
+  /// The number of pieces that `shard` cuts each weight into.
+  int shards() const { return shard ? data : 1; }
 
   /// The flags that ask for this parallelism, each with a space before it.
   std::string flags() const;

@@ -126,11 +126,13 @@ std::vector<Token> first_prompt(const ExampleBatches& batches) {
 }
 
 /// Every rank but the main one takes the choice from run.json, and has no need to check it.
-void choose_memory_use(const TrainRequest& request, PreparedRun& run, const ExampleBatches* examples, bool resumes) {
+void choose_memory_use(const TrainRequest& request, PreparedRun& run, const ExampleBatches* examples, bool resumes,
+                       double free_memory) {
   if (!is_main_rank()) return;
   const Parallelism& parallelism = request.parallelism;
   const LanguageModel model(run.description.config, run.description.adapter);
-  const int64_t pieces = int64_t{parallelism.data} * parallelism.first_schedule(run.settings).microbatches;
+  const pipelining::Schedule schedule = parallelism.first_schedule(run.settings);
+  const int64_t pieces = int64_t{parallelism.data} * schedule.microbatches;
   const int64_t longest_row =
       examples != nullptr ? examples->longest_row() : (run.settings.batch + pieces - 1) / pieces * run.settings.context;
   const Packing packing = run.record.mode.packing;
@@ -141,10 +143,10 @@ void choose_memory_use(const TrainRequest& request, PreparedRun& run, const Exam
       : packing != Packing::int4 ? "--base int4, or "
                                  : "",
       examples != nullptr ? "a smaller --context" : "a smaller --batch (with --accumulate) or --context");
-  // Without the flag, the ranks are taken to share this machine.
-  const double budget = request.memory.value_or(static_cast<double>(available_memory())) / parallelism.ranks();
-  fit_into_memory(run.settings, estimate_memory(model, packing, parallelism, examples == nullptr), budget, longest_row,
-                  examples != nullptr, resumes ? "a resumed run keeps its sizes, so allow more with --memory" : advice);
+  const double budget = request.memory ? *request.memory / parallelism.ranks() : free_memory;
+  fit_into_memory(
+      run.settings, estimate_memory(model, packing, parallelism, schedule, examples == nullptr), budget, longest_row,
+      examples != nullptr, resumes ? "a resumed run keeps its sizes, so allow more with --memory" : advice);
 }
 
 void check_may_start(const TrainRequest& request, const RunFolder& folder) {
@@ -190,7 +192,7 @@ RunRecord requested_record(const TrainRequest& request, const std::optional<RunR
   return record;
 }
 
-PreparedRun prepare_run(const TrainRequest& request, const RunFolder& folder) {
+PreparedRun prepare_run(const TrainRequest& request, const RunFolder& folder, double free_memory) {
   std::error_code no_init;
   const std::filesystem::path init = named_folder(request.init, request.fetched_model);
   check<ValueError>(!equivalent(init, folder.path(), no_init),
@@ -241,7 +243,7 @@ PreparedRun prepare_run(const TrainRequest& request, const RunFolder& folder) {
 
   request.parallelism.check_fits(description.config, settings);
   check_timeline_can_be_written(request.parallelism.timeline, folder);
-  choose_memory_use(request, run, examples.get(), started.has_value());
+  choose_memory_use(request, run, examples.get(), started.has_value(), free_memory);
   const bool has_chosen_threads = run.record.settings.contains("threads");
   run.record.settings = values_of(run.settings);
   if (!has_chosen_threads) run.record.settings.erase("threads");  // The run may resume on another machine.

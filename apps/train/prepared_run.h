@@ -24,7 +24,8 @@ struct PreparedRun {
 /// The record of a new run, or that of the run which has `started` with the flags of a --resume applied.
 RunRecord requested_record(const TrainRequest& request, const std::optional<RunRecord>& started);
 
-PreparedRun prepare_run(const TrainRequest& request, const RunFolder& folder);
+/// `free_memory` is the `free_memory_per_rank`, which only the main rank needs.
+PreparedRun prepare_run(const TrainRequest& request, const RunFolder& folder, double free_memory = 0);
 
 /// Prints each example of --data as the model will see it.
 void show_data(const TrainRequest& request);

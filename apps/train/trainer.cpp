@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "apps/models/model_folder.h"
+#include "apps/run/checkpoint.h"
 
 namespace pullback::apps {
 namespace {
@@ -58,6 +59,14 @@ std::vector<pipelining::Stage> Trainer::local_stages() {
   // the executor is left out of it, so that the reduction overlaps with that pass.
   if (first_schedule_.stages * first_schedule_.microbatches > 1) stages[0].syncs = partition_.syncs();
   return stages;
+}
+
+// Each pipeline measures its own times. But the ranks that share a stage communicate within its passes, so all
+// pipelines must have the same schedule.
+void Trainer::tune() {
+  pipeline_.tune(parallelism_.pipeline, pipelining::Placement::one_per_rank);
+  const std::string chosen = distributed::broadcast_bytes(pipelining::to_csv(pipeline_.schedule()), 0);
+  pipeline_ = {pipelining::schedule_from_csv(chosen), local_stages(), partition_.mesh()["pipeline"].group()};
 }
 
 Tensor Trainer::log_likelihoods(const Tensor& features, const Piece& piece) const {
@@ -119,8 +128,7 @@ double Trainer::run_rounds(const Rounds& rounds, bool training) {
 
 UpdateRecord Trainer::update(int64_t step) {
   const auto started = std::chrono::steady_clock::now();
-  if (updates_++ == kUpdatesBeforeTuning && parallelism_.schedule == kAutomaticSchedule)
-    pipeline_.tune(parallelism_.pipeline, pipelining::Placement::one_per_rank);
+  if (updates_++ == kUpdatesBeforeTuning && parallelism_.schedule == kAutomaticSchedule) tune();
   seed_step(settings_.seed, step);
   const Rounds rounds = batches_.training_batch(step, round_width());
   if (const int stream = distributed::Group::world().rank() / parallelism_.tensor; parallelism_.ranks() > 1)
@@ -146,12 +154,24 @@ std::optional<double> Trainer::validate(int64_t batches, FunctionRef<bool()> can
   return mean;
 }
 
-StateDict Trainer::verified_weights() {
+void Trainer::save(RunFolder& folder, int64_t step) {
   validate(1, [] { return false; });
-  StateDict weights = partition_.gather_weights();
-  const std::string name = distributed::broadcast_bytes(find_non_finite(weights).value_or(""), 0);
-  check<Diverged>(name.empty(), "{} became NaN or infinite", name);
-  return weights;
+  if (const auto name = partition_.find_non_finite()) fail<Diverged>("{} became NaN or infinite", *name);
+  const auto state = step < settings_.steps ? std::optional(partition_.whole_state(optimizer_)) : std::nullopt;
+  if (is_main_rank()) {
+    save_checkpoint(folder, step, partition_.whole_weights(), state);
+  } else {
+    fetch_without_saving(partition_.whole_weights(), state);
+  }
+}
+
+void Trainer::restore_optimizer(const RunFolder& folder, int64_t step) {
+  io::SafetensorsReader file(folder.optimizer_file(step));
+  try {
+    partition_.load_state(file, optimizer_);
+  } catch (const ValueError& error) {
+    fail<ValueError>("{} does not fit the model: {}", folder.optimizer_file(step).native(), error.what());
+  }
 }
 
 }  // namespace pullback::apps

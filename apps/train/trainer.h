@@ -31,6 +31,7 @@ class Trainer {
   Trainer& operator=(const Trainer&) = delete;
 
   const pipelining::Executor& pipeline() const { return pipeline_; }
+  const ModelPartition& partition() const { return partition_; }
 
   /// Takes the given step, counted from 1.
   UpdateRecord update(int64_t step);
@@ -40,14 +41,16 @@ class Trainer {
   /// them.
   std::optional<double> validate(int64_t batches, FunctionRef<bool()> cancelled);
 
-  /// Gathers the weights on the main rank, for a checkpoint. Throws `Diverged` unless they are finite and also give a
-  /// finite loss on held-out data; that second test catches weights that are finite but huge.
-  StateDict verified_weights();
-  StateDict optimizer_state() const { return partition_.gather_state(optimizer_); }
-  void restore_optimizer(const StateDict& state) { partition_.scatter_state(state, optimizer_); }
+  /// Replaces the folder's checkpoint, which the main rank writes. Throws `Diverged` unless the weights are finite and
+  /// also give a finite loss on held-out data; that second test catches weights that are finite but huge.
+  void save(RunFolder& folder, int64_t step);
+  /// Loads the optimizer's state from the folder's checkpoint of that step.
+  void restore_optimizer(const RunFolder& folder, int64_t step);
 
  private:
   std::vector<pipelining::Stage> local_stages();
+  /// Switches to the automatic schedule.
+  void tune();
   Tensors forward(int stage, TensorList inputs, int microbatch) const;
   Tensor loss_of(const Tensor& features, const Piece& piece, int microbatch) const;
   /// The log-probability of each document's labelled tokens.

@@ -6,7 +6,6 @@
 
 #include "apps/report/loss_curve.h"
 #include "apps/report/progress.h"
-#include "apps/run/checkpoint.h"
 #include "apps/train/interrupt.h"
 
 namespace pullback::apps {
@@ -90,12 +89,8 @@ class TrainingLoop {
 
   void save() {
     if (saved_ != step_) {
-      const StateDict weights = trainer_.verified_weights();
-      const auto optimizer = step_ < settings_.steps ? std::optional(trainer_.optimizer_state()) : std::nullopt;
-      if (log_) {
-        log_->sync();
-        save_checkpoint(folder_, step_, weights, optimizer);
-      }
+      if (log_) log_->sync();
+      trainer_.save(folder_, step_);
       saved_ = step_;
       saved_at_ = std::chrono::steady_clock::now();
     }

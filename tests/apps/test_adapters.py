@@ -137,6 +137,7 @@ SPREADS = [
     ("--compile",),
     ("--data-parallel", 3),
     ("--data-parallel", 2, "--shard", "--recompute"),
+    ("--data-parallel", 2, "--shard", "--pipeline-parallel", 2, "--schedule", "zb-h1", "--compile"),
     ("--tensor-parallel", 2),
     ("--pipeline-parallel", 2, "--schedule", "zb-h1"),
     ("--pipeline-parallel", 2, "--tensor-parallel", 2, "--compile"),
@@ -157,7 +158,7 @@ def test_however_a_step_is_spread_it_is_the_same(base, chats, family, adapter, t
 
 def test_dpo_is_the_same_on_a_pipeline_of_replicas(base, preferences, tmp_path):
     alone = log_of(tune(base("mistral"), preferences[1], tmp_path / "alone", "--lora", 4))
-    flags = ("--lora", 4, "--pipeline-parallel", 2, "--data-parallel", 2)
+    flags = ("--lora", 4, "--pipeline-parallel", 2, "--data-parallel", 2, "--shard")
     spread = log_of(tune(base("mistral"), preferences[1], tmp_path / "spread", *flags))
     for ours, expected in zip(spread, alone, strict=True):
         assert ours == pytest.approx(expected, rel=2e-3)

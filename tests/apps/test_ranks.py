@@ -2,9 +2,12 @@
 
 import json
 import os
+import re
+import resource
 import signal
 import subprocess
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -12,7 +15,7 @@ from cli_support import log_of, made_up_text, refuse, start, succeed, wait_for_s
 from processes import children_of
 
 MODEL = ("--layers", 4, "--heads", 2, "--width", 16, "--context", 8, "--batch", 10, "--threads", 1, "--lr", 1e-2)
-STEPS = ("--steps", 8, "--eval-every", 4, "--save-every", 4, "--sample-tokens", 5)
+STEPS = ("--steps", 8, "--eval-every", 4, "--save-every", 4, "--sample-tokens", 10)
 SCHEDULES = "gpipe 1f1b interleaved-1f1b looped-bfs zb-h1 zb-h2 interleaved-zb zb-v dualpipe-v auto"
 
 
@@ -24,10 +27,18 @@ def train(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def alone(train, tmp_path_factory):
+def run_alone(train, tmp_path_factory):
     folder = tmp_path_factory.mktemp("alone")
-    succeed(*train, *STEPS, "--out", folder)
-    return log_of(folder)
+    return folder, succeed(*train, *STEPS, "--out", folder)
+
+
+@pytest.fixture(scope="module")
+def alone(run_alone):
+    return log_of(run_alone[0])
+
+
+def sample_in(output):
+    return re.search("sample:(.*)saved in", output, re.DOTALL)[1]
 
 
 def assert_same_log(actual, expected, tolerance=1e-4):
@@ -42,14 +53,26 @@ def assert_same_log(actual, expected, tolerance=1e-4):
         "--tensor-parallel 2",
         "--data-parallel 2 --tensor-parallel 2 --shard --compile",
         *(f"--pipeline-parallel 2 --schedule {name}" for name in SCHEDULES.split()),
+        "--pipeline-parallel 2 --data-parallel 2 --shard --schedule auto",
+        "--pipeline-parallel 2 --tensor-parallel 2 --schedule auto",
+        "--pipeline-parallel 5",  # One rank has no block.
+        "--pipeline-parallel 2 --data-parallel 2 --shard --schedule zb-v --recompute",
         "--pipeline-parallel 2 --data-parallel 2 --tensor-parallel 2 --schedule zb-v --compile",
         "--pipeline-parallel 2 --data-parallel 2 --tensor-parallel 2 --schedule zb-h1 --shard --compile",
     ],
 )
-def test_losses_match_one_ranks(train, alone, tmp_path, flags):
+def test_losses_and_sample_match_one_ranks(train, alone, run_alone, tmp_path, flags):
     output = succeed(*train, *STEPS, "--out", tmp_path, *flags.split())
     assert output.count("validation loss:") == 1
     assert_same_log(log_of(tmp_path), alone)
+    assert sample_in(output) == sample_in(run_alone[1])
+
+
+def test_the_first_weights_are_the_same_however_they_are_spread(train, tmp_path):
+    spread = ("--pipeline-parallel", 2, "--data-parallel", 2, "--shard", "--tensor-parallel", 2)
+    succeed(*train, "--steps", 0, "--sample-tokens", 0, "--out", tmp_path / "alone")
+    succeed(*train, "--steps", 0, "--sample-tokens", 0, "--out", tmp_path / "spread", *spread)
+    assert weights_of(tmp_path / "spread") == weights_of(tmp_path / "alone")
 
 
 def interrupt_at(step, folder, *args):
@@ -142,6 +165,31 @@ def test_a_rank_that_hangs_fails_the_run_after_the_timeout(train, tmp_path):
         os.kill(ranks_of(job)[-1], signal.SIGSTOP)
         assert "has timed out after 5 s" in job.communicate(timeout=60)[1]
     assert job.returncode == 1
+
+
+def test_a_sharded_run_resumes_with_the_same_bits(train, tmp_path):
+    spread = ("--data-parallel", 2, "--shard", "--microbatches", 2)
+    run = (*train, "--steps", 60, "--accumulate", 2, "--dropout", 0.1, "--sample-tokens", 0, *spread)
+    succeed(*run, "--out", tmp_path / "whole")
+    interrupt_at(1, tmp_path / "stopped", *run, "--save-every", 1)
+    succeed("train", "--resume", *spread, "--save-every", 0, "--out", tmp_path / "stopped")
+    assert weights_of(tmp_path / "stopped") == weights_of(tmp_path / "whole")
+
+
+def test_a_write_that_fails_while_the_ranks_send_their_parts_is_reported_once(train, tmp_path):
+    limit = 12 << 20  # Open MPI's own files are smaller, and AdamW's state is twice as large.
+    limited = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (limit, limit))
+    flags = ("--width", 256, "--steps", 2, "--save-every", 1, "--data-parallel", 2, "--shard", "--out", tmp_path)
+    assert "File too large; no checkpoint was saved" in refuse(*train, *flags, preexec_fn=limited)
+    assert not any(tmp_path.glob("*.safetensors*"))
+
+
+@pytest.mark.parametrize("flags", ["--data-parallel 2 --shard", "--tensor-parallel 2", "--pipeline-parallel 2"])
+def test_the_estimate_of_memory_counts_a_ranks_share(train, tmp_path, flags):
+    large = ("--layers", 100, "--width", 1024, "--memory", "1G", "--out", tmp_path)
+    whole = 100 * 12 * 1024**2 * 16  # Each weight has a gradient and two moments, and each of those has four bytes.
+    needed = int(re.search(r"needs about (\d+) MiB", refuse(*train, *large, *flags.split()))[1]) << 20
+    assert whole / 2 < needed < whole / 2 * 1.05
 
 
 def test_a_real_step_is_drawn(train, tmp_path):

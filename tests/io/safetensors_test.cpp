@@ -81,6 +81,36 @@ TEST(Safetensors, RefusesAFileCutAnywhere) {
   }
 }
 
+TEST(Safetensors, StreamingWritesTheBytesThatSavingDoes) {
+  const ScratchFolder folder;
+  const StateDict tensors{
+      {"a", ones({3}, {DType::uint8})}, {"b", randn({2, 5}).t()}, {"c", arange(4)}, {"d", ones({0}, {DType::boolean})}};
+  const Metadata metadata{{"step", "7"}};
+  save_safetensors(folder / "saved", tensors, with_full_checksum(tensors, metadata));
+  std::string order;
+  const auto fetch = [&](const std::string& name) {
+    order += name;
+    return tensors.at(name);
+  };
+  stream_safetensors(folder / "streamed", {tensors, fetch}, metadata);
+  EXPECT_EQ(order, "abcd");
+  std::string bytes = read_file(folder / "streamed");
+  EXPECT_EQ(bytes, read_file(folder / "saved"));
+
+  check_checksum(folder / "streamed");
+  ++bytes.back();
+  replace_file(folder / "streamed", bytes);
+  EXPECT_TRUE(throws_with<IoError>("do not match its checksum", [&] { check_checksum(folder / "streamed"); }));
+}
+
+TEST(Safetensors, AStreamThatBreaksItsPromiseLeavesTheOldFile) {
+  const ScratchFolder folder;
+  replace_file(folder / "f", "old");
+  const TensorSource source{{{"a", ones({2})}, {"b", ones({3})}}, [](const std::string&) { return ones({2}); }};
+  EXPECT_TRUE(throws_with<ValueError>("of shape [2], but", [&] { stream_safetensors(folder / "f", source, {}); }));
+  EXPECT_EQ(read_file(folder / "f"), "old");
+}
+
 TEST(Safetensors, ShardsMustHoldJustWhatTheIndexLists) {
   const ScratchFolder folder;
   save_safetensors(folder / "1", {{"a", ones({1})}, {"b", ones({2})}});

@@ -107,7 +107,7 @@ void File::sync() {
 }
 
 void File::seek(uint64_t position) {
-  if (::lseek(descriptor_, static_cast<off_t>(position), SEEK_SET) < 0) fail_with_errno("read", name_);
+  if (::lseek(descriptor_, static_cast<off_t>(position), SEEK_SET) < 0) fail_with_errno("seek in", name_);
 }
 
 bool File::try_lock() {

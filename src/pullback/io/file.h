@@ -40,7 +40,7 @@ class File {
 
   /// Fills `buffer` from the current position. Returns the bytes read, which are fewer only at the end of the file.
   size_t read(std::span<std::byte> buffer);
-  /// Sets the position of the next `read`.
+  /// Sets the position of the next `read` or `write`.
   void seek(uint64_t position);
 
   void write(std::span<const std::byte> bytes);
@@ -72,6 +72,7 @@ class Replacement {
 
   void write(std::span<const std::byte> bytes) { file_.write(bytes); }
   void write(std::string_view text) { file_.write(text); }
+  void seek(uint64_t position) { file_.seek(position); }
   /// For a caller that does its own writing. The descriptor is closed with this object.
   int descriptor() const { return file_.descriptor_; }
 

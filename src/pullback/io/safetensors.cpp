@@ -88,20 +88,68 @@ class Checksum {
   uint64_t sum_ = 0;
 };
 
-std::string full_checksum_of(const StateDict& tensors, const Metadata& metadata) {
+TensorSource source_of(const StateDict& tensors) {
+  return {tensors, [&tensors](const std::string& name) { return tensors.at(name); }};
+}
+
+std::string first_checksum_of(const TensorSource& tensors) {
+  Checksum sum;
+  for (const auto& [name, prototype] : tensors.contents) {
+    sum.add(name);
+    if (prototype.dtype() != DType::boolean) sum.add_elements(tensors.fetch(name));
+  }
+  return sum.text();
+}
+
+std::string full_checksum_of(const TensorSource& tensors, const Metadata& metadata) {
   Checksum sum;
   for (const auto& [key, value] : metadata) {
     if (key == kFullChecksumKey) continue;
     sum.add(key);
     sum.add(value);
   }
-  for (const auto& [name, tensor] : tensors) {
+  for (const auto& [name, prototype] : tensors.contents) {
     sum.add(name);
-    sum.add(fmt::format("{}", tensor.dtype()));
-    for (const int64_t size : tensor.sizes()) sum.add(size);
-    sum.add_elements(tensor);
+    sum.add(fmt::format("{}", prototype.dtype()));
+    for (const int64_t size : prototype.sizes()) sum.add(size);
+    sum.add_elements(tensors.fetch(name));
   }
   return sum.text();
+}
+
+void check_checksums(const TensorSource& tensors, const Metadata& metadata, const std::filesystem::path& path) {
+  const bool is_whole =
+      (!metadata.contains(kChecksumKey) || metadata.at(kChecksumKey) == first_checksum_of(tensors)) &&
+      (!metadata.contains(kFullChecksumKey) || metadata.at(kFullChecksumKey) == full_checksum_of(tensors, metadata));
+  check<IoError>(is_whole, "{} is damaged: its contents do not match its checksum", path.native());
+}
+
+void check_can_be_saved(const Tensor& tensor, std::string_view name, std::string_view function) {
+  check<ValueError>(tensor.defined() && tensor.device() == Device::cpu && tensor.layout() == Layout::strided,
+                    "{}: {} is not a dense tensor on the CPU", function, name);
+}
+
+detail::SafetensorsHeader header_for(const StateDict& tensors, const Metadata& metadata) {
+  detail::SafetensorsHeader header{.metadata = metadata};
+  for (const auto& [name, tensor] : tensors)
+    header.entries.push_back({name, tensor.dtype(), {tensor.sizes().begin(), tensor.sizes().end()}});
+  // With the widest elements first, each tensor is aligned for its dtype.
+  std::ranges::stable_sort(header.entries, std::greater(), [](const auto& entry) { return item_size(entry.dtype); });
+  uint64_t offset = 0;
+  for (auto& entry : header.entries) {
+    entry.begin = offset;
+    entry.end = offset += tensors.at(entry.name).numel() * item_size(entry.dtype);
+  }
+  return header;
+}
+
+/// All that comes before the data: the header's length, and its text.
+std::string bytes_before_data(const detail::SafetensorsHeader& header, const std::filesystem::path& path) {
+  const std::string text = detail::format_safetensors_header(header, path);
+  const uint64_t length = text.size();
+  check<IoError>(length <= kMostHeaderBytes, "cannot write {}: the format allows a header of {} bytes, not {}",
+                 path.native(), kMostHeaderBytes, length);
+  return std::string(reinterpret_cast<const char*>(&length), sizeof(length)) + text;
 }
 
 }  // namespace
@@ -172,52 +220,58 @@ StateDict load_safetensors_shards(const std::filesystem::path& index_path) {
 }
 
 void save_safetensors(const std::filesystem::path& path, const StateDict& tensors, const Metadata& metadata) {
-  detail::SafetensorsHeader header{.metadata = metadata};
-  for (const auto& [name, tensor] : tensors) {
-    check<ValueError>(tensor.defined() && tensor.device() == Device::cpu && tensor.layout() == Layout::strided,
-                      "save_safetensors: {} is not a dense tensor on the CPU", name);
-    header.entries.push_back({name, tensor.dtype(), {tensor.sizes().begin(), tensor.sizes().end()}});
-  }
-  // With the widest elements first, each tensor is aligned for its dtype.
-  std::ranges::stable_sort(header.entries, std::greater(), [](const auto& entry) { return item_size(entry.dtype); });
-  uint64_t offset = 0;
-  for (auto& entry : header.entries) {
-    entry.begin = offset;
-    entry.end = offset += tensors.at(entry.name).numel() * item_size(entry.dtype);
-  }
-
-  const std::string text = detail::format_safetensors_header(header, path);
-  const uint64_t length = text.size();
-  check<IoError>(length <= kMostHeaderBytes, "cannot write {}: the format allows a header of {} bytes, not {}",
-                 path.native(), kMostHeaderBytes, length);
+  for (const auto& [name, tensor] : tensors) check_can_be_saved(tensor, name, "save_safetensors");
+  const detail::SafetensorsHeader header = header_for(tensors, metadata);
+  const std::string start = bytes_before_data(header, path);
   Replacement file(path);
-  file.write(std::as_bytes(std::span(&length, 1)));
-  file.write(text);
+  file.write(start);
   for (const auto& entry : header.entries) file.write(bytes_of(tensors.at(entry.name).detach().contiguous()));
   file.commit();
 }
 
-std::string checksum_of(const StateDict& tensors) {
-  Checksum sum;
-  for (const auto& [name, tensor] : tensors) {
-    sum.add(name);
-    if (tensor.dtype() != DType::boolean) sum.add_elements(tensor);
-  }
-  return sum.text();
+void stream_safetensors(const std::filesystem::path& path, const TensorSource& tensors, Metadata metadata) {
+  for (const auto& [name, prototype] : tensors.contents)
+    check<ValueError>(prototype.defined(), "stream_safetensors: the contents have an undefined tensor for {}", name);
+  metadata[kFullChecksumKey] = Checksum().text();  // Every checksum has this length.
+  detail::SafetensorsHeader header = header_for(tensors.contents, metadata);
+  const uint64_t data_start = bytes_before_data(header, path).size();
+  std::map<std::string_view, uint64_t> positions;
+  for (const auto& entry : header.entries) positions[entry.name] = data_start + entry.begin;
+
+  Replacement file(path);
+  const auto fetch_and_write = [&](const std::string& name) {
+    const Tensor tensor = tensors.fetch(name), &promised = tensors.contents.at(name);
+    check_can_be_saved(tensor, name, "stream_safetensors");
+    check<ValueError>(tensor.dtype() == promised.dtype() && tensor.shape() == promised.shape(),
+                      "stream_safetensors: {} is {} of shape {}, but the contents say {} of shape {}", name,
+                      tensor.dtype(), tensor.shape(), promised.dtype(), promised.shape());
+    Tensor dense = tensor.detach().contiguous();
+    file.seek(positions.at(name));
+    file.write(bytes_of(dense));
+    return dense;
+  };
+  header.metadata[kFullChecksumKey] = full_checksum_of({tensors.contents, fetch_and_write}, metadata);
+  file.seek(0);
+  file.write(bytes_before_data(header, path));
+  file.commit();
 }
 
+std::string checksum_of(const StateDict& tensors) { return first_checksum_of(source_of(tensors)); }
+
 Metadata with_full_checksum(const StateDict& tensors, Metadata metadata) {
-  const std::string sum = full_checksum_of(tensors, metadata);
+  const std::string sum = full_checksum_of(source_of(tensors), metadata);
   metadata[kFullChecksumKey] = sum;
   return metadata;
 }
 
 void check_checksum(const Safetensors& file, const std::filesystem::path& path) {
-  const auto& [tensors, metadata] = file;
-  const bool is_whole =
-      (!metadata.contains(kChecksumKey) || metadata.at(kChecksumKey) == checksum_of(tensors)) &&
-      (!metadata.contains(kFullChecksumKey) || metadata.at(kFullChecksumKey) == full_checksum_of(tensors, metadata));
-  check<IoError>(is_whole, "{} is damaged: its contents do not match its checksum", path.native());
+  check_checksums(source_of(file.tensors), file.metadata, path);
+}
+
+void check_checksum(const std::filesystem::path& path) {
+  SafetensorsReader reader(path);
+  check_checksums({reader.contents(), [&](const std::string& name) { return reader.read(name); }},
+                  load_safetensors_metadata(path), path);
 }
 
 }  // namespace pullback::io

@@ -70,5 +70,18 @@ inline constexpr const char* kFullChecksumKey = "pullback_full_checksum";
 /// Throws an IoError if the metadata has a checksum under either key, and it is not the file's. Loading does not check,
 /// because other programs change tensors and keep the metadata.
 void check_checksum(const Safetensors& file, const std::filesystem::path& path);
+/// The same for a file that has not been loaded. It holds one tensor at a time.
+void check_checksum(const std::filesystem::path& path);
+
+/// Tensors that are made one at a time, so that they need not fit into memory together.
+struct TensorSource {
+  StateDict contents;  ///< Each tensor's shape and dtype, as a tensor on any device.
+  std::function<Tensor(const std::string& name)> fetch;
+};
+
+/// Writes the same bytes as `save_safetensors` does with the metadata from `with_full_checksum`. It fetches each tensor
+/// once, in the order of `contents`, and drops it before the next. If `fetch` throws, the file stays as it was. The
+/// path cannot be a pipe, because the header is completed last.
+void stream_safetensors(const std::filesystem::path& path, const TensorSource& tensors, Metadata metadata);
 
 }  // namespace pullback::io
