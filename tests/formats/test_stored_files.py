@@ -95,7 +95,7 @@ def test_an_exported_program_runs_on_another_size():
     assert set(dict(module.named_parameters())) == {"linear.weight", "linear.bias", "norm.weight", "norm.bias"}
 
 
-@pytest.mark.parametrize("version", ["version-1", "version-2"])
+@pytest.mark.parametrize("version", ["version-1", "version-2", "version-3"])
 def test_a_checkpoint_of_two_ranks_loads_on_one(version):
     model = {"rows": pullback.zeros(3, 5), "columns": pullback.zeros(3, 5), "count": pullback.tensor(0)}
     state = {"model": model, "step": None, "betas": None, "notes": None}

@@ -79,7 +79,8 @@ def _next_archive(file: IO[bytes]) -> tuple[zipfile.ZipFile, int]:
         end = start
 
 
-def read(file: IO[bytes], reader: Reader, mapped: bool) -> object:
+def open_archive(file: IO[bytes]) -> tuple[zipfile.ZipFile, str, bytes, int]:
+    """The archive at the file's position, the name of its folder, its pickle, and where it ends."""
     with _reporting_damage():
         archive, end = _next_archive(file)
         if not any(entry.CRC for entry in archive.infolist()):  # PyTorch can be told to write no checksums.
@@ -93,6 +94,11 @@ def read(file: IO[bytes], reader: Reader, mapped: bool) -> object:
         raise RuntimeError("load: this is a TorchScript archive, which Pullback does not support")
     if order != b"little":
         raise RuntimeError(f"load: the byte order of the file is {order!r}, and only little-endian is supported")
+    return archive, folder, pickled, end
+
+
+def read(file: IO[bytes], reader: Reader, mapped: bool) -> object:
+    archive, folder, pickled, end = open_archive(file)
     memory = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)) if mapped else None
 
     def fetch(kind: type[UntypedStorage], key: str, count: int) -> UntypedStorage:

@@ -6,11 +6,12 @@ add settings to its groups. So the checkpoint decides which entries are loaded, 
 
 import bisect
 import itertools
-from collections.abc import Iterable, Mapping, MutableMapping
+from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 from typing import Any
 
 from ..._C import ops as _ops
 from ..._tensor import Tensor
+from ..tensor import DTensor
 
 _State = dict[str, Any]
 
@@ -111,8 +112,11 @@ class Contents:
         self._tensors, self._values = tensors, set(values)
         self._names = sorted([*tensors, *self._values])
 
-    def make_room(self, optimizer: MutableMapping[str, Any], prefix: str) -> None:
-        """Gives the state of an optimizer the entries that were saved under `prefix`, for loading to fill."""
+    def make_room(self, optimizer: MutableMapping[str, Any], prefix: str, parameters: Sequence[Tensor] = ()) -> None:
+        """Gives the state of an optimizer the entries that were saved under `prefix`, for loading to fill.
+
+        If its `parameters` are given, a new entry that has the shape of its parameter is sharded like it.
+        """
         if is_flat(optimizer):
             self.make_room(whole := nested(optimizer), prefix)
             optimizer.clear()
@@ -134,7 +138,18 @@ class Contents:
         # Load the entries of this optimizer's parameters, and those of no parameter. The rest are other ranks'.
         names = dict.fromkeys(_split(path, saved)[0] for path in self._below(prefix + "state"))
         keys = [own[name] for name in own if name in names] + [name for name in names if name not in saved]
-        optimizer["state"] = {key: self._room_for(f"{prefix}state.{key}", old.get(key)) for key in keys}
+        likes: dict[Any, Tensor] = dict(enumerate(parameters))
+        optimizer["state"] = {
+            key: self._room_for(f"{prefix}state.{key}", old.get(key), like=likes.get(key)) for key in keys
+        }
+
+    def fill_empty(self, container: dict[Any, Any] | list[Any], name: str) -> None:
+        """Gives an empty container the entries that were saved under its name."""
+        room = self._room_for(name, container, missing=())
+        if isinstance(container, dict) and isinstance(room, dict):
+            container.update(room)
+        elif isinstance(container, list) and isinstance(room, list):
+            container.extend(room)
 
     def _below(self, name: str) -> list[str]:
         """The rest of each saved name that starts with `name` and a dot."""
@@ -142,9 +157,11 @@ class Contents:
         later = (self._names[i] for i in range(bisect.bisect_left(self._names, prefix), len(self._names)))
         return [each.removeprefix(prefix) for each in itertools.takewhile(lambda each: each.startswith(prefix), later)]
 
-    def _room_for(self, name: str, present: Any, missing: Any = None) -> Any:
+    def _room_for(self, name: str, present: Any, missing: Any = None, like: Tensor | None = None) -> Any:
         """A value into which entry `name` can be loaded. It reuses `present` where it can, to keep its placements."""
         if (tensor := self._tensors.get(name)) is not None:
+            if not isinstance(present, Tensor) and isinstance(like, DTensor) and like.shape == tensor.shape:
+                return _ops.empty_like(like.detach(), dtype=tensor.dtype)
             if not isinstance(present, Tensor):
                 return _ops.empty_like(tensor, device="cpu")
             return present if present.dtype is tensor.dtype else _ops.empty_like(present, dtype=tensor.dtype)
@@ -156,7 +173,7 @@ class Contents:
         items = dict(enumerate(present)) if is_sequence else present if isinstance(present, Mapping) else {}
         keys = {str(key): key for key in items}
         words = dict.fromkeys(_split(path, keys)[0] for path in paths)
-        room = {word: self._room_for(f"{name}.{word}", items.get(keys.get(word))) for word in words}
+        room = {word: self._room_for(f"{name}.{word}", items.get(keys.get(word)), like=like) for word in words}
         if not isinstance(present, Mapping) and words.keys() == set(map(str, range(len(words)))):
             ordered = [room[str(i)] for i in range(len(room))]
             return getattr(present, "_make", type(present))(ordered) if is_sequence else ordered
