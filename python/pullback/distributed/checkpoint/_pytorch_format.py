@@ -68,7 +68,8 @@ class PyTorchSource(Source):
         for name in self._index.value_names | self._index.tensor_names:
             if found := _IN_GROUP.fullmatch(name):
                 optimizers.setdefault(found[1], {}).setdefault(int(found[2]), {})[found[3]] = name
-        aliases, replaced = {}, set()
+        aliases: dict[str, str] = {}
+        replaced: set[str] = set()
         for prefix, stored in optimizers.items():
             if not all(names.get("params") in self._index.value_names for names in stored.values()):
                 continue

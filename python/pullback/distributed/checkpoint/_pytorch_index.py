@@ -120,7 +120,7 @@ class Index:
         shape, chunks = self._sizes(fields.get("size")), []
         match getattr(fields.get("properties"), "state", None):
             case (_dtypes.dtype() | _dtypes.unsupported_dtype() as dtype, *_):
-                properties = TensorProperties(dtype)  # type: ignore[arg-type]
+                properties = TensorProperties(dtype)
             case _:
                 self.fail(f"{name!r} has no dtype")
         for chunk in self._checked(fields.get("chunks"), list, "a list of chunks") if with_chunks else ():

@@ -84,6 +84,8 @@ std::string write_part_file(const std::filesystem::path& path, const StateDict& 
   file.write(text);
   for_each_block(header, parts, [&](const Tensor& block) { file.write(memory_of(block)); });
   file.commit();
+  // A header beyond the limits of the format must fail now, while the earlier checkpoint is still there.
+  io::detail::load_safetensors_header(path);
   return header_checksum(text);
 }
 
