@@ -16,12 +16,6 @@ using namespace distributed;
 
 namespace {
 
-/// This process alone. Unlike `Group::self`, it does not know its rank in the job, and so does not start MPI.
-Group group_outside_any_job() {
-  static auto& alone = *new distributed::detail::GroupState{{0}, 0, Seconds(0), -1, UINT64_MAX};
-  return Group(alone);
-}
-
 struct PendingSave {
   std::shared_future<void> end;
 };
@@ -40,14 +34,13 @@ void bind_saving(nb::module_& module) {
           "write",
           [](Contribution& self, std::optional<Group> group) {
             distributed::detail::wait_for_saves(self.folder);
-            write_checkpoint(std::move(self), group.value_or(group_outside_any_job()));
+            write_checkpoint(std::move(self), group.value_or(Group::self()));
           },
           nb::arg().none())
       .def(
           "write_in_background",
           [](Contribution& self, std::optional<Group> group) {
-            return PendingSave{
-                write_checkpoint_in_background(std::move(self), group.value_or(group_outside_any_job()))};
+            return PendingSave{write_checkpoint_in_background(std::move(self), group.value_or(Group::self()))};
           },
           nb::arg().none());
   // `wait` says whether the save has ended within that many seconds, and raises its error.

@@ -54,9 +54,10 @@ def test_it_returns_before_the_other_ranks_start_and_keeps_the_state_as_it_was(t
 
 def test_later_saves_loads_and_the_exit_come_after_it(tmp_path):
     source = """
+        dcp.async_save({"w": torch.ones(5), "step": rank}, checkpoint_id=f"alone{rank}", no_dist=True)
         for step in range(4):
             dcp.async_save({"w": w + step, "step": step}, checkpoint_id="./saved/" if step % 2 else "saved")
-        assert loaded("saved") == ([3, 4, 5, 6, 7], 3)
+        assert loaded("saved") == ([3, 4, 5, 6, 7], 3) and loaded(f"alone{rank}")[1] == rank
         dcp.async_save({"w": w, "step": 4}, checkpoint_id="saved")
         dcp.save({"w": w, "step": 5}, checkpoint_id="saved")
         assert loaded("saved")[1] == 5

@@ -36,10 +36,13 @@ fs::path identity_of(const fs::path& folder) {
   return ((error ? whole : real) / "").lexically_normal();
 }
 
+/// The handle and the context. Duplicates share a handle, and `Group::self` has the world's context.
+using GroupKey = std::pair<int64_t, uint64_t>;
+
 struct PendingSaves {
   struct Save {
     fs::path folder;
-    uint64_t context;
+    GroupKey group;
     std::shared_future<void> end;
     pid_t process = getpid();
   };
@@ -65,7 +68,7 @@ struct PendingSaves {
 
   std::mutex mutex;
   std::vector<Save> saves;
-  std::map<uint64_t, GroupState> duplicates;  ///< By the context of the group. One save at a time uses each.
+  std::map<GroupKey, GroupState> duplicates;  ///< One save at a time uses each.
 };
 
 Saves running_saves(FunctionRef<bool(const PendingSaves::Save&)> matters) {
@@ -95,15 +98,16 @@ std::shared_future<void> start_save(const fs::path& folder, Group group, std::fu
   check<ValueError>(group.is_member(), "this rank is not part of the group that saves the checkpoint");
   const fs::path identity = identity_of(folder);
   const uint64_t context = group.state().context;
+  const GroupKey key{group.state().handle, context};
   PendingSaves& all = PendingSaves::instance();
   const std::scoped_lock lock(all.mutex);
-  if (!all.duplicates.contains(context)) {
+  if (!all.duplicates.contains(key)) {
     GroupState original{.ranks = group.ranks(), .rank = group.rank(), .timeout = group.timeout(), .context = context};
     original.duplicates = kDuplicateForSaves - 1;
-    all.duplicates.emplace(context, original.duplicate());
+    all.duplicates.emplace(key, original.duplicate());
   }
-  const Group duplicate(all.duplicates.at(context));
-  Saves earlier = all.running([&](const auto& other) { return other.context == context || other.folder == identity; });
+  const Group duplicate(all.duplicates.at(key));
+  Saves earlier = all.running([&](const auto& other) { return other.group == key || other.folder == identity; });
   std::packaged_task<void()> task(
       [=, timeout = group.timeout(), earlier = std::move(earlier), save = std::move(save)]() mutable {
         // The future keeps this function alive, so it lets go of what it holds.
@@ -119,7 +123,7 @@ std::shared_future<void> start_save(const fs::path& folder, Group group, std::fu
     pthread_sigmask(SIG_BLOCK, &signals, nullptr);
     task();
   }).detach();
-  all.saves.push_back({identity, context, end});
+  all.saves.push_back({identity, key, end});
   // Exit handlers run last first, so one for each save runs before MPI's, whenever that has been started.
   on_exit(finish_saves_at_exit, nullptr);
   return end;
