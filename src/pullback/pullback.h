@@ -21,6 +21,7 @@
 #include "pullback/core/generator_state.h"
 #include "pullback/core/tensor.h"
 #include "pullback/core/thread_state.h"
+#include "pullback/distributed/checkpoint/async_save.h"
 #include "pullback/distributed/checkpoint/checkpoint.h"
 #include "pullback/distributed/parallel/data_parallel.h"
 #include "pullback/distributed/parallel/fully_sharded.h"

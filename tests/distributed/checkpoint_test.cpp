@@ -1,5 +1,4 @@
 // Checkpoints whose tensors span several blocks of a file, and saving in the background.
-#include "pullback/distributed/checkpoint/async_save.h"
 #include "support/scratch_folder.h"
 #include "support/tensors.h"
 
