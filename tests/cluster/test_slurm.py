@@ -29,6 +29,7 @@ SlurmctldPidFile={folder}/slurmctld.pid
 SlurmdPidFile={folder}/slurmd-%n.pid
 SlurmctldLogFile={folder}/slurmctld.log
 SlurmdLogFile={folder}/slurmd-%n.log
+SlurmctldDebug=debug
 TmpFS={folder}
 MailProg=/bin/true
 MpiDefault=none
@@ -57,6 +58,7 @@ def wait_until(condition, seconds=120):
 class Slurm:
     def __init__(self, space, folder):
         self.inside = ["ip", "netns", "exec", space]
+        self.log = folder / "slurmctld.log"
         path = f"{Path(sys.executable).parent}:{os.environ['PATH']}:/usr/sbin"
         self.environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
         self.environment |= {"SLURM_CONF": str(folder / "slurm.conf"), "PATH": path}
@@ -98,6 +100,9 @@ def slurm():
         made = Slurm(space, folder)
         host = socket.gethostname().partition(".")[0]
         (folder / "slurm.conf").write_text(CONFIGURATION.format(folder=folder, host=host))
+        # Nothing here uses control groups, and this plug-in is the one that then does not look for them.
+        (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
+        (folder / "spool-node1").mkdir()
         made.run("mungekey", "--create", f"--keyfile={folder}/munge.key")
         files = {"key-file": "key", "socket": "socket", "pid-file": "pid", "seed-file": "seed", "log-file": "log"}
         places = [f"--{option}={folder}/munge.{name}" for option, name in files.items()]
@@ -105,7 +110,7 @@ def slurm():
         wait_until((folder / "munge.socket").exists)
         stack.enter_context(made.daemon("slurmctld", "-D"))
         stack.enter_context(made.daemon("slurmd", "-D", "-N", "node1"))
-        wait_until(lambda: made.run("sinfo", "--noheader", "--format=%T", check=False).stdout == "idle\n")
+        wait_until(lambda: made.run("sinfo", "--noheader", "--format=%T", check=False).stdout == "idle\n", 30)
         stack.callback(made.cancel_all)
         yield made
 
@@ -140,9 +145,14 @@ def test_the_manuals_job_is_warned_saves_is_queued_again_and_resumes(slurm, tmp_
 
     job = submit()
     wait_until(lambda: log.exists() and log.stat().st_size)
-    slurm.run("scancel", "--signal=USR1", job)
+    # Slurm looks at time limits twice a minute, and the run must not finish meanwhile.
+    slurm.run("scancel", "--signal=STOP", job)
+    slurm.run("scontrol", "update", f"JobId={job}", "TimeLimit=5")
+    wait_until(lambda: "warning signal" in slurm.log.read_text())
+    slurm.run("scancel", "--signal=CONT", job)
     wait_until(lambda: slurm.fact(job, "Restarts") == "1" and slurm.fact(job, "JobState") == "PENDING")
-    slurm.run("scontrol", "update", f"JobId={job}", "StartTime=now")  # Slurm would hold it back for two minutes.
+    # Slurm would hold it back for two minutes, but refuses it only within the second of its end.
+    slurm.run("scontrol", "update", f"JobId={job}", "StartTime=now+3", "TimeLimit=60")
     assert finish(job) == undisturbed
     output = (tmp_path / "output").read_text()
     step = re.search(r"stopped and saved after step (\d+)", output)[1]

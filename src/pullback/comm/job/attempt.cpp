@@ -53,7 +53,10 @@ JobOutcome Attempt::wait() {
 
 void Attempt::relay_streams() {
   const auto can_read = [&] { return !input_.has_ended() && !is_in_background(); };
-  std::array events{signals_.wanted(), output_.wanted(), errors_.wanted(), input_.wanted()};
+  // Open MPI writes some of its own errors to standard output. So that waits until a rank has started, or none will.
+  const bool holds_output = started_.empty() && !(starter_.status() && errors_.is_idle());
+  std::array events{
+      signals_.wanted(), holds_output ? pollfd{-1, 0, 0} : output_.wanted(), errors_.wanted(), input_.wanted()};
   poll(events.data(), events.size() - (can_read() ? 0 : 1), kTickMilliseconds);
 
   if (can_read()) input_.put(input_.advance());
@@ -66,21 +69,23 @@ void Attempt::relay_streams() {
     for (const Report& report : piece.reports) on_report(report);
   }
 
-  output_.put(output_.advance());
+  if (holds_output) return;
+  (started_.empty() ? errors_ : output_).put(output_.advance());
   if (phase_ == Phase::ending && output_.is_writing() && waits_for_reader_) deadline_ = seconds_now() + kTidyingSeconds;
   if (output_.has_lost_reader() && outcome_.stopped_by == 0 && !signals_.was_ignored(SIGPIPE)) stop_for_user(SIGHUP);
 }
 
 void Attempt::on_report(const Report& report) {
+  if (report.event == Event::started) {
+    size_ = report.number;
+    started_.insert(report.rank);
+  }
   if (phase_ == Phase::ending) return;
   if (report.event == Event::ended) {
     if (ended_.insert(report.rank).second) on_rank_end(report.rank, report.number);
   } else if (report.event == Event::waiting) {
     waiting_.insert(report.rank);
     if (std::ssize(waiting_) == report.number) starter_.forward(kGo);
-  } else if (report.event == Event::started) {
-    size_ = report.number;
-    started_.insert(report.rank);
   }
   if (phase_ == Phase::starting && has_started()) {
     phase_ = Phase::running;
