@@ -60,7 +60,8 @@ class Slurm:
         self.inside = ["ip", "netns", "exec", space]
         self.log = folder / "slurmctld.log"
         path = f"{Path(sys.executable).parent}:{os.environ['PATH']}:/usr/sbin"
-        self.environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+        unwanted = ("OMP_NUM_THREADS", "PYTHONUNBUFFERED")
+        self.environment = {name: value for name, value in os.environ.items() if name not in unwanted}
         self.environment |= {"SLURM_CONF": str(folder / "slurm.conf"), "PATH": path}
 
     def run(self, *words, check=True, **options):

@@ -23,7 +23,7 @@ restart = torch.tensor(int(os.environ["TORCHELASTIC_RESTART_COUNT"]))
 dist.barrier()
 if restart == 0 and dist.get_rank() == 1: os.kill(os.getpid(), signal.SIGKILL)
 dist.all_reduce(restart)
-print(restart.item(), os.environ["TORCHELASTIC_MAX_RESTARTS"])
+os.write(1, b"%d %s\\n" % (restart.item(), os.environb[b"TORCHELASTIC_MAX_RESTARTS"]))
 """
 
 
