@@ -85,15 +85,16 @@ MemoryEstimate estimate_memory(const LanguageModel& model, Packing packing, cons
                                const pipelining::Schedule& schedule, bool all_logits) {
   const ModelConfig& config = model.config();
   const ModelLayout layout(config, schedule);
-  // Files pass through memory a whole tensor at a time. One that several ranks put together is there twice.
-  double largest_read = 0, largest_gathered = 0;
+  double largest_read = 0, largest_trained = 0;
   for (const Weight& weight : model.weights()) {
     const auto count = static_cast<double>(weight.element_count());
     largest_read = std::max(largest_read, count * config.stored_bytes);
-    if (weight.trains && parallelism.ranks() > 1)
-      largest_gathered = std::max(largest_gathered, 2 * sizeof(float) * count);
+    if (weight.trains) largest_trained = std::max(largest_trained, count * sizeof(float));
   }
-  double in_step = 0, with_files = 0;
+  // A backward pass makes a whole gradient before it adds that to an earlier one, and a file passes through memory a
+  // whole tensor at a time. Ranks that sum or gather such a tensor also need room for their messages.
+  const double spare = largest_trained * (parallelism.ranks() > 1 ? 2 : 1);
+  double in_step = 0, while_loading = 0;
   for (int rank = 0; rank < parallelism.pipeline; ++rank) {
     const std::map<int, WeightBytes> parts = bytes_of_parts(model, packing, layout, rank, parallelism.tensor);
     double weights = 0, trained = 0;
@@ -103,15 +104,15 @@ MemoryEstimate estimate_memory(const LanguageModel& model, Packing packing, cons
     }
     const double gathered = parallelism.shards() > 1 ? gathered_bytes(parts) : 0;
     // Each weight that trains has AdamW's two moments, and within a step also a gradient.
-    in_step = std::max(in_step, weights + 3 * trained + gathered);
-    with_files = std::max({with_files, weights + gathered + largest_read, weights + 2 * trained + largest_gathered});
+    in_step = std::max(in_step, weights + 3 * trained + std::max(gathered, spare));
+    while_loading = std::max(while_loading, weights + gathered + largest_read);
   }
   const double block = sizeof(float) * floats_saved_in_block(config, parallelism.tensor);
   const double blocks = most_blocks_in_flight(schedule, layout);
   // The backward pass of a block, and the head, need about as much as two blocks save.
   const double passing = 2 * block + (all_logits ? 2.0 * sizeof(float) * config.vocabulary : 0);
   return {.fixed = kProgramBytes + in_step,
-          .with_files = kProgramBytes + with_files,
+          .while_loading = kProgramBytes + while_loading,
           .for_token = blocks * block + passing,
           .for_token_recomputed = sizeof(float) * blocks * config.width + block + passing};
 }

@@ -12,13 +12,13 @@ namespace pullback::apps {
 
 /// The bytes that the rank with the largest share needs.
 struct MemoryEstimate {
-  double fixed;       ///< The program, the weights, their gradients and the optimizer's state.
-  double with_files;  ///< The most that it needs while it loads or saves.
-  double for_token;   ///< For each token of a row.
+  double fixed;  ///< The program, the weights, their gradients and the optimizer's state.
+  double while_loading;
+  double for_token;  ///< For each token of a row.
   double for_token_recomputed;
 
   double peak(int64_t tokens, bool recompute) const {
-    return std::max(with_files, fixed + tokens * (recompute ? for_token_recomputed : for_token));
+    return std::max(while_loading, fixed + tokens * (recompute ? for_token_recomputed : for_token));
   }
 };
 
