@@ -127,14 +127,25 @@ def test_ranks_and_cores_come_from_slurm(slurm):
     assert "Use `srun --mpi=pmix`" in slurm.run("srun", *program, check=False).stderr
 
 
-def test_the_manuals_job_is_warned_saves_is_queued_again_and_resumes(slurm, tmp_path):
+@pytest.fixture
+def submit(slurm, tmp_path):
+    """Submits the manual's script, on one node."""
     (tmp_path / "train.sh").write_text(re.search(r"(?s)```sh\n(#!/bin/sh\n#SBATCH.*?)```", MANUAL.read_text())[1])
     (tmp_path / "book.txt").write_text(MANUAL.read_text())
-    log, weights = tmp_path / "run/log.jsonl", tmp_path / "run/model.safetensors"
+    command = ("sbatch", "--parsable", "--nodes=1", "--cpus-per-task=1", "--output=output", "train.sh", *MODEL.split())
+    return lambda *flags: slurm.run(*command, *flags, cwd=tmp_path).stdout.strip()
 
-    def submit():
-        size = ("--nodes=1", "--cpus-per-task=1", "--output=output")
-        return slurm.run("sbatch", "--parsable", *size, "train.sh", *MODEL.split(), cwd=tmp_path).stdout.strip()
+
+def test_a_job_that_is_cancelled_saves_and_is_not_queued_again(slurm, submit, tmp_path):
+    job, log = submit("--steps", 10**7), tmp_path / "run/log.jsonl"
+    wait_until(lambda: log.exists() and log.stat().st_size)
+    slurm.run("scancel", job)
+    wait_until(lambda: slurm.fact(job, "JobState") == "CANCELLED")
+    assert (tmp_path / f"run/optimizer-{len(log.read_text().splitlines())}.safetensors").exists()
+
+
+def test_the_manuals_job_is_warned_saves_is_queued_again_and_resumes(slurm, submit, tmp_path):
+    log, weights = tmp_path / "run/log.jsonl", tmp_path / "run/model.safetensors"
 
     def finish(job):
         wait_until(lambda: slurm.fact(job, "JobState") not in ("PENDING", "RUNNING", "COMPLETING"), 600)

@@ -37,6 +37,29 @@ def test_all_ranks_start_again_after_one_is_killed():
     assert result.stderr == "pullback: rank 1 was ended by signal 9 (Killed); restart 1 of 4\n"
 
 
+IN_CPP = """
+#include <cstdio>
+#include <cstdlib>
+#include <pullback/comm/launch.h>
+int main(int, char** argv) {
+  namespace comm = pullback::comm;
+  if (!comm::is_supervised()) comm::launch({.ranks_per_host = std::atoi(argv[1]), .max_restarts = 2}, {argv[0]});
+  if (comm::restart_count() == 0) return 3;
+  std::printf("%s of %s\\n", std::getenv("RANK"), std::getenv("ROLE_WORLD_SIZE"));
+}
+"""
+
+
+def test_a_cpp_program_restarts_its_own_ranks(tmp_path):
+    (tmp_path / "job.cpp").write_text(IN_CPP)
+    folder = SUPERVISOR.parent
+    flags = [f"-I{folder}/include", f"-L{folder}", f"-Wl,-rpath,{folder}", "-lpullback"]
+    subprocess.run(["c++", "-std=c++20", "job.cpp", *flags, "-o", "job"], cwd=tmp_path, check=True)
+    for ranks in (1, 2):
+        output = subprocess.check_output(["./job", str(ranks)], cwd=tmp_path, text=True, timeout=60)
+        assert sorted(output.splitlines()) == [f"{rank} of {ranks}" for rank in range(ranks)]
+
+
 def test_one_rank_restarts_without_mpirun(tmp_path):
     result = finish("--max-restarts", "2", "/bin/sh", "-c", "echo ran; exit 7", env=os.environ | {"PATH": tmp_path})
     assert (result.returncode, result.stdout) == (7, "ran\n" * 3)
