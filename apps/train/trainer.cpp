@@ -61,14 +61,6 @@ std::vector<pipelining::Stage> Trainer::local_stages() {
   return stages;
 }
 
-// Each pipeline measures its own times. But the ranks that share a stage communicate within its passes, so all
-// pipelines must have the same schedule.
-void Trainer::tune() {
-  pipeline_.tune(parallelism_.pipeline, pipelining::Placement::one_per_rank);
-  const std::string chosen = distributed::broadcast_bytes(pipelining::to_csv(pipeline_.schedule()), 0);
-  pipeline_ = {pipelining::schedule_from_csv(chosen), local_stages(), partition_.mesh()["pipeline"].group()};
-}
-
 Tensor Trainer::log_likelihoods(const Tensor& features, const Piece& piece) const {
   Tensors totals;
   for (const Tensor& losses :
@@ -128,7 +120,8 @@ double Trainer::run_rounds(const Rounds& rounds, bool training) {
 
 UpdateRecord Trainer::update(int64_t step) {
   const auto started = std::chrono::steady_clock::now();
-  if (updates_++ == kUpdatesBeforeTuning && parallelism_.schedule == kAutomaticSchedule) tune();
+  if (updates_++ == kUpdatesBeforeTuning && parallelism_.schedule == kAutomaticSchedule)
+    pipeline_.tune(parallelism_.pipeline, pipelining::Placement::one_per_rank);
   seed_step(settings_.seed, step);
   const Rounds rounds = batches_.training_batch(step, round_width());
   if (const int stream = distributed::Group::world().rank() / parallelism_.tensor; parallelism_.ranks() > 1)

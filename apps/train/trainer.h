@@ -49,8 +49,6 @@ class Trainer {
 
  private:
   std::vector<pipelining::Stage> local_stages();
-  /// Switches to the automatic schedule.
-  void tune();
   Tensors forward(int stage, TensorList inputs, int microbatch) const;
   Tensor loss_of(const Tensor& features, const Piece& piece, int microbatch) const;
   /// The log-probability of each document's labelled tokens.

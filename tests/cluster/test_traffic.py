@@ -72,7 +72,7 @@ model(torch.ones(1000)).sum().backward()
 """
 
 
-@pytest.mark.parametrize("ranks", [2, 8])
+@pytest.mark.parametrize("ranks", [2, 16])
 def test_compression_halves_what_replicas_send(ranks):
     plain, compressed = (max(sent(ranks, REPLICAS, how))[0] for how in ("plain", "compressed"))
     assert compressed / plain == pytest.approx(0.5, abs=0.01)

@@ -1,6 +1,7 @@
 """Schedules that PyTorch lacks, and pipelines over sharded stages."""
 
 import json
+import time
 
 import pytest
 import torch
@@ -30,6 +31,27 @@ def with_schedule(world, make):
 def test_further_schedules_match_one_process(world, name):
     run = with_schedule(world, lambda stage: pipelining.schedules.get_schedule_class(name)(stage, 4, F.mse_loss))
     run.check_steps(*(batch(8) for _ in range(4)))
+
+
+@pytest.mark.ranks(4)
+def test_pipelines_that_communicate_in_their_passes_choose_one_automatic_schedule(world):
+    mesh = init_device_mesh("cpu", (2, 2), mesh_dim_names=("pp", "tp"))
+    index, column = mesh.get_local_rank("pp"), mesh.get_local_rank("tp")
+
+    def forward(module, x):
+        if index == 0:
+            time.sleep(0.02 * column)
+        else:
+            dist.all_reduce(torch.ones(1), group=mesh.get_group("tp"))
+        return module.body(x)
+
+    stage = pipelining.PipelineStage(Part(forward, body=linear()), index, 2, "cpu", group=mesh.get_group("pp"))
+    schedule = pipelining.schedules.ScheduleAutomatic(stage, 8, F.mse_loss, memory_limit=8)
+    x, target = batch(8)
+    for _ in range(3):
+        schedule.step(target=target) if index else schedule.step(x)
+    dist.all_gather_object(chosen := [None] * 4, schedule._executor.schedule().csv())
+    assert len(set(chosen)) == 1
 
 
 @pytest.mark.ranks(2)

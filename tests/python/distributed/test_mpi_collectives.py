@@ -26,9 +26,9 @@ def run_source(ranks, source, timeout=60, **options):
     return run(ranks, "-c", PRELUDE.format(timeout=timeout) + textwrap.dedent(source), **options)
 
 
-@pytest.mark.parametrize(("ranks", "collectives"), [(2, "mpi"), (5, "")])
-def test_every_collective_is_right(ranks, collectives):
-    result = run(ranks, Path(__file__).with_name("every_collective.py"), collectives=collectives)
+@pytest.mark.parametrize("ranks", [2, 5])
+def test_every_collective_is_right(ranks):
+    result = run(ranks, Path(__file__).with_name("every_collective.py"))
     assert (result.returncode, result.stdout) == (0, "all are right\n"), result.stderr
 
 

@@ -94,6 +94,14 @@ GroupState& GroupState::with_handle(int64_t handle) {
   return table.states[handle];
 }
 
+std::vector<int64_t> GroupState::collectives_by_handle() {
+  GroupTable& table = GroupTable::instance();
+  const std::scoped_lock lock(table.mutex);
+  std::vector<int64_t> counts;
+  for (const GroupState& state : table.states) counts.push_back(state.collectives);
+  return counts;
+}
+
 comm::detail::Address GroupState::address(Channel channel, int64_t number) const {
   return {context << kChannelBits | static_cast<uint64_t>(channel), number};
 }

@@ -22,6 +22,8 @@ enum class Channel : uint8_t { collective, message, pipeline };
 
 struct GroupState {
   static GroupState& with_handle(int64_t handle);
+  /// The `collectives` of every group, by its handle.
+  static std::vector<int64_t> collectives_by_handle();
 
   comm::detail::Address address(Channel channel, int64_t number) const;
   /// Returns a group with the same members whose messages never mix with this one's. All members must make their

@@ -5,7 +5,7 @@
 namespace pullback::distributed::detail {
 namespace {
 
-constexpr int kMostDirectRanks = 4;
+constexpr int kMostDirectRanks = 8;
 
 }  // namespace
 

@@ -10,6 +10,7 @@
 #include "pullback/distributed/pipelining/schedule/replay.h"
 #include "pullback/distributed/pipelining/schedule/search.h"
 #include "pullback/distributed/pipelining/schedule/verify.h"
+#include "pullback/ops/creation/full.h"
 
 namespace pullback::pipelining {
 namespace {
@@ -101,6 +102,8 @@ std::vector<Tensors> Executor::step(bool mean) {
   for (const Stage& stage : stages_) weights.append(stage.weights.begin(), stage.weights.end());
   detail::GradientScaling scaling(mean ? 1.0 / schedule_.microbatches : 1, weights);
   detail::RankRun run(schedule_, stages_, group_, &scaling);
+  using distributed::detail::GroupState;
+  std::vector<int64_t> before = GroupState::collectives_by_handle();
   try {
     times_ = run_to_end(run);
   } catch (...) {
@@ -108,6 +111,12 @@ std::vector<Tensors> Executor::step(bool mean) {
     throw;
   }
   scaling.finish();
+  const std::vector<int64_t> after = GroupState::collectives_by_handle();
+  before.resize(after.size());
+  groups_of_passes_.clear();
+  for (int64_t handle = 0; handle < std::ssize(after); ++handle) {
+    if (after[handle] != before[handle]) groups_of_passes_.emplace_back(GroupState::with_handle(handle));
+  }
   held.synchronize();
   return std::move(run.results);
 }
@@ -134,12 +143,28 @@ Costs Executor::measured_costs() const {
   return costs_from(measured, least_transfer(measured, schedule_.stages));
 }
 
+Costs Executor::shared_costs() const {
+  Costs costs = measured_costs();
+  std::vector<double*> times{&costs.transfer};
+  for (StageCosts& stage : costs.stages)
+    times.insert(times.end(), {&stage.forward, &stage.input_half, &stage.weight_half});
+  const Tensor slowest = empty({std::ssize(times)}, {.dtype = DType::float64});
+  for (size_t i = 0; i < times.size(); ++i) slowest.data<double>()[i] = *times[i];
+  // Each rank may link the pipelines along other dims of a mesh, so the maximum may need a round for each to reach all.
+  for (int round = 0; round < group_.size(); ++round) {
+    for (const distributed::Group group : groups_of_passes_) all_reduce(slowest, distributed::ReduceOp::max, group);
+    all_reduce(slowest, distributed::ReduceOp::max, group_);
+  }
+  for (size_t i = 0; i < times.size(); ++i) *times[i] = slowest.data<double>()[i];
+  return costs;
+}
+
 void Executor::tune(double memory_limit, Placement placement) {
   for (int stage = 0; stage < schedule_.stages; ++stage) {
     check<ValueError>(schedule_.rank_of(stage) == detail::rank_of(stage, placement, group_.size()),
                       "that placement would move stage {} to another rank", stage);
   }
-  schedule_ = automatic_schedule(group_.size(), schedule_.microbatches, measured_costs(), memory_limit, placement);
+  schedule_ = automatic_schedule(group_.size(), schedule_.microbatches, shared_costs(), memory_limit, placement);
 }
 
 }  // namespace pullback::pipelining

@@ -59,15 +59,20 @@ class Executor {
   Costs measured_costs() const;
   /// Switches to the `automatic_schedule` for the measured costs. `memory_limit` is the number of microbatches whose
   /// activations fit on a rank. Measure with a schedule that splits the backward pass, so that both halves are timed.
+  ///
+  /// Pipelines whose passes have run collectives together in the last step, as tensor-parallel ones do, must keep the
+  /// same order. So they must tune together, and all use the slowest one's times.
   void tune(double memory_limit, Placement placement);
 
  private:
   std::vector<TimedAction> run_to_end(detail::RankRun& run);
+  Costs shared_costs() const;
 
   Schedule schedule_;
   std::vector<Stage> stages_;
   distributed::Group group_;
   std::vector<TimedAction> times_;
+  std::vector<distributed::Group> groups_of_passes_;  ///< Those on which the last step's passes have run collectives.
   bool is_running_ = false;
 };
 
