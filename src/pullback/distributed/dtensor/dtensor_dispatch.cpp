@@ -104,32 +104,33 @@ void write_in_place(const Call& call, const Mesh& mesh, const Strategy& strategy
   GatheredView::note_write(target);
 }
 
-/// The commonest call needs no strategy: a pointwise op on numbers and on DTensors that all have the
-/// placements of `prototype`.
-bool have_same_placements(const Call& call, const DTensorState& prototype) {
-  if (!call.op.is_pointwise || has_partial(prototype.placements)) return false;
+/// The commonest call needs no strategy: a pointwise op on numbers and on contiguous DTensors of one shape that all
+/// have the placements of `prototype`. Returns nothing for any other call.
+std::optional<Tensors> run_on_parts(const Call& call, const DTensorState& prototype) {
+  if (!call.op.is_pointwise || has_partial(prototype.placements)) return std::nullopt;
+  SmallVector<Arg, 8> args(call.args.begin(), call.args.end());
   const Tensor* first = nullptr;
-  return !any_tensor(call.args, [&](size_t, const Tensor& tensor) {
+  const bool differs = any_tensor(call.args, [&](size_t position, const Tensor& tensor) {
     if (tensor.impl()->is_number) return false;
-    const DTensorState* state = state_of(tensor);
-    first = first != nullptr ? first : &tensor;
-    return state == nullptr || state->is_copied_view() || state->placements != prototype.placements ||
-           !(state->mesh == prototype.mesh) || tensor.shape() != first->shape() || !tensor.is_contiguous();
+    DTensorState* state = state_of(tensor);
+    if (state == nullptr || state->is_copied_view() || !tensor.is_contiguous()) return true;
+    if (state != &prototype && (state->placements != prototype.placements || !(state->mesh == prototype.mesh)))
+      return true;
+    args[position] = args[position].with_tensors(&state->local(tensor));
+    if (first != nullptr) return tensor.shape() != first->shape();
+    first = &tensor;
+    return false;
   });
-}
-
-Tensors run_on_parts(const Call& call, const DTensorState& prototype) {
-  ShapeRef shape;
-  const MappedArgs args(call.args, [&](size_t, const Tensor& tensor) {
-    if (!tensor.impl()->is_number) shape = tensor.shape();
-    return part_of(tensor);
-  });
-  Tensors results = pullback::dispatch(call.with(args));
+  if (differs) return std::nullopt;
+  const Call local = call.with(args);
+  Tensors results =
+      call.op.kernel_applies == nullptr ? pullback::detail::dispatch_below_autograd(local) : pullback::dispatch(local);
   if (call.in_place) {
     GatheredView::note_write(call.input(0));
-    return {};
+  } else {
+    results[0] = wrap_local(std::move(results[0]), first->shape(), prototype.mesh, prototype.placements);
   }
-  return {wrap_local(std::move(results[0]), shape, prototype.mesh, prototype.placements)};
+  return results;
 }
 
 /// Whether to use the op's `sharded_form`: an operand is sharded along an axis that the op itself would have to gather.
@@ -150,7 +151,7 @@ bool prefers_sharded_form(const Call& call, const AxisLabels& labels) {
 
 std::optional<Tensors> DTensorState::dispatch(const Call& call) {
   if (call.op.writes_arguments()) return update_lists(call);
-  if (have_same_placements(call, *this)) return run_on_parts(call, *this);
+  if (std::optional<Tensors> results = run_on_parts(call, *this)) return results;
   check_one_mesh(call, mesh);
   Geometries globals = global_results(call);
   SmallVector<Shape, 1> shapes;
