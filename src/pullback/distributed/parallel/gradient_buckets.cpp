@@ -52,7 +52,8 @@ void GradientBuckets::before_gradient(size_t parameter) {
 
 bool GradientBuckets::after_gradient(size_t parameter) {
   Progress& progress = progress_[parameter];
-  return !std::exchange(progress.has_arrived, true) && --buckets_[progress.bucket].missing == 0;
+  if (progress.bucket == kNoBucket || std::exchange(progress.has_arrived, true)) return false;
+  return --buckets_[progress.bucket].missing == 0;
 }
 
 // The last bucket waits for the end of the round, when it can tell the other ranks which gradients have come late.
