@@ -82,6 +82,16 @@ def test_a_write_to_a_shard_after_its_prefetch_is_seen(mesh, route):
         close(*([each(x) for _ in range(3)] for each in (model, reference)))
 
 
+@pytest.mark.ranks(3)
+def test_one_rank_may_read_its_shard_through_an_array_after_its_prefetch(mesh, rank):
+    model, reference = twins(Stack())
+    local = sharded(model, mesh, prefetch=True).blocks[1].up.weight.detach().to_local()
+    sums = []
+    if rank == 0:
+        model.blocks[0].register_forward_hook(lambda *_: sums.append(local.numpy().sum()))
+    train([model, reference], [{}] * 2)
+
+
 @pytest.mark.ranks(2)
 def test_an_asynchronous_unshard_ends_when_it_is_waited_for(mesh):
     model, reference = twins(MLP())

@@ -158,9 +158,8 @@ void GatheredParameters::prefetch() {
     for (const Entry& entry : entries_) {
       const Tensor shard = part_of(entry.shard);
       Storage& memory = memory_of(shard);
-      memory.capture().has_new_external_ref = false;
-      started.sources.push_back({shard, memory.writes(), {}});
-      if (memory.capture().external_refs > 0) started.sources.back().digest = digest_of(shard.contiguous());
+      memory.capture().has_new_external_ref = memory.capture().external_refs > 0;
+      started.sources.push_back({shard, memory.writes(), digest_of(shard.contiguous())});
       started.wholes.push_back(pullback::detail::allocate_tensor(
           part_of(entry.original).shape().copy(), {}, entry.original.dtype(), Device::cpu));
     }
@@ -176,9 +175,9 @@ Tensors GatheredParameters::take_prefetched() {
   for (size_t i = 0; i < entries_.size(); ++i) {
     const auto& [shard, writes, digest] = taken->sources[i];
     const Storage& memory = memory_of(shard);
-    if (&memory_of(entries_[i].shard) != &memory || memory.writes() != writes ||
-        memory.capture().has_new_external_ref || (digest && digest != digest_of(shard.contiguous())))
-      return {};
+    if (&memory_of(entries_[i].shard) != &memory || memory.writes() != writes) return {};
+    // One rank alone may read its shard through an array, and must then not gather again.
+    if (memory.capture().has_new_external_ref && digest != digest_of(shard.contiguous())) return {};
   }
   return taken->wholes;
 }
