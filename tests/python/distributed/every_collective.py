@@ -47,12 +47,12 @@ def check_reductions():
 
 def check_averages_do_not_overflow():
     for length in 2, 40_001:
-        for dtype in torch.float16, torch.float32, torch.int64:
-            mine, part = torch.full((size * length,), 60_000, dtype=dtype), torch.empty(length, dtype=dtype)
+        for dtype, large in (torch.float16, 60_000), (torch.float32, 1), (torch.int64, 7), (torch.int16, -30_000):
+            mine, part = torch.full((size * length,), large, dtype=dtype), torch.empty(length, dtype=dtype)
             dist.reduce_scatter_tensor(part, mine, Op.AVG)
             dist.reduce(part, size - 1, Op.AVG)
             dist.all_reduce(mine[:length], Op.AVG)
-            assert mine.eq(60_000).all() and part.eq(60_000).all()
+            assert mine.eq(large).all() and part.eq(large).all()
 
 
 def check_bits_are_shared_and_repeat():

@@ -38,8 +38,6 @@ const Reduction& reduction_for(DType dtype, ReduceOp op) {
   return made.emplace(std::pair(dtype, op), reduction).first->second;
 }
 
-bool is_rounded_when_stored(DType dtype) { return compute_dtype(dtype) != dtype && is_floating(dtype); }
-
 uint64_t hash_of(IntList numbers) {
   return std::hash<std::string_view>()(
       {reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(int64_t)});
@@ -119,6 +117,10 @@ class MpiCall {
   bool reduces() const {
     return kind_ == Collective::all_reduce || kind_ == Collective::reduce || kind_ == Collective::reduce_scatter;
   }
+  /// Whether a partial result would suffer in `dtype`: halves are rounded, and the sum of an average may overflow.
+  bool needs_wider(DType dtype) const {
+    return compute_dtype(dtype) != dtype && (is_floating(dtype) || op_ == ReduceOp::avg);
+  }
   bool all_know_the_sizes() const { return is_in_place() || reduces() || kind_ == Collective::all_gather; }
 
   static size_t longest_of(const Streams& streams) {
@@ -133,14 +135,15 @@ class MpiCall {
     streams[i % count].append(byte_span(tensor));
   }
 
-  // Halves would be rounded at every hop. Where their bytes matter little, they travel as float32 instead.
+  // Where their bytes matter little, narrow dtypes travel as the wider ones that they need.
   void add_in_place(const Tensors& tensors) {
-    size_t half_bytes = 0;
-    for (const Tensor& tensor : tensors) half_bytes += is_rounded_when_stored(tensor.dtype()) ? 2 * tensor.numel() : 0;
-    const bool widens = kind_ == Collective::reduce || (reduces() && half_bytes < kSmallReductionBytes);
+    size_t narrow_bytes = 0;
+    for (const Tensor& tensor : tensors)
+      narrow_bytes += needs_wider(tensor.dtype()) ? tensor.numel() * item_size(tensor.dtype()) : 0;
+    const bool widens = kind_ == Collective::reduce || (reduces() && narrow_bytes < kSmallReductionBytes);
     const bool is_written = kind_ == Collective::all_reduce || (me_ == root_) == (kind_ == Collective::reduce);
     for (const Tensor& tensor : tensors) {
-      const DType dtype = widens && is_rounded_when_stored(tensor.dtype()) ? DType::float32 : tensor.dtype();
+      const DType dtype = widens && needs_wider(tensor.dtype()) ? compute_dtype(tensor.dtype()) : tensor.dtype();
       add(&Streams::targets, 1, 0,
           is_written ? buffers_.writable(tensor, reduces(), dtype) : buffers_.readable(tensor, dtype));
     }
@@ -159,8 +162,8 @@ class MpiCall {
       communicator.reduce(data, reduction_for(dtype, op_), root_);
       if (me_ != root_) return;
       finish_average(data, dtype);
-    } else if (is_rounded_when_stored(dtype)) {
-      all_reduce_halves(communicator, data, dtype);
+    } else if (needs_wider(dtype)) {
+      all_reduce_narrow(communicator, data, dtype);
     } else {
       communicator.all_reduce(data, reduction_for(dtype, op_));
       finish_average(data, dtype);
@@ -178,8 +181,8 @@ class MpiCall {
       communicator.scatter(sent.pieces(), received.bytes(), root_, is_even);
     } else if (kind_ == Collective::all_to_all) {
       communicator.all_to_all(sent.pieces(), received.pieces(), is_even);
-    } else if (is_rounded_when_stored(dtype)) {
-      reduce_scatter_halves(communicator, sent.pieces(), received.bytes(), dtype);
+    } else if (needs_wider(dtype)) {
+      reduce_scatter_narrow(communicator, sent.pieces(), received.bytes(), dtype);
     } else {
       communicator.reduce_scatter(sent.pieces(), received.bytes(), reduction_for(dtype, op_));
       finish_average(received.bytes(), dtype);
@@ -195,7 +198,7 @@ class MpiCall {
   }
 
   /// Each member receives all terms of its piece and rounds their sum once. That sends no more than a ring would.
-  void reduce_scatter_halves(Communicator& communicator, const Pieces& all, Communicator::Bytes own,
+  void reduce_scatter_narrow(Communicator& communicator, const Pieces& all, Communicator::Bytes own,
                              DType dtype) const {
     const Scratch<std::byte> memory(std::ssize(own) * size_);
     communicator.all_to_all(all, {memory.data(), std::vector(size_, all.bytes[me_])}, have_one_size(all));
@@ -204,14 +207,14 @@ class MpiCall {
     combine_terms(own.data(), terms, dtype, std::ssize(own) / item_size(dtype), op_);
   }
 
-  void all_reduce_halves(Communicator& communicator, Communicator::Bytes data, DType dtype) const {
+  void all_reduce_narrow(Communicator& communicator, Communicator::Bytes data, DType dtype) const {
     const int64_t count = std::ssize(data) / item_size(dtype);
     Pieces all{data.data()};
     for (int64_t member = 0; member < size_; ++member)
       all.bytes.push_back(static_cast<int>((count * (member + 1) / size_ - count * member / size_) * item_size(dtype)));
     const Scratch<std::byte> memory(all.bytes[me_]);
     const Communicator::Bytes own(memory.data(), all.bytes[me_]);
-    reduce_scatter_halves(communicator, all, own, dtype);
+    reduce_scatter_narrow(communicator, all, own, dtype);
     communicator.all_gather(own, all, have_one_size(all));
   }
 
