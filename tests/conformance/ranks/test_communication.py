@@ -97,3 +97,21 @@ def test_different_collectives_of_one_size_are_refused(world):
             dist.all_reduce(value, group=group)
         else:
             dist.all_gather([torch.empty(2), torch.empty(2)], value, group=group)
+
+
+@pytest.mark.ranks(3)
+@pytest.mark.parametrize("length", [2, 50_000])
+def test_outputs_may_overlap_inputs(rank, length):
+    def rows(*values):
+        return torch.tensor(values, dtype=torch.float32).repeat_interleave(length)
+
+    whole = rows(rank, -1, -1)
+    dist.all_gather_into_tensor(whole, whole[:length])
+    assert torch.equal(whole, rows(0, 1, 2))
+    whole = rows(0, 1, 2) + 10 * rank
+    dist.all_to_all_single(whole, whole)
+    assert torch.equal(whole, rows(0, 10, 20) + rank)
+    ramp = torch.arange(3.0 * length)
+    whole = ramp.clone()
+    dist.reduce_scatter_tensor(whole[1 : length + 1], whole)
+    assert torch.equal(whole[1 : length + 1], 3 * ramp.view(3, -1)[rank])

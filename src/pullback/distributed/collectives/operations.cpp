@@ -2,10 +2,46 @@
 
 #include <cstdlib>
 
+#include "pullback/core/op/kernel_support.h"
+
 namespace pullback::distributed::detail {
 namespace {
 
 constexpr int kMostDirectRanks = 8;
+
+/// The addresses from a tensor's first element to the end of its last.
+std::pair<uintptr_t, uintptr_t> extent_of(const Tensor& tensor) {
+  int64_t span = 1;
+  for (int64_t axis = 0; axis < tensor.dim(); ++axis) span += (tensor.size(axis) - 1) * tensor.stride(axis);
+  const auto first = reinterpret_cast<uintptr_t>(tensor.data_ptr());
+  return {first, first + span * item_size(tensor.dtype())};
+}
+
+/// Whether what arrives in `output` could change `input` before it has been sent. `is_own` says that `output` is where
+/// this rank's `input` goes, so that they may be the same elements.
+bool overwrites(const Tensor& output, const Tensor& input, bool is_own) {
+  if (output.numel() == 0 || input.numel() == 0) return false;
+  const auto written = extent_of(output), read = extent_of(input);
+  if (is_own && written == read && output.is_contiguous() && input.is_contiguous()) return false;
+  return written.first < read.second && read.first < written.second;
+}
+
+/// Replaces each input that an output of the same tensor of the call would overwrite by a copy.
+void separate_inputs(Collective& call) {
+  if (call.inputs.empty() || call.outputs.empty()) return;
+  const size_t size = call.group.size(), me = call.group.rank();
+  const size_t sent = call.kind == Collective::all_gather || call.kind == Collective::gather ? 1 : size;
+  const size_t received = call.kind == Collective::reduce_scatter || call.kind == Collective::scatter ? 1 : size;
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    Tensor& input = call.inputs[i];
+    for (size_t j = i / sent * received; j < std::min((i / sent + 1) * received, call.outputs.size()); ++j) {
+      if (!overwrites(call.outputs[j], input, i % sent == me % sent && j % received == me % received)) continue;
+      const Tensor copy = pullback::detail::allocate_tensor(input.shape().copy(), {}, input.dtype(), Device::cpu);
+      pullback::detail::copy_elements(copy, input);
+      input = copy;
+    }
+  }
+}
 
 }  // namespace
 
@@ -23,7 +59,8 @@ bool exchanges_directly(const Group& group) {
   return group.size() <= kMostDirectRanks && std::ranges::all_of(group.ranks(), is_near);
 }
 
-comm::Work start_operation(const Collective& call, std::string_view name) {
+comm::Work start_operation(Collective call, std::string_view name) {
+  separate_inputs(call);
   const bool is_direct =
       call.kind == Collective::send || call.kind == Collective::receive || exchanges_directly(call.group);
   return comm::Work(is_direct ? direct_exchange(call, name) : mpi_collective(call, name));

@@ -14,8 +14,9 @@ comm::detail::Operation mpi_collective(const Collective& call, std::string_view 
 /// Whether the group's collectives are direct exchanges. All members give the same answer.
 bool exchanges_directly(const Group& group);
 
-/// Starts the one that suits the call and its group. `name` is for errors, and must outlive the work.
-comm::Work start_operation(const Collective& call, std::string_view name);
+/// Starts the one that suits the call and its group. Inputs and outputs may share memory. `name` is for errors, and
+/// must outlive the work.
+comm::Work start_operation(Collective call, std::string_view name);
 
 /// An all-reduce of fewer bytes is bound by the number of its rounds, not by what it sends.
 inline constexpr size_t kSmallReductionBytes = 64 << 10;
