@@ -4,11 +4,13 @@ import copy
 
 import pytest
 import torch
+import torch.distributed.checkpoint as dcp
 import torch.nn.functional as F
 from dtensor_support import MLP, close, rank, same_params, twins  # noqa: F401
 from torch import nn
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 from torch.distributed.algorithms.join import Join
+from torch.distributed.checkpoint.state_dict import StateDictOptions, get_optimizer_state_dict, set_optimizer_state_dict
 from torch.distributed.optim import ZeroRedundancyOptimizer
 from torch.nn.parallel import DistributedDataParallel
 
@@ -83,6 +85,15 @@ def test_ranks_with_fewer_batches_end_with_the_same_model(rank, divides_by_all, 
         same_params(model, reference)
 
 
+def test_a_sparse_table_trains_on_after_it_has_left_its_bucket(rank):
+    model, reference = twins(nn.Sequential(nn.EmbeddingBag(9, 4, sparse=True), MLP()))
+    wrapped, batches = DistributedDataParallel(model), torch.randint(9, (4, 3, 5, 2))
+    with wrapped.join():
+        train_on(rank, wrapped, torch.optim.SGD(model.parameters(), lr=0.5), batches)
+    train_alone(reference, torch.optim.SGD(reference.parameters(), lr=0.5), batches)
+    same_params(model, reference)
+
+
 def test_buffers_and_steps_without_syncing_are_followed(rank):
     model = DistributedDataParallel(nn.Sequential(nn.BatchNorm1d(4), MLP()))
     with model.join():
@@ -138,6 +149,24 @@ def test_sharded_optimizer_state_trains_and_saves_as_a_plain_one(rank):
     pairs[0] = model, fresh
     step()
     same_params(model, reference)
+
+
+def test_sharded_optimizer_state_goes_through_a_distributed_checkpoint(rank, tmp_path):
+    model, reference = twins(MLP())
+    sharded, plain = ZeroRedundancyOptimizer(model.parameters(), torch.optim.Adam), torch.optim.Adam(reference.parameters())
+    for each, optimizer in (model, sharded), (reference, plain):
+        each(torch.ones(4)).square().sum().backward()
+        optimizer.step()
+    torch.distributed.broadcast_object_list(folder := [tmp_path])
+    dcp.save(get_optimizer_state_dict(model, sharded), checkpoint_id=folder[0])
+    with pytest.raises(RuntimeError, match="consolidate_state_dict"):
+        get_optimizer_state_dict(model, sharded, options=StateDictOptions(full_state_dict=True))
+    fresh = ZeroRedundancyOptimizer(model.parameters(), torch.optim.Adam)
+    dcp.load(state := get_optimizer_state_dict(model, fresh), checkpoint_id=folder[0])
+    set_optimizer_state_dict(model, fresh, state)
+    fresh.consolidate_state_dict()
+    if rank == 0:
+        close(get_optimizer_state_dict(model, fresh)["state"], get_optimizer_state_dict(reference, plain)["state"])
 
 
 def test_a_rank_that_has_run_out_still_updates_its_parameters(rank):

@@ -15,6 +15,7 @@ from ...optim import ASGD, SGD, Adagrad, NAdam, Optimizer, Rprop, SparseAdam
 from ...utils._pytree import tree_map_only
 from .._groups import get_rank, is_initialized
 from .._objects import broadcast_object_list
+from ..optim import ZeroRedundancyOptimizer
 from ..tensor import DTensor
 from . import _optimizers
 from ._placing import placed_like
@@ -79,13 +80,18 @@ def _listed(optimizers: _Optimizers) -> list[Optimizer]:
     return [optimizers] if isinstance(optimizers, Optimizer) else list(optimizers)
 
 
-def _state_of(optimizer: Optimizer) -> dict[Any, Any]:
+def _state_of(optimizer: Optimizer, options: StateDictOptions | None) -> dict[Any, Any]:
     """The optimizer's state.
 
     For a built-in one that has not stepped yet, this makes the state that it would start from.
 
     Loading then finds tensors that are sharded as the parameters are. The optimizer itself is not changed.
     """
+    if isinstance(optimizer, ZeroRedundancyOptimizer):
+        if optimizer._consolidated is None and not (options is not None and options.full_state_dict):
+            return _state_of(optimizer.optim, options)
+        parameters = optimizer._all_parameters()
+        return {parameters[position]: own for position, own in optimizer.state_dict()["state"].items()}
     if optimizer.state or not optimizer._has_built_in_step() or isinstance(optimizer, SparseAdam):
         return optimizer.state
     trial, state = copy.copy(optimizer), {}
@@ -158,11 +164,14 @@ def set_model_state_dict(model: Module, model_state_dict: _State, *, options: St
 def get_optimizer_state_dict(
     model: Module, optimizers: _Optimizers, *, options: StateDictOptions | None = None
 ) -> _State:
-    """The optimizers' state, keyed by the names of the model's parameters."""
+    """The optimizers' state, keyed by the names of the model's parameters.
+
+    A `ZeroRedundancyOptimizer` gives this rank's part, unless its state has been consolidated on this rank.
+    """
     names = _parameter_names(model)
     state: _State = {"state": {}, "param_groups": []}
     for optimizer in _listed(optimizers):
-        for key, own in _state_of(optimizer).items():
+        for key, own in _state_of(optimizer, options).items():
             name = names[key] if isinstance(key, Tensor) else key
             if name in state["state"]:
                 raise ValueError(f"two of the optimizers have state for {name!r}; ask for each one's on its own")
