@@ -3,6 +3,7 @@
 import socket
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -82,3 +83,43 @@ def test_a_store_names_the_job_of_processes_that_a_shell_has_started(tmp_path):
     )
     ranks = [subprocess.Popen([sys.executable, "-c", source, tmp_path / "store", rank]) for rank in "01"]
     assert [rank.wait(60) for rank in ranks] == [0, 0]
+
+
+def test_a_forked_child_gets_its_own_answers_and_can_drop_the_master():
+    source = (
+        "import os, sys, pullback.distributed as dist\n"
+        "store = dist.TCPStore('127.0.0.1', 0, is_master=True)\n"
+        "store.multi_set(['child', 'parent'], ['child', 'parent'])\n"
+        "me = 'parent' if os.fork() else 'child'\n"
+        "assert {store.get(me) for _ in range(300)} == {me.encode()}\n"
+        "status = os.wait()[1] if me == 'parent' else 0\n"
+        "del store\n"
+        "sys.exit(status != 0)"
+    )
+    subprocess.run([sys.executable, "-c", source], check=True, timeout=60)
+
+
+def test_the_answer_to_an_interrupted_request_is_not_taken_for_the_next(monkeypatch):
+    store = dist.TCPStore("127.0.0.1", 0, is_master=True)
+    store.multi_set(["a", "b"], ["1", "2"])
+
+    def interrupt(*_):
+        if threading.current_thread() is threading.main_thread():
+            raise KeyboardInterrupt
+        return receive(*_)
+
+    receive = socket.socket.recv_into
+    monkeypatch.setattr(socket.socket, "recv_into", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        store.get("a")
+    monkeypatch.undo()
+    assert store.get("b") == b"2"
+
+
+def test_the_largest_value_can_be_replaced_and_a_larger_is_refused():
+    store = dist.TCPStore("127.0.0.1", 0, is_master=True)
+    for letter in b"a", b"b":
+        store.set("key", letter * 2**24)
+    with pytest.raises(ValueError, match="up to 16777216 bytes, got 16777217"):
+        store.append("key", "c")
+    assert store.get("key") == b"b" * 2**24

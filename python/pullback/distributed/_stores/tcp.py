@@ -1,7 +1,9 @@
 """A store that one process serves to the others. Each request and each answer is a line of JSON."""
 
 import contextlib
+import io
 import json
+import os
 import socket
 import socketserver
 import threading
@@ -12,7 +14,8 @@ from typing import Any
 from .store import DistStoreError, HashStore, Store, wait_until
 
 _PROTOCOL = "pullback-store 1"
-_LONGEST_LINE = 64 << 20
+_LARGEST_VALUE = 16 << 20
+_LONGEST_LINE = 5 * _LARGEST_VALUE  # It has a key, and two values in hexadecimal.
 _ARRIVALS = "init/"
 
 
@@ -56,8 +59,9 @@ class _Client(socketserver.StreamRequestHandler):
         raise ValueError(request)
 
 
-def _stop(server: _Server) -> None:
-    server.shutdown()
+def _stop(server: _Server, process: int) -> None:
+    if os.getpid() == process:  # A forked child has no thread that serves.
+        server.shutdown()
     server.server_close()
 
 
@@ -82,7 +86,9 @@ class TCPStore(Store):
     ) -> None:
         if multi_tenant or master_listen_fd is not None:
             raise NotImplementedError("TCPStore does not support multi_tenant or master_listen_fd")
-        self._host, self._port, self.timeout, self._lock = host_name, port, timeout, threading.Lock()
+        self._host, self._port, self.timeout = host_name, port, timeout
+        # Connections with no answer outstanding, by process. A request has one to itself.
+        self._idle: dict[int, list[io.BufferedRWPair]] = {}
         if is_master:
             self._serve()
         wait_until(self._connect, timeout, f"TCPStore: nothing has listened at {host_name}:{port}")
@@ -108,33 +114,37 @@ class TCPStore(Store):
         except OSError as error:
             raise DistStoreError(f"TCPStore cannot listen at {self._host}:{self._port}: {error}") from None
         self._port = server.server_address[1]
-        weakref.finalize(self, _stop, server).atexit = False
+        weakref.finalize(self, _stop, server, os.getpid()).atexit = False
+
+    def _open(self) -> io.BufferedRWPair:
+        with socket.create_connection((self._host, self._port), self.timeout.total_seconds() or None) as connection:
+            return connection.makefile("rwb")
 
     def _connect(self) -> bool:
-        try:
-            with socket.create_connection((self._host, self._port), self.timeout.total_seconds() or None) as connection:
-                self._stream = connection.makefile("rwb")
-        except OSError:
-            return False
-        weakref.finalize(self, self._stream.close).atexit = False
-        return True
+        with contextlib.suppress(OSError):
+            self._idle[os.getpid()] = [self._open()]
+        return bool(self._idle)
 
     def _ask(self, *request: str | None) -> Any:
-        line = json.dumps(request).encode() + b"\n"
-        if len(line) > _LONGEST_LINE:
-            raise ValueError(f"TCPStore takes values of up to {_LONGEST_LINE >> 22} MiB")
+        idle, stream = self._idle.setdefault(os.getpid(), []), None
+        with contextlib.suppress(IndexError):
+            stream = idle.pop()
         try:
-            with self._lock:
-                self._stream.write(line)
-                self._stream.flush()
-                return json.loads(self._stream.readline(_LONGEST_LINE))
+            stream = stream or self._open()
+            stream.write(json.dumps(request).encode() + b"\n")
+            stream.flush()
+            answer = json.loads(stream.readline(_LONGEST_LINE))
         except (OSError, ValueError):
             raise DistStoreError(f"TCPStore: the master at {self._host}:{self._port} does not answer") from None
+        idle.append(stream)
+        return answer
 
     def _read(self, key: str) -> bytes | None:
         return _bytes(self._ask("read", key))
 
     def _replace(self, key: str, old: bytes | None, new: bytes | None) -> bool:
+        if new is not None and len(new) > _LARGEST_VALUE:
+            raise ValueError(f"TCPStore takes values of up to {_LARGEST_VALUE} bytes, got {len(new)}")
         return self._ask("replace", key, _text(old), _text(new))
 
     def num_keys(self) -> int:
