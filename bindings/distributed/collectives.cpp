@@ -13,6 +13,7 @@ namespace pullback::python {
 namespace {
 
 using namespace distributed;
+using distributed::detail::GroupState;
 
 std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 nb::bytes to_bytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
@@ -45,7 +46,12 @@ void bind_collectives(nb::module_& module) {
       .def("ranks", &Group::ranks)
       .def("rank_of", &Group::rank_of)
       .def("handle", [](const Group& group) { return group.state().handle; })
-      .def("set_timeout", &Group::set_timeout);
+      .def("set_timeout", &Group::set_timeout)
+      .def("release_communicator", [](const Group& group) { group.state().communicator.reset(); });
+  module.def("release_communicators", [] {
+    for (int64_t handle = std::ssize(GroupState::collectives_by_handle()); handle-- > 0;)
+      GroupState::with_handle(handle).communicator.reset();
+  });
   nb::enum_<ReduceOp>(module, "ReduceOp")
       .value("SUM", ReduceOp::sum)
       .value("AVG", ReduceOp::avg)

@@ -106,10 +106,16 @@ def _cpu_backend(backend: str | None) -> Backend:
 
 
 def destroy_process_group(group: ProcessGroup | None = None) -> None:
-    """Ends the use of a group. MPI stays up until the process ends, so the default group can be made again."""
+    """Ends the use of a group, or of all if it is the default one, and frees their threads and communicators.
+
+    MPI stays up until the process ends, so the default group can be made again.
+    """
     native_group(None)
     if group in (None, GroupMember.WORLD):
+        _distributed.release_communicators()
         GroupMember.WORLD = None
+    elif not is_non_member(group):
+        native_group(group).release_communicator()
 
 
 def native_group(group: ProcessGroup | None) -> Any:
