@@ -1,5 +1,6 @@
 // The extension module, and the services of the interpreter that the library calls as its host.
 #include "bindings/casters.h"
+#include "bindings/core/release.h"
 #include "bindings/distributed/distributed.h"
 #include "pullback/core/host.h"
 
@@ -104,7 +105,7 @@ NB_MODULE(_C, module) {
        {bind_errors,   bind_settings, bind_tensor, bind_ops,         bind_data,       bind_sparse,
         bind_sharing,  bind_profiler, bind_engine, bind_functions,   bind_subclasses, bind_transforms,
         bind_compiler, bind_sym,      bind_export, bind_distributed, bind_pipelining, bind_module_members,
-        bind_init,     bind_packed,   bind_files,  bind_optim,       bind_gradcheck}) {
+        bind_init,     bind_packed,   bind_files,  bind_optim,       bind_gradcheck,  bind_release}) {
     bind(module);
   }
 }

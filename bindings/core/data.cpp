@@ -2,6 +2,7 @@
 #include <nanobind/stl/complex.h>
 
 #include "bindings/casters.h"
+#include "bindings/core/release.h"
 #include "bindings/core/tensor_type.h"
 #include "bindings/ops/arguments.h"
 #include "pullback/core/op/kernel_support.h"
@@ -34,8 +35,7 @@ DType dtype_of_buffer(const Py_buffer& buffer) {
 /// Shares the memory, and keeps the object alive.
 Tensor from_buffer(nb::handle object) {
   const std::shared_ptr<Py_buffer> buffer(new Py_buffer{}, [](Py_buffer* held) {
-    const nb::gil_scoped_acquire gil;
-    PyBuffer_Release(held);
+    release_with_gil([&] { PyBuffer_Release(held); });
     delete held;
   });
   if (PyObject_GetBuffer(object.ptr(), buffer.get(), PyBUF_RECORDS_RO) != 0) throw nb::python_error();

@@ -1,5 +1,6 @@
 // Shares a tensor's memory with other code, through its storage or through DLPack (https://dmlc.github.io/dlpack).
 #include "bindings/casters.h"
+#include "bindings/core/release.h"
 #include "pullback/autograd/history.h"
 #include "pullback/ops/shape/reinterpret.h"
 
@@ -102,7 +103,7 @@ Tensor from_capsule(nb::handle capsule) {
                    int{given.type.code}, int{given.type.bits});
   PyCapsule_SetName(capsule.ptr(), Managed::kUsedName);
   const std::shared_ptr<Managed> owner(managed, [](Managed* held) {
-    if (held->deleter != nullptr) held->deleter(held);
+    if (held->deleter != nullptr) release_with_gil([&] { held->deleter(held); });
   });
   const auto rank = static_cast<size_t>(given.ndim);
   return from_memory(static_cast<std::byte*>(given.data) + given.byte_offset, *dtype, IntList(given.shape, rank),

@@ -78,5 +78,39 @@ def test_a_collective_that_nobody_waits_for_ends_before_the_exit():
     assert run_source(2, "dist.all_reduce(torch.ones(10**6), async_op=True)").returncode == 0
 
 
+@pytest.mark.parametrize("collectives", ["mpi", "direct"])
+def test_the_exit_is_clean_while_collectives_hold_arrays(collectives):
+    source = """
+        import numpy
+        for lend in [torch.from_numpy, torch.from_dlpack] * 3:
+            dist.all_reduce(lend(numpy.ones(300_000)), async_op=True)
+    """
+    result = run_source(2, source, collectives=collectives)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_a_destroyed_group_leaves_no_thread():
+    source = """
+        import os
+        def threads():
+            return len(os.listdir("/proc/self/task"))
+        dist.barrier()
+        before = threads() + 1  # The thread that polls starts when it is first needed.
+        for whole in False, True:
+            for _ in range(5):
+                dist.all_reduce(x := torch.ones(1), group=(group := dist.new_group()))
+                assert x == 2
+                dist.destroy_process_group(None if whole else group)
+                if whole:
+                    dist.init_process_group("mpi")
+            deadline = time.monotonic() + 30
+            while threads() > before and time.monotonic() < deadline:
+                time.sleep(0.01)
+            assert threads() <= before
+    """
+    result = run_source(2, source)
+    assert result.returncode == 0, result.stderr
+
+
 def test_an_unknown_choice_is_refused():
     assert "must be mpi or direct, got 'ring'" in run_source(2, "dist.barrier()", collectives="ring").stderr
