@@ -98,6 +98,7 @@ std::vector<int64_t> GroupState::collectives_by_handle() {
   GroupTable& table = GroupTable::instance();
   const std::scoped_lock lock(table.mutex);
   std::vector<int64_t> counts;
+  counts.reserve(table.states.size());
   for (const GroupState& state : table.states) counts.push_back(state.collectives);
   return counts;
 }
