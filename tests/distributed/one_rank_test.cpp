@@ -27,6 +27,16 @@ TEST(DataParallel, LeavesNoHookOnParametersThatItRefuses) {
   EXPECT_EQ(numbers(weight.grad()), (Numbers{2, 4}));
 }
 
+TEST(DataParallel, KeepsAGradientSparseInEveryStep) {
+  const Tensor table = ones({3, 2}).requires_grad_(), scale = leaf({2});
+  const DataParallel replicas(Tensors{table, scale});
+  for (int step = 1; step <= 3; ++step) {
+    (embedding(tensor(std::vector<int64_t>{1}), table, {}, true) * scale).sum().backward();
+    EXPECT_EQ(table.grad().layout(), Layout::sparse_coo);
+    EXPECT_EQ(numbers(sparse::to_dense(table.grad())), (Numbers{0, 0, 2.0 * step, 2.0 * step, 0, 0}));
+  }
+}
+
 TEST(DataParallel, RefusesAParameterThatIsListedTwice) {
   const Tensor weight = leaf({1, 2});
   EXPECT_TRUE(throws_with<ValueError>("parameters 0 and 1", [&] { const DataParallel twice({weight, weight}); }));

@@ -28,13 +28,10 @@ NAMES = {
     "ao.quantization": "DeQuantStub QuantStub",
     "cuda": "CUDAGraph Event Stream StreamContext graph stream "
     "BoolTensor ByteTensor DoubleTensor FloatTensor HalfTensor IntTensor LongTensor",
-    "distributed": "TCPStore",
     "distributed._functional_collectives": "all_to_all_single_autograd wait_tensor",
     "distributed.algorithms.ddp_comm_hooks.powerSGD_hook": "PowerSGDState batched_powerSGD_hook powerSGD_hook",
     "distributed.algorithms.ddp_comm_hooks.post_localSGD_hook": "PostLocalSGDState post_localSGD_hook",
-    "distributed.algorithms.join": "Join",
     "distributed.fsdp": "CPUOffloadPolicy",
-    "distributed.optim": "ZeroRedundancyOptimizer",
     "distributed.rpc": "RRef init_rpc remote rpc_async rpc_sync",
     "distributed.tensor._utils": "compute_local_shape_and_global_offset",
     "distributed.tensor.placement_types": "_StridedShard",

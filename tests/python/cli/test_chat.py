@@ -14,8 +14,9 @@ if sys.argv[1] == "--print-needs":
     data = [list(b"data\\xff")] if "train" in sys.argv else []
     needs = {"model": "model", "overlay": None, "data": data, "template": None, "date": "2031-02-03", "encoding": None}
     print(json.dumps(needs | {"system": "S"}))
-elif sys.argv[1] == "--rendered":
-    print(open(sys.argv[2]).read() + open(sys.argv[2]).read(), end="")
+elif "--rendered" in sys.argv:
+    path = sys.argv[sys.argv.index("--rendered") + 1]
+    print(open(path).read() + open(path).read(), end="")
 elif "--broken" in sys.argv:
     sys.exit("pullback: error: no weights")
 else:

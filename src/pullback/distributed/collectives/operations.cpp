@@ -10,12 +10,16 @@ namespace {
 constexpr int kMostDirectRanks = 8;
 
 /// The addresses from a tensor's first element to the end of its last.
-std::pair<uintptr_t, uintptr_t> extent_of(const Tensor& tensor) {
+using Extent = std::pair<uintptr_t, uintptr_t>;
+
+Extent extent_of(const Tensor& tensor) {
   int64_t span = 1;
   for (int64_t axis = 0; axis < tensor.dim(); ++axis) span += (tensor.size(axis) - 1) * tensor.stride(axis);
   const auto first = reinterpret_cast<uintptr_t>(tensor.data_ptr());
   return {first, first + span * item_size(tensor.dtype())};
 }
+
+bool overlap(Extent a, Extent b) { return a.first < b.second && b.first < a.second; }
 
 /// Whether what arrives in `output` could change `input` before it has been sent. `is_own` says that `output` is where
 /// this rank's `input` goes, so that they may be the same elements.
@@ -23,7 +27,7 @@ bool overwrites(const Tensor& output, const Tensor& input, bool is_own) {
   if (output.numel() == 0 || input.numel() == 0) return false;
   const auto written = extent_of(output), read = extent_of(input);
   if (is_own && written == read && output.is_contiguous() && input.is_contiguous()) return false;
-  return written.first < read.second && read.first < written.second;
+  return overlap(written, read);
 }
 
 /// Replaces each input that an output of the same tensor of the call would overwrite by a copy.
@@ -32,8 +36,16 @@ void separate_inputs(Collective& call) {
   const size_t size = call.group.size(), me = call.group.rank();
   const size_t sent = call.kind == Collective::all_gather || call.kind == Collective::gather ? 1 : size;
   const size_t received = call.kind == Collective::reduce_scatter || call.kind == Collective::scatter ? 1 : size;
+  // Most inputs lie outside this, which saves comparing them with each rank's piece.
+  Extent written{UINTPTR_MAX, 0};
+  for (const Tensor& output : call.outputs) {
+    if (output.numel() == 0) continue;
+    const auto [first, end] = extent_of(output);
+    written = {std::min(written.first, first), std::max(written.second, end)};
+  }
   for (size_t i = 0; i < call.inputs.size(); ++i) {
     Tensor& input = call.inputs[i];
+    if (input.numel() == 0 || !overlap(written, extent_of(input))) continue;
     for (size_t j = i / sent * received; j < std::min((i / sent + 1) * received, call.outputs.size()); ++j) {
       if (!overwrites(call.outputs[j], input, i % sent == me % sent && j % received == me % received)) continue;
       const Tensor copy = pullback::detail::allocate_tensor(input.shape().copy(), {}, input.dtype(), Device::cpu);

@@ -80,7 +80,7 @@ class GatheredParameters {
     struct Source {
       Tensor shard;  ///< The local part.
       uint32_t writes;
-      std::optional<size_t> digest;  ///< Set if a write could go unseen, as one through a NumPy array would.
+      size_t digest;  ///< Shows a write that `writes` does not count, such as one through a NumPy array.
     };
 
     comm::Work work;
