@@ -5,6 +5,7 @@
 
 #include "pullback/base/function_ref.h"
 #include "pullback/base/hash.h"
+#include "pullback/distributed/collectives/buffers.h"
 #include "pullback/ops/creation/full.h"
 
 namespace pullback::distributed::detail {
@@ -17,11 +18,6 @@ constexpr int64_t kBlockBytes = 1 << 20;
 constexpr size_t kChecksumDigits = 16;
 constexpr const char* kBlockChecksumsKey = "pullback_block_checksums";
 
-std::span<std::byte> memory_of(const Tensor& contiguous) {
-  return {static_cast<std::byte*>(contiguous.data_ptr()),
-          static_cast<size_t>(contiguous.numel() * item_size(contiguous.dtype()))};
-}
-
 Tensor new_block() { return empty({kBlockBytes}, {DType::uint8, Device::cpu}); }
 std::string block_checksum(const Tensor& block) { return io::checksum_of({{"", block}}); }
 std::string header_checksum(std::string_view text) { return fmt::format("{:016x}", stable_hash(text)); }
@@ -29,7 +25,7 @@ std::string header_checksum(std::string_view text) { return fmt::format("{:016x}
 /// Gives the bytes of the elements in order, and copies no more than a block at a time to do so.
 void for_each_run(const Tensor& tensor, FunctionRef<void(std::span<const std::byte>)> use) {
   const int64_t bytes = tensor.numel() * item_size(tensor.dtype());
-  if (tensor.is_contiguous() || bytes <= kBlockBytes) return use(memory_of(tensor.contiguous()));
+  if (tensor.is_contiguous() || bytes <= kBlockBytes) return use(byte_span(tensor.contiguous()));
   const int64_t rows = tensor.size(0), step = kBlockBytes / (bytes / rows);
   for (int64_t row = 0; row < rows; row += std::max<int64_t>(step, 1))
     for_each_run(step == 0 ? tensor.select(0, row) : tensor.narrow(0, row, std::min(step, rows - row)), use);
@@ -38,7 +34,7 @@ void for_each_run(const Tensor& tensor, FunctionRef<void(std::span<const std::by
 /// Cuts the data of the file into blocks, of which the last may be shorter.
 void for_each_block(const SafetensorsHeader& header, const StateDict& parts, FunctionRef<void(const Tensor&)> use) {
   const Tensor block = new_block();
-  const std::span<std::byte> room = memory_of(block);
+  const std::span<std::byte> room = byte_span(block);
   size_t filled = 0;
   for (const auto& entry : header.entries) {
     for_each_run(parts.at(entry.name).detach(), [&](std::span<const std::byte> run) {
@@ -82,7 +78,7 @@ std::string write_part_file(const std::filesystem::path& path, const StateDict& 
   io::Replacement file(path);
   file.write(std::as_bytes(std::span(&length, 1)));
   file.write(text);
-  for_each_block(header, parts, [&](const Tensor& block) { file.write(memory_of(block)); });
+  for_each_block(header, parts, [&](const Tensor& block) { file.write(byte_span(block)); });
   file.commit();
   // A header beyond the limits of the format must fail now, while the earlier checkpoint is still there.
   io::detail::load_safetensors_header(path);
@@ -153,9 +149,9 @@ void PartFile::copy_rows(uint64_t position, DType dtype, IntList shape, IntList 
 
 Tensor PartFile::read(uint64_t position, DType dtype, IntList shape) {
   Tensor tensor = empty(shape, {dtype, Device::cpu});
-  for (std::span<std::byte> rest = memory_of(tensor); !rest.empty();) {
+  for (std::span<std::byte> rest = byte_span(tensor); !rest.empty();) {
     read_block(position / kBlockBytes);
-    const std::span<const std::byte> run = memory_of(block_).subspan(position % kBlockBytes);
+    const std::span<const std::byte> run = byte_span(block_).subspan(position % kBlockBytes);
     const size_t count = std::min(run.size(), rest.size());
     std::memcpy(rest.data(), run.data(), count);
     rest = rest.subspan(count);
@@ -163,7 +159,7 @@ Tensor PartFile::read(uint64_t position, DType dtype, IntList shape) {
   }
   if (dtype == DType::boolean) {
     // Kernels rely on a bool being 0 or 1.
-    for (std::byte& byte : memory_of(tensor)) byte = std::min(byte, std::byte{1});
+    for (std::byte& byte : byte_span(tensor)) byte = std::min(byte, std::byte{1});
   }
   return tensor;
 }
@@ -177,7 +173,7 @@ void PartFile::read_block(uint64_t number) {
   file_.seek(file_.size() - data_size + start);
   const std::string_view checksums = header_.metadata[kBlockChecksumsKey];
   const size_t first_digit = std::min(number * kChecksumDigits, checksums.size());
-  check<IoError>(std::cmp_equal(file_.read(memory_of(block)), block.numel()) &&
+  check<IoError>(std::cmp_equal(file_.read(byte_span(block)), block.numel()) &&
                      checksums.substr(first_digit, kChecksumDigits) == block_checksum(block),
                  "{} is damaged: its contents do not match its checksum", path_.native());
   block_number_ = number;
