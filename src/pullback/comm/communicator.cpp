@@ -3,16 +3,15 @@
 #include <unistd.h>
 
 #include <condition_variable>
-#include <csignal>
 #include <deque>
 #include <map>
 #include <mutex>
 #include <numeric>
 #include <string_view>
-#include <thread>
 #include <utility>
 
 #include "pullback/base/error.h"
+#include "pullback/base/platform/threads.h"
 #include "pullback/comm/mpi_library.h"
 
 namespace pullback::comm::detail {
@@ -70,9 +69,6 @@ Reduction::Reduction(int item_size, Combine combine) : item_size_(item_size) {
 /// What the thread needs. It outlives the communicator, whose last owner may be a job.
 struct Communicator::Thread {
   void serve() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, nullptr);
     while (const std::function<void()> job = next_job()) job();
     const std::shared_lock use(mpi().in_use);
     int has_ended = 0;
@@ -144,7 +140,9 @@ void Communicator::enqueue(std::function<void()> job) {
   {
     const std::scoped_lock lock(thread_->mutex);
     thread_->jobs.push_back(std::move(job));
-    if (!std::exchange(thread_->has_started, true)) std::thread(&Thread::serve, thread_).detach();
+    if (!std::exchange(thread_->has_started, true))
+      check(pullback::detail::start_detached_thread([thread = thread_] { thread->serve(); }),
+            "cannot start a group's communication thread");
   }
   thread_->changed.notify_one();
 }

@@ -1,7 +1,6 @@
 #include "pullback/comm/work.h"
 
 #include <fmt/format.h>
-#include <signal.h>
 
 #include <algorithm>
 #include <atomic>
@@ -12,6 +11,7 @@
 #include <utility>
 
 #include "pullback/base/error.h"
+#include "pullback/base/platform/threads.h"
 
 namespace pullback::comm {
 
@@ -227,10 +227,7 @@ class Progress {
   }
 
   void start_thread() {
-    std::thread([this] {
-      sigset_t all;
-      sigfillset(&all);
-      pthread_sigmask(SIG_BLOCK, &all, nullptr);
+    const bool has_started = pullback::detail::start_detached_thread([this] {
       // Each poll interrupts the computation, which is expensive in a virtual machine. So the pause doubles for as long
       // as no round ends.
       for (auto pause = kShortestPause;;
@@ -241,7 +238,8 @@ class Progress {
         thread_sleeps_ = std::ranges::all_of(running_, [](const auto& state) { return state->failed.load(); });
         has_work_.wait(lock, [this] { return !thread_sleeps_; });
       }
-    }).detach();
+    });
+    check(has_started, "cannot start the thread that polls for messages");
   }
 
   std::mutex mutex_;

@@ -129,20 +129,6 @@ void check_can_be_saved(const Tensor& tensor, std::string_view name, std::string
                     "{}: {} is not a dense tensor on the CPU", function, name);
 }
 
-detail::SafetensorsHeader header_for(const StateDict& tensors, const Metadata& metadata) {
-  detail::SafetensorsHeader header{.metadata = metadata};
-  for (const auto& [name, tensor] : tensors)
-    header.entries.push_back({name, tensor.dtype(), {tensor.sizes().begin(), tensor.sizes().end()}});
-  // With the widest elements first, each tensor is aligned for its dtype.
-  std::ranges::stable_sort(header.entries, std::greater(), [](const auto& entry) { return item_size(entry.dtype); });
-  uint64_t offset = 0;
-  for (auto& entry : header.entries) {
-    entry.begin = offset;
-    entry.end = offset += tensors.at(entry.name).numel() * item_size(entry.dtype);
-  }
-  return header;
-}
-
 /// All that comes before the data: the header's length, and its text.
 std::string bytes_before_data(const detail::SafetensorsHeader& header, const std::filesystem::path& path) {
   const std::string text = detail::format_safetensors_header(header, path);
@@ -221,7 +207,7 @@ StateDict load_safetensors_shards(const std::filesystem::path& index_path) {
 
 void save_safetensors(const std::filesystem::path& path, const StateDict& tensors, const Metadata& metadata) {
   for (const auto& [name, tensor] : tensors) check_can_be_saved(tensor, name, "save_safetensors");
-  const detail::SafetensorsHeader header = header_for(tensors, metadata);
+  const detail::SafetensorsHeader header = detail::header_for(tensors, metadata);
   const std::string start = bytes_before_data(header, path);
   Replacement file(path);
   file.write(start);
@@ -233,7 +219,7 @@ void stream_safetensors(const std::filesystem::path& path, const TensorSource& t
   for (const auto& [name, prototype] : tensors.contents)
     check<ValueError>(prototype.defined(), "stream_safetensors: the contents have an undefined tensor for {}", name);
   metadata[kFullChecksumKey] = Checksum().text();  // Every checksum has this length.
-  detail::SafetensorsHeader header = header_for(tensors.contents, metadata);
+  detail::SafetensorsHeader header = detail::header_for(tensors.contents, metadata);
   const uint64_t data_start = bytes_before_data(header, path).size();
   std::map<std::string_view, uint64_t> positions;
   for (const auto& entry : header.entries) positions[entry.name] = data_start + entry.begin;

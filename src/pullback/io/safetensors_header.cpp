@@ -92,6 +92,20 @@ bool maps_to_strings(const json& object) {
 
 }  // namespace
 
+SafetensorsHeader header_for(const StateDict& tensors, const Metadata& metadata) {
+  SafetensorsHeader header{.metadata = metadata};
+  for (const auto& [name, tensor] : tensors)
+    header.entries.push_back({name, tensor.dtype(), {tensor.sizes().begin(), tensor.sizes().end()}});
+  // With the widest elements first, each tensor is aligned for its dtype.
+  std::ranges::stable_sort(header.entries, std::greater(), [](const auto& entry) { return item_size(entry.dtype); });
+  uint64_t offset = 0;
+  for (auto& entry : header.entries) {
+    entry.begin = offset;
+    entry.end = offset += tensors.at(entry.name).numel() * item_size(entry.dtype);
+  }
+  return header;
+}
+
 SafetensorsHeader parse_safetensors_header(std::string_view text, const std::string& path) {
   SafetensorsHeader header;
   for (auto& [name, value] : parse_members(text, path)) {

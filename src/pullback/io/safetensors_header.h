@@ -27,6 +27,9 @@ struct SafetensorsHeader {
   uint64_t data_size() const { return entries.empty() ? 0 : entries.back().end; }
 };
 
+/// Lays the tensors out. It reads only their dtypes and shapes.
+SafetensorsHeader header_for(const StateDict& tensors, const Metadata& metadata);
+
 // These throw an IoError that starts with `path`.
 
 SafetensorsHeader load_safetensors_header(const std::filesystem::path& path);

@@ -46,8 +46,7 @@ class ZeroRedundancyOptimizer(Optimizer, Joinable):
         self.rank, self.world_size = get_rank(process_group), get_world_size(process_group)
         self._owned: list[list[Tensor]] = [[] for _ in range(self.world_size)]
         self._consolidated: dict[int, Any] | None = None
-        Optimizer.__init__(self, params, defaults)
-        Joinable.__init__(self)
+        super().__init__(params, defaults)
         self.optim = optimizer_class([self._own_part(group) for group in self.param_groups], **defaults)
         self.defaults = self.optim.defaults
         self._take_settings()

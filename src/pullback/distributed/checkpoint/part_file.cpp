@@ -60,16 +60,7 @@ Tensor cut_to_fit(Tensor source, IntList offsets, const Tensor& target, int64_t 
 }  // namespace
 
 std::string write_part_file(const std::filesystem::path& path, const StateDict& parts) {
-  SafetensorsHeader header{.metadata = {{"format", "pt"}}};
-  for (const auto& [name, part] : parts)
-    header.entries.push_back({name, part.dtype(), {part.sizes().begin(), part.sizes().end()}});
-  // With the widest elements first, each tensor is aligned for its dtype.
-  std::ranges::stable_sort(header.entries, std::greater(), [](const auto& entry) { return item_size(entry.dtype); });
-  uint64_t offset = 0;
-  for (auto& entry : header.entries) {
-    entry.begin = offset;
-    entry.end = offset += parts.at(entry.name).numel() * item_size(entry.dtype);
-  }
+  SafetensorsHeader header = io::detail::header_for(parts, {{"format", "pt"}});
   std::string& checksums = header.metadata[kBlockChecksumsKey];
   for_each_block(header, parts, [&](const Tensor& block) { checksums += block_checksum(block); });
 

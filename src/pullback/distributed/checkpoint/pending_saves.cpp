@@ -3,11 +3,10 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <csignal>
 #include <cstdlib>
 #include <map>
-#include <thread>
 
+#include "pullback/base/platform/threads.h"
 #include "pullback/core/host.h"
 #include "pullback/distributed/collectives/collectives.h"
 
@@ -108,7 +107,7 @@ std::shared_future<void> start_save(const fs::path& folder, Group group, std::fu
   }
   const Group duplicate(all.duplicates.at(key));
   Saves earlier = all.running([&](const auto& other) { return other.group == key || other.folder == identity; });
-  std::packaged_task<void()> task(
+  const auto task = std::make_shared<std::packaged_task<void()>>(
       [=, timeout = group.timeout(), earlier = std::move(earlier), save = std::move(save)]() mutable {
         // The future keeps this function alive, so it lets go of what it holds.
         const std::function<void(Group)> own = std::exchange(save, {});
@@ -116,13 +115,8 @@ std::shared_future<void> start_save(const fs::path& folder, Group group, std::fu
         duplicate.set_timeout(timeout);
         run_save(folder, duplicate, own);
       });
-  std::shared_future<void> end = task.get_future();
-  std::thread([task = std::move(task)]() mutable {
-    sigset_t signals;
-    sigfillset(&signals);
-    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-    task();
-  }).detach();
+  std::shared_future<void> end = task->get_future();
+  check(pullback::detail::start_detached_thread([task] { (*task)(); }), "cannot start the thread that saves");
   all.saves.push_back({identity, key, end});
   // Exit handlers run last first, so one for each save runs before MPI's, whenever that has been started.
   on_exit(finish_saves_at_exit, nullptr);

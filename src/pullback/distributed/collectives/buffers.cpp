@@ -13,10 +13,7 @@ Tensor Buffers::fresh(ShapeRef shape, DType dtype) {
 }
 
 Tensor Buffers::readable(const Tensor& tensor, std::optional<DType> dtype) {
-  if (dtype.value_or(tensor.dtype()) == tensor.dtype()) return hold(pullback::detail::packed(tensor));
-  Tensor converted = fresh(tensor.shape(), *dtype);
-  copy_elements(converted, tensor);
-  return converted;
+  return hold(pullback::detail::packed(tensor, dtype.value_or(tensor.dtype())));
 }
 
 Tensor Buffers::writable(const Tensor& target, bool is_read, std::optional<DType> dtype) {

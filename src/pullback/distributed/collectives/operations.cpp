@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "pullback/core/op/kernel_support.h"
+#include "pullback/sym/shape_math.h"
 
 namespace pullback::distributed::detail {
 namespace {
@@ -13,8 +14,7 @@ constexpr int kMostDirectRanks = 8;
 using Extent = std::pair<uintptr_t, uintptr_t>;
 
 Extent extent_of(const Tensor& tensor) {
-  int64_t span = 1;
-  for (int64_t axis = 0; axis < tensor.dim(); ++axis) span += (tensor.size(axis) - 1) * tensor.stride(axis);
+  const int64_t span = memory_span(tensor.shape(), tensor.geometry().strides).value();
   const auto first = reinterpret_cast<uintptr_t>(tensor.data_ptr());
   return {first, first + span * item_size(tensor.dtype())};
 }
@@ -48,9 +48,7 @@ void separate_inputs(Collective& call) {
     if (input.numel() == 0 || !overlap(written, extent_of(input))) continue;
     for (size_t j = i / sent * received; j < std::min((i / sent + 1) * received, call.outputs.size()); ++j) {
       if (!overwrites(call.outputs[j], input, i % sent == me % sent && j % received == me % received)) continue;
-      const Tensor copy = pullback::detail::allocate_tensor(input.shape().copy(), {}, input.dtype(), Device::cpu);
-      pullback::detail::copy_elements(copy, input);
-      input = copy;
+      input = pullback::detail::packed_copy(input, input.dtype());
     }
   }
 }
